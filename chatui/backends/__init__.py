@@ -1,0 +1,22 @@
+"""What a conversation needs from an engine, wherever that runs."""
+
+from collections.abc import AsyncGenerator, Callable
+from typing import Protocol
+
+from chatui.protocol import Event, Generate, ModelInfo, Preview, Progress
+
+
+class Backend(Protocol):
+    async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
+        """Wait until the model is ready, starting the engine if it isn't running."""
+
+    def request(self, request: Generate | Preview) -> AsyncGenerator[Event, None]:
+        """The request's events, up to its final one. A failure is raised as `ChatuiError`."""
+
+    def cancel(self, request: str) -> None:
+        """End a request early. Its events still run to a final one."""
+
+    def cancel_load(self) -> None:
+        """Give up loading, so that whoever waits for it gets `LoadStopped`."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Conversations, and what can be done in one."""

@@ -1,0 +1,39 @@
+"""A message in a conversation's tree."""
+
+import secrets
+import time
+
+from msgspec import Struct, field
+
+from chatui.protocol import FinishReason, Role, Sampled, Turn, Usage
+from chatui.settings import Sampling
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+class Provenance(Struct, kw_only=True):
+    """How a reply came to be. `finish_reason` is None while it is being written."""
+
+    model: str = ""
+    sampling: Sampling | None = None
+    seed: int | None = None
+    finish_reason: FinishReason | None = None
+    usage: Usage = Usage()
+    thinking_s: float = 0.0
+
+
+class Message(Struct, kw_only=True):
+    id: str = field(default_factory=new_id)
+    parent: str | None = None
+    role: Role
+    text: str = ""
+    reasoning: str = ""
+    created: float = field(default_factory=time.time)
+    pinned: bool = False
+    sampled: Sampled | None = None
+    provenance: Provenance | None = None
+
+    def as_turn(self) -> Turn:
+        return Turn(self.id, self.role, self.text, self.reasoning, self.sampled, self.pinned)

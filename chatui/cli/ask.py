@@ -1,0 +1,142 @@
+"""`chatui ask`."""
+
+import asyncio
+import json
+import signal
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from chatui.chat.chat import Chat
+from chatui.chat.conversation import Conversation
+from chatui.chat.message import Message
+from chatui.chat.message_list import read_message_list
+from chatui.cli.console import complain, output, status
+from chatui.cli.options import MODEL_HELP, ModelOptions, with_model_options
+from chatui.errors import UsageError
+from chatui.protocol import Delta, Event, Progress
+from chatui.textfile import decode_text, valid_unicode
+
+
+@with_model_options
+def ask(
+    model: Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")],
+    prompt: Annotated[
+        str, typer.Argument(help="The message. Piped input is added to it.", metavar="PROMPT")
+    ] = "",
+    messages: Annotated[
+        Path | None,
+        typer.Option(help="Earlier turns, as a JSON list of {role, content}.", metavar="FILE"),
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the reply and its figures as one JSON object.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the prompt and its tokens, and stop.")
+    ] = False,
+    *,
+    options: ModelOptions,
+) -> None:
+    """Print one reply, for pipes and scripts."""
+    conversation = read_message_list(messages) if messages else Conversation()
+    if options.system is not None:
+        conversation.system = options.system
+    if text := "\n\n".join(part for part in (valid_unicode(prompt), _piped()) if part.strip()):
+        conversation.append(Message(role="user", text=text))
+    if not conversation.path or conversation.path[-1].role != "user":
+        raise UsageError("There is nothing to answer.", "Give a PROMPT, or pipe text in.")
+
+    with closing(options.start(model, vocabulary_only=dry_run)) as backend:
+        chat = Chat(backend, conversation, options.settings)
+        asyncio.run(_preview(chat) if dry_run else _answer(chat, as_json=as_json))
+
+
+def _piped() -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    return decode_text(sys.stdin.buffer.read(), "The piped input").rstrip("\n")
+
+
+def _print_json(value: object) -> None:
+    # A terminal gets escapes, since sanitising would change the strings.
+    output(json.dumps(value, ensure_ascii=sys.stdout.isatty()) + "\n")
+
+
+async def _load(chat: Chat) -> None:
+    try:
+        model = await chat.backend.load(lambda event: status(f"Loading the model… {event.done}%"))
+    finally:
+        status("")
+    for notice in model.notices:
+        complain(notice)
+
+
+async def _preview(chat: Chat) -> None:
+    await _load(chat)
+    preview = await chat.preview()
+    _print_json({"prompt": preview.prompt, "tokens": preview.tokens})
+
+
+async def _answer(chat: Chat, *, as_json: bool) -> None:
+    await _load(chat)
+    printer = _Printer(quiet=as_json)
+    loop = asyncio.get_running_loop()
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A second one doesn't wait.
+        loop.call_soon_threadsafe(chat.stop)
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        reply = await chat.answer(printer.show)
+    finally:
+        printer.end()
+
+    assert reply.provenance
+    dropped = chat.conversation.window_start
+    if as_json:
+        _print_json(
+            {
+                "text": reply.text,
+                "reasoning": reply.reasoning,
+                "finish_reason": reply.provenance.finish_reason,
+                **msgspec.structs.asdict(reply.provenance.usage),
+                "dropped_messages": dropped,
+                "seed": reply.provenance.seed,
+            }
+        )
+    elif dropped:
+        complain(f"The {dropped} oldest messages are outside the model's context.")
+    if reply.provenance.finish_reason == "cancelled":
+        raise typer.Exit(130)
+
+
+class _Printer:
+    """Streams the answer, with a status line until it begins."""
+
+    def __init__(self, *, quiet: bool) -> None:
+        self._quiet = quiet
+        self._last = ""
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, Delta) and event.text and not self._quiet:
+            if not self._last:
+                status("")
+            output(event.text)
+            self._last = event.text
+        elif self._last:
+            return
+        elif isinstance(event, Progress):
+            status(f"Reading… {event.done:,} of {event.total:,} tokens")
+        elif isinstance(event, Delta):
+            status("Thinking…" if event.reasoning else "")
+
+    def end(self) -> None:
+        if not self._last:
+            status("")
+        elif not self._last.endswith("\n"):
+            output("\n")

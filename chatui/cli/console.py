@@ -1,0 +1,75 @@
+"""What the commands print: results on stdout, notices and progress on stderr."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from chatui.errors import ChatuiError
+from chatui.library.progress import Report
+from chatui.render.sanitise import one_line, sanitise
+
+
+def complain(text: str) -> None:
+    print(sanitise(text), file=sys.stderr, flush=True)
+
+
+def output(text: str) -> None:
+    """A pipe gets the text as it is, in UTF-8; a terminal gets no control characters from it."""
+    try:
+        if sys.stdout.isatty():
+            text = sanitise(text)
+        elif isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+            sys.stdout.reconfigure(encoding="utf-8")
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would fail again when it flushes stdout on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise typer.Exit from None
+        raise ChatuiError(f"Can't write the output: {error.strerror}.") from None
+
+
+def status(text: str) -> None:
+    """A line on a terminal's stderr that the next one replaces. Empty text clears it."""
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def file_progress() -> Iterator[Report]:
+    """Bars for downloads and conversions; plain lines where stderr is not a terminal."""
+    from rich import progress
+    from rich.console import Console
+
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
+        console=Console(stderr=True),
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty(),
+    )
+    tasks: dict[str, progress.TaskID] = {}
+
+    def report(task: str, done: int, total: int) -> None:
+        if 0 < total < 5_000_000:
+            return
+        if task not in tasks:
+            bars.start()
+            tasks[task] = bars.add_task(one_line(task), total=total or None, completed=done)
+            if bars.disable:
+                complain(f"{task}…")
+        bars.update(tasks[task], completed=done)
+
+    try:
+        yield report
+    finally:
+        if tasks and not bars.disable:
+            bars.stop()

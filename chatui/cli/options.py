@@ -1,0 +1,125 @@
+"""The options that every command which loads a model shares."""
+
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+
+from chatui.backends.local import LocalBackend
+from chatui.cli.console import file_progress
+from chatui.errors import UsageError
+from chatui.library.models import check_chat_model, locate_model
+from chatui.library.presets import read_preset
+from chatui.protocol import Load
+from chatui.settings import Loading, Sampling, Setting, resolve, schema
+from chatui.textfile import read_text, valid_unicode
+
+MODEL_HELP = "A GGUF file, or a Hugging Face repository as owner/name[:quant]."
+_PANELS = {"Loading": schema(Loading), "Sampling": schema(Sampling)}
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    settings: dict[str, Any]
+    """Only those that were given, so that they can outrank other sources."""
+    system: str | None
+    template: str | None
+
+    def start(self, model: str, *, vocabulary_only: bool = False) -> LocalBackend:
+        """Fetch the model if need be, and begin to load it."""
+        with file_progress() as report:
+            path = locate_model(model, report)
+        loading = resolve(Loading, self.settings)
+        backend = LocalBackend(
+            Load("load", os.fsencode(path), loading, self.template, vocabulary_only)
+        )
+        try:
+            check_chat_model(path)  # Meanwhile the worker is importing llama.cpp.
+        except BaseException:
+            backend.close()
+            raise
+        return backend
+
+
+def _prompt_option(*flags: str, help: str, metavar: str) -> Any:
+    return typer.Option(*flags, help=help, metavar=metavar, rich_help_panel="Prompt")
+
+
+def _gather(
+    system_prompt: Annotated[
+        str | None,
+        _prompt_option("-sys", "--system-prompt", help="The system prompt.", metavar="TEXT"),
+    ] = None,
+    system_prompt_file: Annotated[
+        Path | None, _prompt_option(help="Read the system prompt from a file.", metavar="FILE")
+    ] = None,
+    preset: Annotated[
+        str | None, _prompt_option(help="Use a bundled system prompt.", metavar="NAME")
+    ] = None,
+    chat_template_file: Annotated[
+        Path | None,
+        _prompt_option(help="A Jinja chat template to use, not the model's.", metavar="FILE"),
+    ] = None,
+    **flags: Any,
+) -> ModelOptions:
+    settings = {
+        name: [valid_unicode(item) for item in value] if isinstance(value, list) else value
+        for name, value in flags.items()
+        if value is not None
+    }
+    resolve(Loading, settings)
+    resolve(Sampling, settings)
+    if system_prompt is not None and system_prompt_file:
+        raise UsageError("Give either --system-prompt or --system-prompt-file, not both.")
+    system = read_preset(preset) if preset else None
+    if system_prompt_file:
+        system = read_text(system_prompt_file).strip()
+    elif system_prompt is not None:
+        system = valid_unicode(system_prompt)
+    template = read_text(chat_template_file) if chat_template_file else None
+    return ModelOptions(settings, system, template)
+
+
+def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
+    kind, text, metavar = setting.type, setting.help, "N"
+    if setting.repeatable:
+        kind, metavar = list[str], "TEXT"
+    elif get_origin(kind) is Literal:
+        choices = "|".join(get_args(kind))
+        kind, metavar = str, "TYPE" if len(choices) > 12 else choices
+        text += f" {setting.allowed.capitalize()}." if metavar == "TYPE" else ""
+    shown = not setting.repeatable and kind is not bool
+    option = typer.Option(
+        *setting.flags,
+        help=f"{text} Default: {setting.default}." if shown else text,
+        metavar=None if kind is bool else metavar,
+        rich_help_panel=panel,
+    )
+    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        setting.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the shared flags, which reach it gathered as `options`."""
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    shared = [
+        *list(inspect.signature(_gather).parameters.values())[:-1],
+        *(_parameter(s, panel) for panel, settings in _PANELS.items() for s in settings.values()),
+    ]
+
+    @wraps(command)
+    def wrapper(**values: Any) -> None:
+        options = _gather(**{parameter.name: values.pop(parameter.name) for parameter in shared})
+        command(**values, options=options)
+
+    parameters = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in (*own, *shared)]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper

@@ -1,0 +1,17 @@
+"""`chatui pull`."""
+
+from typing import Annotated
+
+import typer
+
+from chatui.cli.console import file_progress, output
+from chatui.cli.options import MODEL_HELP
+from chatui.library.models import check_chat_model, locate_model
+
+
+def pull(model: Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")]) -> None:
+    """Download a model, convert it if need be, and print the path of its GGUF."""
+    with file_progress() as report:
+        path = locate_model(model, report)
+    check_chat_model(path)
+    output(f"{path.absolute()}\n")

@@ -1,0 +1,1 @@
+"""The worker process: it turns conversations into tokens, and tokens into replies."""

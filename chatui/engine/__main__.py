@@ -1,0 +1,61 @@
+"""The worker's entry point: requests on stdin, events on stdout, the log on stderr."""
+
+import faulthandler
+import os
+import sys
+import threading
+from typing import IO
+
+from chatui.engine.inbox import Inbox
+from chatui.protocol import Event, Failed, read_requests, write_frame
+
+
+def _listen(pipe: IO[bytes], inbox: Inbox) -> None:
+    try:
+        for request in read_requests(pipe):
+            inbox.put(request)
+    finally:
+        inbox.close()
+
+
+def _refuse_all(inbox: Inbox, events: IO[bytes], error: Exception) -> None:
+    while not inbox.closed:
+        inbox.wait()
+        while request := inbox.take():
+            cause = f"llama.cpp can't be imported: {error}"
+            hint = f"Install it with: {sys.executable} -m pip install llama-cpp-python==0.3.38"
+            write_frame(events, Failed(request.id, cause, hint))
+
+
+def main() -> None:
+    faulthandler.enable()
+    # Native code may print, so the events get a descriptor that nothing else knows.
+    events = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    inbox = Inbox()
+    requests = os.fdopen(os.dup(0), "rb")
+    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+
+    try:
+        from chatui.engine.engine import Engine
+    except (ImportError, OSError, RuntimeError) as error:  # The last two: a broken library file.
+        _refuse_all(inbox, events, error)
+        return
+
+    def emit(event: Event) -> None:
+        try:
+            write_frame(events, event)
+        except OSError:
+            inbox.close()
+
+    engine = Engine(inbox, emit)
+    while not inbox.closed:
+        if not engine.busy:
+            inbox.wait()
+        engine.step()
+
+
+if __name__ == "__main__":
+    main()
+    sys.stderr.flush()
+    os._exit(0)  # The system frees a model far faster than llama.cpp does.

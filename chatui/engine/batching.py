@@ -1,0 +1,32 @@
+"""What enters the next batch."""
+
+from collections.abc import Sequence
+
+# A fixed size keeps a seeded reply reproducible: logits depend slightly on the batch size.
+_CPU_CHUNK = 128
+_STEP_S = 0.15
+_SMALLEST_CHUNK = 8
+
+
+def reading_budget(limit: int, rate: float | None, *, abortable: bool, streaming: bool) -> int:
+    """How many prompt tokens one step may read, at `rate` tokens a second if that is known.
+
+    A step that can't be aborted, or that a streaming reply has to wait for, is sized by time.
+    """
+    if abortable and not streaming:
+        return min(limit, _CPU_CHUNK)
+    timely = int(rate * _STEP_S) if rate else 4 * _SMALLEST_CHUNK
+    return min(limit, max(_SMALLEST_CHUNK, timely))
+
+
+def share_batch(pending: Sequence[int], budget: int) -> list[int]:
+    """How many of its pending tokens each job decodes.
+
+    Jobs that need a single token always get it. The others share the budget, first come first.
+    """
+    shares = []
+    for wanted in pending:
+        share = wanted if wanted == 1 else min(wanted, budget)
+        budget -= share if wanted > 1 else 0
+        shares.append(share)
+    return shares

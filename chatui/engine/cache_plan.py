@@ -1,0 +1,126 @@
+"""The cheapest way from the tokens that a cache holds to the tokens that a prompt needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a model's memory allows."""
+
+    shifts: bool = True
+    recurrent: bool = False
+    sliding_window: int = 0
+
+    @property
+    def needs_checkpoints(self) -> bool:
+        return self.recurrent or self.sliding_window > 0
+
+    def lookback(self, position: int) -> int:
+        """The oldest cell that the sliding layers need in order to go on from `position`."""
+        return max(0, position - self.sliding_window)
+
+
+@dataclass(frozen=True)
+class Held:
+    """A cached sequence, as planning sees it."""
+
+    tokens: Sequence[int]
+    trusted: int
+    """How many of the tokens this conversation may build on."""
+    first_position: int = 0
+    checkpoints: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Shift:
+    """The window moved: the prompt is `before` without the ascending spans in `removals`."""
+
+    before: Sequence[int]
+    removals: tuple[Span, ...]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Tokens that a sequence must come to hold. The last is always decoded, for its logits."""
+
+    tokens: Sequence[int]
+    shift: Shift | None = None
+
+
+@dataclass(frozen=True)
+class CachePlan:
+    """Keep `keep` cells, going back by a checkpoint if `rollback`, then take `removals` out."""
+
+    keep: int = 0
+    rollback: bool = False
+    removals: tuple[Span, ...] = ()
+
+    @property
+    def reused(self) -> int:
+        return self.keep - sum(end - start for start, end in self.removals)
+
+
+def common_prefix(a: Sequence[int], b: Sequence[int]) -> int:
+    for index, (left, right) in enumerate(zip(a, b, strict=False)):
+        if left != right:
+            return index
+    return min(len(a), len(b))
+
+
+def find_shift(stages: Sequence[Sequence[int]]) -> Shift | None:
+    """The shift through prompts that each lack one more span, from left to right.
+
+    None if they differ in any other way. The first token always stays: attention leans on it, and
+    a cache without it writes nonsense.
+    """
+    removals: list[Span] = []
+    removed = 0
+    for longer, shorter in zip(stages, stages[1:], strict=False):
+        start = common_prefix(longer, shorter)
+        gap = len(longer) - len(shorter)
+        span = Span(start + removed, start + removed + gap)
+        in_order = span.start >= (removals[-1].end if removals else 1)
+        if gap <= 0 or not in_order or longer[start + gap :] != shorter[start:]:
+            return None
+        removals.append(span)
+        removed += gap
+    return Shift(stages[0], tuple(removals)) if removals else None
+
+
+def plan(held: Held, goal: Goal, memory: Memory) -> CachePlan:
+    plans = [_keep_prefix(held, _matching(held, goal.tokens), memory)]
+    if goal.shift and memory.shifts:
+        plans.append(_shift(held, goal.shift, memory))
+    return max(plans, key=lambda candidate: candidate.reused)
+
+
+def _matching(held: Held, tokens: Sequence[int]) -> int:
+    return min(common_prefix(held.tokens, tokens), held.trusted, len(tokens) - 1)
+
+
+def _keep_prefix(held: Held, length: int, memory: Memory) -> CachePlan:
+    if length == len(held.tokens):
+        return CachePlan(length)
+    if not memory.recurrent and held.first_position <= memory.lookback(length):
+        return CachePlan(length)
+    earlier = [position for position in held.checkpoints if position <= length]
+    return CachePlan(max(earlier), rollback=True) if earlier else CachePlan()
+
+
+def _shift(held: Held, shift: Shift, memory: Memory) -> CachePlan:
+    kept = _keep_prefix(held, _matching(held, shift.before), memory)
+    removals = tuple(span for span in shift.removals if span.start < kept.keep)
+    if not removals or removals[-1].end >= kept.keep:
+        return CachePlan()
+    shifted = CachePlan(kept.keep, kept.rollback, removals)
+    # Closing a gap brings older cells back into a sliding window, and they may be gone.
+    first = memory.lookback(kept.keep) if kept.rollback else held.first_position
+    first -= sum(min(end, first) - start for start, end in removals if start < first)
+    return shifted if first <= memory.lookback(shifted.reused) else CachePlan()

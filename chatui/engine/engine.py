@@ -1,0 +1,114 @@
+"""Answers requests for one model."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from chatui.engine.cpus import usable_cores
+from chatui.engine.framing import Framing
+from chatui.engine.inbox import Inbox
+from chatui.engine.model_info import describe
+from chatui.engine.native.context import Context
+from chatui.engine.native.model import LoadCancelled, Model
+from chatui.engine.pool import Pool
+from chatui.engine.prompt import PromptBuilder
+from chatui.engine.scheduler import Scheduler, failure
+from chatui.engine.template import CHATML, ChatTemplate
+from chatui.errors import ChatuiError
+from chatui.protocol import (
+    Cancel,
+    Event,
+    Finished,
+    Generate,
+    Load,
+    Loaded,
+    Preview,
+    Previewed,
+    Progress,
+    Request,
+)
+
+
+class Engine:
+    """Takes requests from `inbox` and reports through `emit`, one `step` at a time."""
+
+    def __init__(self, inbox: Inbox, emit: Callable[[Event], None]) -> None:
+        self._inbox = inbox
+        self._emit = emit
+        self._builder: PromptBuilder | None = None
+        self._scheduler: Scheduler | None = None
+        self._window = 0
+
+    @property
+    def busy(self) -> bool:
+        return self._scheduler is not None and self._scheduler.busy
+
+    def step(self) -> None:
+        """Take what has arrived, then decode one batch if there is work."""
+        while request := self._inbox.take():
+            try:
+                self._handle(request)
+            except LoadCancelled:
+                self._emit(Finished(request.id, "cancelled"))
+            except Exception as error:
+                self._emit(failure(request.id, error))
+        if self._scheduler:
+            self._scheduler.step(lambda request: self._inbox.cancels(request.id))
+
+    def _handle(self, request: Request) -> None:
+        match request:
+            case Load():
+                self._load(request)
+            case Cancel():
+                if self._scheduler:
+                    self._scheduler.cancel(request.id)
+            case Preview() if self._builder:
+                framing = Framing(self._builder, request.dialogue, self._window)
+                framing.fit()
+                self._emit(Previewed(request.id, framing.prompt.text, tuple(framing.prompt.tokens)))
+            case Generate() if self._scheduler:
+                self._scheduler.submit(request)
+            case _:
+                raise ChatuiError("No model is loaded.")
+
+    def _load(self, request: Load) -> None:
+        reported = -1
+
+        def progress(share: float) -> bool:
+            nonlocal reported
+            if (percent := int(share * 100)) > reported:
+                reported = percent
+                self._emit(Progress(request.id, "loading", percent, 100))
+            return not self._inbox.cancels(request.id)
+
+        settings = request.settings
+        path = Path(os.fsdecode(request.path))
+        model = Model(path, settings, progress, vocabulary_only=request.vocabulary_only)
+        if not model.writes_text:
+            raise ChatuiError(
+                f"{path} is a {model.architecture} model, which doesn't write token by token.",
+                "Choose a chat or instruct model.",
+            )
+        vocabulary = model.vocabulary
+        source = model.chat_template if request.template is None else request.template
+        template = ChatTemplate(
+            CHATML if source is None else source,
+            bos=vocabulary.name(vocabulary.bos),
+            eos=vocabulary.name(vocabulary.eos),
+        )
+        template.check()
+        info = describe(model, settings, has_template=source is not None)
+        builder = PromptBuilder(vocabulary, template)
+
+        if not request.vocabulary_only:
+            context = Context(
+                model,
+                settings,
+                window=info.window,
+                sequences=request.sequences,
+                threads=settings.threads or usable_cores(),
+            )
+            pool = Pool(context, request.sequences, settings.cache_ram * 2**20)
+            self._scheduler = Scheduler(context, pool, builder, window=info.window, emit=self._emit)
+        self._builder, self._window = builder, info.window
+        self._emit(Loaded(request.id, info))

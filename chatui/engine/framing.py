@@ -1,0 +1,126 @@
+"""Keeps one request's prompt inside the window, and says how it moved."""
+
+from collections.abc import Collection, Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from chatui.engine.cache_plan import common_prefix
+from chatui.engine.prompt import Prompt, PromptBuilder
+from chatui.engine.window import exchanges_to_drop, reply_room
+from chatui.errors import ChatuiError
+from chatui.protocol import Cut, Dialogue, Turn, Window
+
+_Exchange = list[Turn]
+
+
+class Framing:
+    """The exchanges in the window, and their prompt. The last exchange and pinned ones stay."""
+
+    def __init__(self, builder: PromptBuilder, dialogue: Dialogue, size: int) -> None:
+        self._builder = builder
+        self._dialogue = dialogue
+        self._exchanges = _exchanges([_after(dialogue.window.cut, t) for t in dialogue.turns])
+        self.window = replace(dialogue.window, size=size)
+        self.prompt = self._build(self._turns())
+
+    def fit(self) -> list[list[int]]:
+        """Leave room for a reply, or refuse. Returns what `make_room` does."""
+        size = self.window.size
+        room = size - reply_room(size)
+        stages = self.make_room(0) if len(self.prompt.tokens) > room else []
+        if len(self.prompt.tokens) > room:
+            raise self._too_large(room)
+        return stages
+
+    def make_room(self, written: int) -> list[list[int]]:
+        """Drop old exchanges, given that a reply has `written` tokens so far.
+
+        Returns the prompt before, and after each run of neighbouring exchanges has left;
+        nothing if none could leave.
+        """
+        droppable = [
+            index
+            for index, exchange in enumerate(self._exchanges[:-1])
+            if not any(turn.pinned for turn in exchange)
+        ]
+
+        @cache
+        def without(count: int) -> Prompt:
+            return self._build(self._turns(set(droppable[:count]))) if count else self.prompt
+
+        count = exchanges_to_drop(
+            self.window.size, len(droppable), lambda n: len(without(n).tokens) + written
+        )
+        if not count:
+            return []
+        dropped = set(droppable[:count])
+        runs_end = [n for n in range(1, count + 1) if droppable[n - 1] + 1 not in dropped]
+        stages = [without(n).tokens for n in (0, *runs_end)]
+
+        self.prompt = without(count)
+        start = self._exchanges[max(dropped) + 1][0].id
+        self._exchanges = [e for i, e in enumerate(self._exchanges) if i not in dropped]
+        cut = self.window.cut
+        if cut and all(turn.id != cut.message for turn in self._turns()):
+            cut = None
+        self.window = Window(self.window.size, start, cut)
+        return stages
+
+    def branch_points(self) -> list[int]:
+        """Where later prompts are likely to part from this one.
+
+        That is after the system prompt, at the last message (an edit), and at the reply (a
+        regeneration, or a template that rewrites it).
+        """
+        turns = self._turns()
+        tokens = self.prompt.tokens
+        other = Turn("", "user", "\N{REFERENCE MARK}")
+        futures = ([other], [*turns[:-1], other], [*turns, Turn("", "assistant", "."), other])
+        # One short of the fork, since the token there may merge with what comes after it.
+        points = {common_prefix(tokens, self._build(future).tokens) - 1 for future in futures}
+        return sorted(point for point in points if point > 0)
+
+    def _turns(self, without: Collection[int] = ()) -> list[Turn]:
+        return [t for i, turns in enumerate(self._exchanges) if i not in without for t in turns]
+
+    def _build(self, turns: Sequence[Turn]) -> Prompt:
+        return self._builder.build(self._dialogue.system, turns, self._dialogue.date)
+
+    def _too_large(self, room: int) -> ChatuiError:
+        needed = len(self.prompt.tokens)
+        pins = self._turns({len(self._exchanges) - 1})
+        fixed = len(self._build([*pins, Turn("", "user", "")]).tokens)
+        kept = "system prompt and pinned messages" if pins else "system prompt"
+        limit = f"the {self.window.size:,}-token window has room for {room:,}"
+        if fixed > room // 2 and fixed > needed - fixed:
+            return ChatuiError(
+                f"The {kept} take{'' if pins else 's'} {fixed:,} tokens and this message "
+                f"{needed - fixed:,}, but {limit}.",
+                f"Shorten the {kept}, or start with a larger --ctx-size.",
+            )
+        return ChatuiError(
+            f"This message is too long: it makes a prompt of {needed:,} tokens, but {limit}.",
+            "Shorten it, send it in parts, or start with a larger --ctx-size.",
+        )
+
+
+def _exchanges(turns: Sequence[Turn]) -> list[_Exchange]:
+    """Groups of a question and its replies."""
+    exchanges: list[_Exchange] = []
+    for turn in turns:
+        if turn.role == "user" or not exchanges:
+            exchanges.append([])
+        exchanges[-1].append(turn)
+    return exchanges
+
+
+def _after(cut: Cut | None, turn: Turn) -> Turn:
+    if cut is None or cut.message != turn.id:
+        return turn
+    return replace(
+        turn,
+        text=turn.text[cut.text :],
+        reasoning=turn.reasoning[cut.reasoning :],
+        sampled=turn.sampled and replace(turn.sampled, tokens=turn.sampled.tokens[cut.tokens :]),
+    )

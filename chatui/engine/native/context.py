@@ -1,0 +1,146 @@
+"""A llama.cpp context: the KV pool, its sequences, and the batch that feeds them."""
+
+import ctypes
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from chatui.engine.cache_plan import Memory, Span
+from chatui.engine.native import library
+from chatui.engine.native.library import lib
+from chatui.engine.native.model import Model
+from chatui.errors import ChatuiError
+from chatui.settings import Loading
+
+BATCH_SIZE = 512
+_ABORTED = 2
+_NO_CALLBACK = ctypes.cast(None, lib.ggml_abort_callback)
+_FLASH_ATTENTION = {"auto": -1, "off": 0, "on": 1}
+_CACHE_TYPES = {
+    "f32": 0, "f16": 1, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "q8_0": 8, "iq4_nl": 20,
+    "bf16": 30,
+}  # fmt: skip
+
+
+class Run(NamedTuple):
+    """One sequence's part of a batch. `logits` asks for an output after its last token."""
+
+    sequence: int
+    position: int
+    tokens: Sequence[int]
+    logits: bool
+
+
+class Context:
+    """Holds `sequences` sequences of up to `window` cells each, in one unified pool."""
+
+    def __init__(
+        self, model: Model, settings: Loading, *, window: int, sequences: int, threads: int
+    ) -> None:
+        self.model = model
+        self._scratch = sequences
+        params = lib.llama_context_default_params()
+        params.n_ctx = window * sequences
+        params.n_batch = params.n_ubatch = BATCH_SIZE
+        # A recurrent model pays for a whole state per sequence, and never needs the scratch one.
+        params.n_seq_max = sequences + (not model.recurrent)
+        # The compute buffer is sized for this many rows of logits; by default, a whole batch.
+        params.n_outputs_max = sequences + 1
+        params.n_threads = params.n_threads_batch = threads
+        params.flash_attn_type = _FLASH_ATTENTION[settings.flash_attn]
+        params.type_k = _CACHE_TYPES[settings.cache_type_k]
+        params.type_v = _CACHE_TYPES[settings.cache_type_v]
+        params.kv_unified = True
+        params.swa_full = True  # A reduced sliding-window cache can't shift.
+        params.no_perf = True
+        library.forget_errors()
+        self.handle = lib.llama_init_from_model(model.handle, params)
+        if not self.handle:
+            raise ChatuiError(
+                f"Can't set up a {window}-token context: {library.take_error()}.",
+                "Try a smaller --ctx-size, fewer --gpu-layers, or other cache types.",
+            )
+        self._batch = lib.llama_batch_ext_init(self.handle)
+        weakref.finalize(self, _free, self.handle, self._batch, model).atexit = False
+        self._cells = lib.llama_get_memory(self.handle)
+        if not self._cells:
+            raise ChatuiError(f"{model.path} has no memory of earlier tokens, so it can't chat.")
+        self.batch_size: int = lib.llama_n_batch(self.handle)
+        self.memory = Memory(
+            # A recurrent state claims that it can shift, but still holds the removed text.
+            shifts=not model.recurrent and bool(lib.llama_memory_can_shift(self._cells)),
+            recurrent=model.recurrent,
+            sliding_window=model.sliding_window,
+        )
+
+    def decode(self, runs: Sequence[Run], abort: Callable[[], bool] | None = None) -> bool:
+        """Decode a batch. False if `abort` ended it, which leaves its sequences half-written.
+
+        `abort` is asked after every node of the graph, on the CPU only: too often for small batches.
+        """
+        batch = self._batch
+        lib.llama_batch_ext_clear(batch)
+        position = lib.llama_pos()
+        for run in runs:
+            for position.value, token in enumerate(run.tokens, run.position):
+                index = lib.llama_batch_ext_add_token(batch, run.sequence, token)
+                if index < 0:
+                    raise ValueError(f"llama.cpp refused token {token} with code {index}")
+                lib.llama_batch_ext_set_pos(batch, index, position)
+            if run.logits:
+                lib.llama_batch_ext_set_output_logits(batch, index, True)
+
+        if abort is None:
+            status = lib.llama_process(self.handle, lib.LLAMA_PROCESS_TYPE_DECODE, batch)
+        else:
+            callback = lib.ggml_abort_callback(lambda _: abort())
+            lib.llama_set_abort_callback(self.handle, callback, None)
+            status = lib.llama_process(self.handle, lib.LLAMA_PROCESS_TYPE_DECODE, batch)
+            # A GPU returns before it is done, and would let chunks queue up past a stop.
+            lib.llama_synchronize(self.handle)
+            lib.llama_set_abort_callback(self.handle, _NO_CALLBACK, None)
+        if status not in (0, _ABORTED):
+            raise ChatuiError(
+                f"Decoding failed with code {status}: {library.take_error()}.",
+                "If memory ran out, try a smaller --ctx-size or fewer --gpu-layers.",
+            )
+        return bool(status == 0)
+
+    def first_position(self, sequence: int) -> int:
+        """From where every layer holds the sequence's cells. Sliding layers lose old ones."""
+        return max(0, int(lib.llama_memory_seq_pos_min(self._cells, sequence)))
+
+    def truncate(self, sequence: int, length: int) -> bool:
+        return bool(lib.llama_memory_seq_rm(self._cells, sequence, length or -1, -1))
+
+    def shift(self, sequence: int, removals: Sequence[Span]) -> bool:
+        """Remove ascending spans of cells, and slide the rest down to close the gaps."""
+        for start, end in reversed(removals):
+            if not lib.llama_memory_seq_rm(self._cells, sequence, start, end):
+                return False
+            lib.llama_memory_seq_add(self._cells, sequence, end, -1, start - end)
+        # llama.cpp rotates the keys only in the next decode. State saved before it is silently
+        # corrupt, as are the keys if that decode is aborted, so one token settles it here.
+        self.decode([Run(self._scratch, 0, [0], logits=False)])
+        return self.truncate(self._scratch, 0)
+
+    def save(self, sequence: int, *, checkpoint: bool = False) -> bytearray:
+        """A sequence's state. A checkpoint has only the recurrent and sliding-window layers."""
+        flags = lib.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if checkpoint else 0
+        state = bytearray(lib.llama_state_seq_get_size_ext(self.handle, sequence, flags))
+        buffer = (ctypes.c_uint8 * len(state)).from_buffer(state)
+        if not lib.llama_state_seq_get_data_ext(self.handle, buffer, len(state), sequence, flags):
+            raise ChatuiError(f"Can't copy the model's state: {library.take_error()}.")
+        return state
+
+    def restore(self, sequence: int, state: bytearray, *, checkpoint: bool = False) -> bool:
+        flags = lib.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if checkpoint else 0
+        buffer = (ctypes.c_uint8 * len(state)).from_buffer(state)
+        return bool(
+            lib.llama_state_seq_set_data_ext(self.handle, buffer, len(state), sequence, flags)
+        )
+
+
+def _free(handle: Any, batch: Any, _model_that_must_outlive_it: Model) -> None:
+    lib.llama_batch_ext_free(batch)
+    lib.llama_free(handle)

@@ -1,0 +1,112 @@
+"""A model's weights and metadata."""
+
+import ctypes
+import os
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+from chatui.engine.native import library
+from chatui.engine.native.library import lib
+from chatui.engine.native.vocabulary import Vocabulary
+from chatui.errors import ChatuiError
+from chatui.settings import Loading
+
+
+class LoadCancelled(Exception):
+    pass
+
+
+class Model:
+    """`progress` is told the share loaded, and cancels the load by returning False."""
+
+    def __init__(
+        self,
+        path: Path,
+        settings: Loading,
+        progress: Callable[[float], bool],
+        *,
+        vocabulary_only: bool = False,
+    ) -> None:
+        library.initialise()
+        library.forget_errors()
+        self.path = path
+        self.on_gpu = library.has_gpu() and settings.gpu_layers != 0
+        wanted = True
+
+        def report(share: float, _: object) -> bool:
+            nonlocal wanted
+            wanted = progress(share)
+            return wanted
+
+        params = lib.llama_model_default_params()
+        params.n_gpu_layers = settings.gpu_layers
+        params.load_mode = (
+            lib.LLAMA_LOAD_MODE_MMAP_MLOCK if settings.mlock else lib.LLAMA_LOAD_MODE_MMAP
+        )
+        params.vocab_only = vocabulary_only
+        params.progress_callback = lib.llama_progress_callback(report)
+        self.handle = lib.llama_model_load_from_file(os.fsencode(path), params)
+        if not self.handle:
+            raise _failure(path) if wanted else LoadCancelled
+        weakref.finalize(self, lib.llama_model_free, self.handle).atexit = False
+        self.vocabulary = Vocabulary(lib.llama_model_get_vocab(self.handle), self)
+
+    def metadata(self, key: str) -> str | None:
+        buffer = ctypes.create_string_buffer(1024)
+        if lib.llama_model_meta_val_str(self.handle, key.encode(), buffer, len(buffer)) < 0:
+            return None
+        return buffer.value.decode(errors="replace")
+
+    @property
+    def architecture(self) -> str:
+        return self.metadata("general.architecture") or ""
+
+    @property
+    def trained_context(self) -> int:
+        # From the metadata, because `llama_model_n_ctx_train` reads 0 for a vocabulary alone.
+        return int(self.metadata(f"{self.architecture}.context_length") or 0)
+
+    @property
+    def quantisation(self) -> str:
+        name = lib.llama_ftype_name(lib.llama_model_ftype(self.handle)).decode()
+        kind, _, size = name.removeprefix("(guessed) ").removeprefix("all ").partition(" - ")
+        return f"{kind}_{size[0]}" if size in ("Small", "Medium", "Large") else kind
+
+    @property
+    def chat_template(self) -> str | None:
+        source = lib.llama_model_chat_template(self.handle, None)
+        return source.decode(errors="replace") if source else None
+
+    @property
+    def recurrent(self) -> bool:
+        """Whether any layer keeps a running state, from which text can't be taken out again."""
+        return bool(
+            lib.llama_model_is_recurrent(self.handle) or lib.llama_model_is_hybrid(self.handle)
+        )
+
+    @property
+    def sliding_window(self) -> int:
+        return int(lib.llama_model_n_swa(self.handle))
+
+    @property
+    def writes_text(self) -> bool:
+        """Whether it continues text token by token, as a chat model must."""
+        return not (
+            lib.llama_model_has_encoder(self.handle) or lib.llama_model_is_diffusion(self.handle)
+        )
+
+
+def _failure(path: Path) -> ChatuiError:
+    reason = library.take_error().removeprefix("error loading model: ")
+    if "unknown model architecture" in reason:
+        return ChatuiError(
+            f"{path} has an architecture that this llama.cpp doesn't know "
+            f"({reason.rpartition(': ')[2]}).",
+            "It needs a newer chatui, or is not a language model.",
+        )
+    if "allocate" in reason:
+        hint = "Try a smaller quantisation, or fewer --gpu-layers."
+    else:
+        hint = "The file may be damaged, or made for another program. Try downloading it again."
+    return ChatuiError(f"Can't load {path}: {reason}.", hint)

@@ -1,0 +1,123 @@
+"""Runs a chat template, which is a stranger's program, with no access and within limits."""
+
+import json
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError, nodes
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.visitor import NodeTransformer
+
+TIME_LIMIT_S = 5.0
+SIZE_LIMIT = 64_000_000
+
+
+class LimitExceeded(TemplateError):
+    pass
+
+
+class SandboxedTemplate:
+    """Renders as transformers does, so that a model sees the prompts that it was trained on."""
+
+    def __init__(self, source: str) -> None:
+        self._environment = _Environment()
+        tree = _Metered().visit(self._environment.parse(source))
+        tree.set_environment(self._environment)
+        self._template = self._environment.from_string(tree)
+
+    def render(self, **variables: object) -> str:
+        self._environment.deadline = time.monotonic() + TIME_LIMIT_S
+        parts, size = [], 0
+        for part in self._template.generate(**variables):
+            size += len(part)
+            _check_size(size)
+            parts.append(part)
+        return "".join(parts)
+
+
+def _check_size(size: float) -> None:
+    if size > SIZE_LIMIT:
+        raise LimitExceeded(f"it wrote more than {SIZE_LIMIT:,} characters")
+
+
+def _bounded(value: Any) -> Any:
+    if isinstance(value, str | list | tuple):
+        _check_size(len(value))
+    elif isinstance(value, int) and value.bit_length() > 1024:
+        raise LimitExceeded("it computed a huge number")
+    return value
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
+    """Unlike Jinja's own filter, this doesn't escape HTML."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+
+class _GenerationTag(Extension):
+    """`{% generation %}` marks text for training, and means nothing in a prompt."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> list[nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+class _Environment(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"+", "*", "**"})
+
+    def __init__(self) -> None:
+        super().__init__(
+            trim_blocks=True,
+            lstrip_blocks=True,
+            optimized=False,  # The optimiser would run parts of the template with no deadline.
+            extensions=[loopcontrols, _GenerationTag],
+        )
+        self.deadline = float("inf")
+        self.globals["raise_exception"] = _refuse
+        self.filters.update(tojson=_to_json, _timed=self._timed, _bounded=_bounded)
+
+    def _check_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise LimitExceeded(f"it was still running after {TIME_LIMIT_S:g} seconds")
+
+    def _timed(self, items: Iterable[object]) -> Iterator[object]:
+        for item in items:
+            self._check_time()
+            yield item
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._check_time()
+        return _bounded(super().call(context, function, *args, **kwargs))
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "**" and abs(right) > 1024:
+            raise LimitExceeded("it computed a huge number")
+        for repeated, times in ((left, right), (right, left)):
+            if operator == "*" and isinstance(repeated, str | list | tuple):
+                _check_size(len(repeated) * times)
+        return _bounded(super().call_binop(context, operator, left, right))
+
+
+class _Metered(NodeTransformer):
+    """Puts the checks into loops and `~`, for which the sandbox has no hook."""
+
+    def visit_For(self, node: nodes.For) -> nodes.Node:
+        self.generic_visit(node)
+        node.iter = _filtered(node.iter, "_timed")
+        return node
+
+    def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
+        return _filtered(self.generic_visit(node), "_bounded")
+
+
+def _filtered(node: nodes.Node, name: str) -> nodes.Filter:
+    return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)

@@ -1,0 +1,133 @@
+"""The step loop: admit waiting requests, decode one batch, and let each job take its result."""
+
+import time
+import traceback
+from collections.abc import Callable
+from typing import NamedTuple
+
+from chatui.engine.batching import reading_budget, share_batch
+from chatui.engine.job import Job
+from chatui.engine.native.context import Context
+from chatui.engine.pool import Pool
+from chatui.engine.prompt import PromptBuilder
+from chatui.errors import ChatuiError
+from chatui.protocol import Event, Failed, Finished, Generate
+
+Unwanted = Callable[[Generate], bool]
+"""Says whether something that arrived during a batch has made a request pointless."""
+
+
+def failure(request: str, error: Exception) -> Failed:
+    if isinstance(error, ChatuiError):
+        return Failed(request, error.cause, error.hint)
+    traceback.print_exception(error)
+    return Failed(
+        request, f"The engine failed: {error!r}", "This is a bug; the details are in the log."
+    )
+
+
+class _Waiting(NamedTuple):
+    request: Generate
+    received: float
+
+
+class Scheduler:
+    def __init__(
+        self,
+        context: Context,
+        pool: Pool,
+        builder: PromptBuilder,
+        *,
+        window: int,
+        emit: Callable[[Event], None],
+    ) -> None:
+        self._context = context
+        self._pool = pool
+        self._builder = builder
+        self._window = window
+        self._emit = emit
+        self._waiting: list[_Waiting] = []
+        self._jobs: list[Job] = []
+        self._reading_rate: float | None = None
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs or self._waiting)
+
+    def submit(self, request: Generate) -> None:
+        self._waiting.append(_Waiting(request, time.perf_counter()))
+        self._waiting.sort(key=lambda waiting: -waiting.request.priority)
+
+    def cancel(self, request: str) -> None:
+        for waiting in [w for w in self._waiting if w.request.id == request]:
+            self._waiting.remove(waiting)
+            self._emit(Finished(request, "cancelled"))
+        for job in self._jobs:
+            if job.request.id == request:
+                job.finish("cancelled")
+        self._retire()
+
+    def step(self, unwanted: Unwanted) -> None:
+        self._admit()
+        if not self._jobs:
+            return
+        try:
+            self._decode(unwanted)
+        except Exception as error:
+            # Nothing is known about the cells of a batch that failed.
+            for job in self._jobs:
+                job.sequence.clear()
+                if not job.done:
+                    job.done = True
+                    self._emit(failure(job.request.id, error))
+        self._retire()
+
+    def _admit(self) -> None:
+        while self._waiting and self._pool.has_room:
+            request, received = self._waiting.pop(0)
+            try:
+                job = Job(
+                    request,
+                    received=received,
+                    context=self._context,
+                    pool=self._pool,
+                    builder=self._builder,
+                    window=self._window,
+                    emit=self._emit,
+                )
+            except Exception as error:
+                self._emit(failure(request.id, error))
+            else:
+                self._jobs.append(job)
+
+    def _decode(self, unwanted: Unwanted) -> None:
+        budget = reading_budget(
+            self._context.batch_size - len(self._jobs),
+            self._reading_rate,
+            abortable=not self._context.model.on_gpu,
+            streaming=any(job.streaming for job in self._jobs),
+        )
+        shares = share_batch([job.pending for job in self._jobs], budget)
+        batch = [(job, job.next_run(n)) for job, n in zip(self._jobs, shares, strict=True) if n]
+        runs = [run for _, run in batch]
+
+        if max(shares) == 1:
+            self._context.decode(runs)
+        else:
+            safeguards = [(job.sequence, job.sequence.safeguard()) for job, _ in batch]
+            began = time.perf_counter()
+            if not self._context.decode(runs, lambda: any(unwanted(j.request) for j, _ in batch)):
+                for sequence, safeguard in safeguards:
+                    sequence.undo(safeguard)
+                return
+            self._reading_rate = sum(shares) / (time.perf_counter() - began)
+
+        index = -1
+        for job, run in batch:
+            index += len(run.tokens)
+            job.advance(run, index)
+
+    def _retire(self) -> None:
+        for job in [job for job in self._jobs if job.done]:
+            self._jobs.remove(job)
+            self._pool.take_back(job.sequence)

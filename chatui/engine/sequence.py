@@ -1,0 +1,127 @@
+"""A sequence in the KV pool, and the record of what its cells hold."""
+
+from collections.abc import Sequence as Tokens
+from dataclasses import dataclass, field, replace
+
+from chatui.engine.cache_plan import CachePlan, Held
+from chatui.engine.native.context import Context
+
+# The system prompt's, and two each for the last two turns.
+_CHECKPOINTS = 5
+
+
+@dataclass
+class Contents:
+    """What a sequence's cells were computed from."""
+
+    conversation: str = ""
+    tokens: list[int] = field(default_factory=list)
+    shifted_at: int | None = None
+    """From here on, cells carry the influence of text that has left the window."""
+    checkpoints: dict[int, bytearray] = field(default_factory=dict)
+
+    def copy(self) -> "Contents":
+        return replace(self, tokens=list(self.tokens), checkpoints=dict(self.checkpoints))
+
+    def held(self, conversation: str, first_position: int) -> Held:
+        private = self.shifted_at is not None and conversation != self.conversation
+        trusted = (self.shifted_at or 0) if private else len(self.tokens)
+        return Held(self.tokens, trusted, first_position, sorted(self.checkpoints))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A sequence set aside outside the pool."""
+
+    contents: Contents
+    state: bytearray
+
+    @property
+    def size(self) -> int:
+        return len(self.state) + sum(map(len, self.contents.checkpoints.values()))
+
+
+class Sequence:
+    """Changes the cells and their record together, so that the two always agree."""
+
+    def __init__(self, context: Context, number: int) -> None:
+        self._context = context
+        self.number = number
+        self.contents = Contents()
+
+    def __len__(self) -> int:
+        return len(self.contents.tokens)
+
+    def held(self, conversation: str) -> Held:
+        return self.contents.held(conversation, self._context.first_position(self.number))
+
+    def extend(self, tokens: Tokens[int]) -> None:
+        """Record tokens that were just decoded."""
+        self.contents.tokens += tokens
+
+    def apply(self, plan: CachePlan) -> None:
+        """Carry out a plan. If llama.cpp refuses a step, all is read again."""
+        if not (plan.keep and self._go_back(plan) and self._shift(plan)):
+            self.clear()
+
+    def clear(self) -> None:
+        self._context.truncate(self.number, 0)
+        self._forget_from(0)
+
+    def checkpoint(self) -> None:
+        checkpoints = self.contents.checkpoints
+        if len(self) and len(self) not in checkpoints:
+            checkpoints[len(self)] = self._context.save(self.number, checkpoint=True)
+            if len(checkpoints) > _CHECKPOINTS:
+                del checkpoints[sorted(checkpoints)[1]]
+
+    def safeguard(self) -> bytearray | None:
+        """What `undo` needs if the next batch is aborted."""
+        if self._context.memory.recurrent and len(self):
+            return self.contents.checkpoints.get(len(self)) or self._context.save(
+                self.number, checkpoint=True
+            )
+        return None
+
+    def undo(self, safeguard: bytearray | None) -> None:
+        """Take out whatever an aborted batch wrote."""
+        restored = not safeguard or self._context.restore(self.number, safeguard, checkpoint=True)
+        if not (restored and self._context.truncate(self.number, len(self))):
+            self.clear()
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.contents.copy(), self._context.save(self.number))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.clear()
+        if self._context.restore(self.number, snapshot.state):
+            self.contents = snapshot.contents.copy()
+        else:
+            self.clear()
+
+    def _go_back(self, plan: CachePlan) -> bool:
+        if plan.keep == len(self):
+            return True
+        if plan.rollback and not self._context.restore(
+            self.number, self.contents.checkpoints[plan.keep], checkpoint=True
+        ):
+            return False
+        self._forget_from(plan.keep)
+        return self._context.truncate(self.number, plan.keep)
+
+    def _shift(self, plan: CachePlan) -> bool:
+        if not plan.removals:
+            return True
+        contents, first = self.contents, plan.removals[0].start
+        for start, end in reversed(plan.removals):
+            del contents.tokens[start:end]
+        contents.checkpoints = {at: c for at, c in contents.checkpoints.items() if at <= first}
+        contents.shifted_at = min(first, contents.shifted_at or first)
+        return self._context.shift(self.number, plan.removals)
+
+    def _forget_from(self, length: int) -> None:
+        contents = self.contents
+        del contents.tokens[length:]
+        contents.checkpoints = {at: c for at, c in contents.checkpoints.items() if at <= length}
+        if contents.shifted_at is not None and contents.shifted_at >= length:
+            contents.shifted_at = None

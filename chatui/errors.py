@@ -1,0 +1,21 @@
+"""The failures that a user can cause and mend."""
+
+
+class ChatuiError(Exception):
+    """A failure with its cause and, where there is one, the way out."""
+
+    def __init__(self, cause: str, hint: str = "") -> None:
+        super().__init__(cause, hint)
+        self.cause = cause
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.hint}".rstrip()
+
+
+class UsageError(ChatuiError):
+    """A flag, setting or command was given a value that it can't take."""
+
+
+class LoadStopped(ChatuiError):
+    """The user gave up on loading the model."""

@@ -1,0 +1,165 @@
+"""Reads a GGUF file's metadata and tensor list, and nothing else.
+
+The `gguf` package's reader takes seconds over a large vocabulary; this one steps over it.
+"""
+
+import math
+import mmap
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from chatui.errors import ChatuiError
+
+_SCALARS = {
+    kind: struct.Struct("<" + code)
+    for kind, code in {
+        0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d",
+    }.items()
+}  # fmt: skip
+_U32, _U64 = _SCALARS[4], _SCALARS[10]
+_STRING, _ARRAY = 8, 9
+_ELEMENT_BYTES = {0: 4, 1: 2, 30: 2}  # F32, F16 and BF16.
+_MAX_ENTRIES = 1_000_000
+_MAX_ARRAY = 2**24
+_MAX_STRING = 2**26
+_AGAIN = "Download it again."
+
+
+class Tensor(NamedTuple):
+    shape: tuple[int, ...]
+    """Innermost dimension first, as GGUF has it."""
+    type: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class Header:
+    metadata: dict[str, Any]
+    """Scalars and strings. An array is given by its length."""
+    tensors: dict[str, Tensor]
+
+    def text(self, key: str) -> str:
+        value = self.metadata.get(key)
+        return value if isinstance(value, str) else ""
+
+    @property
+    def architecture(self) -> str:
+        return self.text("general.architecture")
+
+
+class _Damaged(Exception):
+    pass
+
+
+def read_header(path: Path) -> Header:
+    try:
+        if not path.is_file():
+            path.stat()  # Names the cause, unless it is a folder or a device.
+            raise ChatuiError(f"{path} is not a file.")
+        with path.open("rb") as file:
+            _check_magic(path, file.read(256))
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                return _Parser(data).header()
+    except OSError as error:
+        raise ChatuiError(f"Can't read {path}: {error.strerror}.") from None
+    except (struct.error, EOFError, OverflowError):
+        raise ChatuiError(
+            f"{path} is incomplete: it ends before its contents do.",
+            "Its download was probably interrupted. " + _AGAIN,
+        ) from None
+    except _Damaged as error:
+        raise ChatuiError(f"{path} is a damaged GGUF: {error}.", _AGAIN) from None
+
+
+def _check_magic(path: Path, start: bytes) -> None:
+    if start.startswith(b"GGUF"):
+        return
+    text = start.lstrip().lower()
+    if not start:
+        what, hint = "it is empty", _AGAIN
+    elif text.startswith(b"version https://git-lfs"):
+        what, hint = "it is a Git LFS pointer", "Run `git lfs pull` in its repository."
+    elif text.startswith(b"<"):
+        what, hint = "it is a web page", "Download the file itself, not the page that shows it."
+    elif start[8:10] == b'{"':
+        what, hint = "it is a safetensors file", "Give the folder that holds it and its config."
+    elif start[:4] in (b"lmgg", b"fmgg", b"tjgg"):
+        what, hint = "it is in the older GGML format", "Look for a GGUF of the same model."
+    else:
+        what, hint = "it doesn't start as one does", "Check that this is the right file."
+    raise ChatuiError(f"{path} is not a GGUF: {what}.", hint)
+
+
+class _Parser:
+    def __init__(self, data: mmap.mmap) -> None:
+        self._data = data
+        self._at = 4
+
+    def header(self) -> Header:
+        version = self._scalar(_U32)
+        if version not in (2, 3):
+            raise _Damaged(f"its format version is {version}, and only 2 and 3 can be read")
+        tensor_count, entry_count = self._count(_MAX_ENTRIES), self._count(_MAX_ENTRIES)
+        metadata = {self._string(): self._value(self._scalar(_U32)) for _ in range(entry_count)}
+        tensors = {self._string(): self._tensor() for _ in range(tensor_count)}
+
+        alignment = metadata.get("general.alignment", 32)
+        if not isinstance(alignment, int) or alignment <= 0:
+            raise _Damaged("its alignment is not a positive number")
+        start = self._at + -self._at % alignment
+        for tensor in tensors.values():
+            # For quantised types this is a lower bound; llama.cpp checks the exact size.
+            size = math.prod(tensor.shape) * _ELEMENT_BYTES.get(tensor.type, 1 / 8)
+            if start + tensor.offset + size > len(self._data):
+                raise EOFError
+        return Header(metadata, tensors)
+
+    def _scalar(self, layout: struct.Struct) -> Any:
+        (value,) = layout.unpack_from(self._data, self._at)
+        self._at += layout.size
+        return value
+
+    def _count(self, limit: int) -> int:
+        count: int = self._scalar(_U64)
+        if count > limit:
+            raise _Damaged(f"it claims a length of {count:,} at byte {self._at - 8:,}")
+        return count
+
+    def _skip(self, size: int) -> None:
+        self._at += size
+        if self._at > len(self._data):
+            raise EOFError
+
+    def _string(self) -> str:
+        length = self._count(_MAX_STRING)
+        self._skip(length)
+        return self._data[self._at - length : self._at].decode(errors="replace")
+
+    def _layout(self, kind: int) -> struct.Struct:
+        if kind not in _SCALARS:
+            raise _Damaged(f"it has a value of unknown type {kind} near byte {self._at:,}")
+        return _SCALARS[kind]
+
+    def _value(self, kind: int) -> Any:
+        if kind == _STRING:
+            return self._string()
+        if kind != _ARRAY:
+            return self._scalar(self._layout(kind))
+        kind, count = self._scalar(_U32), self._count(_MAX_ARRAY)
+        if kind == _STRING:
+            at, data, length_at = self._at, self._data, _U64.unpack_from
+            for _ in range(count):
+                at += 8 + length_at(data, at)[0]
+            self._skip(at - self._at)
+        else:
+            self._skip(count * self._layout(kind).size)
+        return count
+
+    def _tensor(self) -> Tensor:
+        rank = self._scalar(_U32)
+        if rank > 4:
+            raise _Damaged(f"it has a tensor with {rank} dimensions")
+        shape = tuple(self._count(2**40) for _ in range(rank))
+        return Tensor(shape, self._scalar(_U32), self._scalar(_U64))

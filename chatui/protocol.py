@@ -1,0 +1,190 @@
+"""The requests that a front sends to an engine, the events that come back, and their framing.
+
+A request says what the conversation is, never what the cache holds: the engine works out what it
+can reuse. Each request is answered by events with its id, the last of which is `Final`.
+"""
+
+import struct
+from collections.abc import Iterator
+from datetime import datetime
+from typing import IO, Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from chatui.settings import Loading, Sampling
+
+Role = Literal["user", "assistant"]
+FinishReason = Literal["stop", "length", "cancelled"]
+
+
+class Sampled(Struct, frozen=True):
+    """A reply's token ids as they were sampled, which its text may not tokenize back to."""
+
+    vocabulary: str
+    tokens: tuple[int, ...]
+
+
+class Turn(Struct, frozen=True):
+    """A message, as much of it as a prompt needs."""
+
+    id: str
+    role: Role
+    text: str
+    reasoning: str = ""
+    sampled: Sampled | None = None
+    pinned: bool = False
+
+
+class Cut(Struct, frozen=True):
+    """How much of its own beginning a reply lost by outgrowing the window."""
+
+    message: str
+    tokens: int
+    text: int
+    reasoning: int
+
+
+class Window(Struct, frozen=True):
+    """What the model sees: the system prompt, pinned exchanges, and all from `start` on."""
+
+    size: int = 0
+    start: str | None = None
+    cut: Cut | None = None
+
+
+class Dialogue(Struct, frozen=True, kw_only=True):
+    """A conversation's window. `turns` holds no message that has already left it."""
+
+    conversation: str
+    system: str
+    turns: tuple[Turn, ...]
+    window: Window = Window()
+    # Templates that print the date get this one, so that the cache outlives midnight.
+    date: datetime
+
+
+class ModelInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    quantisation: str
+    device: str
+    window: int
+    sampling: dict[str, float] = {}
+    notices: tuple[str, ...] = ()
+
+
+class Usage(Struct, frozen=True, kw_only=True):
+    """What a reply cost."""
+
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+    first_token_ms: float = 0.0
+    tokens_per_second: float = 0.0
+
+
+class _Frame(Struct, frozen=True, tag=True, array_like=True):
+    id: str
+
+
+class Load(_Frame, frozen=True):
+    path: bytes  # As `os.fsencode` gives it: a path need not be valid Unicode.
+    settings: Loading
+    template: str | None = None
+    vocabulary_only: bool = False
+    sequences: int = 1  # How many replies can be written at once.
+
+
+class Generate(_Frame, frozen=True):
+    """Write the next reply. The request's id is the id of the message that it will be."""
+
+    dialogue: Dialogue
+    sampling: Sampling
+    priority: int = 0
+
+
+class Preview(_Frame, frozen=True):
+    """Give the prompt that `Generate` would read."""
+
+    dialogue: Dialogue
+
+
+class Cancel(_Frame, frozen=True):
+    """End the request with this id early."""
+
+
+class Progress(_Frame, frozen=True):
+    stage: Literal["loading", "reading"]
+    done: int
+    total: int
+
+
+class Loaded(_Frame, frozen=True):
+    model: ModelInfo
+
+
+class Accepted(_Frame, frozen=True):
+    """The prompt fits, and reading it begins."""
+
+    prompt_tokens: int
+    cached_tokens: int
+
+
+class WindowMoved(_Frame, frozen=True):
+    window: Window
+
+
+class Delta(_Frame, frozen=True):
+    """One more token: whole characters, possibly none, and how full the window now is."""
+
+    text: str
+    reasoning: str
+    used: int
+
+
+class Finished(_Frame, frozen=True):
+    reason: FinishReason
+    usage: Usage = Usage()
+    sampled: Sampled | None = None
+    seed: int | None = None
+
+
+class Previewed(_Frame, frozen=True):
+    prompt: str
+    tokens: tuple[int, ...]
+
+
+class Failed(_Frame, frozen=True):
+    cause: str
+    hint: str = ""
+
+
+Request = Load | Generate | Preview | Cancel
+Final = Loaded | Finished | Previewed | Failed
+Event = Progress | Accepted | WindowMoved | Delta | Final
+
+_LENGTH = struct.Struct("<I")
+
+
+def write_frame(pipe: IO[bytes], message: Request | Event) -> None:
+    body = msgspec.msgpack.encode(message)
+    pipe.write(_LENGTH.pack(len(body)) + body)
+    pipe.flush()
+
+
+def read_requests(pipe: IO[bytes]) -> Iterator[Request]:
+    return _read_frames(pipe, msgspec.msgpack.Decoder(Request))
+
+
+def read_events(pipe: IO[bytes]) -> Iterator[Event]:
+    return _read_frames(pipe, msgspec.msgpack.Decoder(Event))
+
+
+def _read_frames(pipe: IO[bytes], decoder: "msgspec.msgpack.Decoder[Any]") -> Iterator[Any]:
+    """Frames until the pipe closes. Half a frame means that the writer died."""
+    while len(head := pipe.read(_LENGTH.size)) == _LENGTH.size:
+        (length,) = _LENGTH.unpack(head)
+        body = pipe.read(length)
+        if len(body) < length:
+            return
+        yield decoder.decode(body)
