@@ -13,6 +13,7 @@ from chatui.protocol import (
     Event,
     Finished,
     Generate,
+    Loaded,
     ModelInfo,
     Preview,
     Previewed,
@@ -85,6 +86,7 @@ class Chat:
         try:
             model = await self.backend.load(observe)
             provenance.model, provenance.sampling = model.name, self.sampling(model)
+            observe(Loaded(reply.id, model))
             if self._stopping:
                 return reply
             dialogue = self.conversation.dialogue(model.window, without_last=True)

@@ -1,4 +1,4 @@
-"""The `chatui` command: a module for each subcommand, and the one place where failures are shown."""
+"""The `chatui` command: its subcommands, and the one place where their failures are shown."""
 
 import sys
 from typing import Annotated

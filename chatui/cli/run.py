@@ -27,7 +27,7 @@ def run(
         from chatui.tui.app import ChatApp  # Imported while the worker loads the model.
 
         app = ChatApp(Chat(backend, Conversation(options.system or ""), options.settings))
-        app.run()
-    if app.fatal:
-        raise app.fatal
+        failure = app.run()
+    if failure:
+        raise failure
     raise typer.Exit(app.return_code or 0)

@@ -1,5 +1,6 @@
 """The cheapest way from the tokens that a cache holds to the tokens that a prompt needs."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -67,7 +68,7 @@ class CachePlan:
         return self.keep - sum(end - start for start, end in self.removals)
 
 
-def common_prefix(a: Sequence[int], b: Sequence[int]) -> int:
+def common_prefix(a: Sequence[object], b: Sequence[object]) -> int:
     for index, (left, right) in enumerate(zip(a, b, strict=False)):
         if left != right:
             return index
@@ -82,7 +83,7 @@ def find_shift(stages: Sequence[Sequence[int]]) -> Shift | None:
     """
     removals: list[Span] = []
     removed = 0
-    for longer, shorter in zip(stages, stages[1:], strict=False):
+    for longer, shorter in itertools.pairwise(stages):
         start = common_prefix(longer, shorter)
         gap = len(longer) - len(shorter)
         span = Span(start + removed, start + removed + gap)

@@ -30,7 +30,7 @@ from chatui.protocol import (
 
 
 class Job:
-    """Borrows a sequence from the pool. The scheduler decodes its runs and gives the sequence back."""
+    """Borrows a sequence from the pool. The scheduler decodes its runs, and returns it."""
 
     def __init__(
         self,

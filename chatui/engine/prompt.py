@@ -4,16 +4,16 @@ Positions are carried through the template by lone surrogates, which no message 
 """
 
 import codecs
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from os.path import commonprefix
 
 from msgspec.structs import replace
 
-from chatui.engine.cache_plan import Span
+from chatui.engine.cache_plan import Span, common_prefix
 from chatui.engine.native.vocabulary import Vocabulary
 from chatui.engine.template import ChatTemplate
 from chatui.engine.tokenizer import PromptTokenizer
@@ -95,7 +95,7 @@ class PromptBuilder:
 
     def _break_markers(self, text: str) -> str:
         edges = [0, *(start + 1 for start, _ in self._tokenizer.markers.find(text)), len(text)]
-        return _BREAK.join(text[a:b] for a, b in zip(edges, edges[1:], strict=False))
+        return _BREAK.join(text[a:b] for a, b in itertools.pairwise(edges))
 
     def _label(self, turn: Turn, index: int) -> Turn:
         words = turn.text.lstrip()
@@ -117,7 +117,7 @@ class PromptBuilder:
         # A template may also keep the thinking before the words and the spaces after them.
         offset = start - found
         before = text[max(floor, offset) : start]
-        low = found - len(commonprefix([before[::-1], spelling.text[:found][::-1]]))
+        low = found - common_prefix(before[::-1], spelling.text[:found][::-1])
         high = found + len(words)
         while spelling.text[high : high + 1].isspace() and text.startswith(
             spelling.text[high], offset + high

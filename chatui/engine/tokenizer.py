@@ -1,5 +1,6 @@
 """Tokenizes a prompt so that only the template, never a message, can write a control token."""
 
+import itertools
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -74,7 +75,7 @@ class PromptTokenizer:
         # llama.cpp matches added tokens even in plain text, so they are tokenized in two halves.
         edges = [0, *(start + 1 for start, _ in self._added.find(text)), len(text)]
         tokens: list[int] = []
-        for start, end in zip(edges, edges[1:], strict=False):
+        for start, end in itertools.pairwise(edges):
             part = text[start:end]
             tokens += (
                 self._continue(part) if follows_text or start else self._vocabulary.tokenize(part)

@@ -39,14 +39,15 @@ def fetch_model(name: str, quantisation: str | None, report: Report) -> Path:
 
     repository = Repository(name)
     cached = repository.cached_files()
-    if choice := _quantisations(cached).get((quantisation or DEFAULT_QUANTISATION).upper()):
-        if all(file in cached for file in _shards(choice)):
-            return cached[choice]
+    choice = _quantisations(cached).get((quantisation or DEFAULT_QUANTISATION).upper())
+    if choice and all(file in cached for file in _shards(choice)):
+        return cached[choice]
 
     files = repository.files()
     if available := _quantisations(files):
         first = _choose(name, available, quantisation)
-        return [repository.download(file, report) for file in _shards(first)][0]
+        shards = [repository.download(file, report) for file in _shards(first)]
+        return shards[0]
 
     from chatui.library.convert.llama import LlamaCheckpoint
 
@@ -70,9 +71,9 @@ def convert_folder(folder: Path, report: Report) -> Path:
         files = sorted(path.name for path in folder.iterdir())
     except OSError as error:
         raise ChatuiError(f"Can't read {folder}: {error.strerror}.") from None
-    if ggufs := [file for file in files if file.endswith(".gguf")]:
-        if "config.json" not in files:
-            raise ChatuiError(f"{folder} is a folder.", f"Name a file in it, such as {ggufs[0]}.")
+    ggufs = [file for file in files if file.endswith(".gguf")]
+    if ggufs and "config.json" not in files:
+        raise ChatuiError(f"{folder} is a folder.", f"Name a file in it, such as {ggufs[0]}.")
     weights = [folder / file for file in _weights(str(folder), files)]
     sources = [*weights, *(folder / file for file in _DESCRIPTIONS if file in files)]
     target = converted_path("models", sources, f"{folder.name}-{_CONVERTED}.gguf")

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import httpx2
 import huggingface_hub
 from huggingface_hub import errors
-from huggingface_hub.utils import tqdm
+from huggingface_hub.utils.tqdm import tqdm
 
 from chatui.errors import ChatuiError
 from chatui.library.progress import Report
@@ -73,7 +74,7 @@ class Repository:
                 f"Hugging Face refused {self.name} (HTTP {error.response.status_code}).",
                 f"Check the spelling and your access at {page}, or try again later.",
             ) from None
-        except (errors.HTTPError, OSError) as error:
+        except (httpx2.HTTPError, OSError) as error:
             if getattr(error, "errno", None) in (errno.ENOSPC, errno.EACCES, errno.EROFS):
                 raise ChatuiError(
                     f"Can't store {self.name}: {error}.",

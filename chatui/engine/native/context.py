@@ -14,7 +14,7 @@ from chatui.settings import Loading
 
 BATCH_SIZE = 512
 _ABORTED = 2
-_NO_CALLBACK = ctypes.cast(None, lib.ggml_abort_callback)
+_NO_CALLBACK = lib.ggml_abort_callback()
 _FLASH_ATTENTION = {"auto": -1, "off": 0, "on": 1}
 _CACHE_TYPES = {
     "f32": 0, "f16": 1, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "q8_0": 8, "iq4_nl": 20,
@@ -76,7 +76,7 @@ class Context:
     def decode(self, runs: Sequence[Run], abort: Callable[[], bool] | None = None) -> bool:
         """Decode a batch. False if `abort` ended it, which leaves its sequences half-written.
 
-        `abort` is asked after every node of the graph, on the CPU only: too often for small batches.
+        `abort` is asked after every graph node, on the CPU only: too often for small batches.
         """
         batch = self._batch
         lib.llama_batch_ext_clear(batch)

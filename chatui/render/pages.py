@@ -1,0 +1,78 @@
+"""A conversation as entries of lines, laid out on demand."""
+
+from chatui.chat.conversation import Conversation
+from chatui.render.lines import Joined
+from chatui.render.message import MessageView, Placing
+from chatui.render.palette import Palette
+from chatui.render.welcome import opening
+
+OPENING = -1
+"""The entry above the first message. The others are numbered as the messages are."""
+_KEPT_VIEWS = 200
+
+
+class Pages:
+    def __init__(self, conversation: Conversation, palette: Palette) -> None:
+        self.conversation = conversation
+        self.palette = palette
+        self.width = 76
+        self._thinking_shown = False
+        self._toggled: set[str] = set()
+        self._views: dict[str, MessageView] = {}
+        self._frame: dict[int, Joined] = {}
+        self._window_start = 0
+
+    def reset(self, conversation: Conversation, palette: Palette) -> None:
+        self.conversation, self.palette = conversation, palette
+        self._views.clear()
+        self._frame.clear()
+
+    def begin_frame(self, width: int) -> None:
+        """The conversation may have changed since the last frame."""
+        if width != self.width:
+            self.width = width
+            self._views.clear()
+        self._frame.clear()
+        self._window_start = self.conversation.window_start
+
+    def toggle(self, index: int) -> None:
+        """Fold or unfold one message's thinking, or a long question."""
+        self._toggled ^= {self.conversation.path[index].id}
+        self._frame.clear()
+
+    def toggle_thinking(self) -> bool:
+        self._thinking_shown = not self._thinking_shown
+        self._toggled.clear()
+        return self._thinking_shown
+
+    def entries(self) -> range:
+        return range(OPENING, len(self.conversation.path))
+
+    def lines(self, entry: int) -> Joined:
+        if entry not in self._frame:
+            self._frame[entry] = self._lay_out(entry)
+        return self._frame[entry]
+
+    def _lay_out(self, index: int) -> Joined:
+        conversation = self.conversation
+        if index == OPENING:
+            return opening(
+                conversation.system, self.width, self.palette, empty=not conversation.path
+            )
+        message = conversation.path[index]
+        view = self._views.pop(message.id, None) or MessageView(message, self.width, self.palette)
+        self._views[message.id] = view
+        if len(self._views) > _KEPT_VIEWS:
+            del self._views[next(iter(self._views))]
+
+        siblings = [sibling.id for sibling in conversation.siblings(message)]
+        cut = conversation.window.cut
+        shown = self._thinking_shown and message.role == "assistant"
+        return view.lines(
+            Placing(
+                branch=(siblings.index(message.id) + 1, len(siblings)),
+                dropped_before=index if index == self._window_start else 0,
+                cut=cut is not None and cut.message == message.id,
+                unfolded=shown != (message.id in self._toggled),
+            )
+        )

@@ -1,0 +1,44 @@
+"""A stretch of the transcript that the user has marked."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from rich.segment import Segment
+
+from chatui.render.lines import DECORATION, Line
+from chatui.render.viewport import Place
+
+_FAR = 10**6
+
+
+class Point(NamedTuple):
+    place: Place
+    column: int
+
+
+class Selection(NamedTuple):
+    anchor: Point
+    head: Point
+
+    def columns(self, place: Place) -> tuple[int, int] | None:
+        """The cells that it covers in one line, the cell under the pointer included."""
+        start, end = sorted(self)
+        if not start.place <= place <= end.place:
+            return None
+        return (
+            start.column if place == start.place else 0,
+            end.column + 1 if place == end.place else _FAR,
+        )
+
+    def text(self, lines: Iterable[tuple[Place, Line]]) -> str:
+        """What it covers of `lines`, without margins, and with wrapped lines joined again."""
+        parts = []
+        for place, line in lines:
+            if not (columns := self.columns(place)):
+                break
+            if line.margin != DECORATION:
+                start = max(columns[0], line.margin)
+                pieces = list(Segment.divide(line.segments, [start, max(start, columns[1])]))
+                parts += [segment.text for piece in pieces[1:] for segment in piece]
+                parts.append("" if line.wrapped else "\n")
+        return "".join(parts).strip("\n")

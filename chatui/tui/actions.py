@@ -1,0 +1,86 @@
+"""Everything a user can ask for. Keys, slash commands, the palette and the help come from here."""
+
+import difflib
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from chatui.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Action:
+    """`/name` runs `Commands.name`, with the rest of the line if it takes an `argument`."""
+
+    name: str
+    help: str
+    keys: tuple[str, ...] = ()
+    argument: str = ""
+    footer: str = ""
+
+    @property
+    def usage(self) -> str:
+        return f"/{self.name} {self.argument}".rstrip()
+
+
+ACTIONS = (
+    Action("help", "Show the keys and commands", ("f1",), footer="Help"),
+    Action("stop", "Stop the reply, keeping what it has written", ("escape", "ctrl+c")),
+    Action("regenerate", "Write the last reply again", ("ctrl+r",), footer="Regenerate"),
+    Action("system", "Set or edit the system prompt", ("ctrl+s",), "[TEXT]", footer="System"),
+    Action("preset", "Use a ready-made system prompt", argument="[NAME]"),
+    Action("set", "Show or change a sampling setting", argument="[NAME [VALUE]]"),
+    Action("copy", "Copy the last reply", ("ctrl+y",)),
+    Action("code", "Copy a code block of the last reply", argument="[N]"),
+    Action("thinking", "Show or hide the model's thinking", ("ctrl+t",)),
+    Action("browse", "Pick a message to act on", ("shift+tab",)),
+    Action("new", "Start a new conversation", ("ctrl+n",), footer="New"),
+    Action("theme", "Change the colours", argument="[NAME]"),
+    Action("quit", "Leave chatui", ("ctrl+q",), footer="Quit"),
+)
+BY_NAME = {action.name: action for action in ACTIONS}
+
+
+class MessageKey(NamedTuple):
+    """Acts on the message under the cursor, while browsing."""
+
+    keys: str
+    action: str
+    label: str = ""
+    footer: str = ""
+    help: str = ""
+
+
+MESSAGE_KEYS = (
+    MessageKey("up,k", "step(-1)", "↑↓", "Move", "Move to the message above or below"),
+    MessageKey("down,j", "step(1)"),
+    MessageKey("left,h", "ask('branch', -1)", "←→", "Branch", "Show another version of it"),
+    MessageKey("right,l", "ask('branch', 1)"),
+    MessageKey("c", "ask('copy')", "c", "Copy", "Copy it"),
+    MessageKey("b", "ask('code')", "b", "Code", "Copy one of its code blocks"),
+    MessageKey("t,space", "fold", "t", "Fold", "Fold or unfold its thinking, or a long message"),
+    MessageKey("tab,enter,i", "ask('leave')", "Esc", "Back", "Go back to writing"),
+)
+
+_COMMAND = re.compile(r"/([a-zA-Z]+)(?:\s+(.*))?", re.DOTALL)
+_KEY_NAMES = {"escape": "Esc"}
+
+
+def parse_command(text: str) -> tuple[Action, str] | None:
+    """None for an ordinary message, which includes one that starts with a path."""
+    if not (command := _COMMAND.fullmatch(text.rstrip())):
+        return None
+    name, argument = command[1].lower(), command[2] or ""
+    if name not in BY_NAME:
+        nearest = difflib.get_close_matches(name, BY_NAME, n=1)
+        guess = f"Did you mean /{nearest[0]}? " if nearest else ""
+        raise UsageError(
+            f"There is no /{name} command.", f"{guess}To send it as text, start with //."
+        )
+    if argument and not BY_NAME[name].argument:
+        raise UsageError(f"/{name} takes nothing after it.", "To send it as text, start with //.")
+    return BY_NAME[name], argument
+
+
+def key_label(key: str) -> str:
+    return "+".join(_KEY_NAMES.get(part, part.capitalize()) for part in key.split("+"))

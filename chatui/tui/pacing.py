@@ -1,0 +1,38 @@
+"""Decides when a stream of changes is drawn."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+_FASTEST_S, _SLOWEST_S = 1 / 20, 1 / 5
+# Decoding threads wait for each other, so whatever the interface takes from one core slows all.
+_CPU_SHARE = 0.06
+
+
+class Pacer:
+    """Draws at most 20 times a second, and less often where frames cost more."""
+
+    def __init__(self, draw: Callable[[], None]) -> None:
+        self._draw = draw
+        self._timer: asyncio.TimerHandle | None = None
+        self._drawn_at = self._cpu_at = 0.0
+        self._cost = 0.0
+
+    def request(self) -> None:
+        if self._timer is None:
+            interval = min(max(self._cost / _CPU_SHARE, _FASTEST_S), _SLOWEST_S)
+            delay = max(0.0, self._drawn_at + interval - time.monotonic())
+            self._timer = asyncio.get_running_loop().call_later(delay, self._frame)
+
+    def cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _frame(self) -> None:
+        self._timer = None
+        now, cpu = time.monotonic(), time.process_time()
+        if now - self._drawn_at < 2 * _SLOWEST_S:  # After a pause, the CPU went to other things.
+            self._cost += (cpu - self._cpu_at - self._cost) / 4
+        self._drawn_at, self._cpu_at = now, cpu
+        self._draw()

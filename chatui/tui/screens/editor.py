@@ -1,0 +1,52 @@
+"""A dialog that edits a text."""
+
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.widgets import TextArea
+
+from chatui.render.sanitise import sanitise
+from chatui.tui.text import plain
+
+
+class _Text(TextArea):
+    async def _on_paste(self, event: events.Paste) -> None:
+        event.text = sanitise(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+class Editor(ModalScreen[str]):
+    """The result is the new text, or None. Enter and Ctrl+J work as in the composer."""
+
+    DEFAULT_CSS = "Editor TextArea { height: auto; min-height: 6; max-height: 70vh; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter,ctrl+s", "accept", priority=True),
+        Binding("ctrl+j,shift+enter,alt+enter", "new_line", priority=True),
+        Binding("escape", "dismiss", priority=True),
+    ]
+
+    def __init__(
+        self, title: str, text: str, *, placeholder: str = "", verb: str = "saves"
+    ) -> None:
+        super().__init__()
+        self._heading, self._verb, self._original = title, verb, text
+        self._area = _Text(sanitise(text), placeholder=placeholder, highlight_cursor_line=False)
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as dialog:
+            dialog.border_title = plain(self._heading)
+            dialog.border_subtitle = f"Enter {self._verb} · Ctrl+J new line · Esc cancels"
+            yield self._area
+
+    def on_mount(self) -> None:
+        self._area.move_cursor(self._area.document.end)
+
+    def action_new_line(self) -> None:
+        self._area.insert("\n")
+
+    def action_accept(self) -> None:
+        untouched = self._area.text == sanitise(self._original)
+        self.dismiss(self._original if untouched else self._area.text)

@@ -1,0 +1,44 @@
+"""A dialog that picks one of a few things."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from rich.cells import cell_len, set_cell_size
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.widgets import OptionList
+
+from chatui.render.sanitise import one_line
+from chatui.tui.text import plain
+
+
+class Picker(ModalScreen[str]):
+    """`choices` has a line about each name. The result is the name, or None."""
+
+    DEFAULT_CSS = (
+        "Picker OptionList { max-height: 75vh; text-wrap: nowrap; text-overflow: ellipsis; }"
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "dismiss")]
+
+    def __init__(self, title: str, choices: Mapping[str, str]) -> None:
+        super().__init__()
+        self._heading = title
+        self._choices = choices
+
+    def compose(self) -> ComposeResult:
+        column = max(cell_len(one_line(name)) for name in self._choices) + 2
+        with Vertical(classes="dialog") as dialog:
+            dialog.border_title = plain(self._heading)
+            dialog.border_subtitle = "Enter chooses · Esc closes"
+            yield OptionList(
+                *(
+                    plain(set_cell_size(one_line(name), column))
+                    + plain(one_line(about), "$text-muted")
+                    for name, about in self._choices.items()
+                )
+            )
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.dismiss(list(self._choices)[event.option_index])

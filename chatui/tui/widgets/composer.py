@@ -1,0 +1,134 @@
+"""Where a message is written."""
+
+import re
+from dataclasses import dataclass
+
+from textual import events
+from textual.message import Message as Signal
+from textual.widgets import TextArea
+
+from chatui.render.sanitise import sanitise
+from chatui.textfile import valid_unicode
+from chatui.tui.widgets.completions import Completions
+
+# TextArea needs seconds for a megabyte, so larger pastes are stood in for by a label.
+_LARGE_PASTE = 4000
+_NEW_LINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
+
+
+class Composer(TextArea):
+    DEFAULT_CSS = """
+    Composer, Composer:focus {
+        height: auto;
+        max-height: 40vh;
+        min-height: 3;
+        padding: 0 1;
+        background: $background;
+        border: round $border-blurred;
+        scrollbar-size-vertical: 1;
+        & .text-area--placeholder { color: $text-muted; }
+    }
+    Composer:focus { border: round $primary; }
+    """
+
+    @dataclass
+    class Submitted(Signal):
+        text: str
+
+    @dataclass
+    class PassedOn(Signal):
+        """A key that means something to the conversation around the composer."""
+
+        key: str
+
+    def __init__(self, completions: Completions) -> None:
+        super().__init__(placeholder="Message, or / for commands", highlight_cursor_line=False)
+        self.cursor_blink = False  # A blink is a frame, and frames compete with decoding.
+        self._completions = completions
+        self._pastes: dict[str, str] = {}
+        self._sent: list[str] = []
+        self._recalled: int | None = None
+        self._set_aside = ""
+
+    @property
+    def draft(self) -> str:
+        """The text, with large pastes in place of their labels."""
+        return re.sub(r"\[Paste \d+: [\d,]+ characters\]", self._expand, self.text)
+
+    def _expand(self, label: re.Match[str]) -> str:
+        return self._pastes.get(label[0], label[0])
+
+    def put_back(self, text: str) -> None:
+        """Return text that wasn't sent, above whatever has been typed since."""
+        self._replace_all("\n\n".join(filter(None, (self._presentable(text), self.text))))
+
+    def _presentable(self, text: str) -> str:
+        if len(text) <= _LARGE_PASTE and sanitise(text) == text:
+            return text
+        label = f"[Paste {len(self._pastes) + 1}: {len(text):,} characters]"
+        label = next((known for known, paste in self._pastes.items() if paste == text), label)
+        self._pastes[label] = text
+        return label
+
+    def _replace_all(self, text: str) -> None:
+        self.replace(text, (0, 0), self.document.end)
+        self.move_cursor(self.document.end)
+
+    async def _on_paste(self, event: events.Paste) -> None:
+        event.prevent_default()
+        event.stop()
+        text = valid_unicode(event.text).replace("\r\n", "\n").replace("\r", "\n")
+        self.move_cursor(self.replace(self._presentable(text), *self.selection).end_location)
+
+    def on_text_area_changed(self) -> None:
+        self._completions.offer(self.text if self._recalled is None else "")
+
+    async def _on_key(self, event: events.Key) -> None:
+        if event.key not in ("up", "down"):
+            self._recalled = None
+        if self._handle(event.key):
+            event.prevent_default()
+            event.stop()
+
+    def _handle(self, key: str) -> bool:
+        completions = self._completions
+        if self._recalled is None:
+            completions.offer(self.text)  # Keys can arrive faster than change messages.
+        if key in _NEW_LINE_KEYS:
+            self.move_cursor(self.replace("\n", *self.selection).end_location)
+        elif completions.display and key in ("up", "down"):
+            completions.step(-1 if key == "up" else 1)
+        elif key == "tab" and (choice := completions.choice):
+            self._replace_all(choice.text + " " * choice.takes_more)
+        elif key == "enter":
+            if choice := completions.choice:
+                self._replace_all(choice.text)
+            self._submit()
+        elif key == "up" and self.navigator.is_first_wrapped_line(self.cursor_location):
+            return self._recall(-1)
+        elif key == "down" and self.navigator.is_last_wrapped_line(self.cursor_location):
+            return self._recall(1)
+        elif key == "end" or (key in ("ctrl+d", "tab") and not self.text):
+            self.post_message(self.PassedOn(key))
+            return key != "end"
+        else:
+            return key == "tab"
+        return True
+
+    def _submit(self) -> None:
+        if (draft := self.draft).strip():
+            if self._sent[-1:] != [self.text]:
+                self._sent.append(self.text)
+            self.clear()
+            self.post_message(self.Submitted(draft))
+
+    def _recall(self, step: int) -> bool:
+        """Walk through what was sent. Past the newest is the draft that was being written."""
+        if self._recalled is None:
+            self._set_aside = self.text
+        position = (len(self._sent) if self._recalled is None else self._recalled) + step
+        if not 0 <= position <= len(self._sent):
+            return False
+        self._recalled = position if position < len(self._sent) else None
+        self._replace_all([*self._sent, self._set_aside][position])
+        return True

@@ -1,0 +1,35 @@
+"""A failure or a warning, which stays above the composer until the user moves on."""
+
+from textual.widgets import Static
+
+from chatui.errors import ChatuiError
+from chatui.tui.text import plain
+
+
+class Notice(Static):
+    DEFAULT_CSS = """
+    Notice {
+        display: none;
+        max-height: 8;
+        margin: 0 1;
+        padding: 0 1;
+        background: $surface;
+        border-left: outer $warning;
+    }
+    Notice.failure { border-left: outer $error; }
+    """
+
+    def fail(self, error: ChatuiError) -> None:
+        hint = plain(f"\n{error.hint}", "$text-muted") if error.hint else plain("")
+        self.update(plain(error.cause) + hint)
+        self.add_class("failure").display = True
+
+    def warn(self, text: str) -> None:
+        self.update(plain(text))
+        self.remove_class("failure").display = True
+
+    def dismiss(self) -> None:
+        self.display = False
+
+    def on_click(self) -> None:
+        self.dismiss()

@@ -1,0 +1,191 @@
+"""One conversation: its transcript, its composer, and the replies in between."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.containers import Center, Vertical
+from textual.message import Message as Signal
+
+from chatui.chat.chat import Chat, Observer, Refused
+from chatui.errors import ChatuiError, LoadStopped
+from chatui.protocol import Delta, Event, Loaded, ModelInfo
+from chatui.render.palette import Palette
+from chatui.tui.pacing import Pacer
+from chatui.tui.replying import ReplyProgress
+from chatui.tui.widgets.activity import OneLine, activity
+from chatui.tui.widgets.completions import Arguments, Completions
+from chatui.tui.widgets.composer import Composer
+from chatui.tui.widgets.notice import Notice
+from chatui.tui.widgets.status_bar import Status
+from chatui.tui.widgets.transcript import COLUMN, Transcript
+
+_FIGURES_EVERY_S = 0.5
+_FLASH_S = 4.0
+
+
+class Pane(Vertical):
+    DEFAULT_CSS = f"""
+    Pane > Center > Vertical {{ height: auto; max-width: {COLUMN}; }}
+    Pane OneLine {{ padding: 0 2; }}
+    """
+
+    @dataclass
+    class LoadFailed(Signal):
+        error: ChatuiError
+
+    def __init__(
+        self, chat: Chat, palette: Palette, arguments: Arguments, report: Callable[[Status], None]
+    ) -> None:
+        super().__init__()
+        self.chat = chat
+        self.model: ModelInfo | None = None
+        self.transcript = Transcript(chat.conversation, palette)
+        self.notice = Notice()
+        self._activity = OneLine()
+        self._completions = Completions(arguments)
+        self.composer = Composer(self._completions)
+        self._report = report
+        self._reported_at = 0.0
+        self._state = ReplyProgress()
+        self._pacer = Pacer(self._frame)
+        self._queued: list[str] = []
+        self._flash = ("", 0.0)
+        self._loading_model = False
+        self.busy = False
+
+    def compose(self) -> ComposeResult:
+        yield self.transcript
+        with Center(), Vertical():
+            yield self.notice
+            yield self._activity
+            yield self._completions
+            yield self.composer
+
+    def on_mount(self) -> None:
+        self.run_worker(self._load())
+
+    def on_unmount(self) -> None:
+        self._pacer.cancel()
+
+    def send(self, text: str) -> None:
+        """Send a message now, or once the reply that is being written has ended."""
+        if self.busy:
+            self._queued.append(text)
+            self.redraw()
+        else:
+            self.begin(partial(self.chat.send, text), unsent=text)
+
+    def begin(self, reply: Callable[[Observer], Awaitable[object]], *, unsent: str = "") -> None:
+        """Run one of the chat's ways to get a reply. `unsent` goes back if it is refused."""
+        self.require_idle()
+        self.busy = True
+        self._state.doing = "Waiting"
+        self.notice.dismiss()
+        self.run_worker(self._reply(reply, unsent))
+
+    def require_idle(self) -> None:
+        if self.busy:
+            raise ChatuiError("A reply is still being written.", "Esc stops it.")
+
+    def stop(self) -> bool:
+        """False if there was nothing to stop."""
+        self._return_queued()
+        self.chat.stop()
+        self.chat.backend.cancel_load()
+        return self.working
+
+    @property
+    def working(self) -> bool:
+        return self.busy or self._loading_model
+
+    def flash(self, text: str) -> None:
+        """Confirm something, for a few seconds."""
+        self._flash = (text, time.monotonic() + _FLASH_S)
+        self.set_timer(_FLASH_S + 0.1, self.redraw)
+        self.redraw()
+
+    def copy(self, text: str, what: str) -> None:
+        self.app.copy_to_clipboard(text)
+        self.flash(f"Copied {what}")
+
+    def switch_to(self, chat: Chat) -> None:
+        self.require_idle()
+        self.chat, self._state = chat, ReplyProgress()
+        self.notice.dismiss()
+        self.transcript.show(chat.conversation, self.transcript.pages.palette)
+        self.redraw()
+
+    def redraw(self) -> None:
+        self._reported_at = 0.0
+        self._frame()
+
+    async def _load(self) -> None:
+        self._loading_model = True
+        self._state.doing = "Loading the model"
+        self.redraw()
+        try:
+            self._observe(Loaded("", await self.chat.backend.load(self._observe)))
+        except LoadStopped:
+            self.notice.warn("Loading was stopped. Sending a message starts it again.")
+        except ChatuiError as error:
+            self.post_message(self.LoadFailed(error))
+        self._loading_model = False
+        if not self.busy:
+            self._state.rest()
+        self.redraw()
+
+    async def _reply(self, reply: Callable[[Observer], Awaitable[object]], unsent: str) -> None:
+        self.transcript.viewport.follow()
+        self._pacer.request()
+        try:
+            await reply(self._observe)
+        except ChatuiError as error:
+            self._return_queued()
+            if not isinstance(error, Refused):
+                hint = f"Nothing is lost, and the next message restarts it. {error.hint}"
+                error = ChatuiError(error.cause, hint)
+            elif unsent:
+                self.composer.put_back(unsent)
+            self.notice.fail(error)
+        self.busy = False
+        self._state.rest()
+        if self._queued:
+            self.send(self._queued.pop(0))
+        self.redraw()
+
+    def _return_queued(self) -> None:
+        while self._queued:
+            self.composer.put_back(self._queued.pop())
+
+    def _observe(self, event: Event) -> None:
+        if isinstance(event, Loaded):
+            if self.model is None and event.model.notices:
+                self.notice.warn("\n".join(event.model.notices))
+            self.model = event.model
+        elif not isinstance(event, Delta):
+            self._reported_at = 0.0
+        self._state.take(event)
+        self._pacer.request()
+
+    def _frame(self) -> None:
+        state = self._state
+        self.transcript.redraw()
+        self._activity.show(
+            activity(
+                state.doing,
+                state.progress,
+                self._flash[0] if time.monotonic() < self._flash[1] else "",
+                "Esc stops" if state.doing else "",
+                f"{len(self._queued)} queued" if self._queued else "",
+                "" if self.transcript.viewport.following else "End jumps to the latest",
+            )
+        )
+        if time.monotonic() - self._reported_at > _FIGURES_EVERY_S:
+            self._reported_at = time.monotonic()
+            self._report(Status(self.model, state.used, state.tokens_per_second, state.reused))
+
+    def on_transcript_scrolled(self) -> None:
+        self.redraw()

@@ -1,0 +1,78 @@
+"""The model, how full its window is, and how fast and how cheaply the last reply came."""
+
+from dataclasses import dataclass
+
+from textual.content import Content
+
+from chatui.protocol import ModelInfo
+from chatui.render.sanitise import one_line
+from chatui.tui.text import plain
+from chatui.tui.widgets.activity import OneLine, meter
+
+_METER = 8
+_SHORTEST_NAME = 12
+
+
+@dataclass(frozen=True)
+class Status:
+    model: ModelInfo | None = None
+    used: int = 0
+    tokens_per_second: float = 0.0
+    reused: float | None = None
+
+
+def _tokens(count: int) -> str:
+    """In the binary thousands that windows are known by, so that 8,192 is 8k."""
+    return str(count) if count < 1024 else f"{count / 1024:.1f}".removesuffix(".0") + "k"
+
+
+class StatusBar(OneLine):
+    DEFAULT_CSS = "StatusBar { padding: 0 1; background: $surface; }"
+    _status = Status()
+
+    def report(self, status: Status) -> None:
+        self._status = status
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        status, model = self._status, self._status.model
+        if model is None:
+            self.show(plain("No model is loaded yet", "$text-muted"))
+            return
+        share = status.used / model.window
+        fields = [
+            meter(share, _METER, "$warning" if share > 0.9 else "$secondary")
+            + plain(f" {_tokens(status.used)}/{_tokens(model.window)}")
+        ]
+        if rate := status.tokens_per_second:
+            fields.append(plain(f"{rate:.{0 if rate >= 10 else 1}f} tok/s"))
+        if status.reused is not None:
+            fields.append(plain(f"{int(status.reused * 100)}% cached"))
+
+        # The figures keep their room; the model's details, then its name, give way.
+        bar = plain(" │ ", "$border-blurred")
+        figures = bar + bar.join(fields)
+        room = max(_SHORTEST_NAME, self.size.width - figures.cell_length)
+        name = plain(one_line(model.name), "bold")
+        detailed = name + plain(f" {model.quantisation} · {model.device}", "$text-muted")
+        title = detailed if detailed.cell_length <= room else name.truncate(room, ellipsis=True)
+        self.show(title + figures)
+
+
+class KeyHints(OneLine):
+    """As many of the hints as fit. The last one always stays."""
+
+    DEFAULT_CSS = "KeyHints { padding: 0 1; }"
+    _hints: tuple[tuple[str, str], ...] = ()
+
+    def offer(self, *hints: tuple[str, str]) -> None:
+        self._hints = hints
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        hints = [
+            plain(key, "$accent") + plain(f" {text}", "$text-muted") for key, text in self._hints
+        ]
+        while len(hints) > 2 and Content("  ").join(hints).cell_length > self.size.width:
+            del hints[-2]
+        self.show(Content("  ").join(hints))

@@ -1,0 +1,242 @@
+"""The conversation on screen. Only what is visible is laid out, and only changed rows are drawn."""
+
+import sys
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from rich.segment import Segment
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Region
+from textual.message import Message as Signal
+from textual.strip import Strip
+from textual.widget import Widget
+
+from chatui.chat.conversation import Conversation
+from chatui.render.lines import BLANK, Line, width_of
+from chatui.render.pages import OPENING, Pages
+from chatui.render.palette import Palette
+from chatui.render.selection import Point, Selection
+from chatui.render.viewport import Place, Viewport
+from chatui.tui.actions import MESSAGE_KEYS
+
+COLUMN = 112
+"""The widest that a conversation is drawn, margins included: longer lines are hard to read."""
+_MARGIN = 2
+_WHEEL_LINES = 3
+
+
+class _Row(NamedTuple):
+    """All that one row of the screen depends on."""
+
+    line: Line = BLANK
+    marked: tuple[int, int] | None = None
+    cursor: bool = False
+    thumb: bool = False
+
+
+class Transcript(Widget, can_focus=True):
+    ALLOW_SELECT = False  # Textual's selection needs every line to have a fixed number.
+    FOCUS_ON_CLICK = False
+    DEFAULT_CSS = "Transcript { height: 1fr; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(key.keys, key.action) for key in MESSAGE_KEYS),
+        Binding("home,g", "jump(False)"),
+        Binding("end,G", "jump(True)"),
+    ]
+
+    @dataclass
+    class Asked(Signal):
+        """The user wants something done to the message at `index`."""
+
+        what: str
+        index: int
+        amount: int
+
+    @dataclass
+    class Selected(Signal):
+        text: str
+
+    class Scrolled(Signal):
+        pass
+
+    def __init__(self, conversation: Conversation, palette: Palette) -> None:
+        super().__init__()
+        self.pages = Pages(conversation, palette)
+        self.viewport = Viewport(self.pages.entries, self.pages.lines)
+        self.cursor: int | None = None
+        self._selection: Selection | None = None
+        self._pressed: Point | None = None
+        self._places: list[Place] = []
+        self._rows: list[_Row] = []
+        self._was_following = True
+
+    def show(self, conversation: Conversation, palette: Palette) -> None:
+        if conversation is not self.pages.conversation:
+            self.viewport.follow()
+            self.cursor = self._selection = None
+        self.pages.reset(conversation, palette)
+        self.redraw()
+        self.refresh()
+
+    def redraw(self) -> None:
+        """Catch up with the conversation."""
+        width, height = self.size
+        if not (width and height):
+            return
+        self.pages.begin_frame(max(4, min(width, COLUMN) - 2 * _MARGIN))
+        self.viewport.height = height
+        visible = self.viewport.visible()
+        self._places = [place for place, _ in visible]
+        thumb = self._thumb()
+        rows = [
+            _Row(
+                line,
+                self._selection.columns(place) if self._selection else None,
+                place.entry == self.cursor and place.line < len(self.pages.lines(place.entry)) - 1,
+                y in thumb,
+            )
+            for y, (place, line) in enumerate(visible)
+        ]
+        rows += [_Row()] * (height - len(rows))
+        before, self._rows = self._rows, rows
+        changed = [y for y, row in enumerate(rows) if y >= len(before) or row != before[y]]
+        if changed:
+            self.refresh(Region(0, changed[0], width, changed[-1] - changed[0] + 1))
+        if self._was_following != self.viewport.following:
+            self._was_following = self.viewport.following
+            self.post_message(self.Scrolled())
+
+    def move(self, lines: int) -> None:
+        self.viewport.scroll(lines)
+        self.redraw()
+
+    def follow(self) -> None:
+        self._selection = None
+        self.viewport.follow()
+        self.redraw()
+
+    def point_at(self, index: int) -> None:
+        """Put the cursor on a message, and bring it into view."""
+        if count := len(self.pages.conversation.path):
+            self.cursor = max(0, min(index, count - 1))
+            self.pages.begin_frame(self.pages.width)
+            self.viewport.reveal(self.cursor)
+            self.redraw()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # There is no border or padding to add, and Textual's pass for them is most of a frame.
+        strips = [self.render_line(y).crop(crop.x, crop.right) for y in crop.line_range]
+        for line_filter in self.get_line_filters():
+            strips = [
+                strip.apply_filter(line_filter, self.background_colors[1]) for strip in strips
+            ]
+        return strips
+
+    def render_line(self, y: int) -> Strip:
+        row = self._rows[y] if y < len(self._rows) else _Row()
+        palette, width = self.pages.palette, self.pages.width
+        content = Segment.adjust_line_length(list(row.line.segments), width, row.line.fill)
+        if row.marked:
+            end = min(row.marked[1], width, max(1, width_of(row.line.segments)))
+            before, marked, *after = Segment.divide(content, [min(row.marked[0], end), end, width])
+            marked = list(Segment.apply_style(marked, post_style=palette.selection))
+            content = [*before, *marked, *(segment for part in after for segment in part)]
+        segments = [
+            Segment(" " * (self._left - _MARGIN) + ("▌ " if row.cursor else "  "), palette.bullet),
+            *content,
+            Segment(" " * (self.size.width - self._left - width - 1)),
+            Segment("▐" if row.thumb else " ", palette.muted),
+        ]
+        return Strip(Segment.apply_style(segments, palette.page))
+
+    @property
+    def _left(self) -> int:
+        return max(0, self.size.width - COLUMN) // 2 + _MARGIN
+
+    def _thumb(self) -> range:
+        """A scroll bar's thumb, placed by counting messages, as their heights aren't known."""
+        if self.viewport.following or not self._places:
+            return range(0)
+        entries, height = self.pages.entries(), self.size.height
+        top, bottom = (
+            (entry - entries.start + line / len(self.pages.lines(entry))) / len(entries) * height
+            for entry, line in (self._places[0], self._places[-1])
+        )
+        return range(int(top), max(int(top) + 1, round(bottom)))
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def on_focus(self) -> None:
+        if self.cursor is None and self._places:
+            self.point_at(self._places[-1].entry)
+
+    def on_blur(self) -> None:
+        if self.screen.focused is not self:  # A dialog, or another window, keeps the cursor.
+            self.cursor = None
+            self.redraw()
+
+    def action_step(self, step: int) -> None:
+        if self.cursor is not None:
+            self.point_at(self.cursor + step)
+
+    def action_jump(self, to_end: bool) -> None:
+        self.point_at(len(self.pages.conversation.path) if to_end else 0)
+        self.viewport.go_to(Place(sys.maxsize if to_end else OPENING, 0))
+        self.redraw()
+
+    def action_fold(self) -> None:
+        if self.cursor is not None:
+            self.pages.toggle(self.cursor)
+            self.point_at(self.cursor)
+
+    def action_ask(self, what: str, amount: int = 0) -> None:
+        self.post_message(self.Asked(what, self.cursor or 0, amount))
+
+    def on_mouse_scroll_up(self) -> None:
+        self.move(-_WHEEL_LINES)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.move(_WHEEL_LINES)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if event.button == 1 and self._places:
+            self._pressed, self._selection = self._point(event), None
+            self.capture_mouse()
+            self.redraw()
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self._pressed:
+            if not 0 < event.y < self.size.height:
+                self.move(1 if event.y > 0 else -1)
+            self._selection = Selection(self._pressed, self._point(event))
+            self.redraw()
+
+    def on_mouse_up(self, event: events.MouseUp) -> None:
+        pressed, self._pressed = self._pressed, None
+        self.release_mouse()
+        if self._selection and self._selection.anchor != self._selection.head:
+            lines = self.viewport.walk(min(self._selection).place)
+            if text := self._selection.text(lines):
+                self.post_message(self.Selected(text))
+        elif pressed and 0 <= event.y < len(self._places):
+            self._selection = None
+            self._click(self._point(event), self._rows[event.y].line)
+
+    def _point(self, event: events.MouseEvent) -> Point:
+        y = max(0, min(event.y, len(self._places) - 1))
+        return Point(self._places[y], max(0, event.x - self._left))
+
+    def _click(self, point: Point, line: Line) -> None:
+        match line.action:
+            case ("fold", _):
+                top = self.viewport.top()
+                self.pages.toggle(point.place.entry)
+                self.viewport.go_to(top)
+            case ("branch", middle) if point.column > middle - 6:
+                step = 1 if point.column > middle else -1
+                self.post_message(self.Asked("branch", point.place.entry, step))
+            case (what, amount) if what != "branch":
+                self.post_message(self.Asked(what, point.place.entry, amount))
+        self.redraw()
