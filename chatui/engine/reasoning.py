@@ -85,7 +85,7 @@ class ReasoningSplitter:
         thought, closed, rest = self.held.partition(self._closer)
         if closed:
             self._answer_end = _AFTER_ANSWER.get(closed, "")
-            self._closer, self.held = "", rest
+            self._closer, self.held, self._thought = "", rest, False
             return thought.rstrip()
         thought = self._release(self._closer)
         words = thought.rstrip()

@@ -85,7 +85,8 @@ class BlockParser:
                     return self.containers[:depth], line
                 line = line[quote.end() :]
             else:
-                if line.strip() and _indent(line) < container.offset + 2:
+                # One column is enough further in, where a parent may have taken one too many.
+                if line.strip() and _indent(line) < container.offset + (1 if depth else 2):
                     return self.containers[:depth], line
                 line = line[min(_indent(line), container.indent) :]
         return self.containers, line

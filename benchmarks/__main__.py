@@ -1,0 +1,26 @@
+"""`python -m benchmarks [NAME ...] [--model MODEL] [--rounds N]`; see docs/performance.md."""
+
+import argparse
+import importlib
+import os
+import tempfile
+
+from chatui.library.models import locate_model
+
+NAMES = ("decode", "cache")
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(NAMES)}")
+parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+parser.add_argument("--rounds", type=int, default=5)
+arguments = parser.parse_args()
+if unknown := set(arguments.names) - set(NAMES):
+    parser.error(f"there is no benchmark called {unknown.pop()}")
+
+model = locate_model(arguments.model)
+for name in arguments.names or NAMES:
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["CHATUI_HOME"] = home
+        benchmark = importlib.import_module(f"benchmarks.{name}")
+        print(f"\n{benchmark.__doc__.splitlines()[0]} ({model.name})")
+        benchmark.run(model, arguments.rounds)

@@ -1,0 +1,32 @@
+"""The limit: llama.cpp's decode and a greedy sampler, with nothing else in the loop.
+
+Takes a model, a thread count and a token count, with the prompt's ids as JSON on stdin. Prints
+tokens a second.
+"""
+
+import json
+import os
+import sys
+import time
+
+import llama_cpp as lib
+
+path, threads, count = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+prompt = json.load(sys.stdin)
+
+lib.llama_backend_init()
+model = lib.llama_model_load_from_file(os.fsencode(path), lib.llama_model_default_params())
+params = lib.llama_context_default_params()
+params.n_ctx = 8192
+params.n_threads = params.n_threads_batch = threads
+context = lib.llama_init_from_model(model, params)
+sampler = lib.llama_sampler_init_greedy()
+
+ids = (lib.llama_token * len(prompt))(*prompt)
+lib.llama_decode(context, lib.llama_batch_get_one(ids, len(prompt)))
+ids[0] = lib.llama_sampler_sample(sampler, context, -1)
+began = time.perf_counter()
+for _ in range(count - 1):
+    lib.llama_decode(context, lib.llama_batch_get_one(ids, 1))
+    ids[0] = lib.llama_sampler_sample(sampler, context, -1)
+print((count - 1) / (time.perf_counter() - began))

@@ -1,0 +1,87 @@
+"""Time to the first token, against a cold read of a 2,000-token history
+
+Every case adds 20 new tokens, the template's included, and goes through the real worker.
+"""
+
+import asyncio
+import os
+import time
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks.report import ratios, row, spread
+from chatui.backends.local import LocalBackend
+from chatui.chat.chat import Chat
+from chatui.chat.conversation import Conversation
+from chatui.chat.message import Message
+from chatui.protocol import Delta, Load, Progress
+from chatui.settings import Loading
+
+HISTORY = 2000
+QUESTION = "What is the capital of France, please?"
+FLAGS = {"temp": 0, "max_tokens": 1}
+
+
+def worker(model: Path, window: int) -> closing[LocalBackend]:
+    return closing(LocalBackend(Load("load", os.fsencode(model), Loading(ctx_size=window))))
+
+
+async def long_chat(backend: LocalBackend) -> Chat:
+    chat = Chat(backend, Conversation("You are a helpful assistant."), FLAGS)
+    while not chat.conversation.path or len((await chat.preview()).tokens) < HISTORY - 20:
+        number = len(chat.conversation.path)
+        chat.conversation.append(Message(role="user", text=f"What follows {number}?"))
+        chat.conversation.append(Message(role="assistant", text=f"The number {number + 1} does."))
+    return chat
+
+
+async def first_token(chat: Chat) -> tuple[float, int]:
+    """Milliseconds from the send, and how many tokens were read in them."""
+    began, arrivals = time.perf_counter(), []
+    reply = await chat.send(
+        QUESTION, lambda event: isinstance(event, Delta) and arrivals.append(time.perf_counter())
+    )
+    usage = reply.provenance.usage
+    return (arrivals[0] - began) * 1000, usage.prompt_tokens - usage.cached_tokens
+
+
+async def stop_while_reading(chat: Chat) -> float:
+    asked = []
+
+    def stop() -> None:
+        asked.append(time.perf_counter())
+        chat.stop()
+
+    def observe(event: object) -> None:
+        if isinstance(event, Progress) and event.done == 256:
+            asyncio.get_running_loop().call_later(0.05, stop)
+
+    chat.conversation.system = "Another system prompt, so that all is read again."
+    await chat.send(QUESTION, observe)
+    return (time.perf_counter() - asked[0]) * 1000
+
+
+async def measure(model: Path) -> tuple[dict[str, tuple[float, int]], float]:
+    with worker(model, 2200) as backend:
+        chat = await long_chat(backend)
+        results = {"cold read": await first_token(chat), "next turn": await first_token(chat)}
+        while not chat.conversation.window_start:
+            results["turn that overflows"] = await first_token(chat)
+        return results, await stop_while_reading(chat)
+
+
+def report(rounds: list[dict[str, tuple[float, int]]]) -> None:
+    times = defaultdict(list)
+    for results in rounds:
+        for name, (milliseconds, _) in results.items():
+            times[name].append(milliseconds)
+    for name, values in times.items():
+        sooner = f"{spread(ratios(times['cold read'], values))} × sooner"
+        row(name, f"{spread(values, 0)} ms", sooner, f"{rounds[-1][name][1]} tokens read")
+
+
+def run(model: Path, rounds: int) -> None:
+    measured = [asyncio.run(measure(model)) for _ in range(rounds)]
+    report([results for results, _ in measured])
+    row("a stop during a read", f"{spread([stop for _, stop in measured], 0)} ms")

@@ -1,0 +1,92 @@
+"""Decode rate against a bare loop on the same library
+
+Each round runs the bare loop, `ask` streaming into a pipe, and the TUI in tmux at two sizes, all
+on one greedy reply that is a list, a table and code.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import psutil
+
+from benchmarks.report import ratios, row, spread
+from chatui.engine.cpus import usable_cores
+from tests.support.program import CHATUI, chatui_json
+from tests.support.terminal import terminal
+
+TOKENS = 300
+SAMPLE = (
+    "## Sorting\n\n- **Bubble sort** swaps neighbours.\n- **Merge sort** splits and `merges`.\n"
+    "- **Quicksort** picks a *pivot*.\n\n| Name | Time | Stable |\n|---|---|---|\n"
+    "| Bubble | n^2 | yes |\n| Merge | n log n | yes |\n| Quick | n log n | no |\n\n"
+    "```python\ndef bubble(items):\n    for end in range(len(items), 1, -1):\n"
+    "        for i in range(end - 1):\n            if items[i] > items[i + 1]:\n"
+    "                items[i], items[i + 1] = items[i + 1], items[i]\n    return items\n```\n"
+)
+PROMPT = "Repeat that Markdown document exactly, twice."
+FLAGS = ("-sys", SAMPLE, "--temp", "0", "-n", str(TOKENS), "--logit-bias", "2-inf", "-c", "8192")
+
+
+def bare(model: Path, prompt: list[int]) -> float:
+    command = [sys.executable, "-m", "benchmarks.bare_loop", model, usable_cores(), TOKENS]
+    result = subprocess.run(
+        list(map(str, command)),
+        input=json.dumps(prompt),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    return float(result.stdout)
+
+
+def ask(model: Path) -> tuple[float, str]:
+    """Timed from outside, between the first and the last text to come out of the pipe."""
+    command = [CHATUI, "ask", model, PROMPT, *FLAGS]
+    arrivals, reply = [], b""
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+        while chunk := os.read(process.stdout.fileno(), 4096):
+            arrivals.append(time.perf_counter())
+            reply += chunk
+    return (TOKENS - 1) / (arrivals[-1] - arrivals[0]), reply.decode()
+
+
+def tui(model: Path, size: tuple[int, int], expected_s: float) -> tuple[float, float]:
+    """The rate in the status bar, and the interface's share of a core."""
+    with terminal("run", model, *FLAGS, size=size) as user:
+        user.sees("CPU")
+        shell = psutil.Process(int(user.tmux("display", "-p", "#{pane_pid}")))
+        (interface,) = shell.children()
+        user.say(PROMPT)
+        user.sees("Writing")
+        interface.cpu_percent()
+        time.sleep(expected_s * 0.9)  # Reading the screen would itself take CPU from the model.
+        load = interface.cpu_percent()
+        while "Esc stops" in user.screen:
+            time.sleep(0.5)
+        return float(re.findall(r"([\d.]+) tok/s", user.screen)[-1]), load
+
+
+def run(model: Path, rounds: int) -> None:
+    prompt = chatui_json("ask", model, PROMPT, *FLAGS, "--dry-run")["tokens"]
+    rates, loads = defaultdict(list), defaultdict(list)
+    for _ in range(rounds):
+        rates["bare loop"].append(bare(model, prompt))
+        rate, reply = ask(model)
+        rates["ask"].append(rate)
+        for size in ((80, 24), (200, 60)):
+            name = f"TUI, {size[0]}×{size[1]}"
+            rate, load = tui(model, size, TOKENS / rates["bare loop"][-1])
+            rates[name].append(rate)
+            loads[name].append(load)
+
+    marks = {"list items": r"^- ", "table rows": r"^\|", "fences": r"^```"}
+    row("the reply", ", ".join(f"{len(re.findall(p, reply, re.M))} {n}" for n, p in marks.items()))
+    for name, values in rates.items():
+        cells = [f"{spread(values)} tok/s", f"{spread(ratios(values, rates['bare loop']), 2)} ×"]
+        row(name, *cells, *([f"{spread(loads[name], 0)} % of a core"] if name in loads else []))

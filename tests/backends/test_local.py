@@ -1,0 +1,57 @@
+"""The real worker process."""
+
+import asyncio
+import os
+import signal
+from contextlib import closing
+
+import pytest
+
+from chatui.backends.local import LocalBackend
+from chatui.chat.chat import Chat
+from chatui.chat.conversation import Conversation
+from chatui.errors import ChatuiError, LoadStopped
+from chatui.protocol import Delta, Load
+from chatui.settings import Loading
+from tests.support.tiny_models import NEVER_ENDING
+
+
+def backend_for(path):
+    return closing(LocalBackend(Load("load", os.fsencode(path), Loading(ctx_size=256))))
+
+
+async def test_a_killed_worker_costs_nothing_but_the_rest_of_the_reply(tiny):
+    with backend_for(tiny()) as backend:
+        chat = Chat(backend, Conversation(), {"logit_bias": NEVER_ENDING})
+        pids = [backend.worker.pid]
+
+        def kill(event):
+            if isinstance(event, Delta) and event.text and pids:
+                os.kill(pids.pop(), signal.SIGKILL)
+
+        with pytest.raises(ChatuiError, match="stopped unexpectedly"):
+            await chat.send("Hi", kill)
+        assert chat.conversation.path[-1].text
+
+        chat.flags["max_tokens"] = 3
+        reply = await chat.send("Again", lambda _: None)
+        assert reply.provenance.usage.completion_tokens == 3
+        assert len(chat.conversation.path) == 4
+
+
+async def test_loading_reports_progress_and_can_be_cancelled_and_tried_again(small_model):
+    with backend_for(small_model) as backend:
+        loading = asyncio.ensure_future(backend.load())
+        await asyncio.sleep(0)
+        backend.cancel_load()
+        with pytest.raises(LoadStopped):
+            await loading
+
+        progress = []
+        model = await backend.load(progress.append)
+        assert (model.name, model.quantisation, model.window) == (
+            "SmolLM2-135M-Instruct",
+            "Q8_0",
+            256,
+        )
+        assert progress[0].done < progress[-1].done == 100

@@ -1,0 +1,157 @@
+import json
+import shutil
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from tests.support import tiny_models
+from tests.support.program import CHATUI, chatui, chatui_json, wait_until
+
+HELPFUL = ("-sys", "You are a helpful assistant.", "--temp", "0", "-c", "256")
+ENDLESS = ("Hi", "--logit-bias", "2-inf", "--logit-bias", "4-inf", "-c", "256")
+
+
+def test_the_reply_alone_goes_to_stdout(small_model):
+    result = chatui("ask", small_model, "What is the capital of France?", *HELPFUL)
+    assert (result.returncode, result.stdout, result.stderr) == (
+        0,
+        "The capital of France is Paris.\n",
+        "",
+    )
+
+
+def test_json_has_the_reply_and_its_figures(small_model):
+    reply = chatui_json(
+        "ask", small_model, "--json", "-n", "3", *HELPFUL, stdin="What is the capital of France?\n"
+    )
+    assert reply.pop("first_token_ms") > 0 < reply.pop("tokens_per_second")
+    assert reply.pop("seed") >= 0
+    assert reply == {
+        "text": "The capital of",
+        "reasoning": "",
+        "finish_reason": "length",
+        "prompt_tokens": 27,
+        "cached_tokens": 0,
+        "completion_tokens": 3,
+        "dropped_messages": 0,
+    }
+
+
+def test_a_dry_run_joins_earlier_turns_the_prompt_and_piped_input(tiny, tmp_path):
+    earlier = [
+        {"role": "system", "content": "S"},
+        {"role": "user", "content": [{"type": "text", "text": "Q"}]},
+        {"role": "assistant", "content": "Ä"},
+    ]
+    (tmp_path / "m.json").write_text(json.dumps(earlier, ensure_ascii=False), encoding="utf-16")
+    run = chatui_json(
+        "ask", tiny(), "Fix:", "--dry-run", "--messages", tmp_path / "m.json", stdin="a\r\nb\n"
+    )
+    turns = ("system\nS", "user\nQ", "assistant\nÄ", "user\nFix:\n\na\nb")
+    assert (
+        run["prompt"]
+        == "".join(f"<|im_start|>{t}<|im_end|>\n" for t in turns) + "<|im_start|>assistant\n"
+    )
+    assert run["tokens"][:2] == [1, 3]
+
+
+def test_a_long_history_is_cut_to_the_window_and_says_so(tiny, tmp_path):
+    earlier = [
+        {"role": ("user", "assistant")[n % 2], "content": f"Number {n}."} for n in range(5000)
+    ]
+    (tmp_path / "m.json").write_text(json.dumps(earlier))
+    arguments = ("ask", tiny(), "Last", "--messages", tmp_path / "m.json", "-c", "256", "-n", "1")
+    dropped = chatui_json(*arguments, "--json")["dropped_messages"]
+    assert chatui_json(*arguments, "--dry-run")["prompt"].startswith(
+        f"<|im_start|>user\nNumber {dropped}."
+    )
+    assert f"{dropped} oldest messages" in chatui(*arguments).stderr
+
+
+def test_a_model_without_a_template_gets_chatml_and_a_notice(tmp_path):
+    path = tiny_models.write(tmp_path / "m.gguf", metadata={"tokenizer.chat_template": None})
+    result = chatui("ask", path, "Hi", "--dry-run")
+    assert "ChatML" in result.stderr
+    assert json.loads(result.stdout)["prompt"].startswith("<|im_start|>user\nHi")
+
+
+def test_odd_paths_work_and_files_beside_the_user_are_not_imported(tiny, tmp_path):
+    name = "my módels/a:b [bold].gguf"
+    (tmp_path / "my módels").mkdir()
+    shutil.copy(tiny(), tmp_path / name)
+    (tmp_path / "jinja2.py").write_text("raise SystemExit")
+    options = {"env": {"HOME": str(tmp_path)}, "cwd": tmp_path}
+    assert chatui("ask", f"~/{name}", "Hi", "-n", "1", **options).returncode == 0
+    assert "a:b [bold].gguf2␛" in chatui("ask", f"~/{name}2\x1b", "Hi", **options).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        ((), 2, "nothing to answer"),
+        (("Hi", "--temp", "nan"), 2, "temp must be a number from 0 to 100"),
+        (("Hi", "-c", "8"), 2, "too small"),
+        (("Hi", "-ctv", "q8_0", "--flash-attn", "off"), 2, "needs flash attention"),
+        (("Hi", "-ctk", "q7"), 2, "one of f32"),
+        (("Hi", "--logit-bias", "word"), 2, "not a logit bias"),
+        (("Hi", "--preset", "nope"), 2, "concise"),
+        (("Hi", "--system-prompt-file", "missing.txt"), 1, "missing.txt"),
+        (("Hi " * 200, "-c", "64"), 1, "too long"),
+    ],
+)
+def test_bad_input_gets_a_short_error(tiny, arguments, status, cause):
+    result = chatui("ask", tiny(), *arguments)
+    assert (result.returncode, result.stdout) == (status, "")
+    assert cause in result.stderr
+    assert len(result.stderr.splitlines()) <= 2
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('[{"role": "user",\n}]', "line 2"),
+        ('{"a": 1}', "no list"),
+        ('[{"role": "tool", "content": ""}]', '"tool"'),
+        ('[{"role": "user", "content": [{"type": "image_url"}]}]', "not text"),
+    ],
+)
+def test_a_bad_message_list_is_refused_with_the_place(tiny, tmp_path, content, cause):
+    (tmp_path / "m.json").write_text(content)
+    result = chatui("ask", tiny(), "Hi", "--messages", tmp_path / "m.json")
+    assert result.returncode == 1
+    assert cause in result.stderr
+
+
+def test_an_unknown_architecture_is_named(tmp_path):
+    result = chatui("ask", tiny_models.write(tmp_path / "m.gguf", architecture="warp9"), "Hi")
+    assert result.returncode == 1
+    assert "doesn't know ('warp9')" in result.stderr
+
+
+def test_without_llama_cpp_help_works_and_the_error_says_how_to_install_it(tiny, tmp_path):
+    (tmp_path / "llama_cpp.py").write_text("raise ImportError('it is gone')")
+    env = {"PYTHONPATH": str(tmp_path)}
+    assert "--ctx-size" in chatui("ask", "--help", env=env | {"COLUMNS": "120"}).stdout
+    assert "pip install llama-cpp-python" in chatui("ask", tiny(), "Hi", env=env).stderr
+
+
+@pytest.mark.parametrize(
+    ("end", "status"),
+    [
+        (lambda process: process.stdout.close(), 0),
+        (lambda process: process.send_signal(signal.SIGINT), 130),
+        (lambda process: process.send_signal(signal.SIGHUP), -signal.SIGHUP),
+        (lambda process: process.kill(), -signal.SIGKILL),
+    ],
+    ids=["closed pipe", "ctrl+c", "closed terminal", "killed"],
+)
+def test_every_way_out_is_quiet_and_leaves_no_worker(tiny, end, status):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([CHATUI, "ask", tiny(), *ENDLESS], **pipes) as process:
+        assert process.stdout.read(1)
+        (worker,) = psutil.Process(process.pid).children()
+        end(process)
+        assert (process.stderr.read(), process.wait()) == (b"", status)
+    wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)

@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from chatui.library.models import locate_model
+from tests.support import tiny_models
+from tests.support.shared import SMALL_MODEL, shared
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+SHARED_MODELS = ("moe-qwen3", "sliding-gemma3", "recurrent-mamba", "hybrid-qwen35")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test sees the user's own files."""
+    monkeypatch.setenv("CHATUI_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory):
+    """SmolLM2-135M, converted by the code under test. Only its download is kept between runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CHATUI_HOME", os.fspath(tmp_path_factory.mktemp("models")))
+        return locate_model(SMALL_MODEL)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives the path of a tiny model with random weights, by its kind of memory."""
+    folder = tmp_path_factory.mktemp("tiny")
+
+    def build(kind="attention") -> Path:
+        if kind in SHARED_MODELS:
+            return shared(f"models/{kind}.gguf")
+        path = folder / f"{kind}.gguf"
+        return path if path.exists() else tiny_models.write(path, kind)
+
+    return build
+
+
+@pytest.fixture(params=[*tiny_models.KINDS, *SHARED_MODELS])
+def any_memory(request, tiny):
+    return tiny(request.param)

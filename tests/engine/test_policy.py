@@ -1,0 +1,136 @@
+"""The pure decisions, without a model."""
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chatui.engine.batching import reading_budget, share_batch
+from chatui.engine.cache_plan import CachePlan, Goal, Held, Memory, Span, find_shift, plan
+from chatui.engine.cpus import usable_cores
+from chatui.engine.model_info import choose_window
+from chatui.engine.window import exchanges_to_drop
+
+TEN = list(range(10))
+RECURRENT = Memory(shifts=False, recurrent=True)
+
+
+def test_the_last_token_is_always_decoded():
+    assert plan(Held(TEN, 10), Goal(TEN), Memory()) == CachePlan(9)
+
+
+def test_recurrent_memory_goes_back_only_to_a_checkpoint():
+    held = Held(TEN, 10, checkpoints=[2, 5, 9])
+    assert plan(held, Goal([*TEN[:7], 99, 99]), RECURRENT) == CachePlan(5, rollback=True)
+    assert plan(held, Goal([0, 99]), RECURRENT) == CachePlan(0)
+    assert plan(held, Goal([*TEN, 99]), RECURRENT) == CachePlan(10)
+
+
+def test_a_sliding_window_is_cut_only_where_its_cells_are_all_there():
+    held, memory = Held(TEN, 10, first_position=4), Memory(sliding_window=4)
+    assert plan(held, Goal([*TEN[:8], 99]), memory).reused == 8
+    assert plan(held, Goal([*TEN[:7], 99]), memory).reused == 0
+
+
+def test_an_edit_is_never_shifted_out():
+    assert plan(Held(TEN, 10), Goal([0, 1, *TEN[5:], 99]), Memory()) == CachePlan(2)
+
+
+def test_a_shift_can_take_out_several_spans():
+    stages = [[*TEN, 99], [0, *TEN[3:], 99], [0, 3, 4, 8, 9, 99]]
+    result = plan(Held(TEN, 10), Goal(stages[-1], find_shift(stages)), Memory())
+    assert result == CachePlan(10, removals=(Span(1, 3), Span(5, 8)))
+
+
+def test_the_first_token_is_never_shifted_out():
+    assert find_shift([TEN, TEN[3:]]) is None
+
+
+@given(st.data(), st.booleans(), st.integers(0, 4))
+def test_a_plan_always_leaves_a_proper_prefix_of_the_goal(data, recurrent, sliding):
+    tokens = st.lists(st.integers(0, 2), min_size=1, max_size=20)
+    before = data.draw(tokens)
+    stages = [before]
+    for _ in range(data.draw(st.integers(0, 2))):
+        start, end = sorted(data.draw(st.integers(0, len(stages[-1]) - 1)) for _ in range(2))
+        stages.append(stages[-1][:start] + stages[-1][end:])
+    cached = before[: data.draw(st.integers(0, len(before)))] + data.draw(tokens)[1:]
+    held = Held(cached, data.draw(st.integers(0, len(cached))), 0, range(1, len(cached), 3))
+
+    result = plan(
+        held, Goal(stages[-1], find_shift(stages)), Memory(not recurrent, recurrent, sliding)
+    )
+    left = [
+        t
+        for at, t in enumerate(cached[: result.keep])
+        if not any(a <= at < b for a, b in result.removals)
+    ]
+    assert left == stages[-1][: result.reused]
+    assert result.reused < len(stages[-1])
+    assert result.keep <= held.trusted
+
+
+@pytest.mark.parametrize(
+    ("exchanges", "fixed", "dropped"),
+    [
+        ([100] * 10, 50, 3),
+        ([400, 400], 300, 1),
+        ([100, 800], 100, 1),
+        ([100, 900], 100, 2),
+        ([], 2000, 0),
+    ],
+)
+def test_a_quarter_of_the_window_is_freed_but_the_latest_exchange_stays_if_it_fits(
+    exchanges, fixed, dropped
+):
+    assert exchanges_to_drop(1000, len(exchanges), lambda n: fixed + sum(exchanges[n:])) == dropped
+
+
+def test_streaming_replies_are_never_crowded_out_of_a_batch():
+    assert share_batch([500, 1, 40, 1], 128) == [128, 1, 0, 1]
+
+
+def test_a_read_that_cannot_be_aborted_is_cut_by_time():
+    assert reading_budget(512, 1000, abortable=False, streaming=False) == 150
+    assert reading_budget(512, 100, abortable=True, streaming=True) == 15
+    assert reading_budget(512, 100, abortable=True, streaming=False) == 128
+
+
+@pytest.mark.parametrize(
+    ("requested", "trained", "window"),
+    [(-1, 262_144, 16_384), (-1, 8192, 8192), (0, 262_144, 262_144), (500, 8192, 500)],
+)
+def test_the_default_window_is_the_models_own_up_to_a_cap(requested, trained, window):
+    assert choose_window(requested, trained) == window
+
+
+@pytest.mark.parametrize(
+    ("allowed", "files", "cores"),
+    [
+        (range(16), {}, 8),
+        ([0, 1, 2], {}, 3),
+        (
+            [0, 8],
+            {f"sys/devices/system/cpu/cpu{n}/topology/thread_siblings_list": "0,8" for n in (0, 8)},
+            1,
+        ),
+        (range(16), {"sys/fs/cgroup/cpu.max": "250000 100000"}, 2),
+        (range(16), {"sys/fs/cgroup/cpu.max": "max 100000"}, 8),
+        (range(16), {"proc/self/cgroup": "0::/a/b", "sys/fs/cgroup/a/cpu.max": "50000 100000"}, 1),
+        (
+            range(16),
+            {
+                "sys/fs/cgroup/cpu/cpu.cfs_quota_us": "400000",
+                "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000",
+            },
+            4,
+        ),
+    ],
+)
+def test_threads_follow_the_usable_physical_cores(tmp_path, monkeypatch, allowed, files, cores):
+    monkeypatch.setattr(psutil, "cpu_count", lambda logical: 8)
+    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: allowed, raising=False)
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert usable_cores(tmp_path) == cores

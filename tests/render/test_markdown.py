@@ -1,0 +1,158 @@
+import re
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rich.cells import cell_len
+
+from chatui.library.themes import load_themes
+from chatui.render.blocks import code_blocks
+from chatui.render.layout import Layout
+from chatui.render.palette import Palette
+from chatui.render.stream import TextStream
+
+PALETTE = Palette(load_themes()["dusk"])
+FRAGMENTS = [
+    *("\n", "\n\n", "\r\n", " ", "  ", "    ", "\t", "word", "two words ", "歪歪", "🧑‍🚀", "é"),
+    *("# ", "## ", "- ", "* ", "1. ", "12) ", "> ", "---", "===", "[ ] "),
+    *("```", "```python\n", "```js\n", "```css\n", "~~~", '"""', "/*", "*/", "{", "}"),
+    *("|", "| a | b |\n", "|---|:-:|\n", "| 1 | 2 |\n" * 13),
+    *("*", "**", "_", "`", "~~", "[a](https://b.c)", "\\", "<b>", "\x1b[31m", "\x9b"),
+    *("many words " * 40, "x" * 350),
+]
+markdown = st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join)
+
+
+def lines_of(text, width=40):
+    stream = TextStream(Layout(width, PALETTE))
+    stream.feed(text)
+    return list(stream.lines())
+
+
+def shown(text, width=40):
+    return [line.text.rstrip() for line in lines_of(text, width)]
+
+
+def style_of(text, word):
+    return next(s.style for line in lines_of(text) for s in line.segments if word in s.text)
+
+
+@settings(max_examples=400)
+@given(markdown, st.lists(st.integers(0, 2000), max_size=30), st.integers(4, 90))
+def test_streamed_rendering_equals_one_shot_rendering(text, cuts, width):
+    stream = TextStream(Layout(width, PALETTE))
+    for cut in sorted(cut % (len(text) + 1) for cut in cuts):
+        stream.feed(text[stream.length : cut])
+        stream.lines()
+    stream.feed(text[stream.length :])
+    assert list(stream.lines()) == lines_of(text, width)
+
+
+@settings(max_examples=400)
+@given(markdown, st.integers(12, 90))
+def test_lines_fit_and_hold_no_control_characters(text, width):
+    for line in shown(text, width):
+        assert cell_len(line) <= width
+        assert not re.search("[\x00-\x1f\x7f-\x9f]", line)
+
+
+@settings(max_examples=400)
+@given(markdown)
+def test_no_word_vanishes(text):
+    drawn = "".join(shown(text, 400))
+    assert all(drawn.count(letter) == text.count(letter) for letter in "wx歪é")
+
+
+@pytest.mark.parametrize(
+    ("opening", "unit"),
+    [
+        ("", "Some **bold** words in one endless paragraph. "),
+        ("", "- an item with `code`\n"),
+        ("1. Steps\n", "   - a nested item\n"),
+        ("```python\n", "total = add(1, 2)  # sum\n"),
+        ('```python\n"""\n', "an endless docstring\n"),
+        ("| n | word |\n|---|---|\n", "| 1 | *one* |\n"),
+        ("", "歪"),
+    ],
+)
+def test_the_work_for_a_token_does_not_grow_with_the_reply(opening, unit):
+    """Work is counted in function calls, which unlike time is the same on every run."""
+
+    def calls_after(characters):
+        stream = TextStream(Layout(80, PALETTE))
+        stream.feed(opening + unit * (characters // len(unit)))
+        text, calls = unit * (1200 // len(unit)), []
+        sys.setprofile(lambda *_: calls.append(None))
+        for at in range(0, len(text), 12):
+            stream.feed(text[at : at + 12])
+            stream.lines()
+        sys.setprofile(None)
+        return len(calls)
+
+    assert calls_after(30_000) < 1.2 * calls_after(1500)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[/INST] [bold]x[/bold]",
+        "List<int> and <div>a</div> &amp;",
+        "__init__ and 2*3*4 and a_b_c",
+        r"C:\Users\me \(x\) table[i](x)",
+        ">>> print(1)",
+    ],
+)
+def test_what_only_looks_like_markup_is_shown_as_written(text):
+    assert shown(text) == [text]
+
+
+def test_escape_codes_are_shown_as_pictures():
+    assert shown("\x1b]0;title\x07") == ["␛]0;title␇"]
+
+
+def test_lists_nest_and_hang():
+    text = "1. First item that is rather long\n  - inner\n    more\n2. [x] Second\n\n> quote"
+    assert shown(text, 24) == [
+        "1. First item that is",
+        "   rather long",
+        "   ◦ inner",
+        "     more",
+        "2. ☑ Second",
+        "",
+        "▎ quote",
+    ]
+
+
+def test_tables_are_aligned_and_wrap_to_fit():
+    assert shown("| Name | Size |\n|:--|--:|\n| a long name here | 7 |\n| `x|y` |", 22) == [
+        "╭─────────────┬──────╮",
+        "│ Name        │ Size │",
+        "├─────────────┼──────┤",
+        "│ a long name │    7 │",
+        "│ here        │      │",
+        "│ x|y         │      │",
+        "╰─────────────┴──────╯",
+    ]
+
+
+def test_emphasis_and_links_are_styled():
+    text = "**bold** *slanted* [site](https://a.b)"
+    assert shown(text) == ["bold slanted site (https://a.b)"]
+    assert style_of(text, "bold").bold
+    assert style_of(text, "slanted").italic
+    assert style_of(text, "site").link is None
+
+
+def test_highlighting_follows_strings_and_comments_across_lines():
+    python = '```python\nx = """\nclass inside\n"""\nreturn 1\n```'
+    assert style_of(python, "class") == PALETTE.token(("Literal", "String"))
+    assert style_of(python, "return") == PALETTE.token(("Keyword",)) != PALETTE.code
+    script = "```js\n/*\nclass inside\n*/\nreturn 1 // note\nlet y\n```"
+    assert style_of(script, "class") == PALETTE.token(("Comment",))
+    assert style_of(script, "return") == style_of(script, "let") == PALETTE.token(("Keyword",))
+
+
+def test_code_blocks_are_extracted_as_written():
+    text = "1. Run:\n   ```make\n   all:\n   \techo\n   ```\n\n````\n```\n````\n```py\nopen"
+    assert code_blocks(text) == [("make", "all:\n\techo"), ("", "```"), ("py", "open")]

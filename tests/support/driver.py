@@ -1,0 +1,60 @@
+"""Drives the app as a user does, and reads the screen as they would."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+from textual import events
+
+from chatui.chat.chat import Chat
+from chatui.chat.conversation import Conversation
+from chatui.tui.app import ChatApp
+
+
+class Driver:
+    def __init__(self, pilot):
+        self.pilot = pilot
+        self.app = pilot.app
+        self.pane = pilot.app.screen.pane
+        self.press = pilot.press
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    async def until(self, condition):
+        deadline = time.monotonic() + 30
+        while not condition():
+            assert time.monotonic() < deadline, self.screen
+            await asyncio.sleep(0.01)
+
+    async def sees(self, *texts):
+        await self.until(lambda: all(text in self.screen for text in texts))
+
+    async def paste(self, text):
+        self.app.post_message(events.Paste(text))
+        await self.pilot.pause()
+
+    async def enter(self, text):
+        await self.paste(text)
+        await self.press("enter")
+
+    async def say(self, text):
+        await self.enter(text)
+        await self.until(lambda: not self.pane.busy)
+        await self.pilot.pause()
+
+    def place_of(self, text):
+        y, line = next((y, line) for y, line in enumerate(self.screen.split("\n")) if text in line)
+        return line.index(text), y
+
+    async def click(self, text):
+        await self.sees(text)
+        await self.pilot.click(offset=self.place_of(text))
+
+
+@asynccontextmanager
+async def running(backend, conversation=None, size=(80, 24)):
+    app = ChatApp(Chat(backend, conversation or Conversation(), {}))
+    async with app.run_test(size=size) as pilot:
+        yield Driver(pilot)

@@ -1,0 +1,61 @@
+"""A stand-in for the Hugging Face Hub on loopback, for the real client to talk to."""
+
+import hashlib
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+COMMIT = "a" * 40
+
+
+@contextmanager
+def hub(repositories, cache):
+    """Serves {repository: {file: bytes}}. Gives the client's environment, and the paths it got."""
+    fetched = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            path = self.path.partition("?")[0].removeprefix("/api/models").strip("/")
+            name, _, file = path.partition("/resolve/main/")
+            files = repositories.get(name)
+            if files is None:
+                code = "GatedRepo" if "gated" in name else "RepoNotFound"
+                self._send(403 if "gated" in name else 404, b"{}", {"X-Error-Code": code})
+            elif file:
+                fetched.append(file)
+                tag = hashlib.sha256(files[file]).hexdigest()
+                self._send(200, files[file], {"ETag": f'"{tag}"', "X-Repo-Commit": COMMIT})
+            else:
+                siblings = [{"rfilename": file} for file in files]
+                self._send(
+                    200, json.dumps({"id": name, "sha": COMMIT, "siblings": siblings}).encode(), {}
+                )
+
+        do_HEAD = do_GET
+
+        def _send(self, status, body, headers):
+            self.send_response(status)
+            for key, value in (headers | {"Content-Length": str(len(body))}).items():
+                self.send_header(key, value)
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    try:
+        yield (
+            {
+                "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+                "HF_HOME": str(cache),
+                "HF_HUB_CACHE": str(cache / "hub"),
+            },
+            fetched,
+        )
+    finally:
+        server.shutdown()
+        server.server_close()

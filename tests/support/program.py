@@ -1,0 +1,40 @@
+"""Runs the installed program."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+CHATUI = str(Path(sys.executable).with_name("chatui"))
+
+
+def chatui(*arguments, stdin="", env=(), cwd=None):
+    result = subprocess.run(
+        [CHATUI, *map(str, arguments)],
+        input=stdin,
+        capture_output=True,
+        encoding="utf-8",
+        env=os.environ | dict(env),
+        cwd=cwd,
+        timeout=120,
+        check=False,
+    )
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def chatui_json(*arguments, **options):
+    result = chatui(*arguments, **options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def wait_until(condition, describe=lambda: "", seconds=60):
+    """The limit only keeps a failure from hanging the suite."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, describe()
+        time.sleep(0.05)
+    return result

@@ -1,0 +1,143 @@
+"""The real engine and llama.cpp in the test's own process, where their workings can be watched."""
+
+import asyncio
+import os
+from collections import deque
+from unittest.mock import patch
+
+import numpy as np
+
+from chatui.chat.chat import Chat
+from chatui.chat.conversation import Conversation
+from chatui.engine.engine import Engine
+from chatui.engine.inbox import Inbox
+from chatui.engine.job import Job
+from chatui.engine.native.context import Context, Run
+from chatui.engine.native.library import lib
+from chatui.engine.native.sampler import Sampler
+from chatui.errors import ChatuiError
+from chatui.protocol import Cancel, Failed, Final, Load
+from chatui.settings import Loading
+
+
+def logits_of(context, index):
+    row = lib.llama_get_logits_ith(context.handle, index)
+    return np.ctypeslib.as_array(row, (context.model.vocabulary.size,)).copy()
+
+
+def distance(logits, reference):
+    """The error's size, against the spread of the reference."""
+    return float(np.std(logits - reference) / np.std(reference))
+
+
+class Rig:
+    """A backend. It records what was decoded, and can put words in the model's mouth."""
+
+    def __init__(self, path, *, template=None, sequences=1, **loading):
+        self.inbox = Inbox()
+        self.events = deque()
+        self.decoded = 0
+        self.batches = []
+        self.samples = []
+        """For each sampled token: the tokens before it, their logits, and if they were shifted."""
+        self.during_decode = None
+        self._script = deque()
+        self._streams = {}
+        self._loading = Loading(**loading)
+        self._cold = None
+        self.engine = Engine(self.inbox, self.events.append)
+        self.inbox.put(Load("load", os.fsencode(path), self._loading, template, False, sequences))
+        self.engine.step()
+        self.info = _checked(self.events.pop()).model
+        self.events.clear()
+        self.context = self.engine._scheduler._context
+        self.vocabulary = self.context.model.vocabulary
+
+    def chat(self, system="", **flags):
+        return Chat(self, Conversation(system), {"temp": 0} | flags)
+
+    def say(self, chat, text, observe=None):
+        self.decoded, self.samples = 0, []
+        return asyncio.run(chat.send(text, observe or (lambda _: None)))
+
+    def regenerate(self, chat):
+        self.decoded, self.samples = 0, []
+        return asyncio.run(chat.regenerate(lambda _: None))
+
+    def script(self, reply):
+        """The next reply's text or tokens. They go through the model as sampled ones would."""
+        if isinstance(reply, str):
+            reply = [*self.vocabulary.tokenize(reply, control=True), self.vocabulary.eos]
+        self._script = deque(reply)
+
+    def text(self, tokens):
+        return b"".join(map(self.vocabulary.piece, tokens)).decode(errors="ignore")
+
+    def cold_logits(self, tokens):
+        """From a context of its own that has seen nothing else."""
+        if self._cold is None:
+            window, model = self.info.window, self.context.model
+            self._cold = Context(model, self._loading, window=window, sequences=1, threads=2)
+        self._cold.truncate(0, 0)
+        for start in range(0, len(tokens), 200):
+            part = tokens[start : start + 200]
+            self._cold.decode([Run(0, start, part, True)])
+        return logits_of(self._cold, len(part) - 1)
+
+    def error_against_cold(self, sample=0):
+        tokens, logits, _ = self.samples[sample]
+        return distance(logits, self.cold_logits(tokens))
+
+    def step(self):
+        decode, sample, advance = Context.decode, Sampler.sample, Job.advance
+
+        def counted_decode(context, runs, abort=None):
+            self.decoded += sum(len(run.tokens) for run in runs)
+            self.batches.append([(run.sequence, len(run.tokens)) for run in runs])
+            if abort and self.during_decode:
+                return decode(context, runs, lambda: bool(self.during_decode()) or abort())
+            return decode(context, runs, abort)
+
+        def recorded_advance(job, run, index):
+            if run.logits:
+                contents = job.sequence.contents
+                tokens, shifted = [*contents.tokens, *run.tokens], contents.shifted_at is not None
+                self.samples.append((tokens, logits_of(self.context, index), shifted))
+            advance(job, run, index)
+
+        def scripted_sample(sampler, index):
+            return self._script.popleft() if self._script else sample(sampler, index)
+
+        with (
+            patch.object(Context, "decode", counted_decode),
+            patch.object(Job, "advance", recorded_advance),
+            patch.object(Sampler, "sample", scripted_sample),
+        ):
+            self.engine.step()
+        while self.events:
+            event = self.events.popleft()
+            self._streams.setdefault(event.id, deque()).append(event)
+
+    async def load(self, on_progress=None):
+        return self.info
+
+    async def request(self, request):
+        stream = self._streams[request.id] = deque()
+        self.inbox.put(request)
+        while True:
+            while not stream:
+                await asyncio.sleep(0)
+                if not stream:
+                    self.step()
+            yield (event := _checked(stream.popleft()))
+            if isinstance(event, Final):
+                return
+
+    def cancel(self, request):
+        self.inbox.put(Cancel(request))
+
+
+def _checked(event):
+    if isinstance(event, Failed):
+        raise ChatuiError(event.cause, event.hint)
+    return event
