@@ -29,8 +29,16 @@ SAMPLE = (
     "        for i in range(end - 1):\n            if items[i] > items[i + 1]:\n"
     "                items[i], items[i + 1] = items[i + 1], items[i]\n    return items\n```\n"
 )
-PROMPT = "Repeat that Markdown document exactly, twice."
-FLAGS = ("-sys", SAMPLE, "--temp", "0", "-n", str(TOKENS), "--logit-bias", "2-inf", "-c", "8192")
+PROMPT = "Go on."
+# A small model can't be asked for Markdown reliably, but it does carry on a pattern.
+TEMPLATE = "{{ messages[-1].content }}\n\n" + f"{SAMPLE}\n" * 2 + "\n"
+
+
+def flags() -> tuple[str, ...]:
+    template = Path(os.environ["CHATUI_HOME"], "template.jinja")
+    template.write_text(TEMPLATE)
+    greedy = ("--temp", "0", "--logit-bias", "2-inf", "--logit-bias", "0-inf")
+    return ("--chat-template-file", str(template), "-n", str(TOKENS), "-c", "8192", *greedy)
 
 
 def bare(model: Path, prompt: list[int]) -> float:
@@ -47,7 +55,7 @@ def bare(model: Path, prompt: list[int]) -> float:
 
 def ask(model: Path) -> tuple[float, str]:
     """Timed from outside, between the first and the last text to come out of the pipe."""
-    command = [CHATUI, "ask", model, PROMPT, *FLAGS]
+    command = [CHATUI, "ask", model, PROMPT, *flags()]
     arrivals, reply = [], b""
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
         while chunk := os.read(process.stdout.fileno(), 4096):
@@ -58,7 +66,7 @@ def ask(model: Path) -> tuple[float, str]:
 
 def tui(model: Path, size: tuple[int, int], expected_s: float) -> tuple[float, float]:
     """The rate in the status bar, and the interface's share of a core."""
-    with terminal("run", model, *FLAGS, size=size) as user:
+    with terminal("run", model, *flags(), size=size) as user:
         user.sees("CPU")
         shell = psutil.Process(int(user.tmux("display", "-p", "#{pane_pid}")))
         (interface,) = shell.children()
@@ -73,7 +81,7 @@ def tui(model: Path, size: tuple[int, int], expected_s: float) -> tuple[float, f
 
 
 def run(model: Path, rounds: int) -> None:
-    prompt = chatui_json("ask", model, PROMPT, *FLAGS, "--dry-run")["tokens"]
+    prompt = chatui_json("ask", model, PROMPT, *flags(), "--dry-run")["tokens"]
     rates, loads = defaultdict(list), defaultdict(list)
     for _ in range(rounds):
         rates["bare loop"].append(bare(model, prompt))

@@ -135,11 +135,12 @@ class WindowMoved(_Frame, frozen=True):
 
 
 class Delta(_Frame, frozen=True):
-    """One more token: whole characters, possibly none, and how full the window now is."""
+    """More of a reply, in whole characters; the tokens now in the window, and in the reply."""
 
     text: str
     reasoning: str
     used: int
+    written: int
 
 
 class Finished(_Frame, frozen=True):

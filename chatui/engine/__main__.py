@@ -7,6 +7,7 @@ import threading
 from typing import IO
 
 from chatui.engine.inbox import Inbox
+from chatui.engine.outbox import Outbox
 from chatui.protocol import Event, Failed, read_requests, write_frame
 
 
@@ -42,13 +43,13 @@ def main() -> None:
         _refuse_all(inbox, events, error)
         return
 
-    def emit(event: Event) -> None:
+    def write(event: Event) -> None:
         try:
             write_frame(events, event)
         except OSError:
             inbox.close()
 
-    engine = Engine(inbox, emit)
+    engine = Engine(inbox, Outbox(write).send)
     while not inbox.closed:
         if not engine.busy:
             inbox.wait()

@@ -108,7 +108,7 @@ class Job:
         self.done = True
         text, reasoning = self._stream.flush()
         if text or reasoning:
-            self._emit(Delta(self.request.id, text, reasoning, len(self._goal)))
+            self._report(text, reasoning)
         count, elapsed = len(self._sampled), self._last_token_at - self._first_token_at
         usage = replace(
             self._usage,
@@ -128,15 +128,18 @@ class Job:
         self._last_token_at = now
         self._sampled.append(token)
         self._goal.append(token)
-        size = self._framing.window.size
         text, reasoning = self._stream.feed(self._vocabulary.piece(token))
-        self._emit(Delta(self.request.id, text, reasoning, min(len(self._goal), size)))
+        self._report(text, reasoning)
         if self._stream.stopped:
             self.finish("stop")
         elif len(self._sampled) == self.request.sampling.max_tokens:
             self.finish("length")
-        elif len(self._goal) > size:
+        elif len(self._goal) > self._framing.window.size:
             self._move_window()
+
+    def _report(self, text: str, reasoning: str) -> None:
+        used = min(len(self._goal), self._framing.window.size)
+        self._emit(Delta(self.request.id, text, reasoning, used, len(self._sampled)))
 
     def _move_window(self) -> None:
         framing = self._framing

@@ -12,7 +12,6 @@ class ReplyProgress:
         self.used = 0
         self.tokens_per_second = 0.0
         self.reused: float | None = None
-        self._tokens = 0
         self._first_at = 0.0
 
     def rest(self) -> None:
@@ -23,7 +22,7 @@ class ReplyProgress:
             case Progress():
                 self.progress = event
             case Accepted():
-                self.doing, self.progress, self._tokens = "Reading", None, 0
+                self.doing, self.progress, self._first_at = "Reading", None, 0.0
                 self.used = event.prompt_tokens
                 self.reused = event.cached_tokens / event.prompt_tokens
             case Delta():
@@ -31,10 +30,9 @@ class ReplyProgress:
                 if event.text or event.reasoning:
                     self.doing = "Writing" if event.text else "Thinking"
                 now = time.monotonic()
-                if not self._tokens:
+                if not self._first_at:
                     self._first_at = now
                 elif now - self._first_at > 0.5:
-                    self.tokens_per_second = self._tokens / (now - self._first_at)
-                self._tokens += 1
+                    self.tokens_per_second = (event.written - 1) / (now - self._first_at)
             case Finished():
                 self.tokens_per_second = event.usage.tokens_per_second or self.tokens_per_second

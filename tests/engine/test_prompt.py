@@ -15,6 +15,7 @@ from tests.support import templates, tiny_models
 from tests.support.shared import DATA, shared
 
 DATE = datetime(2026, 3, 4)
+ENDLESS_LOOP = "{% set r = range(99999) %}" + "{% for a in r %}" * 3 + "{% endfor %}" * 3
 WORKING_TEMPLATES = [
     path
     for path in sorted(DATA.glob("templates/*.jinja"))
@@ -138,17 +139,19 @@ def test_sampled_ids_never_change_what_a_real_template_says(tiny, path):
         ("{{ cycler.__init__.__globals__.os.getcwd() }}", "unsafe"),
         ("{% include '/etc/hostname' %}", "failed"),
         (
-            "{% set r = range(99999) %}" + "{% for a in r %}" * 3 + "{% endfor %}" * 3,
+            ENDLESS_LOOP,
             "still running",
         ),
         (
-            "{% macro f(n) %}{% if n %}{{ f(n-1) }}{{ f(n-1) }}{% endif %}{% endmacro %}{{ f(60) }}",
+            "{% macro f(n) %}{% if n %}{{ f(n-1) }}{{ f(n-1) }}{% endif %}{% endmacro %}"
+            "{{ f(60) }}",
             "still running",
         ),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recursion"),
         ("{{ 'x' * 10**11 }}", "characters"),
         (
-            "{% set n = namespace(s='x') %}{% for _ in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}",
+            "{% set n = namespace(s='x') %}"
+            "{% for _ in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}",
             "characters",
         ),
         ("{{ 9 ** 999999999 }}", "huge number"),

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from chatui.engine import outbox
 from chatui.engine.reply import ReplyStream
 from chatui.errors import ChatuiError
-from chatui.protocol import Delta
+from chatui.protocol import Delta, Finished
 from tests.support import tiny_models
 from tests.support.rig import Rig
 from tests.support.tiny_models import END_OF_TURN, NEVER_ENDING
@@ -178,3 +179,14 @@ def test_loading_options_still_give_the_right_answer_after_a_shift(small_model, 
         reply = rig.say(chat, f"What is the capital of {country}?")
     assert rig.samples[0][2]
     assert "Paris" in reply.text
+
+
+def test_a_fast_replys_tokens_are_merged_in_order_and_the_first_is_not_held(monkeypatch):
+    monkeypatch.setattr(outbox.time, "monotonic", lambda: 1000.0)
+    written = []
+    box = outbox.Outbox(written.append)
+    for count, letter in enumerate("abc", 1):
+        box.send(Delta("r", letter, "", count, count))
+    assert written == [Delta("r", "a", "", 1, 1)]
+    box.send(Finished("r", "stop"))
+    assert written[1:] == [Delta("r", "bc", "", 3, 3), Finished("r", "stop")]

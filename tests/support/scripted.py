@@ -18,7 +18,7 @@ class Scripted:
         self._steps = asyncio.Queue()
 
     def put(self, text="", reasoning=""):
-        self._steps.put_nowait(Delta("", text, reasoning, 512))
+        self._steps.put_nowait(Delta("", text, reasoning, 512, 1))
 
     def move(self, window):
         self._steps.put_nowait(WindowMoved("", window))

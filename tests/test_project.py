@@ -1,0 +1,32 @@
+"""The docs and the package, as they are shipped."""
+
+import subprocess
+import sys
+import zipfile
+
+from tests.support.shared import ROOT
+
+
+def test_the_reference_page_is_current():
+    command = [sys.executable, "-X", "utf8", ROOT / "docs/generate_reference.py"]
+    generated = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
+    assert generated == (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+
+
+def test_a_wheel_finds_its_themes_prompts_and_styles_outside_the_checkout(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=ROOT,
+        check=True,
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    program = (
+        "from chatui.library import presets, themes; from chatui import folders;"
+        "print(folders.bundled('themes'), *themes.load_themes(), *presets.preset_names())"
+    )
+    found = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=tmp_path / "site", text=True
+    )
+    assert found.startswith(str(tmp_path / "site/chatui/themes"))
+    assert {"dusk", "concise"} <= set(found.split())
+    assert (tmp_path / "site/chatui/tui/app.tcss").exists()
