@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 .PHONY: run test lint bench
 
 run: $(VENV)/.installed
-	@$(BIN)/chatui run "$(MODEL)" $(ARGS)
+	@$(BIN)/chatui run "$(MODEL)" --lora-dir examples/adapters $(ARGS)
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest $(ARGS)

@@ -1,6 +1,6 @@
 """Time to the first token, against a cold read of a 2,000-token history
 
-Every case adds 20 new tokens, the template's included, and goes through the real worker.
+Every case adds about 20 new tokens, the template's included, and goes through the real worker.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ from chatui.backends.local import LocalBackend
 from chatui.chat.chat import Chat
 from chatui.chat.conversation import Conversation
 from chatui.chat.message import Message
+from chatui.library.adapters import AdapterLibrary
 from chatui.protocol import Delta, Load, Progress
 from chatui.settings import Loading
 
@@ -27,8 +28,8 @@ def worker(model: Path, window: int) -> closing[LocalBackend]:
     return closing(LocalBackend(Load("load", os.fsencode(model), Loading(ctx_size=window))))
 
 
-async def long_chat(backend: LocalBackend) -> Chat:
-    chat = Chat(backend, Conversation("You are a helpful assistant."), FLAGS)
+async def long_chat(backend: LocalBackend, model: Path) -> Chat:
+    chat = Chat(backend, Conversation("You are a helpful assistant."), FLAGS, AdapterLibrary(model))
     while not chat.conversation.path or len((await chat.preview()).tokens) < HISTORY - 20:
         number = len(chat.conversation.path)
         chat.conversation.append(Message(role="user", text=f"What follows {number}?"))
@@ -64,7 +65,7 @@ async def stop_while_reading(chat: Chat) -> float:
 
 async def measure(model: Path) -> tuple[dict[str, tuple[float, int]], float]:
     with worker(model, 2200) as backend:
-        chat = await long_chat(backend)
+        chat = await long_chat(backend, model)
         results = {"cold read": await first_token(chat), "next turn": await first_token(chat)}
         while not chat.conversation.window_start:
             results["turn that overflows"] = await first_token(chat)

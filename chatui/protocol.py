@@ -16,6 +16,18 @@ from chatui.settings import Loading, Sampling
 
 Role = Literal["user", "assistant"]
 FinishReason = Literal["stop", "length", "cancelled"]
+AdapterKind = Literal["lora", "control"]
+
+
+class Adapter(Struct, frozen=True):
+    """A LoRA adapter or a control vector, and how strongly it applies. Engines get only GGUFs."""
+
+    path: str
+    name: str
+    kind: AdapterKind = "lora"
+    scale: float = 1.0
+    layers: tuple[int, int] | None = None
+    """The first and last that a control vector steers, or None for all."""
 
 
 class Sampled(Struct, frozen=True):
@@ -60,6 +72,7 @@ class Dialogue(Struct, frozen=True, kw_only=True):
     system: str
     turns: tuple[Turn, ...]
     window: Window = Window()
+    adapters: tuple[Adapter, ...] = ()
     # Templates that print the date get this one, so that the cache outlives midnight.
     date: datetime
 
@@ -107,6 +120,19 @@ class Preview(_Frame, frozen=True):
     """Give the prompt that `Generate` would read."""
 
     dialogue: Dialogue
+
+
+class ReadAhead(_Frame, frozen=True):
+    """Read the dialogue now, so that its next turn won't have to. Any other work ends this."""
+
+    dialogue: Dialogue
+
+
+class LoadAdapters(_Frame, frozen=True):
+    """Have these ready, or say why one can't be. `unload` has the paths of those to free."""
+
+    adapters: tuple[Adapter, ...] = ()
+    unload: tuple[str, ...] = ()
 
 
 class Cancel(_Frame, frozen=True):
@@ -160,7 +186,8 @@ class Failed(_Frame, frozen=True):
     hint: str = ""
 
 
-Request = Load | Generate | Preview | Cancel
+Task = Generate | ReadAhead | Preview | LoadAdapters
+Request = Load | Task | Cancel
 Final = Loaded | Finished | Previewed | Failed
 Event = Progress | Accepted | WindowMoved | Delta | Final
 

@@ -197,13 +197,17 @@ class Setting:
             return f"{kind} from {self._meta.ge} to {self._meta.le}"
         return "text" if self.repeatable else "true or false"
 
+    def read(self, *typed: str) -> Any:
+        """The checked value of what a user typed, once for each item if it is repeatable."""
+        if self.repeatable:
+            return self.parse([text.replace("\\n", "\n").replace("\\t", "\t") for text in typed])
+        return self.parse(typed[0])
+
     def parse(self, value: object) -> Any:
-        """The checked value, from a typed one or from what a user wrote."""
+        """The checked value, converted if need be."""
         try:
             if self.type is float and isinstance(value, str):
                 value = float(value)  # Also takes ".5", which JSON's grammar doesn't.
-            if self.repeatable and isinstance(value, str):
-                value = [value]
             return msgspec.convert(value, self.annotation, strict=False)
         except ValueError:
             raise UsageError(f"{self.name} must be {self.allowed}, not {value}.") from None
@@ -222,6 +226,10 @@ def find_setting(section: type[Section], name: str) -> Setting:
     known = schema(section)
     if setting := known.get(name.lstrip("-").replace("-", "_")):
         return setting
+    if flag := schema(Loading).get(name.lstrip("-").replace("-", "_")):
+        raise UsageError(
+            f"{flag.name} is fixed once a model is loaded.", f"Start with {flag.flags[-1]}."
+        )
     nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.4)
     raise UsageError(
         f"There is no setting called {name}.", f"Did you mean {nearest[0]}?" if nearest else ""

@@ -3,14 +3,14 @@
 from collections.abc import AsyncGenerator, Callable
 from typing import Protocol
 
-from chatui.protocol import Event, Generate, ModelInfo, Preview, Progress
+from chatui.protocol import Event, ModelInfo, Progress, Task
 
 
 class Backend(Protocol):
     async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
         """Wait until the model is ready, starting the engine if it isn't running."""
 
-    def request(self, request: Generate | Preview) -> AsyncGenerator[Event, None]:
+    def request(self, request: Task) -> AsyncGenerator[Event, None]:
         """The request's events, up to its final one. A failure is raised as `ChatuiError`."""
 
     def cancel(self, request: str) -> None:

@@ -12,13 +12,12 @@ from chatui.protocol import (
     Event,
     Failed,
     Final,
-    Generate,
     Load,
     Loaded,
     ModelInfo,
-    Preview,
     Progress,
     Request,
+    Task,
 )
 
 
@@ -43,7 +42,7 @@ class LocalBackend:
             self._watchers.append(on_progress)
         return await asyncio.shield(self._loading)
 
-    async def request(self, request: Generate | Preview) -> AsyncGenerator[Event, None]:
+    async def request(self, request: Task) -> AsyncGenerator[Event, None]:
         if self._loading is None or not self._loading.done():
             await self.load()
         async with contextlib.aclosing(self._open_stream(request.id)) as events:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from chatui.chat.message import Message, new_id
-from chatui.protocol import Dialogue, Window
+from chatui.protocol import Adapter, Dialogue, Window
 
 # No ordinary text averages more, so older messages can't be in the window and aren't sent.
 _MAX_CHARACTERS_PER_TOKEN = 12
@@ -17,6 +17,7 @@ class Conversation:
         self.system = system
         self.created = datetime.now()
         self.settings: dict[str, Any] = {}
+        self.adapters: tuple[Adapter, ...] = ()
         self.window = Window()
         self.path: list[Message] = []
         self._children: dict[str | None, list[Message]] = defaultdict(list)

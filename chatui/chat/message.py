@@ -5,7 +5,7 @@ import time
 
 from msgspec import Struct, field
 
-from chatui.protocol import FinishReason, Role, Sampled, Turn, Usage
+from chatui.protocol import Adapter, FinishReason, Role, Sampled, Turn, Usage
 from chatui.settings import Sampling
 
 
@@ -17,6 +17,7 @@ class Provenance(Struct, kw_only=True):
     """How a reply came to be. `finish_reason` is None while it is being written."""
 
     model: str = ""
+    adapters: tuple[Adapter, ...] = ()
     sampling: Sampling | None = None
     seed: int | None = None
     finish_reason: FinishReason | None = None

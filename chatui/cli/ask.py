@@ -4,7 +4,6 @@ import asyncio
 import json
 import signal
 import sys
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -43,15 +42,12 @@ def ask(
 ) -> None:
     """Print one reply, for pipes and scripts."""
     conversation = read_message_list(messages) if messages else Conversation()
-    if options.system is not None:
-        conversation.system = options.system
     if text := "\n\n".join(part for part in (valid_unicode(prompt), _piped()) if part.strip()):
         conversation.append(Message(role="user", text=text))
     if not conversation.path or conversation.path[-1].role != "user":
         raise UsageError("There is nothing to answer.", "Give a PROMPT, or pipe text in.")
 
-    with closing(options.start(model, vocabulary_only=dry_run)) as backend:
-        chat = Chat(backend, conversation, options.settings)
+    with options.open_chat(model, conversation, vocabulary_only=dry_run) as chat:
         asyncio.run(_preview(chat) if dry_run else _answer(chat, as_json=as_json))
 
 

@@ -2,7 +2,8 @@
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -11,8 +12,12 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 
 from chatui.backends.local import LocalBackend
-from chatui.cli.console import file_progress
+from chatui.chat.chat import Chat
+from chatui.chat.conversation import Conversation
+from chatui.cli.console import complain, file_progress
 from chatui.errors import UsageError
+from chatui.library.adapter_spec import AdapterSpec, parse_spec
+from chatui.library.adapters import AdapterLibrary
 from chatui.library.models import check_chat_model, locate_model
 from chatui.library.presets import read_preset
 from chatui.protocol import Load
@@ -29,21 +34,33 @@ class ModelOptions:
     """Only those that were given, so that they can outrank other sources."""
     system: str | None
     template: str | None
+    adapters: list[AdapterSpec] | None
+    """None leaves a conversation's own."""
+    adapter_folders: list[Path]
 
-    def start(self, model: str, *, vocabulary_only: bool = False) -> LocalBackend:
-        """Fetch the model if need be, and begin to load it."""
+    @contextmanager
+    def open_chat(
+        self, model: str, conversation: Conversation, *, vocabulary_only: bool = False
+    ) -> Iterator[Chat]:
+        """Fetch the model if need be, begin to load it, and apply the options to a conversation."""
         with file_progress() as report:
             path = locate_model(model, report)
         loading = resolve(Loading, self.settings)
-        backend = LocalBackend(
-            Load("load", os.fsencode(path), loading, self.template, vocabulary_only)
-        )
-        try:
+        load = Load("load", os.fsencode(path), loading, self.template, vocabulary_only)
+        with closing(LocalBackend(load)) as backend:
             check_chat_model(path)  # Meanwhile the worker is importing llama.cpp.
-        except BaseException:
-            backend.close()
-            raise
-        return backend
+            library = AdapterLibrary(path, self.adapter_folders)
+            if self.adapters is not None:
+                with file_progress() as report:
+                    chosen = {a.path: a for a in (library.choose(s, report) for s in self.adapters)}
+                conversation.adapters = tuple(chosen.values())
+            if self.system is not None:
+                conversation.system = self.system
+            yield Chat(backend, conversation, self.settings, library)
+
+
+def _adapter_option(help: str, metavar: str) -> Any:
+    return typer.Option(help=f"{help} Repeatable.", metavar=metavar, rich_help_panel="Adapters")
 
 
 def _prompt_option(*flags: str, help: str, metavar: str) -> Any:
@@ -65,10 +82,28 @@ def _gather(
         Path | None,
         _prompt_option(help="A Jinja chat template to use, not the model's.", metavar="FILE"),
     ] = None,
+    lora: Annotated[
+        list[str] | None,
+        _adapter_option(
+            "A LoRA adapter: a GGUF, a PEFT folder or owner/name; or none.", "PATH[:SCALE]"
+        ),
+    ] = None,
+    control_vector: Annotated[
+        list[str] | None,
+        _adapter_option(
+            "A control vector. :FIRST-LAST after the scale limits its layers.", "PATH[:SCALE]"
+        ),
+    ] = None,
+    lora_dir: Annotated[
+        list[Path] | None, _adapter_option("A folder whose adapters the menu lists.", "DIR")
+    ] = None,
     **flags: Any,
 ) -> ModelOptions:
+    known = schema(Loading) | schema(Sampling)
     settings = {
-        name: [valid_unicode(item) for item in value] if isinstance(value, list) else value
+        name: known[name].read(
+            *map(valid_unicode, value if isinstance(value, list) else [str(value)])
+        )
         for name, value in flags.items()
         if value is not None
     }
@@ -79,10 +114,18 @@ def _gather(
     system = read_preset(preset) if preset else None
     if system_prompt_file:
         system = read_text(system_prompt_file).strip()
+        if not system:
+            complain(f"{system_prompt_file} is empty, so the model's own default applies.")
     elif system_prompt is not None:
         system = valid_unicode(system_prompt)
     template = read_text(chat_template_file) if chat_template_file else None
-    return ModelOptions(settings, system, template)
+    named = [*(lora or ()), *(control_vector or ())]
+    adapters = [parse_spec(text) for text in named if text != "none"] if named else None
+    adapter_folders = [Path(os.path.expanduser(folder)) for folder in lora_dir or ()]
+    for folder in adapter_folders:
+        if not os.path.isdir(folder):
+            raise UsageError(f"--lora-dir {folder} is not a folder.")
+    return ModelOptions(settings, system, template, adapters, adapter_folders)
 
 
 def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
@@ -93,6 +136,8 @@ def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
         choices = "|".join(get_args(kind))
         kind, metavar = str, "TYPE" if len(choices) > 12 else choices
         text += f" {setting.allowed.capitalize()}." if metavar == "TYPE" else ""
+    elif kind is not bool:
+        kind = str  # The schema's own message for a bad number has its range.
     shown = not setting.repeatable and kind is not bool
     option = typer.Option(
         *setting.flags,

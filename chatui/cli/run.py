@@ -1,12 +1,10 @@
 """`chatui run`."""
 
 import sys
-from contextlib import closing
 from typing import Annotated
 
 import typer
 
-from chatui.chat.chat import Chat
 from chatui.chat.conversation import Conversation
 from chatui.cli.options import MODEL_HELP, ModelOptions, with_model_options
 from chatui.errors import UsageError
@@ -23,10 +21,10 @@ def run(
         raise UsageError(
             "`chatui run` needs a terminal.", "For pipes and scripts, use `chatui ask`."
         )
-    with closing(options.start(model)) as backend:
+    with options.open_chat(model, Conversation()) as chat:
         from chatui.tui.app import ChatApp  # Imported while the worker loads the model.
 
-        app = ChatApp(Chat(backend, Conversation(options.system or ""), options.settings))
+        app = ChatApp(chat)
         failure = app.run()
     if failure:
         raise failure

@@ -29,6 +29,23 @@ class Memory:
 
 
 @dataclass(frozen=True)
+class Frame:
+    """Which part of a conversation some tokens were rendered from."""
+
+    system: int = 0
+    """A checksum of the system prompt."""
+    start: str | None = None
+    messages: tuple[str, ...] = ()
+
+    def has_fallen_behind(self, later: "Frame") -> bool:
+        """Whether the window has since moved on to one of its messages.
+
+        A message's id stands for everything before it too, so nothing up to there was edited.
+        """
+        return self.system == later.system and self.start != later.start in self.messages
+
+
+@dataclass(frozen=True)
 class Held:
     """A cached sequence, as planning sees it."""
 
@@ -37,6 +54,7 @@ class Held:
     """How many of the tokens this conversation may build on."""
     first_position: int = 0
     checkpoints: Sequence[int] = ()
+    frame: Frame = Frame()
 
 
 @dataclass(frozen=True)
@@ -53,6 +71,7 @@ class Goal:
 
     tokens: Sequence[int]
     shift: Shift | None = None
+    frame: Frame = Frame()
 
 
 @dataclass(frozen=True)
@@ -99,7 +118,21 @@ def plan(held: Held, goal: Goal, memory: Memory) -> CachePlan:
     plans = [_keep_prefix(held, _matching(held, goal.tokens), memory)]
     if goal.shift and memory.shifts:
         plans.append(_shift(held, goal.shift, memory))
+    if memory.shifts and held.frame.has_fallen_behind(goal.frame):
+        plans.append(_shift(held, _catch_up(held.tokens, goal.tokens), memory))
     return max(plans, key=lambda candidate: candidate.reused)
+
+
+def _catch_up(held: Sequence[int], wanted: Sequence[int]) -> Shift:
+    """The window moved while this cache was set aside: find the gap that lines the two up best."""
+    start = common_prefix(held, wanted)
+    rest, best, best_end = wanted[start:], 0, start
+    for end in range(start + 1, len(held)) if start else ():
+        if best >= len(held) - end:
+            break
+        if held[end : end + best + 1] == rest[: best + 1]:
+            best, best_end = common_prefix(held[end:], rest), end
+    return Shift([*held[:best_end], *rest], (Span(start, best_end),) if best else ())
 
 
 def _matching(held: Held, tokens: Sequence[int]) -> int:

@@ -4,9 +4,11 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from chatui.engine.adapters import AdapterShelf
 from chatui.engine.cpus import usable_cores
 from chatui.engine.framing import Framing
 from chatui.engine.inbox import Inbox
+from chatui.engine.job import Workshop
 from chatui.engine.model_info import describe
 from chatui.engine.native.context import Context
 from chatui.engine.native.model import LoadCancelled, Model
@@ -21,10 +23,12 @@ from chatui.protocol import (
     Finished,
     Generate,
     Load,
+    LoadAdapters,
     Loaded,
     Preview,
     Previewed,
     Progress,
+    ReadAhead,
     Request,
 )
 
@@ -37,6 +41,7 @@ class Engine:
         self._emit = emit
         self._builder: PromptBuilder | None = None
         self._scheduler: Scheduler | None = None
+        self._shelf: AdapterShelf | None = None
         self._window = 0
 
     @property
@@ -53,7 +58,7 @@ class Engine:
             except Exception as error:
                 self._emit(failure(request.id, error))
         if self._scheduler:
-            self._scheduler.step(lambda request: self._inbox.cancels(request.id))
+            self._scheduler.step(self._inbox.overtakes)
 
     def _handle(self, request: Request) -> None:
         match request:
@@ -66,8 +71,13 @@ class Engine:
                 framing = Framing(self._builder, request.dialogue, self._window)
                 framing.fit()
                 self._emit(Previewed(request.id, framing.prompt.text, tuple(framing.prompt.tokens)))
-            case Generate() if self._scheduler:
+            case Generate() | ReadAhead() if self._scheduler:
                 self._scheduler.submit(request)
+            case LoadAdapters() if self._shelf:
+                for path in request.unload:
+                    self._shelf.unload(path)
+                self._shelf.combine(request.adapters)
+                self._emit(Finished(request.id, "stop"))
             case _:
                 raise ChatuiError("No model is loaded.")
 
@@ -79,7 +89,7 @@ class Engine:
             if (percent := int(share * 100)) > reported:
                 reported = percent
                 self._emit(Progress(request.id, "loading", percent, 100))
-            return not self._inbox.cancels(request.id)
+            return not self._inbox.overtakes(request)
 
         settings = request.settings
         path = Path(os.fsdecode(request.path))
@@ -109,6 +119,8 @@ class Engine:
                 threads=settings.threads or usable_cores(),
             )
             pool = Pool(context, request.sequences, settings.cache_ram * 2**20)
-            self._scheduler = Scheduler(context, pool, builder, window=info.window, emit=self._emit)
+            self._shelf = AdapterShelf(model)
+            shop = Workshop(context, pool, builder, self._shelf, info.window, self._emit)
+            self._scheduler = Scheduler(shop)
         self._builder, self._window = builder, info.window
         self._emit(Loaded(request.id, info))

@@ -1,15 +1,19 @@
 """Keeps one request's prompt inside the window, and says how it moved."""
 
-from collections.abc import Collection, Sequence
+import zlib
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from msgspec.structs import replace
 
-from chatui.engine.cache_plan import common_prefix
+from chatui.engine.cache_plan import Frame, common_prefix
 from chatui.engine.prompt import Prompt, PromptBuilder
 from chatui.engine.window import exchanges_to_drop, reply_room
 from chatui.errors import ChatuiError
 from chatui.protocol import Cut, Dialogue, Turn, Window
+
+STAND_IN = Turn("", "user", "\N{REFERENCE MARK}")
+"""A message that hasn't been written yet."""
 
 _Exchange = list[Turn]
 
@@ -23,6 +27,11 @@ class Framing:
         self._exchanges = _exchanges([_after(dialogue.window.cut, t) for t in dialogue.turns])
         self.window = replace(dialogue.window, size=size)
         self.prompt = self._build(self._turns())
+
+    @property
+    def frame(self) -> Frame:
+        messages = tuple(turn.id for turn in self._turns())
+        return Frame(zlib.crc32(self._dialogue.system.encode()), self.window.start, messages)
 
     def fit(self) -> list[list[int]]:
         """Leave room for a reply, or refuse. Returns what `make_room` does."""
@@ -73,11 +82,22 @@ class Framing:
         That is after the system prompt, at the last message (an edit), and at the reply (a
         regeneration, or a template that rewrites it).
         """
-        turns = self._turns()
+        return self._forks(_futures(self._turns()))
+
+    def previous_branch_points(self) -> list[int]:
+        """Those of the exchange before the last, which may yet be edited or regenerated."""
+        turns = self._turns()[:-1]
+        while turns and turns[-1].role == "assistant":
+            turns.pop()
+        return self._forks([turns, *_futures(turns)])
+
+    def before_last_message(self) -> int:
+        """How many tokens don't depend on what the last message says."""
+        return max([0, *self._forks([[*self._turns()[:-1], Turn("", "user", "?")]])])
+
+    def _forks(self, futures: Iterable[Sequence[Turn]]) -> list[int]:
+        # One short of each fork, since the token there may merge with what comes after it.
         tokens = self.prompt.tokens
-        other = Turn("", "user", "\N{REFERENCE MARK}")
-        futures = ([other], [*turns[:-1], other], [*turns, Turn("", "assistant", "."), other])
-        # One short of the fork, since the token there may merge with what comes after it.
         points = {common_prefix(tokens, self._build(future).tokens) - 1 for future in futures}
         return sorted(point for point in points if point > 0)
 
@@ -103,6 +123,10 @@ class Framing:
             f"This message is too long: it makes a prompt of {needed:,} tokens, but {limit}.",
             "Shorten it, send it in parts, or start with a larger --ctx-size.",
         )
+
+
+def _futures(turns: list[Turn]) -> list[list[Turn]]:
+    return [[STAND_IN], [*turns[:-1], STAND_IN], [*turns, Turn("", "assistant", "."), STAND_IN]]
 
 
 def _exchanges(turns: Sequence[Turn]) -> list[_Exchange]:

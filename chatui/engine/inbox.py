@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 
-from chatui.protocol import Cancel, Request
+from chatui.protocol import Cancel, Generate, ReadAhead, Request
 
 
 class Inbox:
@@ -29,8 +29,18 @@ class Inbox:
     def take(self) -> Request | None:
         return self._requests.popleft() if self._requests else None
 
-    def cancels(self, request: str) -> bool:
-        """Whether what is waiting ends this request. Long native calls ask, in order to give up."""
-        if not self._requests:
+    def overtakes(self, request: Request) -> bool:
+        """Whether what is waiting should end this work. Long native calls ask as they go."""
+        if self.closed or not self._requests:
             return self.closed
-        return self.closed or Cancel(request) in self._requests.copy()
+        return any(_overtakes(later, request) for later in self._requests.copy())
+
+
+def _overtakes(later: Request, request: Request) -> bool:
+    if isinstance(later, Cancel):
+        return later.id == request.id
+    if isinstance(request, ReadAhead) and isinstance(later, Generate):
+        # The reply would only have to read the same batch again.
+        ours, theirs = request.dialogue, later.dialogue
+        return (ours.conversation, ours.adapters) != (theirs.conversation, theirs.adapters)
+    return isinstance(request, ReadAhead)

@@ -1,90 +1,55 @@
-"""One reply, from its prompt to its last token."""
+"""Work that the scheduler decodes for: bringing a borrowed sequence to a goal."""
 
-import secrets
-import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from msgspec.structs import replace
-
-from chatui.engine.cache_plan import Goal, Shift, Span, find_shift
-from chatui.engine.framing import Framing
-from chatui.engine.native.context import Context, Run
-from chatui.engine.native.sampler import Sampler
+from chatui.engine.adapters import AdapterShelf
+from chatui.engine.cache_plan import Goal
+from chatui.engine.native.context import AdapterSet, Context, Run
 from chatui.engine.pool import Pool
 from chatui.engine.prompt import PromptBuilder
-from chatui.engine.reply import ReplyStream
-from chatui.engine.window import reply_tokens_to_drop
-from chatui.protocol import (
-    Accepted,
-    Cut,
-    Delta,
-    Event,
-    Finished,
-    FinishReason,
-    Generate,
-    Progress,
-    Sampled,
-    Usage,
-    WindowMoved,
-)
+from chatui.engine.sequence import Owner, Sequence
+from chatui.protocol import Event, FinishReason, Generate, Progress, ReadAhead
 
 
-class Job:
-    """Borrows a sequence from the pool. The scheduler decodes its runs, and returns it."""
+@dataclass(frozen=True)
+class Workshop:
+    """What all the jobs on one model share."""
 
-    def __init__(
-        self,
-        request: Generate,
-        *,
-        received: float,
-        context: Context,
-        pool: Pool,
-        builder: PromptBuilder,
-        window: int,
-        emit: Callable[[Event], None],
-    ) -> None:
+    context: Context
+    pool: Pool
+    builder: PromptBuilder
+    shelf: AdapterShelf
+    window: int
+    emit: Callable[[Event], None]
+
+
+class Job(ABC):
+    """The scheduler decodes a job's runs, and returns its sequence to the pool when it is done."""
+
+    sequence: Sequence
+
+    def __init__(self, request: Generate | ReadAhead, shop: Workshop) -> None:
         self.request = request
         self.done = False
-        self._received = received
-        self._context = context
-        self._pool = pool
-        self._emit = emit
-        self._vocabulary = builder.vocabulary
-        self._framing = Framing(builder, request.dialogue, window)
-        stages = self._framing.fit()
-        prompt = self._framing.prompt
-
-        settings = request.sampling
-        self._seed = settings.seed if settings.seed >= 0 else secrets.randbelow(2**31)
-        self._sampler = Sampler(
-            context, settings, seed=self._seed, window=window, prompt=prompt.tokens
-        )
-        joined = not self._vocabulary.piece(prompt.tokens[-1])[-1:].isspace()
-        self._stream = ReplyStream(prompt.text, settings.stop, skip_space=joined)
-        self._sampled: list[int] = []
-        self._first_token_at = self._last_token_at = 0.0
-
-        # What the sequence must hold before the next token is sampled: the prompt, then as much
-        # of the reply as the window still has.
-        self._goal = list(prompt.tokens)
-        self._checkpoints = self._plan_checkpoints()
-        self.sequence = pool.lend(
-            request.dialogue.conversation, Goal(self._goal, find_shift(stages))
-        )
-        self._read_from = len(self.sequence)
-        self._usage = Usage(prompt_tokens=len(self._goal), cached_tokens=len(self.sequence))
-        emit(Accepted(request.id, len(self._goal), len(self.sequence)))
-        emit(WindowMoved(request.id, self._framing.window))
+        self.adapters: AdapterSet = shop.shelf.combine(request.dialogue.adapters)
+        self._shop = shop
+        self._owner = Owner(request.dialogue.conversation, self.adapters.key)
+        self._goal: list[int] = []
+        self._checkpoints: list[int] = []
+        self._read_from = 0
 
     @property
     def streaming(self) -> bool:
-        return bool(self._sampled) and self.pending == 1
+        """Whether someone is watching its tokens arrive."""
+        return False
 
     @property
     def pending(self) -> int:
         """How many tokens can be decoded in one go: up to the next checkpoint."""
-        held = len(self.sequence)
-        return next((at for at in self._checkpoints if at > held), len(self._goal)) - held
+        held, end = len(self.sequence), len(self._goal)
+        return next((at for at in self._checkpoints if held < at < end), end) - held
 
     def next_run(self, count: int) -> Run:
         held = len(self.sequence)
@@ -96,81 +61,21 @@ class Job:
     def advance(self, run: Run, last_index: int) -> None:
         """Take a decoded run, whose last token was at `last_index` in the batch."""
         self.sequence.extend(run.tokens)
-        if not run.logits:
-            read, total = len(self.sequence) - self._read_from, len(self._goal) - self._read_from
-            self._emit(Progress(self.request.id, "reading", max(0, read), total))
-        elif self.request.sampling.max_tokens == 0:
-            self.finish("length")
+        if run.logits:
+            self._reached_goal(last_index)
         else:
-            self._write(self._sampler.sample(last_index))
+            self._report_reading()
 
-    def finish(self, reason: FinishReason) -> None:
-        self.done = True
-        text, reasoning = self._stream.flush()
-        if text or reasoning:
-            self._report(text, reasoning)
-        count, elapsed = len(self._sampled), self._last_token_at - self._first_token_at
-        usage = replace(
-            self._usage,
-            completion_tokens=count,
-            first_token_ms=max(0.0, self._first_token_at - self._received) * 1000,
-            tokens_per_second=(count - 1) / elapsed if count > 1 and elapsed else 0.0,
-        )
-        sampled = Sampled(self._vocabulary.fingerprint, tuple(self._sampled))
-        self._emit(Finished(self.request.id, reason, usage, sampled, self._seed))
+    @abstractmethod
+    def finish(self, reason: FinishReason) -> None: ...
 
-    def _write(self, token: int) -> None:
-        now = time.perf_counter()
-        self._first_token_at = self._first_token_at or now
-        if self._vocabulary.ends_generation(token):
-            self.finish("stop")
-            return
-        self._last_token_at = now
-        self._sampled.append(token)
-        self._goal.append(token)
-        text, reasoning = self._stream.feed(self._vocabulary.piece(token))
-        self._report(text, reasoning)
-        if self._stream.stopped:
-            self.finish("stop")
-        elif len(self._sampled) == self.request.sampling.max_tokens:
-            self.finish("length")
-        elif len(self._goal) > self._framing.window.size:
-            self._move_window()
+    @abstractmethod
+    def _reached_goal(self, last_index: int) -> None: ...
 
-    def _report(self, text: str, reasoning: str) -> None:
-        used = min(len(self._goal), self._framing.window.size)
-        self._emit(Delta(self.request.id, text, reasoning, used, len(self._sampled)))
-
-    def _move_window(self) -> None:
-        framing = self._framing
-        while len(self._goal) > framing.window.size:
-            reply = self._goal[len(framing.prompt.tokens) :]
-            if stages := framing.make_room(len(reply)):
-                shift = find_shift([stage + reply for stage in stages])
-                self._goal = framing.prompt.tokens + reply
-                self._checkpoints = self._plan_checkpoints()
-            else:
-                shift = self._cut_reply(len(reply))
-            self._pool.steer(
-                self.sequence, self.request.dialogue.conversation, Goal(self._goal, shift)
-            )
+    def _borrow(self, goal: Goal) -> None:
+        self.sequence = self._shop.pool.lend(self._owner, goal)
         self._read_from = len(self.sequence)
-        self._emit(WindowMoved(self.request.id, framing.window))
 
-    def _cut_reply(self, held: int) -> Shift:
-        """Drop the reply's oldest tokens, but not the mark that tells the model it is thinking."""
-        framing = self._framing
-        opening = min(self._stream.opening, held // 4)
-        oldest = len(self._sampled) - (held - opening)
-        joint = self._stream.joint_from(
-            oldest + reply_tokens_to_drop(framing.window.size, held - opening)
-        )
-        start = len(framing.prompt.tokens) + opening
-        span = Span(start, start + joint.tokens - oldest)
-        before = self._goal
-        self._goal = before[: span.start] + before[span.end :]
-        framing.window = replace(framing.window, cut=Cut(self.request.id, *joint))
-        return Shift(before, (span,))
-
-    def _plan_checkpoints(self) -> list[int]:
-        return self._framing.branch_points() if self._context.memory.needs_checkpoints else []
+    def _report_reading(self) -> None:
+        read, total = len(self.sequence) - self._read_from, len(self._goal) - self._read_from
+        self._shop.emit(Progress(self.request.id, "reading", max(0, read), total))

@@ -1,19 +1,19 @@
 """The step loop: admit waiting requests, decode one batch, and let each job take its result."""
 
+import math
 import time
 import traceback
 from collections.abc import Callable
 from typing import NamedTuple
 
 from chatui.engine.batching import reading_budget, share_batch
-from chatui.engine.job import Job
-from chatui.engine.native.context import Context
-from chatui.engine.pool import Pool
-from chatui.engine.prompt import PromptBuilder
+from chatui.engine.job import Job, Workshop
+from chatui.engine.reading_ahead import ReadingAhead
+from chatui.engine.writing import Writing
 from chatui.errors import ChatuiError
-from chatui.protocol import Event, Failed, Finished, Generate
+from chatui.protocol import Failed, Finished, Generate, ReadAhead
 
-Unwanted = Callable[[Generate], bool]
+Unwanted = Callable[[Generate | ReadAhead], bool]
 """Says whether something that arrived during a batch has made a request pointless."""
 
 
@@ -27,25 +27,16 @@ def failure(request: str, error: Exception) -> Failed:
 
 
 class _Waiting(NamedTuple):
-    request: Generate
+    request: Generate | ReadAhead
     received: float
 
 
 class Scheduler:
-    def __init__(
-        self,
-        context: Context,
-        pool: Pool,
-        builder: PromptBuilder,
-        *,
-        window: int,
-        emit: Callable[[Event], None],
-    ) -> None:
-        self._context = context
-        self._pool = pool
-        self._builder = builder
-        self._window = window
-        self._emit = emit
+    def __init__(self, shop: Workshop) -> None:
+        self._shop = shop
+        self._context = shop.context
+        self._pool = shop.pool
+        self._emit = shop.emit
         self._waiting: list[_Waiting] = []
         self._jobs: list[Job] = []
         self._reading_rate: float | None = None
@@ -54,9 +45,12 @@ class Scheduler:
     def busy(self) -> bool:
         return bool(self._jobs or self._waiting)
 
-    def submit(self, request: Generate) -> None:
+    def submit(self, request: Generate | ReadAhead) -> None:
+        for earlier in [*(w.request for w in self._waiting), *(j.request for j in self._jobs)]:
+            if isinstance(earlier, ReadAhead):
+                self.cancel(earlier.id)
         self._waiting.append(_Waiting(request, time.perf_counter()))
-        self._waiting.sort(key=lambda waiting: -waiting.request.priority)
+        self._waiting.sort(key=lambda waiting: -getattr(waiting.request, "priority", -math.inf))
 
     def cancel(self, request: str) -> None:
         for waiting in [w for w in self._waiting if w.request.id == request]:
@@ -71,11 +65,16 @@ class Scheduler:
         self._admit()
         if not self._jobs:
             return
+        # Adapters belong to the context, so jobs with different sets take turns.
+        adapters = self._jobs[0].adapters
+        jobs = [job for job in self._jobs if job.adapters.key == adapters.key]
+        self._jobs = [job for job in self._jobs if job not in jobs] + jobs
         try:
-            self._decode(unwanted)
+            self._context.use(adapters)
+            self._decode(jobs, unwanted)
         except Exception as error:
             # Nothing is known about the cells of a batch that failed.
-            for job in self._jobs:
+            for job in jobs:
                 job.sequence.clear()
                 if not job.done:
                     job.done = True
@@ -86,29 +85,23 @@ class Scheduler:
         while self._waiting and self._pool.has_room:
             request, received = self._waiting.pop(0)
             try:
-                job = Job(
-                    request,
-                    received=received,
-                    context=self._context,
-                    pool=self._pool,
-                    builder=self._builder,
-                    window=self._window,
-                    emit=self._emit,
-                )
+                if isinstance(request, Generate):
+                    self._jobs.append(Writing(request, self._shop, received))
+                else:
+                    self._jobs.append(ReadingAhead(request, self._shop))
             except Exception as error:
                 self._emit(failure(request.id, error))
-            else:
-                self._jobs.append(job)
+            self._retire()
 
-    def _decode(self, unwanted: Unwanted) -> None:
+    def _decode(self, jobs: list[Job], unwanted: Unwanted) -> None:
         budget = reading_budget(
             self._context.batch_size - len(self._jobs),
             self._reading_rate,
             abortable=not self._context.model.on_gpu,
             streaming=any(job.streaming for job in self._jobs),
         )
-        shares = share_batch([job.pending for job in self._jobs], budget)
-        batch = [(job, job.next_run(n)) for job, n in zip(self._jobs, shares, strict=True) if n]
+        shares = share_batch([job.pending for job in jobs], budget)
+        batch = [(job, job.next_run(n)) for job, n in zip(jobs, shares, strict=True) if n]
         runs = [run for _, run in batch]
 
         if max(shares) == 1:

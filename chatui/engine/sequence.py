@@ -2,20 +2,29 @@
 
 from collections.abc import Sequence as Tokens
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from chatui.engine.cache_plan import CachePlan, Held
+from chatui.engine.cache_plan import CachePlan, Frame, Held
 from chatui.engine.native.context import Context
 
 # The system prompt's, and two each for the last two turns.
 _CHECKPOINTS = 5
 
 
+class Owner(NamedTuple):
+    """Whose cells they are, and the key of the adapters that they were computed under."""
+
+    conversation: str = ""
+    adapters: str = ""
+
+
 @dataclass
 class Contents:
     """What a sequence's cells were computed from."""
 
-    conversation: str = ""
+    owner: Owner = field(default_factory=Owner)
     tokens: list[int] = field(default_factory=list)
+    frame: Frame = field(default_factory=Frame)
     shifted_at: int | None = None
     """From here on, cells carry the influence of text that has left the window."""
     checkpoints: dict[int, bytearray] = field(default_factory=dict)
@@ -23,10 +32,14 @@ class Contents:
     def copy(self) -> "Contents":
         return replace(self, tokens=list(self.tokens), checkpoints=dict(self.checkpoints))
 
-    def held(self, conversation: str, first_position: int) -> Held:
-        private = self.shifted_at is not None and conversation != self.conversation
-        trusted = (self.shifted_at or 0) if private else len(self.tokens)
-        return Held(self.tokens, trusted, first_position, sorted(self.checkpoints))
+    def held(self, owner: Owner, first_position: int) -> Held:
+        if owner.adapters != self.owner.adapters:
+            trusted = 0
+        elif owner != self.owner and self.shifted_at is not None:
+            trusted = self.shifted_at
+        else:
+            trusted = len(self.tokens)
+        return Held(self.tokens, trusted, first_position, sorted(self.checkpoints), self.frame)
 
 
 @dataclass(frozen=True)
@@ -52,8 +65,8 @@ class Sequence:
     def __len__(self) -> int:
         return len(self.contents.tokens)
 
-    def held(self, conversation: str) -> Held:
-        return self.contents.held(conversation, self._context.first_position(self.number))
+    def held(self, owner: Owner) -> Held:
+        return self.contents.held(owner, self._context.first_position(self.number))
 
     def extend(self, tokens: Tokens[int]) -> None:
         """Record tokens that were just decoded."""

@@ -40,13 +40,13 @@ def fetch_model(name: str, quantisation: str | None, report: Report) -> Path:
     repository = Repository(name)
     cached = repository.cached_files()
     choice = _quantisations(cached).get((quantisation or DEFAULT_QUANTISATION).upper())
-    if choice and all(file in cached for file in _shards(choice)):
+    if choice and all(file in cached for file in shards_of(choice)):
         return cached[choice]
 
     files = repository.files()
     if available := _quantisations(files):
         first = _choose(name, available, quantisation)
-        shards = [repository.download(file, report) for file in _shards(first)]
+        shards = [repository.download(file, report) for file in shards_of(first)]
         return shards[0]
 
     from chatui.library.convert.llama import LlamaCheckpoint
@@ -106,7 +106,7 @@ def _weights(name: str, files: Collection[str]) -> list[str]:
     if "adapter_config.json" in files and "config.json" not in files:
         raise ChatuiError(
             f"{name} is a LoRA adapter, not a model.",
-            "Give the model that it was made for as MODEL.",
+            "Give the model that it was made for as MODEL, and this as --lora.",
         )
     weights = sorted(file for file in files if _WEIGHTS.fullmatch(file))
     if not weights or "config.json" not in files:
@@ -123,7 +123,9 @@ def _quantisations(files: Iterable[str]) -> dict[str, str]:
     for file in sorted(files):
         if file.lower().endswith(".gguf") and "mmproj" not in file.lower():
             labels = _QUANTISATION.findall(file)
-            found.setdefault((labels[-1] if labels else Path(file).stem).upper(), _shards(file)[0])
+            found.setdefault(
+                (labels[-1] if labels else Path(file).stem).upper(), shards_of(file)[0]
+            )
     return found
 
 
@@ -139,7 +141,7 @@ def _choose(name: str, available: dict[str, str], wanted: str | None) -> str:
     return available[wanted]
 
 
-def _shards(file: str) -> list[str]:
+def shards_of(file: str) -> list[str]:
     if not (shard := _SHARD.search(file)):
         return [file]
     stem, count = file[: shard.start()], shard[2]

@@ -5,31 +5,35 @@ import re
 from pathlib import Path
 
 from chatui.errors import ChatuiError
+from chatui.library.checkpoints import convert_folder, fetch_model, shards_of
 from chatui.library.gguf_header import Header, read_header
 from chatui.library.progress import Report, unreported
 
-_REPOSITORY = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(:(?P<quant>[\w.-]+))?", re.ASCII)
+REPOSITORY = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(:(?P<quant>[\w.-]+))?", re.ASCII)
 _ENCODERS = ("bert", "t5encoder", "embed")
 
 
 def locate_model(name: str, report: Report = unreported) -> Path:
     """A path stands for itself; a repository or a checkpoint's folder is fetched or converted."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 - leaves an unknown ~user as typed
-    if os.path.isdir(path):  # noqa: PTH112 - false, not an error, for a name that is too long
-        from chatui.library.checkpoints import convert_folder
-
+    path = Path(os.path.expanduser(name))
+    if os.path.isdir(path):
         return convert_folder(path, report)
     if os.path.lexists(path):
         return path
-    repository = _REPOSITORY.fullmatch(name)
+    repository = REPOSITORY.fullmatch(name)
     if not repository or name.lower().endswith(".gguf"):
         raise ChatuiError(
             f"There is no file at {name}.",
             "MODEL is the path of a GGUF file, or a Hugging Face repository as owner/name.",
         )
-    from chatui.library.checkpoints import fetch_model
-
     return fetch_model(repository["repo"], repository["quant"], report)
+
+
+def read_whole_header(path: Path) -> Header:
+    """With the tensors of every shard, for a model that is split."""
+    first, *rest = (read_header(path.with_name(name)) for name in shards_of(path.name))
+    tensors = {name: t for shard in (first, *rest) for name, t in shard.tensors.items()}
+    return Header(first.metadata, tensors)
 
 
 def check_chat_model(path: Path) -> Header:
@@ -37,9 +41,14 @@ def check_chat_model(path: Path) -> Header:
     header = read_header(path)
     architecture, kind = header.architecture, header.text("general.type")
     if kind == "adapter" or architecture == "controlvector":
-        what = "a LoRA adapter" if kind == "adapter" else "a control vector"
+        what, flag = (
+            ("a LoRA adapter", "--lora")
+            if kind == "adapter"
+            else ("a control vector", "--control-vector")
+        )
         raise ChatuiError(
-            f"{path} is {what}, not a model.", "Give the model that it was made for as MODEL."
+            f"{path} is {what}, not a model.",
+            f"Give the model that it was made for as MODEL, and this as {flag}.",
         )
     if kind == "mmproj" or architecture == "clip":
         raise ChatuiError(

@@ -7,6 +7,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from chatui.chat.message import Message
+from chatui.render.adapters import set_label
 from chatui.render.layout import Layout
 from chatui.render.lines import BLANK, DECORATION, Joined, Line, as_lines, width_of, wrap
 from chatui.render.palette import Palette
@@ -79,6 +80,11 @@ class MessageView:
                     one_line(provenance.model if provenance else "") or "Assistant",
                     palette.assistant,
                 )
+            ]
+        if provenance and provenance.adapters:
+            row += [
+                Segment(" · ", palette.muted),
+                Segment(set_label(provenance.adapters), palette.accent),
             ]
         if provenance and (ending := _ENDINGS.get(provenance.finish_reason or "")):
             row.append(Segment(f" · {ending}", palette.muted))

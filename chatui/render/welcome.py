@@ -11,6 +11,7 @@ _SYSTEM_LINES = 4
 _TIPS = (
     ("Enter", "sends; Ctrl+J starts a new line"),
     ("/system", "tells the model how to behave"),
+    ("F3", "swaps LoRA adapters, at any point in the chat"),
     ("/", "lists every command"),
     ("F1", "shows the keys"),
 )

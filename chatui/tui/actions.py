@@ -25,11 +25,15 @@ class Action:
 
 ACTIONS = (
     Action("help", "Show the keys and commands", ("f1",), footer="Help"),
+    Action(
+        "lora", "Choose adapters and control vectors", ("f3",), "[NAME|none]", footer="Adapters"
+    ),
     Action("stop", "Stop the reply, keeping what it has written", ("escape", "ctrl+c")),
     Action("regenerate", "Write the last reply again", ("ctrl+r",), footer="Regenerate"),
     Action("system", "Set or edit the system prompt", ("ctrl+s",), "[TEXT]", footer="System"),
     Action("preset", "Use a ready-made system prompt", argument="[NAME]"),
     Action("set", "Show or change a sampling setting", argument="[NAME [VALUE]]"),
+    Action("editor", "Write the draft in $EDITOR", ("ctrl+g",)),
     Action("copy", "Copy the last reply", ("ctrl+y",)),
     Action("code", "Copy a code block of the last reply", argument="[N]"),
     Action("thinking", "Show or hide the model's thinking", ("ctrl+t",)),
@@ -61,6 +65,26 @@ MESSAGE_KEYS = (
     MessageKey("t,space", "fold", "t", "Fold", "Fold or unfold its thinking, or a long message"),
     MessageKey("tab,enter,i", "ask('leave')", "Esc", "Back", "Go back to writing"),
 )
+
+OTHER_KEYS = {
+    "Writing": (
+        ("Enter", "Send; during a reply, send when it ends"),
+        ("Ctrl+J, Shift+Enter", "Start a new line"),
+        ("↑ ↓", "Recall what you sent"),
+        ("Tab", "Complete a command"),
+        ("Ctrl+A E K U W", "Edit the line as in a shell"),
+        ("Ctrl+P", "Search the commands"),
+        ("Ctrl+D", "Quit, when nothing is typed"),
+    ),
+    "Reading": (
+        ("PageUp, PageDown", "Scroll; so does the wheel"),
+        ("End", "Jump to the latest, and follow the reply"),
+        ("Drag", "Select and copy"),
+        ("Click", "Copy a code block, unfold thinking, change branch"),
+    ),
+    "Browsing messages": tuple((key.label, key.help) for key in MESSAGE_KEYS if key.label),
+}
+"""What the help and the reference page say about keys that aren't actions."""
 
 _COMMAND = re.compile(r"/([a-zA-Z]+)(?:\s+(.*))?", re.DOTALL)
 _KEY_NAMES = {"escape": "Esc"}

@@ -5,13 +5,19 @@ from collections.abc import Callable, Mapping
 from chatui.chat.chat import Chat
 from chatui.chat.conversation import Conversation
 from chatui.errors import ChatuiError, UsageError
+from chatui.library.adapter_spec import parse_spec
 from chatui.library.presets import preset_names, read_preset
 from chatui.render.palette import Palette
+from chatui.render.sanitise import one_line
 from chatui.settings import Sampling, Setting, find_setting, schema
+from chatui.tui.adapter_changes import AdapterChanges
+from chatui.tui.external_editor import edit_externally
 from chatui.tui.message_commands import MessageCommands
+from chatui.tui.screens.adapters import AdapterMenu
 from chatui.tui.screens.editor import Editor
 from chatui.tui.screens.help import Help
 from chatui.tui.screens.picker import Picker
+from chatui.tui.text import short_path
 from chatui.tui.widgets.pane import Pane
 
 
@@ -19,20 +25,24 @@ class Commands:
     def __init__(self, pane: Pane, palettes: Mapping[str, Palette]) -> None:
         self._pane = pane
         self._palettes = palettes
+        self._adapters = AdapterChanges(pane)
         self.messages = MessageCommands(pane)
 
     def arguments(self, command: str) -> Mapping[str, str]:
         """What can follow a command, with a line about each."""
         match command:
             case "preset":
-                return {name: read_preset(name) for name in preset_names()}
+                return {name: one_line(read_preset(name)) for name in preset_names()}
+            case "lora":
+                fitting = [file for file in self._pane.chat.adapters.scan() if not file.problem]
+                return {file.name: short_path(file.path) for file in fitting} | {
+                    "none": "Use the model alone"
+                }
             case "theme":
                 themes = self._pane.app.available_themes
                 return {name: "Dark" if themes[name].dark else "Light" for name in self._palettes}
             case "set":
-                return {
-                    name: f"{self._value(s):<6} {s.help}" for name, s in schema(Sampling).items()
-                }
+                return {name: f"{self._value(s)}\t{s.help}" for name, s in schema(Sampling).items()}
         return {}
 
     def help(self) -> None:
@@ -48,6 +58,21 @@ class Commands:
     def regenerate(self) -> None:
         self._pane.begin(self._pane.chat.regenerate)
 
+    def lora(self, text: str = "") -> None:
+        """A name replaces the set, and +name adds to it."""
+        if text == "none":
+            self._adapters.clear()
+        elif text:
+            spec = parse_spec(text.removeprefix("+"))
+            self._adapters.use(lambda: spec, alone=not text.startswith("+"))
+        else:
+            menu = AdapterMenu(self._pane.chat.adapters, self._adapters)
+            self._pane.app.push_screen(menu, self._leave_adapter_menu)
+
+    def _leave_adapter_menu(self, regenerate: bool | None) -> None:
+        if regenerate:
+            self._pane.regenerate_at_once()
+
     def system(self, text: str = "") -> None:
         if text:
             self._set_system(text)
@@ -61,6 +86,7 @@ class Commands:
             self._pane.chat.conversation.system = text.strip()
             done = "set; it applies from the next reply" if text.strip() else "cleared"
             self._pane.flash(f"System prompt {done}")
+            self._pane.read_ahead()
 
     def preset(self, name: str = "") -> None:
         if name:
@@ -79,13 +105,17 @@ class Commands:
         if value == "default":
             chat.change_setting(setting.name, None)
         elif value:
-            chat.change_setting(setting.name, setting.parse(value.replace("\\n", "\n")))
+            chat.change_setting(setting.name, setting.read(value))
         remark = "from the next reply" if value else f"and takes {setting.allowed}, or default"
         self._pane.flash(f"{setting.name} is {self._value(setting)} {remark}")
 
     def _value(self, setting: Setting) -> str:
         value = getattr(self._pane.chat.sampling(self._pane.model), setting.name)
         return (" ".join(map(repr, value)) or "none") if setting.repeatable else f"{value:.10g}"
+
+    def editor(self) -> None:
+        composer = self._pane.composer
+        composer.rewrite(edit_externally(self._pane.app, composer.draft))
 
     def copy(self) -> None:
         self.messages.copy(self.messages.last_reply())
@@ -109,7 +139,8 @@ class Commands:
         old = self._pane.chat
         conversation = Conversation(old.conversation.system)
         conversation.settings.update(old.conversation.settings)
-        self._pane.switch_to(Chat(old.backend, conversation, old.flags))
+        conversation.adapters = old.conversation.adapters
+        self._pane.switch_to(Chat(old.backend, conversation, old.flags, old.adapters))
 
     def theme(self, name: str = "") -> None:
         if not name:

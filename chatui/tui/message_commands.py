@@ -2,6 +2,7 @@
 
 from chatui.errors import ChatuiError
 from chatui.render.blocks import code_blocks
+from chatui.render.sanitise import one_line
 from chatui.tui.screens.picker import Picker
 from chatui.tui.widgets.pane import Pane
 
@@ -30,7 +31,9 @@ class MessageCommands:
         if number or len(blocks) == 1:
             self._pane.copy(blocks[number - 1].code, "the code block")
             return
-        choices = {f"{n} {block.language}": block.code[:200] for n, block in enumerate(blocks, 1)}
+        choices = {
+            f"{n} {block.language}": one_line(block.code[:200]) for n, block in enumerate(blocks, 1)
+        }
 
         def chosen(name: str | None) -> None:
             if name:

@@ -24,4 +24,4 @@ class ActionProvider(Provider):
 
 def _title(action: Action) -> str:
     keys = f"  ({key_label(action.keys[0])})" if action.keys else ""
-    return f"/{action.name}  {action.help}{keys}"
+    return f"/{action.name:<12}{action.help}{keys}"

@@ -1,10 +1,36 @@
 """Text for widgets. A plain string would be read as markup, and would pass escape codes on."""
 
+from pathlib import Path
+
 from textual.content import Content
 
-from chatui.render.sanitise import sanitise
+from chatui.render.sanitise import one_line, sanitise
 
 
 def plain(text: str, style: str = "") -> Content:
     content = Content(sanitise(text).expandtabs(4))
     return content.stylize(style) if style else content
+
+
+def cell(text: str, width: int) -> Content:
+    """A table's cell: one line, cut or padded to `width`, of which the last column stays empty."""
+    return plain(one_line(text)).truncate(width - 1, ellipsis=True, pad=True) + plain(" ")
+
+
+def remark(text: str) -> Content:
+    """A line about a choice. What comes before a tab is its current value, in a column."""
+    value, _, about = text.rpartition("\t")
+    return (cell(value, 7).stylize("$accent") if value else Content()) + plain(about, "$text-muted")
+
+
+def hints(*keys: tuple[str, str]) -> Content:
+    return Content("  ").join(
+        plain(key, "$accent") + plain(f" {text}", "$text-muted") for key, text in keys
+    )
+
+
+def short_path(path: Path) -> str:
+    for base, label in ((Path.cwd(), "."), (Path.home(), "~")):
+        if path.is_relative_to(base):
+            return str(label / path.relative_to(base))
+    return str(path)

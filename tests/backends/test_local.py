@@ -11,6 +11,7 @@ from chatui.backends.local import LocalBackend
 from chatui.chat.chat import Chat
 from chatui.chat.conversation import Conversation
 from chatui.errors import ChatuiError, LoadStopped
+from chatui.library.adapters import AdapterLibrary
 from chatui.protocol import Delta, Load
 from chatui.settings import Loading
 from tests.support.tiny_models import NEVER_ENDING
@@ -22,7 +23,7 @@ def backend_for(path):
 
 async def test_a_killed_worker_costs_nothing_but_the_rest_of_the_reply(tiny):
     with backend_for(tiny()) as backend:
-        chat = Chat(backend, Conversation(), {"logit_bias": NEVER_ENDING})
+        chat = Chat(backend, Conversation(), {"logit_bias": NEVER_ENDING}, AdapterLibrary(tiny()))
         pids = [backend.worker.pid]
 
         def kill(event):

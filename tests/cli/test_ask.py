@@ -22,6 +22,20 @@ def test_the_reply_alone_goes_to_stdout(small_model):
     )
 
 
+def test_a_stop_string_may_spell_a_line_break(small_model):
+    question = (
+        "ask",
+        small_model,
+        "List three fruits, one per line.",
+        "--json",
+        "-n",
+        "40",
+        *HELPFUL,
+    )
+    whole = chatui_json(*question)["text"]
+    assert chatui_json(*question, "--stop", r"\n")["text"] == whole[: whole.index("\n")]
+
+
 def test_json_has_the_reply_and_its_figures(small_model):
     reply = chatui_json(
         "ask", small_model, "--json", "-n", "3", *HELPFUL, stdin="What is the capital of France?\n"
@@ -92,6 +106,7 @@ def test_odd_paths_work_and_files_beside_the_user_are_not_imported(tiny, tmp_pat
     [
         ((), 2, "nothing to answer"),
         (("Hi", "--temp", "nan"), 2, "temp must be a number from 0 to 100"),
+        (("Hi", "--top-k", "x"), 2, "top_k must be a whole number"),
         (("Hi", "-c", "8"), 2, "too small"),
         (("Hi", "-ctv", "q8_0", "--flash-attn", "off"), 2, "needs flash attention"),
         (("Hi", "-ctk", "q7"), 2, "one of f32"),

@@ -54,7 +54,7 @@ class Driver:
 
 
 @asynccontextmanager
-async def running(backend, conversation=None, size=(80, 24)):
-    app = ChatApp(Chat(backend, conversation or Conversation(), {}))
+async def running(backend, conversation=None, size=(80, 24), adapters=None):
+    app = ChatApp(Chat(backend, conversation or Conversation(), {}, adapters))
     async with app.run_test(size=size) as pilot:
         yield Driver(pilot)

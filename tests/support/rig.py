@@ -9,6 +9,7 @@ import numpy as np
 
 from chatui.chat.chat import Chat
 from chatui.chat.conversation import Conversation
+from chatui.engine.adapters import AdapterShelf
 from chatui.engine.engine import Engine
 from chatui.engine.inbox import Inbox
 from chatui.engine.job import Job
@@ -16,6 +17,7 @@ from chatui.engine.native.context import Context, Run
 from chatui.engine.native.library import lib
 from chatui.engine.native.sampler import Sampler
 from chatui.errors import ChatuiError
+from chatui.library.adapters import AdapterLibrary
 from chatui.protocol import Cancel, Failed, Final, Load
 from chatui.settings import Loading
 
@@ -34,6 +36,7 @@ class Rig:
     """A backend. It records what was decoded, and can put words in the model's mouth."""
 
     def __init__(self, path, *, template=None, sequences=1, **loading):
+        self.adapters = AdapterLibrary(path)
         self.inbox = Inbox()
         self.events = deque()
         self.decoded = 0
@@ -54,7 +57,7 @@ class Rig:
         self.vocabulary = self.context.model.vocabulary
 
     def chat(self, system="", **flags):
-        return Chat(self, Conversation(system), {"temp": 0} | flags)
+        return Chat(self, Conversation(system), {"temp": 0} | flags, self.adapters)
 
     def say(self, chat, text, observe=None):
         self.decoded, self.samples = 0, []
@@ -73,20 +76,22 @@ class Rig:
     def text(self, tokens):
         return b"".join(map(self.vocabulary.piece, tokens)).decode(errors="ignore")
 
-    def cold_logits(self, tokens):
+    def cold_logits(self, tokens, adapters=()):
         """From a context of its own that has seen nothing else."""
         if self._cold is None:
             window, model = self.info.window, self.context.model
             self._cold = Context(model, self._loading, window=window, sequences=1, threads=2)
         self._cold.truncate(0, 0)
+        loadable = [self.adapters.loadable(adapter) for adapter in adapters]
+        self._cold.use(AdapterShelf(self.context.model).combine(loadable))
         for start in range(0, len(tokens), 200):
             part = tokens[start : start + 200]
             self._cold.decode([Run(0, start, part, True)])
         return logits_of(self._cold, len(part) - 1)
 
-    def error_against_cold(self, sample=0):
+    def error_against_cold(self, sample=0, adapters=()):
         tokens, logits, _ = self.samples[sample]
-        return distance(logits, self.cold_logits(tokens))
+        return distance(logits, self.cold_logits(tokens, adapters))
 
     def step(self):
         decode, sample, advance = Context.decode, Sampler.sample, Job.advance

@@ -12,6 +12,7 @@ class Scripted:
     def __init__(self, *replies, name="Tiny"):
         self.replies = list(replies)
         self.requests = []
+        self.chores = []
         self.info = ModelInfo(name=name, quantisation="Q8_0", device="CPU", window=1024)
         self.ready = asyncio.Event()
         self.ready.set()
@@ -32,7 +33,10 @@ class Scripted:
         return self.info
 
     async def request(self, request):
-        assert isinstance(request, Generate)
+        if not isinstance(request, Generate):
+            self.chores.append(request)
+            yield Finished(request.id, "stop")
+            return
         self.requests.append(request)
         if self.replies:
             reply = self.replies.pop(0)

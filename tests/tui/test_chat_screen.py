@@ -143,6 +143,17 @@ async def test_pastes_are_never_sent_by_themselves_and_a_large_one_is_set_aside(
         assert backend.requests[0].dialogue.turns[0].text == "a\nb\nc " + large
 
 
+async def test_a_paste_label_is_one_thing_and_comes_back_as_it_was():
+    async with running(Scripted(ChatuiError("Too long."))) as user:
+        await user.press(*"Sum ")
+        await user.say("1 " * 3000)
+        assert user.pane.composer.text == "Sum [Paste 1: 6,000 characters]"
+        await user.press("left", "left", "!")
+        assert user.pane.composer.text == "Sum [Paste 1: 6,000 characters]!"
+        await user.press("left", "backspace")
+        assert user.pane.composer.text == "Sum !"
+
+
 async def test_the_view_stays_put_after_page_up_and_follows_again_after_end():
     backend = Scripted()
     async with running(backend) as user:

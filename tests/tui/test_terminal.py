@@ -28,6 +28,16 @@ def test_a_chat_outlasts_its_window_and_leaves_a_clean_terminal(small_model):
         assert "llama" not in user.screen
 
 
+def test_the_draft_can_be_edited_in_the_users_editor(tiny, monkeypatch):
+    monkeypatch.setenv("VISUAL", """sh -c 'printf " and more" >> "$0"'""")
+    with terminal("run", tiny()) as user:
+        user.sees("F1 Help")
+        user.press("-l", "Some")
+        user.sees("Some")
+        user.press("C-g")
+        user.sees("Some and more")
+
+
 def test_closing_the_terminal_leaves_no_process(tiny):
     with terminal("run", tiny()) as user:
         user.sees("CPU")

@@ -2,12 +2,16 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from chatui.engine.cache_plan import Memory, Span
 from chatui.engine.native import library
 from chatui.engine.native.library import lib
+from chatui.engine.native.lora import Lora
 from chatui.engine.native.model import Model
 from chatui.errors import ChatuiError
 from chatui.settings import Loading
@@ -31,6 +35,18 @@ class Run(NamedTuple):
     logits: bool
 
 
+class AdapterSet(NamedTuple):
+    """What is added to the model. Cells are valid only under a set with the same key."""
+
+    key: str
+    loras: Mapping[Lora, float]
+    directions: NDArray[np.float32] | None
+    """The control vectors' sum, for each layer from 1 on."""
+
+
+NO_ADAPTERS = AdapterSet("", {}, None)
+
+
 class Context:
     """Holds `sequences` sequences of up to `window` cells each, in one unified pool."""
 
@@ -39,6 +55,7 @@ class Context:
     ) -> None:
         self.model = model
         self._scratch = sequences
+        self._adapters = NO_ADAPTERS  # Held, because freeing an adapter doesn't detach it.
         params = lib.llama_context_default_params()
         params.n_ctx = window * sequences
         params.n_batch = params.n_ubatch = BATCH_SIZE
@@ -72,6 +89,21 @@ class Context:
             recurrent=model.recurrent,
             sliding_window=model.sliding_window,
         )
+
+    def use(self, adapters: AdapterSet) -> None:
+        """Decode under this set from now on. It applies to every sequence in a batch."""
+        if adapters.key == self._adapters.key:
+            return
+        count, directions = len(adapters.loras), adapters.directions
+        handles = (lib.llama_adapter_lora_p_ctypes * count)(*(a.handle for a in adapters.loras))
+        scales = (ctypes.c_float * count)(*adapters.loras.values())
+        data = None if directions is None else np.ctypeslib.as_ctypes(directions.ravel())
+        width, last = self.model.width, self.model.layers - 1
+        failed = lib.llama_set_adapters_lora(self.handle, handles, count, scales)
+        failed |= lib.llama_set_adapter_cvec(self.handle, data, width * last, width, 1, last)
+        self._adapters = adapters._replace(key="unknown") if failed else adapters
+        if failed:
+            raise ChatuiError(f"Can't apply the adapters: {library.take_error()}.")
 
     def decode(self, runs: Sequence[Run], abort: Callable[[], bool] | None = None) -> bool:
         """Decode a batch. False if `abort` ended it, which leaves its sequences half-written.

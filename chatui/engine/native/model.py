@@ -86,6 +86,14 @@ class Model:
         )
 
     @property
+    def layers(self) -> int:
+        return int(lib.llama_model_n_layer(self.handle))
+
+    @property
+    def width(self) -> int:
+        return int(lib.llama_model_n_embd(self.handle))
+
+    @property
     def sliding_window(self) -> int:
         return int(lib.llama_model_n_swa(self.handle))
 

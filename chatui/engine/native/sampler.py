@@ -51,7 +51,8 @@ def _bias(vocabulary: Vocabulary, settings: Sampling) -> Iterator[Any]:
     for token, _ in biases:
         if token >= vocabulary.size:
             raise UsageError(
-                f"logit_bias names token {token}, but the last id is {vocabulary.size - 1}."
+                f"logit_bias names token {token}, but the last id is {vocabulary.size - 1}.",
+                "Correct it; in the chat, /set logit_bias default clears it.",
             )
     if biases:
         table = (lib.llama_logit_bias * len(biases))(*biases)

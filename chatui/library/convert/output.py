@@ -14,6 +14,8 @@ from chatui.errors import ChatuiError
 from chatui.library.convert.sources import Floats
 from chatui.library.progress import Report
 
+_LARGEST = float(np.finfo(np.float16).max)
+
 
 @dataclass(frozen=True)
 class PlannedTensor:
@@ -44,8 +46,8 @@ def write_gguf(
             writer.write_ti_data_to_file()
             for tensor in tensors:
                 values = tensor.read()
-                if not np.isfinite(values).all():
-                    raise ChatuiError(f"The weights for {tensor.name} hold NaN or infinity.")
+                if not np.abs(values).max(initial=0) <= _LARGEST:
+                    raise ChatuiError(f"The weights for {tensor.name} hold NaN or huge values.")
                 writer.write_tensor_data(gguf.quantize(values, tensor.type))
                 done += tensor.size
                 report("Converting to GGUF", done, total)

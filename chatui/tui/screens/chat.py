@@ -55,7 +55,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         try:
             yield
         except ChatuiError as error:
-            self.pane.notice.fail(error)
+            self.pane.fail(error)
             if unsent:
                 self.pane.composer.put_back(unsent)
 

@@ -10,24 +10,8 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Static
 
-from chatui.tui.actions import ACTIONS, MESSAGE_KEYS, key_label
+from chatui.tui.actions import ACTIONS, OTHER_KEYS, key_label
 from chatui.tui.text import plain
-
-_WRITING = (
-    ("Enter", "Send; during a reply, send when it ends"),
-    ("Ctrl+J, Shift+Enter", "Start a new line"),
-    ("↑ ↓", "Recall what you sent"),
-    ("Tab", "Complete a command"),
-    ("Ctrl+A E K U W", "Edit the line as in a shell"),
-    ("Ctrl+P", "Search the commands"),
-    ("Ctrl+D", "Quit, when nothing is typed"),
-)
-_READING = (
-    ("PageUp, PageDown", "Scroll; so does the wheel"),
-    ("End", "Jump to the latest, and follow the reply"),
-    ("Drag", "Select and copy"),
-    ("Click", "Copy a code block, unfold thinking, change branch"),
-)
 
 
 class Help(ModalScreen[None]):
@@ -47,10 +31,8 @@ class Help(ModalScreen[None]):
             dialog.border_subtitle = "↑ ↓ scroll · Esc closes"
             commands = [(a.usage, a.help, *map(key_label, a.keys[:1])) for a in ACTIONS]
             yield from _section("Commands", commands)
-            yield from _section("Writing", _WRITING)
-            yield from _section("Reading", _READING)
-            browsing = [(key.label, key.help) for key in MESSAGE_KEYS if key.label]
-            yield from _section("Browsing messages", browsing)
+            for title, keys in OTHER_KEYS.items():
+                yield from _section(title, keys)
 
 
 def _section(title: str, rows: Iterable[tuple[str, ...]]) -> Iterable[Widget]:

@@ -11,7 +11,7 @@ from textual.screen import ModalScreen
 from textual.widgets import OptionList
 
 from chatui.render.sanitise import one_line
-from chatui.tui.text import plain
+from chatui.tui.text import plain, remark
 
 
 class Picker(ModalScreen[str]):
@@ -34,8 +34,7 @@ class Picker(ModalScreen[str]):
             dialog.border_subtitle = "Enter chooses · Esc closes"
             yield OptionList(
                 *(
-                    plain(set_cell_size(one_line(name), column))
-                    + plain(one_line(about), "$text-muted")
+                    plain(set_cell_size(one_line(name), column)) + remark(about)
                     for name, about in self._choices.items()
                 )
             )

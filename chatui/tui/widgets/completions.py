@@ -7,7 +7,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from chatui.tui.actions import ACTIONS
-from chatui.tui.text import plain
+from chatui.tui.text import plain, remark
 
 _SHOWN = 8
 
@@ -81,7 +81,7 @@ class Completions(Static):
                 ("▸" if chosen else " ") + match.label.ljust(column),
                 "bold $primary" if chosen else "",
             )
-            rows.append(label + plain(match.help, "" if chosen else "$text-muted"))
+            rows.append(label + remark(match.help))
         if hidden := len(self._matches) - first - len(rows):
             rows.append(plain(f" ↓ {hidden} more", "$text-muted"))
         self.update(Content("\n").join(rows))

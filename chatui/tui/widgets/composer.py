@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from textual import events
 from textual.message import Message as Signal
 from textual.widgets import TextArea
+from textual.widgets.text_area import Edit, EditResult
 
 from chatui.render.sanitise import sanitise
 from chatui.textfile import valid_unicode
@@ -13,6 +14,7 @@ from chatui.tui.widgets.completions import Completions
 
 # TextArea needs seconds for a megabyte, so larger pastes are stood in for by a label.
 _LARGE_PASTE = 4000
+_LABEL = re.compile(r"\[Paste \d+: [\d,]+ characters\]")
 _NEW_LINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
 
 
@@ -53,14 +55,38 @@ class Composer(TextArea):
     @property
     def draft(self) -> str:
         """The text, with large pastes in place of their labels."""
-        return re.sub(r"\[Paste \d+: [\d,]+ characters\]", self._expand, self.text)
+        return _LABEL.sub(self._expand, self.text)
 
     def _expand(self, label: re.Match[str]) -> str:
         return self._pastes.get(label[0], label[0])
 
     def put_back(self, text: str) -> None:
         """Return text that wasn't sent, above whatever has been typed since."""
-        self._replace_all("\n\n".join(filter(None, (self._presentable(text), self.text))))
+        typed = (
+            sent
+            for sent in self._sent[::-1]
+            if _LABEL.sub(self._expand, sent).strip() == text.strip()
+        )
+        shown = next(typed, None) or self._presentable(text)
+        self._replace_all("\n\n".join(filter(None, (shown, self.text))))
+
+    def rewrite(self, text: str) -> None:
+        self._replace_all(self._presentable(text))
+
+    def edit(self, edit: Edit) -> EditResult:
+        """A label is one thing: an edit that would take part of it takes all of it."""
+        if not self._pastes:
+            return super().edit(edit)
+        start, end = sorted((edit.from_location, edit.to_location))
+        for label in _LABEL.finditer(self.document.get_line(start[0])):
+            if label.start() < start[1] < label.end():
+                inserting = start == end
+                start = (start[0], label.end() if inserting else label.start())
+                end = start if inserting else end
+        for label in _LABEL.finditer(self.document.get_line(end[0])):
+            if label.start() < end[1] < label.end():
+                end = (end[0], label.end())
+        return super().edit(Edit(edit.text, start, end, edit.maintain_selection_offset))
 
     def _presentable(self, text: str) -> str:
         if len(text) <= _LARGE_PASTE and sanitise(text) == text:

@@ -1,7 +1,9 @@
 """One conversation: its transcript, its composer, and the replies in between."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,7 +13,7 @@ from textual.message import Message as Signal
 
 from chatui.chat.chat import Chat, Observer, Refused
 from chatui.errors import ChatuiError, LoadStopped
-from chatui.protocol import Delta, Event, Loaded, ModelInfo
+from chatui.protocol import Delta, Event, Loaded, ModelInfo, Progress
 from chatui.render.palette import Palette
 from chatui.tui.pacing import Pacer
 from chatui.tui.replying import ReplyProgress
@@ -22,8 +24,11 @@ from chatui.tui.widgets.notice import Notice
 from chatui.tui.widgets.status_bar import Status
 from chatui.tui.widgets.transcript import COLUMN, Transcript
 
+SETUP = "setup"
+"""The group of workers that change a conversation's set-up, which a stop ends."""
 _FIGURES_EVERY_S = 0.5
 _FLASH_S = 4.0
+_SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is read.
 
 
 class Pane(Vertical):
@@ -54,7 +59,11 @@ class Pane(Vertical):
         self._queued: list[str] = []
         self._flash = ("", 0.0)
         self._loading_model = False
+        self._regenerate_next = self._stale = self._stopped = False
+        self._reading: Progress | None = None
         self.busy = False
+        self.turnstile = asyncio.Lock()
+        """Held while the conversation's set-up is changing. A reply waits for it."""
 
     def compose(self) -> ComposeResult:
         yield self.transcript
@@ -81,10 +90,39 @@ class Pane(Vertical):
     def begin(self, reply: Callable[[Observer], Awaitable[object]], *, unsent: str = "") -> None:
         """Run one of the chat's ways to get a reply. `unsent` goes back if it is refused."""
         self.require_idle()
-        self.busy = True
-        self._state.doing = "Waiting"
+        self.busy, self._stopped = True, False
+        self._state.doing, self._flash = "Waiting", ("", 0.0)
         self.notice.dismiss()
         self.run_worker(self._reply(reply, unsent))
+
+    def regenerate_at_once(self) -> None:
+        """Regenerate, cutting short the reply that is being written if there is one."""
+        if self.busy:
+            self._regenerate_next = True
+            self.chat.stop()
+        else:
+            self.begin(self.chat.regenerate)
+
+    def read_ahead(self) -> None:
+        """The cache no longer fits the conversation: mend it while the user types."""
+        self._stale = True
+        if not self.busy:
+            self.run_worker(self._read_ahead(), group="reading", exclusive=True)
+
+    async def _read_ahead(self) -> None:
+        def observe(event: Event) -> None:
+            self._reading = event if isinstance(event, Progress) else None
+            self._pacer.request()
+
+        try:
+            await asyncio.sleep(_SETTLE_S)
+            self._stale = False
+            with suppress(ChatuiError):  # The next reply meets the same failure, and reports it.
+                await self.chat.read_ahead(observe)
+        finally:
+            self._reading = None
+            if self.is_running:
+                self._pacer.request()
 
     def require_idle(self) -> None:
         if self.busy:
@@ -93,6 +131,8 @@ class Pane(Vertical):
     def stop(self) -> bool:
         """False if there was nothing to stop."""
         self._return_queued()
+        self._stopped, self._regenerate_next = True, False
+        self.workers.cancel_group(self, SETUP)
         self.chat.stop()
         self.chat.backend.cancel_load()
         return self.working
@@ -107,8 +147,13 @@ class Pane(Vertical):
         self.set_timer(_FLASH_S + 0.1, self.redraw)
         self.redraw()
 
+    def fail(self, error: ChatuiError) -> None:
+        self.notice.fail(error)
+        self.flash("")
+
     def copy(self, text: str, what: str) -> None:
         self.app.copy_to_clipboard(text)
+        self.notice.dismiss()
         self.flash(f"Copied {what}")
 
     def switch_to(self, chat: Chat) -> None:
@@ -141,7 +186,12 @@ class Pane(Vertical):
         self.transcript.viewport.follow()
         self._pacer.request()
         try:
-            await reply(self._observe)
+            async with self.turnstile:
+                self._stale = False
+            if not self._stopped:
+                await reply(self._observe)
+            elif unsent:
+                self.composer.put_back(unsent)
         except ChatuiError as error:
             self._return_queued()
             if not isinstance(error, Refused):
@@ -149,11 +199,16 @@ class Pane(Vertical):
                 error = ChatuiError(error.cause, hint)
             elif unsent:
                 self.composer.put_back(unsent)
-            self.notice.fail(error)
+            self.fail(error)
         self.busy = False
         self._state.rest()
-        if self._queued:
+        if self._regenerate_next:
+            self._regenerate_next = False
+            self.begin(self.chat.regenerate)
+        elif self._queued:
             self.send(self._queued.pop(0))
+        elif self._stale:
+            self.read_ahead()
         self.redraw()
 
     def _return_queued(self) -> None:
@@ -176,7 +231,7 @@ class Pane(Vertical):
         self._activity.show(
             activity(
                 state.doing,
-                state.progress,
+                state.progress if state.doing else self._reading,
                 self._flash[0] if time.monotonic() < self._flash[1] else "",
                 "Esc stops" if state.doing else "",
                 f"{len(self._queued)} queued" if self._queued else "",
@@ -185,7 +240,8 @@ class Pane(Vertical):
         )
         if time.monotonic() - self._reported_at > _FIGURES_EVERY_S:
             self._reported_at = time.monotonic()
-            self._report(Status(self.model, state.used, state.tokens_per_second, state.reused))
+            figures = (state.used, state.tokens_per_second, state.reused)
+            self._report(Status(self.model, self.chat.conversation.adapters, *figures))
 
     def on_transcript_scrolled(self) -> None:
         self.redraw()

@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 
-from textual.content import Content
-
-from chatui.protocol import ModelInfo
+from chatui.protocol import Adapter, ModelInfo
+from chatui.render.adapters import set_label
 from chatui.render.sanitise import one_line
-from chatui.tui.text import plain
+from chatui.tui.text import hints, plain
 from chatui.tui.widgets.activity import OneLine, meter
 
 _METER = 8
-_SHORTEST_NAME = 12
+_SHORTEST_NAME = 8
 
 
 @dataclass(frozen=True)
 class Status:
     model: ModelInfo | None = None
+    adapters: tuple[Adapter, ...] = ()
     used: int = 0
     tokens_per_second: float = 0.0
     reused: float | None = None
@@ -52,6 +52,10 @@ class StatusBar(OneLine):
         # The figures keep their room; the model's details, then its name, give way.
         bar = plain(" │ ", "$border-blurred")
         figures = bar + bar.join(fields)
+        if status.adapters:
+            spare = max(_SHORTEST_NAME, self.size.width - figures.cell_length - _SHORTEST_NAME - 3)
+            label = plain(set_label(status.adapters), "$accent").truncate(spare, ellipsis=True)
+            figures = bar + label + figures
         room = max(_SHORTEST_NAME, self.size.width - figures.cell_length)
         name = plain(one_line(model.name), "bold")
         detailed = name + plain(f" {model.quantisation} · {model.device}", "$text-muted")
@@ -70,9 +74,7 @@ class KeyHints(OneLine):
         self.on_resize()
 
     def on_resize(self) -> None:
-        hints = [
-            plain(key, "$accent") + plain(f" {text}", "$text-muted") for key, text in self._hints
-        ]
-        while len(hints) > 2 and Content("  ").join(hints).cell_length > self.size.width:
-            del hints[-2]
-        self.show(Content("  ").join(hints))
+        keys = list(self._hints)
+        while len(keys) > 2 and hints(*keys).cell_length > self.size.width:
+            del keys[-2]
+        self.show(hints(*keys))

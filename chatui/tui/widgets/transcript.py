@@ -167,6 +167,8 @@ class Transcript(Widget, can_focus=True):
 
     def on_resize(self) -> None:
         self.redraw()
+        if self.cursor is not None:
+            self.point_at(self.cursor)
 
     def on_focus(self) -> None:
         if self.cursor is None and self._places:

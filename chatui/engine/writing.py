@@ -1,0 +1,134 @@
+"""Writes one reply, from its prompt to its last token."""
+
+import secrets
+import time
+
+from msgspec.structs import replace
+
+from chatui.engine.cache_plan import Goal, Shift, Span, find_shift
+from chatui.engine.framing import Framing
+from chatui.engine.job import Job, Workshop
+from chatui.engine.native.sampler import Sampler
+from chatui.engine.reply import ReplyStream
+from chatui.engine.window import reply_tokens_to_drop
+from chatui.protocol import (
+    Accepted,
+    Cut,
+    Delta,
+    Finished,
+    FinishReason,
+    Generate,
+    Sampled,
+    Usage,
+    WindowMoved,
+)
+
+
+class Writing(Job):
+    """Its goal is the prompt, then as much of the reply as the window still has."""
+
+    def __init__(self, request: Generate, shop: Workshop, received: float) -> None:
+        super().__init__(request, shop)
+        self._received = received
+        self._settings = settings = request.sampling
+        self._vocabulary = shop.builder.vocabulary
+        self._framing = Framing(shop.builder, request.dialogue, shop.window)
+        stages = self._framing.fit()
+        prompt = self._framing.prompt
+
+        self._seed = settings.seed if settings.seed >= 0 else secrets.randbelow(2**31)
+        self._sampler = Sampler(
+            shop.context, settings, seed=self._seed, window=shop.window, prompt=prompt.tokens
+        )
+        joined = not self._vocabulary.piece(prompt.tokens[-1])[-1:].isspace()
+        self._stream = ReplyStream(prompt.text, settings.stop, skip_space=joined)
+        self._sampled: list[int] = []
+        self._first_token_at = self._last_token_at = 0.0
+
+        self._goal = list(prompt.tokens)
+        self._checkpoints = self._plan_checkpoints()
+        self._borrow(Goal(self._goal, find_shift(stages), self._framing.frame))
+        self._usage = Usage(prompt_tokens=len(self._goal), cached_tokens=len(self.sequence))
+        shop.emit(Accepted(request.id, len(self._goal), len(self.sequence)))
+        shop.emit(WindowMoved(request.id, self._framing.window))
+
+    @property
+    def streaming(self) -> bool:
+        return bool(self._sampled) and self.pending == 1
+
+    def _reached_goal(self, last_index: int) -> None:
+        if self._settings.max_tokens == 0:
+            self.finish("length")
+        else:
+            self._write(self._sampler.sample(last_index))
+
+    def finish(self, reason: FinishReason) -> None:
+        self.done = True
+        text, reasoning = self._stream.flush()
+        if text or reasoning:
+            self._report(text, reasoning)
+        count, elapsed = len(self._sampled), self._last_token_at - self._first_token_at
+        usage = replace(
+            self._usage,
+            completion_tokens=count,
+            first_token_ms=max(0.0, self._first_token_at - self._received) * 1000,
+            tokens_per_second=(count - 1) / elapsed if count > 1 and elapsed else 0.0,
+        )
+        sampled = Sampled(self._vocabulary.fingerprint, tuple(self._sampled))
+        self._shop.emit(Finished(self.request.id, reason, usage, sampled, self._seed))
+
+    def _write(self, token: int) -> None:
+        now = time.perf_counter()
+        self._first_token_at = self._first_token_at or now
+        if self._vocabulary.ends_generation(token):
+            self.finish("stop")
+            return
+        self._last_token_at = now
+        self._sampled.append(token)
+        self._goal.append(token)
+        text, reasoning = self._stream.feed(self._vocabulary.piece(token))
+        self._report(text, reasoning)
+        if self._stream.stopped:
+            self.finish("stop")
+        elif len(self._sampled) == self._settings.max_tokens:
+            self.finish("length")
+        elif len(self._goal) > self._framing.window.size:
+            self._move_window()
+
+    def _report(self, text: str, reasoning: str) -> None:
+        used = min(len(self._goal), self._framing.window.size)
+        self._shop.emit(Delta(self.request.id, text, reasoning, used, len(self._sampled)))
+
+    def _move_window(self) -> None:
+        framing = self._framing
+        while len(self._goal) > framing.window.size:
+            reply = self._goal[len(framing.prompt.tokens) :]
+            if stages := framing.make_room(len(reply)):
+                shift = find_shift([stage + reply for stage in stages])
+                self._goal = framing.prompt.tokens + reply
+                self._checkpoints = self._plan_checkpoints()
+            else:
+                shift = self._cut_reply(len(reply))
+            self._shop.pool.steer(
+                self.sequence, self._owner, Goal(self._goal, shift, framing.frame)
+            )
+        self._read_from = len(self.sequence)
+        self._shop.emit(WindowMoved(self.request.id, framing.window))
+
+    def _cut_reply(self, held: int) -> Shift:
+        """Drop the reply's oldest tokens, but not the mark that tells the model it is thinking."""
+        framing = self._framing
+        opening = min(self._stream.opening, held // 4)
+        oldest = len(self._sampled) - (held - opening)
+        joint = self._stream.joint_from(
+            oldest + reply_tokens_to_drop(framing.window.size, held - opening)
+        )
+        start = len(framing.prompt.tokens) + opening
+        span = Span(start, start + joint.tokens - oldest)
+        before = self._goal
+        self._goal = before[: span.start] + before[span.end :]
+        framing.window = replace(framing.window, cut=Cut(self.request.id, *joint))
+        return Shift(before, (span,))
+
+    def _plan_checkpoints(self) -> list[int]:
+        return self._framing.branch_points() if self._shop.context.memory.needs_checkpoints else []

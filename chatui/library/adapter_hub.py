@@ -1,0 +1,42 @@
+"""Gets an adapter from Hugging Face."""
+
+from pathlib import Path
+
+from chatui.errors import ChatuiError
+from chatui.library.adapter_file import PEFT_FILES
+from chatui.library.convert.peft import pickled
+from chatui.library.hub import Repository
+from chatui.library.progress import Report
+
+
+def fetch_adapter(name: str, report: Report) -> Path:
+    """A PEFT folder or the only GGUF. The Hub is asked first, as adapters get updated."""
+    repository = Repository(name)
+    try:
+        files = repository.files()
+    except ChatuiError:
+        cached = repository.cached_files()
+        if not (wanted := _wanted(list(cached))):
+            raise
+        paths = [cached[file] for file in wanted]
+    else:
+        if not (wanted := _wanted(files)):
+            raise _nothing_usable(name, files)
+        paths = [repository.download(file, report) for file in wanted]
+    return paths[0] if len(paths) == 1 else paths[-1].parent
+
+
+def _wanted(files: list[str]) -> list[str]:
+    if all(file in files for file in PEFT_FILES):
+        return list(PEFT_FILES)
+    ggufs = [file for file in files if file.endswith(".gguf")]
+    return ggufs if len(ggufs) == 1 else []
+
+
+def _nothing_usable(name: str, files: list[str]) -> ChatuiError:
+    if "adapter_model.bin" in files:
+        return pickled(name)
+    return ChatuiError(
+        f"{name} is not an adapter: it has neither {PEFT_FILES[1]} nor a single GGUF.",
+        "If it holds several adapters, download one and give its path.",
+    )

@@ -1,0 +1,262 @@
+"""The adapter menu."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from rich.cells import cell_len
+from rich.filesize import decimal
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import OptionList, Static
+
+from chatui.errors import ChatuiError
+from chatui.library.adapter_file import PEFT_FILES, AdapterFile
+from chatui.library.adapter_spec import MAX_SCALE, AdapterSpec, parse_layers, parse_scale
+from chatui.library.adapters import AdapterLibrary
+from chatui.render.adapters import layers_label, scale_label
+from chatui.render.sanitise import one_line
+from chatui.tui.adapter_changes import AdapterChanges
+from chatui.tui.screens.file_picker import FilePicker
+from chatui.tui.screens.question import Question
+from chatui.tui.text import cell, hints, plain, short_path
+
+T = TypeVar("T")
+
+_RESCAN_S = 1.0
+_STEP = {"lora": 0.1, "control": 0.5}
+_KEYS = (
+    (("Space", "on/off"), ("Enter", "only this"), ("←→ 0-9", "scale"), ("r", "regenerate")),
+    (("n", "none"), ("a", "add"), ("u", "unload"), ("l", "layers"), ("Esc", "close")),
+)
+
+
+class _List(OptionList, can_focus=True):
+    """Enter belongs to the menu, so that only a click selects, and toggles."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "screen.only"),
+        Binding("left", "screen.nudge(-1)"),
+        Binding("right", "screen.nudge(1)"),
+    ]
+
+
+class AdapterMenu(ModalScreen[bool]):
+    """Changes apply at once. The result says whether to regenerate the last reply."""
+
+    DEFAULT_CSS = """
+    AdapterMenu #columns { color: $text-muted; text-wrap: nowrap; text-overflow: clip; }
+    AdapterMenu _List { max-height: 40vh; text-wrap: nowrap; text-overflow: ellipsis; }
+    AdapterMenu #detail { min-height: 2; max-height: 5; margin: 1 0; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,f3,ctrl+c", "dismiss(False)"),
+        Binding("r,ctrl+r", "dismiss(True)"),
+        Binding("space", "switch"),
+        Binding("n", "none"),
+        Binding("a", "add"),
+        Binding("u,delete", "unload"),
+        Binding("l", "layers"),
+        *(Binding(key, f"type_scale({key!r})") for key in "0123456789-."),
+    ]
+
+    def __init__(self, library: AdapterLibrary, changes: AdapterChanges) -> None:
+        super().__init__()
+        self._library = library
+        self._changes = changes
+        self._files: list[AdapterFile] = []
+        self._scanned = False
+        self._news: str | ChatuiError = ""
+        self._columns = Static(id="columns")
+        self._list = _List()
+        self._detail = Static(id="detail")
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as dialog:
+            dialog.border_title = "Adapters"
+            yield self._columns
+            yield self._list
+            yield self._detail
+            yield Static(Content("\n").join(hints(*row) for row in _KEYS))
+
+    async def on_mount(self) -> None:
+        self._changes.watcher = self._hear
+        self._draw()
+        self.set_interval(_RESCAN_S, self._scan)
+        await self._scan()
+
+    def on_unmount(self) -> None:
+        self._changes.watcher = None
+
+    async def _scan(self) -> None:
+        try:
+            files = await asyncio.to_thread(self._library.scan, self._changes.active)
+        except ChatuiError as error:
+            files, self._news = [], error
+        if files != self._files or not self._scanned:
+            current = self._current
+            self._files, self._scanned = files, True
+            paths = [file.path for file in files]
+            in_use = [path for path in paths if self._changes.find(path)]
+            self._list.set_options(plain("") for _ in files)
+            if files:
+                wanted = [current.path] if current and current.path in paths else in_use or paths
+                self._list.highlighted = paths.index(wanted[0])
+            self._draw()
+
+    def _hear(self, news: str | ChatuiError) -> None:
+        self._news = news
+        self._draw()
+        if not news:
+            self.call_later(self._scan)
+
+    @property
+    def _current(self) -> AdapterFile | None:
+        index = self._list.highlighted
+        return self._files[index] if index is not None and index < len(self._files) else None
+
+    def _draw(self) -> None:
+        width = min(26, max([8, *(cell_len(one_line(file.name)) for file in self._files)])) + 2
+        self._columns.display = self._list.display = bool(self._files)
+        self._columns.update(
+            plain(f"    {'Name':<{width}}{'Scale':<8}{'Kind':<16}{'Size':<10}Base model")
+        )
+        for index, file in enumerate(self._files):
+            self._list.replace_option_prompt_at_index(index, self._row(file, width))
+        if self._files:
+            self._list.focus()
+        self._detail.update(self._details())
+
+    def _row(self, file: AdapterFile, width: int) -> Content:
+        active = self._changes.find(file.path)
+        if file.kind == "control":
+            kind = (
+                f"vector {layers_label(active.layers)}"
+                if active and active.layers
+                else "control vector"
+            )
+        else:
+            kind = f"LoRA rank {file.rank}" if file.rank else ""
+        about = (
+            cell(kind, 16)
+            + cell(decimal(file.size) if file.size else "", 10)
+            + plain(one_line(file.base))
+        )
+        if file.problem and not active:
+            return (plain(" –  ") + cell(file.name, width + 8) + about).stylize("$text-muted dim")
+        if not active:
+            return plain("[ ] ") + cell(file.name, width + 8) + about.stylize("$text-muted")
+        chosen = plain("[x] ") + cell(file.name, width) + cell(scale_label(active.scale), 8)
+        return chosen.stylize("bold $error" if file.problem else "bold $secondary") + about.stylize(
+            "$text-muted"
+        )
+
+    def _details(self) -> Content:
+        news, file = self._news, self._current
+        if isinstance(news, ChatuiError):
+            return plain(news.cause, "$error") + plain(f" {news.hint}", "$text-muted")
+        if news:
+            return plain(news, "$primary")
+        if file and file.problem:
+            return plain(file.problem.cause, "$warning") + plain(
+                f" {file.problem.hint}", "$text-muted"
+            )
+        if file:
+            return plain(short_path(file.path), "$text-muted")
+        if not self._scanned:
+            return plain("Looking for adapters…", "$text-muted")
+        folder = short_path(self._library.folders[0])
+        return plain(
+            f"None were found. Press a to add one, or put some beside the model or in {folder}."
+        )
+
+    def on_option_list_option_highlighted(self) -> None:
+        self._detail.update(self._details())
+
+    def on_option_list_option_selected(self) -> None:
+        self.action_switch()
+
+    def on_key(self) -> None:
+        if isinstance(self._news, ChatuiError):
+            self._news = ""
+            self._detail.update(self._details())
+
+    def action_type_scale(self, start: str) -> None:
+        if (file := self._current) and not file.problem:
+            hint = "1 is as trained; below 0 reverses it."
+            question = Question(f"Scale of {file.name}", start, parse_scale, hint=hint)
+            self._ask(question, file, lambda spec, scale: spec._replace(scale=scale))
+
+    def _spec(self, path: Path) -> AdapterSpec:
+        active = self._changes.find(path)
+        return (
+            AdapterSpec(str(path), active.scale, active.layers)
+            if active
+            else AdapterSpec(str(path))
+        )
+
+    def _ask(
+        self,
+        question: Question[T],
+        file: AdapterFile,
+        apply: Callable[[AdapterSpec, T], AdapterSpec],
+    ) -> None:
+        def answered(answer: tuple[T] | None) -> None:
+            if answer:
+                self._changes.use(lambda: apply(self._spec(file.path), answer[0]))
+
+        self.app.push_screen(question, answered)
+
+    def action_switch(self) -> None:
+        if file := self._current:
+            self._changes.toggle(file.path)
+
+    def action_only(self) -> None:
+        if file := self._current:
+            self._changes.use(lambda: self._spec(file.path), alone=True)
+
+    def action_nudge(self, direction: int) -> None:
+        if file := self._current:
+
+            def nudged() -> AdapterSpec:
+                spec = self._spec(file.path)
+                scale = round(spec.scale + direction * _STEP[file.kind], 4)
+                return spec._replace(scale=max(-MAX_SCALE, min(scale, MAX_SCALE)) or 0.0)
+
+            self._changes.use(nudged)
+
+    def action_layers(self) -> None:
+        file = self._current
+        if file and file.kind == "control":
+            hint = f"From 1-{self._library.last_layer}, or all."
+            start = layers_label(self._spec(file.path).layers)
+            question = Question(
+                f"Layers of {file.name}", start, parse_layers, hint=hint, select=True
+            )
+            self._ask(question, file, lambda spec, layers: spec._replace(layers=layers))
+        else:
+            self._hear(ChatuiError("Only a control vector has a range of layers."))
+
+    def action_none(self) -> None:
+        self._changes.clear()
+
+    def action_unload(self) -> None:
+        if file := self._current:
+            self._changes.unload(file.path)
+
+    def action_add(self) -> None:
+        def picked(source: str | None) -> None:
+            if source:
+                self._hear(f"Looking for {source}…")
+                self._changes.use(lambda: AdapterSpec(source))
+
+        picker = FilePicker(
+            "Add an adapter",
+            "A path, or a Hugging Face name as owner/name",
+            wanted=lambda path: path.suffix == ".gguf" or (path / PEFT_FILES[0]).exists(),
+        )
+        self.app.push_screen(picker, picked)

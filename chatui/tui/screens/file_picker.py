@@ -1,0 +1,108 @@
+"""A dialog that picks a file, by browsing or by typing."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.widgets import OptionList
+
+from chatui.render.sanitise import one_line, sanitise
+from chatui.tui.text import plain
+from chatui.tui.widgets.field import Field
+
+_MOST_SHOWN = 500
+
+
+class FilePicker(ModalScreen[str]):
+    """Lists the folders and `wanted` things that the typed path could go on with.
+
+    The result is a listed path, or the typed text if nothing matches it.
+    """
+
+    DEFAULT_CSS = """
+    FilePicker OptionList { height: 12; max-height: 60vh; margin-top: 1; text-wrap: nowrap; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,ctrl+c", "dismiss", priority=True),
+        Binding("up", "step(-1)"),
+        Binding("down", "step(1)"),
+        Binding("tab", "take", priority=True),
+    ]
+
+    def __init__(self, title: str, placeholder: str, wanted: Callable[[Path], bool]) -> None:
+        super().__init__()
+        self._heading = title
+        self._wanted = wanted
+        self._field = Field(placeholder=placeholder, select_on_focus=False)
+        self._list = OptionList()
+        self._list.can_focus = False
+        self._listed_for: str | None = None
+        self._entries: list[str] = []
+        """Each as it would be typed. Those that can be entered end in a slash."""
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as dialog:
+            dialog.border_title = plain(self._heading)
+            dialog.border_subtitle = "↑ ↓ move · Enter opens · Esc cancels"
+            yield self._field
+            yield self._list
+
+    def on_mount(self) -> None:
+        self.on_input_changed()
+
+    def on_input_changed(self) -> None:
+        typed = self._field.value
+        if typed == self._listed_for:
+            return
+        folder, start = os.path.split(typed)
+        names = self._names(Path(os.path.expanduser(folder)), start)
+        self._listed_for = typed
+        self._entries = [os.path.join(folder, name) for name in names]
+        self._list.set_options(
+            plain(one_line(n), "" if n.endswith("/") else "$secondary") for n in names
+        )
+        self._list.highlighted = min(int(not start), len(names) - 1) if names else None
+
+    def _names(self, folder: Path, start: str) -> list[str]:
+        try:
+            paths = sorted(folder.iterdir(), key=lambda path: path.name.lower())
+        except (OSError, ValueError):
+            return []
+        names = ["../"] if "..".startswith(start) else []
+        for path in paths:
+            hidden = path.name.startswith(".") and not start.startswith(".")
+            if hidden or not path.name.lower().startswith(start.lower()):
+                continue
+            with contextlib.suppress(OSError):
+                if self._wanted(path):
+                    names.append(path.name)
+                elif path.is_dir() and sanitise(path.name) == path.name:
+                    names.append(path.name + "/")
+        return names[:_MOST_SHOWN]
+
+    def action_step(self, step: int) -> None:
+        (self._list.action_cursor_up if step < 0 else self._list.action_cursor_down)()
+
+    def action_take(self) -> None:
+        self.on_input_changed()
+        index = self._list.highlighted
+        entry = self._field.value.strip() if index is None else self._entries[index]
+        if index is None or not entry.endswith("/"):
+            self.dismiss(entry)
+            return
+        if entry.endswith("../"):
+            entry = os.path.normpath(entry).rstrip(os.sep) + os.sep
+        self._field.value = entry
+        self._field.cursor_position = len(entry)
+
+    def on_input_submitted(self) -> None:
+        self.action_take()
+
+    def on_option_list_option_selected(self) -> None:
+        self.action_take()

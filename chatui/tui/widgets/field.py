@@ -1,0 +1,25 @@
+"""A line to type in."""
+
+from textual import events
+from textual.widgets import Input
+
+from chatui.render.sanitise import sanitise
+
+
+class Field(Input):
+    DEFAULT_CSS = """
+    Field, Field:focus {
+        height: 1;
+        padding: 0 1;
+        border: none;
+        background: $surface;
+        background-tint: transparent;
+        & > .input--placeholder { color: $text-muted; }
+    }
+    """
+
+    def on_mount(self) -> None:
+        self.cursor_blink = False
+
+    def _on_paste(self, event: events.Paste) -> None:
+        event.text = sanitise(event.text.replace("\r", "\n"))

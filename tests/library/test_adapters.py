@@ -1,0 +1,161 @@
+"""Finding, checking and converting adapters."""
+
+import shutil
+
+import gguf
+import numpy as np
+import pytest
+
+from chatui.errors import ChatuiError
+from chatui.library.adapter_spec import AdapterSpec, parse_spec
+from chatui.library.adapters import AdapterLibrary, user_folder
+from chatui.library.models import locate_model
+from tests.support import checkpoints, tiny_models
+from tests.support.adapters import write_lora, write_peft, write_vector
+from tests.support.rig import Rig, distance
+from tests.support.shared import ROOT, shared
+
+UP = {"model.layers.0.mlp.up_proj": (tiny_models.HIDDEN, tiny_models.WIDTH)}
+
+
+def converted(model, folder):
+    library = AdapterLibrary(model)
+    return gguf.GGUFReader(library.loadable(library.choose(AdapterSpec(str(folder)))).path)
+
+
+@pytest.mark.parametrize("name", ["pirate", "butler"])
+def test_converted_tensors_equal_llama_cpps(small_model, name):
+    ours = converted(small_model, shared(f"adapters/smollm2-135m/{name}"))
+    theirs = gguf.GGUFReader(shared(f"adapters/smollm2-135m/{name}.gguf"))
+    expected = {tensor.name: tensor.data for tensor in theirs.tensors}
+    assert {tensor.name for tensor in ours.tensors} == set(expected)
+    for tensor in ours.tensors:
+        np.testing.assert_allclose(tensor.data, expected[tensor.name], rtol=1e-3, atol=1e-7)
+    assert len({file.fields["adapter.lora.alpha"].contents() for file in (ours, theirs)}) == 1
+
+
+@pytest.mark.parametrize("stabilised", [False, True], ids=["lora", "rslora"])
+def test_a_peft_adapter_computes_what_merging_it_would(tmp_path, stabilised):
+    weights = checkpoints.write_llama(tmp_path / "model")
+    modules = {
+        name.removesuffix(".weight"): values.shape
+        for name, values in weights.items()
+        if "_proj" in name or "lm_head" in name
+    }
+    pairs = write_peft(tmp_path / "peft", modules, (4, 16), use_rslora=stabilised)
+    merged = dict(weights)
+    for module, (a, b) in pairs.items():
+        merged[f"{module}.weight"] = (
+            weights[f"{module}.weight"] + 8 / len(a) ** (0.5 if stabilised else 1) * b @ a
+        )
+
+    rig = Rig(locate_model(str(tmp_path / "model")))
+    chat = rig.chat(max_tokens=1)
+    chat.conversation.adapters = (rig.adapters.choose(AdapterSpec(str(tmp_path / "peft"))),)
+    rig.say(chat, "the lazy fox sings over a brown dog")
+    tokens, logits, _ = rig.samples[0]
+    frequencies = 10_000.0 ** (-np.arange(0, 16, 2) / 16)
+    assert distance(logits, checkpoints.llama_logits(merged, tokens, frequencies)) < 0.05
+    assert distance(logits, checkpoints.llama_logits(weights, tokens, frequencies)) > 0.2
+
+
+@pytest.mark.parametrize("architecture", ["qwen2", "qwen3", "gemma2", "gemma3"])
+def test_qwen_and_gemma_keep_their_row_order(tmp_path, architecture):
+    model = tiny_models.write(tmp_path / "m.gguf", architecture=architecture)
+    modules = {
+        "model.language_model.layers.1.self_attn.q_proj": (64, 64),
+        "model.vision_tower.encoder.layers.0.self_attn.q_proj": (8, 8),
+    }
+    (_, b), _ = write_peft(tmp_path / "peft", modules).values()
+    _, ours = converted(model, tmp_path / "peft").tensors
+    assert ours.name == "blk.1.attn_q.weight.lora_b"
+    np.testing.assert_allclose(ours.data, b, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"use_dora": True}, "DoRA"),
+        ({"modules_to_save": ["lm_head"]}, "modules_to_save"),
+        ({"alpha_pattern": {"up_proj": 4}}, "alpha_pattern"),
+        ({"bias": "all"}, "biases"),
+        ({"peft_type": "IA3"}, "IA3"),
+        ({"init_lora_weights": "pissa"}, "pissa"),
+        ({"use_something_new": True}, "use_something_new"),
+        ({"lora_alpha": 0}, "lora_alpha"),
+        ({"extra": {"base_model.model.model.norm.weight": np.ones(64)}}, "model.norm.weight"),
+    ],
+)
+def test_what_cannot_be_converted_faithfully_is_refused_by_name(tiny, tmp_path, options, named):
+    write_peft(tmp_path / "peft", UP, **options)
+    with pytest.raises(ChatuiError, match=named):
+        converted(tiny(), tmp_path / "peft")
+
+
+def test_a_pickle_is_never_opened(tiny, tmp_path):
+    write_peft(tmp_path / "peft", UP)
+    (tmp_path / "peft/adapter_model.safetensors").rename(tmp_path / "peft/adapter_model.bin")
+    with pytest.raises(ChatuiError, match="a pickle"):
+        converted(tiny(), tmp_path / "peft")
+
+
+def test_a_peft_folder_is_converted_once_and_again_for_a_new_checkpoint(tiny, tmp_path):
+    write_peft(tmp_path / "peft", UP)
+    library, reports = AdapterLibrary(tiny()), []
+    adapter = library.choose(AdapterSpec(str(tmp_path / "peft")))
+    first = library.loadable(adapter)
+    assert AdapterLibrary(tiny()).loadable(adapter, lambda *r: reports.append(r)) == first
+    assert not reports
+    write_peft(tmp_path / "peft", UP, (8,))
+    assert gguf.GGUFReader(library.loadable(adapter).path).tensors[0].data.shape[0] == 8
+
+
+def test_a_scan_finds_adapters_everywhere_and_says_why_some_do_not_fit(tiny, tmp_path):
+    model = shutil.copy(tiny(), tmp_path / "model.gguf")
+    write_lora(tmp_path / "beside.gguf")
+    (tmp_path / "half a model.gguf").write_bytes(b"GGUF")
+    write_lora(user_folder() / "own.gguf", rank=8)
+    folder = tmp_path / "more/adapters"
+    write_peft(folder / "run/checkpoint-50", UP)
+    write_vector(folder / "mood.gguf")
+    write_vector(folder / "deep.gguf", (9,))
+    write_lora(folder / "wide.gguf", width=128)
+    write_lora(folder / "qwen.gguf", architecture="qwen2")
+    (folder / "broken.gguf").write_text("<html>")
+
+    found = {file.name: file for file in AdapterLibrary(model, [folder]).scan()}
+    assert [(f.name, f.rank, f.base) for f in found.values() if not f.problem] == [
+        ("beside", 4, "Tiny 64"),
+        ("mood", None, "llama"),
+        ("own", 8, "Tiny 64"),
+        ("run/checkpoint-50", 4, "Tiny"),
+    ]
+    reasons = {"broken": "web page", "deep": "no layer", "qwen": "for qwen2", "wide": "128×96"}
+    assert list(found)[4:] == list(reasons)
+    assert all(reason in found[name].problem.cause for name, reason in reasons.items())
+
+
+def test_the_example_adapters_name_their_base_on_another_model(small_model):
+    files = AdapterLibrary(small_model, [ROOT / "examples/adapters"]).scan()
+    assert [file.name for file in files] == ["butler", "pirate"]
+    assert all("SmolLM2 360M" in file.problem.hint for file in files)
+
+
+@pytest.mark.parametrize(
+    ("text", "spec"),
+    [
+        ("a.gguf:-0.5", ("a.gguf", -0.5, None)),
+        (r"C:\adapters\a", (r"C:\adapters\a", 1, None)),
+        ("x:y.gguf", ("x:y.gguf", 1, None)),
+        ("x:y.gguf:2:3-9", ("x:y.gguf", 2, (3, 9))),
+        ("owner/name:.5", ("owner/name", 0.5, None)),
+    ],
+)
+def test_a_scale_is_told_from_a_colon_in_a_path(text, spec):
+    assert parse_spec(text) == spec
+
+
+@pytest.mark.parametrize("scale", ["nan", "inf", "1e9", "", "0,5", "big"])
+def test_a_scale_must_be_a_sane_number(scale):
+    with pytest.raises(ChatuiError, match="A scale must be a number"):
+        parse_spec(f"a.gguf:{scale}")
