@@ -26,7 +26,7 @@ def write_adapter(model: Path, name: str, alpha: float) -> str:
 
 
 async def measure(model: Path) -> dict[str, tuple[float, int]]:
-    with worker(model, 4096) as backend:
+    with worker(model, 4096, cache_disk=0) as backend:
         chat = await long_chat(backend, model)
         a, b, c = (
             chat.adapters.choose(AdapterSpec(write_adapter(model, name, alpha)))
@@ -42,7 +42,7 @@ async def measure(model: Path) -> dict[str, tuple[float, int]]:
         await chat.read_ahead(lambda _: None)
         results["first swap, read while typing"] = await first_token(chat)
 
-        chat.conversation.rewind(since)  # So that this case, too, has one new message to read.
+        chat.conversation.path.rewind(since)  # So that this case, too, has one new message to read.
         await chat.use_adapters([a])
         results["return, sent at once"] = await first_token(chat)
         return results

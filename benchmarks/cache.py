@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.report import ratios, row, spread
 from chatui.backends.local import LocalBackend
 from chatui.chat.chat import Chat
+from chatui.chat.context import window_start
 from chatui.chat.conversation import Conversation
 from chatui.chat.message import Message
 from chatui.library.adapters import AdapterLibrary
@@ -24,8 +25,10 @@ QUESTION = "What is the capital of France, please?"
 FLAGS = {"temp": 0, "max_tokens": 1}
 
 
-def worker(model: Path, window: int) -> closing[LocalBackend]:
-    return closing(LocalBackend(Load("load", os.fsencode(model), Loading(ctx_size=window))))
+def worker(model: Path, window: int, **settings: int) -> closing[LocalBackend]:
+    return closing(
+        LocalBackend(Load("load", os.fsencode(model), Loading(ctx_size=window, **settings)))
+    )
 
 
 async def long_chat(backend: LocalBackend, model: Path) -> Chat:
@@ -64,10 +67,10 @@ async def stop_while_reading(chat: Chat) -> float:
 
 
 async def measure(model: Path) -> tuple[dict[str, tuple[float, int]], float]:
-    with worker(model, 2200) as backend:
+    with worker(model, 2200, cache_disk=0) as backend:
         chat = await long_chat(backend, model)
         results = {"cold read": await first_token(chat), "next turn": await first_token(chat)}
-        while not chat.conversation.window_start:
+        while not window_start(chat.conversation):
             results["turn that overflows"] = await first_token(chat)
         return results, await stop_while_reading(chat)
 

@@ -38,7 +38,16 @@ def flags() -> tuple[str, ...]:
     template = Path(os.environ["CHATUI_HOME"], "template.jinja")
     template.write_text(TEMPLATE)
     greedy = ("--temp", "0", "--logit-bias", "2-inf", "--logit-bias", "0-inf")
-    return ("--chat-template-file", str(template), "-n", str(TOKENS), "-c", "8192", *greedy)
+    return (
+        "--chat-template-file",
+        str(template),
+        "-n",
+        str(TOKENS),
+        "-c",
+        "8192",
+        "--no-cache",
+        *greedy,
+    )
 
 
 def bare(model: Path, prompt: list[int]) -> float:

@@ -19,3 +19,7 @@ class UsageError(ChatuiError):
 
 class LoadStopped(ChatuiError):
     """The user gave up on loading the model."""
+
+
+class Refused(ChatuiError):
+    """A reply never began, and the conversation is as it was before."""

@@ -69,6 +69,10 @@ class Dialogue(Struct, frozen=True, kw_only=True):
     """A conversation's window. `turns` holds no message that has already left it."""
 
     conversation: str
+    kept: bool = False
+    """Whether the conversation is stored, and so likely to be reopened."""
+    revision: int = 0
+    """Changes when messages are deleted."""
     system: str
     turns: tuple[Turn, ...]
     window: Window = Window()
@@ -113,13 +117,22 @@ class Generate(_Frame, frozen=True):
 
     dialogue: Dialogue
     sampling: Sampling
+    opening: Turn | None = None
+    """What the reply begins with. It comes back as the first `Delta`."""
     priority: int = 0
 
 
 class Preview(_Frame, frozen=True):
-    """Give the prompt that `Generate` would read."""
+    """Give the prompt that `Generate` would read; without `fit`, however long it is."""
 
     dialogue: Dialogue
+    fit: bool = True
+
+
+class Forget(_Frame, frozen=True):
+    """Drop a conversation's cells, wherever they are."""
+
+    conversation: str
 
 
 class ReadAhead(_Frame, frozen=True):
@@ -186,7 +199,7 @@ class Failed(_Frame, frozen=True):
     hint: str = ""
 
 
-Task = Generate | ReadAhead | Preview | LoadAdapters
+Task = Generate | ReadAhead | Preview | LoadAdapters | Forget
 Request = Load | Task | Cancel
 Final = Loaded | Finished | Previewed | Failed
 Event = Progress | Accepted | WindowMoved | Delta | Final

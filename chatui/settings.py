@@ -140,6 +140,10 @@ class Loading(Struct, frozen=True, kw_only=True):
     cache_ram: Annotated[
         int, _about("MiB of memory for KV state that is set aside for later.", low=0, high=_LIMIT)
     ] = 2048
+    cache_disk: Annotated[
+        int,
+        _about("MiB of disk for saved KV state; 0 is the same as --no-cache.", low=0, high=_LIMIT),
+    ] = 8192
 
     def __post_init__(self) -> None:
         if 0 < self.ctx_size < MIN_CONTEXT:

@@ -24,8 +24,9 @@ from chatui.protocol import (
 class LocalBackend:
     """Loading starts at once, so that it overlaps with whatever the front does to get ready."""
 
-    def __init__(self, load: Load) -> None:
+    def __init__(self, load: Load, *, logged: bool = True) -> None:
         self._load = load
+        self._logged = logged
         self._streams: dict[str, asyncio.Queue[Event]] = {}
         self._loading: asyncio.Task[ModelInfo] | None = None
         self._watchers: list[Callable[[Progress], None]] = []
@@ -64,7 +65,7 @@ class LocalBackend:
             worker.close(wait=self._load.id not in self._streams)
 
     def _spawn(self) -> Worker:
-        worker = Worker()
+        worker = Worker(logged=self._logged)
         worker.send(self._load)
         return worker
 
@@ -108,9 +109,11 @@ class LocalBackend:
                 del self._streams[request]
 
     def _listen(self, worker: Worker, loop: asyncio.AbstractEventLoop) -> None:
-        with contextlib.suppress(RuntimeError):  # The loop may close before the worker does.
-            for event in worker.events():
+        # The loop may close before the worker does, which must then still be able to write.
+        for event in worker.events():
+            with contextlib.suppress(RuntimeError):
                 loop.call_soon_threadsafe(self._deliver, event)
+        with contextlib.suppress(RuntimeError):
             loop.call_soon_threadsafe(self._mourn, worker)
 
     def _deliver(self, event: Event) -> None:

@@ -12,7 +12,7 @@ from chatui import folders
 from chatui.protocol import Event, Failed, Request, read_events, write_frame
 
 _LOG_LIMIT = 2_000_000
-_EXIT_GRACE_S = 3.0
+_EXIT_GRACE_S = 120.0  # It saves KV state on its way out, which can be gigabytes.
 
 
 def log_path() -> Path:
@@ -22,8 +22,9 @@ def log_path() -> Path:
 class Worker:
     """llama.cpp aborts on some errors and prints on others, so it gets a process of its own."""
 
-    def __init__(self) -> None:
-        with _usable_log().open("ab") as log:
+    def __init__(self, *, logged: bool) -> None:
+        self._logged = logged
+        with (_usable_log() if logged else Path(os.devnull)).open("ab") as log:
             self._process = subprocess.Popen(
                 # -P keeps files in the user's folder from being imported in place of modules.
                 [sys.executable, "-P", "-m", "chatui.engine"],
@@ -52,7 +53,9 @@ class Worker:
         code = self._process.returncode
         how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         return Failed(
-            request, f"The engine stopped unexpectedly ({how}).", f"Its log is {log_path()}"
+            request,
+            f"The engine stopped unexpectedly ({how}).",
+            f"Its log is {log_path()}" if self._logged else "",
         )
 
     def close(self, *, wait: bool = True) -> None:

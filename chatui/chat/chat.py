@@ -1,24 +1,23 @@
-"""Sends, stops and regenerates: the steps that every front shares."""
+"""What can be done in a conversation with a model: the steps that every front shares."""
 
 import asyncio
-import time
-from collections.abc import Callable, Sequence
-from contextlib import aclosing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import aclosing, contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from chatui.backends import Backend
+from chatui.chat import context
 from chatui.chat.conversation import Conversation
 from chatui.chat.message import Message, Provenance, new_id
-from chatui.errors import ChatuiError
+from chatui.chat.recording import Recording
+from chatui.errors import ChatuiError, Refused
 from chatui.library.adapters import AdapterLibrary
 from chatui.protocol import (
-    Accepted,
     Adapter,
-    Delta,
     Event,
-    Finished,
+    Forget,
     Generate,
     LoadAdapters,
     Loaded,
@@ -27,16 +26,14 @@ from chatui.protocol import (
     Previewed,
     ReadAhead,
     Task,
-    WindowMoved,
+    Turn,
+    Window,
 )
 from chatui.settings import Overrides, Sampling, resolve
+from chatui.textfile import valid_unicode
 
 Observer = Callable[[Event], None]
 """Told of each event after the conversation has taken it in."""
-
-
-class Refused(ChatuiError):
-    """The reply never began, and the conversation is as it was before."""
 
 
 class Chat:
@@ -57,6 +54,10 @@ class Chat:
         """The reply that is being written."""
         self._stopping = False
 
+    def about(self, conversation: Conversation) -> "Chat":
+        """Another conversation with the same model."""
+        return Chat(self.backend, conversation, self.flags, self.adapters)
+
     def sampling(self, model: ModelInfo | None) -> Sampling:
         recommended = model.sampling if model else {}
         return resolve(Sampling, self.flags, self.conversation.settings, recommended)
@@ -69,77 +70,99 @@ class Chat:
             resolve(Sampling, {name: value})
             self.conversation.settings[name] = value
         self.flags.pop(name, None)
+        self.conversation.save()
 
-    async def send(self, text: str, observe: Observer) -> Message:
-        self.conversation.append(Message(role="user", text=text))
-        try:
-            return await self.answer(observe)
-        except Refused:
-            self.conversation.retract()
-            raise
-
-    async def regenerate(self, observe: Observer) -> Message:
-        """Write the last reply again, as a branch beside it."""
-        conversation = self.conversation
-        if not conversation.path:
-            raise Refused("There is no reply to regenerate yet.")
-        index, last = len(conversation.path) - 1, conversation.path[-1]
-        if last.role == "assistant":
-            conversation.rewind(index)
-        try:
-            return await self.answer(observe)
-        except Refused:
-            conversation.show(index, last)
-            raise
-
-    async def answer(self, observe: Observer) -> Message:
-        """Reply to the conversation as it stands. If that fails midway, what came is kept."""
-        provenance = Provenance(adapters=self.conversation.adapters)
-        reply = self.reply = self.conversation.append(
-            Message(role="assistant", provenance=provenance)
-        )
-        self._stopping = accepted = False
-        thinking_since = 0.0
-        try:
-            model = await self.backend.load(observe)
-            provenance.model, provenance.sampling = model.name, self.sampling(model)
-            observe(Loaded(reply.id, model))
-            dialogue = self.conversation.dialogue(model.window, without_last=True)
-            dialogue = replace(dialogue, adapters=await self._loadable(provenance.adapters))
-            if self._stopping:
-                return reply
-            async for event in self.backend.request(
-                Generate(reply.id, dialogue, provenance.sampling)
-            ):
-                match event:
-                    case Accepted():
-                        accepted = True
-                    case WindowMoved():
-                        self.conversation.window = event.window
-                    case Delta():
-                        reply.text += event.text
-                        if event.reasoning:
-                            reply.reasoning += event.reasoning
-                            thinking_since = thinking_since or time.monotonic()
-                            provenance.thinking_s = time.monotonic() - thinking_since
-                    case Finished():
-                        reply.sampled, provenance.seed = event.sampled, event.seed
-                        provenance.finish_reason, provenance.usage = event.reason, event.usage
-                observe(event)
-        except ChatuiError as error:
-            if accepted:
+    async def send(self, text: str, observe: Observer, *, at: int | None = None) -> Message:
+        """With `at`, the message is another version of the one at that index."""
+        with self._branching(at):
+            self.conversation.append(Message(role="user", text=text))
+            try:
+                return await self.answer(observe)
+            except Refused:
+                self.conversation.retract()
                 raise
-            self.conversation.retract()
-            raise Refused(error.cause, error.hint) from error
-        finally:
-            provenance.finish_reason = provenance.finish_reason or "cancelled"
-            self.reply = None
+
+    async def regenerate(
+        self, observe: Observer, *, at: int | None = None, opening: Turn | None = None
+    ) -> Message:
+        """Write a reply again, as a branch beside it: the last, or the one at or after `at`."""
+        path = self.conversation.path
+        if not path:
+            raise Refused("There is no reply to write again yet.")
+        at = len(path) - 1 if at is None else at
+        with self._branching(at + (path[at].role == "user")):
+            return await self.answer(observe, opening)
+
+    async def start_with(self, words: str, observe: Observer) -> Message:
+        """Write the last reply again, beginning with the user's words."""
+        return await self.regenerate(observe, opening=Turn("", "assistant", words))
+
+    async def carry_on(self, observe: Observer) -> Message:
+        """Go on with a reply that was cut off. What it was stays as a branch."""
+        path = self.conversation.path
+        if not path or path[-1].role == "user":
+            return await self.regenerate(observe)
+        if path[-1].provenance and path[-1].provenance.finish_reason == "stop":
+            raise Refused("The last reply ended by itself.", "Send a message to ask for more.")
+        return await self.regenerate(observe, opening=path[-1].as_turn())
+
+    def rewrite_reply(self, index: int, text: str) -> None:
+        """Put the user's own version of a reply beside it."""
+        self.conversation.path.rewind(index)
+        self.conversation.append(Message(role="assistant", text=text))
+        self.conversation.save()
+
+    async def answer(self, observe: Observer, opening: Turn | None = None) -> Message:
+        """Reply to the conversation as it stands. If that fails midway, what came is kept."""
+        conversation = self.conversation
+        provenance = Provenance(adapters=conversation.adapters)
+        self._stopping = False
+        with Recording(conversation, provenance) as recording:
+            reply = self.reply = recording.reply
+            try:
+                model = await self.backend.load(observe)
+                provenance.model, provenance.sampling = model.name, self.sampling(model)
+                conversation.model = valid_unicode(str(self.adapters.model_path))
+                observe(Loaded(reply.id, model))
+                dialogue = context.dialogue(conversation, model.window, without_last=True)
+                dialogue = replace(dialogue, adapters=await self._in_use(provenance.adapters))
+                request = Generate(reply.id, dialogue, provenance.sampling, opening)
+                if not self._stopping:
+                    async for event in self.backend.request(request):
+                        recording.take(event)
+                        observe(event)
+            except ChatuiError as error:
+                if recording.accepted:
+                    raise
+                raise Refused(error.cause, error.hint) from error
+            finally:
+                self.reply = None
         return reply
 
     def stop(self) -> None:
         if self.reply:
             self._stopping = True
             self.backend.cancel(self.reply.id)
+
+    async def toggle_pin(self, index: int) -> bool:
+        """Whether the message is now pinned."""
+        conversation, path = self.conversation, self.conversation.path
+        message = path[index]
+        if not message.pinned:
+            turns = [path[at].as_turn() for at in context.pinned_indices(path, index)]
+            window = (await self.backend.load()).window
+            dialogue = context.dialogue_of(conversation, turns, Window())
+            needed = len((await self._preview(Preview(new_id(), dialogue, fit=False))).tokens)
+            if needed > window // 2:
+                raise ChatuiError(
+                    f"With that exchange, the system prompt and pins would take {needed:,} tokens: "
+                    f"over half of the {window:,}-token window.",
+                    "Unpin another, or start with a larger --ctx-size.",
+                )
+        message.pinned = not message.pinned
+        path.touch(message)
+        conversation.save()
+        return message.pinned
 
     async def use_adapters(self, adapters: Sequence[Adapter]) -> None:
         """Change the set for the next reply, unless the engine can't load what is new in it."""
@@ -148,30 +171,60 @@ class Chat:
         if new := [adapter for adapter in adapters if adapter.path not in known]:
             await self._complete(LoadAdapters(new_id(), await self._loadable(new)))
         conversation.adapters = tuple(adapters)
+        conversation.save()
 
     async def unload_adapter(self, path: Path) -> None:
         """Free its memory, and stop listing it if it was added by hand."""
         await self._complete(LoadAdapters(new_id(), unload=(self.adapters.forget(path),)))
+
+    async def forget(self, conversation: str) -> None:
+        """Have the engine drop a deleted conversation's cells, so that it can't save them again."""
+        await self._complete(Forget(new_id(), conversation))
 
     async def read_ahead(self, observe: Observer) -> None:
         """Have the engine read the conversation as the next turn will need it."""
         model = await self.backend.load()
         adapters = await self._loadable(self.conversation.adapters)
         if self.conversation.path and not self.reply:
-            dialogue = replace(self.conversation.dialogue(model.window), adapters=adapters)
+            dialogue = replace(context.dialogue(self.conversation, model.window), adapters=adapters)
             async with aclosing(self.backend.request(ReadAhead(new_id(), dialogue))) as events:
                 async for event in events:
                     observe(event)
 
+    async def preview(self) -> Previewed:
+        """The prompt that `answer` would read."""
+        window = (await self.backend.load()).window
+        return await self._preview(Preview(new_id(), context.dialogue(self.conversation, window)))
+
+    @contextmanager
+    def _branching(self, at: int | None) -> Iterator[None]:
+        """Go on from before `at`, or return to the shown branch if that is refused."""
+        path = self.conversation.path
+        leaf = path[-1].id if path else None
+        if at is not None:
+            path.rewind(at)
+        try:
+            yield
+        except Refused:
+            if leaf:
+                path.show(leaf, leaf=True)
+            self.conversation.save()
+            raise
+
     async def _loadable(self, adapters: Sequence[Adapter]) -> tuple[Adapter, ...]:
         return tuple([await asyncio.to_thread(self.adapters.loadable, each) for each in adapters])
 
-    async def _complete(self, request: Task) -> Event:
-        return [event async for event in self.backend.request(request)][-1]
+    async def _in_use(self, adapters: Sequence[Adapter]) -> tuple[Adapter, ...]:
+        try:
+            return await self._loadable(adapters)
+        except ChatuiError as error:
+            hint = f"{error.hint} To go on without it: /lora none, or --lora none."
+            raise ChatuiError(error.cause, hint.strip()) from None
 
-    async def preview(self) -> Previewed:
-        """The prompt that `answer` would read."""
-        model = await self.backend.load()
-        event = await self._complete(Preview(new_id(), self.conversation.dialogue(model.window)))
+    async def _preview(self, request: Preview) -> Previewed:
+        event = await self._complete(request)
         assert isinstance(event, Previewed)
         return event
+
+    async def _complete(self, request: Task) -> Event:
+        return [event async for event in self.backend.request(request)][-1]

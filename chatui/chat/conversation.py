@@ -1,79 +1,127 @@
-"""A conversation: a tree of messages, the branch that is shown, and the model's window on it."""
+"""A conversation: its record, its tree of messages, and saving both."""
 
-from collections import defaultdict
-from datetime import datetime
+import textwrap
+import time
+from dataclasses import fields
 from typing import Any
 
-from chatui.chat.message import Message, new_id
-from chatui.protocol import Adapter, Dialogue, Window
+from msgspec.structs import replace
 
-# No ordinary text averages more, so older messages can't be in the window and aren't sent.
-_MAX_CHARACTERS_PER_TOKEN = 12
+from chatui.chat.message import Message
+from chatui.chat.record import Record
+from chatui.chat.store.database import StoreError
+from chatui.chat.store.tables import Tables, columns
+from chatui.chat.tree import Removal, Tree
+
+_TITLE_LENGTH = 48
 
 
-class Conversation:
-    def __init__(self, system: str = "") -> None:
-        self.id = new_id()
-        self.system = system
-        self.created = datetime.now()
-        self.settings: dict[str, Any] = {}
-        self.adapters: tuple[Adapter, ...] = ()
-        self.window = Window()
-        self.path: list[Message] = []
-        self._children: dict[str | None, list[Message]] = defaultdict(list)
+class Conversation(Record):
+    """Everything happens in memory first. What `save` can't write, the next `save` tries again."""
+
+    def __init__(
+        self, system: str = "", *, tables: Tables | None = None, record: Record | None = None
+    ) -> None:
+        source = record or Record(system=system)
+        super().__init__(**{field.name: getattr(source, field.name) for field in fields(Record)})
+        self.path = Tree(self.id, tables, self.leaf, self.length)
+        self.read_only = False
+        self._saved: dict[str, Any] = columns(self) if record else {}
+        self._write_trouble: StoreError | None = None
+
+    @property
+    def kept(self) -> bool:
+        """Whether it goes into a store that outlives the process."""
+        return bool(self.path.tables and self.path.tables.database.path)
+
+    @property
+    def trouble(self) -> StoreError | None:
+        return self._write_trouble or self.path.trouble
+
+    @property
+    def unwritten(self) -> bool:
+        return self._write_trouble is not None and not self.is_empty
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.path or self.draft or self.path.children(None))
 
     def append(self, message: Message) -> Message:
-        message.parent = self.path[-1].id if self.path else None
-        self._children[message.parent].append(message)
-        self.path.append(message)
-        return message
-
-    def rewind(self, index: int) -> None:
-        """End the shown branch before `index`, so that the next message starts another there."""
-        del self.path[index:]
+        self.updated = time.time()
+        return self.path.append(message)
 
     def retract(self) -> None:
         """Take back the last message, which was never answered, as if it had not been added."""
-        message = self.path.pop()
-        self._children[message.parent].remove(message)
+        self.path.remove(len(self.path) - 1, branch=True)
 
-    def siblings(self, message: Message) -> list[Message]:
-        return self._children[message.parent]
+    def delete(self, index: int) -> Removal:
+        """Delete a message; if it is one of several versions, its whole branch."""
+        message = self.path[index]
+        siblings = [s for s in self.path.children(message.parent) if s != message.id]
+        if self.window.start == message.id and index + 1 < len(self.path):
+            self.window = replace(self.window, start=self.path[index + 1].id)
+        removal = self.path.remove(index, branch=bool(siblings))
+        if siblings:
+            self.path.show(siblings[-1])
+        self.revision += 1
+        self.save()
+        return removal
 
-    def show(self, index: int, message: Message) -> None:
-        """Switch to the branch that has `message` at `index`, down to its latest reply."""
-        self.path[index:] = [message]
-        while children := self._children.get(self.path[-1].id):
-            self.path.append(children[-1])
+    def undelete(self, removal: Removal) -> None:
+        self.path.restore(removal)
+        self.revision += 1
+        self.save()
 
-    @property
-    def window_start(self) -> int:
-        """The index from which the model sees every message."""
-        return self._index_of(self.window.start) or 0
+    def save(self, *, durable: bool = True) -> None:
+        """A failure is left in `trouble`, and the chat goes on."""
+        try:
+            self.write(durable=durable)
+            self._write_trouble = None
+        except StoreError as error:
+            self._write_trouble = error
 
-    def dialogue(self, size: int, *, without_last: bool = False) -> Dialogue:
-        """What a model with a window of `size` tokens may get to see."""
-        start = self._index_of(self.window.start)
-        window = self.window
-        if start is None or window.size != size:
-            start = self._earliest_within(size * _MAX_CHARACTERS_PER_TOKEN)
-            cut = window.cut if window.size == size else None
-            window = Window(size, self.path[start].id if start else None, cut)
-        turns = tuple(
-            message.as_turn() for message in self.path[start : -1 if without_last else None]
-        )
-        return Dialogue(
-            conversation=self.id, system=self.system, turns=turns, window=window, date=self.created
-        )
+    def write(self, *, durable: bool = True) -> None:
+        tree, tables = self.path, self.path.tables
+        self.leaf, self.length = tree[-1].id if tree else None, len(tree)
+        if not self.named:
+            self.name = title_for(tree[0].text if tree else self.draft)
+        if tables is None or self.read_only:
+            return
+        if self.is_empty:
+            if self._saved or tree.removed:
+                with tables.database.transaction():
+                    tables.remove_messages(tree.removed)
+                    tables.remove_conversation(self.id, only_if_empty=True)
+            values = {}
+        elif tree.unsaved or tree.removed or columns(self) != self._saved:
+            with tables.database.transaction(durable=durable):
+                values = self._write_rows(tables)
+        else:
+            return
+        self._saved = values
+        tree.unsaved.clear()
+        tree.removed.clear()
 
-    def _index_of(self, message: str | None) -> int | None:
-        indices = range(len(self.path) - 1, -1, -1) if message else ()
-        return next((index for index in indices if self.path[index].id == message), None)
+    def _write_rows(self, tables: Tables) -> dict[str, Any]:
+        tree = self.path
+        # A first message that is refused is taken back, so the title waits for a reply's words.
+        self.named = self.named or (len(tree) > 1 and bool(tree[-1].text))
+        if self.name != self._saved.get("name") or tables.record(self.id) is None:
+            self.name = tables.free_name(self.name, self.id)
+        values = columns(self)
+        changed = {name for name, value in values.items() if value != self._saved.get(name)}
+        if changed & {"leaf", "length"}:
+            changed |= {"leaf", "length"}
+        created = tables.write_record(values, changed)
+        tables.remove_messages(tree.removed)
+        # Another process may have deleted it while it was open here; then all is written again.
+        everything = sorted(tree.known.values(), key=lambda m: m.created) if created else None
+        tables.write_messages(self.id, everything or tree.unsaved.values())
+        return values
 
-    def _earliest_within(self, characters: int) -> int:
-        for index in range(len(self.path) - 1, 0, -1):
-            message = self.path[index]
-            characters -= len(message.text) + _MAX_CHARACTERS_PER_TOKEN
-            if characters < 0 and message.role == "user":
-                return index
-        return 0
+
+def title_for(text: str) -> str:
+    words = " ".join("".join(c if c.isprintable() else " " for c in text[:400]).split())
+    if len(words) <= _TITLE_LENGTH:
+        return words or "Untitled"
+    return textwrap.wrap(words, _TITLE_LENGTH - 1)[0].rstrip(" ,.:;") + "…"

@@ -1,22 +1,25 @@
 """`chatui ask`."""
 
 import asyncio
-import json
 import signal
 import sys
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import typer
 
+from chatui.chat.archive import Archive
 from chatui.chat.chat import Chat
+from chatui.chat.context import dropped_count
 from chatui.chat.conversation import Conversation
+from chatui.chat.exchange.message_list import MessageList
+from chatui.chat.exchange.reading import read_message_list
 from chatui.chat.message import Message
-from chatui.chat.message_list import read_message_list
-from chatui.cli.console import complain, output, status
-from chatui.cli.options import MODEL_HELP, ModelOptions, with_model_options
-from chatui.errors import UsageError
+from chatui.cli.console import complain, output, output_json, status
+from chatui.cli.options import MODEL_HELP, ChatOption, ModelOptions, with_model_options
+from chatui.errors import ChatuiError, UsageError
 from chatui.protocol import Delta, Event, Progress
 from chatui.textfile import decode_text, valid_unicode
 
@@ -31,6 +34,7 @@ def ask(
         Path | None,
         typer.Option(help="Earlier turns, as a JSON list of {role, content}.", metavar="FILE"),
     ] = None,
+    chat_name: ChatOption = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print the reply and its figures as one JSON object.")
     ] = False,
@@ -41,25 +45,37 @@ def ask(
     options: ModelOptions,
 ) -> None:
     """Print one reply, for pipes and scripts."""
-    conversation = read_message_list(messages) if messages else Conversation()
+    earlier = read_message_list(messages) if messages else MessageList("", [])
     if text := "\n\n".join(part for part in (valid_unicode(prompt), _piped()) if part.strip()):
-        conversation.append(Message(role="user", text=text))
-    if not conversation.path or conversation.path[-1].role != "user":
+        earlier.messages.append(Message(role="user", text=text))
+    if not earlier.messages or earlier.messages[-1].role != "user":
         raise UsageError("There is nothing to answer.", "Give a PROMPT, or pipe text in.")
 
-    with options.open_chat(model, conversation, vocabulary_only=dry_run) as chat:
-        asyncio.run(_preview(chat) if dry_run else _answer(chat, as_json=as_json))
+    with ExitStack() as stack:
+        conversation = Conversation()
+        if chat_name is not None:
+            archive = stack.enter_context(closing(Archive.on_disk(create=not dry_run)))
+            conversation = archive.named(chat_name, create=True)
+            conversation.read_only = dry_run
+        if messages and conversation.path:
+            raise UsageError(
+                f'"{conversation.name}" has its own earlier turns.',
+                "Leave out --messages, or give --chat a new name.",
+            )
+        conversation.system = earlier.system or conversation.system
+        chat = stack.enter_context(options.open_chat(model, conversation, vocabulary_only=dry_run))
+        *history, question = earlier.messages
+        for message in earlier.messages if dry_run else history:
+            conversation.append(message)
+        asyncio.run(_preview(chat) if dry_run else _answer(chat, question.text, as_json=as_json))
+    if trouble := conversation.trouble:
+        raise ChatuiError(f"The conversation was not kept whole. {trouble.cause}", trouble.hint)
 
 
 def _piped() -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
     return decode_text(sys.stdin.buffer.read(), "The piped input").rstrip("\n")
-
-
-def _print_json(value: object) -> None:
-    # A terminal gets escapes, since sanitising would change the strings.
-    output(json.dumps(value, ensure_ascii=sys.stdout.isatty()) + "\n")
 
 
 async def _load(chat: Chat) -> None:
@@ -74,10 +90,10 @@ async def _load(chat: Chat) -> None:
 async def _preview(chat: Chat) -> None:
     await _load(chat)
     preview = await chat.preview()
-    _print_json({"prompt": preview.prompt, "tokens": preview.tokens})
+    output_json({"prompt": preview.prompt, "tokens": preview.tokens})
 
 
-async def _answer(chat: Chat, *, as_json: bool) -> None:
+async def _answer(chat: Chat, question: str, *, as_json: bool) -> None:
     await _load(chat)
     printer = _Printer(quiet=as_json)
     loop = asyncio.get_running_loop()
@@ -88,14 +104,14 @@ async def _answer(chat: Chat, *, as_json: bool) -> None:
 
     signal.signal(signal.SIGINT, interrupt)
     try:
-        reply = await chat.answer(printer.show)
+        reply = await chat.send(question, printer.show)
     finally:
         printer.end()
 
     assert reply.provenance
-    dropped = chat.conversation.window_start
+    dropped = dropped_count(chat.conversation)
     if as_json:
-        _print_json(
+        output_json(
             {
                 "text": reply.text,
                 "reasoning": reply.reasoning,
@@ -106,7 +122,7 @@ async def _answer(chat: Chat, *, as_json: bool) -> None:
             }
         )
     elif dropped:
-        complain(f"The {dropped} oldest messages are outside the model's context.")
+        complain(f"{dropped} earlier messages are outside the model's context.")
     if reply.provenance.finish_reason == "cancelled":
         raise typer.Exit(130)
 

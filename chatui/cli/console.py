@@ -1,16 +1,20 @@
 """What the commands print: results on stdout, notices and progress on stderr."""
 
 import io
+import json
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Annotated
 
 import typer
 
 from chatui.errors import ChatuiError
 from chatui.library.progress import Report
 from chatui.render.sanitise import one_line, sanitise
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def complain(text: str) -> None:
@@ -32,6 +36,11 @@ def output(text: str) -> None:
         if isinstance(error, BrokenPipeError):
             raise typer.Exit from None
         raise ChatuiError(f"Can't write the output: {error.strerror}.") from None
+
+
+def output_json(value: object) -> None:
+    # A terminal gets escapes, since sanitising would change the strings.
+    output(json.dumps(value, ensure_ascii=sys.stdout.isatty()) + "\n")
 
 
 def status(text: str) -> None:

@@ -25,6 +25,10 @@ from chatui.settings import Loading, Sampling, Setting, resolve, schema
 from chatui.textfile import read_text, valid_unicode
 
 MODEL_HELP = "A GGUF file, or a Hugging Face repository as owner/name[:quant]."
+ChatOption = Annotated[
+    str | None,
+    typer.Option("--chat", help="Go on with this saved conversation, or start it.", metavar="NAME"),
+]
 _PANELS = {"Loading": schema(Loading), "Sampling": schema(Sampling)}
 
 
@@ -33,6 +37,7 @@ class ModelOptions:
     settings: dict[str, Any]
     """Only those that were given, so that they can outrank other sources."""
     system: str | None
+    preset: str
     template: str | None
     adapters: list[AdapterSpec] | None
     """None leaves a conversation's own."""
@@ -40,22 +45,29 @@ class ModelOptions:
 
     @contextmanager
     def open_chat(
-        self, model: str, conversation: Conversation, *, vocabulary_only: bool = False
+        self,
+        model: str,
+        conversation: Conversation,
+        *,
+        vocabulary_only: bool = False,
+        private: bool = False,
     ) -> Iterator[Chat]:
         """Fetch the model if need be, begin to load it, and apply the options to a conversation."""
         with file_progress() as report:
             path = locate_model(model, report)
-        loading = resolve(Loading, self.settings)
+        loading = resolve(Loading, {"cache_disk": 0} if private else {}, self.settings)
         load = Load("load", os.fsencode(path), loading, self.template, vocabulary_only)
-        with closing(LocalBackend(load)) as backend:
+        with closing(LocalBackend(load, logged=not private)) as backend:
             check_chat_model(path)  # Meanwhile the worker is importing llama.cpp.
             library = AdapterLibrary(path, self.adapter_folders)
             if self.adapters is not None:
                 with file_progress() as report:
                     chosen = {a.path: a for a in (library.choose(s, report) for s in self.adapters)}
                 conversation.adapters = tuple(chosen.values())
-            if self.system is not None:
-                conversation.system = self.system
+            given = self.system is not None
+            conversation.system = (
+                (self.system or "") if given else conversation.system or self.preset
+            )
             yield Chat(backend, conversation, self.settings, library)
 
 
@@ -97,6 +109,12 @@ def _gather(
     lora_dir: Annotated[
         list[Path] | None, _adapter_option("A folder whose adapters the menu lists.", "DIR")
     ] = None,
+    no_cache: Annotated[
+        bool,
+        typer.Option(
+            "--no-cache", help="Neither read nor write saved KV state.", rich_help_panel="Loading"
+        ),
+    ] = False,
     **flags: Any,
 ) -> ModelOptions:
     known = schema(Loading) | schema(Sampling)
@@ -107,11 +125,13 @@ def _gather(
         for name, value in flags.items()
         if value is not None
     }
+    if no_cache:
+        settings["cache_disk"] = 0
     resolve(Loading, settings)
     resolve(Sampling, settings)
     if system_prompt is not None and system_prompt_file:
         raise UsageError("Give either --system-prompt or --system-prompt-file, not both.")
-    system = read_preset(preset) if preset else None
+    system = None
     if system_prompt_file:
         system = read_text(system_prompt_file).strip()
         if not system:
@@ -125,7 +145,9 @@ def _gather(
     for folder in adapter_folders:
         if not os.path.isdir(folder):
             raise UsageError(f"--lora-dir {folder} is not a folder.")
-    return ModelOptions(settings, system, template, adapters, adapter_folders)
+    return ModelOptions(
+        settings, system, read_preset(preset) if preset else "", template, adapters, adapter_folders
+    )
 
 
 def _parameter(setting: Setting, panel: str) -> inspect.Parameter:

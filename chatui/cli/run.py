@@ -1,31 +1,95 @@
 """`chatui run`."""
 
 import sys
+import tempfile
+from contextlib import closing
 from typing import Annotated
 
 import typer
 
+from chatui.chat.archive import Archive
 from chatui.chat.conversation import Conversation
-from chatui.cli.options import MODEL_HELP, ModelOptions, with_model_options
-from chatui.errors import UsageError
+from chatui.chat.store.database import StoreError
+from chatui.cli.console import complain
+from chatui.cli.options import MODEL_HELP, ChatOption, ModelOptions, with_model_options
+from chatui.errors import ChatuiError, UsageError
 
 
 @with_model_options
 def run(
-    model: Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")],
+    model: Annotated[
+        str | None, typer.Argument(help=f"{MODEL_HELP} By default, the last used.", metavar="MODEL")
+    ] = None,
+    chat_name: ChatOption = None,
+    resume: Annotated[
+        bool, typer.Option("--continue", help="Reopen the most recent conversation.")
+    ] = False,
+    incognito: Annotated[
+        bool, typer.Option("--incognito", help="Save nothing: no text, no KV state and no log.")
+    ] = False,
     *,
     options: ModelOptions,
 ) -> None:
     """Open the chat."""
+    if (chat_name is not None) + resume + incognito > 1:
+        raise UsageError("Give only one of --chat, --continue and --incognito.")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(
             "`chatui run` needs a terminal.", "For pipes and scripts, use `chatui ask`."
         )
-    with options.open_chat(model, Conversation()) as chat:
-        from chatui.tui.app import ChatApp  # Imported while the worker loads the model.
+    archive, conversation = _open(chat_name, resume=resume, incognito=incognito)
+    with closing(archive):
+        model = (
+            model
+            or conversation.model
+            or next((s.model for s in archive.summaries() if s.model), "")
+        )
+        if not model:
+            raise UsageError("Which model?", f"MODEL: {MODEL_HELP}")
+        with options.open_chat(model, conversation, private=incognito) as chat:
+            from chatui.tui.app import ChatApp  # Imported while the worker loads the model.
 
-        app = ChatApp(chat)
-        failure = app.run()
+            app = ChatApp(chat, archive)
+            try:
+                failure = app.run()
+            finally:
+                app.save()
+                _rescue(archive)
     if failure:
         raise failure
     raise typer.Exit(app.return_code or 0)
+
+
+def _open(name: str | None, *, resume: bool, incognito: bool) -> tuple[Archive, Conversation]:
+    """If the store can't be used, the chat goes on in memory."""
+
+    def first(archive: Archive) -> tuple[Archive, Conversation]:
+        if name is not None:
+            return archive, archive.named(name, create=True)
+        latest = archive.summaries(1)
+        return archive, archive.open(latest[0].id) if resume and latest else archive.new()
+
+    try:
+        return first(Archive.in_memory() if incognito else Archive.on_disk())
+    except StoreError as error:
+        return first(Archive.in_memory(error))
+
+
+def _rescue(archive: Archive) -> None:
+    """What the store never took goes to the temporary folder, which may be on another disk."""
+    for conversation in archive.at_risk():
+        from chatui.chat.exchange.native import to_json
+
+        try:
+            document = to_json(conversation)
+            with tempfile.NamedTemporaryFile(
+                "w", encoding="utf-8", prefix="chatui-", suffix=".json", delete=False
+            ) as file:
+                file.write(document)
+            complain(
+                f'"{conversation.name}" was not saved. To get it back: chatui import {file.name}'
+            )
+        except (OSError, ChatuiError):
+            from chatui.chat.exchange.documents import to_markdown
+
+            complain(f"This could not be saved anywhere:\n\n{to_markdown(conversation)}")

@@ -49,11 +49,7 @@ def main() -> None:
         except OSError:
             inbox.close()
 
-    engine = Engine(inbox, Outbox(write).send)
-    while not inbox.closed:
-        if not engine.busy:
-            inbox.wait()
-        engine.step()
+    Engine(inbox, Outbox(write).send).run()
 
 
 if __name__ == "__main__":

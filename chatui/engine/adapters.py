@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from chatui.engine.identity import file_version
 from chatui.engine.native.context import AdapterSet
 from chatui.engine.native.lora import Lora
 from chatui.engine.native.model import Model
@@ -60,14 +61,16 @@ class AdapterShelf:
     def _load(self, adapter: Adapter) -> _Loaded:
         path = Path(adapter.path)
         try:
-            version = _version(path)
+            version = file_version(path)
             loaded = self._loaded.pop(adapter.path, None)
             if loaded is None or loaded.version != version:
                 with path.open("rb") as file:
                     digest = hashlib.file_digest(file, "sha256").hexdigest()
                 read = Lora if adapter.kind == "lora" else _read_directions
                 loaded = _Loaded(version, digest, read(self._model, path))
-                if _version(path) != version:  # Else cells would be filed under the wrong digest.
+                if (
+                    file_version(path) != version
+                ):  # Else cells would be filed under the wrong digest.
                     raise ChatuiError(f"{path} is still being written.", "Try again in a moment.")
         except OSError as error:
             raise ChatuiError(f"Can't read {path}: {error.strerror}.") from None
@@ -75,11 +78,6 @@ class AdapterShelf:
         if len(self._loaded) > _KEPT_LOADED:
             del self._loaded[next(iter(self._loaded))]
         return loaded
-
-
-def _version(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _read_directions(model: Model, path: Path) -> NDArray[np.float32]:

@@ -32,17 +32,17 @@ class Memory:
 class Frame:
     """Which part of a conversation some tokens were rendered from."""
 
-    system: int = 0
-    """A checksum of the system prompt."""
+    edition: int = 0
+    """Changes with the system prompt, and when a message is deleted."""
     start: str | None = None
     messages: tuple[str, ...] = ()
 
     def has_fallen_behind(self, later: "Frame") -> bool:
         """Whether the window has since moved on to one of its messages.
 
-        A message's id stands for everything before it too, so nothing up to there was edited.
+        Within an edition a message's id stands for all before it, so none of that has changed.
         """
-        return self.system == later.system and self.start != later.start in self.messages
+        return self.edition == later.edition and self.start != later.start in self.messages
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """Answers requests for one model."""
 
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 from chatui.engine.adapters import AdapterShelf
 from chatui.engine.cpus import usable_cores
+from chatui.engine.disk_cache import DiskCache
 from chatui.engine.framing import Framing
+from chatui.engine.identity import Identity
 from chatui.engine.inbox import Inbox
 from chatui.engine.job import Workshop
 from chatui.engine.model_info import describe
@@ -21,6 +24,7 @@ from chatui.protocol import (
     Cancel,
     Event,
     Finished,
+    Forget,
     Generate,
     Load,
     LoadAdapters,
@@ -32,6 +36,8 @@ from chatui.protocol import (
     Request,
 )
 
+_IDLE_CHECK_S = 1.0
+
 
 class Engine:
     """Takes requests from `inbox` and reports through `emit`, one `step` at a time."""
@@ -42,14 +48,37 @@ class Engine:
         self._builder: PromptBuilder | None = None
         self._scheduler: Scheduler | None = None
         self._shelf: AdapterShelf | None = None
+        self._pool: Pool | None = None
         self._window = 0
 
-    @property
-    def busy(self) -> bool:
-        return self._scheduler is not None and self._scheduler.busy
+    def run(self) -> None:
+        """Work until the inbox closes, saving KV state in the pauses and at the end."""
+        worked_at = time.monotonic()
+        while not self._inbox.closed:
+            if self._scheduler and self._scheduler.busy:
+                worked_at = time.monotonic()
+            elif self._pool and self._pool.unsaved:
+                self._pool.save(time.monotonic() - worked_at)
+                self._inbox.wait(_IDLE_CHECK_S)
+            else:
+                self._inbox.wait()
+                worked_at = time.monotonic()
+            self.step()
+        self.close()
+
+    def close(self) -> None:
+        self._take_requests()  # A last `Forget` must not be missed.
+        if self._scheduler and self._pool:
+            self._scheduler.cancel_where(lambda _: True)
+            self._pool.close()
 
     def step(self) -> None:
         """Take what has arrived, then decode one batch if there is work."""
+        self._take_requests()
+        if self._scheduler:
+            self._scheduler.step(self._inbox.overtakes)
+
+    def _take_requests(self) -> None:
         while request := self._inbox.take():
             try:
                 self._handle(request)
@@ -57,8 +86,6 @@ class Engine:
                 self._emit(Finished(request.id, "cancelled"))
             except Exception as error:
                 self._emit(failure(request.id, error))
-        if self._scheduler:
-            self._scheduler.step(self._inbox.overtakes)
 
     def _handle(self, request: Request) -> None:
         match request:
@@ -69,7 +96,8 @@ class Engine:
                     self._scheduler.cancel(request.id)
             case Preview() if self._builder:
                 framing = Framing(self._builder, request.dialogue, self._window)
-                framing.fit()
+                if request.fit:
+                    framing.fit()
                 self._emit(Previewed(request.id, framing.prompt.text, tuple(framing.prompt.tokens)))
             case Generate() | ReadAhead() if self._scheduler:
                 self._scheduler.submit(request)
@@ -77,6 +105,10 @@ class Engine:
                 for path in request.unload:
                     self._shelf.unload(path)
                 self._shelf.combine(request.adapters)
+                self._emit(Finished(request.id, "stop"))
+            case Forget(conversation=conversation) if self._scheduler and self._pool:
+                self._scheduler.cancel_where(lambda job: job.dialogue.conversation == conversation)
+                self._pool.forget(conversation)
                 self._emit(Finished(request.id, "stop"))
             case _:
                 raise ChatuiError("No model is loaded.")
@@ -118,7 +150,9 @@ class Engine:
                 sequences=request.sequences,
                 threads=settings.threads or usable_cores(),
             )
-            pool = Pool(context, request.sequences, settings.cache_ram * 2**20)
+            identity = Identity(path, settings, on_gpu=model.on_gpu)
+            disk = DiskCache(identity, settings.cache_disk * 2**20) if settings.cache_disk else None
+            pool = self._pool = Pool(context, request.sequences, settings.cache_ram * 2**20, disk)
             self._shelf = AdapterShelf(model)
             shop = Workshop(context, pool, builder, self._shelf, info.window, self._emit)
             self._scheduler = Scheduler(shop)

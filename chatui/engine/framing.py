@@ -31,7 +31,8 @@ class Framing:
     @property
     def frame(self) -> Frame:
         messages = tuple(turn.id for turn in self._turns())
-        return Frame(zlib.crc32(self._dialogue.system.encode()), self.window.start, messages)
+        edition = zlib.crc32(self._dialogue.system.encode(), self._dialogue.revision)
+        return Frame(edition, self.window.start, messages)
 
     def fit(self) -> list[list[int]]:
         """Leave room for a reply, or refuse. Returns what `make_room` does."""

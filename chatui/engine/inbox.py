@@ -22,9 +22,9 @@ class Inbox:
             self.closed = True
             self._changed.notify()
 
-    def wait(self) -> None:
+    def wait(self, timeout: float | None = None) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._requests or self.closed)
+            self._changed.wait_for(lambda: self._requests or self.closed, timeout)
 
     def take(self) -> Request | None:
         return self._requests.popleft() if self._requests else None

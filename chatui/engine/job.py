@@ -35,7 +35,7 @@ class Job(ABC):
         self.done = False
         self.adapters: AdapterSet = shop.shelf.combine(request.dialogue.adapters)
         self._shop = shop
-        self._owner = Owner(request.dialogue.conversation, self.adapters.key)
+        self._owner = Owner(request.dialogue.conversation, self.adapters.key, request.dialogue.kept)
         self._goal: list[int] = []
         self._checkpoints: list[int] = []
         self._read_from = 0

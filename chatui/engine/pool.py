@@ -1,19 +1,31 @@
 """Lends the KV pool's sequences to jobs, each loaded with the best cache there is for it."""
 
-from chatui.engine.cache_plan import Goal, plan
-from chatui.engine.native.context import Context
-from chatui.engine.sequence import Owner, Sequence, Snapshot
+from collections.abc import Callable, Iterator
+from functools import partial
 
-# Reading fewer tokens than this takes about as long as copying a sequence.
-_WORTH_COPYING = 16
+from chatui.engine.cache_plan import Goal, plan
+from chatui.engine.disk_cache import DiskCache
+from chatui.engine.native.context import Context
+from chatui.engine.sequence import Contents, Owner, Sequence, Snapshot
+
+# Copying a sequence takes about as long as reading a few tokens, plus one for every so many cells.
+_COPY_TOKENS, _CELLS_PER_TOKEN = 8, 64
+# The whole state is written each time, so a large one waits for a longer pause: a second per 20 MB.
+_IDLE_S, _BYTES_PER_IDLE_S = 1.0, 20_000_000
+
+_Offer = tuple[Contents, Callable[[], Snapshot | None]]
 
 
 class Pool:
     """An idle sequence keeps its cells until another owner needs it; then it is parked."""
 
-    def __init__(self, context: Context, sequences: int, parking_bytes: int) -> None:
+    def __init__(
+        self, context: Context, sequences: int, parking_bytes: int, disk: DiskCache | None
+    ) -> None:
+        self._context = context
         self._memory = context.memory
         self._parking_bytes = parking_bytes
+        self._disk = disk
         # Both run from the least to the most recently used.
         self._idle = [Sequence(context, number) for number in range(sequences)]
         self._parked: dict[Owner, Snapshot] = {}
@@ -22,28 +34,15 @@ class Pool:
     def has_room(self) -> bool:
         return bool(self._idle)
 
+    @property
+    def unsaved(self) -> bool:
+        holders: list[Sequence | Snapshot] = [*self._idle, *self._parked.values()]
+        return bool(self._disk) and any(holder.contents.worth_saving for holder in holders)
+
     def lend(self, owner: Owner, goal: Goal) -> Sequence:
         """A sequence that holds as long a prefix of the goal as can be had without decoding."""
-
-        def live_reuse(sequence: Sequence) -> int:
-            return plan(sequence.held(owner), goal, self._memory).reused
-
-        def parked_reuse(snapshot: Snapshot) -> int:
-            # A snapshot keeps only the cells that are inside a sliding window.
-            length = len(snapshot.contents.tokens)
-            first = self._memory.lookback(length) if self._memory.sliding_window else 0
-            return plan(snapshot.contents.held(owner, first), goal, self._memory).reused
-
-        own = (s for s in self._idle if s.contents.owner == owner)
-        sequence = next(own, self._idle[0])
-        source = max(self._parked.values(), key=parked_reuse, default=None)
-        reuse = max(live_reuse(sequence) + _WORTH_COPYING, parked_reuse(source) if source else 0)
-        neighbour = max(self._idle, key=live_reuse)
-        if live_reuse(neighbour) > reuse:
-            source = neighbour.snapshot()  # A copy, since shifting a shared cell moves it for both.
-        elif source and parked_reuse(source) < reuse:
-            source = None
-
+        sequence = next((s for s in self._idle if s.contents.owner == owner), self._idle[0])
+        source = self._better_than(sequence, owner, goal)
         self._parked.pop(owner, None)
         if sequence.contents.owner != owner:
             self._park(sequence)
@@ -61,13 +60,75 @@ class Pool:
     def take_back(self, sequence: Sequence) -> None:
         self._idle.append(sequence)
 
+    def save(self, idle_s: float) -> None:
+        """Start writing what the disk lacks, as far as a pause of this length warrants."""
+        if idle_s < _IDLE_S:
+            return
+        for snapshot in self._parked.values():
+            self._write(snapshot)
+        for sequence in self._idle:
+            wanted = self._disk and sequence.contents.worth_saving
+            if wanted and self._context.state_size(sequence.number) <= idle_s * _BYTES_PER_IDLE_S:
+                self._write(sequence.snapshot())
+                sequence.contents.saved = len(sequence)
+
+    def close(self) -> None:
+        self.save(float("inf"))
+        if self._disk:
+            self._disk.drain()
+
+    def forget(self, conversation: str) -> None:
+        for sequence in self._idle:
+            if sequence.contents.owner.conversation == conversation:
+                sequence.clear()
+        self._parked = {o: s for o, s in self._parked.items() if o.conversation != conversation}
+        if self._disk:
+            self._disk.forget(conversation)
+
+    def _better_than(self, sequence: Sequence, owner: Owner, goal: Goal) -> Snapshot | None:
+        """A snapshot that saves more reading than it costs to copy into the sequence."""
+        present = plan(sequence.held(owner), goal, self._memory).reused
+        if len(goal.tokens) - present <= _COPY_TOKENS:
+            return None
+
+        def gain(contents: Contents) -> int:
+            # A snapshot keeps only the cells that are inside a sliding window.
+            length = len(contents.tokens)
+            first = self._memory.lookback(length) if self._memory.sliding_window else 0
+            reused = plan(contents.held(owner, first), goal, self._memory).reused
+            return reused - present - _COPY_TOKENS - length // _CELLS_PER_TOKEN
+
+        offers = [(gain(contents), fetch) for contents, fetch in self._offers(sequence, owner)]
+        for worth, fetch in sorted(offers, key=lambda offer: -offer[0]):
+            if worth > 0 and (snapshot := fetch()):
+                return snapshot
+        return None
+
+    def _offers(self, sequence: Sequence, owner: Owner) -> Iterator[_Offer]:
+        """The cheapest to fetch come first."""
+        for parked in self._parked:
+            yield self._parked[parked].contents, partial(self._parked.get, parked)
+        for neighbour in self._idle:
+            if neighbour is not sequence:
+                # A copy, since shifting a shared cell would move it for both.
+                yield neighbour.contents, neighbour.snapshot
+        if self._disk:
+            for path, contents in self._disk.catalogue(owner.adapters).items():
+                yield contents, partial(self._disk.read, path, owner.adapters)
+
     def _park(self, sequence: Sequence) -> None:
-        if len(sequence) < _WORTH_COPYING or not self._parking_bytes:
+        if len(sequence) <= _COPY_TOKENS:
             return
         snapshot = sequence.snapshot()
         if snapshot.size > self._parking_bytes:
+            self._write(snapshot)
             return
         self._parked.pop(snapshot.contents.owner, None)
         self._parked[snapshot.contents.owner] = snapshot
         while sum(parked.size for parked in self._parked.values()) > self._parking_bytes:
-            del self._parked[next(iter(self._parked))]
+            self._write(self._parked.pop(next(iter(self._parked))))
+
+    def _write(self, snapshot: Snapshot) -> None:
+        if self._disk and snapshot.contents.worth_saving:
+            self._disk.write(snapshot)
+            snapshot.contents.saved = len(snapshot.contents.tokens)

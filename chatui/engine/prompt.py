@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from chatui.engine.cache_plan import Span, common_prefix
 from chatui.engine.native.vocabulary import Vocabulary
+from chatui.engine.reasoning import lead_in
 from chatui.engine.template import ChatTemplate
 from chatui.engine.tokenizer import PromptTokenizer
 from chatui.protocol import Turn
@@ -66,6 +67,22 @@ class PromptBuilder:
             # Where BOS also opens a turn, `bos_token` before the first turn would double it.
             del tokens[0]
         return Prompt(text, tokens)
+
+    def opening(self, prompt: Prompt, turn: Turn) -> list[int]:
+        """The tokens with which a reply begins if it is to start as `turn` does."""
+        sampled = turn.sampled
+        if sampled and sampled.vocabulary == self.vocabulary.fingerprint:
+            spelled = self._spell(sampled.tokens).text
+            if spelled and turn.text.strip() in spelled:
+                return list(sampled.tokens)
+        # A space belongs to the word after it, so the model would stumble on a last one.
+        words = turn.text.rstrip(" ")
+        reasoning, mark = lead_in(prompt.text, turn.reasoning, answering=bool(words))
+        text = self._defuse(reasoning) + mark + self._defuse(words)
+        breaks = [sign.start() - count for count, sign in enumerate(_SIGNS.finditer(text))]
+        text = text.replace(_BREAK, "")
+        after_word = self.vocabulary.name(prompt.tokens[-1]) not in self.vocabulary.specials
+        return self._tokenizer.tokenize(text, Span(0, len(text)), breaks, follows_text=after_word)
 
     def _render(
         self, system: str, turns: Sequence[Turn], date: datetime

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from chatui.engine.cache_plan import Goal
 from chatui.engine.framing import STAND_IN, Framing
 from chatui.engine.job import Job, Workshop
-from chatui.protocol import Finished, FinishReason, ReadAhead
+from chatui.protocol import Accepted, Finished, FinishReason, ReadAhead
 
 # A full window plus the opening of one more turn: still the window that the cache was built for.
 _OVERHANG = 48
@@ -28,6 +28,7 @@ class ReadingAhead(Job):
             self._checkpoints = framing.previous_branch_points()
         # A plan leaves a goal's last token to be decoded, so it is given one token too many.
         self._borrow(Goal(tokens, frame=framing.frame))
+        shop.emit(Accepted(request.id, len(self._goal), len(self.sequence)))
         if self.pending:
             self._report_reading()
         else:

@@ -40,12 +40,25 @@ def unfinished_suffix(text: str, marks: Iterable[str]) -> int:
     return longest
 
 
+def _open_thinking(prompt: str) -> str:
+    """The mark that closes the thinking, if the prompt ends inside it."""
+    end = prompt.rstrip()
+    return next((_THINKING[mark] for mark in _THINKING if end.endswith(mark)), "")
+
+
+def lead_in(prompt: str, reasoning: str, *, answering: bool) -> tuple[str, str]:
+    """The reasoning and the mark that go between a prompt and the first words of an answer."""
+    if closer := _open_thinking(prompt):
+        return reasoning, closer if answering else ""
+    harmony, final_channel = _BEFORE_ANSWER[:2]
+    return "", final_channel if answering and prompt.endswith(harmony) else ""
+
+
 class ReasoningSplitter:
     """Thinking is recognised only before the answer, so an answer may talk about `<think>`."""
 
     def __init__(self, prompt: str) -> None:
-        end = prompt.rstrip()
-        self._closer = next((_THINKING[mark] for mark in _THINKING if end.endswith(mark)), "")
+        self._closer = _open_thinking(prompt)
         self._marked = bool(self._closer)
         self._answering = False
         self._thought = False

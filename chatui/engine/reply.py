@@ -2,7 +2,7 @@
 
 import codecs
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from chatui.engine.reasoning import ReasoningSplitter, unfinished_suffix
@@ -44,6 +44,13 @@ class ReplyStream:
             if not (self._end.text or self._end.reasoning):
                 self.opening = self._end.tokens
         return text, reasoning
+
+    def replay(self, pieces: Iterable[bytes]) -> tuple[str, str]:
+        """Feed what the reply is to begin with, in which a stop string doesn't count."""
+        stops, self._stops = self._stops, ()
+        parts = [self.feed(piece) for piece in pieces]
+        self._stops = stops
+        return "".join(text for text, _ in parts), "".join(reasoning for _, reasoning in parts)
 
     def flush(self) -> tuple[str, str]:
         """What was held back. The bytes of an unfinished character are dropped."""

@@ -46,9 +46,7 @@ class Scheduler:
         return bool(self._jobs or self._waiting)
 
     def submit(self, request: Generate | ReadAhead) -> None:
-        for earlier in [*(w.request for w in self._waiting), *(j.request for j in self._jobs)]:
-            if isinstance(earlier, ReadAhead):
-                self.cancel(earlier.id)
+        self.cancel_where(lambda earlier: isinstance(earlier, ReadAhead))
         self._waiting.append(_Waiting(request, time.perf_counter()))
         self._waiting.sort(key=lambda waiting: -getattr(waiting.request, "priority", -math.inf))
 
@@ -60,6 +58,11 @@ class Scheduler:
             if job.request.id == request:
                 job.finish("cancelled")
         self._retire()
+
+    def cancel_where(self, condition: Callable[[Generate | ReadAhead], bool]) -> None:
+        for request in [*(w.request for w in self._waiting), *(j.request for j in self._jobs)]:
+            if condition(request):
+                self.cancel(request.id)
 
     def step(self, unwanted: Unwanted) -> None:
         self._admit()

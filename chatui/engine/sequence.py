@@ -9,6 +9,8 @@ from chatui.engine.native.context import Context
 
 # The system prompt's, and two each for the last two turns.
 _CHECKPOINTS = 5
+# A conversation that isn't kept can only be of use to another that starts as it does.
+_WORTH_SAVING_UNKEPT = 128
 
 
 class Owner(NamedTuple):
@@ -16,6 +18,7 @@ class Owner(NamedTuple):
 
     conversation: str = ""
     adapters: str = ""
+    kept: bool = False
 
 
 @dataclass
@@ -28,6 +31,12 @@ class Contents:
     shifted_at: int | None = None
     """From here on, cells carry the influence of text that has left the window."""
     checkpoints: dict[int, bytearray] = field(default_factory=dict)
+    saved: int = 0
+    """How many of the tokens a snapshot on disk has too."""
+
+    @property
+    def worth_saving(self) -> bool:
+        return len(self.tokens) - self.saved >= (1 if self.owner.kept else _WORTH_SAVING_UNKEPT)
 
     def copy(self) -> "Contents":
         return replace(self, tokens=list(self.tokens), checkpoints=dict(self.checkpoints))
@@ -129,12 +138,14 @@ class Sequence:
         for start, end in reversed(plan.removals):
             del contents.tokens[start:end]
         contents.checkpoints = {at: c for at, c in contents.checkpoints.items() if at <= first}
+        contents.saved = min(first, contents.saved)
         contents.shifted_at = min(first, contents.shifted_at or first)
         return self._context.shift(self.number, plan.removals)
 
     def _forget_from(self, length: int) -> None:
         contents = self.contents
         del contents.tokens[length:]
+        contents.saved = min(length, contents.saved)
         contents.checkpoints = {at: c for at, c in contents.checkpoints.items() if at <= length}
         if contents.shifted_at is not None and contents.shifted_at >= length:
             contents.shifted_at = None

@@ -19,6 +19,7 @@ from chatui.protocol import (
     FinishReason,
     Generate,
     Sampled,
+    Turn,
     Usage,
     WindowMoved,
 )
@@ -36,25 +37,48 @@ class Writing(Job):
         stages = self._framing.fit()
         prompt = self._framing.prompt
 
-        self._seed = settings.seed if settings.seed >= 0 else secrets.randbelow(2**31)
-        self._sampler = Sampler(
-            shop.context, settings, seed=self._seed, window=shop.window, prompt=prompt.tokens
-        )
         joined = not self._vocabulary.piece(prompt.tokens[-1])[-1:].isspace()
         self._stream = ReplyStream(prompt.text, settings.stop, skip_space=joined)
-        self._sampled: list[int] = []
+        self._sampled = shop.builder.opening(prompt, request.opening) if request.opening else []
+        self._given = len(self._sampled)
+        opening = self._stream.replay(map(self._vocabulary.piece, self._sampled))
+        reply = self._still_in_window(request.opening)
+        self._goal = prompt.tokens + reply
         self._first_token_at = self._last_token_at = 0.0
 
-        self._goal = list(prompt.tokens)
+        self._seed = settings.seed if settings.seed >= 0 else secrets.randbelow(2**31)
+        self._sampler = Sampler(
+            shop.context, settings, seed=self._seed, window=shop.window, prompt=self._goal
+        )
         self._checkpoints = self._plan_checkpoints()
-        self._borrow(Goal(self._goal, find_shift(stages), self._framing.frame))
+        shift = find_shift([stage + reply for stage in stages])
+        self._borrow(Goal(self._goal, shift, self._framing.frame))
+        self._keep_within_window()
         self._usage = Usage(prompt_tokens=len(self._goal), cached_tokens=len(self.sequence))
         shop.emit(Accepted(request.id, len(self._goal), len(self.sequence)))
         shop.emit(WindowMoved(request.id, self._framing.window))
+        if self._given:
+            self._report(*opening)
+
+    def _still_in_window(self, opening: Turn | None) -> list[int]:
+        """A reply that is carried on may have outgrown the window before."""
+        window, tokens = self._framing.window, self._sampled
+        cut, same_ids = (
+            window.cut,
+            opening and opening.sampled and list(opening.sampled.tokens) == tokens,
+        )
+        if not (opening and same_ids and cut and cut.message == opening.id):
+            return list(tokens)
+        self._framing.window = replace(window, cut=replace(cut, message=self.request.id))
+        return tokens[: min(self._stream.opening, cut.tokens)] + tokens[cut.tokens :]
+
+    @property
+    def _written(self) -> int:
+        return len(self._sampled) - self._given
 
     @property
     def streaming(self) -> bool:
-        return bool(self._sampled) and self.pending == 1
+        return bool(self._written) and self.pending == 1
 
     def _reached_goal(self, last_index: int) -> None:
         if self._settings.max_tokens == 0:
@@ -67,7 +91,7 @@ class Writing(Job):
         text, reasoning = self._stream.flush()
         if text or reasoning:
             self._report(text, reasoning)
-        count, elapsed = len(self._sampled), self._last_token_at - self._first_token_at
+        count, elapsed = self._written, self._last_token_at - self._first_token_at
         usage = replace(
             self._usage,
             completion_tokens=count,
@@ -90,16 +114,17 @@ class Writing(Job):
         self._report(text, reasoning)
         if self._stream.stopped:
             self.finish("stop")
-        elif len(self._sampled) == self._settings.max_tokens:
+        elif self._written == self._settings.max_tokens:
             self.finish("length")
         elif len(self._goal) > self._framing.window.size:
-            self._move_window()
+            self._keep_within_window()
+            self._shop.emit(WindowMoved(self.request.id, self._framing.window))
 
     def _report(self, text: str, reasoning: str) -> None:
         used = min(len(self._goal), self._framing.window.size)
-        self._shop.emit(Delta(self.request.id, text, reasoning, used, len(self._sampled)))
+        self._shop.emit(Delta(self.request.id, text, reasoning, used, self._written))
 
-    def _move_window(self) -> None:
+    def _keep_within_window(self) -> None:
         framing = self._framing
         while len(self._goal) > framing.window.size:
             reply = self._goal[len(framing.prompt.tokens) :]
@@ -113,7 +138,6 @@ class Writing(Job):
                 self.sequence, self._owner, Goal(self._goal, shift, framing.frame)
             )
         self._read_from = len(self.sequence)
-        self._shop.emit(WindowMoved(self.request.id, framing.window))
 
     def _cut_reply(self, held: int) -> Shift:
         """Drop the reply's oldest tokens, but not the mark that tells the model it is thinking."""

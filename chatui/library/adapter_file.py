@@ -52,7 +52,15 @@ def _inspect_gguf(path: Path, model: Header) -> AdapterFile:
     if shapes and all(tensor.startswith("direction.") for tensor in shapes):
         made_for = header.text("controlvector.model_hint")
         reason = _other_architecture(made_for, model) or _directions_misfit(shapes, model)
-        return AdapterFile(path, name, "control", size, None, made_for, _misfit(name, "", reason))
+        return AdapterFile(
+            path,
+            name,
+            "control",
+            size,
+            None,
+            made_for and f"any {made_for}",
+            _misfit(name, "", reason),
+        )
     if header.text("general.type") != "adapter":
         raise NotAnAdapter(
             f"{path} is a model, not an adapter.", "To chat with it, give it as MODEL."

@@ -1,4 +1,4 @@
-"""Reads `PATH[:SCALE[:FIRST-LAST]]` as a user writes it."""
+"""Reads `PATH[:SCALE][:FIRST-LAST]` as a user writes it."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from chatui.errors import UsageError
 
 MAX_SCALE = 100.0
-_SPEC = re.compile(r"(.+?):([-+]?[\w.,]*)(?::(\d+-\d+))?", re.DOTALL)
+_SPEC = re.compile(r"(.+?)(?::([-+]?[\w.,]*))?(?::(\d+-\d+))?", re.DOTALL)
 
 
 class AdapterSpec(NamedTuple):
@@ -18,10 +18,14 @@ class AdapterSpec(NamedTuple):
 
 def parse_spec(text: str) -> AdapterSpec:
     """A colon may also be part of a path, so a file that exists is taken as it is."""
+    if not text.strip():
+        raise UsageError("An adapter's path or name can't be empty.")
     spec = _SPEC.fullmatch(text)
     if not spec or os.path.lexists(os.path.expanduser(text)) or text.endswith(".gguf"):
         return AdapterSpec(text)
-    return AdapterSpec(spec[1], parse_scale(spec[2]), parse_layers(spec[3] or ""))
+    return AdapterSpec(
+        spec[1], 1.0 if spec[2] is None else parse_scale(spec[2]), parse_layers(spec[3] or "")
+    )
 
 
 def parse_scale(text: str) -> float:

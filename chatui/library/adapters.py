@@ -1,9 +1,12 @@
 """The adapters that are at hand for one model."""
 
+import dataclasses
 import os
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -38,16 +41,17 @@ class AdapterLibrary:
     """A file is read again only when it has changed, so scanning often is cheap."""
 
     def __init__(self, model: Path, extra_folders: Sequence[Path] = ()) -> None:
-        self._model_path = model.absolute()
+        self.model_path = model.absolute()
         self.folders = [*(folder.absolute() for folder in extra_folders), user_folder()]
         self._added: list[Path] = []
+        self._names: dict[Path, str] = {}
         self._conversions: dict[Path, Path] = {}
         self._converting = threading.Lock()
         self._seen: dict[Path, tuple[object, AdapterFile | ChatuiError]] = {}
 
     @cached_property
     def _model(self) -> Header:
-        return read_whole_header(self._model_path)
+        return read_whole_header(self.model_path)
 
     @property
     def last_layer(self) -> int:
@@ -57,7 +61,7 @@ class AdapterLibrary:
         """Those that fit come first. A broken file is listed where only an adapter would be."""
         expected = [path for folder in self.folders for path in _candidates(folder, _DEPTH)]
         expected += [*self._added, *(Path(adapter.path) for adapter in in_use)]
-        beside = _candidates(self._model_path.parent, _DEPTH_BESIDE_MODEL)
+        beside = _candidates(self.model_path.parent, _DEPTH_BESIDE_MODEL)
         files = []
         for path in dict.fromkeys([*expected, *beside]):
             found = self._inspect(path)
@@ -65,7 +69,11 @@ class AdapterLibrary:
                 files.append(found)
             elif not isinstance(found, NotAnAdapter) and (path in expected or path.is_dir()):
                 files.append(AdapterFile(path, adapter_name(path), problem=found))
-        return sorted(files, key=lambda file: (bool(file.problem), file.name.lower(), file.path))
+        files = _told_apart([f for f in files if not f.problem]) + _told_apart(
+            [f for f in files if f.problem]
+        )
+        self._names = {file.path: file.name for file in files}
+        return files
 
     def choose(self, spec: AdapterSpec, report: Report = unreported) -> Adapter:
         """The adapter at a path, with a listed name, or on Hugging Face, if it fits."""
@@ -76,7 +84,8 @@ class AdapterLibrary:
             raise UsageError(f"This model can be steered in layers 1-{self.last_layer}.")
         if file.path not in self._added:
             self._added.append(file.path)
-        return Adapter(str(file.path), file.name, file.kind, spec.scale, spec.layers)
+        name = self._names.get(file.path, file.name)
+        return Adapter(str(file.path), name, file.kind, spec.scale, spec.layers)
 
     def forget(self, path: Path) -> str:
         """Stop listing one that was added by hand. Returns the path that an engine knows it by."""
@@ -129,7 +138,14 @@ class AdapterLibrary:
         if os.path.lexists(path):
             return path.parent if path.name in (*PEFT_FILES, "adapter_model.bin") else path
         listed = self.scan()
-        if file := next((file for file in listed if file.name == source), None):
+        if file := next((f for f in listed if f.name == source and not f.problem), None):
+            return file.path
+        alike = [f.name for f in listed if not f.problem and adapter_name(f.path) == source]
+        if alike:
+            raise UsageError(
+                f"Several adapters are called {source}.", f"Name one of: {', '.join(alike)}."
+            )
+        if file := next((f for f in listed if source in (f.name, adapter_name(f.path))), None):
             return file.path
         if REPOSITORY.fullmatch(source) and not source.endswith(".gguf"):
             from chatui.library.adapter_hub import fetch_adapter
@@ -141,6 +157,19 @@ class AdapterLibrary:
             "Give a GGUF file, a PEFT folder or a Hugging Face name"
             + (f", or one of: {names}." if names else "."),
         )
+
+
+def _told_apart(files: list[AdapterFile]) -> list[AdapterFile]:
+    """In natural order, with as much of its path in each name as makes it unique."""
+    named = []
+    for file in files:
+        twins = [other.path for other in files if other.name == file.name and other is not file]
+        parts = file.path.parts
+        unique = (n for n in count(1) if all(twin.parts[-n:] != parts[-n:] for twin in twins))
+        named.append(
+            dataclasses.replace(file, name="/".join(parts[-next(unique) :])) if twins else file
+        )
+    return sorted(named, key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(20), f.name.lower()))
 
 
 def _version(path: Path) -> tuple[int, ...] | None:

@@ -9,10 +9,10 @@ from pathlib import Path
 from chatui import folders
 from chatui.errors import ChatuiError
 from chatui.library.progress import Report
+from chatui.shards import shards_of
 
 DEFAULT_QUANTISATION = "Q4_K_M"
 _CONVERTED = "Q8_0"
-_SHARD = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
 _QUANTISATION = re.compile(
     r"(?:^|[-._/])((?:UD-)?(?:I?Q\d(?:_[A-Z\d]+)*|TQ\d_\d|B?F16|F32|MXFP4))(?=[-._/])", re.I
 )
@@ -139,10 +139,3 @@ def _choose(name: str, available: dict[str, str], wanted: str | None) -> str:
             f"Name one, as in {name}:{next(iter(available))}",
         )
     return available[wanted]
-
-
-def shards_of(file: str) -> list[str]:
-    if not (shard := _SHARD.search(file)):
-        return [file]
-    stem, count = file[: shard.start()], shard[2]
-    return [f"{stem}-{n:05}-of-{count}.gguf" for n in range(1, int(count) + 1)] or [file]

@@ -67,7 +67,7 @@ def read_header(path: Path) -> Header:
     except (struct.error, EOFError, OverflowError):
         raise ChatuiError(
             f"{path} is incomplete: it ends before its contents do.",
-            "Its download was probably interrupted. " + _AGAIN,
+            "If it is still being written, wait; otherwise download it again.",
         ) from None
     except _Damaged as error:
         raise ChatuiError(f"{path} is a damaged GGUF: {error}.", _AGAIN) from None

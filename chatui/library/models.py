@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 
 from chatui.errors import ChatuiError
-from chatui.library.checkpoints import convert_folder, fetch_model, shards_of
+from chatui.library.checkpoints import convert_folder, fetch_model
 from chatui.library.gguf_header import Header, read_header
 from chatui.library.progress import Report, unreported
+from chatui.shards import shards_of
 
 REPOSITORY = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(:(?P<quant>[\w.-]+))?", re.ASCII)
 _ENCODERS = ("bert", "t5encoder", "embed")

@@ -14,9 +14,20 @@ def layers_label(layers: tuple[int, int] | None) -> str:
     return f"{layers[0]}-{layers[1]}" if layers else "all"
 
 
-def set_label(adapters: Sequence[Adapter]) -> str:
+def shortened(name: str, width: int) -> str:
+    """Cut in the middle, since checkpoints differ at the end."""
+    name = one_line(name)
+    if len(name) <= width:
+        return name
+    head = (width - 1) // 3
+    return f"{name[:head]}…{name[len(name) - (width - 1 - head) :]}"
+
+
+def set_label(adapters: Sequence[Adapter], width: int = 60) -> str:
+    """Names are shortened towards a total of `width`."""
+    name_width = max(8, width // max(1, len(adapters)) - 6)
     return " + ".join(
-        f"{one_line(adapter.name)} {scale_label(adapter.scale)}"
+        f"{shortened(adapter.name, name_width)} {scale_label(adapter.scale)}"
         + (f" in {layers_label(adapter.layers)}" if adapter.layers else "")
         for adapter in adapters
     )

@@ -16,7 +16,7 @@ from chatui.render.stream import TextStream
 
 _THOUGHT_GLIMPSE = 3
 _LONG_LINES, _LONG_CHARACTERS = 30, 4000
-_ENDINGS = {"cancelled": "stopped", "length": "reached the token limit"}
+_ENDINGS = {"cancelled": "stopped", "length": "reached the token limit", None: "interrupted"}
 _FOLD = ("fold", 0)
 
 
@@ -27,6 +27,7 @@ class Placing:
     branch: tuple[int, int] = (1, 1)
     dropped_before: int = 0
     """How many earlier messages the model doesn't see, if its memory starts here."""
+    live: bool = False
     cut: bool = False
     unfolded: bool = False
 
@@ -86,7 +87,9 @@ class MessageView:
                 Segment(" · ", palette.muted),
                 Segment(set_label(provenance.adapters), palette.accent),
             ]
-        if provenance and (ending := _ENDINGS.get(provenance.finish_reason or "")):
+        if self.message.pinned:
+            row += [Segment(" · ", palette.muted), Segment("pinned", palette.warning)]
+        if provenance and not placing.live and (ending := _ENDINGS.get(provenance.finish_reason)):
             row.append(Segment(f" · {ending}", palette.muted))
         position, count = placing.branch
         if count == 1:
@@ -102,7 +105,7 @@ class MessageView:
         message, provenance = self.message, self.message.provenance
         if not message.reasoning:
             return Joined()
-        ongoing = bool(provenance and not provenance.finish_reason and not message.text)
+        ongoing = placing.live and not message.text
         seconds = round(provenance.thinking_s) if provenance else 0
         label = "Thinking…" if ongoing else f"Thought for {seconds} s" if seconds else "Thought"
         arrow = "▾" if placing.unfolded else "▸"

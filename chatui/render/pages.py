@@ -1,7 +1,8 @@
 """A conversation as entries of lines, laid out on demand."""
 
+from chatui.chat.context import dropped_count, window_start
 from chatui.chat.conversation import Conversation
-from chatui.render.lines import Joined
+from chatui.render.lines import BLANK, Joined
 from chatui.render.message import MessageView, Placing
 from chatui.render.palette import Palette
 from chatui.render.welcome import opening
@@ -16,6 +17,8 @@ class Pages:
         self.conversation = conversation
         self.palette = palette
         self.width = 76
+        self.live: str | None = None
+        """The reply that is being written. Any other without an ending was interrupted."""
         self._thinking_shown = False
         self._toggled: set[str] = set()
         self._views: dict[str, MessageView] = {}
@@ -33,7 +36,7 @@ class Pages:
             self.width = width
             self._views.clear()
         self._frame.clear()
-        self._window_start = self.conversation.window_start
+        self._window_start = window_start(self.conversation)
 
     def toggle(self, index: int) -> None:
         """Fold or unfold one message's thinking, or a long question."""
@@ -59,19 +62,24 @@ class Pages:
             return opening(
                 conversation.system, self.width, self.palette, empty=not conversation.path
             )
+        if index >= len(conversation.path):  # Reading back has shown the branch to be shorter.
+            return Joined([BLANK])
         message = conversation.path[index]
         view = self._views.pop(message.id, None) or MessageView(message, self.width, self.palette)
         self._views[message.id] = view
         if len(self._views) > _KEPT_VIEWS:
             del self._views[next(iter(self._views))]
 
-        siblings = [sibling.id for sibling in conversation.siblings(message)]
+        siblings = conversation.path.children(message.parent)
         cut = conversation.window.cut
         shown = self._thinking_shown and message.role == "assistant"
         return view.lines(
             Placing(
-                branch=(siblings.index(message.id) + 1, len(siblings)),
-                dropped_before=index if index == self._window_start else 0,
+                branch=(siblings.index(message.id) + 1, len(siblings))
+                if message.id in siblings
+                else (1, 1),
+                live=message.id == self.live,
+                dropped_before=dropped_count(conversation) if index == self._window_start else 0,
                 cut=cut is not None and cut.message == message.id,
                 unfolded=shown != (message.id in self._toggled),
             )

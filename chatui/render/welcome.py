@@ -12,6 +12,7 @@ _TIPS = (
     ("Enter", "sends; Ctrl+J starts a new line"),
     ("/system", "tells the model how to behave"),
     ("F3", "swaps LoRA adapters, at any point in the chat"),
+    ("Ctrl+O", "lists your saved conversations"),
     ("/", "lists every command"),
     ("F1", "shows the keys"),
 )

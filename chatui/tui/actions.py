@@ -10,7 +10,7 @@ from chatui.errors import UsageError
 
 @dataclass(frozen=True)
 class Action:
-    """`/name` runs `Commands.name`, with the rest of the line if it takes an `argument`."""
+    """`/name` runs the method of that name, with the rest of the line if it takes an `argument`."""
 
     name: str
     help: str
@@ -30,6 +30,9 @@ ACTIONS = (
     ),
     Action("stop", "Stop the reply, keeping what it has written", ("escape", "ctrl+c")),
     Action("regenerate", "Write the last reply again", ("ctrl+r",), footer="Regenerate"),
+    Action("edit", "Edit your last message, as a new branch"),
+    Action("continue", "Go on with a reply that was cut off"),
+    Action("begin", "Write the last reply again, from your words", argument="[TEXT]"),
     Action("system", "Set or edit the system prompt", ("ctrl+s",), "[TEXT]", footer="System"),
     Action("preset", "Use a ready-made system prompt", argument="[NAME]"),
     Action("set", "Show or change a sampling setting", argument="[NAME [VALUE]]"),
@@ -38,15 +41,23 @@ ACTIONS = (
     Action("code", "Copy a code block of the last reply", argument="[N]"),
     Action("thinking", "Show or hide the model's thinking", ("ctrl+t",)),
     Action("browse", "Pick a message to act on", ("shift+tab",)),
+    Action("pin", "Keep the last exchange in the model's context"),
+    Action("chats", "List the saved conversations", ("ctrl+o",), footer="Chats"),
+    Action("search", "Search all conversations", ("ctrl+f",), "[TEXT]"),
     Action("new", "Start a new conversation", ("ctrl+n",), footer="New"),
+    Action("fork", "Go on in a copy of this conversation"),
+    Action("rename", "Rename this conversation", argument="[NAME]"),
+    Action("export", "Write it to a .md, .json or .html file", argument="[FILE]"),
+    Action("delete", "Delete this conversation"),
+    Action("undo", "Bring back what was last deleted"),
     Action("theme", "Change the colours", argument="[NAME]"),
     Action("quit", "Leave chatui", ("ctrl+q",), footer="Quit"),
 )
 BY_NAME = {action.name: action for action in ACTIONS}
 
 
-class MessageKey(NamedTuple):
-    """Acts on the message under the cursor, while browsing."""
+class LocalKey(NamedTuple):
+    """A key of the transcript or the sidebar, which acts on what is under its cursor."""
 
     keys: str
     action: str
@@ -56,14 +67,34 @@ class MessageKey(NamedTuple):
 
 
 MESSAGE_KEYS = (
-    MessageKey("up,k", "step(-1)", "↑↓", "Move", "Move to the message above or below"),
-    MessageKey("down,j", "step(1)"),
-    MessageKey("left,h", "ask('branch', -1)", "←→", "Branch", "Show another version of it"),
-    MessageKey("right,l", "ask('branch', 1)"),
-    MessageKey("c", "ask('copy')", "c", "Copy", "Copy it"),
-    MessageKey("b", "ask('code')", "b", "Code", "Copy one of its code blocks"),
-    MessageKey("t,space", "fold", "t", "Fold", "Fold or unfold its thinking, or a long message"),
-    MessageKey("tab,enter,i", "ask('leave')", "Esc", "Back", "Go back to writing"),
+    LocalKey("up,k", "step(-1)", "↑↓", "Move", "Move to the message above or below"),
+    LocalKey("down,j", "step(1)"),
+    LocalKey("left,h", "ask('branch', -1)", "←→", "Branch", "Show another version of it"),
+    LocalKey("right,l", "ask('branch', 1)"),
+    LocalKey("e", "ask('edit')", "e", "Edit", "Edit it, as a new branch"),
+    LocalKey("r", "ask('regenerate')", "r", "Redo", "Write this reply again"),
+    LocalKey("c", "ask('copy')", "c", "Copy", "Copy it"),
+    LocalKey("b", "ask('code')", "b", "", "Copy one of its code blocks"),
+    LocalKey("t,space", "fold", "t", "", "Fold or unfold its thinking, or a long message"),
+    LocalKey("p", "ask('pin')", "p", "Pin", "Keep its exchange in the model's context, or stop"),
+    LocalKey("f", "ask('fork')", "f", "Fork", "Start a new conversation that ends with it"),
+    LocalKey(
+        "d,delete",
+        "ask('delete')",
+        "d",
+        "Delete",
+        "Delete it; if it has other versions, its branch",
+    ),
+    LocalKey("u", "ask('undo')", "u", "", "Undo a deletion"),
+    LocalKey("tab,enter,i", "ask('leave')", "Esc", "Back", "Go back to writing"),
+)
+SIDEBAR_KEYS = (
+    LocalKey("enter", "", "Enter", "Open", "Open the conversation, or jump to the match"),
+    LocalKey("slash", "ask('search')", "/", "Search", "Search"),
+    LocalKey("r", "ask('rename')", "r", "Rename", "Rename it"),
+    LocalKey("d,delete", "ask('delete')", "d", "Delete", "Delete it"),
+    LocalKey("u", "ask('undo')", "u", "Undo", "Undo a deletion"),
+    LocalKey("tab", "ask('stop')", "Esc", "Back", "Go back to writing; Ctrl+O also hides the list"),
 )
 
 OTHER_KEYS = {
@@ -83,6 +114,7 @@ OTHER_KEYS = {
         ("Click", "Copy a code block, unfold thinking, change branch"),
     ),
     "Browsing messages": tuple((key.label, key.help) for key in MESSAGE_KEYS if key.label),
+    "The list of chats": tuple((key.label, key.help) for key in SIDEBAR_KEYS),
 }
 """What the help and the reference page say about keys that aren't actions."""
 

@@ -9,7 +9,7 @@ from textual.worker import get_current_worker
 from chatui.errors import ChatuiError
 from chatui.library.adapter_spec import AdapterSpec
 from chatui.protocol import Adapter
-from chatui.tui.widgets.pane import SETUP, Pane
+from chatui.tui.widgets.pane import Pane
 
 
 class _Abandoned(Exception):
@@ -82,15 +82,14 @@ class AdapterChanges:
 
     def _queue(self, change: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
-            async with self._pane.turnstile:
-                try:
-                    await change()
-                except ChatuiError as error:
-                    self._tell(error)
-                else:
-                    self._tell("")
+            try:
+                await change()
+            except ChatuiError as error:
+                self._tell(error)
+            else:
+                self._tell("")
 
-        self._pane.run_worker(run(), group=SETUP)
+        self._pane.prepare(run)
 
     def _tell(self, news: str | ChatuiError) -> None:
         if self.watcher:

@@ -9,6 +9,7 @@ import threading
 from textual.app import App
 from textual.binding import Binding
 
+from chatui.chat.archive import Archive
 from chatui.chat.chat import Chat
 from chatui.errors import ChatuiError
 from chatui.library.themes import DEFAULT_THEME, load_themes
@@ -26,9 +27,10 @@ class ChatApp(App[ChatuiError], inherit_bindings=False):
     COMMANDS = {ActionProvider}  # noqa: RUF012
     BINDINGS = [Binding("ctrl+q", "quit", priority=True)]  # noqa: RUF012
 
-    def __init__(self, chat: Chat) -> None:
+    def __init__(self, chat: Chat, archive: Archive) -> None:
         super().__init__()
-        self._chat = chat
+        self._chat, self._archive = chat, archive
+        self._main: ChatScreen | None = None
         self._palettes = {}
         for name, theme in load_themes().items():
             self.register_theme(textual_theme(name, theme))
@@ -37,7 +39,13 @@ class ChatApp(App[ChatuiError], inherit_bindings=False):
         self.animation_level = "none"
 
     def get_default_screen(self) -> ChatScreen:
-        return ChatScreen(self._chat, self._palettes)
+        self._main = ChatScreen(self._chat, self._archive, self._palettes)
+        return self._main
+
+    def save(self) -> None:
+        """For when it has ended, in whatever way."""
+        if self._main:
+            self._main.chats.save()
 
     def copy_to_clipboard(self, text: str) -> None:
         """By OSC 52, which works over SSH, and also by whatever this machine offers."""

@@ -1,9 +1,8 @@
-"""What each entry of the action table does."""
+"""What the actions do that concern the open conversation and the app."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
-from chatui.chat.chat import Chat
-from chatui.chat.conversation import Conversation
 from chatui.errors import ChatuiError, UsageError
 from chatui.library.adapter_spec import parse_spec
 from chatui.library.presets import preset_names, read_preset
@@ -11,6 +10,7 @@ from chatui.render.palette import Palette
 from chatui.render.sanitise import one_line
 from chatui.settings import Sampling, Setting, find_setting, schema
 from chatui.tui.adapter_changes import AdapterChanges
+from chatui.tui.chat_commands import ChatCommands
 from chatui.tui.external_editor import edit_externally
 from chatui.tui.message_commands import MessageCommands
 from chatui.tui.screens.adapters import AdapterMenu
@@ -22,11 +22,11 @@ from chatui.tui.widgets.pane import Pane
 
 
 class Commands:
-    def __init__(self, pane: Pane, palettes: Mapping[str, Palette]) -> None:
+    def __init__(self, pane: Pane, chats: ChatCommands, palettes: Mapping[str, Palette]) -> None:
         self._pane = pane
         self._palettes = palettes
         self._adapters = AdapterChanges(pane)
-        self.messages = MessageCommands(pane)
+        self.messages = MessageCommands(pane, chats)
 
     def arguments(self, command: str) -> Mapping[str, str]:
         """What can follow a command, with a line about each."""
@@ -58,6 +58,24 @@ class Commands:
     def regenerate(self) -> None:
         self._pane.begin(self._pane.chat.regenerate)
 
+    def edit(self) -> None:
+        self.messages.edit(self.messages.last("user"))
+
+    def continue_(self) -> None:
+        self._pane.begin(self._pane.chat.carry_on)
+
+    def begin(self, words: str = "") -> None:
+        pane = self._pane
+        if words:
+            pane.begin(partial(pane.chat.start_with, words), unsent=f"/begin {words}")
+            return
+        pane.require_idle()
+        editor = Editor("Begin the reply with", "", placeholder="Its first words", verb="goes on")
+        pane.app.push_screen(editor, lambda words: self.begin(words) if words else None)
+
+    def pin(self) -> None:
+        self.messages.pin(self.messages.last("user"))
+
     def lora(self, text: str = "") -> None:
         """A name replaces the set, and +name adds to it."""
         if text == "none":
@@ -86,6 +104,7 @@ class Commands:
             self._pane.chat.conversation.system = text.strip()
             done = "set; it applies from the next reply" if text.strip() else "cleared"
             self._pane.flash(f"System prompt {done}")
+            self._pane.changed()
             self._pane.read_ahead()
 
     def preset(self, name: str = "") -> None:
@@ -118,12 +137,12 @@ class Commands:
         composer.rewrite(edit_externally(self._pane.app, composer.draft))
 
     def copy(self) -> None:
-        self.messages.copy(self.messages.last_reply())
+        self.messages.copy(self.messages.last("assistant"))
 
     def code(self, number: str = "") -> None:
         if number and not (number.isdecimal() and len(number) < 6):
             raise UsageError(f"/code takes a block's number, not {number}.")
-        self.messages.code(self.messages.last_reply(), int(number or 0))
+        self.messages.code(self.messages.last("assistant"), int(number or 0))
 
     def thinking(self) -> None:
         shown = self._pane.transcript.pages.toggle_thinking()
@@ -134,13 +153,6 @@ class Commands:
         if not pane.chat.conversation.path:
             raise ChatuiError("There are no messages yet.")
         (pane.composer if pane.transcript.has_focus else pane.transcript).focus()
-
-    def new(self) -> None:
-        old = self._pane.chat
-        conversation = Conversation(old.conversation.system)
-        conversation.settings.update(old.conversation.settings)
-        conversation.adapters = old.conversation.adapters
-        self._pane.switch_to(Chat(old.backend, conversation, old.flags, old.adapters))
 
     def theme(self, name: str = "") -> None:
         if not name:

@@ -1,29 +1,39 @@
 """What can be done to one message of a pane, given its index."""
 
+from functools import partial
+
+from chatui.chat.conversation import Conversation
 from chatui.errors import ChatuiError
 from chatui.render.blocks import code_blocks
 from chatui.render.sanitise import one_line
+from chatui.tui.chat_commands import ChatCommands
+from chatui.tui.screens.editor import Editor
 from chatui.tui.screens.picker import Picker
 from chatui.tui.widgets.pane import Pane
 
 
 class MessageCommands:
-    def __init__(self, pane: Pane) -> None:
+    def __init__(self, pane: Pane, chats: ChatCommands) -> None:
         self._pane = pane
+        self._chats = chats
 
-    def last_reply(self) -> int:
-        path = self._pane.chat.conversation.path
+    @property
+    def _conversation(self) -> Conversation:
+        return self._pane.chat.conversation
+
+    def last(self, role: str) -> int:
+        path = self._conversation.path
         for index in reversed(range(len(path))):
-            if path[index].role == "assistant" and path[index].text:
+            if path[index].role == role and path[index].text:
                 return index
-        raise ChatuiError("There is no reply yet.")
+        raise ChatuiError(f"There is no {'message' if role == 'user' else 'reply'} yet.")
 
     def copy(self, index: int) -> None:
-        self._pane.copy(self._pane.chat.conversation.path[index].text, "the message")
+        self._pane.copy(self._conversation.path[index].text, "the message")
 
     def code(self, index: int, number: int = 0) -> None:
         """Copy the block with this number, or ask which if there are several."""
-        blocks = code_blocks(self._pane.chat.conversation.path[index].text)
+        blocks = code_blocks(self._conversation.path[index].text)
         if not blocks:
             raise ChatuiError("That message has no code block.")
         if number > len(blocks):
@@ -31,9 +41,7 @@ class MessageCommands:
         if number or len(blocks) == 1:
             self._pane.copy(blocks[number - 1].code, "the code block")
             return
-        choices = {
-            f"{n} {block.language}": one_line(block.code[:200]) for n, block in enumerate(blocks, 1)
-        }
+        choices = {f"{n} {b.language}": one_line(b.code[:200]) for n, b in enumerate(blocks, 1)}
 
         def chosen(name: str | None) -> None:
             if name:
@@ -43,12 +51,75 @@ class MessageCommands:
 
     def branch(self, index: int, step: int) -> None:
         self._pane.require_idle()
-        conversation = self._pane.chat.conversation
-        message = conversation.path[index]
-        siblings = conversation.siblings(message)
-        position = next(n for n, sibling in enumerate(siblings) if sibling.id == message.id) + step
+        path = self._conversation.path
+        siblings = path.children(path[index].parent)
+        position = siblings.index(path[index].id) + step
         if 0 <= position < len(siblings):
-            conversation.show(index, siblings[position])
-            self._pane.redraw()
+            path.show(siblings[position])
+            self._pane.changed()
             self._pane.transcript.viewport.reveal(index)
             self._pane.redraw()
+
+    def edit(self, index: int) -> None:
+        """The edit becomes another version. An edited question is answered afresh."""
+        pane, message = self._pane, self._conversation.path[index]
+        pane.require_idle()
+
+        def edited(text: str | None) -> None:
+            if not text or not text.strip() or text == message.text:
+                return
+            if message.role == "user":
+                pane.begin(partial(pane.chat.send, text, at=index), unsent=text)
+            else:
+                pane.chat.rewrite_reply(index, text)
+                pane.changed()
+            pane.composer.focus()
+
+        title, verb = (
+            ("your message", "sends") if message.role == "user" else ("the reply", "saves")
+        )
+        pane.app.push_screen(Editor(f"Edit {title}", message.text, verb=verb), edited)
+
+    def regenerate(self, index: int) -> None:
+        self._pane.begin(partial(self._pane.chat.regenerate, at=index))
+        self._pane.composer.focus()
+
+    def pin(self, index: int) -> None:
+        pane = self._pane
+        pane.require_idle()
+
+        async def toggle() -> None:
+            try:
+                pinned = await pane.chat.toggle_pin(index)
+            except ChatuiError as error:
+                pane.fail(error)
+            else:
+                pane.flash(
+                    "Pinned: this exchange stays in the model's context" if pinned else "Unpinned"
+                )
+                pane.read_ahead()
+
+        pane.prepare(toggle)
+
+    def fork(self, index: int) -> None:
+        self._chats.fork(index)
+
+    def delete(self, index: int) -> None:
+        pane, conversation = self._pane, self._conversation
+        pane.require_idle()
+        removal = conversation.delete(index)
+
+        def bring_back() -> None:
+            # Without its last message, a conversation is no longer in the store.
+            target = conversation if conversation.is_empty else self._chats.at_hand(conversation.id)
+            self._chats.switch(target)
+            target.undelete(removal)
+
+        count = len(removal.messages)
+        self._chats.deleted(
+            f"a branch of {count} messages" if count > 1 else "the message", bring_back
+        )
+        if conversation.path:
+            pane.transcript.point_at(index)
+        else:
+            pane.composer.focus()

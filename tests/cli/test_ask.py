@@ -81,7 +81,7 @@ def test_a_long_history_is_cut_to_the_window_and_says_so(tiny, tmp_path):
     assert chatui_json(*arguments, "--dry-run")["prompt"].startswith(
         f"<|im_start|>user\nNumber {dropped}."
     )
-    assert f"{dropped} oldest messages" in chatui(*arguments).stderr
+    assert f"{dropped} earlier messages" in chatui(*arguments).stderr
 
 
 def test_a_model_without_a_template_gets_chatml_and_a_notice(tmp_path):

@@ -5,8 +5,8 @@ import asyncio
 import psutil
 import pytest
 
-from chatui.chat.chat import Refused
-from chatui.errors import ChatuiError
+from chatui.chat.context import window_start
+from chatui.errors import ChatuiError, Refused
 from chatui.library.adapter_spec import parse_spec
 from chatui.protocol import Adapter, Delta, Finished, Progress
 from tests.support import tiny_models
@@ -116,7 +116,7 @@ def test_a_parked_cache_catches_up_with_a_window_that_has_moved(tmp_path, a, b, 
     while not rig.samples or len(rig.samples[-1][0]) < 440:
         rig.say(chat, f"Question {len(chat.conversation.path)}")
     use(chat, b)
-    while not chat.conversation.window_start:
+    while not window_start(chat.conversation):
         rig.say(chat, "Under b")
     if new_system:
         chat.conversation.system = "Be"  # Text that was deleted must not be shifted out.
@@ -156,7 +156,7 @@ def test_a_file_that_breaks_while_in_use_refuses_the_message_and_loses_nothing(t
     a.write_bytes(a.read_bytes()[:-200])
     with pytest.raises(Refused, match="incomplete"):
         rig.say(chat, "Hi")
-    assert chat.conversation.path == []
+    assert not chat.conversation.path
 
 
 def test_what_llama_cpp_refuses_leaves_the_set_as_it_was(tiny, a, tmp_path):

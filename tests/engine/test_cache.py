@@ -6,7 +6,8 @@ from datetime import datetime
 import pytest
 from msgspec.structs import replace
 
-from chatui.chat.chat import Refused
+from chatui.chat.context import window_start
+from chatui.errors import Refused
 from chatui.protocol import Delta, Progress, WindowMoved
 from tests.support import templates, tiny_models
 from tests.support.rig import Rig, distance
@@ -61,7 +62,7 @@ def test_overflowing_turns_read_only_what_is_new_and_stay_right(small_model):
         assert only_what_is_new(rig, reply, question)
         seen = rig.text(rig.samples[0][0])
         assert seen.startswith(f"<|im_start|>system\n{SYSTEM}<|im_end|>\n<|im_start|>user\nWhat")
-        starts.add(chat.conversation.window_start)
+        starts.add(window_start(chat.conversation))
     assert 5 < len(starts) < 15, "the window should move often, and by more than one turn"
     tokens, logits, shifted = rig.samples[0]
     assert shifted
@@ -93,7 +94,7 @@ def test_overflow_and_regenerate_work_on_every_kind_of_memory(any_memory):
             assert len(tokens) <= 160
             assert not shifted or rig.context.memory.shifts
             assert shifted or rig.error_against_cold(index) < SAME_TINY
-    assert chat.conversation.window_start > 10
+    assert window_start(chat.conversation) > 10
 
 
 @pytest.mark.parametrize("template", [None, templates.STRIPS_THINKING], ids=["stable", "rewriting"])
@@ -106,7 +107,7 @@ def test_next_turn_regenerate_and_edit_reuse_every_kind_of_memory(any_memory, te
     history = rig.samples[0][0]
 
     def edit():
-        chat.conversation.rewind(len(chat.conversation.path) - 2)
+        chat.conversation.path.rewind(len(chat.conversation.path) - 2)
         return rig.say(chat, "Other words")
 
     for act in (lambda: rig.say(chat, "Next"), lambda: rig.regenerate(chat), edit):
@@ -124,7 +125,7 @@ def test_going_back_past_a_restored_sliding_window_reads_again(tiny):
     for turn in range(6):
         rig.say(chat, f"Question {turn}, with a few more words in it")
     rig.say(chatter(rig), "Something else in between, long enough to be kept")
-    chat.conversation.rewind(4)
+    chat.conversation.path.rewind(4)
     rig.say(chat, "An early edit")
     assert rig.error_against_cold() < SAME_TINY
 
@@ -210,7 +211,7 @@ def test_another_conversation_may_share_only_what_was_never_shifted(tiny):
     while not (rig.samples and rig.samples[0][2]):
         rig.say(first, "The same words")
     second = chatter(rig)
-    for message in first.conversation.path[first.conversation.window_start :]:
+    for message in first.conversation.path[window_start(first.conversation) :]:
         second.conversation.append(replace(message))
     reply = rig.regenerate(second)
     assert reply.provenance.usage.cached_tokens > 10
@@ -271,7 +272,7 @@ def test_what_cannot_fit_is_refused_with_both_sizes(small_model, system, message
     with pytest.raises(Refused, match=rf"{named}.* 2\d\d tokens.* 128-token") as refusal:
         rig.say(chat, message)
     assert "--ctx-size" in refusal.value.hint
-    assert chat.conversation.path == []
+    assert not chat.conversation.path
 
 
 def test_two_conversations_share_batches_and_keep_their_own_replies(small_model):

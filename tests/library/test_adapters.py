@@ -82,6 +82,7 @@ def test_qwen_and_gemma_keep_their_row_order(tmp_path, architecture):
         ({"peft_type": "IA3"}, "IA3"),
         ({"init_lora_weights": "pissa"}, "pissa"),
         ({"use_something_new": True}, "use_something_new"),
+        ({"use_rslora": "false"}, "use_rslora"),
         ({"lora_alpha": 0}, "lora_alpha"),
         ({"extra": {"base_model.model.model.norm.weight": np.ones(64)}}, "model.norm.weight"),
     ],
@@ -126,13 +127,28 @@ def test_a_scan_finds_adapters_everywhere_and_says_why_some_do_not_fit(tiny, tmp
     found = {file.name: file for file in AdapterLibrary(model, [folder]).scan()}
     assert [(f.name, f.rank, f.base) for f in found.values() if not f.problem] == [
         ("beside", 4, "Tiny 64"),
-        ("mood", None, "llama"),
+        ("mood", None, "any llama"),
         ("own", 8, "Tiny 64"),
         ("run/checkpoint-50", 4, "Tiny"),
     ]
     reasons = {"broken": "web page", "deep": "no layer", "qwen": "for qwen2", "wide": "128×96"}
     assert list(found)[4:] == list(reasons)
     assert all(reason in found[name].problem.cause for name, reason in reasons.items())
+
+
+def test_adapters_of_one_name_are_told_apart(tiny, tmp_path):
+    for name in ("a/x", "b/x", "a/step-1000", "a/step-500"):
+        write_lora(tmp_path / f"{name}.gguf")
+    library = AdapterLibrary(tiny(), [tmp_path])
+    assert [file.name for file in library.scan()] == [
+        "a/x.gguf",
+        "b/x.gguf",
+        "step-500",
+        "step-1000",
+    ]
+    assert library.choose(AdapterSpec("b/x.gguf")).path == str(tmp_path / "b/x.gguf")
+    with pytest.raises(ChatuiError, match="Several adapters are called x"):
+        library.choose(AdapterSpec("x"))
 
 
 def test_the_example_adapters_name_their_base_on_another_model(small_model):
@@ -148,6 +164,7 @@ def test_the_example_adapters_name_their_base_on_another_model(small_model):
         (r"C:\adapters\a", (r"C:\adapters\a", 1, None)),
         ("x:y.gguf", ("x:y.gguf", 1, None)),
         ("x:y.gguf:2:3-9", ("x:y.gguf", 2, (3, 9))),
+        ("v.gguf:10-20", ("v.gguf", 1, (10, 20))),
         ("owner/name:.5", ("owner/name", 0.5, None)),
     ],
 )

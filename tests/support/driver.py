@@ -3,11 +3,13 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from textual import events
 
+from chatui.chat.archive import Archive
 from chatui.chat.chat import Chat
-from chatui.chat.conversation import Conversation
+from chatui.library.adapters import AdapterLibrary
 from chatui.tui.app import ChatApp
 
 
@@ -54,7 +56,10 @@ class Driver:
 
 
 @asynccontextmanager
-async def running(backend, conversation=None, size=(80, 24), adapters=None):
-    app = ChatApp(Chat(backend, conversation or Conversation(), {}, adapters))
+async def running(backend, conversation=None, size=(80, 24), adapters=None, archive=None):
+    archive = archive or Archive.on_disk()
+    adapters = adapters or AdapterLibrary(Path("model.gguf"))
+    app = ChatApp(Chat(backend, conversation or archive.new(), {}, adapters), archive)
     async with app.run_test(size=size) as pilot:
         yield Driver(pilot)
+    app.save()

@@ -77,9 +77,11 @@ async def test_an_adapter_can_be_picked_from_anywhere_and_unloaded(menu, tmp_pat
     async with menu(backend) as user:
         await user.press("a")
         await user.paste(f"{tmp_path}/fa")
-        await user.press("enter", "enter", "enter")
+        await user.press("enter", "end", *"nope", "enter")
+        await user.sees("There is nothing at that path.")
+        await user.press(*["backspace"] * 4, "a", "enter", "down", "down", "enter")
         await user.sees("[x] found")
-        await user.press("down", "u")
+        await user.press("u")
         await user.until(lambda: "found" not in user.screen)
         assert active(user) == []
         assert [c.unload for c in backend.chores if isinstance(c, LoadAdapters)][-1] == (str(path),)

@@ -58,7 +58,7 @@ async def test_a_refused_message_goes_back_to_the_composer():
     async with running(Scripted(ChatuiError("Too long.", "Shorten it."))) as user:
         await user.say("My words")
         await user.sees("Too long.", "Shorten it.")
-        assert (user.pane.composer.text, user.pane.chat.conversation.path) == ("My words", [])
+        assert (user.pane.composer.text, list(user.pane.chat.conversation.path)) == ("My words", [])
 
 
 async def test_a_dead_engine_leaves_the_partial_reply_and_the_draft():

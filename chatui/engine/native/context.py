@@ -156,6 +156,9 @@ class Context:
         self.decode([Run(self._scratch, 0, [0], logits=False)])
         return self.truncate(self._scratch, 0)
 
+    def state_size(self, sequence: int) -> int:
+        return int(lib.llama_state_seq_get_size_ext(self.handle, sequence, 0))
+
     def save(self, sequence: int, *, checkpoint: bool = False) -> bytearray:
         """A sequence's state. A checkpoint has only the recurrent and sliding-window layers."""
         flags = lib.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if checkpoint else 0

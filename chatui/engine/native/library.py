@@ -49,6 +49,10 @@ def forget_errors() -> None:
     _errors.clear()
 
 
+def version() -> str:
+    return f"{lib.__version__} {lib.llama_version().decode()}"
+
+
 def has_gpu() -> bool:
     """Whether this build has a GPU backend and found a device for it."""
     return bool(lib.llama_supports_gpu_offload())

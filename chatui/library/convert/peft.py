@@ -1,5 +1,6 @@
 """Converts a PEFT LoRA adapter to a GGUF for one base model."""
 
+import json
 import math
 import re
 from dataclasses import dataclass
@@ -128,10 +129,15 @@ class PeftAdapter:
             "Merge it into its base model with PEFT, and run the result as a model.",
         )
 
+    def _mistake(self, rule: str) -> ChatuiError:
+        return ChatuiError(f"In {self._folder / _CONFIG}, {rule}.")
+
     def _check_config(self) -> None:
         config: dict[str, Any] = self._config
-        if config.get("peft_type", "LORA") != "LORA":
-            raise self._refusal(f"it is {config['peft_type']}, not LoRA")
+        if (kind := config.get("peft_type", "LORA")) != "LORA":
+            raise self._refusal(f'its peft_type is {json.dumps(kind)}, not "LORA"')
+        if not isinstance(config.get("use_rslora") or False, bool):
+            raise self._mistake("use_rslora must be true or false")
         for key, value in config.items():
             # PEFT switches its variants on with `use_x` or `x_config`, and keeps adding more.
             variant = key.startswith("use_") or key.endswith("_config")
@@ -143,7 +149,7 @@ class PeftAdapter:
             raise self._refusal(f"its {start} initialisation changed the base model's weights")
         alpha = config.get("lora_alpha")
         if not isinstance(alpha, int | float) or not 0 < alpha < 1e9:
-            raise self._refusal("its lora_alpha is not a positive number")
+            raise self._mistake("lora_alpha must be a positive number")
 
     def _pair_up(self, tensors: dict[str, LocalTensor]) -> dict[str, _Pair]:
         halves: dict[str, dict[str, LocalTensor]] = {}

@@ -18,7 +18,8 @@ from chatui.errors import ChatuiError
 from chatui.library.adapter_file import PEFT_FILES, AdapterFile
 from chatui.library.adapter_spec import MAX_SCALE, AdapterSpec, parse_layers, parse_scale
 from chatui.library.adapters import AdapterLibrary
-from chatui.render.adapters import layers_label, scale_label
+from chatui.library.models import REPOSITORY
+from chatui.render.adapters import layers_label, scale_label, shortened
 from chatui.render.sanitise import one_line
 from chatui.tui.adapter_changes import AdapterChanges
 from chatui.tui.screens.file_picker import FilePicker
@@ -98,13 +99,14 @@ class AdapterMenu(ModalScreen[bool]):
         except ChatuiError as error:
             files, self._news = [], error
         if files != self._files or not self._scanned:
-            current = self._current
+            current, listed = self._current, [file.path for file in self._files]
             self._files, self._scanned = files, True
             paths = [file.path for file in files]
             in_use = [path for path in paths if self._changes.find(path)]
             self._list.set_options(plain("") for _ in files)
             if files:
-                wanted = [current.path] if current and current.path in paths else in_use or paths
+                kept = [current.path] if current and current.path in paths else []
+                wanted = [p for p in in_use if p not in listed] or kept or paths
                 self._list.highlighted = paths.index(wanted[0])
             self._draw()
 
@@ -120,7 +122,8 @@ class AdapterMenu(ModalScreen[bool]):
         return self._files[index] if index is not None and index < len(self._files) else None
 
     def _draw(self) -> None:
-        width = min(26, max([8, *(cell_len(one_line(file.name)) for file in self._files)])) + 2
+        most = max(12, min(self.app.size.width, 116) - 60)
+        width = min(most, max([8, *(cell_len(one_line(file.name)) for file in self._files)])) + 2
         self._columns.display = self._list.display = bool(self._files)
         self._columns.update(
             plain(f"    {'Name':<{width}}{'Scale':<8}{'Kind':<16}{'Size':<10}Base model")
@@ -132,7 +135,7 @@ class AdapterMenu(ModalScreen[bool]):
         self._detail.update(self._details())
 
     def _row(self, file: AdapterFile, width: int) -> Content:
-        active = self._changes.find(file.path)
+        active, name = self._changes.find(file.path), shortened(file.name, width - 2)
         if file.kind == "control":
             kind = (
                 f"vector {layers_label(active.layers)}"
@@ -147,10 +150,10 @@ class AdapterMenu(ModalScreen[bool]):
             + plain(one_line(file.base))
         )
         if file.problem and not active:
-            return (plain(" –  ") + cell(file.name, width + 8) + about).stylize("$text-muted dim")
+            return (plain(" –  ") + cell(name, width + 8) + about).stylize("$text-muted dim")
         if not active:
-            return plain("[ ] ") + cell(file.name, width + 8) + about.stylize("$text-muted")
-        chosen = plain("[x] ") + cell(file.name, width) + cell(scale_label(active.scale), 8)
+            return plain("[ ] ") + cell(name, width + 8) + about.stylize("$text-muted")
+        chosen = plain("[x] ") + cell(name, width) + cell(scale_label(active.scale), 8)
         return chosen.stylize("bold $error" if file.problem else "bold $secondary") + about.stylize(
             "$text-muted"
         )
@@ -232,7 +235,7 @@ class AdapterMenu(ModalScreen[bool]):
     def action_layers(self) -> None:
         file = self._current
         if file and file.kind == "control":
-            hint = f"From 1-{self._library.last_layer}, or all."
+            hint = f"A range within 1-{self._library.last_layer}, as FIRST-LAST, or all."
             start = layers_label(self._spec(file.path).layers)
             question = Question(
                 f"Layers of {file.name}", start, parse_layers, hint=hint, select=True
@@ -258,5 +261,6 @@ class AdapterMenu(ModalScreen[bool]):
             "Add an adapter",
             "A path, or a Hugging Face name as owner/name",
             wanted=lambda path: path.suffix == ".gguf" or (path / PEFT_FILES[0]).exists(),
+            is_name=lambda text: bool(REPOSITORY.fullmatch(text)) and not text.endswith(".gguf"),
         )
         self.app.push_screen(picker, picked)

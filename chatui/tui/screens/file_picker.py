@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.screen import ModalScreen
-from textual.widgets import OptionList
+from textual.widgets import OptionList, Static
 
 from chatui.render.sanitise import one_line, sanitise
 from chatui.tui.text import plain
@@ -22,11 +22,11 @@ _MOST_SHOWN = 500
 class FilePicker(ModalScreen[str]):
     """Lists the folders and `wanted` things that the typed path could go on with.
 
-    The result is a listed path, or the typed text if nothing matches it.
+    The result is a listed path, or typed text that is a path or that `is_name` accepts.
     """
 
     DEFAULT_CSS = """
-    FilePicker OptionList { height: 12; max-height: 60vh; margin-top: 1; text-wrap: nowrap; }
+    FilePicker OptionList { height: 12; max-height: 60vh; text-wrap: nowrap; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,ctrl+c", "dismiss", priority=True),
@@ -35,10 +35,18 @@ class FilePicker(ModalScreen[str]):
         Binding("tab", "take", priority=True),
     ]
 
-    def __init__(self, title: str, placeholder: str, wanted: Callable[[Path], bool]) -> None:
+    def __init__(
+        self,
+        title: str,
+        placeholder: str,
+        wanted: Callable[[Path], bool],
+        is_name: Callable[[str], bool],
+    ) -> None:
         super().__init__()
         self._heading = title
         self._wanted = wanted
+        self._is_name = is_name
+        self._remark = Static()
         self._field = Field(placeholder=placeholder, select_on_focus=False)
         self._list = OptionList()
         self._list.can_focus = False
@@ -51,6 +59,7 @@ class FilePicker(ModalScreen[str]):
             dialog.border_title = plain(self._heading)
             dialog.border_subtitle = "↑ ↓ move · Enter opens · Esc cancels"
             yield self._field
+            yield self._remark
             yield self._list
 
     def on_mount(self) -> None:
@@ -67,7 +76,8 @@ class FilePicker(ModalScreen[str]):
         self._list.set_options(
             plain(one_line(n), "" if n.endswith("/") else "$secondary") for n in names
         )
-        self._list.highlighted = min(int(not start), len(names) - 1) if names else None
+        self._list.highlighted = 0 if start and names else None
+        self._remark.update("")
 
     def _names(self, folder: Path, start: str) -> list[str]:
         try:
@@ -93,6 +103,13 @@ class FilePicker(ModalScreen[str]):
         self.on_input_changed()
         index = self._list.highlighted
         entry = self._field.value.strip() if index is None else self._entries[index]
+        path = Path(os.path.expanduser(entry))
+        if index is None and os.path.isdir(path) and not self._wanted(path):
+            self.action_step(1)
+            return
+        if index is None and not (os.path.exists(path) or self._is_name(entry)):
+            self._remark.update(plain(" There is nothing at that path.", "$error"))
+            return
         if index is None or not entry.endswith("/"):
             self.dismiss(entry)
             return

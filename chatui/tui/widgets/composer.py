@@ -134,7 +134,7 @@ class Composer(TextArea):
             return self._recall(-1)
         elif key == "down" and self.navigator.is_last_wrapped_line(self.cursor_location):
             return self._recall(1)
-        elif key == "end" or (key in ("ctrl+d", "tab") and not self.text):
+        elif key in ("end", "pageup", "pagedown") or (key in ("ctrl+d", "tab") and not self.text):
             self.post_message(self.PassedOn(key))
             return key != "end"
         else:

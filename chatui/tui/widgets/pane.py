@@ -10,10 +10,11 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.containers import Center, Vertical
 from textual.message import Message as Signal
+from textual.timer import Timer
 
-from chatui.chat.chat import Chat, Observer, Refused
-from chatui.errors import ChatuiError, LoadStopped
-from chatui.protocol import Delta, Event, Loaded, ModelInfo, Progress
+from chatui.chat.chat import Chat, Observer
+from chatui.errors import ChatuiError, LoadStopped, Refused
+from chatui.protocol import Accepted, Delta, Event, Loaded, ModelInfo, Progress
 from chatui.render.palette import Palette
 from chatui.tui.pacing import Pacer
 from chatui.tui.replying import ReplyProgress
@@ -24,10 +25,12 @@ from chatui.tui.widgets.notice import Notice
 from chatui.tui.widgets.status_bar import Status
 from chatui.tui.widgets.transcript import COLUMN, Transcript
 
-SETUP = "setup"
+_SETUP = "setup"
 """The group of workers that change a conversation's set-up, which a stop ends."""
 _FIGURES_EVERY_S = 0.5
 _FLASH_S = 4.0
+_DRAFT_EVERY_S = 0.7
+_LONGEST_COMMAND = 24  # Half of a command isn't worth keeping, or naming a conversation after.
 _SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is read.
 
 
@@ -40,6 +43,9 @@ class Pane(Vertical):
     @dataclass
     class LoadFailed(Signal):
         error: ChatuiError
+
+    class Changed(Signal):
+        """The list of conversations may look different now."""
 
     def __init__(
         self, chat: Chat, palette: Palette, arguments: Arguments, report: Callable[[Status], None]
@@ -57,13 +63,15 @@ class Pane(Vertical):
         self._state = ReplyProgress()
         self._pacer = Pacer(self._frame)
         self._queued: list[str] = []
+        self._unsent = ""  # A message on its way from the queue into the conversation.
+        self._draft_timer: Timer | None = None
+        self._told: ChatuiError | None = None
         self._flash = ("", 0.0)
-        self._loading_model = False
+        self._loading_model = self._has_draft = False
         self._regenerate_next = self._stale = self._stopped = False
         self._reading: Progress | None = None
         self.busy = False
-        self.turnstile = asyncio.Lock()
-        """Held while the conversation's set-up is changing. A reply waits for it."""
+        self._turnstile = asyncio.Lock()  # Held while the set-up changes. A reply waits for it.
 
     def compose(self) -> ComposeResult:
         yield self.transcript
@@ -74,6 +82,8 @@ class Pane(Vertical):
             yield self.composer
 
     def on_mount(self) -> None:
+        self.composer.rewrite(self.chat.conversation.draft)
+        self._has_draft = True
         self.run_worker(self._load())
 
     def on_unmount(self) -> None:
@@ -83,7 +93,7 @@ class Pane(Vertical):
         """Send a message now, or once the reply that is being written has ended."""
         if self.busy:
             self._queued.append(text)
-            self.redraw()
+            self.changed()
         else:
             self.begin(partial(self.chat.send, text), unsent=text)
 
@@ -93,7 +103,52 @@ class Pane(Vertical):
         self.busy, self._stopped = True, False
         self._state.doing, self._flash = "Waiting", ("", 0.0)
         self.notice.dismiss()
+        self._unsent = unsent
+        if self._turnstile.locked():
+            self.save()
         self.run_worker(self._reply(reply, unsent))
+
+    def prepare(self, change: Callable[[], Awaitable[None]]) -> None:
+        """Change the conversation's set-up in the background, after any change before it."""
+
+        async def in_turn() -> None:
+            async with self._turnstile:
+                await change()
+
+        self.run_worker(in_turn(), group=_SETUP)
+
+    def save(self, *, durable: bool = True) -> None:
+        """Messages that are waiting their turn are saved as part of the draft."""
+        self._note_draft()
+        self.chat.conversation.save(durable=durable)
+
+    def changed(self) -> None:
+        self.save()
+        self.redraw()
+        self.post_message(self.Changed())
+
+    def report_unsaved(self, trouble: ChatuiError) -> None:
+        hint = f"The chat goes on in memory, and /export saves it elsewhere. {trouble.hint}"
+        self.notice.fail(ChatuiError(f"Not saved. {trouble.cause}", hint))
+
+    def _note_draft(self) -> None:
+        if not self._has_draft:  # The composer is empty only because it was never shown.
+            return
+        typed = self.composer.draft
+        is_command = typed.startswith("/") and len(typed) < _LONGEST_COMMAND
+        parts = (self._unsent, *self._queued, "" if is_command or not typed.strip() else typed)
+        self.chat.conversation.draft = "\n\n".join(filter(None, parts))
+
+    def on_text_area_changed(self) -> None:
+        if self._draft_timer is None:
+            self._draft_timer = self.set_timer(_DRAFT_EVERY_S, self._save_draft)
+
+    def _save_draft(self) -> None:
+        self._draft_timer = None
+        self.save(durable=False)
+        self.redraw()
+        if not self.chat.conversation.named:
+            self.post_message(self.Changed())
 
     def regenerate_at_once(self) -> None:
         """Regenerate, cutting short the reply that is being written if there is one."""
@@ -112,6 +167,8 @@ class Pane(Vertical):
     async def _read_ahead(self) -> None:
         def observe(event: Event) -> None:
             self._reading = event if isinstance(event, Progress) else None
+            if isinstance(event, Accepted):
+                self._state.used, self._reported_at = event.prompt_tokens, 0.0
             self._pacer.request()
 
         try:
@@ -132,7 +189,7 @@ class Pane(Vertical):
         """False if there was nothing to stop."""
         self._return_queued()
         self._stopped, self._regenerate_next = True, False
-        self.workers.cancel_group(self, SETUP)
+        self.workers.cancel_group(self, _SETUP)
         self.chat.stop()
         self.chat.backend.cancel_load()
         return self.working
@@ -161,7 +218,10 @@ class Pane(Vertical):
         self.chat, self._state = chat, ReplyProgress()
         self.notice.dismiss()
         self.transcript.show(chat.conversation, self.transcript.pages.palette)
-        self.redraw()
+        self.composer.rewrite(chat.conversation.draft)
+        self.composer.history.clear()
+        self.changed()
+        self.read_ahead()
 
     def redraw(self) -> None:
         self._reported_at = 0.0
@@ -173,6 +233,7 @@ class Pane(Vertical):
         self.redraw()
         try:
             self._observe(Loaded("", await self.chat.backend.load(self._observe)))
+            self.read_ahead()
         except LoadStopped:
             self.notice.warn("Loading was stopped. Sending a message starts it again.")
         except ChatuiError as error:
@@ -186,8 +247,10 @@ class Pane(Vertical):
         self.transcript.viewport.follow()
         self._pacer.request()
         try:
-            async with self.turnstile:
-                self._stale = False
+            async with self._turnstile:
+                self._stale, self._unsent = False, ""
+            self._note_draft()  # So that the message leaves the draft as it enters the store.
+            self.post_message(self.Changed())
             if not self._stopped:
                 await reply(self._observe)
             elif unsent:
@@ -209,7 +272,7 @@ class Pane(Vertical):
             self.send(self._queued.pop(0))
         elif self._stale:
             self.read_ahead()
-        self.redraw()
+        self.changed()
 
     def _return_queued(self) -> None:
         while self._queued:
@@ -227,13 +290,21 @@ class Pane(Vertical):
 
     def _frame(self) -> None:
         state = self._state
+        self.transcript.pages.live = self.chat.reply.id if self.chat.reply else None
         self.transcript.redraw()
+        if str(trouble := self.chat.conversation.trouble) != str(self._told):
+            self._told = trouble
+            if trouble:
+                self.report_unsaved(trouble)
+            else:
+                self.notice.dismiss()
         self._activity.show(
             activity(
                 state.doing,
                 state.progress if state.doing else self._reading,
                 self._flash[0] if time.monotonic() < self._flash[1] else "",
                 "Esc stops" if state.doing else "",
+                "not saved" if trouble else "",
                 f"{len(self._queued)} queued" if self._queued else "",
                 "" if self.transcript.viewport.following else "End jumps to the latest",
             )

@@ -28,7 +28,11 @@ def _tokens(count: int) -> str:
 
 class StatusBar(OneLine):
     DEFAULT_CSS = "StatusBar { padding: 0 1; background: $surface; }"
-    _status = Status()
+
+    def __init__(self, *, incognito: bool) -> None:
+        super().__init__()
+        self._status = Status()
+        self._incognito = incognito
 
     def report(self, status: Status) -> None:
         self._status = status
@@ -49,12 +53,17 @@ class StatusBar(OneLine):
         if status.reused is not None:
             fields.append(plain(f"{int(status.reused * 100)}% cached"))
 
+        if self._incognito:
+            fields.insert(0, plain("incognito", "$warning"))
+
         # The figures keep their room; the model's details, then its name, give way.
         bar = plain(" │ ", "$border-blurred")
         figures = bar + bar.join(fields)
         if status.adapters:
             spare = max(_SHORTEST_NAME, self.size.width - figures.cell_length - _SHORTEST_NAME - 3)
-            label = plain(set_label(status.adapters), "$accent").truncate(spare, ellipsis=True)
+            label = plain(set_label(status.adapters, spare), "$accent").truncate(
+                spare, ellipsis=True
+            )
             figures = bar + label + figures
         room = max(_SHORTEST_NAME, self.size.width - figures.cell_length)
         name = plain(one_line(model.name), "bold")

@@ -84,6 +84,8 @@ class Transcript(Widget, can_focus=True):
         width, height = self.size
         if not (width and height):
             return
+        if self.cursor is not None:
+            self.cursor = max(0, min(self.cursor, len(self.pages.conversation.path) - 1))
         self.pages.begin_frame(max(4, min(width, COLUMN) - 2 * _MARGIN))
         self.viewport.height = height
         visible = self.viewport.visible()

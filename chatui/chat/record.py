@@ -1,0 +1,31 @@
+"""What a conversation is, apart from its messages."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from chatui.chat.message import new_id
+from chatui.protocol import Adapter, Window
+
+
+@dataclass(kw_only=True, eq=False)
+class Record:
+    id: str = field(default_factory=new_id)
+    name: str = ""
+    named: bool = False
+    """Whether the name is settled. Until then it follows the first words."""
+    created: datetime = field(default_factory=datetime.now)
+    updated: float = field(default_factory=time.time)
+    model: str = ""
+    """The path of the model that last replied."""
+    system: str = ""
+    draft: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    adapters: tuple[Adapter, ...] = ()
+    window: Window = field(default_factory=Window)
+    leaf: str | None = None
+    length: int = 0
+    """The last message of the branch that is shown, and how many messages that branch has."""
+    revision: int = 0
+    """Counts deletions, after which the same message may have another history."""

@@ -1,0 +1,1 @@
+"""Conversations on disk. No SQL is written anywhere else."""

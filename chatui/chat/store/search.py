@@ -1,0 +1,68 @@
+"""Full-text search that ignores case and accents, and finds words in scripts without spaces."""
+
+import re
+import unicodedata
+from bisect import bisect_left
+from typing import NamedTuple
+
+from chatui.chat.store.database import Database
+
+_ACCENTS = re.compile("[\u0300-\u036f\ufe0f]")
+# Thai to Khmer, kana, ideographs, Hangul and emoji: each character is indexed as a word.
+_UNSPACED = re.compile(
+    "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2600-\u27bf\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    "\U0001f000-\U0001faff\U00020000-\U0003ffff])"
+)
+_WORD = re.compile(r"[^\W_]|[\u2600-\u27bf\U0001f000-\U0001faff]")
+_BEFORE, _AROUND = 12, 160
+
+
+class Hit(NamedTuple):
+    """`message` is None where it is the conversation's name that matches."""
+
+    conversation: str
+    name: str
+    message: str | None = None
+    excerpt: str = ""
+
+
+def fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
+    return unicodedata.normalize("NFC", bare)
+
+
+def index_words(text: str) -> str:
+    return _UNSPACED.sub(r" \1 ", fold(text))
+
+
+def search(database: Database, text: str, limit: int = -1) -> list[Hit]:
+    """Names, then the newest messages, that have every word of `text` or a word that starts so."""
+    words = [word for word in fold(text.replace("\0", " ")).split() if _WORD.search(word)]
+    if not words:
+        return []
+    names = database.query("SELECT id, name FROM conversations ORDER BY updated DESC")
+    hits = [Hit(*row) for row in names if all(word in fold(row["name"]) for word in words)]
+    # Quoted, a word is never an operator.
+    query = " ".join('"' + index_words(word).replace('"', '""') + '"*' for word in words)
+    rows = database.query(
+        """SELECT c.id, c.name, m.id, m.text
+        FROM (SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?) AS found
+        JOIN messages AS m ON m.number = found.rowid
+        JOIN conversations AS c ON c.id = m.conversation
+        ORDER BY m.number DESC""",
+        query,
+        limit,
+    )
+    hits = hits[:limit] if limit >= 0 else hits
+    return hits + [Hit(row[0], row[1], row[2], _excerpt(row[3], words[0])) for row in rows]
+
+
+def _excerpt(text: str, word: str) -> str:
+    folded = fold(text)
+    at = max(0, folded.find(word))
+    if len(folded) != len(text):  # Folding moved it: find the place in the text as it was written.
+        at = bisect_left(range(len(text)), at, key=lambda end: len(fold(text[:end])))
+    start = max(0, at - _BEFORE)
+    return ("…" if start else "") + " ".join(text[start : start + _AROUND].split())

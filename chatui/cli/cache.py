@@ -1,0 +1,56 @@
+"""`chatui cache`."""
+
+from contextlib import closing, suppress
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from chatui import kv_folder
+from chatui.chat.archive import Archive
+from chatui.chat.store.database import StoreError
+from chatui.cli.console import JsonFlag, output, output_json
+from chatui.errors import ChatuiError
+from chatui.render.sanitise import one_line
+
+
+def cache(
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Delete it. Conversations stay, and are read again.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show the saved KV state that lets conversations reopen without being read again."""
+    before = kv_folder.listing()
+    if clear:
+        kv_folder.trim(0)
+    states = kv_folder.listing()[::-1]
+    if clear and states:
+        raise ChatuiError(f"Can't delete {states[0].path}.", "Check its folder's permissions.")
+    names = {}
+    with suppress(StoreError), closing(Archive.on_disk(create=False)) as archive:
+        names = {kv_folder.digest(summary.id): summary.name for summary in archive.summaries()}
+    total = sum(state.size for state in states)
+    times = {state: datetime.fromtimestamp(state.used).astimezone() for state in states}
+
+    if as_json:
+        snapshots = [
+            {
+                "chat": names.get(state.conversation),
+                "bytes": state.size,
+                "used": times[state].isoformat(timespec="seconds"),
+            }
+            for state in states
+        ]
+        output_json({"folder": str(kv_folder.location()), "bytes": total, "snapshots": snapshots})
+    elif clear:
+        output(f"Cleared {_size(sum(state.size for state in before))}.\n")
+    else:
+        for state in states:
+            name = one_line(names.get(state.conversation, "(no saved conversation)"))
+            output(f"{times[state]:%Y-%m-%d %H:%M} {_size(state.size):>12}  {name}\n")
+        output(f"{_size(total)} in {kv_folder.location()}\n")
+
+
+def _size(size: int) -> str:
+    return f"{size / 2**20:,.1f} MiB"

@@ -1,0 +1,97 @@
+"""`chatui chats`, `export` and `import`."""
+
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from chatui.chat.archive import Archive, check_name
+from chatui.cli.console import JsonFlag, complain, output, output_json
+from chatui.render.sanitise import one_line
+from chatui.textfile import valid_unicode
+
+_MATCHES_SHOWN = 3
+
+
+def chats(
+    search: Annotated[
+        str | None, typer.Option(help="List only those with these words.", metavar="TEXT")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List the saved conversations, the most recent first."""
+    with closing(Archive.on_disk(create=False)) as archive:
+        summaries = archive.summaries()
+        matches: dict[str, list[str]] = {}
+        if search is not None:
+            for hit in archive.search(valid_unicode(search)):
+                matches.setdefault(hit.conversation, []).extend(
+                    [hit.excerpt] if hit.message else []
+                )
+            summaries = [summary for summary in summaries if summary.id in matches]
+    times = {s.id: datetime.fromtimestamp(s.updated).astimezone() for s in summaries}
+    if as_json:
+        output_json(
+            [
+                summary._asdict()
+                | {"updated": times[summary.id].isoformat(timespec="seconds")}
+                | ({} if search is None else {"matches": matches[summary.id]})
+                for summary in summaries
+            ]
+        )
+        return
+    if not summaries:
+        complain("There are no conversations yet." if search is None else "Nothing matches.")
+    for summary in summaries:
+        count = f"{summary.messages:>5} message{' ' if summary.messages == 1 else 's'}"
+        output(f"{times[summary.id]:%Y-%m-%d %H:%M} {count}  {one_line(summary.name)}\n")
+        for excerpt in matches.get(summary.id, [])[:_MATCHES_SHOWN]:
+            output(f"    {one_line(excerpt)[:76]}\n")
+
+
+def export(
+    name: Annotated[str, typer.Argument(help="As `chatui chats` lists it.", metavar="NAME")],
+    kind: Annotated[
+        Literal["markdown", "json", "html"],
+        typer.Option("--format", help="JSON has every branch, and imports back whole."),
+    ] = "markdown",
+) -> None:
+    """Print a conversation as Markdown, JSON or a self-contained web page."""
+    from chatui.chat.exchange.documents import WRITERS
+
+    with closing(Archive.on_disk(create=False)) as archive:
+        conversation = archive.named(name)
+        conversation.read_only = True
+        document = WRITERS[kind](conversation)
+    if conversation.trouble:
+        raise conversation.trouble
+    output(document)
+
+
+def import_(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            help="A chatui export, or message lists as JSON or JSON Lines.", metavar="FILE"
+        ),
+    ],
+    name: Annotated[
+        str | None, typer.Option("--name", help="What to call it.", metavar="NAME")
+    ] = None,
+) -> None:
+    """Add the conversations in a file, and print their names. None is added twice."""
+    from chatui.chat.exchange.reading import read_conversations
+
+    wholes = read_conversations(file)
+    for whole in wholes if name is not None else ():
+        whole.record.name = check_name(name or "")
+    with closing(Archive.on_disk()) as archive:
+        for added in archive.add(wholes):
+            if not added.created:
+                gained = (
+                    f"it gained {added.messages} messages" if added.messages else "nothing is new"
+                )
+                complain(f'"{added.name}" is here already; {gained}.')
+            output(f"{one_line(added.name)}\n")

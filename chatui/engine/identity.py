@@ -1,0 +1,54 @@
+"""What decides whether saved KV state is valid for a loaded model. Never the file's name."""
+
+import contextlib
+import hashlib
+from functools import cached_property
+from pathlib import Path
+
+from chatui import folders, kv_folder
+from chatui.engine.native import library
+from chatui.settings import Loading
+from chatui.shards import shards_of
+
+
+def file_version(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+
+
+class Identity:
+    """`layout` is known at once, and rules most snapshots out. `weights` reads the whole model."""
+
+    def __init__(self, path: Path, settings: Loading, *, on_gpu: bool) -> None:
+        self._files = [path.with_name(name).resolve() for name in shards_of(path.name)]
+        self._versions = [file_version(file) for file in self._files]
+        self.layout = kv_folder.digest(
+            library.version(),
+            [size for size, *_ in self._versions],
+            settings.cache_type_k,
+            settings.cache_type_v,
+            # `auto` lays the cache out as `on` does, whatever it then resolves to on the device.
+            settings.flash_attn != "off",
+            on_gpu,
+        )
+
+    @cached_property
+    def weights(self) -> str:
+        """Remembered for as long as the files stay as they are. Raises OSError if they haven't."""
+        memo = folders.cache() / "digests" / kv_folder.digest(self._files)
+        version = kv_folder.digest(self._versions)
+        with contextlib.suppress(OSError, ValueError):
+            remembered, weights = memo.read_text().split()
+            if remembered == version:
+                return weights
+        digests = []
+        for path in self._files:
+            with path.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+        if [file_version(file) for file in self._files] != self._versions:
+            raise OSError("the model's file has changed since it was loaded")
+        weights = kv_folder.digest(digests)
+        with contextlib.suppress(OSError):
+            memo.parent.mkdir(parents=True, exist_ok=True)
+            memo.write_text(f"{version} {weights}")
+        return weights

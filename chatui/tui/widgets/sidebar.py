@@ -1,0 +1,183 @@
+"""The saved conversations, and a search through them."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.content import Content
+from textual.message import Message as Signal
+from textual.widgets import OptionList
+from textual.widgets.option_list import Option
+
+from chatui.chat.archive import Archive
+from chatui.chat.store.database import StoreError
+from chatui.chat.store.search import Hit, fold
+from chatui.render.sanitise import one_line
+from chatui.tui.actions import SIDEBAR_KEYS
+from chatui.tui.text import plain
+from chatui.tui.widgets.field import Field
+
+WIDTH = 34
+_PAGE, _HITS = 100, 40
+
+_Row = tuple[Content, Hit | None]
+
+
+def _period(updated: float) -> str:
+    day, today = date.fromtimestamp(updated), date.today()
+    age = (today - day).days
+    if age < 2:
+        return "Yesterday" if age == 1 else "Today"
+    return "Last 7 days" if age < 7 else f"{day:%B %Y}"
+
+
+class _List(OptionList):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(k.keys, k.action) for k in SIDEBAR_KEYS if k.action
+    ]
+
+    def action_ask(self, what: str) -> None:
+        self.query_ancestor(Sidebar).ask(what)
+
+
+class Sidebar(Vertical):
+    DEFAULT_CSS = f"""
+    Sidebar {{
+        width: {WIDTH};
+        max-width: 70%;
+        border: round $border-blurred;
+        border-title-color: $text-muted;
+        &:focus-within {{ border: round $primary; border-title-color: $primary; }}
+        _List, _List:focus {{
+            height: 1fr;
+            max-height: 100%;
+            padding: 0;
+            border: none;
+            background: $background;
+            background-tint: transparent;
+            scrollbar-size-vertical: 1;
+            text-wrap: nowrap;
+            text-overflow: ellipsis;
+        }}
+        _List > .option-list--option-disabled {{ color: $text-muted; }}
+        _List > .option-list--option-highlighted {{ background: transparent; }}
+        &:focus-within _List > .option-list--option-highlighted {{
+            background: $block-cursor-background;
+        }}
+    }}
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("up", "step(-1)"), Binding("down", "step(1)")]
+
+    @dataclass
+    class Asked(Signal):
+        what: str
+        hit: Hit | None
+
+    def __init__(self, archive: Archive) -> None:
+        super().__init__()
+        self.border_title = "Incognito: nothing is saved" if archive.incognito else "Chats"
+        self._archive = archive
+        self.field = Field(placeholder="Search")
+        self.list = _List()
+        self._current = ""
+        self._limit = _PAGE
+        self._rows: list[_Row] = []
+        self._searched = ""
+
+    def compose(self) -> ComposeResult:
+        yield self.field
+        yield self.list
+
+    def catch_up(self, current: str | None = None) -> None:
+        """Show the store as it is now, with `current` as the conversation that is open."""
+        moved = current not in (None, self._current) or self._searched != self.field.value
+        self._current, self._searched = current or self._current, self.field.value
+        if not self.display:
+            return
+        try:
+            rows = self._found() if self._searched.strip() else self._recent()
+        except StoreError as error:
+            rows = [(plain(" Can't be read", "$error"), None)]
+            self.post_message(self.Failed(error))
+        if rows == self._rows and not moved:
+            return
+        at, hit = self.list.highlighted or 0, self._hit
+        self._rows = rows
+        self.list.set_options(Option(text, disabled=hit is None) for text, hit in rows)
+        choices = {index: hit for index, (_, hit) in enumerate(rows) if hit}
+        if self._searched.strip():
+            at = 0 if moved else at
+        else:
+            wanted = hit.conversation if hit and not moved else self._current
+            at = next((i for i, choice in choices.items() if choice.conversation == wanted), at)
+        self.list.highlighted = min(choices, key=lambda index: abs(index - at), default=None)
+
+    @dataclass
+    class Failed(Signal):
+        error: StoreError
+
+    def ask(self, what: str) -> None:
+        self.post_message(self.Asked(what, self._hit))
+
+    @property
+    def _hit(self) -> Hit | None:
+        index = self.list.highlighted
+        return self._rows[index][1] if index is not None and index < len(self._rows) else None
+
+    def _recent(self) -> list[_Row]:
+        rows: list[_Row] = []
+        period = ""
+        for summary in self._archive.summaries(self._limit):
+            if period != (period := _period(summary.updated)):
+                rows.append((plain(f" {period}"), None))
+            is_open = summary.id == self._current
+            title = plain(
+                f" {'▸' if is_open else ' '} {one_line(summary.name)}",
+                "$primary" if is_open else "",
+            )
+            rows.append((title, Hit(summary.id, summary.name)))
+        return rows or [(plain(" None yet"), None)]
+
+    def _found(self) -> list[_Row]:
+        rows: list[_Row] = []
+        heading = ""
+        for hit in self._archive.search(self._searched, _HITS):
+            if hit.message is None:
+                rows.append((plain(f" {one_line(hit.name)}", "bold"), hit))
+            else:
+                if heading != hit.conversation:
+                    rows.append((plain(f" {one_line(hit.name)}"), None))
+                rows.append((self._marked(f"   {one_line(hit.excerpt)}"), hit))
+            heading = hit.conversation
+        return rows or [(plain(" Nothing matches"), None)]
+
+    def _marked(self, text: str) -> Content:
+        content, folded = plain(text), "".join(fold(c)[:1] or " " for c in text)
+        for word in fold(self._searched).split():
+            if (at := folded.find(word)) >= 0:
+                content = content.stylize("bold $accent", at, at + len(word))
+        return content
+
+    def action_step(self, step: int) -> None:
+        """From the search field, the arrows go into the list."""
+        self.list.focus()
+        if step > 0 and self._searched.strip():
+            self.list.action_cursor_down()
+
+    def on_input_changed(self) -> None:
+        self.catch_up()
+
+    def on_input_submitted(self) -> None:
+        self.catch_up()
+        self.ask("open")
+
+    def on_option_list_option_selected(self) -> None:
+        self.ask("open")
+
+    def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
+        if event.option_index == len(self._rows) - 1 >= self._limit:
+            self._limit *= 2
+            self.catch_up()
