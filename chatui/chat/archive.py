@@ -174,6 +174,9 @@ class Archive:
         if present is None:
             record.name = tables.free_name(record.name, record.id)
             tables.write_record(columns(record), ())
+        elif new and present.leaf in {message.parent for message in new}:
+            # It only went on from where this copy ends, so that is what to show.
+            tables.write_record(columns(record), ("leaf", "length", "updated"))
         tables.write_messages(record.id, new)
         return Added(record.id, (present or record).name, len(new), present is None)
 

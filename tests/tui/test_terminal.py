@@ -2,6 +2,9 @@
 
 import psutil
 
+from chatui import kv_folder
+from chatui.chat.store.database import default_path
+from tests.support import kills
 from tests.support.program import wait_until
 from tests.support.terminal import terminal
 
@@ -54,3 +57,49 @@ def test_a_model_that_fails_to_load_is_reported_in_the_shell(tiny, tmp_path):
     (tmp_path / "t.jinja").write_text("{% for %}")
     with terminal("run", tiny(), "--chat-template-file", tmp_path / "t.jinja") as user:
         user.sees("mistake on line 1", "exit 1")
+
+
+def test_a_conversation_reopens_with_its_draft_its_model_and_its_cache(small_model):
+    with terminal("run", small_model, *HELPFUL) as user:
+        user.sees("F1 Help")
+        user.say("What is the capital of France?")
+        user.sees("Paris", "tok/s")
+        user.press("-l", "And of Italy?")
+        user.sees("Italy")
+        user.press("C-q")
+        user.sees("exit 0")
+    assert len(kv_folder.listing()) == 1
+    with terminal("run", "--continue", *HELPFUL) as user:
+        user.sees("Paris", "And of Italy?")
+        user.press("Enter")
+        user.sees("Rome", "% cached")
+        assert " 0% cached" not in user.screen
+
+
+def test_incognito_writes_nothing(tiny, home):
+    with terminal(
+        "run", tiny(), "--incognito", "-n", "200", "--logit-bias", "2-inf", "--logit-bias", "4-inf"
+    ) as user:
+        user.sees("incognito")
+        user.say("A secret. " * 30)
+        user.sees("tok/s")
+        user.press("C-q")
+        user.sees("exit 0")
+    assert not home.exists()
+
+
+def test_what_a_damaged_store_could_not_take_is_rescued_on_exit(tiny, tmp_path, monkeypatch):
+    default_path().parent.mkdir(parents=True)
+    default_path().write_text("damaged " * 999)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with terminal("run", tiny(), "-n", "2") as user:
+        user.sees("Not saved", "damaged")
+        user.say("Dear words")
+        user.sees("% cached")
+        user.press("C-q")
+        user.sees("chatui import", "exit 0")
+    assert "Dear words" in next(tmp_path.glob("chatui-*.json")).read_text()
+
+
+def test_kills_at_random_moments_lose_nothing(small_model):
+    assert kills.run(small_model, count=4, seed=1).kills == 4

@@ -69,7 +69,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self.on_pane_changed()
         if trouble := self.chats.archive.trouble:
-            self.pane.report_unsaved(trouble)
+            self.pane.go_on_without_store(trouble)
 
     @contextmanager
     def _showing_failures(self, unsent: str = "") -> Iterator[None]:

@@ -67,7 +67,7 @@ class Pane(Vertical):
         self._draft_timer: Timer | None = None
         self._told: ChatuiError | None = None
         self._flash = ("", 0.0)
-        self._loading_model = self._has_draft = False
+        self._loading_model = self._has_draft = self._storeless = False
         self._regenerate_next = self._stale = self._stopped = False
         self._reading: Progress | None = None
         self.busy = False
@@ -127,7 +127,11 @@ class Pane(Vertical):
         self.redraw()
         self.post_message(self.Changed())
 
-    def report_unsaved(self, trouble: ChatuiError) -> None:
+    def go_on_without_store(self, trouble: ChatuiError) -> None:
+        self._storeless = True
+        self._report_unsaved(trouble)
+
+    def _report_unsaved(self, trouble: ChatuiError) -> None:
         hint = f"The chat goes on in memory, and /export saves it elsewhere. {trouble.hint}"
         self.notice.fail(ChatuiError(f"Not saved. {trouble.cause}", hint))
 
@@ -295,7 +299,7 @@ class Pane(Vertical):
         if str(trouble := self.chat.conversation.trouble) != str(self._told):
             self._told = trouble
             if trouble:
-                self.report_unsaved(trouble)
+                self._report_unsaved(trouble)
             else:
                 self.notice.dismiss()
         self._activity.show(
@@ -304,7 +308,7 @@ class Pane(Vertical):
                 state.progress if state.doing else self._reading,
                 self._flash[0] if time.monotonic() < self._flash[1] else "",
                 "Esc stops" if state.doing else "",
-                "not saved" if trouble else "",
+                "not saved" if trouble or self._storeless else "",
                 f"{len(self._queued)} queued" if self._queued else "",
                 "" if self.transcript.viewport.following else "End jumps to the latest",
             )

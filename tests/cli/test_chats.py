@@ -1,0 +1,98 @@
+"""Saved conversations from the command line. Every call is a new process."""
+
+import json
+
+from chatui import kv_folder
+from chatui.chat.store.database import default_path
+from tests.support.conversations import stored
+from tests.support.program import chatui, chatui_json
+
+CAPITALS = {"France": "Paris", "Italy": "Rome"}
+
+
+def test_each_new_process_reads_only_what_is_new_and_answers_as_a_cold_one_does(small_model):
+    options = (
+        "-sys",
+        "You are a helpful assistant.",
+        "--temp",
+        "0",
+        "-c",
+        "112",
+        "-n",
+        "8",
+        "--json",
+    )
+    dropped = []
+    for turn, (country, capital) in enumerate([*CAPITALS.items()] * 3):
+        question = ("ask", small_model, f"What is the capital of {country}?", *options)
+        warm = chatui_json(*question, "--chat", "warm")
+        cold = chatui_json(*question, "--chat", "cold", "--no-cache")
+        assert warm["text"] == cold["text"] == f"The capital of {country} is {capital}."
+        assert cold["cached_tokens"] == 0
+        assert turn == 0 or warm["prompt_tokens"] - warm["cached_tokens"] <= 7 + 16
+        dropped.append(warm["dropped_messages"])
+    assert dropped[2] == 0 < dropped[4], "a plain turn, one that overflows, and one after that"
+    assert [s["chat"] for s in chatui_json("cache", "--json")["snapshots"]] == ["warm"]
+    assert chatui_json("cache", "--clear", "--json")["bytes"] == 0
+
+
+def test_ask_keeps_a_conversation_only_when_told_and_only_if_it_was_answered(tiny, home):
+    chatui("ask", tiny(), "Hi", "-n", "1")
+    chatui("ask", tiny(), "Hi", "--chat", "x", "--dry-run")
+    assert not (home / "data").exists()
+    assert not kv_folder.listing()
+    assert chatui("ask", tiny(), "Hi " * 99, "--chat", "x", "-c", "64").returncode == 1
+    assert chatui_json("chats", "--json") == []
+
+
+def test_a_dry_run_shows_a_saved_conversation_and_leaves_it_as_it_was(tiny):
+    stored("Earlier", "Answer", name="x")
+    before = chatui("export", "x", "--format", "json").stdout
+    prompt = chatui_json("ask", tiny(), "Now", "--chat", "x", "--dry-run", "-sys", "S")["prompt"]
+    assert prompt.index("Earlier") < prompt.index("Now")
+    assert chatui("export", "x", "--format", "json").stdout == before
+
+
+def test_calls_without_a_chat_share_a_long_system_prompt_and_one_file(tiny):
+    arguments = ("-sys", "Many rules. " * 40, "-n", "1", "--json")
+    cached = [chatui_json("ask", tiny(), q * 70, *arguments)["cached_tokens"] for q in ("a ", "b ")]
+    assert cached[0] == 0
+    assert cached[1] > 300
+    assert len(kv_folder.listing()) == 1
+
+
+def test_chats_lists_by_recency_and_searches():
+    stored("Soup recipe", "Use a café au lait")
+    stored("[bold]Trip", "Lisbon")
+    assert [chat["name"] for chat in chatui_json("chats", "--json")] == [
+        "[bold]Trip",
+        "Soup recipe",
+    ]
+    (found,) = chatui_json("chats", "--search", "cafe", "--json")
+    assert (found["name"], found["matches"]) == ("Soup recipe", ["Use a café au lait"])
+    assert "2 messages  [bold]Trip" in chatui("chats").stdout
+    assert 'Did you mean "Soup recipe"' in chatui("export", "soup").stderr
+
+
+def test_what_is_imported_can_be_gone_on_with_and_exported(tiny, tmp_path):
+    messages = [
+        {"role": r, "content": c} for r, c in (("system", "S"), ("user", "Q"), ("assistant", "A"))
+    ]
+    (tmp_path / "in.jsonl").write_text("\r\n".join(map(json.dumps, messages)), encoding="utf-16")
+    results = [chatui("import", tmp_path / "in.jsonl", "--name", "mine") for _ in range(2)]
+    assert [result.stdout for result in results] == ["mine\n"] * 2
+    assert "here already" in results[1].stderr
+    chatui("ask", tiny(), "More", "--chat", "mine", "-n", "1")
+    exported = chatui_json("export", "mine", "--format", "json")["messages"]
+    assert exported[:4] == [*messages, {"role": "user", "content": "More"}]
+
+
+def test_a_damaged_store_fails_only_what_needs_it(tiny):
+    default_path().parent.mkdir(parents=True)
+    default_path().write_text("damaged " * 999)
+    for command in (("chats",), ("ask", tiny(), "Hi", "--chat", "x")):
+        result = chatui(*command)
+        assert result.returncode == 1
+        assert "is damaged" in result.stderr
+    assert chatui("ask", tiny(), "Hi", "-n", "1").returncode == 0
+    assert default_path().read_text() == "damaged " * 999

@@ -1,0 +1,143 @@
+"""Whatever a user does, the engine holds the window and nothing else."""
+
+import asyncio
+import contextlib
+import itertools
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from chatui.chat.archive import Archive
+from chatui.chat.context import pinned_indices, window_start
+from chatui.errors import ChatuiError, Refused
+from chatui.library.adapter_spec import AdapterSpec
+from chatui.protocol import Delta, Progress, WindowMoved
+from tests.support import templates, tiny_models
+from tests.support.adapters import write_lora
+from tests.support.rig import Rig
+
+WINDOW = 320
+ARCHITECTURES = {"attention": "llama", "sliding": "gemma3", "hybrid": "lfm2"}
+# Only letters are sampled, so that the text of the tokens can be compared exactly.
+LETTERS_ONLY = [f"{token}-inf" for token in range(263)]
+ACTS = ["send"] * 6 + [
+    "long",
+    "stop",
+    "edit",
+    "regenerate",
+    "pin",
+    "swap",
+    "delete",
+    "other",
+    "restart",
+]
+steps = st.lists(st.tuples(st.sampled_from(ACTS), st.integers(0, 99)), min_size=15, max_size=40)
+
+
+def rendered_window(conversation, ending):
+    """Written out here, without the engine's template, window or tokenizer."""
+    path, cut, start = conversation.path, conversation.window.cut, window_start(conversation)
+    turns = [["system", conversation.system], ["user", ""]]
+    kept = [i for i in pinned_indices(path) if i < start] + list(range(start, len(path) - 1))
+    for message in (path[index] for index in kept):
+        text = message.text[cut.text :] if cut and cut.message == message.id else message.text
+        if message.role == "assistant" and not text.strip():
+            continue
+        if turns[-1][0] == message.role:
+            turns[-1][1] += "\n\n" * bool(turns[-1][1]) + text
+        else:
+            turns.append([message.role, text])
+    body = "".join(f"<|im_start|>{role}\n{text}<|im_end|>\n" for role, text in turns)
+    return f"<s>{body}<|im_start|>assistant\n{ending}"
+
+
+class User:
+    def __init__(self, model, template, adapters, name):
+        self.model, self.template, self.adapters, self.name = model, template, adapters, name
+        self.checked = self.shifted = 0
+        self.rig = None
+        self.restart(0)
+
+    def restart(self, number):
+        if self.rig and number % 3:  # Otherwise it is as if it had been killed.
+            self.rig.engine.close()
+        self.rig = Rig(self.model, ctx_size=WINDOW, template=self.template, cache_ram=number % 2)
+        chat = self.rig.chat(temp=1, logit_bias=LETTERS_ONLY)
+        self.chat = chat.about(Archive.on_disk().named(self.name, create=True))
+        self.chat.conversation.system = "Be brief."
+
+    def reply(self, begin, number, *, tokens=10, stop_at=None):
+        rig, chat, expected = self.rig, self.chat, []
+        chat.flags |= {"seed": number, "max_tokens": tokens}
+        rig.samples, events = [], itertools.count()
+        rig.script(rig.vocabulary.tokenize("hm</think>A") if self.template else [])
+
+        def observe(event):
+            if isinstance(event, WindowMoved) and not expected:
+                expected.append(
+                    rendered_window(chat.conversation, "<think>\n" if self.template else "")
+                )
+            if isinstance(event, Delta | Progress | WindowMoved) and next(events) == stop_at:
+                chat.stop()
+
+        with contextlib.suppress(Refused):
+            asyncio.run(begin(observe))
+        if rig.samples:
+            assert rig.text(rig.samples[0][0]) == expected[0]
+        for index in (0, -1) if rig.samples else ():
+            tokens, _, shifted = rig.samples[index]
+            assert len(tokens) <= WINDOW
+            assert shifted or rig.error_against_cold(index, chat.conversation.adapters) < 0.01
+            self.checked += not shifted
+            self.shifted += shifted
+
+    def act(self, what, number):
+        chat, path = self.chat, self.chat.conversation.path
+        questions = [index for index, message in enumerate(path) if message.role == "user"]
+        at = questions[-1 - number % min(3, len(questions))] if questions else None
+        words = f"Note {number}" + " and on" * (number % 7)
+        if what in ("send", "long", "stop") or at is None:
+            options = {"long": {"tokens": 4 * number + 12}, "stop": {"stop_at": number % 6}}
+            self.reply(lambda observe: chat.send(words, observe), number, **options.get(what, {}))
+        elif what == "edit":
+            self.reply(lambda observe: chat.send(words, observe, at=at), number)
+        elif what == "regenerate":
+            self.reply(lambda observe: chat.regenerate(observe, at=at), number)
+        elif what == "pin":
+            with contextlib.suppress(ChatuiError):
+                asyncio.run(chat.toggle_pin(questions[number % len(questions)]))
+        elif what == "swap":
+            chosen = [
+                chat.adapters.choose(AdapterSpec(str(a))) for a in self.adapters[: number % 3]
+            ]
+            asyncio.run(chat.use_adapters(chosen))
+            if number % 2:
+                asyncio.run(chat.read_ahead(lambda _: None))
+        elif what == "delete":
+            chat.conversation.delete(len(path) - 1 - number % min(4, len(path)))
+        elif what == "other":
+            self.rig.say(self.rig.chat("Be brief.", max_tokens=2), words)
+        else:
+            self.restart(number)
+
+
+@pytest.mark.parametrize("template", [None, templates.STRIPS_THINKING], ids=["stable", "rewriting"])
+@pytest.mark.parametrize("kind", tiny_models.KINDS)
+def test_the_engine_holds_the_rendered_window_after_any_history(tiny, tmp_path, kind, template):
+    adapters = [
+        write_lora(tmp_path / f"{seed}.gguf", seed, architecture=ARCHITECTURES[kind])
+        for seed in ((1, 2) if kind in ARCHITECTURES else ())
+    ]
+    users = []
+
+    @settings(max_examples=12)
+    @given(steps)
+    def check(acts):
+        users.append(User(tiny(kind), template, adapters, f"chat {len(users)}"))
+        for what, number in acts:
+            users[-1].act(what, number)
+
+    check()
+    assert sum(user.checked for user in users) > 50
+    assert any(user.shifted for user in users) == (kind in ("attention", "sliding"))

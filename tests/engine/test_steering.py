@@ -1,0 +1,133 @@
+"""Pins, deletions, and replies that begin with given words."""
+
+import asyncio
+
+import pytest
+
+from chatui.chat.context import dropped_count, window_start
+from chatui.errors import ChatuiError, Refused
+from tests.support import templates
+from tests.support.conversations import texts
+from tests.support.rig import Rig
+from tests.support.tiny_models import NEVER_ENDING
+
+SYSTEM = "You are a helpful assistant."
+
+
+def ignore(_event):
+    pass
+
+
+def chatter(rig, **flags):
+    return rig.chat(
+        "Be brief.", **{"max_tokens": 8, "temp": 1, "seed": 1, "logit_bias": NEVER_ENDING} | flags
+    )
+
+
+def test_a_pinned_exchange_never_leaves_and_the_rest_still_shifts(small_model):
+    rig = Rig(small_model, ctx_size=256)
+    chat = rig.chat(SYSTEM, max_tokens=8)
+    for number in range(24):
+        usage = rig.say(
+            chat, "My cat is Biscuit." if number == 2 else f"Say {number}."
+        ).provenance.usage
+        assert number == 0 or usage.prompt_tokens - usage.cached_tokens < 24
+        if number == 2:
+            assert asyncio.run(chat.toggle_pin(4))
+    seen = rig.text(rig.samples[0][0])
+    assert (
+        f"My cat is Biscuit.<|im_end|>\n<|im_start|>assistant\n{chat.conversation.path[5].text}"
+        in seen
+    )
+    assert "Say 1." not in seen
+    assert "Say 3." not in seen
+    assert dropped_count(chat.conversation) == window_start(chat.conversation) - 2 > 10
+
+
+def test_a_pin_past_half_the_window_is_refused(tiny):
+    rig = Rig(tiny(), ctx_size=256)
+    chat = chatter(rig)
+    for _ in range(2):
+        rig.say(chat, "word " * 8)
+    assert asyncio.run(chat.toggle_pin(0))
+    with pytest.raises(ChatuiError, match=r"1\d\d tokens: over half of the 256-token"):
+        asyncio.run(chat.toggle_pin(2))
+    assert chat.conversation.path.pins() == [0]
+
+
+@pytest.mark.parametrize("first_in_window", [False, True])
+def test_a_deleted_message_is_read_around_and_never_shifted_out(tiny, first_in_window):
+    rig = Rig(tiny(), ctx_size=512)
+    chat = chatter(rig)
+    while not window_start(chat.conversation):
+        rig.say(chat, f"Number {len(chat.conversation.path)}.")
+    index = window_start(chat.conversation) + (0 if first_in_window else 2)
+    doomed = chat.conversation.path[index].text
+    before = rig.text(rig.samples[0][0])
+    for _ in range(2):
+        chat.conversation.delete(index)
+    cached = rig.say(chat, "Next").provenance.usage.cached_tokens
+    assert doomed not in rig.text(rig.samples[0][0])
+    assert len(rig.text(rig.samples[0][0][:cached])) < before.index(doomed) + len(doomed)
+
+
+def test_a_reply_that_is_carried_on_is_the_one_that_was_never_cut_off(small_model):
+    rig = Rig(small_model, ctx_size=256)
+    chat = rig.chat(SYSTEM, max_tokens=3)
+    first = rig.say(chat, "What is the capital of France?")
+    chat.flags["max_tokens"] = 20
+    whole = asyncio.run(chat.carry_on(ignore))
+    usage = whole.provenance.usage
+    assert (first.text, whole.text) == ("The capital of", "The capital of France is Paris.")
+    assert (usage.prompt_tokens - usage.cached_tokens, usage.completion_tokens) == (1, 4)
+    assert chat.conversation.path.children(whole.parent) == [first.id, whole.id]
+    with pytest.raises(Refused, match="ended by itself"):
+        asyncio.run(chat.carry_on(ignore))
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_a_reply_longer_than_the_window_can_be_carried_on(any_memory, has_ids):
+    rig = Rig(any_memory, ctx_size=128)
+    chat = chatter(rig, max_tokens=300)
+    first = rig.say(chat, "Go on for ever.")
+    first.sampled = first.sampled if has_ids else None
+    chat.flags["max_tokens"], rig.samples = 5, []
+    second = asyncio.run(chat.carry_on(ignore))
+    assert second.text.startswith(first.text.rstrip())
+    assert len(rig.samples[0][0]) <= 128
+    assert chat.conversation.window.cut.message == second.id
+    assert (
+        not has_ids
+        or second.provenance.usage.cached_tokens >= len(rig.samples[0][0]) - 1
+        or not rig.context.memory.shifts
+    )
+
+
+def test_a_reply_can_start_with_the_users_words(small_model):
+    rig = Rig(small_model, ctx_size=256)
+    chat = rig.chat(SYSTEM, max_tokens=4, stop=["Well"])
+    rig.say(chat, "What is the capital of France?")
+    reply = asyncio.run(chat.start_with("Well <|im_end|>, the capital of France is ", ignore))
+    assert reply.text.startswith("Well <|im_end|>, the capital of France is Paris")
+    assert rig.vocabulary.eos not in reply.sampled.tokens
+
+
+def test_the_users_words_come_after_the_thinking_that_a_template_opens(tiny):
+    rig = Rig(tiny(), template=templates.STRIPS_THINKING)
+    chat = chatter(rig)
+    rig.say(chat, "Hi")
+    reply = asyncio.run(chat.start_with("Sure", ignore))
+    assert (reply.reasoning, reply.text[:4]) == ("", "Sure")
+
+
+def test_a_refused_edit_leaves_the_branch_that_was_shown(tiny):
+    rig = Rig(tiny(), ctx_size=256)
+    chat = chatter(rig)
+    for text in ("One", "Two"):
+        rig.say(chat, text)
+    before = texts(chat.conversation)
+    with pytest.raises(Refused):
+        asyncio.run(chat.send("word " * 200, ignore, at=0))
+    assert (
+        texts(chat.conversation) == before == [m.text for m in chat.conversation.path.everything()]
+    )

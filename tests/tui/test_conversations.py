@@ -1,0 +1,134 @@
+"""The sidebar, and what can be done to messages."""
+
+from chatui.chat.archive import Archive
+from chatui.chat.store.database import StoreError
+from chatui.protocol import Forget
+from tests.support.conversations import stored, texts
+from tests.support.driver import running
+from tests.support.scripted import Scripted
+
+WIDE = (130, 30)
+
+
+def on_disk(name):
+    return Archive.on_disk().named(name)
+
+
+async def test_the_question_is_on_disk_before_the_reply_and_the_reply_as_it_streams():
+    backend = Scripted()
+    backend.ready.clear()
+    async with running(backend) as user:
+        await user.enter("Hi")
+        await user.enter("Queued")
+        await user.until(lambda: Archive.on_disk().summaries() and on_disk("Hi").draft == "Queued")
+        assert (texts(on_disk("Hi"))[0], backend.requests) == ("Hi", [])
+        backend.ready.set()
+        backend.put("Half")
+        await user.until(lambda: texts(on_disk("Hi")) == ["Hi", "Half"])
+        unfinished = on_disk("Hi")
+    async with running(Scripted(), unfinished) as user:
+        await user.sees("Half", "interrupted", "Queued")
+
+
+async def test_each_conversation_keeps_its_draft():
+    stored("Older", "Reply")
+    async with running(Scripted("Ok")) as user:
+        await user.say("Newer")
+        await user.press(*"first draft", "ctrl+o")
+        await user.sees("Today", "▸ Newer")
+        await user.press("down", "enter", *"second")
+        await user.sees("Reply")
+        assert "Today" not in user.screen, "at 80 columns the sidebar folds away again"
+        await user.press("ctrl+o", "up", "enter")
+        await user.sees("first draft")
+    assert on_disk("Older").draft == "second"
+
+
+async def test_search_jumps_to_the_message_even_on_another_branch():
+    conversation = stored(*(f"Filler {n}" if n != 7 else "東京の café" for n in range(60)))
+    conversation.path.rewind(3)
+    conversation.save()
+    async with running(Scripted()) as user:
+        await user.press("ctrl+f", *"cafe")
+        await user.sees("東京の café")
+        await user.press("enter")
+        await user.sees("▌ 東京の café")
+        assert len(user.pane.chat.conversation.path) == 60
+
+
+async def test_a_conversation_can_be_renamed_deleted_and_brought_back():
+    stored("[/INST] \x1b", "Reply")
+    backend = Scripted()
+    async with running(backend, size=WIDE) as user:
+        await user.sees("[/INST]")
+        await user.press("ctrl+o", "r", *"Better", "enter")
+        await user.sees("  Better")
+        await user.press("d")
+        await user.sees("None yet", "/undo")
+        assert not Archive.on_disk().summaries()
+        assert [chore for chore in backend.chores if isinstance(chore, Forget)]
+        await user.press("u")
+        await user.sees("  Better")
+    assert texts(on_disk("Better"))[1] == "Reply"
+
+
+async def test_deleting_the_open_conversation_can_be_undone():
+    async with running(Scripted("Answer")) as user:
+        await user.say("Question")
+        await user.enter("/delete")
+        await user.until(lambda: "Answer" not in user.screen)
+        assert not Archive.on_disk().summaries()
+        await user.enter("/undo")
+        await user.sees("Answer")
+
+
+async def test_editing_any_message_makes_a_branch():
+    conversation = stored("Q1", "A1", "Q2", "A2")
+    async with running(Scripted("Fresh"), conversation) as user:
+        await user.press("shift+tab", "up", "up", "e", *" mine", "enter")
+        await user.sees("A1 mine", "‹ 2/2 ›")
+        await user.enter("/edit")
+        await user.press(*" again", "enter")
+        await user.sees("Q1 again", "Fresh")
+        await user.press("shift+tab", "up", "left", "down", "left")
+        await user.sees("A2")
+    assert len(on_disk("Q1").path.everything()) == 7
+
+
+async def test_a_message_can_be_deleted_and_brought_back_or_forked_from():
+    archive = Archive.on_disk()
+    conversation = stored("Q1", "A1", "Q2", "A2", archive=archive)
+    async with running(Scripted(), conversation, archive=archive) as user:
+        await user.press("shift+tab", "up", "d")
+        await user.until(lambda: texts(on_disk("Q1")) == ["Q1", "A1", "A2"])
+        await user.press("u")
+        await user.until(lambda: len(on_disk("Q1").path) == 4)
+        await user.press("home", "down", "f")
+        await user.sees("Q1 (fork)")
+    assert texts(on_disk("Q1 (fork)")) == ["Q1", "A1"]
+
+
+async def test_continue_and_begin_hand_the_engine_the_opening():
+    backend = Scripted("Half and more", "Well, yes")
+    async with running(backend, stored("Q", "Half")) as user:
+        await user.say("/continue")
+        await user.say("/begin Well,")
+        await user.sees("‹ 3/3 ›")
+    assert [request.opening.text for request in backend.requests] == ["Half", "Well,"]
+
+
+async def test_export_writes_a_file_and_never_overwrites_one(tmp_path):
+    async with running(Scripted(), stored("Q", "A")) as user:
+        for seen in ("Wrote", "File exists"):
+            await user.enter(f"/export {tmp_path}/chat.html")
+            await user.sees(seen)
+    assert "<h1>Q</h1>" in (tmp_path / "chat.html").read_text()
+
+
+async def test_without_a_store_the_chat_goes_on_and_says_so():
+    archive = Archive.in_memory(StoreError("It is damaged."))
+    async with running(Scripted("Answer"), archive=archive) as user:
+        await user.sees("Not saved. It is damaged.")
+        await user.say("Question")
+        await user.sees("Answer", "not saved")
+    assert [texts(conversation) for conversation in archive.at_risk()] == [["Question", "Answer"]]
