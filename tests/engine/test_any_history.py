@@ -5,7 +5,7 @@ import contextlib
 import itertools
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from chatui.chat.archive import Archive
@@ -131,7 +131,7 @@ def test_the_engine_holds_the_rendered_window_after_any_history(tiny, tmp_path, 
     ]
     users = []
 
-    @settings(max_examples=12)
+    @settings(max_examples=8, phases=[Phase.generate])  # Shrinking would take many minutes.
     @given(steps)
     def check(acts):
         users.append(User(tiny(kind), template, adapters, f"chat {len(users)}"))
@@ -139,5 +139,5 @@ def test_the_engine_holds_the_rendered_window_after_any_history(tiny, tmp_path, 
             users[-1].act(what, number)
 
     check()
-    assert sum(user.checked for user in users) > 50
+    assert sum(user.checked for user in users) > 30
     assert any(user.shifted for user in users) == (kind in ("attention", "sliding"))

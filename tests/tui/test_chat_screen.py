@@ -120,6 +120,12 @@ async def test_the_help_and_the_palette_list_every_action():
         await user.sees("Enter saves")
 
 
+async def test_the_help_scrolls_on_a_small_screen():
+    async with running(Scripted()) as user:
+        await user.press("f1", "end")
+        await user.sees("The list of chats")
+
+
 async def test_history_recalls_what_was_sent_and_then_the_draft():
     async with running(Scripted("1", "2")) as user:
         await user.say("First")

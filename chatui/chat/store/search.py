@@ -65,4 +65,5 @@ def _excerpt(text: str, word: str) -> str:
     if len(folded) != len(text):  # Folding moved it: find the place in the text as it was written.
         at = bisect_left(range(len(text)), at, key=lambda end: len(fold(text[:end])))
     start = max(0, at - _BEFORE)
+    start = text.find(" ", start - 1, at) + 1 or start if start else 0  # At a word, if one is near.
     return ("…" if start else "") + " ".join(text[start : start + _AROUND].split())

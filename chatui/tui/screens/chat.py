@@ -161,7 +161,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def _open_sidebar(self, how: str, text: str = "") -> None:
         """Asking for the chats again, from within them, puts the sidebar away."""
         sidebar = self.sidebar
-        self._sidebar_wanted = not (how == "chats" and sidebar.has_focus_within)
+        self._sidebar_wanted = not (how == "chats" and sidebar.list.has_focus)
         if not self._sidebar_wanted:
             self.pane.composer.focus()
             return

@@ -1,0 +1,35 @@
+"""Time to the first token after reopening a 2,000-token conversation
+
+Each turn is a new `chatui ask --chat` process. The time is the engine's, without loading.
+"""
+
+import asyncio
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks.cache import QUESTION, long_chat, report, worker
+from chatui import kv_folder
+from chatui.chat.archive import Archive, Whole
+from tests.support.program import chatui_json
+
+
+async def history(model: Path) -> Whole:
+    with worker(model, 4096, cache_disk=0) as backend:
+        return Whole.of((await long_chat(backend, model)).conversation)
+
+
+def run(model: Path, rounds: int) -> None:
+    whole, measured = asyncio.run(history(model)), []
+
+    def turn() -> tuple[float, int]:
+        flags = ("--chat", whole.record.name, "--json", "-n", "1", "--temp", "0")
+        reply = chatui_json("ask", model, QUESTION, *flags)
+        return reply["first_token_ms"], reply["prompt_tokens"] - reply["cached_tokens"]
+
+    for _ in range(rounds):
+        with closing(Archive.on_disk()) as archive:
+            kv_folder.trim(0)
+            archive.add([whole])
+            measured.append({"cold read": turn(), "reopened": turn()})
+            archive.delete(archive.open(whole.record.id))
+    report(measured)
