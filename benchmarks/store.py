@@ -53,7 +53,7 @@ async def _measure(conversation: str) -> dict[str, float]:
         await user.enter("Go on")
         results["stream"] = await _cpu_ms(user, lambda: backend.put("some more **words** "), 30)
         backend.end()
-        await user.until(lambda: not user.pane.busy)
+        await user.until(lambda: not user.pane.work.busy)
         for _ in range(2):
             user.pane.chat.conversation.retract()
     return results

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chatui import kv_folder
-from chatui.chat.conversation import Conversation
+from chatui.chat.conversation import Conversation, tidy_name
 from chatui.chat.message import Message, new_id
 from chatui.chat.record import Record
 from chatui.chat.store.database import Database, StoreError, default_path
@@ -119,6 +119,7 @@ class Archive:
 
     def leave(self, conversation: Conversation) -> None:
         """Save it, and hold on to any that can't be saved until they can."""
+        conversation.merge_draft()
         for held in (*self._unsaved.values(), conversation):
             held.save()
             self._unsaved[held.id] = held
@@ -189,6 +190,6 @@ class Archive:
 
 
 def check_name(name: str) -> str:
-    if not (name := " ".join(valid_unicode(name).split())):
+    if not (name := tidy_name(valid_unicode(name))):
         raise UsageError("A conversation's name can't be empty.")
     return name

@@ -144,13 +144,12 @@ class Chat:
             self._stopping = True
             self.backend.cancel(self.reply.id)
 
-    async def toggle_pin(self, index: int) -> bool:
+    async def toggle_pin(self, message: Message) -> bool:
         """Whether the message is now pinned."""
         conversation, path = self.conversation, self.conversation.path
-        message = path[index]
-        if not message.pinned:
+        window = (await self.backend.load()).window
+        if not message.pinned and (index := path.position(message.id)) is not None:
             turns = [path[at].as_turn() for at in context.pinned_indices(path, index)]
-            window = (await self.backend.load()).window
             dialogue = context.dialogue_of(conversation, turns, Window())
             needed = len((await self._preview(Preview(new_id(), dialogue, fit=False))).tokens)
             if needed > window // 2:
@@ -159,9 +158,10 @@ class Chat:
                     f"over half of the {window:,}-token window.",
                     "Unpin another, or start with a larger --ctx-size.",
                 )
-        message.pinned = not message.pinned
-        path.touch(message)
-        conversation.save()
+        if path.find(message.id):  # It may have been deleted while this waited for the engine.
+            message.pinned = not message.pinned
+            path.touch(message)
+            conversation.save()
         return message.pinned
 
     async def use_adapters(self, adapters: Sequence[Adapter]) -> None:

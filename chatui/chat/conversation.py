@@ -1,12 +1,15 @@
 """A conversation: its record, its tree of messages, and saving both."""
 
+import re
 import textwrap
 import time
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
 from msgspec.structs import replace
 
+from chatui import kv_folder
 from chatui.chat.message import Message
 from chatui.chat.record import Record
 from chatui.chat.store.database import StoreError
@@ -26,6 +29,8 @@ class Conversation(Record):
         super().__init__(**{field.name: getattr(source, field.name) for field in fields(Record)})
         self.path = Tree(self.id, tables, self.leaf, self.length)
         self.read_only = False
+        self.revived = False
+        """Set when saving brings it back after another process has deleted it."""
         self._saved: dict[str, Any] = columns(self) if record else {}
         self._write_trouble: StoreError | None = None
 
@@ -65,12 +70,24 @@ class Conversation(Record):
             self.path.show(siblings[-1])
         self.revision += 1
         self.save()
+        if self.kept:
+            kv_folder.forget(self.id)  # Its tokens spell the deleted text.
         return removal
 
     def undelete(self, removal: Removal) -> None:
         self.path.restore(removal)
         self.revision += 1
         self.save()
+
+    def merge_draft(self) -> None:
+        """Keep both drafts, if another process has stored its own since this one's."""
+        with suppress(StoreError):
+            stored = self.path.tables.record(self.id) if self.path.tables else None
+            if stored and self.draft and stored.draft != self._saved.get("draft"):
+                self._saved["draft"] = theirs = stored.draft
+                self.draft = (
+                    theirs if self.draft in theirs else f"{theirs}\n\n{self.draft}".lstrip()
+                )
 
     def save(self, *, durable: bool = True) -> None:
         """A failure is left in `trouble`, and the chat goes on."""
@@ -113,15 +130,21 @@ class Conversation(Record):
         if changed & {"leaf", "length"}:
             changed |= {"leaf", "length"}
         created = tables.write_record(values, changed)
+        if created and self._saved:
+            self.revived = True
+            tree.start_afresh()
         tables.remove_messages(tree.removed)
-        # Another process may have deleted it while it was open here; then all is written again.
-        everything = sorted(tree.known.values(), key=lambda m: m.created) if created else None
-        tables.write_messages(self.id, everything or tree.unsaved.values())
+        tables.write_messages(self.id, tree.unsaved.values())
         return values
 
 
+def tidy_name(text: str) -> str:
+    """One line that can be typed."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
+
+
 def title_for(text: str) -> str:
-    words = " ".join("".join(c if c.isprintable() else " " for c in text[:400]).split())
+    words = tidy_name(text[:400])
     if len(words) <= _TITLE_LENGTH:
         return words or "Untitled"
     return textwrap.wrap(words, _TITLE_LENGTH - 1)[0].rstrip(" ,.:;") + "…"

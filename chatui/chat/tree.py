@@ -103,6 +103,12 @@ class Tree(Sequence[Message]):
             assert self._pinned is not None
             self._pinned.add(message.id)
 
+    def start_afresh(self) -> None:
+        """The store has lost it all, so what is at hand here is all that there is."""
+        self.unsaved = {m.id: m for m in sorted(self.known.values(), key=lambda m: m.created)}
+        for children in self._children.values():
+            children[:] = [child for child in children if child in self.known]
+
     def graft(self, messages: Iterable[Message]) -> None:
         """Add messages under the parents that they name. What is shown stays."""
         for message in messages:

@@ -14,7 +14,7 @@ import typer
 from chatui.backends.local import LocalBackend
 from chatui.chat.chat import Chat
 from chatui.chat.conversation import Conversation
-from chatui.cli.console import complain, file_progress
+from chatui.cli.console import complain, file_progress, status
 from chatui.errors import UsageError
 from chatui.library.adapter_spec import AdapterSpec, parse_spec
 from chatui.library.adapters import AdapterLibrary
@@ -69,6 +69,9 @@ class ModelOptions:
                 (self.system or "") if given else conversation.system or self.preset
             )
             yield Chat(backend, conversation, self.settings, library)
+            status("Saving the cache…")
+            backend.close()
+            status("")
 
 
 def _adapter_option(help: str, metavar: str) -> Any:

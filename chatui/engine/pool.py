@@ -55,7 +55,10 @@ class Pool:
     def steer(self, sequence: Sequence, owner: Owner, goal: Goal) -> None:
         """Cut and shift a sequence until it holds a prefix of the goal."""
         sequence.apply(plan(sequence.held(owner), goal, self._memory))
-        sequence.contents.owner, sequence.contents.frame = owner, goal.frame
+        contents = sequence.contents
+        if owner == contents.owner and goal.frame.edition != contents.frame.edition:
+            contents.saved = 0  # Deleting a message deletes the snapshot too.
+        contents.owner, contents.frame = owner, goal.frame
 
     def take_back(self, sequence: Sequence) -> None:
         self._idle.append(sequence)

@@ -43,6 +43,12 @@ class Pages:
         self._toggled ^= {self.conversation.path[index].id}
         self._frame.clear()
 
+    def unfold(self, index: int) -> None:
+        """Show all of a long question."""
+        if (message := self.conversation.path[index]).role == "user":
+            self._toggled.add(message.id)
+            self._frame.clear()
+
     def toggle_thinking(self) -> bool:
         self._thinking_shown = not self._thinking_shown
         self._toggled.clear()

@@ -1,10 +1,13 @@
 """A stretch of the transcript that the user has marked."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
+from rich.cells import cell_len
 from rich.segment import Segment
 
+from chatui.chat.store.search import spans
 from chatui.render.lines import DECORATION, Line
 from chatui.render.viewport import Place
 
@@ -42,3 +45,14 @@ class Selection(NamedTuple):
                 parts += [segment.text for piece in pieces[1:] for segment in piece]
                 parts.append("" if line.wrapped else "\n")
         return "".join(parts).strip("\n")
+
+
+def find(lines: Iterable[Line], entry: int, query: str) -> Selection | None:
+    """The first place below an entry's byline that has a word of the query."""
+    for number, line in islice(enumerate(lines), 1, None):
+        for start, end in spans(line.text, query)[:1]:
+            place, text = Place(entry, number), line.text
+            return Selection(
+                Point(place, cell_len(text[:start])), Point(place, cell_len(text[:end]) - 1)
+            )
+    return None

@@ -78,7 +78,7 @@ class AdapterChanges:
     async def _set(self, adapters: Sequence[Adapter]) -> None:
         if tuple(adapters) != self.active:
             await self._pane.chat.use_adapters(adapters)
-            self._pane.read_ahead()
+            self._pane.work.read_ahead()
 
     def _queue(self, change: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
@@ -89,7 +89,7 @@ class AdapterChanges:
             else:
                 self._tell("")
 
-        self._pane.prepare(run)
+        self._pane.work.prepare(run)
 
     def _tell(self, news: str | ChatuiError) -> None:
         if self.watcher:

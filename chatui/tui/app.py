@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import threading
+import time
 
 from textual.app import App
 from textual.binding import Binding
@@ -16,6 +17,7 @@ from chatui.library.themes import DEFAULT_THEME, load_themes
 from chatui.render.palette import Palette
 from chatui.tui.palette import ActionProvider
 from chatui.tui.screens.chat import ChatScreen
+from chatui.tui.screens.editor import Editor
 from chatui.tui.theming import textual_theme
 
 
@@ -45,7 +47,14 @@ class ChatApp(App[ChatuiError], inherit_bindings=False):
     def save(self) -> None:
         """For when it has ended, in whatever way."""
         if self._main:
+            self._main.pane.chat.conversation.updated = time.time()  # For `--continue`.
             self._main.chats.save()
+
+    async def action_quit(self) -> None:
+        """An edit that is under way is kept as the draft."""
+        if self._main and isinstance(self.screen, Editor) and self.screen.edited:
+            self._main.pane.hand_back(self.screen.edited)
+        self.exit()
 
     def copy_to_clipboard(self, text: str) -> None:
         """By OSC 52, which works over SSH, and also by whatever this machine offers."""

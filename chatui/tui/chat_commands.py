@@ -27,7 +27,7 @@ class ChatCommands:
 
     def switch(self, conversation: Conversation) -> None:
         if conversation is not self._current:
-            self._pane.require_idle()
+            self._pane.work.require_idle()
             self.save()
             self._pane.switch_to(self._pane.chat.about(conversation))
 
@@ -40,18 +40,16 @@ class ChatCommands:
             self._current if conversation == self._current.id else self.archive.open(conversation)
         )
 
-    def open(self, hit: Hit) -> None:
+    def open(self, hit: Hit, query: str = "") -> None:
         self.switch(self.at_hand(hit.conversation))
         path = self._current.path
         if hit.message and path.position(hit.message) is None and path.find(hit.message):
-            self._pane.require_idle()
+            self._pane.work.require_idle()
             path.show(hit.message)
             self._pane.changed()
-        if (index := path.position(hit.message)) is None:
-            self._pane.composer.focus()
-        else:
-            self._pane.transcript.point_at(index)
-            self._pane.transcript.focus()
+        if (index := path.position(hit.message)) is not None:
+            self._pane.transcript.show_match(index, query)
+        self._pane.composer.focus()
 
     def new(self) -> None:
         """It starts with this one's system prompt, settings and adapters."""
@@ -62,7 +60,7 @@ class ChatCommands:
         self._pane.composer.focus()
 
     def fork(self, index: int | None = None) -> None:
-        self._pane.require_idle()
+        self._pane.work.require_idle()
         if not self._current.path:
             raise ChatuiError("There are no messages to fork yet.")
         last = len(self._current.path) - 1
@@ -92,14 +90,14 @@ class ChatCommands:
         target = conversation or self._current
         was_open = target is self._current
         if was_open:
-            self._pane.require_idle()
+            self._pane.work.require_idle()
             self._pane.save()
         if target.is_empty:
             raise ChatuiError("This conversation has nothing to delete.")
         whole = self.archive.delete(target)
         if was_open:
             self.switch(self.archive.new())
-        self._pane.run_worker(self._forget(target.id))
+        self.forget(target.id)
 
         def bring_back() -> None:
             (added,) = self.archive.add([whole])
@@ -108,19 +106,22 @@ class ChatCommands:
 
         self.deleted(f'"{target.name}"', bring_back)
 
-    async def _forget(self, conversation: str) -> None:
-        with suppress(ChatuiError):  # An engine that isn't running holds nothing.
-            await self._pane.chat.forget(conversation)
+    def forget(self, conversation: str) -> None:
+        async def ask_the_engine() -> None:
+            with suppress(ChatuiError):  # An engine that isn't running holds nothing.
+                await self._pane.chat.forget(conversation)
+
+        self._pane.run_worker(ask_the_engine())
 
     def deleted(self, what: str, bring_back: Callable[[], None]) -> None:
         self._undo.append(bring_back)
         self._pane.changed()
-        self._pane.notice.warn(f"Deleted {what}. /undo brings it back, until you quit.")
+        self._pane.warn(f"Deleted {what}. /undo brings it back, until you quit.")
 
     def undo(self) -> None:
         if not self._undo:
             raise ChatuiError("Nothing has been deleted.")
-        self._pane.require_idle()
+        self._pane.work.require_idle()
         self._undo[-1]()
         self._undo.pop()
         self._pane.notice.dismiss()

@@ -50,26 +50,26 @@ class Commands:
 
     def stop(self) -> None:
         pane = self._pane
-        if pane.transcript.has_focus and not pane.busy:
+        if pane.transcript.has_focus and not pane.work.busy:
             pane.composer.focus()
-        elif not pane.stop():
+        elif not pane.work.stop():
             pane.notice.dismiss()
 
     def regenerate(self) -> None:
-        self._pane.begin(self._pane.chat.regenerate)
+        self._pane.work.begin(self._pane.chat.regenerate)
 
     def edit(self) -> None:
         self.messages.edit(self.messages.last("user"))
 
     def continue_(self) -> None:
-        self._pane.begin(self._pane.chat.carry_on)
+        self._pane.work.begin(self._pane.chat.carry_on)
 
     def begin(self, words: str = "") -> None:
         pane = self._pane
         if words:
-            pane.begin(partial(pane.chat.start_with, words), unsent=f"/begin {words}")
+            pane.work.begin(partial(pane.chat.start_with, words), unsent=f"/begin {words}")
             return
-        pane.require_idle()
+        pane.work.require_idle()
         editor = Editor("Begin the reply with", "", placeholder="Its first words", verb="goes on")
         pane.app.push_screen(editor, lambda words: self.begin(words) if words else None)
 
@@ -89,7 +89,7 @@ class Commands:
 
     def _leave_adapter_menu(self, regenerate: bool | None) -> None:
         if regenerate:
-            self._pane.regenerate_at_once()
+            self._pane.work.regenerate_at_once()
 
     def system(self, text: str = "") -> None:
         if text:
@@ -105,7 +105,7 @@ class Commands:
             done = "set; it applies from the next reply" if text.strip() else "cleared"
             self._pane.flash(f"System prompt {done}")
             self._pane.changed()
-            self._pane.read_ahead()
+            self._pane.work.read_ahead()
 
     def preset(self, name: str = "") -> None:
         if name:
@@ -129,7 +129,7 @@ class Commands:
         self._pane.flash(f"{setting.name} is {self._value(setting)} {remark}")
 
     def _value(self, setting: Setting) -> str:
-        value = getattr(self._pane.chat.sampling(self._pane.model), setting.name)
+        value = getattr(self._pane.chat.sampling(self._pane.work.model), setting.name)
         return (" ".join(map(repr, value)) or "none") if setting.repeatable else f"{value:.10g}"
 
     def editor(self) -> None:

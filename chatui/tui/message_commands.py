@@ -50,7 +50,7 @@ class MessageCommands:
         self._pane.app.push_screen(Picker("Copy a code block", choices), chosen)
 
     def branch(self, index: int, step: int) -> None:
-        self._pane.require_idle()
+        self._pane.work.require_idle()
         path = self._conversation.path
         siblings = path.children(path[index].parent)
         position = siblings.index(path[index].id) + step
@@ -63,13 +63,13 @@ class MessageCommands:
     def edit(self, index: int) -> None:
         """The edit becomes another version. An edited question is answered afresh."""
         pane, message = self._pane, self._conversation.path[index]
-        pane.require_idle()
+        pane.work.require_idle()
 
         def edited(text: str | None) -> None:
             if not text or not text.strip() or text == message.text:
                 return
             if message.role == "user":
-                pane.begin(partial(pane.chat.send, text, at=index), unsent=text)
+                pane.work.begin(partial(pane.chat.send, text, at=index), unsent=text)
             else:
                 pane.chat.rewrite_reply(index, text)
                 pane.changed()
@@ -81,32 +81,32 @@ class MessageCommands:
         pane.app.push_screen(Editor(f"Edit {title}", message.text, verb=verb), edited)
 
     def regenerate(self, index: int) -> None:
-        self._pane.begin(partial(self._pane.chat.regenerate, at=index))
+        self._pane.work.begin(partial(self._pane.chat.regenerate, at=index))
         self._pane.composer.focus()
 
     def pin(self, index: int) -> None:
-        pane = self._pane
-        pane.require_idle()
+        pane, message = self._pane, self._conversation.path[index]
+        pane.work.require_idle()
 
         async def toggle() -> None:
             try:
-                pinned = await pane.chat.toggle_pin(index)
+                pinned = await pane.chat.toggle_pin(message)
             except ChatuiError as error:
                 pane.fail(error)
             else:
                 pane.flash(
                     "Pinned: this exchange stays in the model's context" if pinned else "Unpinned"
                 )
-                pane.read_ahead()
+                pane.work.read_ahead()
 
-        pane.prepare(toggle)
+        pane.work.prepare(toggle)
 
     def fork(self, index: int) -> None:
         self._chats.fork(index)
 
     def delete(self, index: int) -> None:
         pane, conversation = self._pane, self._conversation
-        pane.require_idle()
+        pane.work.require_idle()
         removal = conversation.delete(index)
 
         def bring_back() -> None:
@@ -121,5 +121,7 @@ class MessageCommands:
         )
         if conversation.path:
             pane.transcript.point_at(index)
+            pane.work.read_ahead()
         else:
+            self._chats.forget(conversation.id)
             pane.composer.focus()

@@ -129,6 +129,7 @@ def test_the_stored_tree_is_the_one_in_memory_and_undo_restores_it(steps):
         ("αθηνα", "Στην Αθήνα"),
         ("🚀", "Launch 🚀"),
         ('"NEAR(a', 'say "near(a OR b)*'),
+        ("lodz", "Łódź"),
         ("京東", None),
         ("*", None),
     ],
@@ -141,7 +142,7 @@ def test_search_finds_any_script_and_takes_no_operators(query, found):
         "나는 학교에 간다",
         "Στην Αθήνα",
     )
-    stored("First", *lines, "Launch 🚀", 'say "near(a OR b)*')
+    stored("First", "Łódź", *lines, "Launch 🚀", 'say "near(a OR b)*')
     assert [hit.excerpt for hit in Archive.on_disk().search(query)] == ([found] if found else [])
 
 
@@ -188,6 +189,18 @@ def test_a_conversation_that_is_deleted_elsewhere_comes_back_if_it_goes_on():
     mine.append(Message(role="user", text="More"))
     mine.save()
     assert texts(other.named("Q")) == ["Q", "A", "More"]
+    assert mine.revived
+
+
+def test_two_drafts_for_one_conversation_are_both_kept():
+    stored("Q", "A")
+    opened = [(archive, archive.named("Q")) for archive in (Archive.on_disk(), Archive.on_disk())]
+    for (_, conversation), draft in zip(opened, ("one", "two"), strict=True):
+        conversation.draft = draft
+        conversation.save()
+    for archive, conversation in opened:
+        archive.leave(conversation)
+    assert Archive.on_disk().named("Q").draft == "two\n\none"
 
 
 def test_processes_that_start_together_share_a_new_store():

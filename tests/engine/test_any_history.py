@@ -106,7 +106,7 @@ class User:
             self.reply(lambda observe: chat.regenerate(observe, at=at), number)
         elif what == "pin":
             with contextlib.suppress(ChatuiError):
-                asyncio.run(chat.toggle_pin(questions[number % len(questions)]))
+                asyncio.run(chat.toggle_pin(path[questions[number % len(questions)]]))
         elif what == "swap":
             chosen = [
                 chat.adapters.choose(AdapterSpec(str(a))) for a in self.adapters[: number % 3]

@@ -153,6 +153,21 @@ def test_state_is_saved_in_a_pause_and_never_on_the_way_to_a_reply(tiny):
     assert (len(kv_folder.listing()), pool.unsaved) == (2, False)
 
 
+def test_a_deleted_message_leaves_the_saved_state_and_the_rest_is_saved_again(tiny):
+    once(tiny(), LONG)
+    once(tiny(), "A secret")
+    rig, chat = start(tiny())
+    asyncio.run(chat.read_ahead(lambda _: None))
+    for _ in range(2):
+        chat.conversation.delete(2)
+    assert not kv_folder.listing()
+    asyncio.run(chat.read_ahead(lambda _: None))
+    rig.engine.close()
+    (contents,) = rig.engine._pool._disk.catalogue("").values()
+    assert LONG in rig.text(contents.tokens)
+    assert "secret" not in rig.text(contents.tokens)
+
+
 def test_a_deleted_conversations_state_is_gone_and_is_not_saved_again(tiny):
     once(tiny(), LONG)
     rig, chat = start(tiny())

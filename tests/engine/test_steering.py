@@ -33,7 +33,7 @@ def test_a_pinned_exchange_never_leaves_and_the_rest_still_shifts(small_model):
         ).provenance.usage
         assert number == 0 or usage.prompt_tokens - usage.cached_tokens < 24
         if number == 2:
-            assert asyncio.run(chat.toggle_pin(4))
+            assert asyncio.run(chat.toggle_pin(chat.conversation.path[4]))
     seen = rig.text(rig.samples[0][0])
     assert (
         f"My cat is Biscuit.<|im_end|>\n<|im_start|>assistant\n{chat.conversation.path[5].text}"
@@ -49,9 +49,9 @@ def test_a_pin_past_half_the_window_is_refused(tiny):
     chat = chatter(rig)
     for _ in range(2):
         rig.say(chat, "word " * 8)
-    assert asyncio.run(chat.toggle_pin(0))
+    assert asyncio.run(chat.toggle_pin(chat.conversation.path[0]))
     with pytest.raises(ChatuiError, match=r"1\d\d tokens: over half of the 256-token"):
-        asyncio.run(chat.toggle_pin(2))
+        asyncio.run(chat.toggle_pin(chat.conversation.path[2]))
     assert chat.conversation.path.pins() == [0]
 
 

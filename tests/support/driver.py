@@ -43,7 +43,7 @@ class Driver:
 
     async def say(self, text):
         await self.enter(text)
-        await self.until(lambda: not self.pane.busy)
+        await self.until(lambda: not self.pane.work.busy)
         await self.pilot.pause()
 
     def place_of(self, text):

@@ -45,14 +45,20 @@ async def test_each_conversation_keeps_its_draft():
 
 
 async def test_search_jumps_to_the_message_even_on_another_branch():
-    conversation = stored(*(f"Filler {n}" if n != 7 else "東京の café" for n in range(60)))
+    conversation = stored(
+        *(
+            f"Filler {n}" if n != 7 else "Line\n\n" * 50 + "東京の café" + "\n\nLine" * 50
+            for n in range(60)
+        )
+    )
     conversation.path.rewind(3)
     conversation.save()
     async with running(Scripted()) as user:
         await user.press("ctrl+f", *"cafe")
         await user.sees("東京の café")
         await user.press("enter")
-        await user.sees("▌ 東京の café")
+        await user.until(lambda: "Chats ─" not in user.screen and "東京の café" in user.screen)
+        assert user.pane.composer.has_focus
         assert len(user.pane.chat.conversation.path) == 60
 
 
@@ -93,6 +99,13 @@ async def test_editing_any_message_makes_a_branch():
         await user.press("shift+tab", "up", "left", "down", "left")
         await user.sees("A2")
     assert len(on_disk("Q1").path.everything()) == 7
+
+
+async def test_quitting_in_the_middle_of_an_edit_keeps_it_as_the_draft():
+    async with running(Scripted(), stored("Q", "A")) as user:
+        await user.enter("/edit")
+        await user.press(*" more", "ctrl+q")
+    assert on_disk("Q").draft == "Q more"
 
 
 async def test_a_message_can_be_deleted_and_brought_back_or_forked_from():

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from chatui.chat.archive import Whole
-from chatui.chat.conversation import Conversation, title_for
+from chatui.chat.conversation import Conversation, tidy_name, title_for
 from chatui.chat.message import Message
 from chatui.chat.record import Record
 from chatui.errors import ChatuiError
@@ -71,7 +71,7 @@ def from_json(value: dict[str, Any], source: str) -> Whole:
     record = Record(
         **{name: getattr(document, name) for name in _SHARED}, named=True, length=length
     )
-    record.name = " ".join(record.name.split()) or title_for("")
+    record.name = tidy_name(record.name) or title_for("")
     record.updated = min(max(record.updated, 0), _LATEST_TIME)
     known = sampling.__struct_fields__
     record.settings = {name: getattr(sampling, name) for name in record.settings if name in known}

@@ -55,7 +55,9 @@ def _values(path: Path) -> list[object]:
             at = _SPACE.match(text, at).end()  # type: ignore[union-attr]
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise ChatuiError(f"{path} is not valid JSON at {place}: {error.msg}.", SHAPE) from None
+        raise ChatuiError(
+            f"{path} is not valid JSON. {error.msg.removesuffix(' at')} at {place}."
+        ) from None
     except (RecursionError, ValueError):
         raise ChatuiError(f"{path} is nested too deeply, or has a huge number.", SHAPE) from None
     if not values:

@@ -14,6 +14,7 @@ _UNSPACED = re.compile(
     "\U0001f000-\U0001faff\U00020000-\U0003ffff])"
 )
 _WORD = re.compile(r"[^\W_]|[\u2600-\u27bf\U0001f000-\U0001faff]")
+_STROKED = str.maketrans("łøđħıŧ", "lodhit")  # Unicode doesn't take these apart.
 _BEFORE, _AROUND = 12, 160
 
 
@@ -30,7 +31,7 @@ def fold(text: str) -> str:
     if text.isascii():
         return text.lower()
     bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
-    return unicodedata.normalize("NFC", bare)
+    return unicodedata.normalize("NFC", bare).translate(_STROKED)
 
 
 def index_words(text: str) -> str:
@@ -59,11 +60,24 @@ def search(database: Database, text: str, limit: int = -1) -> list[Hit]:
     return hits + [Hit(row[0], row[1], row[2], _excerpt(row[3], words[0])) for row in rows]
 
 
-def _excerpt(text: str, word: str) -> str:
+def spans(text: str, query: str) -> list[tuple[int, int]]:
+    """Where each of the query's words first starts a word of `text`, or else first occurs."""
     folded = fold(text)
-    at = max(0, folded.find(word))
-    if len(folded) != len(text):  # Folding moved it: find the place in the text as it was written.
-        at = bisect_left(range(len(text)), at, key=lambda end: len(fold(text[:end])))
+
+    def unfolded(at: int) -> int:
+        if len(folded) == len(text):
+            return at
+        return bisect_left(range(len(text)), at, key=lambda end: len(fold(text[:end])))
+
+    matches = (
+        re.search(rf"\b{word}", folded) or re.search(word, folded)
+        for word in map(re.escape, fold(query).split())
+    )
+    return [(unfolded(match.start()), unfolded(match.end())) for match in matches if match]
+
+
+def _excerpt(text: str, word: str) -> str:
+    at = min(spans(text, word), default=(0, 0))[0]
     start = max(0, at - _BEFORE)
     start = text.find(" ", start - 1, at) + 1 or start if start else 0  # At a word, if one is near.
     return ("…" if start else "") + " ".join(text[start : start + _AROUND].split())

@@ -14,7 +14,7 @@ from textual.screen import Screen
 
 from chatui.chat.archive import Archive
 from chatui.chat.chat import Chat
-from chatui.errors import ChatuiError
+from chatui.errors import ChatuiError, UsageError
 from chatui.library.themes import DEFAULT_THEME
 from chatui.render.palette import Palette
 from chatui.render.sanitise import one_line
@@ -77,7 +77,8 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             yield
         except ChatuiError as error:
             self.pane.fail(error)
-            if unsent:
+            # A bare command that just can't run now would only get in the way of the next one.
+            if unsent and (isinstance(error, UsageError) or len(unsent.split()) > 1):
                 self.pane.composer.put_back(unsent)
 
     def _run(self, name: str, *arguments: str) -> None:
@@ -93,7 +94,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         if name == "stop" and self.sidebar.has_focus_within:
             pane.composer.focus()
             return
-        if key == "ctrl+c" and not pane.working:
+        if key == "ctrl+c" and not pane.work.working:
             if selected := pane.composer.selected_text:
                 pane.copy(selected, "the selection")
             else:
@@ -112,7 +113,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
                 self._run(action.name, *([argument] if argument else []))
             else:
                 escaped = re.match(r"//[a-zA-Z]+(\s|$)", event.text)
-                self.pane.send(event.text[1 if escaped else 0 :].rstrip().lstrip("\n"))
+                self.pane.work.send(event.text[1 if escaped else 0 :].rstrip().lstrip("\n"))
 
     def on_composer_passed_on(self, event: Composer.PassedOn) -> None:
         if event.key == "end":
@@ -140,7 +141,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             if event.what in ("search", "undo", "stop"):
                 self.action_perform(event.what)
             elif event.hit and event.what == "open":
-                self.chats.open(event.hit)
+                self.chats.open(event.hit, self.sidebar.field.value)
             elif event.hit:
                 conversation = self.chats.at_hand(event.hit.conversation)
                 getattr(self.chats, event.what)(conversation=conversation)
@@ -153,7 +154,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
 
     def on_pane_load_failed(self, event: Pane.LoadFailed) -> None:
         """If the user hasn't begun, the error reads best in the shell, where it can be mended."""
-        if self.pane.composer.text or self.pane.busy:
+        if self.pane.composer.text or self.pane.work.busy:
             self.pane.notice.fail(event.error)
         else:
             self.app.exit(event.error)
@@ -183,6 +184,8 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self._fit_sidebar()
 
     def on_descendant_focus(self) -> None:
+        if self.focused not in (self.sidebar.field, self.sidebar.list):
+            self.sidebar.field.value = ""
         self._fit_sidebar()
         if self.focused is self.sidebar.field:
             self._hints.offer(("↓", "Results"), ("Enter", "Open"), ("Esc", "Back"))

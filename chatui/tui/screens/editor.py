@@ -47,6 +47,9 @@ class Editor(ModalScreen[str]):
     def action_new_line(self) -> None:
         self._area.insert("\n")
 
+    @property
+    def edited(self) -> str | None:
+        return None if self._area.text == sanitise(self._original) else self._area.text
+
     def action_accept(self) -> None:
-        untouched = self._area.text == sanitise(self._original)
-        self.dismiss(self._original if untouched else self._area.text)
+        self.dismiss(self._original if self.edited is None else self.edited)

@@ -1,23 +1,19 @@
-"""One conversation: its transcript, its composer, and the replies in between."""
+"""One conversation on screen: its transcript, what is going on, and its composer."""
 
-import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from textual.app import ComposeResult
 from textual.containers import Center, Vertical
 from textual.message import Message as Signal
 from textual.timer import Timer
 
-from chatui.chat.chat import Chat, Observer
-from chatui.errors import ChatuiError, LoadStopped, Refused
-from chatui.protocol import Accepted, Delta, Event, Loaded, ModelInfo, Progress
+from chatui.chat.chat import Chat
+from chatui.errors import ChatuiError
 from chatui.render.palette import Palette
+from chatui.tui.conductor import Conductor
 from chatui.tui.pacing import Pacer
-from chatui.tui.replying import ReplyProgress
 from chatui.tui.widgets.activity import OneLine, activity
 from chatui.tui.widgets.completions import Arguments, Completions
 from chatui.tui.widgets.composer import Composer
@@ -25,13 +21,10 @@ from chatui.tui.widgets.notice import Notice
 from chatui.tui.widgets.status_bar import Status
 from chatui.tui.widgets.transcript import COLUMN, Transcript
 
-_SETUP = "setup"
-"""The group of workers that change a conversation's set-up, which a stop ends."""
 _FIGURES_EVERY_S = 0.5
 _FLASH_S = 4.0
 _DRAFT_EVERY_S = 0.7
 _LONGEST_COMMAND = 24  # Half of a command isn't worth keeping, or naming a conversation after.
-_SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is read.
 
 
 class Pane(Vertical):
@@ -51,8 +44,7 @@ class Pane(Vertical):
         self, chat: Chat, palette: Palette, arguments: Arguments, report: Callable[[Status], None]
     ) -> None:
         super().__init__()
-        self.chat = chat
-        self.model: ModelInfo | None = None
+        self.work = Conductor(chat, self, self)
         self.transcript = Transcript(chat.conversation, palette)
         self.notice = Notice()
         self._activity = OneLine()
@@ -60,18 +52,16 @@ class Pane(Vertical):
         self.composer = Composer(self._completions)
         self._report = report
         self._reported_at = 0.0
-        self._state = ReplyProgress()
         self._pacer = Pacer(self._frame)
-        self._queued: list[str] = []
-        self._unsent = ""  # A message on its way from the queue into the conversation.
-        self._draft_timer: Timer | None = None
-        self._told: ChatuiError | None = None
         self._flash = ("", 0.0)
-        self._loading_model = self._has_draft = self._storeless = False
-        self._regenerate_next = self._stale = self._stopped = False
-        self._reading: Progress | None = None
-        self.busy = False
-        self._turnstile = asyncio.Lock()  # Held while the set-up changes. A reply waits for it.
+        self._draft_timer: Timer | None = None
+        self._has_draft = False
+        self._told: ChatuiError | None = None
+        self._storeless = False
+
+    @property
+    def chat(self) -> Chat:
+        return self.work.chat
 
     def compose(self) -> ComposeResult:
         yield self.transcript
@@ -84,64 +74,82 @@ class Pane(Vertical):
     def on_mount(self) -> None:
         self.composer.rewrite(self.chat.conversation.draft)
         self._has_draft = True
-        self.run_worker(self._load())
+        self.work.load()
+        self.redraw()
 
     def on_unmount(self) -> None:
         self._pacer.cancel()
 
-    def send(self, text: str) -> None:
-        """Send a message now, or once the reply that is being written has ended."""
-        if self.busy:
-            self._queued.append(text)
-            self.changed()
-        else:
-            self.begin(partial(self.chat.send, text), unsent=text)
-
-    def begin(self, reply: Callable[[Observer], Awaitable[object]], *, unsent: str = "") -> None:
-        """Run one of the chat's ways to get a reply. `unsent` goes back if it is refused."""
-        self.require_idle()
-        self.busy, self._stopped = True, False
-        self._state.doing, self._flash = "Waiting", ("", 0.0)
+    def switch_to(self, chat: Chat) -> None:
+        self.work.switch_to(chat)
         self.notice.dismiss()
-        self._unsent = unsent
-        if self._turnstile.locked():
-            self.save()
-        self.run_worker(self._reply(reply, unsent))
-
-    def prepare(self, change: Callable[[], Awaitable[None]]) -> None:
-        """Change the conversation's set-up in the background, after any change before it."""
-
-        async def in_turn() -> None:
-            async with self._turnstile:
-                await change()
-
-        self.run_worker(in_turn(), group=_SETUP)
+        self.transcript.show(chat.conversation, self.transcript.pages.palette)
+        self.composer.rewrite(chat.conversation.draft)
+        self.composer.history.clear()
+        self.changed()
 
     def save(self, *, durable: bool = True) -> None:
-        """Messages that are waiting their turn are saved as part of the draft."""
         self._note_draft()
         self.chat.conversation.save(durable=durable)
 
     def changed(self) -> None:
         self.save()
+        if (conversation := self.chat.conversation).revived:
+            conversation.revived = False
+            self.warn(
+                "Another chatui deleted this conversation. What was open here is saved again."
+            )
         self.redraw()
         self.post_message(self.Changed())
+
+    def reply_begins(self) -> None:
+        self._note_draft()  # So that the message leaves the draft as it enters the store.
+        self._flash = ("", 0.0)
+        self.notice.dismiss()
+        self.transcript.viewport.follow()
+        self.post_message(self.Changed())
+
+    def progressed(self, *, figures: bool) -> None:
+        if figures:
+            self._reported_at = 0.0
+        if self.is_running:
+            self._pacer.request()
+
+    def hand_back(self, text: str) -> None:
+        self.composer.put_back(text)
+
+    def flash(self, text: str) -> None:
+        """Confirm something, for a few seconds."""
+        self._flash = (text, time.monotonic() + _FLASH_S)
+        self.set_timer(_FLASH_S + 0.1, self.redraw)
+        self.redraw()
+
+    def warn(self, text: str) -> None:
+        self.notice.warn(text)
+        self.flash("")
+
+    def fail(self, error: ChatuiError) -> None:
+        self.notice.fail(error)
+        self.flash("")
+
+    def load_failed(self, error: ChatuiError) -> None:
+        self.post_message(self.LoadFailed(error))
 
     def go_on_without_store(self, trouble: ChatuiError) -> None:
         self._storeless = True
         self._report_unsaved(trouble)
 
-    def _report_unsaved(self, trouble: ChatuiError) -> None:
-        hint = f"The chat goes on in memory, and /export saves it elsewhere. {trouble.hint}"
-        self.notice.fail(ChatuiError(f"Not saved. {trouble.cause}", hint))
+    def copy(self, text: str, what: str) -> None:
+        self.app.copy_to_clipboard(text)
+        self.notice.dismiss()
+        self.flash(f"Copied {what}")
 
-    def _note_draft(self) -> None:
-        if not self._has_draft:  # The composer is empty only because it was never shown.
-            return
-        typed = self.composer.draft
-        is_command = typed.startswith("/") and len(typed) < _LONGEST_COMMAND
-        parts = (self._unsent, *self._queued, "" if is_command or not typed.strip() else typed)
-        self.chat.conversation.draft = "\n\n".join(filter(None, parts))
+    def redraw(self) -> None:
+        self._reported_at = 0.0
+        self._frame()
+
+    def on_transcript_scrolled(self) -> None:
+        self.redraw()
 
     def on_text_area_changed(self) -> None:
         if self._draft_timer is None:
@@ -154,146 +162,22 @@ class Pane(Vertical):
         if not self.chat.conversation.named:
             self.post_message(self.Changed())
 
-    def regenerate_at_once(self) -> None:
-        """Regenerate, cutting short the reply that is being written if there is one."""
-        if self.busy:
-            self._regenerate_next = True
-            self.chat.stop()
-        else:
-            self.begin(self.chat.regenerate)
+    def _note_draft(self) -> None:
+        """Messages that are waiting their turn count as part of it."""
+        if not self._has_draft:  # The composer is empty only because it was never shown.
+            return
+        typed = self.composer.draft
+        if not typed.strip() or (typed.startswith("/") and len(typed) < _LONGEST_COMMAND):
+            typed = ""
+        parts = (self.work.unsent, *self.work.queued, typed)
+        self.chat.conversation.draft = "\n\n".join(filter(None, parts))
 
-    def read_ahead(self) -> None:
-        """The cache no longer fits the conversation: mend it while the user types."""
-        self._stale = True
-        if not self.busy:
-            self.run_worker(self._read_ahead(), group="reading", exclusive=True)
-
-    async def _read_ahead(self) -> None:
-        def observe(event: Event) -> None:
-            self._reading = event if isinstance(event, Progress) else None
-            if isinstance(event, Accepted):
-                self._state.used, self._reported_at = event.prompt_tokens, 0.0
-            self._pacer.request()
-
-        try:
-            await asyncio.sleep(_SETTLE_S)
-            self._stale = False
-            with suppress(ChatuiError):  # The next reply meets the same failure, and reports it.
-                await self.chat.read_ahead(observe)
-        finally:
-            self._reading = None
-            if self.is_running:
-                self._pacer.request()
-
-    def require_idle(self) -> None:
-        if self.busy:
-            raise ChatuiError("A reply is still being written.", "Esc stops it.")
-
-    def stop(self) -> bool:
-        """False if there was nothing to stop."""
-        self._return_queued()
-        self._stopped, self._regenerate_next = True, False
-        self.workers.cancel_group(self, _SETUP)
-        self.chat.stop()
-        self.chat.backend.cancel_load()
-        return self.working
-
-    @property
-    def working(self) -> bool:
-        return self.busy or self._loading_model
-
-    def flash(self, text: str) -> None:
-        """Confirm something, for a few seconds."""
-        self._flash = (text, time.monotonic() + _FLASH_S)
-        self.set_timer(_FLASH_S + 0.1, self.redraw)
-        self.redraw()
-
-    def fail(self, error: ChatuiError) -> None:
-        self.notice.fail(error)
-        self.flash("")
-
-    def copy(self, text: str, what: str) -> None:
-        self.app.copy_to_clipboard(text)
-        self.notice.dismiss()
-        self.flash(f"Copied {what}")
-
-    def switch_to(self, chat: Chat) -> None:
-        self.require_idle()
-        self.chat, self._state = chat, ReplyProgress()
-        self.notice.dismiss()
-        self.transcript.show(chat.conversation, self.transcript.pages.palette)
-        self.composer.rewrite(chat.conversation.draft)
-        self.composer.history.clear()
-        self.changed()
-        self.read_ahead()
-
-    def redraw(self) -> None:
-        self._reported_at = 0.0
-        self._frame()
-
-    async def _load(self) -> None:
-        self._loading_model = True
-        self._state.doing = "Loading the model"
-        self.redraw()
-        try:
-            self._observe(Loaded("", await self.chat.backend.load(self._observe)))
-            self.read_ahead()
-        except LoadStopped:
-            self.notice.warn("Loading was stopped. Sending a message starts it again.")
-        except ChatuiError as error:
-            self.post_message(self.LoadFailed(error))
-        self._loading_model = False
-        if not self.busy:
-            self._state.rest()
-        self.redraw()
-
-    async def _reply(self, reply: Callable[[Observer], Awaitable[object]], unsent: str) -> None:
-        self.transcript.viewport.follow()
-        self._pacer.request()
-        try:
-            async with self._turnstile:
-                self._stale, self._unsent = False, ""
-            self._note_draft()  # So that the message leaves the draft as it enters the store.
-            self.post_message(self.Changed())
-            if not self._stopped:
-                await reply(self._observe)
-            elif unsent:
-                self.composer.put_back(unsent)
-        except ChatuiError as error:
-            self._return_queued()
-            if not isinstance(error, Refused):
-                hint = f"Nothing is lost, and the next message restarts it. {error.hint}"
-                error = ChatuiError(error.cause, hint)
-            elif unsent:
-                self.composer.put_back(unsent)
-            self.fail(error)
-        self.busy = False
-        self._state.rest()
-        if self._regenerate_next:
-            self._regenerate_next = False
-            self.begin(self.chat.regenerate)
-        elif self._queued:
-            self.send(self._queued.pop(0))
-        elif self._stale:
-            self.read_ahead()
-        self.changed()
-
-    def _return_queued(self) -> None:
-        while self._queued:
-            self.composer.put_back(self._queued.pop())
-
-    def _observe(self, event: Event) -> None:
-        if isinstance(event, Loaded):
-            if self.model is None and event.model.notices:
-                self.notice.warn("\n".join(event.model.notices))
-            self.model = event.model
-        elif not isinstance(event, Delta):
-            self._reported_at = 0.0
-        self._state.take(event)
-        self._pacer.request()
+    def _report_unsaved(self, trouble: ChatuiError) -> None:
+        hint = f"The chat goes on in memory, and /export saves it elsewhere. {trouble.hint}"
+        self.notice.fail(ChatuiError(f"Not saved. {trouble.cause}", hint))
 
     def _frame(self) -> None:
-        state = self._state
+        work, state = self.work, self.work.state
         self.transcript.pages.live = self.chat.reply.id if self.chat.reply else None
         self.transcript.redraw()
         if str(trouble := self.chat.conversation.trouble) != str(self._told):
@@ -305,18 +189,15 @@ class Pane(Vertical):
         self._activity.show(
             activity(
                 state.doing,
-                state.progress if state.doing else self._reading,
+                state.progress if state.doing else work.reading,
                 self._flash[0] if time.monotonic() < self._flash[1] else "",
                 "Esc stops" if state.doing else "",
                 "not saved" if trouble or self._storeless else "",
-                f"{len(self._queued)} queued" if self._queued else "",
+                f"{len(work.queued)} queued" if work.queued else "",
                 "" if self.transcript.viewport.following else "End jumps to the latest",
             )
         )
         if time.monotonic() - self._reported_at > _FIGURES_EVERY_S:
             self._reported_at = time.monotonic()
             figures = (state.used, state.tokens_per_second, state.reused)
-            self._report(Status(self.model, self.chat.conversation.adapters, *figures))
-
-    def on_transcript_scrolled(self) -> None:
-        self.redraw()
+            self._report(Status(work.model, self.chat.conversation.adapters, *figures))

@@ -14,7 +14,7 @@ from textual.widgets.option_list import Option
 
 from chatui.chat.archive import Archive
 from chatui.chat.store.database import StoreError
-from chatui.chat.store.search import Hit, fold
+from chatui.chat.store.search import Hit, spans
 from chatui.render.sanitise import one_line
 from chatui.tui.actions import SIDEBAR_KEYS
 from chatui.tui.text import plain
@@ -155,10 +155,9 @@ class Sidebar(Vertical):
         return rows or [(plain(" Nothing matches"), None)]
 
     def _marked(self, text: str) -> Content:
-        content, folded = plain(text), "".join(fold(c)[:1] or " " for c in text)
-        for word in fold(self._searched).split():
-            if (at := folded.find(word)) >= 0:
-                content = content.stylize("bold $accent", at, at + len(word))
+        content = plain(text)
+        for start, end in spans(text, self._searched):
+            content = content.stylize("bold $accent", start, end)
         return content
 
     def action_step(self, step: int) -> None:

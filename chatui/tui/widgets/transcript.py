@@ -16,7 +16,7 @@ from chatui.chat.conversation import Conversation
 from chatui.render.lines import BLANK, Line, width_of
 from chatui.render.pages import OPENING, Pages
 from chatui.render.palette import Palette
-from chatui.render.selection import Point, Selection
+from chatui.render.selection import Point, Selection, find
 from chatui.render.viewport import Place, Viewport
 from chatui.tui.actions import MESSAGE_KEYS
 
@@ -125,6 +125,15 @@ class Transcript(Widget, can_focus=True):
             self.pages.begin_frame(self.pages.width)
             self.viewport.reveal(self.cursor)
             self.redraw()
+
+    def show_match(self, index: int, query: str) -> None:
+        """Scroll to where a message has a word of the query, and mark it."""
+        self.redraw()
+        self.pages.unfold(index)
+        self._selection = find(self.pages.lines(index), index, query)
+        place = self._selection.anchor.place if self._selection else Place(index, 0)
+        self.viewport.go_to(Place(index, max(0, place.line - self.size.height // 3)))
+        self.redraw()
 
     def render_lines(self, crop: Region) -> list[Strip]:
         # There is no border or padding to add, and Textual's pass for them is most of a frame.
