@@ -4,6 +4,7 @@ Messages are read from the store only when they are asked for, from the end back
 opening a long conversation costs what opening a short one does.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar, overload
@@ -40,9 +41,10 @@ class Tree(Sequence[Message]):
         self.removed: set[str] = set()
         self._children: dict[str | None, list[str]] = {}
         self._pinned: set[str] | None = None
-        # The end of the shown branch, latest first, and each id's place in that list.
-        self._tail: list[Message] = []
+        # The end of the shown branch, latest first, and each id's index in that, plus `_offset`.
+        self._tail: deque[Message] = deque()
         self._steps: dict[str, int] = {}
+        self._offset = 0
         self._length = length
         self._earlier = leaf
         self._reach(1)
@@ -69,7 +71,9 @@ class Tree(Sequence[Message]):
         """Its index, if it is on the shown branch."""
         while message and message not in self._steps and self._earlier:
             self._reach(2 * len(self._tail))
-        return self._length - 1 - self._steps[message] if message in self._steps else None
+        if message is None or message not in self._steps:
+            return None
+        return self._length - 1 - (self._steps[message] - self._offset)
 
     def find(self, message: str) -> Message | None:
         if message not in self.known and message not in self.removed:
@@ -121,14 +125,17 @@ class Tree(Sequence[Message]):
         message.parent = self._tail[0].id if self._tail else None
         self._children[message.id] = []
         self.graft([message])
-        self._set_tail([message, *self._tail], self._length + 1)
+        self._push(message)
         return message
 
     def rewind(self, index: int) -> None:
         """End the shown branch before `index`, so that the next message starts another there."""
         dropped = self._length - index
         self._reach(dropped + 1)
-        self._set_tail(self._tail[dropped:], self._length - dropped)
+        for _ in range(min(dropped, len(self._tail))):
+            del self._steps[self._tail.popleft().id]
+            self._offset += 1
+            self._length -= 1
 
     def show(self, message: str, *, leaf: bool = False) -> None:
         """Switch to a branch through `message`: the latest one, unless it is to be the `leaf`."""
@@ -139,7 +146,8 @@ class Tree(Sequence[Message]):
             added.append(at)
             at = self.find(at.parent) if at.parent else None
         self.rewind((self.position(at.id) or 0) + 1 if at else 0)
-        self._set_tail([*added, *self._tail], self._length + len(added))
+        for step in reversed(added):
+            self._push(step)
 
     def remove(self, index: int, *, branch: bool) -> Removal:
         """Delete a message with all that follows from it, or else close the gap that it leaves."""
@@ -176,10 +184,11 @@ class Tree(Sequence[Message]):
             child.parent = parent
         self.graft(found)
 
-    def _set_tail(self, tail: list[Message], length: int) -> None:
-        self._tail, self._length = tail, length
-        self._steps = {message.id: steps for steps, message in enumerate(tail)}
-        self._earlier = tail[-1].parent if tail else None
+    def _push(self, message: Message) -> None:
+        self._offset -= 1
+        self._length += 1
+        self._steps[message.id] = self._offset
+        self._tail.appendleft(message)
 
     def _reach(self, count: int) -> None:
         """Have the branch's last `count` messages at hand.
@@ -191,7 +200,7 @@ class Tree(Sequence[Message]):
             if message is None or message.id in self._steps:
                 self._earlier = None
             else:
-                self._steps[message.id] = len(self._tail)
+                self._steps[message.id] = len(self._tail) + self._offset
                 self._tail.append(message)
                 self._earlier = message.parent
         if not self._earlier:

@@ -15,6 +15,7 @@ _UNSPACED = re.compile(
 )
 _WORD = re.compile(r"[^\W_]|[\u2600-\u27bf\U0001f000-\U0001faff]")
 _STROKED = str.maketrans("łøđħıŧ", "lodhit")  # Unicode doesn't take these apart.
+_SPACE = re.compile(r"\s")
 _BEFORE, _AROUND = 12, 160
 
 
@@ -79,5 +80,6 @@ def spans(text: str, query: str) -> list[tuple[int, int]]:
 def _excerpt(text: str, word: str) -> str:
     at = min(spans(text, word), default=(0, 0))[0]
     start = max(0, at - _BEFORE)
-    start = text.find(" ", start - 1, at) + 1 or start if start else 0  # At a word, if one is near.
+    if start and (space := _SPACE.search(text, start - 1, at)):
+        start = space.end()
     return ("…" if start else "") + " ".join(text[start : start + _AROUND].split())
