@@ -47,7 +47,11 @@ async def test_each_conversation_keeps_its_draft():
 async def test_search_jumps_to_the_message_even_on_another_branch():
     conversation = stored(
         *(
-            f"Filler {n}" if n != 7 else "Line\n\n" * 50 + "東京の café" + "\n\nLine" * 50
+            f"Filler {n}"
+            if n != 7
+            else "A line that is long enough to be wrapped beside the sidebar\n\n" * 50
+            + "東京の café"
+            + "\n\nLine" * 50
             for n in range(60)
         )
     )
@@ -59,6 +63,9 @@ async def test_search_jumps_to_the_message_even_on_another_branch():
         await user.press("enter")
         await user.until(lambda: "Chats ─" not in user.screen and "東京の café" in user.screen)
         assert user.pane.composer.has_focus
+        x, y = user.place_of("café")
+        marked = user.pane.transcript.pages.palette.selection.bgcolor
+        await user.until(lambda: user.app.screen.get_style_at(x + 3, y).bgcolor == marked)
         assert len(user.pane.chat.conversation.path) == 60
 
 

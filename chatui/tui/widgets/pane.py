@@ -106,7 +106,7 @@ class Pane(Vertical):
         self._note_draft()  # So that the message leaves the draft as it enters the store.
         self._flash = ("", 0.0)
         self.notice.dismiss()
-        self.transcript.viewport.follow()
+        self.transcript.follow()
         self.post_message(self.Changed())
 
     def progressed(self, *, figures: bool) -> None:

@@ -66,6 +66,7 @@ class Transcript(Widget, can_focus=True):
         self.viewport = Viewport(self.pages.entries, self.pages.lines)
         self.cursor: int | None = None
         self._selection: Selection | None = None
+        self._match: tuple[int, str] | None = None
         self._pressed: Point | None = None
         self._places: list[Place] = []
         self._rows: list[_Row] = []
@@ -131,6 +132,7 @@ class Transcript(Widget, can_focus=True):
         self.redraw()
         self.pages.unfold(index)
         self._selection = find(self.pages.lines(index), index, query)
+        self._match = (index, query)
         place = self._selection.anchor.place if self._selection else Place(index, 0)
         self.viewport.go_to(Place(index, max(0, place.line - self.size.height // 3)))
         self.redraw()
@@ -177,7 +179,13 @@ class Transcript(Widget, can_focus=True):
         return range(int(top), max(int(top) + 1, round(bottom)))
 
     def on_resize(self) -> None:
+        width = self.pages.width
         self.redraw()
+        if self._selection and self.pages.width != width:  # Its lines have been wrapped anew.
+            self._selection = None
+            if self._match and self._match[0] < len(self.pages.conversation.path):
+                self.show_match(*self._match)
+            self.redraw()
         if self.cursor is not None:
             self.point_at(self.cursor)
 
@@ -216,6 +224,7 @@ class Transcript(Widget, can_focus=True):
     def on_mouse_down(self, event: events.MouseDown) -> None:
         if event.button == 1 and self._places:
             self._pressed, self._selection = self._point(event), None
+            self._match = None
             self.capture_mouse()
             self.redraw()
 
