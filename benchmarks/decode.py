@@ -1,9 +1,11 @@
 """Decode rate against a bare loop on the same library
 
-Each round runs the bare loop, `ask` streaming into a pipe, and the TUI in tmux at two sizes, all
-on one greedy reply that is a list, a table and code.
+Each round runs `ask` streaming into a pipe, and the TUI in tmux at two sizes, all on one greedy
+reply that is a list, a table and code. A shared machine's speed drifts, so each is compared with
+the mean of the bare runs just before and after it.
 """
 
+import itertools
 import json
 import os
 import re
@@ -91,19 +93,22 @@ def tui(model: Path, size: tuple[int, int], expected_s: float) -> tuple[float, f
 
 def run(model: Path, rounds: int) -> None:
     prompt = chatui_json("ask", model, PROMPT, *flags(), "--dry-run")["tokens"]
-    rates, loads = defaultdict(list), defaultdict(list)
-    for _ in range(rounds):
-        rates["bare loop"].append(bare(model, prompt))
-        rate, reply = ask(model)
-        rates["ask"].append(rate)
-        for size in ((80, 24), (200, 60)):
-            name = f"TUI, {size[0]}×{size[1]}"
-            rate, load = tui(model, size, TOKENS / rates["bare loop"][-1])
-            rates[name].append(rate)
+    rates, limits, loads = defaultdict(list), defaultdict(list), defaultdict(list)
+    bare_rates = [bare(model, prompt)]
+    for _, size in itertools.product(range(rounds), (None, (80, 24), (200, 60))):
+        name = f"TUI, {size[0]}×{size[1]}" if size else "ask"
+        if size:
+            rate, load = tui(model, size, TOKENS / bare_rates[-1])
             loads[name].append(load)
+        else:
+            rate, reply = ask(model)
+        bare_rates.append(bare(model, prompt))
+        rates[name].append(rate)
+        limits[name].append(sum(bare_rates[-2:]) / 2)
 
     marks = {"list items": r"^- ", "table rows": r"^\|", "fences": r"^```"}
     row("the reply", ", ".join(f"{len(re.findall(p, reply, re.M))} {n}" for n, p in marks.items()))
+    row("bare loop", f"{spread(bare_rates)} tok/s")
     for name, values in rates.items():
-        cells = [f"{spread(values)} tok/s", f"{spread(ratios(values, rates['bare loop']), 2)} ×"]
+        cells = [f"{spread(values)} tok/s", f"{spread(ratios(values, limits[name]), 2)} ×"]
         row(name, *cells, *([f"{spread(loads[name], 0)} % of a core"] if name in loads else []))

@@ -86,6 +86,8 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     quantisation: str
     device: str
     window: int
+    takes_every_core: bool = False
+    """Whether any CPU time that the front uses is taken from decoding."""
     sampling: dict[str, float] = {}
     notices: tuple[str, ...] = ()
 

@@ -1,5 +1,6 @@
 """`chatui run`."""
 
+import gc
 import sys
 import tempfile
 from contextlib import closing
@@ -50,6 +51,7 @@ def run(
             from chatui.tui.app import ChatApp  # Imported while the worker loads the model.
 
             app = ChatApp(chat, archive)
+            gc.freeze()  # The modules are here to stay, so collections needn't walk them.
             try:
                 failure = app.run()
             finally:

@@ -15,6 +15,13 @@ def usable_cores(root: Path = Path("/")) -> int:
     return min((limit for limit in limits if limit), default=1)
 
 
+def has_spare_cpu(threads: int, root: Path = Path("/")) -> bool:
+    """Whether another process can run beside this many threads without displacing one."""
+    has_affinity = hasattr(psutil.Process, "cpu_affinity")
+    logical = len(psutil.Process().cpu_affinity()) if has_affinity else os.cpu_count() or 1
+    return threads < min(logical, _quota(root) or logical)
+
+
 def _read(path: Path) -> str:
     try:
         return path.read_text().strip()

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 
+from chatui.engine.cpus import has_spare_cpu, usable_cores
 from chatui.engine.native.model import Model
 from chatui.errors import UsageError
 from chatui.protocol import ModelInfo
@@ -55,6 +56,7 @@ def describe(model: Model, settings: Loading, *, has_template: bool) -> ModelInf
         quantisation=model.quantisation,
         device="GPU" if model.on_gpu else "CPU",
         window=window,
+        takes_every_core=not (model.on_gpu or has_spare_cpu(settings.threads or usable_cores())),
         sampling=_recommended_sampling(model),
         notices=tuple(notices),
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 _FASTEST_S, _SLOWEST_S = 1 / 20, 1 / 5
 # Decoding threads wait for each other, so whatever the interface takes from one core slows all.
-_CPU_SHARE = 0.06
+_CPU_SHARE, _SCARCE_CPU_SHARE = 0.08, 0.03
 
 
 class Pacer:
@@ -17,10 +17,13 @@ class Pacer:
         self._timer: asyncio.TimerHandle | None = None
         self._drawn_at = self._cpu_at = 0.0
         self._cost = 0.0
+        self.scarce = False
+        """Whether the model has no core to spare."""
 
     def request(self) -> None:
         if self._timer is None:
-            interval = min(max(self._cost / _CPU_SHARE, _FASTEST_S), _SLOWEST_S)
+            share = _SCARCE_CPU_SHARE if self.scarce else _CPU_SHARE
+            interval = min(max(self._cost / share, _FASTEST_S), _SLOWEST_S)
             delay = max(0.0, self._drawn_at + interval - time.monotonic())
             self._timer = asyncio.get_running_loop().call_later(delay, self._frame)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from chatui.engine.batching import reading_budget, share_batch
 from chatui.engine.cache_plan import CachePlan, Goal, Held, Memory, Span, find_shift, plan
-from chatui.engine.cpus import usable_cores
+from chatui.engine.cpus import has_spare_cpu, usable_cores
 from chatui.engine.model_info import choose_window
 from chatui.engine.window import exchanges_to_drop
 
@@ -134,3 +134,11 @@ def test_threads_follow_the_usable_physical_cores(tmp_path, monkeypatch, allowed
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cores(tmp_path) == cores
+
+
+def test_a_cpu_is_spare_only_within_the_affinity_and_the_quota(tmp_path, monkeypatch):
+    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: range(8), raising=False)
+    assert [has_spare_cpu(threads, tmp_path) for threads in (4, 8)] == [True, False]
+    (tmp_path / "sys/fs/cgroup").mkdir(parents=True)
+    (tmp_path / "sys/fs/cgroup/cpu.max").write_text("400000 100000")
+    assert not has_spare_cpu(4, tmp_path)

@@ -21,7 +21,7 @@ from chatui.tui.widgets.notice import Notice
 from chatui.tui.widgets.status_bar import Status
 from chatui.tui.widgets.transcript import COLUMN, Transcript
 
-_FIGURES_EVERY_S = 0.5
+_FIGURES_EVERY_S = 1.0
 _FLASH_S = 4.0
 _DRAFT_EVERY_S = 0.7
 _LONGEST_COMMAND = 24  # Half of a command isn't worth keeping, or naming a conversation after.
@@ -112,6 +112,7 @@ class Pane(Vertical):
     def progressed(self, *, figures: bool) -> None:
         if figures:
             self._reported_at = 0.0
+            self._pacer.scarce = bool(self.work.model and self.work.model.takes_every_core)
         if self.is_running:
             self._pacer.request()
 
