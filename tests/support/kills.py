@@ -42,7 +42,9 @@ def words_of(text):
 
 def shown_reply(screen, question):
     """The words under the byline that follows the question, but for the last, which may be half."""
-    reply = re.search(rf"{question}.*?Instruct[^\n]*\n(.*?)(Esc stops|╭)", screen, re.DOTALL)
+    reply = re.match(
+        rf".*You\n +{re.escape(question)}\s+SmolLM[^\n]*\n(.*?)(Esc stops|╭)", screen, re.DOTALL
+    )
     return (
         words_of(re.sub(r"Writing|Reading.*|Waiting|┄.*┄| copy ", "", reply[1]))[:-1]
         if reply
@@ -61,7 +63,9 @@ def kill_once(model, question, chance, tally):
 
         views, end = [], time.monotonic() + chance.uniform(0, 4)
         while time.monotonic() < end:
-            views.append((shown_reply(user.screen, question), time.monotonic()))
+            # A capture can catch half of a frame, with old rows below new ones.
+            if (screen := user.screen) == user.screen:
+                views.append((shown_reply(screen, question), time.monotonic()))
             time.sleep(0.1)
         victim = worker if chance.random() < 0.3 else app
         tally.in_a_reply += "Esc stops" in user.screen
