@@ -5,7 +5,7 @@ import difflib
 import os
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -31,8 +31,7 @@ class Whole:
     @classmethod
     def of(cls, conversation: Conversation) -> "Whole":
         conversation.save()
-        record = Record(**{f.name: getattr(conversation, f.name) for f in fields(Record)})
-        return cls(record, conversation.path.everything())
+        return cls(Record(**conversation.values()), conversation.path.everything())
 
     def with_ids(self, conversation: str, ids: dict[str, str]) -> "Whole":
         """A copy under other ids. A message without a new id is left out."""
@@ -142,7 +141,8 @@ class Archive:
         """A new conversation with the shown branch up to a message."""
         messages = conversation.path[: index + 1]
         ids = {message.id: new_id() for message in messages}
-        fork = Whole(Whole.of(conversation).record, messages).with_ids(new_id(), ids)
+        conversation.save()
+        fork = Whole(Record(**conversation.values()), messages).with_ids(new_id(), ids)
         record = fork.record
         record.leaf, record.length, record.draft = fork.messages[-1].id, len(messages), ""
         record.name, record.named, record.updated = f"{record.name} (fork)", True, time.time()

@@ -4,7 +4,6 @@ import re
 import textwrap
 import time
 from contextlib import suppress
-from dataclasses import fields
 from typing import Any
 
 from msgspec.structs import replace
@@ -26,7 +25,7 @@ class Conversation(Record):
         self, system: str = "", *, tables: Tables | None = None, record: Record | None = None
     ) -> None:
         source = record or Record(system=system)
-        super().__init__(**{field.name: getattr(source, field.name) for field in fields(Record)})
+        super().__init__(**source.values())
         self.path = Tree(self.id, tables, self.leaf, self.length)
         self.read_only = False
         self.revived = False

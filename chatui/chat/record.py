@@ -1,7 +1,7 @@
 """What a conversation is, apart from its messages."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
@@ -29,3 +29,7 @@ class Record:
     """The last message of the branch that is shown, and how many messages that branch has."""
     revision: int = 0
     """Counts deletions, after which the same message may have another history."""
+
+    def values(self) -> dict[str, Any]:
+        """Its own fields by name, without what a subclass adds."""
+        return {each.name: getattr(self, each.name) for each in fields(Record)}

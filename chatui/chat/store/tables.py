@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Collection, Iterable
-from dataclasses import fields
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
@@ -28,8 +27,7 @@ class Summary(NamedTuple):
 
 
 def columns(record: Record) -> dict[str, Any]:
-    values = {field.name: getattr(record, field.name) for field in fields(Record)}
-    return {name: _to_column(name, value) for name, value in values.items()}
+    return {name: _to_column(name, value) for name, value in record.values().items()}
 
 
 def _to_column(name: str, value: object) -> object:
