@@ -1,6 +1,8 @@
 PYTHON ?= python3
 MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 ARGS ?=
+# Only on Linux can each test process be kept to its own cores.
+PARALLEL ?= $(if $(filter Linux,$(shell uname)),-n auto --maxprocesses 4 --dist worksteal)
 
 VENV := .venv
 BIN := $(VENV)/bin
@@ -11,7 +13,7 @@ run: $(VENV)/.installed
 	@$(BIN)/chatui run "$(MODEL)" --lora-dir examples/adapters $(ARGS)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(PARALLEL) $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

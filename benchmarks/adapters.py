@@ -29,7 +29,7 @@ async def measure(model: Path) -> dict[str, tuple[float, int]]:
     with worker(model, 4096, cache_disk=0) as backend:
         chat = await long_chat(backend, model)
         a, b, c = (
-            chat.adapters.choose(AdapterSpec(write_adapter(model, name, alpha)))
+            chat.host.adapters.choose(AdapterSpec(write_adapter(model, name, alpha)))
             for name, alpha in {"a": 0.1, "b": 0.2, "c": 0.3}.items()
         )
         await chat.use_adapters([a])

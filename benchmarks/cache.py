@@ -15,6 +15,7 @@ from chatui.backends.local import LocalBackend
 from chatui.chat.chat import Chat
 from chatui.chat.context import window_start
 from chatui.chat.conversation import Conversation
+from chatui.chat.host import Host
 from chatui.chat.message import Message
 from chatui.library.adapters import AdapterLibrary
 from chatui.protocol import Delta, Load, Progress
@@ -26,13 +27,15 @@ FLAGS = {"temp": 0, "max_tokens": 1}
 
 
 def worker(model: Path, window: int, **settings: int) -> closing[LocalBackend]:
-    return closing(
-        LocalBackend(Load("load", os.fsencode(model), Loading(ctx_size=window, **settings)))
-    )
+    backend = LocalBackend()
+    backend.start(Load("load", os.fsencode(model), Loading(ctx_size=window, **settings)))
+    return closing(backend)
 
 
 async def long_chat(backend: LocalBackend, model: Path) -> Chat:
-    chat = Chat(backend, Conversation("You are a helpful assistant."), FLAGS, AdapterLibrary(model))
+    chat = Chat(
+        Host(backend, AdapterLibrary(model), FLAGS), Conversation("You are a helpful assistant.")
+    )
     while not chat.conversation.path or len((await chat.preview()).tokens) < HISTORY - 20:
         number = len(chat.conversation.path)
         chat.conversation.append(Message(role="user", text=f"What follows {number}?"))

@@ -1,5 +1,8 @@
 """The failures that a user can cause and mend."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class ChatuiError(Exception):
     """A failure with its cause and, where there is one, the way out."""
@@ -23,3 +26,10 @@ class LoadStopped(ChatuiError):
 
 class Refused(ChatuiError):
     """A reply never began, and the conversation is as it was before."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A hint with the nearest known name, or nothing if none is near."""
+    names = {each.lower(): each for each in known}
+    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    return f"Did you mean {names[nearest[0]]}?" if nearest else ""

@@ -13,6 +13,10 @@ def _folder(name: str, default: Path) -> Path:
     return Path(home).expanduser().absolute() / name if home else default
 
 
+def config() -> Path:
+    return _folder("config", _PLATFORM.user_config_path)
+
+
 def data() -> Path:
     return _folder("data", _PLATFORM.user_data_path)
 

@@ -1,13 +1,13 @@
 """The folder of saved KV state. The worker fills it; a front may list it and delete from it."""
 
 import contextlib
-import hashlib
 import os
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 from chatui import folders
+from chatui.fingerprints import digest
 
 _ABANDONED_S = 3600
 
@@ -23,10 +23,6 @@ class SavedState(NamedTuple):
     @property
     def conversation(self) -> str:
         return self.path.name.partition(".")[0]
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
 def location() -> Path:

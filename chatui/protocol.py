@@ -77,6 +77,8 @@ class Dialogue(Struct, frozen=True, kw_only=True):
     turns: tuple[Turn, ...]
     window: Window = Window()
     adapters: tuple[Adapter, ...] = ()
+    thinking: bool | None = None
+    """None leaves it to the template."""
     # Templates that print the date get this one, so that the cache outlives midnight.
     date: datetime
 
@@ -88,6 +90,7 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     window: int
     takes_every_core: bool = False
     """Whether any CPU time that the front uses is taken from decoding."""
+    switches_thinking: bool = False
     sampling: dict[str, float] = {}
     notices: tuple[str, ...] = ()
 
@@ -111,7 +114,6 @@ class Load(_Frame, frozen=True):
     settings: Loading
     template: str | None = None
     vocabulary_only: bool = False
-    sequences: int = 1  # How many replies can be written at once.
 
 
 class Generate(_Frame, frozen=True):
@@ -131,6 +133,12 @@ class Preview(_Frame, frozen=True):
     fit: bool = True
 
 
+class Count(_Frame, frozen=True):
+    """Say how many tokens each of these texts has."""
+
+    texts: tuple[str, ...]
+
+
 class Forget(_Frame, frozen=True):
     """Drop a conversation's cells, wherever they are."""
 
@@ -138,7 +146,7 @@ class Forget(_Frame, frozen=True):
 
 
 class ReadAhead(_Frame, frozen=True):
-    """Read the dialogue now, so that its next turn won't have to. Any other work ends this."""
+    """Read the dialogue now, so that its next turn won't have to. A reply ends this."""
 
     dialogue: Dialogue
 
@@ -162,6 +170,10 @@ class Progress(_Frame, frozen=True):
 
 class Loaded(_Frame, frozen=True):
     model: ModelInfo
+
+
+class Waiting(_Frame, frozen=True):
+    """Other replies have the sequences or the cells that this one needs, until its next event."""
 
 
 class Accepted(_Frame, frozen=True):
@@ -196,15 +208,19 @@ class Previewed(_Frame, frozen=True):
     tokens: tuple[int, ...]
 
 
+class Counted(_Frame, frozen=True):
+    counts: tuple[int, ...]
+
+
 class Failed(_Frame, frozen=True):
     cause: str
     hint: str = ""
 
 
-Task = Generate | ReadAhead | Preview | LoadAdapters | Forget
+Task = Generate | ReadAhead | Preview | Count | LoadAdapters | Forget
 Request = Load | Task | Cancel
-Final = Loaded | Finished | Previewed | Failed
-Event = Progress | Accepted | WindowMoved | Delta | Final
+Final = Loaded | Finished | Previewed | Counted | Failed
+Event = Progress | Waiting | Accepted | WindowMoved | Delta | Final
 
 _LENGTH = struct.Struct("<I")
 

@@ -1,6 +1,9 @@
-"""Reads the text that users bring, however their editor saved it."""
+"""Reads the text that users bring, however their editor saved it, and writes it back alike."""
 
+import contextlib
 import json
+import os
+import shutil
 from pathlib import Path
 
 from chatui.errors import ChatuiError
@@ -8,23 +11,50 @@ from chatui.errors import ChatuiError
 
 def decode_text(data: bytes, source: str) -> str:
     """UTF-8, -16 or -32, with or without a BOM, as text with LF line ends."""
-    hint = "Save it as UTF-8 text."
+    binary = ChatuiError(f"{source} is binary, not text.")
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
+        if b"\0" in data:
+            raise binary from None
         line = data.count(b"\n", 0, error.start) + 1
-        raise ChatuiError(f"{source} is not Unicode text (line {line}).", hint) from None
+        cause = f"{source} is not Unicode text (line {line})."
+        raise ChatuiError(cause, "Save it as UTF-8.") from None
     if "\0" in text:
-        raise ChatuiError(f"{source} is binary, not text.", hint)
+        raise binary
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path) -> str:
     try:
-        data = path.expanduser().read_bytes()
+        data = Path(os.path.expanduser(path)).read_bytes()
     except OSError as error:
         raise ChatuiError(f"Can't read {path}: {error.strerror}.") from None
     return decode_text(data, str(path))
+
+
+def write_text(path: Path, text: str) -> None:
+    """All or nothing. A file that is there keeps its encoding, line ends, permissions and links."""
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        before = target.read_bytes() if target.exists() else None
+        if before is not None:
+            target.open("ab").close()  # Replacing a read-only file would succeed.
+        encoding = json.detect_encoding(before or b"")
+        newline = "\r\n" if "\r\n" in (before or b"").decode(encoding, "replace") else "\n"
+        with partial.open("w", encoding=encoding, newline=newline) as file:
+            file.write(valid_unicode(text))
+            file.flush()
+            os.fsync(file.fileno())
+        if before is not None:
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise ChatuiError(f"Can't write {path}: {error.strerror}.") from None
 
 
 def valid_unicode(text: str) -> str:

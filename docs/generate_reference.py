@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import typer
 
 from chatui.cli import app
-from chatui.settings import Loading, Sampling, schema
-from chatui.tui.actions import ACTIONS, OTHER_KEYS, key_label
+from chatui.settings import Appearance, settings
+from chatui.tui.actions import ACTIONS, OTHER_KEYS
+from chatui.tui.keymap import key_label
 
 
 def table(title: str, header: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
@@ -17,7 +18,7 @@ def table(title: str, header: tuple[str, ...], rows: list[tuple[str, ...]]) -> N
 
 def shared_options() -> Iterator[tuple[str, str]]:
     for option in typer.main.get_command(app).commands["run"].params:
-        if option.rich_help_panel and option.name not in schema(Loading) | schema(Sampling):
+        if option.rich_help_panel and option.name not in settings():
             yield (
                 "`" + f"{', '.join(option.opts)} {option.metavar or ''}".strip() + "`",
                 option.help,
@@ -36,21 +37,22 @@ table("## Options of `run` and `ask`", ("Flag", "Meaning"), list(shared_options(
 print(r"""
 ## Settings
 
-Each is a flag of `run` and `ask`, and the sampling ones can be changed with `/set`. A flag outranks
-the conversation's value, which outranks the model's own `general.sampling.*`, which outranks the
-default; `/set` replaces a flag's value. Stop strings apply to the answer, not to the thinking. In
-text values, `\n` is a line break and `\t` a tab.""")
-for section in (Loading, Sampling):
+[The config file and F2](settings.md) take each by its name. Those with a flag also work on the
+command line, where a list is given by repeating the flag. Stop strings apply to the answer, not to
+the thinking. In text values, `\n` is a line break and `\t` a tab.""")
+for group in dict.fromkeys(setting.group for setting in settings().values()):
     table(
-        f"### {section.__name__}",
-        ("Flag", "Default", "Takes", "Meaning"),
+        f"### {group}",
+        ("Name", "Flag", "Default", "Takes", "Meaning"),
         [
             (
-                f"`{', '.join(s.flags)}`",
-                f"`{s.default!r}`" if s.default != () else "",
+                f"`{s.name}`",
+                "" if s.section is Appearance else f"`{', '.join(s.flags)}`",
+                f"`{s.show(s.default)}`",
                 s.allowed,
                 s.help,
             )
-            for s in schema(section).values()
+            for s in settings().values()
+            if s.group == group
         ],
     )

@@ -17,6 +17,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+
+def pytest_configure():
+    """llama.cpp's threads spin, so parallel test processes each keep to cores of their own."""
+    if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+        cpus, count = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+        os.sched_setaffinity(0, cpus[int(worker.removeprefix("gw")) :: count] or cpus)
+
+
 SHARED_MODELS = ("moe-qwen3", "sliding-gemma3", "recurrent-mamba", "hybrid-qwen35")
 
 

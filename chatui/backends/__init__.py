@@ -3,10 +3,13 @@
 from collections.abc import AsyncGenerator, Callable
 from typing import Protocol
 
-from chatui.protocol import Event, ModelInfo, Progress, Task
+from chatui.protocol import Event, Load, ModelInfo, Progress, Task
 
 
 class Backend(Protocol):
+    def start(self, load: Load) -> None:
+        """Begin to load a model in place of any other, whose requests then fail."""
+
     async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
         """Wait until the model is ready, starting the engine if it isn't running."""
 

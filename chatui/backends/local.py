@@ -4,6 +4,9 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import AsyncGenerator, Callable
+from functools import partial
+
+from msgspec.structs import replace
 
 from chatui.backends.worker import Worker
 from chatui.errors import ChatuiError, LoadStopped
@@ -12,6 +15,7 @@ from chatui.protocol import (
     Event,
     Failed,
     Final,
+    Finished,
     Load,
     Loaded,
     ModelInfo,
@@ -20,25 +24,35 @@ from chatui.protocol import (
     Task,
 )
 
+_LOAD = "load"
+
 
 class LocalBackend:
-    """Loading starts at once, so that it overlaps with whatever the front does to get ready."""
+    """The worker starts at once, so that it overlaps with whatever the front does to get ready."""
 
-    def __init__(self, load: Load, *, logged: bool = True) -> None:
-        self._load = load
+    def __init__(self, *, logged: bool = True) -> None:
+        self._load: Load | None = None
         self._logged = logged
         self._streams: dict[str, asyncio.Queue[Event]] = {}
         self._loading: asyncio.Task[ModelInfo] | None = None
         self._watchers: list[Callable[[Progress], None]] = []
-        self.worker: Worker | None = self._spawn()
+        self._leaving: list[threading.Thread] = []
+        self._asked = self._given_up = False
+        self.worker: Worker | None = Worker(logged=logged)
+
+    def start(self, load: Load) -> None:
+        if self._asked:
+            self._retire("The model was reloaded.")
+        self._load = replace(load, id=_LOAD)
+        if self.worker:
+            self._ask_for_model()
 
     async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
+        if self._load is None:
+            raise ChatuiError("No model is chosen.", "/model lists them.")
         if self._loading is None:
-            self.worker = self.worker or self._spawn()
-            events = self._open_stream(self._load.id)
-            arguments = (self.worker, asyncio.get_running_loop())
-            threading.Thread(target=self._listen, args=arguments, daemon=True).start()
-            self._loading = asyncio.create_task(self._finish_loading(events))
+            self._given_up = False
+            self._loading = asyncio.create_task(self._bring_up())
         if on_progress and not self._loading.done():
             self._watchers.append(on_progress)
         return await asyncio.shield(self._loading)
@@ -56,25 +70,51 @@ class LocalBackend:
             self._send(Cancel(request))
 
     def cancel_load(self) -> None:
-        self.cancel(self._load.id)
+        self._given_up = True
+        self.cancel(_LOAD)
 
     def close(self) -> None:
-        worker, self.worker, self._loading = self.worker, None, None
+        self._retire("The model was closed.")
+        while self._leaving:
+            self._leaving.pop().join()
+
+    def _retire(self, reason: str | None = None) -> None:
+        """Let the worker save its KV state and exit, and fail whatever was waiting for it."""
+        worker, self.worker, self._loading, self._asked = self.worker, None, None, False
         if worker:
             # A worker that is still loading has nothing to put away.
-            worker.close(wait=self._load.id not in self._streams)
+            closing = partial(worker.close, wait=_LOAD not in self._streams)
+            self._leaving.append(threading.Thread(target=closing))
+            self._leaving[-1].start()
+            for request in list(self._streams):
+                if request == _LOAD and reason:
+                    self._deliver(Finished(request, "cancelled"))
+                else:
+                    self._deliver(Failed(request, reason) if reason else worker.obituary(request))
 
-    def _spawn(self) -> Worker:
-        worker = Worker(logged=self._logged)
-        worker.send(self._load)
-        return worker
+    def _ask_for_model(self) -> None:
+        assert self._load
+        self.worker = self.worker or Worker(logged=self._logged)
+        if not self._asked:
+            self._asked = True
+            self.worker.send(self._load)
 
     def _send(self, request: Request) -> None:
         if self.worker:
             self.worker.send(request)
 
-    async def _finish_loading(self, events: AsyncGenerator[Event, None]) -> ModelInfo:
+    async def _bring_up(self) -> ModelInfo:
+        task = asyncio.current_task()
         try:
+            for leaving in list(self._leaving):  # Two models may not fit in memory together.
+                await asyncio.to_thread(leaving.join)
+            if self._given_up or self._loading is not task:
+                raise LoadStopped("Loading was stopped.")
+            self._leaving.clear()
+            self._ask_for_model()
+            events = self._open_stream(_LOAD)
+            arguments = (self.worker, asyncio.get_running_loop())
+            threading.Thread(target=self._listen, args=arguments, daemon=True).start()
             async for event in events:
                 if isinstance(event, Loaded):
                     return event.model
@@ -83,7 +123,8 @@ class LocalBackend:
                         watcher(event)
             raise LoadStopped("Loading was stopped.")
         except ChatuiError:
-            self.close()
+            if self._loading is task:
+                self._retire("The model didn't load.")
             raise
         finally:
             self._watchers.clear()
@@ -112,9 +153,13 @@ class LocalBackend:
         # The loop may close before the worker does, which must then still be able to write.
         for event in worker.events():
             with contextlib.suppress(RuntimeError):
-                loop.call_soon_threadsafe(self._deliver, event)
+                loop.call_soon_threadsafe(self._hear, worker, event)
         with contextlib.suppress(RuntimeError):
             loop.call_soon_threadsafe(self._mourn, worker)
+
+    def _hear(self, worker: Worker, event: Event) -> None:
+        if worker is self.worker:
+            self._deliver(event)
 
     def _deliver(self, event: Event) -> None:
         if queue := self._streams.get(event.id):
@@ -124,6 +169,4 @@ class LocalBackend:
 
     def _mourn(self, worker: Worker) -> None:
         if worker is self.worker:
-            self.close()
-            for request in list(self._streams):
-                self._deliver(worker.obituary(request))
+            self._retire()

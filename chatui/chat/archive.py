@@ -5,6 +5,7 @@ import difflib
 import os
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,12 +13,14 @@ from msgspec.structs import replace
 
 from chatui import kv_folder
 from chatui.chat.conversation import Conversation, tidy_name
+from chatui.chat.layout import Layout, Seat
 from chatui.chat.message import Message, new_id
 from chatui.chat.record import Record
 from chatui.chat.store.database import Database, StoreError, default_path
 from chatui.chat.store.search import Hit, search
 from chatui.chat.store.tables import Summary, Tables, columns
 from chatui.errors import ChatuiError, UsageError
+from chatui.fingerprints import digest
 from chatui.textfile import valid_unicode
 
 
@@ -116,6 +119,27 @@ class Archive:
         hint = f'Did you mean "{nearest[0]}"?' if nearest else "`chatui chats` lists them."
         raise ChatuiError(f'There is no conversation called "{name}".', hint)
 
+    def with_picks(self) -> list[Conversation]:
+        return [self.open(conversation) for conversation in self._tables.with_picks()]
+
+    @property
+    def layout(self) -> Layout:
+        return self._tables.note("layout", Layout) or Layout()
+
+    @layout.setter
+    def layout(self, layout: Layout) -> None:
+        self._tables.write_note("layout", layout)
+
+    def reopen(self, seat: Seat) -> Conversation | None:
+        """None if it has been deleted since."""
+        with suppress(ChatuiError):
+            return self.open(seat.conversation)
+        if seat.setup is None:
+            return None
+        conversation = self.new(seat.name)
+        conversation.setup = seat.setup
+        return conversation
+
     def leave(self, conversation: Conversation) -> None:
         """Save it, and hold on to any that can't be saved until they can."""
         conversation.merge_draft()
@@ -165,12 +189,16 @@ class Archive:
 
     def _add(self, whole: Whole) -> Added:
         tables = self._tables
-        if self._conflicts(whole):
+        known = self._texts(whole.record.id)
+        if any(
+            known[m.id] != m.text if m.id in known else tables.ancestry(m.id, 1)
+            for m in whole.messages
+        ):
             # An export that was edited is another conversation, though the same one each time.
-            key = kv_folder.digest([(m.id, m.text) for m in whole.messages], whole.record.id)
-            whole = whole.with_ids(key, {m.id: kv_folder.digest(key, m.id) for m in whole.messages})
+            key = digest([(m.id, m.text) for m in whole.messages], whole.record.id)
+            whole = whole.with_ids(key, {m.id: digest(key, m.id) for m in whole.messages})
+            known = self._texts(key)
         record, present = whole.record, tables.record(whole.record.id)
-        known = {message.id for message in tables.messages(record.id)}
         new = [message for message in whole.messages if message.id not in known]
         if present is None:
             record.name = tables.free_name(record.name, record.id)
@@ -181,12 +209,8 @@ class Archive:
         tables.write_messages(record.id, new)
         return Added(record.id, (present or record).name, len(new), present is None)
 
-    def _conflicts(self, whole: Whole) -> bool:
-        here = {message.id: message.text for message in self._tables.messages(whole.record.id)}
-        return any(
-            here[m.id] != m.text if m.id in here else self._tables.ancestry(m.id, 1)
-            for m in whole.messages
-        )
+    def _texts(self, conversation: str) -> dict[str, str]:
+        return {message.id: message.text for message in self._tables.messages(conversation)}
 
 
 def check_name(name: str) -> str:

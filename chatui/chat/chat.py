@@ -7,15 +7,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from chatui.backends import Backend
 from chatui.chat import context
 from chatui.chat.conversation import Conversation
+from chatui.chat.host import Host
 from chatui.chat.message import Message, Provenance, new_id
 from chatui.chat.recording import Recording
+from chatui.chat.tuning import Tuning
 from chatui.errors import ChatuiError, Refused
-from chatui.library.adapters import AdapterLibrary
 from chatui.protocol import (
     Adapter,
+    Count,
+    Counted,
+    Dialogue,
     Event,
     Forget,
     Generate,
@@ -29,7 +32,6 @@ from chatui.protocol import (
     Turn,
     Window,
 )
-from chatui.settings import Overrides, Sampling, resolve
 from chatui.textfile import valid_unicode
 
 Observer = Callable[[Event], None]
@@ -37,40 +39,21 @@ Observer = Callable[[Event], None]
 
 
 class Chat:
-    """One conversation with one backend. `flags` are the settings given on the command line."""
+    """One conversation with the host's model."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        conversation: Conversation,
-        flags: Overrides,
-        adapters: AdapterLibrary,
-    ) -> None:
-        self.backend = backend
-        self.adapters = adapters
+    def __init__(self, host: Host, conversation: Conversation) -> None:
+        self.host = host
         self.conversation = conversation
-        self.flags = dict(flags)
+        self.tuning = Tuning(host, conversation)
         self.reply: Message | None = None
         """The reply that is being written."""
         self._stopping = False
 
     def about(self, conversation: Conversation) -> "Chat":
-        """Another conversation with the same model."""
-        return Chat(self.backend, conversation, self.flags, self.adapters)
-
-    def sampling(self, model: ModelInfo | None) -> Sampling:
-        recommended = model.sampling if model else {}
-        return resolve(Sampling, self.flags, self.conversation.settings, recommended)
-
-    def change_setting(self, name: str, value: object | None) -> None:
-        """Set a sampling value for this conversation, over any flag; None resets it."""
-        if value is None:
-            self.conversation.settings.pop(name, None)
-        else:
-            resolve(Sampling, {name: value})
-            self.conversation.settings[name] = value
-        self.flags.pop(name, None)
-        self.conversation.save()
+        """Another conversation, with the flags that still apply to this one."""
+        chat = Chat(self.host, conversation)
+        chat.tuning.waived = set(self.tuning.waived)
+        return chat
 
     async def send(self, text: str, observe: Observer, *, at: int | None = None) -> Message:
         """With `at`, the message is another version of the one at that index."""
@@ -115,20 +98,20 @@ class Chat:
     async def answer(self, observe: Observer, opening: Turn | None = None) -> Message:
         """Reply to the conversation as it stands. If that fails midway, what came is kept."""
         conversation = self.conversation
-        provenance = Provenance(adapters=conversation.adapters)
+        provenance = Provenance(adapters=conversation.adapters, entry=conversation.entry())
         self._stopping = False
         with Recording(conversation, provenance) as recording:
             reply = self.reply = recording.reply
             try:
-                model = await self.backend.load(observe)
-                provenance.model, provenance.sampling = model.name, self.sampling(model)
-                conversation.model = valid_unicode(str(self.adapters.model_path))
+                model = await self.host.load(observe)
+                provenance.model, provenance.sampling = model.name, self.tuning.sampling()
+                conversation.model = valid_unicode(str(self.host.path))
                 observe(Loaded(reply.id, model))
-                dialogue = context.dialogue(conversation, model.window, without_last=True)
+                dialogue = self._dialogue(model, without_last=True)
                 dialogue = replace(dialogue, adapters=await self._in_use(provenance.adapters))
                 request = Generate(reply.id, dialogue, provenance.sampling, opening)
                 if not self._stopping:
-                    async for event in self.backend.request(request):
+                    async for event in self.host.backend.request(request):
                         recording.take(event)
                         observe(event)
             except ChatuiError as error:
@@ -142,12 +125,12 @@ class Chat:
     def stop(self) -> None:
         if self.reply:
             self._stopping = True
-            self.backend.cancel(self.reply.id)
+            self.host.backend.cancel(self.reply.id)
 
     async def toggle_pin(self, message: Message) -> bool:
         """Whether the message is now pinned."""
         conversation, path = self.conversation, self.conversation.path
-        window = (await self.backend.load()).window
+        window = (await self.host.load()).window
         if not message.pinned and (index := path.position(message.id)) is not None:
             turns = [path[at].as_turn() for at in context.pinned_indices(path, index)]
             dialogue = context.dialogue_of(conversation, turns, Window())
@@ -156,7 +139,7 @@ class Chat:
                 raise ChatuiError(
                     f"With that exchange, the system prompt and pins would take {needed:,} tokens: "
                     f"over half of the {window:,}-token window.",
-                    "Unpin another, or start with a larger --ctx-size.",
+                    "Unpin another, or raise --ctx-size.",
                 )
         if path.find(message.id):  # It may have been deleted while this waited for the engine.
             message.pinned = not message.pinned
@@ -175,7 +158,7 @@ class Chat:
 
     async def unload_adapter(self, path: Path) -> None:
         """Free its memory, and stop listing it if it was added by hand."""
-        await self._complete(LoadAdapters(new_id(), unload=(self.adapters.forget(path),)))
+        await self._complete(LoadAdapters(new_id(), unload=(self.host.adapters.forget(path),)))
 
     async def forget(self, conversation: str) -> None:
         """Have the engine drop a deleted conversation's cells, so that it can't save them again."""
@@ -183,18 +166,28 @@ class Chat:
 
     async def read_ahead(self, observe: Observer) -> None:
         """Have the engine read the conversation as the next turn will need it."""
-        model = await self.backend.load()
+        model = await self.host.load()
         adapters = await self._loadable(self.conversation.adapters)
         if self.conversation.path and not self.reply:
-            dialogue = replace(context.dialogue(self.conversation, model.window), adapters=adapters)
-            async with aclosing(self.backend.request(ReadAhead(new_id(), dialogue))) as events:
+            dialogue = replace(self._dialogue(model), adapters=adapters)
+            async with aclosing(self.host.backend.request(ReadAhead(new_id(), dialogue))) as events:
                 async for event in events:
                     observe(event)
 
     async def preview(self) -> Previewed:
         """The prompt that `answer` would read."""
-        window = (await self.backend.load()).window
-        return await self._preview(Preview(new_id(), context.dialogue(self.conversation, window)))
+        return await self._preview(Preview(new_id(), self._dialogue(await self.host.load())))
+
+    async def count(self, texts: Sequence[str]) -> tuple[int, ...]:
+        """How many tokens each has."""
+        event = await self._complete(Count(new_id(), tuple(texts)))
+        assert isinstance(event, Counted)
+        return event.counts
+
+    def _dialogue(self, model: ModelInfo, *, without_last: bool = False) -> Dialogue:
+        dialogue = context.dialogue(self.conversation, model.window, without_last=without_last)
+        thinking = {"on": True, "off": False}.get(self.tuning.sampling().reasoning)
+        return replace(dialogue, thinking=thinking)
 
     @contextmanager
     def _branching(self, at: int | None) -> Iterator[None]:
@@ -212,7 +205,9 @@ class Chat:
             raise
 
     async def _loadable(self, adapters: Sequence[Adapter]) -> tuple[Adapter, ...]:
-        return tuple([await asyncio.to_thread(self.adapters.loadable, each) for each in adapters])
+        return tuple(
+            [await asyncio.to_thread(self.host.adapters.loadable, each) for each in adapters]
+        )
 
     async def _in_use(self, adapters: Sequence[Adapter]) -> tuple[Adapter, ...]:
         try:
@@ -227,4 +222,4 @@ class Chat:
         return event
 
     async def _complete(self, request: Task) -> Event:
-        return [event async for event in self.backend.request(request)][-1]
+        return [event async for event in self.host.backend.request(request)][-1]

@@ -9,7 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from chatui import kv_folder
-from chatui.chat.message import Message
+from chatui.chat import attachments
+from chatui.chat.message import Entry, Message
 from chatui.chat.record import Record
 from chatui.chat.store.database import StoreError
 from chatui.chat.store.tables import Tables, columns
@@ -49,6 +50,10 @@ class Conversation(Record):
     @property
     def is_empty(self) -> bool:
         return not (self.path or self.draft or self.path.children(None))
+
+    def entry(self) -> Entry | None:
+        """The part that its next reply has in a comparison."""
+        return None
 
     def append(self, message: Message) -> Message:
         self.updated = time.time()
@@ -143,7 +148,9 @@ def tidy_name(text: str) -> str:
 
 
 def title_for(text: str) -> str:
-    words = tidy_name(text[:400])
+    parts = attachments.split(text)
+    first = next((part.text for part in parts if not isinstance(part, str)), "")
+    words = tidy_name((attachments.words(text) or first)[:400])
     if len(words) <= _TITLE_LENGTH:
         return words or "Untitled"
     return textwrap.wrap(words, _TITLE_LENGTH - 1)[0].rstrip(" ,.:;") + "…"

@@ -13,6 +13,14 @@ def new_id() -> str:
     return secrets.token_hex(8)
 
 
+class Entry(Struct):
+    """A reply's part in a comparison. Its rivals have the same `round`."""
+
+    round: str
+    system: str
+    picked: bool = False
+
+
 class Provenance(Struct, kw_only=True):
     """How a reply came to be. `finish_reason` is None while it is being written."""
 
@@ -23,6 +31,7 @@ class Provenance(Struct, kw_only=True):
     finish_reason: FinishReason | None = None
     usage: Usage = Usage()
     thinking_s: float = 0.0
+    entry: Entry | None = None
 
 
 class Message(Struct, kw_only=True):

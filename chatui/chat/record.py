@@ -6,7 +6,18 @@ from datetime import datetime
 from typing import Any
 
 from chatui.chat.message import new_id
+from chatui.library.presets import AppliedPreset
 from chatui.protocol import Adapter, Window
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What decides how a conversation is answered."""
+
+    system: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    preset: AppliedPreset = field(default_factory=AppliedPreset)
+    adapters: tuple[Adapter, ...] = ()
 
 
 @dataclass(kw_only=True, eq=False)
@@ -22,6 +33,7 @@ class Record:
     system: str = ""
     draft: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
+    preset: AppliedPreset = field(default_factory=AppliedPreset)
     adapters: tuple[Adapter, ...] = ()
     window: Window = field(default_factory=Window)
     leaf: str | None = None
@@ -29,6 +41,15 @@ class Record:
     """The last message of the branch that is shown, and how many messages that branch has."""
     revision: int = 0
     """Counts deletions, after which the same message may have another history."""
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.system, dict(self.settings), self.preset, self.adapters)
+
+    @setup.setter
+    def setup(self, setup: Setup) -> None:
+        self.system, self.settings = setup.system, dict(setup.settings)
+        self.preset, self.adapters = setup.preset, setup.adapters
 
     def values(self) -> dict[str, Any]:
         """Its own fields by name, without what a subclass adds."""

@@ -4,6 +4,7 @@ Messages are read from the store only when they are asked for, from the end back
 opening a long conversation costs what opening a short one does.
 """
 
+import copy
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -66,6 +67,15 @@ class Tree(Sequence[Message]):
 
     def __iter__(self) -> Iterator[Message]:
         return iter(self[:])
+
+    def view(self) -> "Tree":
+        """The same messages, in a tree that can go another way without changing this one."""
+        view = copy.copy(self)
+        view.known, view.unsaved, view.removed = dict(self.known), {}, set(self.removed)
+        view._children = {parent: list(ids) for parent, ids in self._children.items()}
+        view._tail, view._steps = self._tail.copy(), dict(self._steps)
+        view._pinned = None if self._pinned is None else set(self._pinned)
+        return view
 
     def position(self, message: str | None) -> int | None:
         """Its index, if it is on the shown branch."""

@@ -22,6 +22,7 @@ app.command()(ask.ask)
 app.command()(pull.pull)
 app.command()(chats.chats)
 app.command()(chats.export)
+app.command()(chats.picks)
 app.command("import")(chats.import_)
 app.command()(cache.cache)
 

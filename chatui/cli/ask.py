@@ -63,7 +63,11 @@ def ask(
                 "Leave out --messages, or give --chat a new name.",
             )
         conversation.system = earlier.system or conversation.system
-        chat = stack.enter_context(options.open_chat(model, conversation, vocabulary_only=dry_run))
+        chat = stack.enter_context(
+            options.open_chat(model, conversation, fixed={"parallel": 1}, vocabulary_only=dry_run)
+        )
+        for mistake in chat.host.config.mistakes:
+            complain(f"chatui: {mistake}")
         *history, question = earlier.messages
         for message in earlier.messages if dry_run else history:
             conversation.append(message)
@@ -80,7 +84,7 @@ def _piped() -> str:
 
 async def _load(chat: Chat) -> None:
     try:
-        model = await chat.backend.load(lambda event: status(f"Loading the model… {event.done}%"))
+        model = await chat.host.load(lambda event: status(f"Loading the model… {event.done}%"))
     finally:
         status("")
     for notice in model.notices:

@@ -11,6 +11,7 @@ from chatui.chat.archive import Archive
 from chatui.chat.store.database import StoreError
 from chatui.cli.console import JsonFlag, output, output_json
 from chatui.errors import ChatuiError
+from chatui.fingerprints import digest
 from chatui.render.sanitise import one_line
 
 
@@ -29,7 +30,7 @@ def cache(
         raise ChatuiError(f"Can't delete {states[0].path}.", "Check its folder's permissions.")
     names = {}
     with suppress(StoreError), closing(Archive.on_disk(create=False)) as archive:
-        names = {kv_folder.digest(summary.id): summary.name for summary in archive.summaries()}
+        names = {digest(summary.id): summary.name for summary in archive.summaries()}
     total = sum(state.size for state in states)
     times = {state: datetime.fromtimestamp(state.used).astimezone() for state in states}
 

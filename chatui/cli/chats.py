@@ -1,4 +1,4 @@
-"""`chatui chats`, `export` and `import`."""
+"""`chatui chats`, `export`, `picks` and `import`."""
 
 from contextlib import closing
 from datetime import datetime
@@ -68,6 +68,22 @@ def export(
     if conversation.trouble:
         raise conversation.trouble
     output(document)
+
+
+def picks(
+    name: Annotated[
+        str | None, typer.Argument(help="One conversation; by default, all.", metavar="NAME")
+    ] = None,
+) -> None:
+    """Print the picks from comparisons as JSON Lines of prompt, chosen and rejected."""
+    from chatui.chat.exchange.picks import to_picks
+
+    with closing(Archive.on_disk(create=False)) as archive:
+        conversations = archive.with_picks() if name is None else [archive.named(name)]
+        lines = "".join(map(to_picks, conversations))
+    if not lines:
+        complain("There are no picks between different replies yet. /compare makes them.")
+    output(lines)
 
 
 def import_(

@@ -14,14 +14,14 @@ import typer
 from chatui.backends.local import LocalBackend
 from chatui.chat.chat import Chat
 from chatui.chat.conversation import Conversation
+from chatui.chat.host import Host
 from chatui.cli.console import complain, file_progress, status
 from chatui.errors import UsageError
 from chatui.library.adapter_spec import AdapterSpec, parse_spec
 from chatui.library.adapters import AdapterLibrary
 from chatui.library.models import check_chat_model, locate_model
-from chatui.library.presets import read_preset
-from chatui.protocol import Load
-from chatui.settings import Loading, Sampling, Setting, resolve, schema
+from chatui.library.presets import Preset, load_presets
+from chatui.settings import Loading, Overrides, Sampling, Setting, resolve, schema
 from chatui.textfile import read_text, valid_unicode
 
 MODEL_HELP = "A GGUF file, or a Hugging Face repository as owner/name[:quant]."
@@ -37,11 +37,15 @@ class ModelOptions:
     settings: dict[str, Any]
     """Only those that were given, so that they can outrank other sources."""
     system: str | None
-    preset: str
+    preset: Preset | None
     template: str | None
     adapters: list[AdapterSpec] | None
     """None leaves a conversation's own."""
     adapter_folders: list[Path]
+
+    @property
+    def set_up_a_conversation(self) -> bool:
+        return any(each is not None for each in (self.system, self.preset, self.adapters))
 
     @contextmanager
     def open_chat(
@@ -49,29 +53,38 @@ class ModelOptions:
         model: str,
         conversation: Conversation,
         *,
+        fixed: Overrides | None = None,
         vocabulary_only: bool = False,
-        private: bool = False,
+        logged: bool = True,
     ) -> Iterator[Chat]:
         """Fetch the model if need be, begin to load it, and apply the options to a conversation."""
         with file_progress() as report:
             path = locate_model(model, report)
-        loading = resolve(Loading, {"cache_disk": 0} if private else {}, self.settings)
-        load = Load("load", os.fsencode(path), loading, self.template, vocabulary_only)
-        with closing(LocalBackend(load, logged=not private)) as backend:
+        with closing(LocalBackend(logged=logged)) as backend:
             check_chat_model(path)  # Meanwhile the worker is importing llama.cpp.
             library = AdapterLibrary(path, self.adapter_folders)
-            if self.adapters is not None:
-                with file_progress() as report:
-                    chosen = {a.path: a for a in (library.choose(s, report) for s in self.adapters)}
-                conversation.adapters = tuple(chosen.values())
-            given = self.system is not None
-            conversation.system = (
-                (self.system or "") if given else conversation.system or self.preset
-            )
-            yield Chat(backend, conversation, self.settings, library)
+            host = Host(backend, library, self.settings, fixed=fixed, template=self.template)
+            host.start(vocabulary_only=vocabulary_only)
+            self._set_up(conversation, library)
+            yield Chat(host, conversation)
             status("Saving the cache…")
             backend.close()
             status("")
+
+    def _set_up(self, conversation: Conversation, library: AdapterLibrary) -> None:
+        """A flag replaces what a conversation has, and a preset fills in what it lacks."""
+        specs = self.adapters
+        if self.preset:
+            conversation.preset = self.preset.applied
+            conversation.system = conversation.system or self.preset.system
+            if specs is None and self.preset.adapters and not conversation.adapters:
+                specs = list(self.preset.adapters)
+        if self.system is not None:
+            conversation.system = self.system
+        if specs is not None:
+            with file_progress() as report:
+                chosen = {a.path: a for a in (library.choose(spec, report) for spec in specs)}
+            conversation.adapters = tuple(chosen.values())
 
 
 def _adapter_option(help: str, metavar: str) -> Any:
@@ -91,7 +104,8 @@ def _gather(
         Path | None, _prompt_option(help="Read the system prompt from a file.", metavar="FILE")
     ] = None,
     preset: Annotated[
-        str | None, _prompt_option(help="Use a bundled system prompt.", metavar="NAME")
+        str | None,
+        _prompt_option(help="Use a preset's system prompt, settings and adapters.", metavar="NAME"),
     ] = None,
     chat_template_file: Annotated[
         Path | None,
@@ -122,7 +136,7 @@ def _gather(
 ) -> ModelOptions:
     known = schema(Loading) | schema(Sampling)
     settings = {
-        name: known[name].read(
+        name: known[name].from_flags(
             *map(valid_unicode, value if isinstance(value, list) else [str(value)])
         )
         for name, value in flags.items()
@@ -149,14 +163,19 @@ def _gather(
         if not os.path.isdir(folder):
             raise UsageError(f"--lora-dir {folder} is not a folder.")
     return ModelOptions(
-        settings, system, read_preset(preset) if preset else "", template, adapters, adapter_folders
+        settings,
+        system,
+        load_presets().get(preset) if preset else None,
+        template,
+        adapters,
+        adapter_folders,
     )
 
 
 def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
     kind, text, metavar = setting.type, setting.help, "N"
     if setting.repeatable:
-        kind, metavar = list[str], "TEXT"
+        kind, text, metavar = list[str], f"{text} Repeatable.", "TEXT"
     elif get_origin(kind) is Literal:
         choices = "|".join(get_args(kind))
         kind, metavar = str, "TYPE" if len(choices) > 12 else choices

@@ -47,10 +47,12 @@ def run(
         )
         if not model:
             raise UsageError("Which model?", f"MODEL: {MODEL_HELP}")
-        with options.open_chat(model, conversation, private=incognito) as chat:
+        fixed = {"cache_disk": 0} if incognito else {}
+        with options.open_chat(model, conversation, fixed=fixed, logged=not incognito) as chat:
             from chatui.tui.app import ChatApp  # Imported while the worker loads the model.
 
-            app = ChatApp(chat, archive)
+            asked_for = chat_name is not None or resume or options.set_up_a_conversation
+            app = ChatApp(chat, archive, asked_for=asked_for)
             gc.freeze()  # The modules are here to stay, so collections needn't walk them.
             try:
                 failure = app.run()

@@ -6,6 +6,25 @@ from collections.abc import Sequence
 _CPU_CHUNK = 128
 _STEP_S = 0.15
 _SMALLEST_CHUNK = 8
+# llama.cpp plans its graph afresh after each change of adapters, which takes as long as a step.
+_TURN_S = 0.2
+
+
+class Turns:
+    """Gives each set of adapters the context for the same time, one after another."""
+
+    def __init__(self) -> None:
+        self._order: list[str] = []
+        self._since: float | None = None
+
+    def choose(self, wanted: Sequence[str], now: float) -> str:
+        order = list(dict.fromkeys([*(key for key in self._order if key in wanted), *wanted]))
+        if self._since is None or order[0] != self._order[0]:
+            self._since = now
+        elif now - self._since >= _TURN_S:
+            order, self._since = [*order[1:], order[0]], now
+        self._order = order
+        return order[0]
 
 
 def reading_budget(limit: int, rate: float | None, *, abortable: bool, streaming: bool) -> int:

@@ -10,6 +10,7 @@ from chatui import kv_folder
 from chatui.engine import snapshot_file
 from chatui.engine.identity import Identity
 from chatui.engine.sequence import Contents, Snapshot
+from chatui.fingerprints import digest
 
 # Conversations that aren't kept share a file if they start alike, so scripts can't flood it.
 _SAME_START = 64
@@ -59,16 +60,14 @@ class DiskCache:
         self._writer.submit(lambda: None).result()
 
     def _suffix(self, adapters: str) -> str:
-        return f".{self._identity.layout}.{kv_folder.digest(self._identity.weights, adapters)}.kv"
+        return f".{self._identity.layout}.{digest(self._identity.weights, adapters)}.kv"
 
     def _write(self, snapshot: Snapshot) -> None:
         owner = snapshot.contents.owner
         key = owner.conversation if owner.kept else snapshot.contents.tokens[:_SAME_START]
         try:
             suffix = self._suffix(owner.adapters)
-            snapshot_file.write(
-                kv_folder.location() / (kv_folder.digest(key) + suffix), suffix, snapshot
-            )
+            snapshot_file.write(kv_folder.location() / (digest(key) + suffix), suffix, snapshot)
         except OSError as error:
             print(f"Can't save KV state: {error}", file=sys.stderr)
         kv_folder.trim(self._limit)

@@ -17,11 +17,14 @@ from chatui.engine.native.context import Context
 from chatui.engine.native.model import LoadCancelled, Model
 from chatui.engine.pool import Pool
 from chatui.engine.prompt import PromptBuilder
+from chatui.engine.room import pool_cells
 from chatui.engine.scheduler import Scheduler, failure
 from chatui.engine.template import CHATML, ChatTemplate
 from chatui.errors import ChatuiError
 from chatui.protocol import (
     Cancel,
+    Count,
+    Counted,
     Event,
     Finished,
     Forget,
@@ -99,6 +102,9 @@ class Engine:
                 if request.fit:
                     framing.fit()
                 self._emit(Previewed(request.id, framing.prompt.text, tuple(framing.prompt.tokens)))
+            case Count() if self._builder:
+                tokenize = self._builder.vocabulary.tokenize
+                self._emit(Counted(request.id, tuple(len(tokenize(t)) for t in request.texts)))
             case Generate() | ReadAhead() if self._scheduler:
                 self._scheduler.submit(request)
             case LoadAdapters() if self._shelf:
@@ -139,20 +145,20 @@ class Engine:
             eos=vocabulary.name(vocabulary.eos),
         )
         template.check()
-        info = describe(model, settings, has_template=source is not None)
+        info = describe(model, settings, template)
         builder = PromptBuilder(vocabulary, template)
 
         if not request.vocabulary_only:
             context = Context(
                 model,
                 settings,
-                window=info.window,
-                sequences=request.sequences,
+                cells=pool_cells(info.window, settings.parallel, settings.kv_budget),
+                sequences=settings.parallel,
                 threads=settings.threads or usable_cores(),
             )
             identity = Identity(path, settings, on_gpu=model.on_gpu)
             disk = DiskCache(identity, settings.cache_disk * 2**20) if settings.cache_disk else None
-            pool = self._pool = Pool(context, request.sequences, settings.cache_ram * 2**20, disk)
+            pool = self._pool = Pool(context, settings, disk)
             self._shelf = AdapterShelf(model)
             shop = Workshop(context, pool, builder, self._shelf, info.window, self._emit)
             self._scheduler = Scheduler(shop)

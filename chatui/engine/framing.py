@@ -106,7 +106,8 @@ class Framing:
         return [t for i, turns in enumerate(self._exchanges) if i not in without for t in turns]
 
     def _build(self, turns: Sequence[Turn]) -> Prompt:
-        return self._builder.build(self._dialogue.system, turns, self._dialogue.date)
+        dialogue = self._dialogue
+        return self._builder.build(dialogue.system, turns, dialogue.date, dialogue.thinking)
 
     def _too_large(self, room: int) -> ChatuiError:
         needed = len(self.prompt.tokens)
@@ -118,11 +119,11 @@ class Framing:
             return ChatuiError(
                 f"The {kept} take{'' if pins else 's'} {fixed:,} tokens and this message "
                 f"{needed - fixed:,}, but {limit}.",
-                f"Shorten the {kept}, or start with a larger --ctx-size.",
+                f"Shorten the {kept}, or raise --ctx-size.",
             )
         return ChatuiError(
             f"This message is too long: it makes a prompt of {needed:,} tokens, but {limit}.",
-            "Shorten it, send it in parts, or start with a larger --ctx-size.",
+            "Shorten it, send it in parts, or raise --ctx-size.",
         )
 
 

@@ -5,15 +5,11 @@ import hashlib
 from functools import cached_property
 from pathlib import Path
 
-from chatui import folders, kv_folder
+from chatui import folders
 from chatui.engine.native import library
+from chatui.fingerprints import digest, file_version
 from chatui.settings import Loading
 from chatui.shards import shards_of
-
-
-def file_version(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
 
 
 class Identity:
@@ -22,7 +18,7 @@ class Identity:
     def __init__(self, path: Path, settings: Loading, *, on_gpu: bool) -> None:
         self._files = [path.with_name(name).resolve() for name in shards_of(path.name)]
         self._versions = [file_version(file) for file in self._files]
-        self.layout = kv_folder.digest(
+        self.layout = digest(
             library.version(),
             [size for size, *_ in self._versions],
             settings.cache_type_k,
@@ -35,8 +31,8 @@ class Identity:
     @cached_property
     def weights(self) -> str:
         """Remembered for as long as the files stay as they are. Raises OSError if they haven't."""
-        memo = folders.cache() / "digests" / kv_folder.digest(self._files)
-        version = kv_folder.digest(self._versions)
+        memo = folders.cache() / "digests" / digest(self._files)
+        version = digest(self._versions)
         with contextlib.suppress(OSError, ValueError):
             remembered, weights = memo.read_text().split()
             if remembered == version:
@@ -47,7 +43,7 @@ class Identity:
                 digests.append(hashlib.file_digest(file, "sha256").hexdigest())
         if [file_version(file) for file in self._files] != self._versions:
             raise OSError("the model's file has changed since it was loaded")
-        weights = kv_folder.digest(digests)
+        weights = digest(digests)
         with contextlib.suppress(OSError):
             memo.parent.mkdir(parents=True, exist_ok=True)
             memo.write_text(f"{version} {weights}")

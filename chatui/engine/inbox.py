@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 
-from chatui.protocol import Cancel, Generate, ReadAhead, Request
+from chatui.protocol import Cancel, Forget, Generate, ReadAhead, Request
 
 
 class Inbox:
@@ -43,4 +43,4 @@ def _overtakes(later: Request, request: Request) -> bool:
         # The reply would only have to read the same batch again.
         ours, theirs = request.dialogue, later.dialogue
         return (ours.conversation, ours.adapters) != (theirs.conversation, theirs.adapters)
-    return isinstance(request, ReadAhead)
+    return isinstance(request, ReadAhead) and isinstance(later, ReadAhead | Forget)

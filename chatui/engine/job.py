@@ -1,11 +1,12 @@
 """Work that the scheduler decodes for: bringing a borrowed sequence to a goal."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from chatui.engine.adapters import AdapterShelf
-from chatui.engine.cache_plan import Goal
+from chatui.engine.cache_plan import Goal, common_prefix
 from chatui.engine.native.context import AdapterSet, Context, Run
 from chatui.engine.pool import Pool
 from chatui.engine.prompt import PromptBuilder
@@ -26,7 +27,7 @@ class Workshop:
 
 
 class Job(ABC):
-    """The scheduler decodes a job's runs, and returns its sequence to the pool when it is done."""
+    """It has a sequence from `resume` until the scheduler takes that back, done or not."""
 
     sequence: Sequence
 
@@ -35,7 +36,9 @@ class Job(ABC):
         self.done = False
         self.adapters: AdapterSet = shop.shelf.combine(request.dialogue.adapters)
         self._shop = shop
-        self._owner = Owner(request.dialogue.conversation, self.adapters.key, request.dialogue.kept)
+        dialogue = request.dialogue
+        system = zlib.crc32(dialogue.system.encode())
+        self._owner = Owner(dialogue.conversation, self.adapters.key, dialogue.kept, system)
         self._goal: list[int] = []
         self._checkpoints: list[int] = []
         self._read_from = 0
@@ -51,6 +54,21 @@ class Job(ABC):
         held, end = len(self.sequence), len(self._goal)
         return next((at for at in self._checkpoints if held < at < end), end) - held
 
+    @property
+    def cells(self) -> int:
+        """How many it will hold once it has reached its goal."""
+        return len(self._goal)
+
+    @property
+    def cells_to_resume(self) -> int:
+        return self.cells
+
+    def will_read_for(self, other: "Job") -> int:
+        """How many of the tokens that it has yet to read the other needs too."""
+        if self.pending == 1 or self.adapters.key != other.adapters.key:
+            return 0
+        return common_prefix(self._goal, other._goal) - len(self.sequence)
+
     def next_run(self, count: int) -> Run:
         held = len(self.sequence)
         if held in self._checkpoints:
@@ -65,6 +83,13 @@ class Job(ABC):
             self._reached_goal(last_index)
         else:
             self._report_reading()
+
+    def settle(self) -> None:  # noqa: B027
+        """Get ready for the next batch. This may decode, so every job must have sampled first."""
+
+    @abstractmethod
+    def resume(self) -> None:
+        """Borrow a sequence, for the first time or after having had to give one up."""
 
     @abstractmethod
     def finish(self, reason: FinishReason) -> None: ...

@@ -6,9 +6,11 @@ import re
 
 from chatui.engine.cpus import has_spare_cpu, usable_cores
 from chatui.engine.native.model import Model
+from chatui.engine.template import CHATML, ChatTemplate
 from chatui.errors import UsageError
 from chatui.protocol import ModelInfo
-from chatui.settings import DEFAULT_CONTEXT_CAP, Loading, Sampling, schema
+from chatui.settings import Loading, Sampling, schema
+from chatui.settings.sections import DEFAULT_CONTEXT_CAP
 
 _UNSTATED_CONTEXT = 4096
 _SAMPLING_KEYS = {
@@ -36,10 +38,10 @@ def choose_window(requested: int, trained: int) -> int:
     return full if requested == 0 else min(full, DEFAULT_CONTEXT_CAP)
 
 
-def describe(model: Model, settings: Loading, *, has_template: bool) -> ModelInfo:
+def describe(model: Model, settings: Loading, template: ChatTemplate) -> ModelInfo:
     window = choose_window(settings.ctx_size, model.trained_context)
     notices = []
-    if not has_template:
+    if template.source is CHATML:
         notices.append(
             "This model has no chat template, so ChatML is used. If its replies look wrong, "
             "give the right one with --chat-template-file."
@@ -57,6 +59,7 @@ def describe(model: Model, settings: Loading, *, has_template: bool) -> ModelInf
         device="GPU" if model.on_gpu else "CPU",
         window=window,
         takes_every_core=not (model.on_gpu or has_spare_cpu(settings.threads or usable_cores())),
+        switches_thinking=template.switches_thinking,
         sampling=_recommended_sampling(model),
         notices=tuple(notices),
     )

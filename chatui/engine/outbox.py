@@ -27,7 +27,7 @@ class Outbox:
             text, reasoning = held.text + event.text, held.reasoning + event.reasoning
             event = Delta(event.id, text, reasoning, event.used, event.written)
         self._held[event.id] = event
-        if (now := time.monotonic()) - self._written_at >= _INTERVAL_S:
+        if (now := time.monotonic()) - self._written_at >= _INTERVAL_S or event.written == 1:
             self._flush()
             self._written_at = now
 

@@ -7,6 +7,7 @@ from chatui.engine.cache_plan import Goal, plan
 from chatui.engine.disk_cache import DiskCache
 from chatui.engine.native.context import Context
 from chatui.engine.sequence import Contents, Owner, Sequence, Snapshot
+from chatui.settings import Loading
 
 # Copying a sequence takes about as long as reading a few tokens, plus one for every so many cells.
 _COPY_TOKENS, _CELLS_PER_TOKEN = 8, 64
@@ -17,17 +18,18 @@ _Offer = tuple[Contents, Callable[[], Snapshot | None]]
 
 
 class Pool:
-    """An idle sequence keeps its cells until another owner needs it; then it is parked."""
+    """An idle sequence keeps its cells until another needs them or it; then it is parked."""
 
-    def __init__(
-        self, context: Context, sequences: int, parking_bytes: int, disk: DiskCache | None
-    ) -> None:
+    def __init__(self, context: Context, settings: Loading, disk: DiskCache | None) -> None:
         self._context = context
         self._memory = context.memory
-        self._parking_bytes = parking_bytes
+        self._parking_bytes = settings.cache_ram * 2**20
+        # Without flash attention, every cell in the pool slows every reply.
+        self._keeps_idle_cells = settings.flash_attn != "off"
         self._disk = disk
+        self._lent: list[Sequence] = []
         # Both run from the least to the most recently used.
-        self._idle = [Sequence(context, number) for number in range(sequences)]
+        self._idle = [Sequence(context, number) for number in range(settings.parallel)]
         self._parked: dict[Owner, Snapshot] = {}
 
     @property
@@ -41,16 +43,28 @@ class Pool:
 
     def lend(self, owner: Owner, goal: Goal) -> Sequence:
         """A sequence that holds as long a prefix of the goal as can be had without decoding."""
-        sequence = next((s for s in self._idle if s.contents.owner == owner), self._idle[0])
+        sequence = self._choose(owner, goal)
         source = self._better_than(sequence, owner, goal)
         self._parked.pop(owner, None)
         if sequence.contents.owner != owner:
             self._park(sequence)
+        self._idle.remove(sequence)
+        self._lent.append(sequence)
         if source:
+            sequence.clear()
+            self.make_room(len(source.contents.tokens))
             sequence.restore(source)
         self.steer(sequence, owner, goal)
-        self._idle.remove(sequence)
         return sequence
+
+    def make_room(self, cells: int) -> None:
+        """Park idle sequences until that many more cells can be written."""
+        free = self._unlent - sum(map(len, self._idle))
+        for sequence in self._idle:
+            if len(sequence) and (free < cells or not self._keeps_idle_cells):
+                free += len(sequence)
+                self._park(sequence)
+                sequence.clear()
 
     def steer(self, sequence: Sequence, owner: Owner, goal: Goal) -> None:
         """Cut and shift a sequence until it holds a prefix of the goal."""
@@ -61,7 +75,14 @@ class Pool:
         contents.owner, contents.frame = owner, goal.frame
 
     def take_back(self, sequence: Sequence) -> None:
+        self._lent.remove(sequence)
         self._idle.append(sequence)
+
+    def reclaim(self, in_use: list[Sequence]) -> None:
+        """Take back, emptied, what was lent to a job that then failed to start."""
+        for sequence in [lent for lent in self._lent if lent not in in_use]:
+            sequence.clear()
+            self.take_back(sequence)
 
     def save(self, idle_s: float) -> None:
         """Start writing what the disk lacks, as far as a pause of this length warrants."""
@@ -88,6 +109,16 @@ class Pool:
         if self._disk:
             self._disk.forget(conversation)
 
+    @property
+    def _unlent(self) -> int:
+        return self._context.cells - sum(map(len, self._lent))
+
+    def _choose(self, owner: Owner, goal: Goal) -> Sequence:
+        """The owner's best, or else an empty one, or else the least recently used."""
+        if own := [sequence for sequence in self._idle if sequence.contents.owner == owner]:
+            return max(own, key=lambda each: plan(each.held(owner), goal, self._memory).reused)
+        return min(self._idle, key=lambda sequence: len(sequence) > 0)
+
     def _better_than(self, sequence: Sequence, owner: Owner, goal: Goal) -> Snapshot | None:
         """A snapshot that saves more reading than it costs to copy into the sequence."""
         present = plan(sequence.held(owner), goal, self._memory).reused
@@ -97,6 +128,8 @@ class Pool:
         def gain(contents: Contents) -> int:
             # A snapshot keeps only the cells that are inside a sliding window.
             length = len(contents.tokens)
+            if length > self._unlent:
+                return 0
             first = self._memory.lookback(length) if self._memory.sliding_window else 0
             reused = plan(contents.held(owner, first), goal, self._memory).reused
             return reused - present - _COPY_TOKENS - length // _CELLS_PER_TOKEN
@@ -111,7 +144,7 @@ class Pool:
         """The cheapest to fetch come first."""
         for parked in self._parked:
             yield self._parked[parked].contents, partial(self._parked.get, parked)
-        for neighbour in self._idle:
+        for neighbour in (*self._idle, *self._lent):
             if neighbour is not sequence:
                 # A copy, since shifting a shared cell would move it for both.
                 yield neighbour.contents, neighbour.snapshot

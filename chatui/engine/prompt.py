@@ -47,8 +47,10 @@ class PromptBuilder:
         self._spell = lru_cache(maxsize=2048)(self._spell_out)
         self._defuse = lru_cache(maxsize=4096)(self._break_markers)
 
-    def build(self, system: str, turns: Sequence[Turn], date: datetime) -> Prompt:
-        text, breaks, replies = self._render(system, turns, date)
+    def build(
+        self, system: str, turns: Sequence[Turn], date: datetime, thinking: bool | None = None
+    ) -> Prompt:
+        text, breaks, replies = self._render(system, turns, date, thinking)
         tokens: list[int] = []
         at = 0
         for start, turn in replies:
@@ -85,7 +87,7 @@ class PromptBuilder:
         return self._tokenizer.tokenize(text, Span(0, len(text)), breaks, follows_text=after_word)
 
     def _render(
-        self, system: str, turns: Sequence[Turn], date: datetime
+        self, system: str, turns: Sequence[Turn], date: datetime, thinking: bool | None
     ) -> tuple[str, list[int], list[tuple[int, Turn]]]:
         """The text, the breaks in it, and where each reply with sampled ids starts."""
         system = self._defuse(system)
@@ -93,10 +95,10 @@ class PromptBuilder:
             replace(turn, text=self._defuse(turn.text), reasoning=self._defuse(turn.reasoning))
             for turn in turns
         ]
-        signed = self._template.render(system, safe, date)
+        signed = self._template.render(system, safe, date, thinking)
         labelled = [self._label(turn, index) for index, turn in enumerate(safe)]
         if labelled != safe:
-            attempt = self._template.render(system, labelled, date)
+            attempt = self._template.render(system, labelled, date, thinking)
             if _LABELS.sub("", attempt) == signed:  # Else the template looks inside replies.
                 signed = attempt
 

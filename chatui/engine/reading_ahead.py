@@ -27,8 +27,11 @@ class ReadingAhead(Job):
         if shop.context.memory.needs_checkpoints:
             self._checkpoints = framing.previous_branch_points()
         # A plan leaves a goal's last token to be decoded, so it is given one token too many.
-        self._borrow(Goal(tokens, frame=framing.frame))
-        shop.emit(Accepted(request.id, len(self._goal), len(self.sequence)))
+        self._planned = Goal(tokens, frame=framing.frame)
+
+    def resume(self) -> None:
+        self._borrow(self._planned)
+        self._shop.emit(Accepted(self.request.id, len(self._goal), len(self.sequence)))
         if self.pending:
             self._report_reading()
         else:

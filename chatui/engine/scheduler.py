@@ -4,14 +4,18 @@ import math
 import time
 import traceback
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from chatui.engine.batching import reading_budget, share_batch
+from chatui.engine.batching import Turns, reading_budget, share_batch
 from chatui.engine.job import Job, Workshop
 from chatui.engine.reading_ahead import ReadingAhead
+from chatui.engine.room import admits
 from chatui.engine.writing import Writing
 from chatui.errors import ChatuiError
-from chatui.protocol import Failed, Finished, Generate, ReadAhead
+from chatui.protocol import Failed, Finished, Generate, ReadAhead, Waiting
+
+_WORTH_SHARING = 48
+"""Tokens for which a job waits, to copy them from one that is reading them already."""
 
 Unwanted = Callable[[Generate | ReadAhead], bool]
 """Says whether something that arrived during a batch has made a request pointless."""
@@ -26,9 +30,14 @@ def failure(request: str, error: Exception) -> Failed:
     )
 
 
-class _Waiting(NamedTuple):
+@dataclass(eq=False)
+class _Entry:
+    """A request in the queue. It becomes a job when it reaches the head."""
+
     request: Generate | ReadAhead
     received: float
+    job: Job | None = None
+    told: bool = False
 
 
 class Scheduler:
@@ -37,64 +46,100 @@ class Scheduler:
         self._context = shop.context
         self._pool = shop.pool
         self._emit = shop.emit
-        self._waiting: list[_Waiting] = []
-        self._jobs: list[Job] = []
+        self._queue: list[_Entry] = []
+        self._jobs: list[Job] = []  # In the order of their admission.
+        self._turns = Turns()
         self._reading_rate: float | None = None
 
     @property
     def busy(self) -> bool:
-        return bool(self._jobs or self._waiting)
+        return bool(self._jobs or self._queue)
 
     def submit(self, request: Generate | ReadAhead) -> None:
         self.cancel_where(lambda earlier: isinstance(earlier, ReadAhead))
-        self._waiting.append(_Waiting(request, time.perf_counter()))
-        self._waiting.sort(key=lambda waiting: -getattr(waiting.request, "priority", -math.inf))
+        self._queue.append(_Entry(request, time.perf_counter()))
+        self._queue.sort(key=lambda entry: -getattr(entry.request, "priority", -math.inf))
 
     def cancel(self, request: str) -> None:
-        for waiting in [w for w in self._waiting if w.request.id == request]:
-            self._waiting.remove(waiting)
-            self._emit(Finished(request, "cancelled"))
+        for entry in [entry for entry in self._queue if entry.request.id == request]:
+            self._queue.remove(entry)
+            if entry.job:
+                entry.job.finish("cancelled")
+            else:
+                self._emit(Finished(request, "cancelled"))
         for job in self._jobs:
             if job.request.id == request:
                 job.finish("cancelled")
         self._retire()
 
     def cancel_where(self, condition: Callable[[Generate | ReadAhead], bool]) -> None:
-        for request in [*(w.request for w in self._waiting), *(j.request for j in self._jobs)]:
+        for request in [*(e.request for e in self._queue), *(j.request for j in self._jobs)]:
             if condition(request):
                 self.cancel(request.id)
 
     def step(self, unwanted: Unwanted) -> None:
+        self._suspend_excess()
         self._admit()
         if not self._jobs:
             return
         # Adapters belong to the context, so jobs with different sets take turns.
-        adapters = self._jobs[0].adapters
-        jobs = [job for job in self._jobs if job.adapters.key == adapters.key]
-        self._jobs = [job for job in self._jobs if job not in jobs] + jobs
+        key = self._turns.choose([job.adapters.key for job in self._jobs], time.monotonic())
+        jobs = [job for job in self._jobs if job.adapters.key == key]
         try:
-            self._context.use(adapters)
+            self._context.use(jobs[0].adapters)
             self._decode(jobs, unwanted)
         except Exception as error:
-            # Nothing is known about the cells of a batch that failed.
             for job in jobs:
-                job.sequence.clear()
-                if not job.done:
-                    job.done = True
-                    self._emit(failure(job.request.id, error))
+                self._fail(job, error)
         self._retire()
 
+    def _fail(self, job: Job, error: Exception) -> None:
+        job.sequence.clear()  # Nothing is known about the cells of a batch that failed.
+        if not job.done:
+            job.done = True
+            self._emit(failure(job.request.id, error))
+
+    def _suspend_excess(self) -> None:
+        """When replies have outgrown the pool, the latest goes back to the head of the queue."""
+        while len(self._jobs) > 1 and sum(job.cells for job in self._jobs) > self._context.cells:
+            job = self._jobs.pop()
+            self._pool.take_back(job.sequence)
+            self._queue.insert(0, _Entry(job.request, 0.0, job))
+
     def _admit(self) -> None:
-        while self._waiting and self._pool.has_room:
-            request, received = self._waiting.pop(0)
+        for entry in list(self._queue):
+            if isinstance(entry.request, ReadAhead) and self._jobs:
+                return  # It would slow the replies that someone is waiting for.
             try:
-                if isinstance(request, Generate):
-                    self._jobs.append(Writing(request, self._shop, received))
-                else:
-                    self._jobs.append(ReadingAhead(request, self._shop))
+                entry.job = entry.job or self._job_for(entry)
+                if not self._has_room_for(entry.job):
+                    self._say_waiting(self._queue[self._queue.index(entry) :])
+                    return
+                if any(job.will_read_for(entry.job) > _WORTH_SHARING for job in self._jobs):
+                    self._say_waiting([entry])
+                    continue
+                entry.job.resume()
+                self._jobs.append(entry.job)
             except Exception as error:
-                self._emit(failure(request.id, error))
+                self._emit(failure(entry.request.id, error))
+                self._pool.reclaim([job.sequence for job in self._jobs])
+            self._queue.remove(entry)
             self._retire()
+
+    def _job_for(self, entry: _Entry) -> Job:
+        if isinstance(entry.request, Generate):
+            return Writing(entry.request, self._shop, entry.received)
+        return ReadingAhead(entry.request, self._shop)
+
+    def _has_room_for(self, job: Job) -> bool:
+        running = [other.cells for other in self._jobs]
+        return self._pool.has_room and admits(self._context.cells, running, job.cells_to_resume)
+
+    def _say_waiting(self, entries: list[_Entry]) -> None:
+        for entry in entries:
+            if not entry.told:
+                entry.told = True
+                self._emit(Waiting(entry.request.id))
 
     def _decode(self, jobs: list[Job], unwanted: Unwanted) -> None:
         budget = reading_budget(
@@ -104,6 +149,7 @@ class Scheduler:
             streaming=any(job.streaming for job in self._jobs),
         )
         shares = share_batch([job.pending for job in jobs], budget)
+        self._pool.make_room(sum(shares))
         batch = [(job, job.next_run(n)) for job, n in zip(jobs, shares, strict=True) if n]
         runs = [run for _, run in batch]
 
@@ -122,6 +168,8 @@ class Scheduler:
         for job, run in batch:
             index += len(run.tokens)
             job.advance(run, index)
+        for job, _ in batch:
+            job.settle()
 
     def _retire(self) -> None:
         for job in [job for job in self._jobs if job.done]:

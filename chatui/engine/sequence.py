@@ -14,11 +14,12 @@ _WORTH_SAVING_UNKEPT = 128
 
 
 class Owner(NamedTuple):
-    """Whose cells they are, and the key of the adapters that they were computed under."""
+    """Whose cells they are, and keys of the adapters and system prompt that they are under."""
 
     conversation: str = ""
     adapters: str = ""
     kept: bool = False
+    system: int = 0
 
 
 @dataclass

@@ -37,14 +37,24 @@ class ChatTemplate:
         if not self._shows([{"role": "user", "content": "PROBE"}]):
             raise ChatuiError("The chat template leaves out the user's message.", _HINT)
 
-    def render(self, system: str, turns: Sequence[Turn], date: datetime) -> str:
+    def render(
+        self, system: str, turns: Sequence[Turn], date: datetime, thinking: bool | None = None
+    ) -> str:
         """The prompt for the next reply."""
         messages = _alternating(turns)
         if system and self._has_system_role:
             messages.insert(0, {"role": "system", "content": system})
         elif system:
             messages[0]["content"] = f"{system}\n\n{messages[0]['content']}"
-        return self._run(messages, date)
+        return self._run(messages, date, thinking)
+
+    @property
+    def switches_thinking(self) -> bool:
+        question, date = [{"role": "user", "content": "Hi"}], datetime.now()
+        try:
+            return self._run(question, date, True) != self._run(question, date, False)
+        except ChatuiError:
+            return False
 
     @cached_property
     def _has_system_role(self) -> bool:
@@ -58,7 +68,7 @@ class ChatTemplate:
     def _shows(self, messages: list[_Message]) -> bool:
         return "PROBE" in self._run(messages, datetime.now())
 
-    def _run(self, messages: list[_Message], date: datetime) -> str:
+    def _run(self, messages: list[_Message], date: datetime, thinking: bool | None = None) -> str:
         try:
             # `tools` stays undefined: many templates take None or [] as a wish for tool calls.
             return self._template.render(
@@ -66,12 +76,20 @@ class ChatTemplate:
                 add_generation_prompt=True,
                 strftime_now=date.strftime,
                 **self._tokens,
+                **_switches(thinking),
             )
         except LimitExceeded as error:
             raise ChatuiError(f"The chat template was stopped: {error}.", _HINT) from None
         except Exception as error:  # A template can raise anything that Python can.
             reason = str(error) or type(error).__name__
             raise ChatuiError(f"The chat template failed: {reason}", _HINT) from None
+
+
+def _switches(thinking: bool | None) -> dict[str, object]:
+    """The names by which the model families' templates are told."""
+    if thinking is None:
+        return {}
+    return {"enable_thinking": thinking, "thinking": thinking, "thinking_budget": -int(thinking)}
 
 
 def _alternating(turns: Sequence[Turn]) -> list[_Message]:

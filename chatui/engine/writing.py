@@ -41,7 +41,7 @@ class Writing(Job):
         self._stream = ReplyStream(prompt.text, settings.stop, skip_space=joined)
         self._sampled = shop.builder.opening(prompt, request.opening) if request.opening else []
         self._given = len(self._sampled)
-        opening = self._stream.replay(map(self._vocabulary.piece, self._sampled))
+        self._opening = self._stream.replay(map(self._vocabulary.piece, self._sampled))
         reply = self._still_in_window(request.opening)
         self._goal = prompt.tokens + reply
         self._first_token_at = self._last_token_at = 0.0
@@ -51,14 +51,31 @@ class Writing(Job):
             shop.context, settings, seed=self._seed, window=shop.window, prompt=self._goal
         )
         self._checkpoints = self._plan_checkpoints()
-        shift = find_shift([stage + reply for stage in stages])
-        self._borrow(Goal(self._goal, shift, self._framing.frame))
+        self._shift = find_shift([stage + reply for stage in stages])
+        self._usage: Usage | None = None
+
+    @property
+    def cells_to_resume(self) -> int:
+        """Cells that are about to be shifted out must first be in the pool."""
+        return min(len(self._shift.before if self._shift else self._goal), self._shop.window)
+
+    def resume(self) -> None:
+        self._borrow(Goal(self._goal, self._shift, self._framing.frame))
+        self._shift = None
+        if self._usage:
+            self._report("", "")
+            return
         self._keep_within_window()
         self._usage = Usage(prompt_tokens=len(self._goal), cached_tokens=len(self.sequence))
-        shop.emit(Accepted(request.id, len(self._goal), len(self.sequence)))
-        shop.emit(WindowMoved(request.id, self._framing.window))
+        self._shop.emit(Accepted(self.request.id, len(self._goal), len(self.sequence)))
+        self._shop.emit(WindowMoved(self.request.id, self._framing.window))
         if self._given:
-            self._report(*opening)
+            self._report(*self._opening)
+
+    def settle(self) -> None:
+        if not self.done and len(self._goal) > self._framing.window.size:
+            self._keep_within_window()
+            self._shop.emit(WindowMoved(self.request.id, self._framing.window))
 
     def _still_in_window(self, opening: Turn | None) -> list[int]:
         """A reply that is carried on may have outgrown the window before."""
@@ -93,7 +110,7 @@ class Writing(Job):
             self._report(text, reasoning)
         count, elapsed = self._written, self._last_token_at - self._first_token_at
         usage = replace(
-            self._usage,
+            self._usage or Usage(),
             completion_tokens=count,
             first_token_ms=max(0.0, self._first_token_at - self._received) * 1000,
             tokens_per_second=(count - 1) / elapsed if count > 1 and elapsed else 0.0,
@@ -116,9 +133,6 @@ class Writing(Job):
             self.finish("stop")
         elif self._written == self._settings.max_tokens:
             self.finish("length")
-        elif len(self._goal) > self._framing.window.size:
-            self._keep_within_window()
-            self._shop.emit(WindowMoved(self.request.id, self._framing.window))
 
     def _report(self, text: str, reasoning: str) -> None:
         used = min(len(self._goal), self._framing.window.size)

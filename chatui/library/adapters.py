@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from chatui import folders
 from chatui.errors import ChatuiError, UsageError
+from chatui.fingerprints import file_version
 from chatui.library.adapter_file import (
     PEFT_FILES,
     AdapterFile,
@@ -174,10 +175,9 @@ def _told_apart(files: list[AdapterFile]) -> list[AdapterFile]:
 
 def _version(path: Path) -> tuple[int, ...] | None:
     try:
-        status = path.stat()
+        return file_version(path)
     except OSError:
         return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _candidates(folder: Path, depth: int) -> Iterator[Path]:

@@ -1,6 +1,5 @@
 """Gets a GGUF out of a repository or a checkpoint's folder, downloading and converting once."""
 
-import hashlib
 import re
 import shutil
 from collections.abc import Collection, Iterable
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from chatui import folders
 from chatui.errors import ChatuiError
+from chatui.fingerprints import digest, file_version
 from chatui.library.progress import Report
 from chatui.shards import shards_of
 
@@ -88,11 +88,7 @@ def convert_folder(folder: Path, report: Report) -> Path:
 def converted_path(kind: str, sources: Iterable[Path], name: str) -> Path:
     """Where the conversion of these files, as they are now, is kept."""
     sources = list(sources)
-    versions = [(path.stat().st_size, path.stat().st_mtime_ns) for path in sources]
-    place, version = (
-        hashlib.sha256(ascii(key).encode()).hexdigest()[:12]
-        for key in (sources[0].parent, versions)
-    )
+    place, version = digest(sources[0].parent)[:12], digest(*map(file_version, sources))[:12]
     return folders.cache() / kind / "local" / place / version / name
 
 

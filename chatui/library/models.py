@@ -9,6 +9,7 @@ from chatui.library.checkpoints import convert_folder, fetch_model
 from chatui.library.gguf_header import Header, read_header
 from chatui.library.progress import Report, unreported
 from chatui.shards import shards_of
+from chatui.textfile import valid_unicode
 
 REPOSITORY = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(:(?P<quant>[\w.-]+))?", re.ASCII)
 _ENCODERS = ("bert", "t5encoder", "embed")
@@ -28,6 +29,13 @@ def locate_model(name: str, report: Report = unreported) -> Path:
             "MODEL is the path of a GGUF file, or a Hugging Face repository as owner/name.",
         )
     return fetch_model(repository["repo"], repository["quant"], report)
+
+
+def model_name(path: Path) -> str:
+    """Its file's name, the same for every shard, with its folder's where that says too little."""
+    name = re.sub(r"(-\d{5}-of-\d{5})?\.gguf$", "", path.name, flags=re.IGNORECASE)
+    vague = re.fullmatch(r"(ggml-)?(model)?[-._]?(I?Q\d\w*|B?F16|F32)?", name, re.IGNORECASE)
+    return valid_unicode(f"{path.parent.name}/{name}" if vague else name)
 
 
 def read_whole_header(path: Path) -> Header:

@@ -1,15 +1,144 @@
-"""System prompts to start from: the Markdown files in `prompts/`."""
+"""Set-ups to start from: a system prompt in Markdown, under optional YAML front matter."""
 
-from chatui import folders
-from chatui.errors import UsageError
-from chatui.textfile import read_text
+import contextlib
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from chatui.errors import ChatuiError, UsageError, did_you_mean
+from chatui.library.adapter_spec import AdapterSpec, parse_spec
+from chatui.library.shelf import Shelf, user_folder
+from chatui.protocol import Adapter
+from chatui.settings import Overrides, Sampling, find_setting, resolve, schema
+from chatui.textfile import read_text, valid_unicode, write_text
+
+_FOLDER = "prompts"
+_OPENING, _CLOSING = re.compile(r"\s*---[ \t]*\n"), re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
+_ADAPTER_KEYS = ("adapters", "lora", "control_vector")
+_LONGEST_FRONT_MATTER = 50_000
+_NAME = re.compile(r"\w[\w .+-]{0,59}")
 
 
-def preset_names() -> list[str]:
-    return sorted(path.stem for path in folders.bundled("prompts").glob("*.md"))
+@dataclass(frozen=True)
+class AppliedPreset:
+    """What a conversation keeps of a preset, so that later edits to the file leave it alone."""
+
+    name: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
 
 
-def read_preset(name: str) -> str:
-    if name not in (names := preset_names()):
-        raise UsageError(f"There is no preset called {name}.", f"Choose from: {', '.join(names)}.")
-    return read_text(folders.bundled("prompts") / f"{name}.md").strip()
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    system: str
+    description: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    adapters: tuple[AdapterSpec, ...] | None = None
+    """None leaves a conversation's own."""
+
+    @property
+    def applied(self) -> AppliedPreset:
+        return AppliedPreset(self.name, self.settings)
+
+
+def load_presets() -> Shelf[Preset]:
+    return Shelf[Preset]("preset").fill(_FOLDER, ".md", _read)
+
+
+def _read(name: str, path: Path) -> Preset:
+    return parse_preset(name, read_text(path), path)
+
+
+def preset_path(name: str) -> Path:
+    """Where the user's preset of that name is, or would be."""
+    if not _NAME.fullmatch(name):
+        raise UsageError("A name has letters, digits, spaces and . + - _, up to 60 of them.")
+    return user_folder(_FOLDER) / f"{name}.md"
+
+
+def save_preset(path: Path, text: str) -> None:
+    parse_preset(path.stem, text, path)
+    write_text(path, text.rstrip("\n") + "\n")
+
+
+def preset_text(system: str, settings: Overrides, adapters: Sequence[Adapter]) -> str:
+    import yaml
+
+    front = {name: list(v) if isinstance(v, tuple) else v for name, v in settings.items()}
+    if adapters:
+        front["adapters"] = [
+            f"{a.path}:{a.scale:g}" + (f":{a.layers[0]}-{a.layers[1]}" if a.layers else "")
+            for a in adapters
+        ]
+    matter = yaml.safe_dump(front, allow_unicode=True, sort_keys=False) if front else ""
+    return f"---\n{matter}---\n{system}\n" if front or _OPENING.match(system) else f"{system}\n"
+
+
+def parse_preset(name: str, text: str, path: Path) -> Preset:
+    if not (opening := _OPENING.match(text)):
+        return Preset(name, text.strip())
+    closing = _CLOSING.search(text, opening.end(), _LONGEST_FRONT_MATTER)
+    first_line = opening[0].count("\n") + 1
+    if not closing:
+        cause = f"{path}, line {first_line - 1}: The front matter that starts here never ends."
+        raise ChatuiError(cause, "Close it with a line of ---.")
+    description, settings = "", {}
+    adapters: tuple[AdapterSpec, ...] | None = None
+    for key, value, line in _entries(text[opening.end() : closing.start()], first_line, path):
+        values = value if isinstance(value, list) else [value]
+        try:
+            if key == "description":
+                description = " ".join(values)
+            elif key in _ADAPTER_KEYS:
+                specs = (_beside(parse_spec(text), path) for text in values if text != "none")
+                adapters = (*(adapters or ()), *specs)
+            else:
+                settings[key] = _sampling_value(key, value)
+        except ChatuiError as error:
+            raise ChatuiError(f"{path}, line {line}: {error.cause}", error.hint) from None
+    return Preset(name, text[closing.end() :].strip(), description, settings, adapters)
+
+
+def _entries(matter: str, first_line: int, path: Path) -> list[tuple[str, str | list[str], int]]:
+    """Each key, value and line. Values stay text, so that `off` and `no` mean what they say."""
+    import yaml
+
+    def mistake(line: int, cause: str) -> ChatuiError:
+        hint = "Front matter has a name: value on each line. Quote a value that has : or # in it."
+        return ChatuiError(f"{path}, line {first_line + line}: {cause}.", hint)
+
+    try:
+        root = yaml.compose(matter, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
+        raise mistake(mark.line if mark else 0, f"Not YAML: {problem or 'unreadable'}") from None
+    if root is not None and not isinstance(root, yaml.MappingNode):
+        raise mistake(root.start_mark.line, "This is not a name and a value")
+    entries: list[tuple[str, str | list[str], int]] = []
+    for key, node in root.value if root else ():
+        items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+        if not all(isinstance(each, yaml.ScalarNode) for each in (key, *items)):
+            raise mistake(key.start_mark.line, "A value is a word, a number or a list of them")
+        texts = [valid_unicode(item.value) for item in items]
+        value = texts if isinstance(node, yaml.SequenceNode) else texts[0]
+        entries.append((key.value.replace("-", "_"), value, first_line + key.start_mark.line))
+    return entries
+
+
+def _sampling_value(name: str, value: object) -> object:
+    if name not in schema(Sampling):
+        with contextlib.suppress(UsageError):
+            hint = f"Put {find_setting(name).name} in the config file."
+            raise ChatuiError("A preset can't set what all conversations share.", hint)
+        known = ("description", *_ADAPTER_KEYS, *schema(Sampling))
+        raise UsageError(f"There is no setting called {name}.", did_you_mean(name, known))
+    return getattr(resolve(Sampling, {name: value}), name)
+
+
+def _beside(spec: AdapterSpec, preset: Path) -> AdapterSpec:
+    """A relative path is the preset's neighbour, if there is such a file."""
+    neighbour = preset.parent / spec.source
+    return spec._replace(source=str(neighbour)) if os.path.exists(neighbour) else spec

@@ -107,7 +107,10 @@ class Layout:
             case Kind.FENCE:
                 return [self._fence_label(text, first, room)]
             case Kind.FENCE_END:
-                return [Line((*first, Segment("▀" * room, palette.code_edge)), DECORATION)]
+                edge = Segment(
+                    ("▀" if palette.code_edge else "─") * room, palette.code_edge or palette.border
+                )
+                return [Line((*first, edge), DECORATION)]
             case Kind.CODE:
                 self._highlighter, row = self._highlighter.highlight(text, palette)
                 rows = fold(carried + row, room - 2)
@@ -155,7 +158,7 @@ class Layout:
 
     def _mark(self, container: Container, depth: int) -> Segment:
         if container.marker == ">":
-            return Segment("▎ ", self.palette.muted)
+            return Segment("▎ ", self.palette.quote)
         mark = (
             container.marker if container.marker[0].isdigit() else _BULLETS[depth % len(_BULLETS)]
         )

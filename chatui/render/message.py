@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
+from chatui.chat.attachments import split
 from chatui.chat.message import Message
 from chatui.render.adapters import set_label
 from chatui.render.layout import Layout
@@ -56,7 +57,7 @@ class MessageView:
         plain = palette.text if message.role == "user" else None
         self._text = TextStream(Layout(width, palette, plain))
         self._thought = TextStream(Layout(width, palette, palette.thought, quoted=True))
-        self._opening: list[Line] | None = None
+        self._folded: list[Line] | None = None
 
     def lines(self, placing: Placing) -> Joined:
         head = []
@@ -87,14 +88,20 @@ class MessageView:
                 Segment(" · ", palette.muted),
                 Segment(set_label(provenance.adapters), palette.accent),
             ]
+        if provenance and provenance.entry and provenance.entry.picked:
+            row += [Segment(" · ", palette.muted), Segment("picked", palette.bullet)]
         if self.message.pinned:
             row += [Segment(" · ", palette.muted), Segment("pinned", palette.warning)]
         if provenance and not placing.live and (ending := _ENDINGS.get(provenance.finish_reason)):
             row.append(Segment(f" · {ending}", palette.muted))
         position, count = placing.branch
+        switch = f" ‹ {position}/{count} ›" if count > 1 else ""
+        # In a narrow pane the name gives way to what tells this reply from others.
+        if (excess := width_of(row) + len(switch) - self._width) > 0 and len(row[0].text) > 8:
+            name = set_cell_size(row[0].text, max(7, cell_len(row[0].text) - excess - 1))
+            row[0] = Segment(f"{name}…", row[0].style)
         if count == 1:
             return Line(tuple(row))
-        switch = f" ‹ {position}/{count} ›"
         row = Segment.adjust_line_length(row, max(0, self._width - len(switch)))
         return Line(
             (*row, Segment(switch, palette.accent)),
@@ -119,18 +126,26 @@ class MessageView:
         return Joined(toggle, *lines.parts, [BLANK] if message.text else [])
 
     def _body(self, placing: Placing) -> Joined:
-        text = self.message.text
-        is_long = self.message.role == "user" and (
-            len(text) > _LONG_CHARACTERS or text.count("\n") > _LONG_LINES
-        )
-        if is_long and not placing.unfolded:
-            if self._opening is None:
-                start = paragraph(text[:1000], self._palette.text, self._width, self._palette)
-                label = f"▸ Show all {len(text):,} characters"
-                self._opening = [
-                    *start[:8],
-                    Line((Segment(label, self._palette.muted),), action=_FOLD),
-                ]
-            return Joined(self._opening)
-        self._text.feed(text[self._text.length :])
+        if self.message.role == "user" and not placing.unfolded:
+            if self._folded is None:
+                self._folded = self._fold()
+            return Joined(self._folded)
+        self._text.feed(self.message.text[self._text.length :])
         return self._text.lines()
+
+    def _fold(self) -> list[Line]:
+        """A question with a line for each attachment, and only the start of long words."""
+        palette, lines = self._palette, []
+        parts = split(self.message.text)
+        for part in parts:
+            if not isinstance(part, str):
+                name = Segment(f"▸ {one_line(part.name) or 'Paste'}", palette.accent)
+                size = f" · {part.lines:,} line{'s' * (part.lines > 1)}"
+                lines.append(Line((name, Segment(size, palette.muted)), action=_FOLD))
+            elif len(part) > _LONG_CHARACTERS or part.count("\n") > _LONG_LINES:
+                label = Segment(f"▸ Show all {len(part):,} characters", palette.muted)
+                lines += paragraph(part[:1000], palette.text, self._width, palette)[:8]
+                lines.append(Line((label,), action=_FOLD))
+            elif text := part.strip("\n") if len(parts) > 1 else part:
+                lines += paragraph(text, palette.text, self._width, palette)
+        return lines

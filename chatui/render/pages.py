@@ -5,7 +5,7 @@ from chatui.chat.conversation import Conversation
 from chatui.render.lines import BLANK, Joined
 from chatui.render.message import MessageView, Placing
 from chatui.render.palette import Palette
-from chatui.render.welcome import opening
+from chatui.render.welcome import TIPS, Tips, opening
 
 OPENING = -1
 """The entry above the first message. The others are numbered as the messages are."""
@@ -19,7 +19,8 @@ class Pages:
         self.width = 76
         self.live: str | None = None
         """The reply that is being written. Any other without an ending was interrupted."""
-        self._thinking_shown = False
+        self.tips: Tips = TIPS
+        self.thinking_shown = False
         self._toggled: set[str] = set()
         self._views: dict[str, MessageView] = {}
         self._frame: dict[int, Joined] = {}
@@ -49,10 +50,10 @@ class Pages:
             self._toggled.add(message.id)
             self._frame.clear()
 
-    def toggle_thinking(self) -> bool:
-        self._thinking_shown = not self._thinking_shown
-        self._toggled.clear()
-        return self._thinking_shown
+    def show_thinking(self, shown: bool) -> None:
+        if shown != self.thinking_shown:
+            self.thinking_shown = shown
+            self._toggled.clear()
 
     def entries(self) -> range:
         return range(OPENING, len(self.conversation.path))
@@ -65,9 +66,8 @@ class Pages:
     def _lay_out(self, index: int) -> Joined:
         conversation = self.conversation
         if index == OPENING:
-            return opening(
-                conversation.system, self.width, self.palette, empty=not conversation.path
-            )
+            tips = () if conversation.path else self.tips
+            return opening(conversation.system, self.width, self.palette, tips)
         if index >= len(conversation.path):  # Reading back has shown the branch to be shorter.
             return Joined([BLANK])
         message = conversation.path[index]
@@ -78,7 +78,7 @@ class Pages:
 
         siblings = conversation.path.children(message.parent)
         cut = conversation.window.cut
-        shown = self._thinking_shown and message.role == "assistant"
+        shown = self.thinking_shown and message.role == "assistant"
         return view.lines(
             Placing(
                 branch=(siblings.index(message.id) + 1, len(siblings))

@@ -17,17 +17,21 @@ class Palette:
         self.user = Style(color=colours.primary, bold=True)
         self.assistant = Style(color=colours.secondary, bold=True)
         self.thought = Style(color=colours.muted, italic=True)
-        self.selection = Style(bgcolor=colours.selection)
-        self.title = Style(color=colours.primary, bold=True)
-        self.heading = Style(color=colours.text, bold=True)
-        self.bullet = Style(color=colours.primary)
-        self.link = Style(color=colours.primary, underline=True)
-        self.inline_code = Style(color=colours.accent, bgcolor=colours.surface)
+        self.selection = (
+            Style(reverse=True) if theme.inverts_selection else Style(bgcolor=colours.selection)
+        )
+        self.title = theme.style(theme.markdown["title"])
+        self.heading = theme.style(theme.markdown["heading"])
+        self.bullet = theme.style(theme.markdown["bullet"])
+        self.link = theme.style(theme.markdown["link"])
+        self.inline_code = theme.style(theme.markdown["inline_code"])
+        self.quote = theme.style(theme.markdown["quote"])
         self.code = Style(color=colours.text, bgcolor=colours.surface)
-        self.code_edge = Style(color=colours.surface)
+        self.code_edge = None if colours.surface == "default" else Style(color=colours.surface)
+        """None where code has no ground of its own, and so is closed by a rule."""
         self.code_label = Style(color=colours.muted, bgcolor=colours.surface)
         self._tokens = {
-            tuple(name.split(".")): self.code + Style.parse(style)
+            tuple(name.split(".")): self.code + theme.style(style)
             for name, style in theme.code.items()
         }
 

@@ -8,18 +8,26 @@ from chatui.render.message import paragraph
 from chatui.render.palette import Palette
 
 _SYSTEM_LINES = 4
-_TIPS = (
+Tips = tuple[tuple[str, str], ...]
+
+COMPARING_TIPS = (
+    ("/lora", "sets this side's adapters"),
+    ("/preset", "or /system, its prompt"),
+    ("/set", "its sampling"),
+    ("Tab", "marks another side"),
+)
+TIPS = (
     ("Enter", "sends; Ctrl+J starts a new line"),
-    ("/system", "tells the model how to behave"),
-    ("F3", "swaps LoRA adapters, at any point in the chat"),
-    ("Ctrl+O", "lists your saved conversations"),
+    ("@", "attaches a file"),
+    ("/preset", "tells the model how to behave"),
+    ("/lora", "swaps LoRA adapters, at any point"),
+    ("/compare", "tries two set-ups side by side"),
     ("/", "lists every command"),
-    ("F1", "shows the keys"),
 )
 
 
-def opening(system: str, width: int, palette: Palette, *, empty: bool) -> Joined:
-    """The start of the system prompt and, until something is said, a few tips."""
+def opening(system: str, width: int, palette: Palette, tips: Tips) -> Joined:
+    """The start of the system prompt, and any tips."""
     lines = [BLANK]
     if system:
         edit = ("system", 0)
@@ -29,9 +37,9 @@ def opening(system: str, width: int, palette: Palette, *, empty: bool) -> Joined
             shown[_SYSTEM_LINES - 1 :] = [Line((more,), action=edit)]
         title = Segment("System", palette.accent + Style(bold=True))
         lines += [Line((title,), action=edit), *shown, BLANK]
-    if empty:
-        lines += [Line((Segment("chatui", palette.title),)), BLANK]
-        for key, tip in _TIPS:
+    if tips:
+        lines += [Line((Segment("chatui", palette.title),)), BLANK] if tips is TIPS else []
+        for key, tip in tips:
             rows = wrap([Segment(tip, palette.muted)], max(2, width - 10))
             lines += as_lines(rows, [Segment(key.ljust(10), palette.text)], [Segment(" " * 10)])
     return Joined(lines)

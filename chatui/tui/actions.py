@@ -3,6 +3,7 @@
 import difflib
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from chatui.errors import UsageError
@@ -10,50 +11,94 @@ from chatui.errors import UsageError
 
 @dataclass(frozen=True)
 class Action:
-    """`/name` runs the method of that name, with the rest of the line if it takes an `argument`."""
+    """`/name` runs the method `do_name`, with the rest of the line if it takes an `argument`."""
 
     name: str
     help: str
     keys: tuple[str, ...] = ()
     argument: str = ""
-    footer: str = ""
+    changes_history: bool = False
 
     @property
     def usage(self) -> str:
         return f"/{self.name} {self.argument}".rstrip()
 
 
-ACTIONS = (
-    Action("help", "Show the keys and commands", ("f1",), footer="Help"),
-    Action(
-        "lora", "Choose adapters and control vectors", ("f3",), "[NAME|none]", footer="Adapters"
+_OnHistory = partial(Action, changes_history=True)
+
+SECTIONS = {
+    "The app": (
+        Action("help", "Show the keys and commands", ("f1",)),
+        Action("settings", "Open the settings", ("f2",)),
+        Action("theme", "Change the colours", argument="[NAME]"),
+        Action("palette", "Search the commands", ("ctrl+p",)),
+        Action("quit", "Leave chatui", ("ctrl+q",)),
     ),
-    Action("stop", "Stop the reply, keeping what it has written", ("escape", "ctrl+c")),
-    Action("regenerate", "Write the last reply again", ("ctrl+r",), footer="Regenerate"),
-    Action("edit", "Edit your last message, as a new branch"),
-    Action("continue", "Go on with a reply that was cut off"),
-    Action("begin", "Write the last reply again, from your words", argument="[TEXT]"),
-    Action("system", "Set or edit the system prompt", ("ctrl+s",), "[TEXT]", footer="System"),
-    Action("preset", "Use a ready-made system prompt", argument="[NAME]"),
-    Action("set", "Show or change a sampling setting", argument="[NAME [VALUE]]"),
-    Action("editor", "Write the draft in $EDITOR", ("ctrl+g",)),
-    Action("copy", "Copy the last reply", ("ctrl+y",)),
-    Action("code", "Copy a code block of the last reply", argument="[N]"),
-    Action("thinking", "Show or hide the model's thinking", ("ctrl+t",)),
-    Action("browse", "Pick a message to act on", ("shift+tab",)),
-    Action("pin", "Keep the last exchange in the model's context"),
-    Action("chats", "List the saved conversations", ("ctrl+o",), footer="Chats"),
-    Action("search", "Search all conversations", ("ctrl+f",), "[TEXT]"),
-    Action("new", "Start a new conversation", ("ctrl+n",), footer="New"),
-    Action("fork", "Go on in a copy of this conversation"),
-    Action("rename", "Rename this conversation", argument="[NAME]"),
-    Action("export", "Write it to a .md, .json or .html file", argument="[FILE]"),
-    Action("delete", "Delete this conversation"),
-    Action("undo", "Bring back what was last deleted"),
-    Action("theme", "Change the colours", argument="[NAME]"),
-    Action("quit", "Leave chatui", ("ctrl+q",), footer="Quit"),
-)
+    "Steering": (
+        Action("lora", "Choose adapters and control vectors", ("f3",), "[NAME|none]"),
+        Action("preset", "Browse, use and write prompts", ("f5",), "[NAME|none]"),
+        Action("system", "Set or edit the system prompt", ("ctrl+s",), "[TEXT]"),
+        Action("set", "Show or change one setting", argument="[NAME [VALUE]]"),
+        Action("thinking", "Switch the model's thinking on or off", argument="[on|off]"),
+    ),
+    "Messages": (
+        Action("stop", "Stop the reply, keeping what it has written", ("escape", "ctrl+c")),
+        Action("regenerate", "Write the last reply again", ("ctrl+r",)),
+        _OnHistory("edit", "Edit your last message, as a new branch"),
+        _OnHistory("continue", "Go on with a reply that was cut off"),
+        _OnHistory("begin", "Write the last reply again, from your words", argument="[TEXT]"),
+        Action("attach", "Attach a file, as @ does", argument="[FILE]"),
+        Action("editor", "Write the draft in $EDITOR", ("ctrl+g",)),
+        Action("copy", "Copy the last reply", ("ctrl+y",)),
+        Action("code", "Copy a code block of the last reply", argument="[N]"),
+        Action("thoughts", "Show or hide what the model thought"),
+        Action("browse", "Pick a message to act on", ("shift+tab",)),
+        _OnHistory("pin", "Keep the last exchange in the model's context"),
+    ),
+    "Tabs and panes": (
+        Action("tab", "Open a new tab, or go to one", ("ctrl+t",), "[N]"),
+        Action("previous", "Go to the previous tab", ("f7", "ctrl+pageup")),
+        Action("next", "Go to the next tab", ("f8", "ctrl+pagedown")),
+        Action("split", "Add a pane to this tab", ("ctrl+backslash",)),
+        Action("pane", "Go to the next pane", ("f9",)),
+        Action("close", "Close this pane; its chat stays saved", ("f12",)),
+        Action("compare", "Try set-ups side by side, or stop doing so", ("f6",)),
+        Action("pick", "Go on from one side of a comparison", argument="[A|B|C|D]"),
+    ),
+    "Conversations": (
+        Action("chats", "List the saved conversations", ("ctrl+o",)),
+        Action("search", "Search all conversations", ("ctrl+f",), "[TEXT]"),
+        Action("new", "Start a new conversation", ("ctrl+n",)),
+        _OnHistory("fork", "Go on in a copy of this conversation"),
+        _OnHistory("rename", "Rename this conversation", argument="[NAME]"),
+        _OnHistory("export", "Write it to .md, .json or .html; picks to .jsonl", argument="[FILE]"),
+        _OnHistory("delete", "Delete this conversation"),
+        _OnHistory("undo", "Bring back what was last deleted"),
+    ),
+}
+ACTIONS = tuple(action for section in SECTIONS.values() for action in section)
 BY_NAME = {action.name: action for action in ACTIONS}
+
+FOOTER = (
+    ("help", "Help"),
+    ("settings", "Settings"),
+    ("lora", "Adapters"),
+    ("preset", "Prompts"),
+    ("compare", "Compare"),
+    ("new", "New"),
+    ("chats", "Chats"),
+    ("tab", "Tab"),
+    ("split", "Split"),
+    ("quit", "Quit"),
+)
+COMPARING = (
+    ("lora", "Adapters"),
+    ("preset", "Prompts"),
+    ("regenerate", "Answer again"),
+    ("settings", "Settings"),
+    ("split", "Add a side"),
+    ("stop", "Leave"),
+)
 
 
 class LocalKey(NamedTuple):
@@ -90,6 +135,8 @@ MESSAGE_KEYS = (
 )
 SIDEBAR_KEYS = (
     LocalKey("enter", "", "Enter", "Open", "Open the conversation, or jump to the match"),
+    LocalKey("t", "ask('tab')", "t", "Tab", "Open it in a new tab"),
+    LocalKey("s", "ask('split')", "s", "Split", "Open it in a new pane"),
     LocalKey("slash", "ask('search')", "/", "Search", "Search"),
     LocalKey("r", "ask('rename')", "r", "Rename", "Rename it"),
     LocalKey("d,delete", "ask('delete')", "d", "Delete", "Delete it"),
@@ -102,9 +149,9 @@ OTHER_KEYS = {
         ("Enter", "Send; during a reply, send when it ends"),
         ("Ctrl+J, Shift+Enter", "Start a new line"),
         ("↑ ↓", "Recall what you sent"),
-        ("Tab", "Complete a command"),
+        ("@", "Attach a file"),
+        ("Tab", "Complete; with nothing typed, go to the next pane"),
         ("Ctrl+A E K U W", "Edit the line as in a shell"),
-        ("Ctrl+P", "Search the commands"),
         ("Ctrl+D", "Quit, when nothing is typed"),
     ),
     "Reading": (
@@ -119,7 +166,6 @@ OTHER_KEYS = {
 """What the help and the reference page say about keys that aren't actions."""
 
 _COMMAND = re.compile(r"/([a-zA-Z]+)(?:\s+(.*))?", re.DOTALL)
-_KEY_NAMES = {"escape": "Esc"}
 
 
 def parse_command(text: str) -> tuple[Action, str] | None:
@@ -136,7 +182,3 @@ def parse_command(text: str) -> tuple[Action, str] | None:
     if argument and not BY_NAME[name].argument:
         raise UsageError(f"/{name} takes nothing after it.", "To send it as text, start with //.")
     return BY_NAME[name], argument
-
-
-def key_label(key: str) -> str:
-    return "+".join(_KEY_NAMES.get(part, part.capitalize()) for part in key.split("+"))

@@ -44,6 +44,15 @@ class AdapterChanges:
 
         self._queue(change)
 
+    def replace(self, specs: Sequence[AdapterSpec], then: Callable[[], None]) -> None:
+        """All of them, or no change. `then` follows a change that worked."""
+
+        async def change() -> None:
+            chosen = [await self._choose(spec) for spec in specs]
+            await self._set(list({adapter.path: adapter for adapter in chosen}.values()))
+
+        self._queue(change, then)
+
     def clear(self) -> None:
         self._queue(lambda: self._set(()))
 
@@ -58,7 +67,12 @@ class AdapterChanges:
         return [adapter for adapter in self.active if adapter.path != path]
 
     async def _use(self, spec: AdapterSpec, *, alone: bool = False) -> None:
-        library = self._pane.chat.adapters
+        adapter = await self._choose(spec)
+        kept = {} if alone else {other.path: other for other in self.active}
+        await self._set(list((kept | {adapter.path: adapter}).values()))
+
+    async def _choose(self, spec: AdapterSpec) -> Adapter:
+        library = self._pane.chat.host.adapters
         loop = asyncio.get_running_loop()
         worker = get_current_worker()
         shown = ""
@@ -72,15 +86,17 @@ class AdapterChanges:
 
         adapter = await asyncio.to_thread(library.choose, spec, report)
         await asyncio.to_thread(library.loadable, adapter, report)
-        kept = {} if alone else {other.path: other for other in self.active}
-        await self._set(list((kept | {adapter.path: adapter}).values()))
+        return adapter
 
     async def _set(self, adapters: Sequence[Adapter]) -> None:
         if tuple(adapters) != self.active:
             await self._pane.chat.use_adapters(adapters)
+            self._pane.changed()
             self._pane.work.read_ahead()
 
-    def _queue(self, change: Callable[[], Awaitable[None]]) -> None:
+    def _queue(
+        self, change: Callable[[], Awaitable[None]], then: Callable[[], None] = lambda: None
+    ) -> None:
         async def run() -> None:
             try:
                 await change()
@@ -88,6 +104,7 @@ class AdapterChanges:
                 self._tell(error)
             else:
                 self._tell("")
+                then()
 
         self._pane.work.prepare(run)
 

@@ -1,5 +1,6 @@
-"""The application shell: themes, the clipboard and the first screen."""
+"""The application shell: themes, keys, the clipboard and the first screen."""
 
+import asyncio
 import contextlib
 import os
 import shutil
@@ -7,18 +8,19 @@ import subprocess
 import threading
 import time
 
+from textual import events
 from textual.app import App
-from textual.binding import Binding
 
 from chatui.chat.archive import Archive
 from chatui.chat.chat import Chat
 from chatui.errors import ChatuiError
-from chatui.library.themes import DEFAULT_THEME, load_themes
-from chatui.render.palette import Palette
+from chatui.tui.look import Look
 from chatui.tui.palette import ActionProvider
 from chatui.tui.screens.chat import ChatScreen
 from chatui.tui.screens.editor import Editor
 from chatui.tui.theming import textual_theme
+
+_PATIENCE_S = 0.5
 
 
 class ChatApp(App[ChatuiError], inherit_bindings=False):
@@ -27,33 +29,64 @@ class ChatApp(App[ChatuiError], inherit_bindings=False):
     TITLE = "chatui"
     CSS_PATH = "app.tcss"
     COMMANDS = {ActionProvider}  # noqa: RUF012
-    BINDINGS = [Binding("ctrl+q", "quit", priority=True)]  # noqa: RUF012
+    ENABLE_COMMAND_PALETTE = False  # It is one of our actions, so that its key can be changed.
 
-    def __init__(self, chat: Chat, archive: Archive) -> None:
-        super().__init__()
-        self._chat, self._archive = chat, archive
+    def __init__(self, chat: Chat, archive: Archive, *, asked_for: bool = False) -> None:
+        """`asked_for` opens the chat's conversation even where the last layout comes back."""
+        if not os.environ.get("NO_COLOR"):
+            os.environ.pop("NO_COLOR", None)  # By its convention, an empty value doesn't count.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
+        self._first = (chat, archive, asked_for)
         self._main: ChatScreen | None = None
-        self._palettes = {}
-        for name, theme in load_themes().items():
-            self.register_theme(textual_theme(name, theme))
-            self._palettes[name] = Palette(theme)
-        self.theme = DEFAULT_THEME
+        self._after_enter = False
+        self._look = Look(chat.host.config, colourless=self.no_color, on_change=self._restyle)
+        self._restyle()
         self.animation_level = "none"
 
     def get_default_screen(self) -> ChatScreen:
-        self._main = ChatScreen(self._chat, self._archive, self._palettes)
+        chat, archive, asked_for = self._first
+        self._main = ChatScreen(chat, archive, self._look, asked_for=asked_for)
         return self._main
+
+    def _restyle(self) -> None:
+        self.register_theme(theme := textual_theme(self._look.theme))
+        self.theme = theme.name
+        if self._main:
+            self._main.restyle()
 
     def save(self) -> None:
         """For when it has ended, in whatever way."""
         if self._main:
-            self._main.pane.chat.conversation.updated = time.time()  # For `--continue`.
-            self._main.chats.save()
+            tab = self._main.workspace.tab
+            tab.seated[tab.layout_now.active].chat.conversation.updated = time.time()  # --continue
+            self._main.workspace.save()
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded and self._main:
+            key = event.key if isinstance(event, events.Key) else ""
+            action = self._look.keymap.actions.get(key)
+            if action or self._after_enter:
+                await self._catch_up()
+            self._after_enter = key == "enter"
+            await self._main.workspace.settle()
+            if action == "quit":
+                return await self.action_quit()
+            if action and self.screen is self._main:
+                return self._main.perform(action, key)
+        return await super().on_event(event)
+
+    async def _catch_up(self) -> None:
+        """Keys that come in a burst wait in a widget's queue, and an action must not pass them."""
+        for node in (self.focused.ancestors_with_self if self.focused else [self])[:-1]:
+            done = asyncio.Event()
+            if node.call_later(done.set):
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(done.wait(), _PATIENCE_S)
 
     async def action_quit(self) -> None:
         """An edit that is under way is kept as the draft."""
         if self._main and isinstance(self.screen, Editor) and self.screen.edited:
-            self._main.pane.hand_back(self.screen.edited)
+            self._main.workspace.pane.hand_back(self.screen.edited)
         self.exit()
 
     def copy_to_clipboard(self, text: str) -> None:

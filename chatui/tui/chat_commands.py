@@ -6,69 +6,69 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from chatui.chat.archive import Archive, check_name
+from chatui.chat.archive import check_name
 from chatui.chat.conversation import Conversation
 from chatui.chat.store.search import Hit
 from chatui.errors import ChatuiError, UsageError
 from chatui.tui.screens.question import Question
 from chatui.tui.text import short_path
 from chatui.tui.widgets.pane import Pane
+from chatui.tui.widgets.workspace import Workspace
 
 
 class ChatCommands:
-    def __init__(self, pane: Pane, archive: Archive) -> None:
-        self._pane = pane
-        self.archive = archive
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self.archive = workspace.archive
         self._undo: list[Callable[[], None]] = []
+
+    @property
+    def _pane(self) -> Pane:
+        return self._workspace.pane
 
     @property
     def _current(self) -> Conversation:
         return self._pane.chat.conversation
 
     def switch(self, conversation: Conversation) -> None:
+        """Go to it, in order to change it."""
         if conversation is not self._current:
-            self._pane.work.require_idle()
-            self.save()
-            self._pane.switch_to(self._pane.chat.about(conversation))
-
-    def save(self) -> None:
-        self._pane.save()
-        self.archive.leave(self._current)
+            self._workspace.open(conversation)
+        self._require_free(conversation)
 
     def at_hand(self, conversation: str) -> Conversation:
-        return (
-            self._current if conversation == self._current.id else self.archive.open(conversation)
-        )
+        pane = self._workspace.pane_of(conversation)
+        return pane.chat.conversation if pane else self.archive.open(conversation)
 
-    def open(self, hit: Hit, query: str = "") -> None:
-        self.switch(self.at_hand(hit.conversation))
-        path = self._current.path
+    def open(self, hit: Hit, query: str = "", *, where: str = "open") -> None:
+        workspace, conversation = self._workspace, self.at_hand(hit.conversation)
+        ways = {"tab": workspace.open_in_tab, "split": workspace.open_beside}
+        if where in ways and not (workspace.pane_of(conversation.id) or workspace.comparison):
+            ways[where](conversation)
+        else:
+            workspace.open(conversation)
+        pane, path = self._pane, conversation.path
         if hit.message and path.position(hit.message) is None and path.find(hit.message):
-            self._pane.work.require_idle()
+            self._require_free(conversation)
             path.show(hit.message)
-            self._pane.changed()
-        if (index := path.position(hit.message)) is not None:
-            self._pane.transcript.show_match(index, query)
-        self._pane.composer.focus()
+            pane.changed()
+        if self._current is conversation and (index := path.position(hit.message)) is not None:
+            pane.transcript.show_match(index, query)
 
-    def new(self) -> None:
-        """It starts with this one's system prompt, settings and adapters."""
-        old, conversation = self._current, self.archive.new()
-        conversation.system, conversation.adapters = old.system, old.adapters
-        conversation.settings.update(old.settings)
-        self.switch(conversation)
-        self._pane.composer.focus()
+    def _require_free(self, conversation: Conversation) -> None:
+        if (pane := self._workspace.pane_of(conversation.id)) and self._workspace.is_occupied(pane):
+            pane.work.require_idle()
+            raise ChatuiError("That conversation is in a comparison.", "Pick a reply, or leave it.")
 
-    def fork(self, index: int | None = None) -> None:
+    def do_fork(self, index: int | None = None) -> None:
         self._pane.work.require_idle()
         if not self._current.path:
             raise ChatuiError("There are no messages to fork yet.")
         last = len(self._current.path) - 1
         self.switch(self.archive.fork(self._current, last if index is None else index))
-        self._pane.composer.focus()
         self._pane.flash(f'Now in "{self._current.name}"')
 
-    def rename(self, name: str = "", conversation: Conversation | None = None) -> None:
+    def do_rename(self, name: str = "", conversation: Conversation | None = None) -> None:
         target = conversation or self._current
 
         def apply(name: str) -> None:
@@ -86,22 +86,22 @@ class ChatCommands:
                 Question("Rename", target.name, apply, hint=hint, select=True)
             )
 
-    def delete(self, conversation: Conversation | None = None) -> None:
+    def do_delete(self, conversation: Conversation | None = None) -> None:
         target = conversation or self._current
-        was_open = target is self._current
-        if was_open:
-            self._pane.work.require_idle()
-            self._pane.save()
+        self._require_free(target)
+        was_shown = target is self._current
+        if pane := self._workspace.pane_of(target.id):
+            pane.save()
         if target.is_empty:
             raise ChatuiError("This conversation has nothing to delete.")
         whole = self.archive.delete(target)
-        if was_open:
-            self.switch(self.archive.new())
+        if pane:
+            self._workspace.seat(pane, self.archive.new())
         self.forget(target.id)
 
         def bring_back() -> None:
             (added,) = self.archive.add([whole])
-            if was_open:
+            if was_shown:
                 self.switch(self.archive.open(added.id))
 
         self.deleted(f'"{target.name}"', bring_back)
@@ -118,17 +118,16 @@ class ChatCommands:
         self._pane.changed()
         self._pane.warn(f"Deleted {what}. /undo brings it back, until you quit.")
 
-    def undo(self) -> None:
+    def do_undo(self) -> None:
         if not self._undo:
             raise ChatuiError("Nothing has been deleted.")
-        self._pane.work.require_idle()
         self._undo[-1]()
         self._undo.pop()
         self._pane.notice.dismiss()
         self._pane.changed()
         self._pane.flash("Brought back")
 
-    def export(self, file: str = "") -> None:
+    def do_export(self, file: str = "") -> None:
         from chatui.chat.exchange.documents import SUFFIXES, WRITERS
 
         if not self._current.path:
@@ -137,7 +136,8 @@ class ChatCommands:
         path = Path(os.path.expanduser(file or f"{stem}.md")).absolute()
         if (kind := SUFFIXES.get(path.suffix.lower())) is None:
             raise UsageError(f"The file's name must end in {', '.join(SUFFIXES)}.")
-        document = WRITERS[kind](self._current)
+        if not (document := WRITERS[kind](self._current)):
+            raise ChatuiError("This conversation has no picks yet.", "/compare makes them.")
         try:
             with path.open("x", encoding="utf-8") as target:
                 target.write(document)

@@ -10,10 +10,10 @@ from textual.widget import Widget
 
 from chatui.chat.chat import Chat, Observer
 from chatui.errors import ChatuiError, LoadStopped, Refused
-from chatui.protocol import Accepted, Delta, Event, Loaded, ModelInfo, Progress
+from chatui.protocol import Accepted, Delta, Event, Progress
 from chatui.tui.replying import ReplyProgress
 
-_SETUP, _READING = "setup", "reading"
+_LOADING, _SETUP, _READING = "loading", "setup", "reading"
 _SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is read.
 
 Reply = Callable[[Observer], Awaitable[object]]
@@ -36,7 +36,6 @@ class Conductor:
 
     def __init__(self, chat: Chat, owner: Widget, audience: Audience) -> None:
         self.chat = chat
-        self.model: ModelInfo | None = None
         self.state = ReplyProgress()
         self.reading: Progress | None = None
         self.busy = False
@@ -58,7 +57,7 @@ class Conductor:
 
     def load(self) -> None:
         self._loading, self.state.doing = True, "Loading the model"
-        self._owner.run_worker(self._load())
+        self._owner.run_worker(self._load, group=_LOADING, exclusive=True)  # type: ignore[arg-type]
 
     def switch_to(self, chat: Chat) -> None:
         self.require_idle()
@@ -78,7 +77,7 @@ class Conductor:
         """Run one of the chat's ways to get a reply. `unsent` goes back if it is refused."""
         self.require_idle()
         self.busy, self._stopped, self.unsent = True, False, unsent
-        self.state.doing = "Waiting"
+        self.state.doing = "Starting"
         if self._turnstile.locked():
             self._audience.changed()
         self._owner.run_worker(self._reply(reply, unsent))
@@ -103,8 +102,8 @@ class Conductor:
     def read_ahead(self) -> None:
         """The cache no longer fits the conversation: mend it while the user types."""
         self._stale = self.busy
-        if not self.busy:
-            self._owner.run_worker(self._read_ahead(), group=_READING, exclusive=True)
+        if not self.busy and self._owner.is_attached:
+            self._owner.run_worker(self._read_ahead, group=_READING, exclusive=True)  # type: ignore[arg-type]
 
     def stop(self) -> bool:
         """False if there was nothing to stop."""
@@ -112,12 +111,14 @@ class Conductor:
         self._stopped, self._regenerate_next = True, False
         self._owner.workers.cancel_group(self._owner, _SETUP)
         self.chat.stop()
-        self.chat.backend.cancel_load()
+        if self.working:
+            self.chat.host.backend.cancel_load()
         return self.working
 
     async def _load(self) -> None:
         try:
-            self._observe(Loaded("", await self.chat.backend.load(self._observe)))
+            if notices := (await self.chat.host.load(self._observe)).notices:
+                self._audience.warn("\n".join(notices))
             self.read_ahead()
         except LoadStopped:
             self._audience.warn("Loading was stopped. Sending a message starts it again.")
@@ -167,7 +168,8 @@ class Conductor:
         try:
             await asyncio.sleep(_SETTLE_S)
             with suppress(ChatuiError):  # The next reply meets the same failure, and reports it.
-                await self.chat.read_ahead(observe)
+                if self.chat.host.info:
+                    await self.chat.read_ahead(observe)
         finally:
             self.reading = None
             self._audience.progressed(figures=False)
@@ -177,9 +179,5 @@ class Conductor:
             self._audience.hand_back(self.queued.pop())
 
     def _observe(self, event: Event) -> None:
-        if isinstance(event, Loaded):
-            if self.model is None and event.model.notices:
-                self._audience.warn("\n".join(event.model.notices))
-            self.model = event.model
         self.state.take(event)
         self._audience.progressed(figures=not isinstance(event, Delta))

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from chatui.chat.attachments import files_and_rest
 from chatui.chat.conversation import Conversation
 from chatui.errors import ChatuiError
 from chatui.render.blocks import code_blocks
@@ -64,11 +65,15 @@ class MessageCommands:
         """The edit becomes another version. An edited question is answered afresh."""
         pane, message = self._pane, self._conversation.path[index]
         pane.work.require_idle()
+        files, typed = (
+            files_and_rest(message.text) if message.role == "user" else ("", message.text)
+        )
 
         def edited(text: str | None) -> None:
-            if not text or not text.strip() or text == message.text:
+            if not text or not text.strip() or text == typed:
                 return
             if message.role == "user":
+                text = files + text
                 pane.work.begin(partial(pane.chat.send, text, at=index), unsent=text)
             else:
                 pane.chat.rewrite_reply(index, text)
@@ -78,7 +83,7 @@ class MessageCommands:
         title, verb = (
             ("your message", "sends") if message.role == "user" else ("the reply", "saves")
         )
-        pane.app.push_screen(Editor(f"Edit {title}", message.text, verb=verb), edited)
+        pane.app.push_screen(Editor(f"Edit {title}", typed, verb=verb), edited)
 
     def regenerate(self, index: int) -> None:
         self._pane.work.begin(partial(self._pane.chat.regenerate, at=index))
@@ -102,7 +107,7 @@ class MessageCommands:
         pane.work.prepare(toggle)
 
     def fork(self, index: int) -> None:
-        self._chats.fork(index)
+        self._chats.do_fork(index)
 
     def delete(self, index: int) -> None:
         pane, conversation = self._pane, self._conversation

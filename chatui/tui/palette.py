@@ -4,24 +4,26 @@ from functools import partial
 
 from textual.command import DiscoveryHit, Hit, Hits, Provider
 
-from chatui.tui.actions import ACTIONS, Action, key_label
+from chatui.tui.actions import ACTIONS, Action
+from chatui.tui.screens.chat import ChatScreen
 
 
 class ActionProvider(Provider):
     async def discover(self) -> Hits:
         for action in ACTIONS:
-            yield DiscoveryHit(_title(action), partial(self._run, action))
+            yield DiscoveryHit(self._title(action), partial(self._chat.perform, action.name))
 
     async def search(self, query: str) -> Hits:
         matcher = self.matcher(query)
         for action in ACTIONS:
-            if score := matcher.match(_title(action)):
-                yield Hit(score, matcher.highlight(_title(action)), partial(self._run, action))
+            if score := matcher.match(title := self._title(action)):
+                yield Hit(score, matcher.highlight(title), partial(self._chat.perform, action.name))
 
-    async def _run(self, action: Action) -> None:
-        await self.screen.run_action(f"perform('{action.name}')")
+    @property
+    def _chat(self) -> ChatScreen:
+        return next(screen for screen in self.app.screen_stack if isinstance(screen, ChatScreen))
 
-
-def _title(action: Action) -> str:
-    keys = f"  ({key_label(action.keys[0])})" if action.keys else ""
-    return f"/{action.name:<12}{action.help}{keys}"
+    def _title(self, action: Action) -> str:
+        keymap = self._chat.look.keymap
+        keys = f"  ({keymap.label(action.name)})" if keymap.keys(action.name) else ""
+        return f"/{action.name:<12}{action.help}{keys}"

@@ -2,7 +2,7 @@
 
 import time
 
-from chatui.protocol import Accepted, Delta, Event, Finished, Progress
+from chatui.protocol import Accepted, Delta, Event, Finished, Progress, Waiting
 
 
 class ReplyProgress:
@@ -21,6 +21,8 @@ class ReplyProgress:
         match event:
             case Progress():
                 self.progress = event
+            case Waiting():
+                self.doing, self.progress = "Waiting for another reply", None
             case Accepted():
                 self.doing, self.progress, self._first_at = "Reading", None, 0.0
                 self.used = event.prompt_tokens

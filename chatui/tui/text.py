@@ -4,6 +4,7 @@ from pathlib import Path
 
 from textual.content import Content
 
+from chatui.errors import ChatuiError
 from chatui.render.sanitise import one_line, sanitise
 
 
@@ -21,6 +22,10 @@ def remark(text: str) -> Content:
     """A line about a choice. What comes before a tab is its current value, in a column."""
     value, _, about = text.rpartition("\t")
     return (cell(value, 7).stylize("$accent") if value else Content()) + plain(about, "$text-muted")
+
+
+def failure(error: ChatuiError) -> Content:
+    return plain(error.cause, "$error") + plain(f" {error.hint}", "$text-muted")
 
 
 def hints(*keys: tuple[str, str]) -> Content:

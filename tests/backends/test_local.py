@@ -10,6 +10,7 @@ import pytest
 from chatui.backends.local import LocalBackend
 from chatui.chat.chat import Chat
 from chatui.chat.conversation import Conversation
+from chatui.chat.host import Host
 from chatui.errors import ChatuiError, LoadStopped
 from chatui.library.adapters import AdapterLibrary
 from chatui.protocol import Delta, Load
@@ -18,12 +19,16 @@ from tests.support.tiny_models import NEVER_ENDING
 
 
 def backend_for(path):
-    return closing(LocalBackend(Load("load", os.fsencode(path), Loading(ctx_size=256))))
+    backend = LocalBackend()
+    backend.start(Load("load", os.fsencode(path), Loading(ctx_size=256)))
+    return closing(backend)
 
 
 async def test_a_killed_worker_costs_nothing_but_the_rest_of_the_reply(tiny):
     with backend_for(tiny()) as backend:
-        chat = Chat(backend, Conversation(), {"logit_bias": NEVER_ENDING}, AdapterLibrary(tiny()))
+        chat = Chat(
+            Host(backend, AdapterLibrary(tiny()), {"logit_bias": NEVER_ENDING}), Conversation()
+        )
         pids = [backend.worker.pid]
 
         def kill(event):
@@ -34,7 +39,7 @@ async def test_a_killed_worker_costs_nothing_but_the_rest_of_the_reply(tiny):
             await chat.send("Hi", kill)
         assert chat.conversation.path[-1].text
 
-        chat.flags["max_tokens"] = 3
+        chat.host.flags["max_tokens"] = 3
         reply = await chat.send("Again", lambda _: None)
         assert reply.provenance.usage.completion_tokens == 3
         assert len(chat.conversation.path) == 4

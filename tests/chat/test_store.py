@@ -58,7 +58,7 @@ def test_the_store_is_the_users_alone_and_says_its_format():
     queries = ("PRAGMA journal_mode", "PRAGMA user_version", "SELECT name FROM migrations")
     assert [database.execute(q).fetchone()[0] for q in queries] == [
         "wal",
-        1,
+        2,
         "conversations and messages",
     ]
 

@@ -19,7 +19,7 @@ SAME, DIFFERENT = 0.01, 0.1
 
 
 def use(chat, *specs):
-    adapters = [chat.adapters.choose(parse_spec(str(spec))) for spec in specs]
+    adapters = [chat.host.adapters.choose(parse_spec(str(spec))) for spec in specs]
     asyncio.run(chat.use_adapters(adapters))
     return adapters
 
@@ -128,7 +128,7 @@ def test_a_parked_cache_catches_up_with_a_window_that_has_moved(tmp_path, a, b, 
 def test_a_change_during_a_reply_applies_to_the_next_one(tiny, a):
     rig = Rig(tiny())
     chat = chatter(rig)
-    adapters = (chat.adapters.choose(parse_spec(str(a))),)
+    adapters = (chat.host.adapters.choose(parse_spec(str(a))),)
 
     def change(event):
         if isinstance(event, Delta):
@@ -232,10 +232,10 @@ def test_a_message_takes_over_from_reading_ahead_where_it_got_to(tiny, a):
 
 
 def test_replies_under_different_sets_take_turns(tiny, a, b):
-    rig = Rig(tiny(), sequences=2)
+    rig = Rig(tiny(), parallel=2)
     chats = [chatter(rig), chatter(rig)]
     for chat, adapter in zip(chats, (a, b), strict=True):
-        chat.flags["max_tokens"] = 200
+        chat.host.flags["max_tokens"] = 200
         use(chat, adapter)
 
     async def both():

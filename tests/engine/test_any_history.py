@@ -69,7 +69,7 @@ class User:
 
     def reply(self, begin, number, *, tokens=10, stop_at=None):
         rig, chat, expected = self.rig, self.chat, []
-        chat.flags |= {"seed": number, "max_tokens": tokens}
+        chat.host.flags |= {"seed": number, "max_tokens": tokens}
         rig.samples, events = [], itertools.count()
         rig.script(rig.vocabulary.tokenize("hm</think>A") if self.template else [])
 
@@ -109,7 +109,7 @@ class User:
                 asyncio.run(chat.toggle_pin(path[questions[number % len(questions)]]))
         elif what == "swap":
             chosen = [
-                chat.adapters.choose(AdapterSpec(str(a))) for a in self.adapters[: number % 3]
+                chat.host.adapters.choose(AdapterSpec(str(a))) for a in self.adapters[: number % 3]
             ]
             asyncio.run(chat.use_adapters(chosen))
             if number % 2:

@@ -42,7 +42,7 @@ def test_a_warm_turn_reads_only_what_is_new_and_matches_a_cold_read(small_model)
     chat = rig.chat(SYSTEM, temp=1.5, top_k=0, min_p=0, top_p=1, max_tokens=40)
     replies = [rig.say(chat, "Invent some words.")]
     for seed in range(5):
-        chat.flags["seed"] = seed
+        chat.host.flags["seed"] = seed
         replies.append(rig.say(chat, "More, please."))
         assert only_what_is_new(rig, replies[-1], "More, please.")
     assert rig.error_against_cold() < SAME
@@ -163,7 +163,7 @@ def test_old_exchanges_leave_in_the_middle_of_a_reply_without_a_read(small_model
     chat = rig.chat(SYSTEM, max_tokens=12)
     for country in CAPITALS:
         rig.say(chat, f"What is the capital of {country}?")
-    chat.flags |= {"max_tokens": 100, "logit_bias": ["2-inf"]}
+    chat.host.flags |= {"max_tokens": 100, "logit_bias": ["2-inf"]}
     events = []
     reply = rig.say(chat, "Tell a long story.", events.append)
     moves = sum(isinstance(event, WindowMoved) for event in events) - 1
@@ -257,7 +257,7 @@ def test_a_stopped_reply_is_kept_and_built_upon(small_model):
     )
     assert reply.provenance.finish_reason == "cancelled"
     assert reply.text == rig.text(reply.sampled.tokens) != ""
-    chat.flags["max_tokens"] = 1
+    chat.host.flags["max_tokens"] = 1
     assert only_what_is_new(rig, rig.say(chat, "Go on."), "Go on.")
 
 
@@ -276,7 +276,7 @@ def test_what_cannot_fit_is_refused_with_both_sizes(small_model, system, message
 
 
 def test_two_conversations_share_batches_and_keep_their_own_replies(small_model):
-    rig = Rig(small_model, ctx_size=256, sequences=2)
+    rig = Rig(small_model, ctx_size=256, parallel=2)
 
     async def both():
         sends = [

@@ -8,6 +8,7 @@ import pytest
 
 from chatui import kv_folder
 from chatui.chat.archive import Archive
+from chatui.fingerprints import digest
 from chatui.library.adapter_spec import AdapterSpec
 from tests.support import templates, tiny_models
 from tests.support.adapters import write_lora
@@ -93,7 +94,9 @@ def test_state_is_filed_under_its_adapters(tiny, tmp_path):
     cached = []
     for seed in (1, 2, 1):
         rig, chat = start(tiny())
-        adapters = [chat.adapters.choose(AdapterSpec(str(write_lora(tmp_path / "a.gguf", seed))))]
+        adapters = [
+            chat.host.adapters.choose(AdapterSpec(str(write_lora(tmp_path / "a.gguf", seed))))
+        ]
         asyncio.run(chat.use_adapters(adapters))
         cached.append(rig.say(chat, LONG[:150]).provenance.usage.cached_tokens > 100)
         assert rig.error_against_cold(adapters=adapters) < SAME
@@ -128,7 +131,7 @@ def test_a_cache_folder_that_cannot_be_written_costs_only_the_cache(tiny, home):
 
 def test_the_least_recently_used_snapshot_is_evicted(tiny):
     def names():
-        ids = {kv_folder.digest(s.id): s.name for s in Archive.on_disk().summaries()}
+        ids = {digest(s.id): s.name for s in Archive.on_disk().summaries()}
         return {ids[state.conversation] for state in kv_folder.listing()}
 
     for name in "ab":

@@ -75,7 +75,7 @@ def test_a_reply_that_is_carried_on_is_the_one_that_was_never_cut_off(small_mode
     rig = Rig(small_model, ctx_size=256)
     chat = rig.chat(SYSTEM, max_tokens=3)
     first = rig.say(chat, "What is the capital of France?")
-    chat.flags["max_tokens"] = 20
+    chat.host.flags["max_tokens"] = 20
     whole = asyncio.run(chat.carry_on(ignore))
     usage = whole.provenance.usage
     assert (first.text, whole.text) == ("The capital of", "The capital of France is Paris.")
@@ -91,7 +91,7 @@ def test_a_reply_longer_than_the_window_can_be_carried_on(any_memory, has_ids):
     chat = chatter(rig, max_tokens=300)
     first = rig.say(chat, "Go on for ever.")
     first.sampled = first.sampled if has_ids else None
-    chat.flags["max_tokens"], rig.samples = 5, []
+    chat.host.flags["max_tokens"], rig.samples = 5, []
     second = asyncio.run(chat.carry_on(ignore))
     assert second.text.startswith(first.text.rstrip())
     assert len(rig.samples[0][0]) <= 128

@@ -12,7 +12,7 @@ from chatui.render.layout import Layout
 from chatui.render.palette import Palette
 from chatui.render.stream import TextStream
 
-PALETTE = Palette(load_themes()["dusk"])
+PALETTE = Palette(load_themes().get("dusk"))
 FRAGMENTS = [
     *("\n", "\n\n", "\r\n", " ", "  ", "    ", "\t", "word", "two words ", "歪歪", "🧑‍🚀", "é"),
     *("# ", "## ", "- ", "* ", "1. ", "12) ", "> ", "---", "===", "[ ] "),

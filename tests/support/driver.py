@@ -9,6 +9,7 @@ from textual import events
 
 from chatui.chat.archive import Archive
 from chatui.chat.chat import Chat
+from chatui.chat.host import Host
 from chatui.library.adapters import AdapterLibrary
 from chatui.tui.app import ChatApp
 
@@ -17,8 +18,13 @@ class Driver:
     def __init__(self, pilot):
         self.pilot = pilot
         self.app = pilot.app
-        self.pane = pilot.app.screen.pane
+        self.main = pilot.app.screen
+        self.workspace = self.main.workspace
         self.press = pilot.press
+
+    @property
+    def pane(self):
+        return self.workspace.pane
 
     @property
     def screen(self):
@@ -43,7 +49,7 @@ class Driver:
 
     async def say(self, text):
         await self.enter(text)
-        await self.until(lambda: not self.pane.work.busy)
+        await self.until(lambda: not self.workspace.tab.busy)
         await self.pilot.pause()
 
     def place_of(self, text):
@@ -56,10 +62,14 @@ class Driver:
 
 
 @asynccontextmanager
-async def running(backend, conversation=None, size=(80, 24), adapters=None, archive=None):
+async def running(
+    backend, conversation=None, size=(80, 24), adapters=None, archive=None, flags=None
+):
     archive = archive or Archive.on_disk()
     adapters = adapters or AdapterLibrary(Path("model.gguf"))
-    app = ChatApp(Chat(backend, conversation or archive.new(), {}, adapters), archive)
+    host = Host(backend, adapters, flags)
+    host.start()
+    app = ChatApp(Chat(host, conversation or archive.new()), archive, asked_for=bool(conversation))
     async with app.run_test(size=size) as pilot:
         yield Driver(pilot)
     app.save()

@@ -9,7 +9,9 @@ import numpy as np
 
 from chatui.chat.chat import Chat
 from chatui.chat.conversation import Conversation
+from chatui.chat.host import Host
 from chatui.engine.adapters import AdapterShelf
+from chatui.engine.cpus import usable_cores
 from chatui.engine.engine import Engine
 from chatui.engine.inbox import Inbox
 from chatui.engine.job import Job
@@ -35,7 +37,7 @@ def distance(logits, reference):
 class Rig:
     """A backend. It records what was decoded, and can put words in the model's mouth."""
 
-    def __init__(self, path, *, template=None, sequences=1, **loading):
+    def __init__(self, path, *, template=None, parallel=1, **loading):
         self.adapters = AdapterLibrary(path)
         self.inbox = Inbox()
         self.events = deque()
@@ -46,10 +48,10 @@ class Rig:
         self.during_decode = None
         self._script = deque()
         self._streams = {}
-        self._loading = Loading(**loading)
+        self._loading = Loading(parallel=parallel, **loading)
         self._cold = None
         self.engine = Engine(self.inbox, self.events.append)
-        self.inbox.put(Load("load", os.fsencode(path), self._loading, template, False, sequences))
+        self.inbox.put(Load("load", os.fsencode(path), self._loading, template))
         self.engine.step()
         self.info = _checked(self.events.pop()).model
         self.events.clear()
@@ -57,7 +59,7 @@ class Rig:
         self.vocabulary = self.context.model.vocabulary
 
     def chat(self, system="", **flags):
-        return Chat(self, Conversation(system), {"temp": 0} | flags, self.adapters)
+        return Chat(Host(self, self.adapters, {"temp": 0} | flags), Conversation(system))
 
     def say(self, chat, text, observe=None):
         self.decoded, self.samples = 0, []
@@ -80,7 +82,9 @@ class Rig:
         """From a context of its own that has seen nothing else."""
         if self._cold is None:
             window, model = self.info.window, self.context.model
-            self._cold = Context(model, self._loading, window=window, sequences=1, threads=2)
+            self._cold = Context(
+                model, self._loading, cells=window, sequences=1, threads=usable_cores()
+            )
         self._cold.truncate(0, 0)
         loadable = [self.adapters.loadable(adapter) for adapter in adapters]
         self._cold.use(AdapterShelf(self.context.model).combine(loadable))

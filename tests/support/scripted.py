@@ -3,56 +3,96 @@
 import asyncio
 
 from chatui.errors import ChatuiError
-from chatui.protocol import Accepted, Delta, Finished, Generate, ModelInfo, Usage, WindowMoved
+from chatui.protocol import (
+    Accepted,
+    Count,
+    Counted,
+    Delta,
+    Finished,
+    Generate,
+    ModelInfo,
+    Usage,
+    Waiting,
+    WindowMoved,
+)
 
 
 class Scripted:
-    """Each reply is the next of `replies`. With none left, it streams what is `put` until `end`."""
+    """Each reply is the next of `replies`. With none left, it streams what is `put` until `end`.
 
-    def __init__(self, *replies, name="Tiny"):
+    Both go to the request with the number `to`, or else to the earliest that hasn't been ended.
+    """
+
+    def __init__(self, *replies, name="Tiny", **info):
         self.replies = list(replies)
         self.requests = []
         self.chores = []
-        self.info = ModelInfo(name=name, quantisation="Q8_0", device="CPU", window=1024)
+        self.loads = []
+        self.load_failures = []
+        self.info = ModelInfo(name=name, quantisation="Q8_0", device="CPU", window=1024, **info)
         self.ready = asyncio.Event()
         self.ready.set()
-        self._steps = asyncio.Queue()
+        self._steps = {}
+        self._ended = set()
 
-    def put(self, text="", reasoning=""):
-        self._steps.put_nowait(Delta("", text, reasoning, 512, 1))
+    def _push(self, step, to=None):
+        if to is None:
+            to = next(n for n in range(len(self._ended) + 1) if n not in self._ended)
+        self._steps.setdefault(to, asyncio.Queue()).put_nowait(step)
+        if isinstance(step, Finished | ChatuiError):
+            self._ended.add(to)
+
+    def put(self, text="", reasoning="", to=None):
+        self._push(Delta("", text, reasoning, 512, 1), to)
 
     def move(self, window):
-        self._steps.put_nowait(WindowMoved("", window))
+        self._push(WindowMoved("", window))
 
-    def end(self, how="stop"):
+    def keep_waiting(self, to=None):
+        self._push(Waiting(""), to)
+
+    def end(self, how="stop", to=None):
         usage = Usage(tokens_per_second=31)
-        self._steps.put_nowait(how if isinstance(how, ChatuiError) else Finished("", how, usage))
+        self._push(how if isinstance(how, ChatuiError) else Finished("", how, usage), to)
+
+    def start(self, load):
+        self.loads.append(load)
 
     async def load(self, on_progress=None):
         await self.ready.wait()
+        if self.load_failures:
+            raise self.load_failures.pop()
         return self.info
 
     async def request(self, request):
+        if isinstance(request, Count):
+            yield Counted(request.id, tuple(len(text.split()) for text in request.texts))
+            return
         if not isinstance(request, Generate):
             self.chores.append(request)
             yield Finished(request.id, "stop")
             return
+        number = len(self.requests)
         self.requests.append(request)
         if self.replies:
             reply = self.replies.pop(0)
             if isinstance(reply, ChatuiError):
+                self._ended.add(number)
                 raise reply
-            self.put(reply)
-            self.end()
+            self.put(reply, to=number)
+            self.end(to=number)
         yield Accepted(request.id, 100, 75)
-        while not isinstance(step := await self._steps.get(), Finished):
+        steps = self._steps.setdefault(number, asyncio.Queue())
+        while not isinstance(step := await steps.get(), Finished):
             if isinstance(step, ChatuiError):
                 raise step
             yield step
         yield step
 
     def cancel(self, request):
-        self.end("cancelled")
+        for number, known in enumerate(self.requests):
+            if known.id == request:
+                self.end("cancelled", number)
 
     def cancel_load(self):
         pass

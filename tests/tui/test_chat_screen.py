@@ -145,8 +145,11 @@ async def test_pastes_are_never_sent_by_themselves_and_a_large_one_is_set_aside(
         assert user.pane.composer.text == "a\nb\nc [Paste 1: 1,000,003 characters]"
         assert not backend.requests
         await user.say("")
-        await user.sees("Show all 1,000,009 characters")
-        assert backend.requests[0].dialogue.turns[0].text == "a\nb\nc " + large
+        await user.sees("▸ Paste · 200,001 lines")
+        assert (
+            backend.requests[0].dialogue.turns[0].text
+            == f'a\nb\nc \n<paste lines="200001">\n{large}\n</paste>'
+        )
 
 
 async def test_a_paste_label_is_one_thing_and_comes_back_as_it_was():

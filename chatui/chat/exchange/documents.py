@@ -8,9 +8,10 @@ from markdown_it import MarkdownIt
 
 from chatui.chat.conversation import Conversation
 from chatui.chat.exchange.native import to_json
+from chatui.chat.exchange.picks import to_picks
 from chatui.chat.message import Message
 
-Format = Literal["markdown", "json", "html"]
+Format = Literal["markdown", "json", "html", "picks"]
 
 _STYLE = """
 :root { color-scheme: light dark; }
@@ -97,5 +98,11 @@ WRITERS: dict[Format, Callable[[Conversation], str]] = {
     "markdown": to_markdown,
     "json": to_json,
     "html": to_html,
+    "picks": to_picks,
 }
-SUFFIXES: dict[str, Format] = {".md": "markdown", ".json": "json", ".html": "html"}
+SUFFIXES: dict[str, Format] = {
+    ".md": "markdown",
+    ".json": "json",
+    ".html": "html",
+    ".jsonl": "picks",
+}

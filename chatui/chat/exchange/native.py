@@ -12,6 +12,7 @@ from chatui.chat.conversation import Conversation, tidy_name, title_for
 from chatui.chat.message import Message
 from chatui.chat.record import Record
 from chatui.errors import ChatuiError
+from chatui.library.presets import AppliedPreset
 from chatui.protocol import Adapter, Window
 from chatui.settings import Sampling, resolve
 
@@ -30,6 +31,7 @@ class _Document(Struct, kw_only=True):
     system: str = ""
     draft: str = ""
     settings: dict[str, Any] = {}
+    preset: AppliedPreset = AppliedPreset()
     adapters: tuple[Adapter, ...] = ()
     window: Window = Window()
     messages: list[dict[str, Any]] = []
@@ -65,6 +67,7 @@ def from_json(value: dict[str, Any], source: str) -> Whole:
     try:
         document = msgspec.json.decode(msgspec.json.encode(value), type=_Document)
         sampling = resolve(Sampling, document.settings)
+        resolve(Sampling, document.preset.settings)
         length = _shown_length(document)
     except (ValueError, OverflowError, ChatuiError) as error:
         raise ChatuiError(f"{source} is not a valid chatui export: {error}") from None

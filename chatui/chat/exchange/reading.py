@@ -4,13 +4,13 @@ import json
 import re
 from pathlib import Path
 
-from chatui import kv_folder
 from chatui.chat.archive import Whole
 from chatui.chat.conversation import title_for
 from chatui.chat.exchange import native
 from chatui.chat.exchange.message_list import SHAPE, MessageList, parse_message_list
 from chatui.chat.record import Record
 from chatui.errors import ChatuiError
+from chatui.fingerprints import digest
 from chatui.textfile import read_text
 
 _SPACE = re.compile(r"\s*")
@@ -70,10 +70,10 @@ def _as_whole(listed: MessageList, source: str) -> Whole:
     system, messages = listed
     if not messages:
         raise ChatuiError(f"There are no messages in {source}.", SHAPE)
-    key = kv_folder.digest(system, [(m.role, m.text, m.reasoning) for m in messages])
+    key = digest(system, [(m.role, m.text, m.reasoning) for m in messages])
     leaf = None
     for number, message in enumerate(messages):
-        message.id, message.parent = kv_folder.digest(key, number), leaf
+        message.id, message.parent = digest(key, number), leaf
         leaf = message.id
     name = title_for(messages[0].text)
     record = Record(id=key, name=name, named=True, system=system, leaf=leaf, length=len(messages))

@@ -49,4 +49,11 @@ MIGRATIONS: tuple[tuple[str, tuple[str, ...]], ...] = (
                 BEGIN DELETE FROM search WHERE rowid = old.number; END""",
         ),
     ),
+    (
+        "presets and the layout",
+        (
+            "ALTER TABLE conversations ADD COLUMN preset TEXT NOT NULL DEFAULT '{}'",
+            "CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+        ),
+    ),
 )

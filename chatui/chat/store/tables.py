@@ -14,7 +14,7 @@ from chatui.chat.store.search import index_words
 
 T = TypeVar("T")
 
-_JSON = ("settings", "adapters", "window", "provenance", "sampled")
+_JSON = ("settings", "preset", "adapters", "window", "provenance", "sampled")
 _SCRUB = "scrub the search index"
 
 
@@ -127,6 +127,23 @@ class Tables:
             self._query("DELETE FROM messages WHERE id = ?", message)
         if messages:
             self._query("INSERT OR IGNORE INTO chores VALUES (?)", _SCRUB)
+
+    def with_picks(self) -> list[str]:
+        sql = "SELECT conversation FROM messages WHERE json_extract(provenance, '$.entry.picked')"
+        return list(dict.fromkeys(row[0] for row in self._query(f"{sql} ORDER BY number")))
+
+    def note(self, name: str, kind: type[T]) -> T | None:
+        """Something that the app remembers between runs, and can do without."""
+        with contextlib.suppress(StoreError, msgspec.DecodeError):
+            for (value,) in self._query("SELECT value FROM notes WHERE name = ?", name):
+                return msgspec.json.decode(value, type=kind)
+        return None
+
+    def write_note(self, name: str, value: object) -> None:
+        with contextlib.suppress(StoreError), self.database.transaction(durable=False):
+            self._query(
+                "REPLACE INTO notes VALUES (?, ?)", name, msgspec.json.encode(value).decode()
+            )
 
     def close(self) -> None:
         """Deleted words stay in the search index and the log until those are rewritten.

@@ -48,16 +48,16 @@ NO_ADAPTERS = AdapterSet("", {}, None)
 
 
 class Context:
-    """Holds `sequences` sequences of up to `window` cells each, in one unified pool."""
+    """Its `sequences` share one unified pool of `cells`."""
 
     def __init__(
-        self, model: Model, settings: Loading, *, window: int, sequences: int, threads: int
+        self, model: Model, settings: Loading, *, cells: int, sequences: int, threads: int
     ) -> None:
         self.model = model
         self._scratch = sequences
         self._adapters = NO_ADAPTERS  # Held, because freeing an adapter doesn't detach it.
         params = lib.llama_context_default_params()
-        params.n_ctx = window * sequences
+        params.n_ctx = self.cells = cells
         params.n_batch = params.n_ubatch = BATCH_SIZE
         # A recurrent model pays for a whole state per sequence, and never needs the scratch one.
         params.n_seq_max = sequences + (not model.recurrent)
@@ -74,7 +74,7 @@ class Context:
         self.handle = lib.llama_init_from_model(model.handle, params)
         if not self.handle:
             raise ChatuiError(
-                f"Can't set up a {window}-token context: {library.take_error()}.",
+                f"Can't set up a context of {cells:,} tokens: {library.take_error()}.",
                 "Try a smaller --ctx-size, fewer --gpu-layers, or other cache types.",
             )
         self._batch = lib.llama_batch_ext_init(self.handle)

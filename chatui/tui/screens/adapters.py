@@ -24,7 +24,7 @@ from chatui.render.sanitise import one_line
 from chatui.tui.adapter_changes import AdapterChanges
 from chatui.tui.screens.file_picker import FilePicker
 from chatui.tui.screens.question import Question
-from chatui.tui.text import cell, hints, plain, short_path
+from chatui.tui.text import cell, failure, hints, plain, short_path
 
 T = TypeVar("T")
 
@@ -161,7 +161,7 @@ class AdapterMenu(ModalScreen[bool]):
     def _details(self) -> Content:
         news, file = self._news, self._current
         if isinstance(news, ChatuiError):
-            return plain(news.cause, "$error") + plain(f" {news.hint}", "$text-muted")
+            return failure(news)
         if news:
             return plain(news, "$primary")
         if file and file.problem:

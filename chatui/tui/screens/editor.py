@@ -1,5 +1,6 @@
 """A dialog that edits a text."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 from textual import events
@@ -7,10 +8,11 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.screen import ModalScreen
-from textual.widgets import TextArea
+from textual.widgets import Static, TextArea
 
+from chatui.errors import ChatuiError
 from chatui.render.sanitise import sanitise
-from chatui.tui.text import plain
+from chatui.tui.text import failure, plain
 
 
 class _Text(TextArea):
@@ -19,7 +21,7 @@ class _Text(TextArea):
 
 
 class Editor(ModalScreen[str]):
-    """The result is the new text, or None. Enter and Ctrl+J work as in the composer."""
+    """Stays open until `accept` takes the text. The result is that text, or None."""
 
     DEFAULT_CSS = "Editor TextArea { height: auto; min-height: 6; max-height: 70vh; }"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -29,10 +31,19 @@ class Editor(ModalScreen[str]):
     ]
 
     def __init__(
-        self, title: str, text: str, *, placeholder: str = "", verb: str = "saves"
+        self,
+        title: str,
+        text: str,
+        *,
+        placeholder: str = "",
+        verb: str = "saves",
+        accept: Callable[[str], None] | None = None,
     ) -> None:
         super().__init__()
         self._heading, self._verb, self._original = title, verb, text
+        self._accept = accept
+        self._remark = Static()
+        self._remark.display = False
         self._area = _Text(sanitise(text), placeholder=placeholder, highlight_cursor_line=False)
 
     def compose(self) -> ComposeResult:
@@ -40,6 +51,7 @@ class Editor(ModalScreen[str]):
             dialog.border_title = plain(self._heading)
             dialog.border_subtitle = f"Enter {self._verb} · Ctrl+J new line · Esc cancels"
             yield self._area
+            yield self._remark
 
     def on_mount(self) -> None:
         self._area.move_cursor(self._area.document.end)
@@ -52,4 +64,12 @@ class Editor(ModalScreen[str]):
         return None if self._area.text == sanitise(self._original) else self._area.text
 
     def action_accept(self) -> None:
-        self.dismiss(self._original if self.edited is None else self.edited)
+        text = self._original if self.edited is None else self.edited
+        try:
+            if self._accept:
+                self._accept(text)
+        except ChatuiError as error:
+            self._remark.update(failure(error))
+            self._remark.display = True
+        else:
+            self.dismiss(text)

@@ -10,7 +10,8 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Static
 
-from chatui.tui.actions import ACTIONS, OTHER_KEYS, key_label
+from chatui.tui.actions import OTHER_KEYS, SECTIONS
+from chatui.tui.keymap import Keymap, key_label
 from chatui.tui.text import plain
 
 
@@ -25,12 +26,18 @@ class Help(ModalScreen[None]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,q,ctrl+c", "dismiss")]
 
+    def __init__(self, keymap: Keymap) -> None:
+        super().__init__()
+        self._keymap = keymap
+
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog") as dialog:
             dialog.border_title = "Help"
             dialog.border_subtitle = "↑ ↓ scroll · Esc closes"
-            commands = [(a.usage, a.help, *map(key_label, a.keys[:1])) for a in ACTIONS]
-            yield from _section("Commands", commands)
+            for title, actions in SECTIONS.items():
+                labels = (map(key_label, self._keymap.keys(a.name)[:1]) for a in actions)
+                rows = [(a.usage, a.help, *keys) for a, keys in zip(actions, labels, strict=True)]
+                yield from _section(title, rows)
             for title, keys in OTHER_KEYS.items():
                 yield from _section(title, keys)
 

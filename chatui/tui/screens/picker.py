@@ -22,10 +22,11 @@ class Picker(ModalScreen[str]):
     )
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "dismiss")]
 
-    def __init__(self, title: str, choices: Mapping[str, str]) -> None:
+    def __init__(self, title: str, choices: Mapping[str, str], *, start: str = "") -> None:
         super().__init__()
         self._heading = title
         self._choices = choices
+        self._start = start
 
     def compose(self) -> ComposeResult:
         column = max(cell_len(one_line(name)) for name in self._choices) + 2
@@ -38,6 +39,10 @@ class Picker(ModalScreen[str]):
                     for name, about in self._choices.items()
                 )
             )
+
+    def on_mount(self) -> None:
+        if self._start in self._choices:
+            self.query_one(OptionList).highlighted = list(self._choices).index(self._start)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.dismiss(list(self._choices)[event.option_index])

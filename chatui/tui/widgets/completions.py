@@ -1,25 +1,37 @@
-"""The list of slash commands, and of their arguments, that match what has been typed."""
+"""The slash commands, their arguments and the files that match what has been typed."""
 
+import asyncio
+import re
+import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from textual.content import Content
 from textual.widgets import Static
 
+from chatui.chat.attachments import mention_of
+from chatui.library.project_files import complete_path, list_files
+from chatui.render.sanitise import sanitise
 from chatui.tui.actions import ACTIONS
 from chatui.tui.text import plain, remark
 
-_SHOWN = 8
+_SHOWN, _FILES = 8, 30
+_FILES_STAY_S = 5.0
+_MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]*)|([^\s"]*))\Z')
 
 Arguments = Callable[[str], Mapping[str, str]]
 """For a command's name, its possible first arguments with a line about each."""
 
 
 class Completion(NamedTuple):
+    """`text` replaces the last `replaces` characters before the cursor."""
+
     text: str
+    replaces: int
     label: str
-    help: str
-    takes_more: bool
+    help: str = ""
+    takes_more: bool = False
+    is_file: bool = False
 
 
 class Completions(Static):
@@ -36,52 +48,105 @@ class Completions(Static):
     def __init__(self, arguments: Arguments) -> None:
         super().__init__()
         self._arguments = arguments
-        self._typed = ""
+        self._typed = ("", "")
         self._matches: list[Completion] = []
         self._index = 0
+        self._files: list[str] = []
+        self._listed_at = -_FILES_STAY_S
 
     @property
     def choice(self) -> Completion | None:
         return self._matches[self._index] if self._matches else None
 
-    def offer(self, typed: str) -> None:
-        if typed == self._typed:
-            return
-        self._typed = typed
-        matches = sorted(self._match(typed), key=lambda match: match.text != typed)
-        if matches or self._matches:
-            self._matches, self._index = matches, 0
-            self._draw()
+    @property
+    def completing(self) -> str | None:
+        """The path that is being typed, as far as it has got."""
+        mention = _MENTION.search(self._typed[0][-500:])
+        return mention and (mention[1] or mention[2] or "")
+
+    def offer(self, before: str, after: str = "") -> None:
+        """Takes the text on either side of the cursor."""
+        if (before, after) != self._typed:
+            self._typed = (before, after)
+            self._match()
+
+    def dismiss(self) -> bool:
+        """Whether there was anything to put away. It stays away until the text changes."""
+        shown, self._matches = bool(self._matches), []
+        self._draw()
+        return shown
 
     def step(self, step: int) -> None:
         self._index = (self._index + step) % len(self._matches)
         self._draw()
 
-    def _match(self, typed: str) -> list[Completion]:
-        if not typed.startswith("/"):
-            return []
+    def _match(self) -> None:
+        before, after = self._typed
+        if self.completing is not None and not after[:1].strip():
+            matches = self._paths(self.completing)
+        else:
+            matches = self._commands(before) if before.startswith("/") and not after else []
+        if matches or self._matches:
+            self._matches, self._index = matches, 0
+            self._draw()
+
+    def _commands(self, typed: str) -> list[Completion]:
         name, space, _ = typed[1:].partition(" ")
         if space:
             known = [
-                Completion(f"/{name} {value}", value, about, name == "set")
+                Completion(f"/{name} {value}", len(typed), value, about, name == "set")
                 for value, about in self._arguments(name).items()
             ]
         else:
-            known = [Completion(f"/{a.name}", a.usage, a.help, bool(a.argument)) for a in ACTIONS]
-        return [completion for completion in known if completion.text.startswith(typed)]
+            known = [
+                Completion(f"/{a.name}", len(typed), a.usage, a.help, bool(a.argument))
+                for a in ACTIONS
+            ]
+        matches = [completion for completion in known if completion.text.startswith(typed)]
+        # What another starts with comes first, or Tab could never reach it.
+        starts = {m.text for m in matches if sum(o.text.startswith(m.text) for o in matches) > 1}
+        return sorted(matches, key=lambda match: typed == "/" or match.text not in starts)
+
+    def _paths(self, typed: str) -> list[Completion]:
+        if time.monotonic() - self._listed_at > _FILES_STAY_S:
+            self._listed_at = time.monotonic()
+            self.run_worker(self._list_files())
+        replaces = len(self._typed[0]) - self._typed[0].rindex(
+            "@", 0, len(self._typed[0]) - len(typed)
+        )
+        matches = []
+        for path in complete_path(typed, self._files, _FILES):
+            is_folder = path.endswith("/")
+            text = mention_of(path).removesuffix('"' if is_folder else "")
+            if sanitise(path) == path and '"' not in path:
+                matches.append(Completion(text, replaces, path, "", not is_folder, is_file=True))
+        return matches
+
+    async def _list_files(self) -> None:
+        files = await asyncio.to_thread(list_files)
+        if files != self._files:
+            self._files = files
+            self._match()
 
     def _draw(self) -> None:
         self.display = bool(self._matches)
-        first = max(0, self._index - _SHOWN + 1)
+        shown = max(2, min(_SHOWN, self._room))
+        first = max(0, self._index - shown + 1)
         column = max((len(match.label) for match in self._matches), default=0) + 2
         rows = []
-        for index, match in list(enumerate(self._matches))[first : first + _SHOWN]:
+        for index, match in list(enumerate(self._matches))[first : first + shown]:
             chosen = index == self._index
             label = plain(
-                ("▸" if chosen else " ") + match.label.ljust(column),
+                ("▸" if chosen else " ") + match.label.ljust(column if match.help else 0),
                 "bold $primary" if chosen else "",
             )
             rows.append(label + remark(match.help))
         if hidden := len(self._matches) - first - len(rows):
             rows.append(plain(f" ↓ {hidden} more", "$text-muted"))
         self.update(Content("\n").join(rows))
+
+    @property
+    def _room(self) -> int:
+        """The rows that its pane can spare, with the composer still in view."""
+        panes = [node for node in self.ancestors if node.has_class("-holds-desk")]
+        return getattr(panes[0], "size").height - 6 if panes else _SHOWN  # noqa: B009

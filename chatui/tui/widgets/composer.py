@@ -8,14 +8,23 @@ from textual.message import Message as Signal
 from textual.widgets import TextArea
 from textual.widgets.text_area import Edit, EditResult
 
+from chatui.chat import attachments
+from chatui.chat.attachments import Attachment
 from chatui.render.sanitise import sanitise
 from chatui.textfile import valid_unicode
-from chatui.tui.widgets.completions import Completions
+from chatui.tui.widgets.completions import Completion, Completions
 
+PLACEHOLDER = "Message, / for commands, @ for files"
 # TextArea needs seconds for a megabyte, so larger pastes are stood in for by a label.
 _LARGE_PASTE = 4000
 _LABEL = re.compile(r"\[Paste \d+: [\d,]+ characters\]")
 _NEW_LINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
+_WHEN_EMPTY = ("ctrl+d", "tab", "enter", "left", "right")
+_COMMAND = re.compile(r"/[a-zA-Z]+(\s|$)")
+
+
+def _is_showable(text: str) -> bool:
+    return len(text) <= _LARGE_PASTE and sanitise(text) == text
 
 
 class Composer(TextArea):
@@ -44,34 +53,60 @@ class Composer(TextArea):
         key: str
 
     def __init__(self, completions: Completions) -> None:
-        super().__init__(placeholder="Message, or / for commands", highlight_cursor_line=False)
+        super().__init__(placeholder=PLACEHOLDER, highlight_cursor_line=False)
         self.cursor_blink = False  # A blink is a frame, and frames compete with decoding.
         self._completions = completions
-        self._pastes: dict[str, str] = {}
+        self._pastes: dict[str, str | Attachment] = {}
         self._sent: list[str] = []
         self._recalled: int | None = None
         self._set_aside = ""
 
     @property
-    def draft(self) -> str:
-        """The text, with large pastes in place of their labels."""
-        return _LABEL.sub(self._expand, self.text)
+    def is_command(self) -> bool:
+        return bool(_COMMAND.match(self.text))
 
-    def _expand(self, label: re.Match[str]) -> str:
-        return self._pastes.get(label[0], label[0])
+    @property
+    def draft(self) -> str:
+        """The text as it would be sent, but for the files that it mentions."""
+        return self._expanded(self.text, tagged=not self.is_command)
+
+    @property
+    def spelled_out(self) -> str:
+        """The text, with what was pasted in place of the labels."""
+        return self._expanded(self.text, tagged=False)
+
+    def _expanded(self, text: str, *, tagged: bool) -> str:
+        def expand(label: re.Match[str]) -> str:
+            paste = self._pastes.get(label[0], label[0])
+            if isinstance(paste, str):
+                return paste
+            if not tagged:
+                return paste.text
+            before, after = text[: label.start()][-1:], text[label.end() :][:1]
+            return "\n" * (before not in "\n") + paste.block + "\n" * (after not in "\n")
+
+        return _LABEL.sub(expand, text)
 
     def put_back(self, text: str) -> None:
         """Return text that wasn't sent, above whatever has been typed since."""
+        text = attachments.detach(text)
         typed = (
             sent
             for sent in self._sent[::-1]
-            if _LABEL.sub(self._expand, sent).strip() == text.strip()
+            if self._expanded(sent, tagged=not _COMMAND.match(sent)).strip() == text.strip()
         )
         shown = next(typed, None) or self._presentable(text)
         self._replace_all("\n\n".join(filter(None, (shown, self.text))))
 
     def rewrite(self, text: str) -> None:
-        self._replace_all(self._presentable(text))
+        self._replace_all(self._presentable(attachments.detach(text)))
+
+    def mention(self, path: str) -> None:
+        """Without a path, this opens the list of files."""
+        space = " " * bool(self._around_cursor[0][-1:].strip())
+        text = f"{attachments.mention_of(sanitise(path))} " if path else "@"
+        self.move_cursor(self.replace(space + text, *self.selection).end_location)
+        self.focus()
 
     def edit(self, edit: Edit) -> EditResult:
         """A label is one thing: an edit that would take part of it takes all of it."""
@@ -89,12 +124,29 @@ class Composer(TextArea):
         return super().edit(Edit(edit.text, start, end, edit.maintain_selection_offset))
 
     def _presentable(self, text: str) -> str:
-        if len(text) <= _LARGE_PASTE and sanitise(text) == text:
-            return text
-        label = f"[Paste {len(self._pastes) + 1}: {len(text):,} characters]"
-        label = next((known for known, paste in self._pastes.items() if paste == text), label)
-        self._pastes[label] = text
+        return "".join(
+            part if isinstance(part, str) and _is_showable(part) else self._label(part)
+            for part in attachments.split(text)
+        )
+
+    def _label(self, paste: str | Attachment) -> str:
+        size = len(paste if isinstance(paste, str) else paste.text)
+        label = f"[Paste {len(self._pastes) + 1}: {size:,} characters]"
+        label = next((known for known, other in self._pastes.items() if other == paste), label)
+        self._pastes[label] = paste
         return label
+
+    @property
+    def _around_cursor(self) -> tuple[str, str]:
+        before = self.get_text_range((0, 0), self.cursor_location)
+        return before, self.text[len(before) :]
+
+    def _complete(self, choice: Completion, *, go_on: bool) -> None:
+        row, column = self.cursor_location
+        text = choice.text + " " * (go_on and choice.takes_more)
+        self.move_cursor(
+            self.replace(text, (row, column - choice.replaces), (row, column)).end_location
+        )
 
     def _replace_all(self, text: str) -> None:
         self.replace(text, (0, 0), self.document.end)
@@ -104,10 +156,12 @@ class Composer(TextArea):
         event.prevent_default()
         event.stop()
         text = valid_unicode(event.text).replace("\r\n", "\n").replace("\r", "\n")
-        self.move_cursor(self.replace(self._presentable(text), *self.selection).end_location)
+        large = len(text) > _LARGE_PASTE
+        shown = self._label(Attachment("", text)) if large else self._presentable(text)
+        self.move_cursor(self.replace(shown, *self.selection).end_location)
 
     def on_text_area_changed(self) -> None:
-        self._completions.offer(self.text if self._recalled is None else "")
+        self._completions.offer(*self._around_cursor if self._recalled is None else ("",))
 
     async def _on_key(self, event: events.Key) -> None:
         if event.key not in ("up", "down"):
@@ -119,22 +173,26 @@ class Composer(TextArea):
     def _handle(self, key: str) -> bool:
         completions = self._completions
         if self._recalled is None:
-            completions.offer(self.text)  # Keys can arrive faster than change messages.
+            completions.offer(*self._around_cursor)  # Keys can arrive faster than change messages.
         if key in _NEW_LINE_KEYS:
             self.move_cursor(self.replace("\n", *self.selection).end_location)
         elif completions.display and key in ("up", "down"):
             completions.step(-1 if key == "up" else 1)
         elif key == "tab" and (choice := completions.choice):
-            self._replace_all(choice.text + " " * choice.takes_more)
-        elif key == "enter":
-            if choice := completions.choice:
-                self._replace_all(choice.text)
+            self._complete(choice, go_on=True)
+        elif key == "enter" and self.text:
+            choice = completions.choice
+            if choice and choice.is_file and not attachments.is_file(completions.completing or ""):
+                self._complete(choice, go_on=True)
+                return True
+            if choice and not choice.is_file:
+                self._complete(choice, go_on=False)
             self._submit()
         elif key == "up" and self.navigator.is_first_wrapped_line(self.cursor_location):
             return self._recall(-1)
         elif key == "down" and self.navigator.is_last_wrapped_line(self.cursor_location):
             return self._recall(1)
-        elif key in ("end", "pageup", "pagedown") or (key in ("ctrl+d", "tab") and not self.text):
+        elif key in ("end", "pageup", "pagedown") or (key in _WHEN_EMPTY and not self.text):
             self.post_message(self.PassedOn(key))
             return key != "end"
         else:

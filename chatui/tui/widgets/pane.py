@@ -10,75 +10,179 @@ from textual.message import Message as Signal
 from textual.timer import Timer
 
 from chatui.chat.chat import Chat
+from chatui.chat.layout import Seat
+from chatui.chat.record import Setup
 from chatui.errors import ChatuiError
-from chatui.render.palette import Palette
+from chatui.render.adapters import set_label
+from chatui.render.sanitise import one_line
+from chatui.render.welcome import COMPARING_TIPS, TIPS
+from chatui.settings import Appearance
 from chatui.tui.conductor import Conductor
+from chatui.tui.look import Look
 from chatui.tui.pacing import Pacer
+from chatui.tui.text import plain
 from chatui.tui.widgets.activity import OneLine, activity
-from chatui.tui.widgets.completions import Arguments, Completions
-from chatui.tui.widgets.composer import Composer
+from chatui.tui.widgets.completions import Arguments
+from chatui.tui.widgets.composer import PLACEHOLDER, Composer
+from chatui.tui.widgets.desk import Desk
 from chatui.tui.widgets.notice import Notice
 from chatui.tui.widgets.status_bar import Status
-from chatui.tui.widgets.transcript import COLUMN, Transcript
+from chatui.tui.widgets.transcript import MARGINS, Transcript
 
+DRAFT_EVERY_S = 0.7
 _FIGURES_EVERY_S = 1.0
 _FLASH_S = 4.0
-_DRAFT_EVERY_S = 0.7
 _LONGEST_COMMAND = 24  # Half of a command isn't worth keeping, or naming a conversation after.
 
 
+@dataclass(frozen=True)
+class Surroundings:
+    """What all panes share. `report` is told when a pane's figures may have changed."""
+
+    look: Look
+    pacer: Pacer
+    arguments: Arguments
+    report: Callable[["Pane"], None]
+    storeless: bool
+
+
 class Pane(Vertical):
-    DEFAULT_CSS = f"""
-    Pane > Center > Vertical {{ height: auto; max-width: {COLUMN}; }}
-    Pane OneLine {{ padding: 0 2; }}
+    """A pane that is given a `desk` shares it with others, and doesn't show it."""
+
+    DEFAULT_CSS = """
+    Pane > Center > Vertical { height: auto; }
+    Pane OneLine { padding: 0 2; }
+    Pane.-split {
+        border: round $border-blurred;
+        border-title-color: $text-muted;
+        border-subtitle-color: $accent;
+        Composer, Composer:focus {
+            min-height: 2;
+            max-height: 20vh;
+            padding: 0 2;
+            border: none;
+            border-top: solid $border-blurred;
+        }
+    }
+    Pane.-split.-active {
+        border: heavy $primary;
+        border-title-color: $primary;
+        border-title-style: bold;
+    }
     """
 
     @dataclass
     class LoadFailed(Signal):
         error: ChatuiError
 
-    class Changed(Signal):
-        """The list of conversations may look different now."""
+    @dataclass
+    class Touched(Signal):
+        pane: "Pane"
 
-    def __init__(
-        self, chat: Chat, palette: Palette, arguments: Arguments, report: Callable[[Status], None]
-    ) -> None:
-        super().__init__()
+    class Changed(Signal):
+        """Its name, its set-up or what it is doing may be different now."""
+
+    def __init__(self, chat: Chat, surroundings: Surroundings, desk: Desk | None = None) -> None:
+        super().__init__(classes="" if desk else "-holds-desk")
+        self._surroundings = surroundings
         self.work = Conductor(chat, self, self)
-        self.transcript = Transcript(chat.conversation, palette)
+        self.transcript = Transcript(chat.conversation, surroundings.look.palette)
         self.notice = Notice()
         self._activity = OneLine()
-        self._completions = Completions(arguments)
-        self.composer = Composer(self._completions)
-        self._report = report
+        self._own_desk = desk is None
+        self.desk = desk or Desk(lambda: self.chat, surroundings.arguments)
+        self._foot = Vertical(self.notice, self._activity, *([] if desk else [self.desk]))
+        self.rivals: list[Setup] = []
+        """What it was last compared with."""
+        self.news = ""
+        """What has happened while it was out of view."""
+        self._in_view = False
+        self._appearance: Appearance | None = None
+        self._framed = ("", "")
         self._reported_at = 0.0
-        self._pacer = Pacer(self._frame)
         self._flash = ("", 0.0)
         self._draft_timer: Timer | None = None
         self._has_draft = False
         self._told: ChatuiError | None = None
-        self._storeless = False
 
     @property
     def chat(self) -> Chat:
         return self.work.chat
 
+    @property
+    def composer(self) -> Composer:
+        return self.desk.composer
+
+    @property
+    def title(self) -> str:
+        conversation = self.chat.conversation
+        return conversation.name if conversation.named or not conversation.is_empty else "New chat"
+
+    @property
+    def adapters_label(self) -> str:
+        return set_label(self.chat.conversation.adapters, 30)
+
+    @property
+    def seat(self) -> Seat:
+        conversation = self.chat.conversation
+        if conversation.is_empty:
+            return Seat(conversation.id, conversation.name * conversation.named, conversation.setup)
+        return Seat(conversation.id)
+
+    @property
+    def status(self) -> Status:
+        state, chat = self.work.state, self.chat
+        figures = (state.used, state.tokens_per_second, state.reused)
+        return Status(chat.host.info, chat.conversation.adapters, *figures)
+
     def compose(self) -> ComposeResult:
         yield self.transcript
-        with Center(), Vertical():
-            yield self.notice
-            yield self._activity
-            yield self._completions
-            yield self.composer
+        yield Center(self._foot)
 
     def on_mount(self) -> None:
-        self.composer.rewrite(self.chat.conversation.draft)
-        self._has_draft = True
-        self.work.load()
-        self.redraw()
+        if self._own_desk:
+            self.composer.rewrite(self.chat.conversation.draft)
+            self._has_draft = True
+        self.restyle()
 
     def on_unmount(self) -> None:
-        self._pacer.cancel()
+        self._surroundings.pacer.cancel(self._frame)
+
+    def on_mouse_down(self) -> None:
+        self.post_message(self.Touched(self))
+
+    def restyle(self) -> None:
+        look, transcript = self._surroundings.look, self.transcript
+        if self._appearance != look.appearance or transcript.pages.palette is not look.palette:
+            self._appearance = look.appearance
+            self._foot.styles.max_width = transcript.column = look.appearance.text_width + MARGINS
+            transcript.pages.show_thinking(look.appearance.show_thinking)
+            transcript.show(self.chat.conversation, look.palette)
+        self.redraw()
+
+    def set_in_view(self, in_view: bool) -> None:
+        returning, self._in_view = in_view and not self._in_view, in_view
+        if returning:
+            self.news = ""
+        self.redraw()
+
+    def share_tab(self, *, split: bool, active: bool) -> None:
+        self.set_class(split, "-split").set_class(active, "-active")
+        if self._own_desk:
+            self.composer.placeholder = "Message" if split else PLACEHOLDER
+        tips = COMPARING_TIPS if not self._own_desk else () if split else TIPS
+        self.transcript.pages.tips = tips
+
+    def activated(self) -> None:
+        self.redraw()
+        if not self.work.busy:
+            self.work.read_ahead()
+
+    def frame(self, title: str, subtitle: str) -> None:
+        """What its border says, when it shares a tab."""
+        if self._framed != (title, subtitle):
+            self._framed = (title, subtitle)
+            self.border_title, self.border_subtitle = plain(one_line(title)), plain(subtitle)
 
     def switch_to(self, chat: Chat) -> None:
         self.work.switch_to(chat)
@@ -86,6 +190,7 @@ class Pane(Vertical):
         self.transcript.show(chat.conversation, self.transcript.pages.palette)
         self.composer.rewrite(chat.conversation.draft)
         self.composer.history.clear()
+        self.rivals = []
         self.changed()
 
     def save(self, *, durable: bool = True) -> None:
@@ -94,6 +199,7 @@ class Pane(Vertical):
 
     def changed(self) -> None:
         self.save()
+        self.news = "" if self._in_view else self.news or "unread"
         if (conversation := self.chat.conversation).revived:
             conversation.revived = False
             self.warn(
@@ -112,9 +218,10 @@ class Pane(Vertical):
     def progressed(self, *, figures: bool) -> None:
         if figures:
             self._reported_at = 0.0
-            self._pacer.scarce = bool(self.work.model and self.work.model.takes_every_core)
-        if self.is_running:
-            self._pacer.request()
+            model = self.chat.host.info
+            self._surroundings.pacer.scarce = bool(model and model.takes_every_core)
+        if self.is_running and self._in_view:
+            self._surroundings.pacer.request(self._frame)
 
     def hand_back(self, text: str) -> None:
         self.composer.put_back(text)
@@ -122,7 +229,8 @@ class Pane(Vertical):
     def flash(self, text: str) -> None:
         """Confirm something, for a few seconds."""
         self._flash = (text, time.monotonic() + _FLASH_S)
-        self.set_timer(_FLASH_S + 0.1, self.redraw)
+        if text and self.is_running:
+            self.set_timer(_FLASH_S + 0.1, self.redraw)
         self.redraw()
 
     def warn(self, text: str) -> None:
@@ -131,14 +239,11 @@ class Pane(Vertical):
 
     def fail(self, error: ChatuiError) -> None:
         self.notice.fail(error)
+        self.news = "" if self._in_view else "failed"
         self.flash("")
 
     def load_failed(self, error: ChatuiError) -> None:
         self.post_message(self.LoadFailed(error))
-
-    def go_on_without_store(self, trouble: ChatuiError) -> None:
-        self._storeless = True
-        self._report_unsaved(trouble)
 
     def copy(self, text: str, what: str) -> None:
         self.app.copy_to_clipboard(text)
@@ -154,7 +259,7 @@ class Pane(Vertical):
 
     def on_text_area_changed(self) -> None:
         if self._draft_timer is None:
-            self._draft_timer = self.set_timer(_DRAFT_EVERY_S, self._save_draft)
+            self._draft_timer = self.set_timer(DRAFT_EVERY_S, self._save_draft)
 
     def _save_draft(self) -> None:
         self._draft_timer = None
@@ -173,32 +278,34 @@ class Pane(Vertical):
         parts = (self.work.unsent, *self.work.queued, typed)
         self.chat.conversation.draft = "\n\n".join(filter(None, parts))
 
-    def _report_unsaved(self, trouble: ChatuiError) -> None:
+    def report_unsaved(self, trouble: ChatuiError) -> None:
         hint = f"The chat goes on in memory, and /export saves it elsewhere. {trouble.hint}"
         self.notice.fail(ChatuiError(f"Not saved. {trouble.cause}", hint))
 
     def _frame(self) -> None:
-        work, state = self.work, self.work.state
+        if not (self._in_view and self.is_attached):
+            return
+        work, state, look = self.work, self.work.state, self._surroundings.look
         self.transcript.pages.live = self.chat.reply.id if self.chat.reply else None
         self.transcript.redraw()
         if str(trouble := self.chat.conversation.trouble) != str(self._told):
             self._told = trouble
             if trouble:
-                self._report_unsaved(trouble)
+                self.report_unsaved(trouble)
             else:
                 self.notice.dismiss()
+        hears_keys = self.has_class("-active") or not self._own_desk
         self._activity.show(
             activity(
                 state.doing,
                 state.progress if state.doing else work.reading,
                 self._flash[0] if time.monotonic() < self._flash[1] else "",
-                "Esc stops" if state.doing else "",
-                "not saved" if trouble or self._storeless else "",
+                f"{look.keymap.label('stop')} stops" if state.doing and hears_keys else "",
+                "not saved" if trouble or self._surroundings.storeless else "",
                 f"{len(work.queued)} queued" if work.queued else "",
                 "" if self.transcript.viewport.following else "End jumps to the latest",
             )
         )
         if time.monotonic() - self._reported_at > _FIGURES_EVERY_S:
             self._reported_at = time.monotonic()
-            figures = (state.used, state.tokens_per_second, state.reused)
-            self._report(Status(work.model, self.chat.conversation.adapters, *figures))
+            self._surroundings.report(self)

@@ -20,9 +20,8 @@ from chatui.render.selection import Point, Selection, find
 from chatui.render.viewport import Place, Viewport
 from chatui.tui.actions import MESSAGE_KEYS
 
-COLUMN = 112
-"""The widest that a conversation is drawn, margins included: longer lines are hard to read."""
 _MARGIN = 2
+MARGINS = 2 * _MARGIN
 _WHEEL_LINES = 3
 
 
@@ -64,6 +63,8 @@ class Transcript(Widget, can_focus=True):
         super().__init__()
         self.pages = Pages(conversation, palette)
         self.viewport = Viewport(self.pages.entries, self.pages.lines)
+        self.column = sys.maxsize
+        """The widest that it draws, margins included: longer lines are hard to read."""
         self.cursor: int | None = None
         self._selection: Selection | None = None
         self._match: tuple[int, str] | None = None
@@ -87,7 +88,7 @@ class Transcript(Widget, can_focus=True):
             return
         if self.cursor is not None:
             self.cursor = max(0, min(self.cursor, len(self.pages.conversation.path) - 1))
-        self.pages.begin_frame(max(4, min(width, COLUMN) - 2 * _MARGIN))
+        self.pages.begin_frame(max(4, min(width, self.column) - MARGINS))
         self.viewport.height = height
         visible = self.viewport.visible()
         self._places = [place for place, _ in visible]
@@ -165,7 +166,7 @@ class Transcript(Widget, can_focus=True):
 
     @property
     def _left(self) -> int:
-        return max(0, self.size.width - COLUMN) // 2 + _MARGIN
+        return max(0, self.size.width - self.column) // 2 + _MARGIN
 
     def _thumb(self) -> range:
         """A scroll bar's thumb, placed by counting messages, as their heights aren't known."""

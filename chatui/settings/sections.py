@@ -1,13 +1,8 @@
-"""The settings schema. Flags, `/set` and the reference page are all generated from it."""
+"""Every setting, with its type, range, default and line of help."""
 
-import difflib
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 
 from chatui.errors import UsageError
@@ -19,9 +14,14 @@ _LIMIT = 2**24
 CacheType = Literal["f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"]
 
 
-def _about(text: str, *flags: str, low: float | None = None, high: float | None = None) -> Meta:
-    """Help, short flags and range. The long flag is the setting's name."""
-    return Meta(description=text, ge=low, le=high, extra={"flags": flags})
+_REASONING, _MODEL = "Reasoning", "Model loading"
+
+
+def _about(
+    text: str, *flags: str, low: float | None = None, high: float | None = None, group: str = ""
+) -> Meta:
+    """Help, short flags, range, and a screen other than its section's."""
+    return Meta(description=text, ge=low, le=high, extra={"flags": flags, "group": group})
 
 
 class Sampling(Struct, frozen=True, kw_only=True):
@@ -71,9 +71,12 @@ class Sampling(Struct, frozen=True, kw_only=True):
     dry_penalty_last_n: Annotated[
         int, _about("Tokens that DRY looks back; -1 for the window.", low=-1, high=_LIMIT)
     ] = 64
-    dry_sequence_breaker: Annotated[
-        tuple[str, ...], _about("Text that ends a phrase for DRY. Repeatable.")
-    ] = ("\n", ":", '"', "*")
+    dry_sequence_breaker: Annotated[tuple[str, ...], _about("Text that ends a phrase for DRY.")] = (
+        "\n",
+        ":",
+        '"',
+        "*",
+    )
     xtc_probability: Annotated[
         float, _about("Chance that XTC removes the top choices; 0 is off.", low=0, high=1)
     ] = 0.0
@@ -86,12 +89,16 @@ class Sampling(Struct, frozen=True, kw_only=True):
     mirostat_ent: Annotated[float, _about("Mirostat's target entropy.", low=0, high=100)] = 5.0
     mirostat_lr: Annotated[float, _about("Mirostat's learning rate.", low=0, high=1)] = 0.1
     logit_bias: Annotated[
-        tuple[str, ...], _about("TOKEN_ID+BIAS or TOKEN_ID-BIAS; -inf bans the token. Repeatable.")
+        tuple[str, ...], _about("TOKEN_ID+BIAS or TOKEN_ID-BIAS; -inf bans the token.")
     ] = ()
     seed: Annotated[
         int, _about("Random seed; -1 picks a new one for each reply.", low=-1, high=2**32 - 2)
     ] = -1
-    stop: Annotated[tuple[str, ...], _about("End the answer before this text. Repeatable.")] = ()
+    stop: Annotated[tuple[str, ...], _about("End the answer before this text.")] = ()
+    reasoning: Annotated[
+        Literal["auto", "on", "off"],
+        _about("Whether the model thinks first, where its template can switch.", group=_REASONING),
+    ] = "auto"
 
     def __post_init__(self) -> None:
         self.biases()
@@ -126,17 +133,40 @@ class Loading(Struct, frozen=True, kw_only=True):
             high=_LIMIT,
         ),
     ] = -1
+    parallel: Annotated[
+        int, _about("How many replies can be written at once.", "-np", low=1, high=64)
+    ] = 4
+    kv_budget: Annotated[
+        int,
+        _about(
+            "Tokens of KV memory that all conversations share; one window, if that is more.",
+            low=0,
+            high=_LIMIT,
+        ),
+    ] = 8192
     threads: Annotated[
-        int, _about("CPU threads; 0 for the usable physical cores.", "-t", low=0, high=512)
+        int,
+        _about(
+            "CPU threads; 0 for the usable physical cores.", "-t", low=0, high=512, group=_MODEL
+        ),
     ] = 0
     gpu_layers: Annotated[
         int,
-        _about("Layers on the GPU, if the build has one; -1 for all.", "-ngl", low=-1, high=9999),
+        _about(
+            "Layers on the GPU, if the build has one; -1 for all.",
+            "-ngl",
+            low=-1,
+            high=9999,
+            group=_MODEL,
+        ),
     ] = -1
-    flash_attn: Annotated[Literal["on", "off", "auto"], _about("Flash attention.")] = "auto"
+    flash_attn: Annotated[
+        Literal["on", "off", "auto"],
+        _about("Flash attention, which a quantised value cache needs.", group=_MODEL),
+    ] = "auto"
     cache_type_k: Annotated[CacheType, _about("Type of the KV cache's keys.", "-ctk")] = "f16"
     cache_type_v: Annotated[CacheType, _about("Type of the KV cache's values.", "-ctv")] = "f16"
-    mlock: Annotated[bool, _about("Keep the weights from being swapped out.")] = False
+    mlock: Annotated[bool, _about("Keep the weights from being swapped out.", group=_MODEL)] = False
     cache_ram: Annotated[
         int, _about("MiB of memory for KV state that is set aside for later.", low=0, high=_LIMIT)
     ] = 2048
@@ -149,102 +179,24 @@ class Loading(Struct, frozen=True, kw_only=True):
         if 0 < self.ctx_size < MIN_CONTEXT:
             raise UsageError(
                 f"A window of {self.ctx_size} tokens is too small to chat in.",
-                f"Give --ctx-size at least {MIN_CONTEXT}, or 0 for the model's full size.",
+                f"Give ctx_size at least {MIN_CONTEXT}, or 0 for the model's full size.",
             )
         if self.flash_attn == "off" and "q" in self.cache_type_v:
             raise UsageError(
                 f"A {self.cache_type_v} value cache needs flash attention.",
-                "Drop --flash-attn off, or use --cache-type-v f16.",
+                "Set flash_attn to auto, or cache_type_v to f16.",
             )
 
 
-Section = TypeVar("Section", Sampling, Loading)
-Overrides = Mapping[str, Any]
-"""Values by setting name, from one source: the flags, a conversation or a model's metadata."""
+class Appearance(Struct, frozen=True, kw_only=True):
+    """How the chat looks."""
 
-
-@dataclass(frozen=True)
-class Setting:
-    """One field of the schema."""
-
-    name: str
-    annotation: Any
-    default: Any
-
-    @property
-    def type(self) -> Any:
-        return get_args(self.annotation)[0]
-
-    @property
-    def _meta(self) -> Any:
-        return get_args(self.annotation)[1]
-
-    @property
-    def help(self) -> str:
-        return str(self._meta.description)
-
-    @property
-    def flags(self) -> tuple[str, ...]:
-        return (*self._meta.extra["flags"], "--" + self.name.replace("_", "-"))
-
-    @property
-    def repeatable(self) -> bool:
-        return get_origin(self.type) is tuple
-
-    @property
-    def allowed(self) -> str:
-        """The values that it takes, in words."""
-        if get_origin(self.type) is Literal:
-            return "one of " + ", ".join(get_args(self.type))
-        if self.type in (int, float):
-            kind = "a whole number" if self.type is int else "a number"
-            return f"{kind} from {self._meta.ge} to {self._meta.le}"
-        return "text" if self.repeatable else "true or false"
-
-    def read(self, *typed: str) -> Any:
-        """The checked value of what a user typed, once for each item if it is repeatable."""
-        if self.repeatable:
-            return self.parse([text.replace("\\n", "\n").replace("\\t", "\t") for text in typed])
-        return self.parse(typed[0])
-
-    def parse(self, value: object) -> Any:
-        """The checked value, converted if need be."""
-        try:
-            if self.type is float and isinstance(value, str):
-                value = float(value)  # Also takes ".5", which JSON's grammar doesn't.
-            return msgspec.convert(value, self.annotation, strict=False)
-        except ValueError:
-            raise UsageError(f"{self.name} must be {self.allowed}, not {value}.") from None
-
-
-@cache
-def schema(section: type[Sampling] | type[Loading]) -> dict[str, Setting]:
-    hints = get_type_hints(section, include_extras=True)
-    return {
-        field.name: Setting(field.name, hints[field.name], field.default)
-        for field in msgspec.structs.fields(section)
-    }
-
-
-def find_setting(section: type[Section], name: str) -> Setting:
-    known = schema(section)
-    if setting := known.get(name.lstrip("-").replace("-", "_")):
-        return setting
-    if flag := schema(Loading).get(name.lstrip("-").replace("-", "_")):
-        raise UsageError(
-            f"{flag.name} is fixed once a model is loaded.", f"Start with {flag.flags[-1]}."
-        )
-    nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.4)
-    raise UsageError(
-        f"There is no setting called {name}.", f"Did you mean {nearest[0]}?" if nearest else ""
-    )
-
-
-def resolve(section: type[Section], *layers: Overrides) -> Section:
-    """The section's values, each from the first layer that has it, or else its default."""
-    values = {}
-    for layer in reversed(layers):
-        for name, setting in schema(section).items():
-            if name in layer:
-                values[name] = setting.parse(layer[name])
-    return section(**values)
+    theme: Annotated[str, _about("The colours: a bundled theme, or one of your own.")] = "dusk"
+    text_width: Annotated[
+        int, _about("The most columns that a conversation's text takes.", low=40, high=1000)
+    ] = 108
+    sidebar: Annotated[bool, _about("Keep the list of chats open where there is room.")] = True
+    key_hints: Annotated[bool, _about("Show the line of keys at the bottom.")] = True
+    show_thinking: Annotated[
+        bool, _about("Leave a reply's thinking unfolded once it has answered.", group=_REASONING)
+    ] = False

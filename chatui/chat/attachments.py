@@ -1,0 +1,130 @@
+"""Files and pastes within a message.
+
+They are part of its text, between tags, so that what is stored, searched and exported is exactly
+what the model reads. The opening tag counts the lines, so no content can end an attachment early.
+"""
+
+import html
+import os
+import re
+import stat
+from pathlib import Path
+from typing import NamedTuple
+
+from chatui.errors import ChatuiError
+from chatui.textfile import read_text
+
+MAX_BYTES = 4 * 2**20
+_OPENING = re.compile(r'^<(?:file name="([^"\n]*)"|paste) lines="([1-9]\d{0,8})">\n', re.MULTILINE)
+_MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]+)"|(\S+))')
+_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
+_PUNCTUATION = ".,;:!?)]}'\"，。？！"
+_LIKE_A_PATH = re.compile(r"[/\\]|\w\.\w")
+
+
+class Attachment(NamedTuple):
+    """A paste has no name."""
+
+    name: str
+    text: str
+
+    @property
+    def lines(self) -> int:
+        return self.text.count("\n") + 1
+
+    @property
+    def block(self) -> str:
+        kind, name = ("file", f' name="{html.escape(self.name)}"') if self.name else ("paste", "")
+        return f'<{kind}{name} lines="{self.lines}">\n{self.text}\n</{kind}>'
+
+
+def split(text: str) -> list[str | Attachment]:
+    """A message's words and attachments, in order. Joining their blocks gives it back."""
+    parts: list[str | Attachment] = []
+    if ' lines="' not in text:
+        return [text]
+    lines, start, number = text.split("\n"), 0, 0
+    while number < len(lines):
+        if opening := _OPENING.match(lines[number] + "\n"):
+            end = number + int(opening[2]) + 1
+            if lines[end : end + 1] == ["</file>" if opening[1] else "</paste>"]:
+                before = lines[start:number]
+                parts += ["\n".join([*([""] if parts else []), *before, ""])]
+                name = html.unescape(opening[1] or "")
+                parts.append(Attachment(name, "\n".join(lines[number + 1 : end])))
+                start, number = end + 1, end
+        number += 1
+    parts.append("\n".join([*([""] if parts else []), *lines[start:]]))
+    return [part for part in parts if part]
+
+
+def words(text: str) -> str:
+    """What the user typed, without the attachments."""
+    return "".join(part for part in split(text) if isinstance(part, str)).strip()
+
+
+def mentions(text: str) -> list[str]:
+    """What follows each @ outside code, as far as it is or could be a path."""
+    found = []
+    for mention in _MENTION.finditer(_CODE.sub(" ", words(text))):
+        name = mention[1] or mention[2]
+        while not (mention[1] or _exists(name)) and name[-1:] in list(_PUNCTUATION):
+            name = name[:-1]
+        if mention[1] or is_file(name) or _LIKE_A_PATH.search(name):
+            found.append(name)
+    return list(dict.fromkeys(found))
+
+
+def mention_of(path: str) -> str:
+    return f'@"{path}"' if re.search(r"\s", path) else f"@{path}"
+
+
+def read_attachment(name: str) -> Attachment | None:
+    """None if there is no such file, as with @someone or @scope/package."""
+    path = Path(os.path.expanduser(name))
+    if not _exists(name):
+        return None
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise ChatuiError(f"Can't read {name}: {error.strerror}.") from None
+    if not stat.S_ISREG(status.st_mode):
+        what = "a folder" if stat.S_ISDIR(status.st_mode) else "a device or a pipe"
+        raise ChatuiError(f"{name} is {what}, not a file.")
+    if status.st_size > MAX_BYTES:
+        size, limit = (f"{n / 2**20:,.1f} MiB" for n in (status.st_size, MAX_BYTES))
+        raise ChatuiError(f"{name} is too large to attach: {size}, and the limit is {limit}.")
+    return Attachment(name, read_text(path).rstrip("\n"))
+
+
+def attach(text: str) -> str:
+    """The files that it mentions go first, since a model answers best with the question last."""
+    present = {part.name for part in split(text) if isinstance(part, Attachment)}
+    files = (read_attachment(name) for name in mentions(text) if name not in present)
+    return "\n\n".join([*(file.block for file in files if file), text])
+
+
+def files_and_rest(text: str) -> tuple[str, str]:
+    """What `attach` put first, and the text that it was given."""
+    rest = text
+    for part in split(text):
+        if isinstance(part, Attachment) and part.name:
+            rest = rest.removeprefix(part.block).lstrip("\n")
+        elif part != "\n\n":
+            break
+    return text[: len(text) - len(rest)], rest
+
+
+def detach(text: str) -> str:
+    """Undoes `attach`, if the files are still there to be attached again."""
+    files, rest = files_and_rest(text)
+    names = [part.name for part in split(files) if isinstance(part, Attachment)]
+    return rest if names and all(n in mentions(rest) and is_file(n) for n in names) else text
+
+
+def is_file(name: str) -> bool:
+    return os.path.isfile(os.path.expanduser(name))
+
+
+def _exists(name: str) -> bool:
+    return os.path.lexists(os.path.expanduser(name))

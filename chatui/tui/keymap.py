@@ -1,0 +1,72 @@
+"""Which key does what: the actions' own keys, under the `[keys]` of the config file."""
+
+import re
+
+from textual.keys import Keys
+
+from chatui.errors import ChatuiError, UsageError, did_you_mean
+from chatui.settings.config import KEYS, Config
+from chatui.tui.actions import ACTIONS, BY_NAME
+
+_MODIFIERS = ("alt", "ctrl", "meta", "shift", "super")
+_ALIASES = {"esc": "escape", "control": "ctrl", "option": "alt", "cmd": "super", "\\": "backslash"}
+_NAMED = {key.value for key in Keys if "+" not in key.value and "<" not in key.value} | {
+    "backslash", "slash", "comma", "full_stop", "minus", "underscore", "right_square_bracket",
+}  # fmt: skip
+_FOR_WRITING = {
+    "enter", "tab", "backspace", "delete", "up", "down", "left", "right", "home", "end", "space",
+    "ctrl+j", "ctrl+m", "ctrl+i", "ctrl+h", "shift+enter", "alt+enter",
+}  # fmt: skip
+_LABELS = {"escape": "Esc", "backslash": "\\", "pageup": "PageUp", "pagedown": "PageDown"}
+
+
+def key_label(key: str) -> str:
+    return "+".join(_LABELS.get(part, part.capitalize()) for part in key.split("+"))
+
+
+def parse_key(text: object) -> str:
+    """A key as Textual names it."""
+    *modifiers, base = (_ALIASES.get(p, p) for p in str(text).lower().replace(" ", "").split("+"))
+    if not set(modifiers) <= set(_MODIFIERS) or not (base in _NAMED or re.fullmatch(r"\w", base)):
+        raise UsageError(f"{text} is not a key.", 'Write it like "f9", "ctrl+l" or "alt+left".')
+    key = "+".join([*sorted(set(modifiers)), base])
+    is_character = base not in Keys._value2member_map_ and set(modifiers) <= {"shift"}
+    if key in _FOR_WRITING or is_character:
+        raise UsageError(f"{key_label(key)} is needed for writing.", "Add Ctrl or Alt to it.")
+    return key
+
+
+class Keymap:
+    """A key that the user gives to one action is taken from any other that has it by default."""
+
+    def __init__(self, config: Config) -> None:
+        self.mistakes: list[ChatuiError] = []
+        self.chosen: dict[str, tuple[str, ...]] = {}
+        for name, value in config.keys.items():
+            try:
+                self.chosen[name] = self.checked(name, value)
+            except UsageError as error:
+                self.mistakes.append(config.file.mistake((KEYS, name), error))
+        defaults = {key: a.name for a in ACTIONS if a.name not in self.chosen for key in a.keys}
+        self.actions = defaults | {key: name for name, keys in self.chosen.items() for key in keys}
+
+    def checked(self, name: str, value: object) -> tuple[str, ...]:
+        if name not in BY_NAME:
+            raise UsageError(f"There is no action called {name}.", did_you_mean(name, BY_NAME))
+        keys = tuple(
+            parse_key(k) for k in (value if isinstance(value, list) else [value]) if k != ""
+        )
+        for other, taken in self.chosen.items():
+            if other != name and (both := set(keys) & set(taken)):
+                raise UsageError(f"You have given {key_label(both.pop())} to {other} already.")
+        return keys
+
+    def keys(self, name: str) -> list[str]:
+        return [key for key, action in self.actions.items() if action == name]
+
+    def label(self, name: str) -> str:
+        """Its first key, or its command if it has none."""
+        return next(map(key_label, self.keys(name)), f"/{name}")
+
+    def hints(self, *actions: tuple[str, str]) -> list[tuple[str, str]]:
+        return [(self.label(name).replace("Ctrl+", "^"), text) for name, text in actions]

@@ -1,0 +1,48 @@
+"""The user's choices about the interface, which every widget shares."""
+
+from collections.abc import Callable
+
+from chatui.errors import ChatuiError
+from chatui.library.themes import DEFAULT_THEME, TERMINAL_THEME, Theme, load_themes
+from chatui.render.palette import Palette
+from chatui.settings.config import Config
+from chatui.tui.keymap import Keymap
+
+
+class Look:
+    def __init__(self, config: Config, *, colourless: bool, on_change: Callable[[], None]) -> None:
+        self._config = config
+        self._on_change = on_change
+        self.colourless = colourless
+        self.themes = load_themes()
+        self._take(None)
+
+    def refresh(self, *, preview: str | None = None) -> None:
+        """Catch up with the config. `preview` is a theme to show without choosing it."""
+        self._take(preview)
+        self._on_change()
+
+    def reload_themes(self) -> None:
+        self.themes = load_themes()
+
+    @property
+    def mistakes(self) -> list[ChatuiError]:
+        """All that is wrong in the config file and the theme files."""
+        config = self._config
+        found = [*config.mistakes, *self.keymap.mistakes, *self.themes.bad.values()]
+        if self.appearance.theme not in self.themes.paths:
+            try:
+                self.themes.get(self.appearance.theme)
+            except ChatuiError as error:
+                found.append(config.file.mistake(["theme"], error))
+        return found
+
+    def _take(self, preview: str | None) -> None:
+        self.appearance = self._config.appearance
+        self.keymap = Keymap(self._config)
+        # Without colour, only the terminal theme marks a selection in a way that still shows.
+        name = TERMINAL_THEME if self.colourless else preview or self.appearance.theme
+        theme = self.themes.good.get(name) or self.themes.good[DEFAULT_THEME]
+        if theme != getattr(self, "theme", None):
+            self.theme: Theme = theme
+            self.palette = Palette(theme)

@@ -1,0 +1,87 @@
+"""The list of themes. The whole app takes on the one under the cursor."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.screen import ModalScreen
+from textual.timer import Timer
+from textual.widgets import OptionList, Static
+
+from chatui.library.shelf import user_folder
+from chatui.render.layout import Layout
+from chatui.render.stream import TextStream
+from chatui.tui.look import Look
+from chatui.tui.text import cell, failure, plain, short_path
+
+_SETTLE_S = 0.08  # Restyling takes far longer than a held key takes to repeat.
+_SAMPLE = """\
+# A heading
+- **Bold**, *italic* and `code`
+> A quotation
+```python
+def greet(name):  # A comment
+    return f"Hello, {name}" * 2
+```"""
+
+
+class ThemePicker(ModalScreen[str]):
+    """The result is the chosen name, or None. The caller ends the preview."""
+
+    DEFAULT_CSS = """
+    ThemePicker > .dialog { width: 72; }
+    ThemePicker Horizontal { height: 9; }
+    ThemePicker OptionList { width: 20; height: 100%; max-height: 100%; margin-right: 2; }
+    ThemePicker #sample { width: 1fr; text-wrap: nowrap; }
+    ThemePicker #about { min-height: 2; margin-top: 1; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "dismiss")]
+
+    def __init__(self, look: Look) -> None:
+        super().__init__()
+        self._look = look
+        self._pause: Timer | None = None
+        self._names = list(look.themes.paths)
+        bad = look.themes.bad
+        self._list = OptionList(*(cell(n, 19).stylize("$error" * (n in bad)) for n in self._names))
+        self._sample, self._about = Static(id="sample"), Static(id="about")
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as dialog:
+            dialog.border_title = "Themes"
+            dialog.border_subtitle = "↑ ↓ preview · Enter keeps · Esc goes back"
+            yield Horizontal(self._list, self._sample)
+            yield self._about
+
+    def on_mount(self) -> None:
+        current = self._look.appearance.theme
+        self._list.highlighted = self._names.index(current) if current in self._names else 0
+
+    def on_option_list_option_highlighted(self) -> None:
+        if self._pause:
+            self._pause.stop()
+        self._pause = self.set_timer(_SETTLE_S, self._preview)
+
+    def _preview(self) -> None:
+        if not self.is_active:
+            return
+        look, name = self._look, self._names[self._list.highlighted or 0]
+        if error := look.themes.bad.get(name):
+            self._about.update(failure(error))
+            return
+        look.refresh(preview=name)
+        folder = f"Your own go in {short_path(user_folder('themes'))}"
+        self._about.update(plain(f"{look.theme.description}\n") + plain(folder, "$text-muted"))
+        sample = TextStream(Layout(44, look.palette))
+        sample.feed(_SAMPLE)
+        rows = []
+        for line in sample.lines():
+            row = Text.assemble(*((s.text, s.style or "") for s in line.segments))
+            rows.append(row + Text(" " * (44 - row.cell_len), line.fill or ""))
+        self._sample.update(Text("\n").join(rows))
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        if (name := self._names[event.option_index]) not in self._look.themes.bad:
+            self.dismiss(name)

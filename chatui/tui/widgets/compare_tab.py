@@ -1,0 +1,182 @@
+"""A comparison on screen: a pane for each side, over one composer."""
+
+from collections.abc import Callable
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.widget import AwaitMount
+
+from chatui.chat.chat import Chat
+from chatui.chat.comparison import Comparison
+from chatui.chat.layout import TabLayout
+from chatui.errors import ChatuiError
+from chatui.render.sanitise import one_line
+from chatui.settings import settings
+from chatui.tui.widgets.desk import Desk
+from chatui.tui.widgets.pane import DRAFT_EVERY_S, Pane, Surroundings
+from chatui.tui.widgets.tab import Tab
+
+
+class CompareTab(Tab):
+    """It stands in for the tab that it `covers` until it ends."""
+
+    def __init__(self, covers: Tab, surroundings: Surroundings, leave: Callable[[], None]) -> None:
+        self.covers, self.home = covers, covers.active
+        rivals = self.home.rivals or [self.home.chat.conversation.setup]
+        self._comparison = Comparison(self.home.chat, rivals)
+        self._desk = Desk(lambda: self.active.chat, surroundings.arguments)
+        self._pane_for: Callable[[Chat], Pane] = partial(
+            Pane, surroundings=surroundings, desk=self._desk
+        )
+        super().__init__([self._pane_for(side) for side in self._comparison.sides], active=1)
+        self.add_class("-holds-desk")
+        self._leave = leave
+        self._once_idle: Callable[[], None] | None = None
+        self._answering = self._draft_due = False
+
+    def compose(self) -> ComposeResult:
+        yield from super().compose()
+        yield self._desk
+
+    def on_mount(self) -> None:
+        self._desk.composer.rewrite(self.home.composer.draft)
+
+    @property
+    def seated(self) -> list[Pane]:
+        return self.covers.panes
+
+    @property
+    def busy(self) -> bool:
+        return super().busy or self.covers.busy
+
+    @property
+    def title(self) -> str:
+        return f"⇄ {self.home.title}"
+
+    @property
+    def layout_now(self) -> TabLayout:
+        return self.covers.layout_now
+
+    def save(self) -> None:
+        self._draft_due = False
+        if self._desk.composer.is_mounted and self._desk.composer.draft != self.home.composer.draft:
+            self.home.composer.rewrite(self._desk.composer.draft)
+        self.covers.save()
+
+    def on_text_area_changed(self) -> None:
+        if not self._draft_due:
+            self._draft_due = True
+            self.set_timer(DRAFT_EVERY_S, self.save)
+
+    def send(self, text: str) -> None:
+        self._require_idle()
+        self._comparison.ask(text)
+        self._answer()
+
+    def regenerate(self) -> None:
+        def again() -> None:
+            self._comparison.ask_again()
+            self._answer()
+
+        self._stop_then(again)
+
+    def stop(self) -> bool:
+        return any([pane.work.stop() for pane in self.panes])  # noqa: C419
+
+    def pick(self, pane: Pane) -> None:
+        pane.work.require_idle()
+        if not self._comparison.replies[self.panes.index(pane)]:
+            raise ChatuiError("This side has no reply to pick yet.", "Send a message first.")
+        others = [other for other in self.panes if other is not pane]
+
+        def go_on() -> None:
+            self._comparison.pick(pane.chat)
+            self.home.work.state = pane.work.state
+            self._end(others, f"Going on from {self._letter(pane)}; the rest are branches")
+
+        self._stop_then(go_on)
+
+    def abandon(self) -> None:
+        def go_back() -> None:
+            kept = any(self._comparison.replies)
+            self._hand_back(self._comparison.end_round())
+            self._end(self.panes[1:], "Nothing was picked; the replies are branches" * kept)
+
+        self._stop_then(go_back)
+
+    def add_side(self) -> AwaitMount:
+        self.require_room()
+        self._require_idle()
+        return self.add(self._pane_for(self._comparison.add(self.active.chat.conversation.setup)))
+
+    def drop(self, pane: Pane) -> None:
+        self._comparison.sides.remove(pane.chat)
+        super().drop(pane)
+
+    def on_pane_changed(self) -> None:
+        if not any(pane.work.busy for pane in self.panes):
+            if self._answering and not any(self._comparison.replies):
+                self._hand_back(self._comparison.end_round())
+                for pane in self.panes:
+                    pane.redraw()
+            self._answering = False
+            if then := self._once_idle:
+                self._once_idle = None
+                try:
+                    then()
+                except ChatuiError as error:
+                    self.active.fail(error)
+
+    def name_panes(self) -> None:
+        conversations = [pane.chat.conversation for pane in self.panes]
+        alike = True
+        for pane, conversation in zip(self.panes, conversations, strict=True):
+            traits = []
+            if any(other.adapters != conversation.adapters for other in conversations):
+                traits.append(pane.adapters_label or "no adapter")
+            for name, value in self._comparison.differences(pane.chat).items():
+                traits.append(f"{name} {settings()[name].show(value)}")
+            if any(other.system != conversation.system for other in conversations):
+                words = f"“{one_line(conversation.system[:80])}”" if conversation.system else ""
+                traits.insert(0, conversation.preset.name) if conversation.preset.name else None
+                traits.append(words or "no system prompt")
+            alike = alike and not traits
+            pane.frame(" · ".join([self._letter(pane), *traits]), "")
+        if any(self._comparison.replies) and not self._answering:
+            prompt = f"Enter picks {self._letter(self.active)}; Tab marks another"
+        elif alike:
+            prompt = "Change the marked side with /lora, /preset, /system or /set, then send"
+        else:
+            prompt = "A message for every side"
+        self._desk.composer.placeholder = prompt
+
+    def _letter(self, pane: Pane) -> str:
+        return "ABCD"[self.panes.index(pane)]
+
+    def _require_idle(self) -> None:
+        for pane in self.panes:
+            pane.work.require_idle()
+
+    def _answer(self) -> None:
+        self._answering = True
+        for pane in self.panes:
+            pane.work.begin(pane.chat.answer)
+
+    def _stop_then(self, then: Callable[[], None]) -> None:
+        if any(pane.work.busy for pane in self.panes):
+            self._once_idle = then
+            self.stop()
+        else:
+            then()
+
+    def _hand_back(self, question: str) -> None:
+        if question:
+            self._desk.composer.put_back(question)
+
+    def _end(self, rivals: list[Pane], remark: str) -> None:
+        self.home.rivals = [pane.chat.conversation.setup for pane in rivals]
+        self.save()
+        self._leave()
+        self.home.transcript.follow()
+        self.home.changed()
+        self.home.flash(remark)

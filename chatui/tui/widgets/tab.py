@@ -1,0 +1,88 @@
+"""One to four panes, shown together."""
+
+from textual.app import ComposeResult
+from textual.containers import Container, Vertical
+from textual.widget import AwaitMount
+
+from chatui.chat.layout import MOST_PANES, TabLayout
+from chatui.errors import ChatuiError
+from chatui.tui.widgets.pane import Pane
+from chatui.tui.widgets.tab_bar import TabLabel
+
+_COMFORTABLE, _NARROWEST = 48, 30
+
+
+class Tab(Vertical):
+    """It is mounted when it is first shown, so that many tabs start as fast as one."""
+
+    DEFAULT_CSS = """
+    Tab { height: 1fr; }
+    Tab > Container { layout: grid; grid-rows: 1fr; grid-columns: 1fr; height: 1fr; }
+    """
+
+    def __init__(self, panes: list[Pane], active: int = 0) -> None:
+        super().__init__()
+        self.panes = panes
+        self.active = panes[max(0, min(active, len(panes) - 1))]
+        self._grid = Container(*panes)
+
+    def compose(self) -> ComposeResult:
+        yield self._grid
+
+    @property
+    def seated(self) -> list[Pane]:
+        """The panes whose conversations are open here."""
+        return self.panes
+
+    @property
+    def busy(self) -> bool:
+        return any(pane.work.busy for pane in self.panes)
+
+    @property
+    def title(self) -> str:
+        return self.active.title
+
+    @property
+    def label(self) -> TabLabel:
+        news = next((pane.news for pane in self.panes if pane.news), "")
+        return TabLabel(self.title, "busy" if self.busy else news)
+
+    @property
+    def layout_now(self) -> TabLayout:
+        return TabLayout(tuple(pane.seat for pane in self.panes), self.panes.index(self.active))
+
+    def save(self) -> None:
+        for pane in self.panes:
+            pane.save()
+
+    def require_room(self) -> None:
+        if len(self.panes) == MOST_PANES:
+            raise ChatuiError(f"{MOST_PANES} panes are the most that a tab holds.")
+
+    def add(self, pane: Pane) -> AwaitMount:
+        self.panes.append(pane)
+        self.active = pane
+        return self._grid.mount(pane)
+
+    def drop(self, pane: Pane) -> None:
+        at = self.panes.index(pane)
+        del self.panes[at]
+        self.active = self.panes[min(at, len(self.panes) - 1)]
+        pane.display = False
+        pane.remove()
+
+    def on_resize(self) -> None:
+        self.place_panes()
+
+    def place_panes(self) -> None:
+        count, width = len(self.panes), self.size.width
+        columns = count if width >= count * _COMFORTABLE else 2 if width >= 2 * _NARROWEST else 1
+        self._grid.styles.grid_size_columns = columns = min(columns, count)
+        for number, pane in enumerate(self.panes, 1):
+            pane.styles.column_span = 1 + (-count % columns if number == count else 0)
+            pane.share_tab(split=count > 1, active=pane is self.active)
+        self.name_panes()
+
+    def name_panes(self) -> None:
+        for pane in self.panes:
+            pane.frame(pane.title, pane.adapters_label)

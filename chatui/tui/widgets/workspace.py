@@ -1,0 +1,225 @@
+"""The open conversations, in tabs of panes, and which of them the keys go to."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.message import Message as Signal
+
+from chatui.chat.archive import Archive
+from chatui.chat.chat import Chat
+from chatui.chat.conversation import Conversation
+from chatui.chat.layout import MOST_PANES, Layout
+from chatui.tui.widgets.compare_tab import CompareTab
+from chatui.tui.widgets.pane import Pane, Surroundings
+from chatui.tui.widgets.tab import Tab
+from chatui.tui.widgets.tab_bar import TabBar
+
+
+class Workspace(Vertical):
+    """A conversation is open in one pane at most."""
+
+    @dataclass
+    class Moved(Signal):
+        """Another pane is active, or the panes are laid out anew."""
+
+    def __init__(
+        self, first: Chat, archive: Archive, surroundings: Surroundings, *, asked_for: bool
+    ) -> None:
+        """The last layout comes back if it had several panes; `first` joins it if `asked_for`."""
+        super().__init__()
+        self.archive = archive
+        self._surroundings = surroundings
+        self._bar = TabBar()
+        self._mounting: list[Awaitable[None]] = []
+        self._stored = layout = archive.layout
+        self.tabs = list(self._restore(layout, first)) if len(layout.seats) > 1 else []
+        if not self.tabs or (asked_for and not self.pane_of(first.conversation.id)):
+            self.tabs.append(Tab([Pane(first, surroundings)]))
+        self.tab = self.tabs[max(0, min(layout.active, len(self.tabs) - 1))]
+        if pane := asked_for and self.pane_of(first.conversation.id):
+            self.tab = self._tab_of(pane)
+            self.tab.active = pane
+
+    def _restore(self, layout: Layout, first: Chat) -> Iterator[Tab]:
+        for tab in layout.tabs:
+            chats = []
+            for seat in tab.seats[:MOST_PANES]:
+                if seat.conversation == first.conversation.id:
+                    chats.append(first)
+                elif conversation := self.archive.reopen(seat):
+                    chats.append(first.about(conversation))
+            if chats:
+                yield Tab([Pane(chat, self._surroundings) for chat in chats], tab.active)
+
+    def compose(self) -> ComposeResult:
+        yield self._bar
+        yield self.tab
+
+    def on_mount(self) -> None:
+        self._show(self.tab)
+
+    @property
+    def pane(self) -> Pane:
+        return self.tab.active
+
+    @property
+    def comparison(self) -> CompareTab | None:
+        return self.tab if isinstance(self.tab, CompareTab) else None
+
+    @property
+    def panes(self) -> list[Pane]:
+        return [pane for tab in self.tabs for pane in dict.fromkeys([*tab.seated, *tab.panes])]
+
+    @property
+    def busy(self) -> bool:
+        return any(tab.busy for tab in self.tabs)
+
+    def pane_of(self, conversation: str) -> Pane | None:
+        seated = (pane for tab in self.tabs for pane in tab.seated)
+        return next((pane for pane in seated if pane.chat.conversation.id == conversation), None)
+
+    def is_occupied(self, pane: Pane) -> bool:
+        """Whether its conversation has to stay where it is."""
+        tab = self._tab_of(pane)
+        compared = isinstance(tab, CompareTab) and pane in (tab.home, *tab.panes)
+        return compared or pane.work.busy
+
+    def open(self, conversation: Conversation) -> None:
+        """Go to it if it is open. Else it takes the active pane, or a tab if that is in use."""
+        if pane := self.pane_of(conversation.id):
+            self.go_to(pane)
+        elif self.is_occupied(self.pane):
+            self.open_in_tab(conversation)
+        else:
+            self.seat(self.pane, conversation)
+            self._show(self.tab)
+
+    def seat(self, pane: Pane, conversation: Conversation) -> None:
+        self._put_away(pane)
+        pane.switch_to(pane.chat.about(conversation))
+
+    def open_in_tab(self, conversation: Conversation) -> None:
+        self.tabs.append(Tab([self._pane_for(conversation)]))
+        self._show(self.tabs[-1])
+
+    def open_beside(self, conversation: Conversation) -> None:
+        self.tab.require_room()
+        self._mounting.append(self.tab.add(self._pane_for(conversation)))
+        self._show(self.tab)
+
+    def add_side(self, comparison: CompareTab) -> None:
+        self._mounting.append(comparison.add_side())
+        self._show(self.tab)
+
+    def go_to(self, pane: Pane) -> None:
+        tab = self._tab_of(pane)
+        if pane in tab.panes:
+            tab.active = pane
+        self._show(tab)
+
+    def go_to_tab(self, index: int) -> None:
+        self._show(self.tabs[index % len(self.tabs)])
+
+    def close_pane(self, replacement: Callable[[], Conversation]) -> None:
+        """The last pane of all stays, with another conversation."""
+        pane, tab = self.pane, self.tab
+        pane.work.require_idle()
+        if len(tab.panes) == len(self.tabs) == 1:
+            self.seat(pane, replacement())
+            return
+        if not self.comparison:
+            self._put_away(pane)
+        if len(tab.panes) > 1:
+            tab.drop(pane)
+            self._show(tab)
+        else:
+            at = self.tabs.index(tab)
+            del self.tabs[at]
+            self._show(self.tabs[min(at, len(self.tabs) - 1)])
+            tab.remove()
+
+    def compare(self) -> None:
+        self.pane.work.require_idle()
+        covered = self.tab
+
+        def leave() -> None:
+            self.tabs[self.tabs.index(comparison)] = covered
+            self._show(covered if self.tab is comparison else self.tab)
+            comparison.remove()
+
+        comparison = CompareTab(covered, self._surroundings, leave)
+        self.tabs[self.tabs.index(covered)] = comparison
+        self._show(comparison)
+
+    def save(self) -> None:
+        for tab in self.tabs:
+            tab.save()
+            for pane in tab.seated:
+                self.archive.leave(pane.chat.conversation)
+        self._store_layout()
+
+    async def settle(self) -> None:
+        """Wait until new panes are there, so that the next key reaches them."""
+        while self._mounting:
+            await self._mounting.pop(0)
+            self._focus()
+
+    def _pane_for(self, conversation: Conversation) -> Pane:
+        return Pane(self.pane.chat.about(conversation), self._surroundings)
+
+    def _tab_of(self, pane: Pane) -> Tab:
+        return next(tab for tab in self.tabs if pane in (*tab.panes, *tab.seated))
+
+    def _put_away(self, pane: Pane) -> None:
+        pane.save()
+        self.archive.leave(pane.chat.conversation)
+
+    def _show(self, tab: Tab, *, focus: bool = True) -> None:
+        self.tab = tab
+        for child in self.query_children(Tab):
+            child.display = child is tab
+        if tab.parent is None:
+            self._mounting.append(self.mount(tab))
+        tab.place_panes()
+        for pane in self.panes:
+            pane.set_in_view(pane in tab.panes)
+        if focus:
+            self._focus()
+        if self._mounting:
+            self.call_later(self.settle)
+        self.pane.activated()
+        self.on_pane_changed()
+        self.post_message(self.Moved())
+
+    def _focus(self) -> None:
+        if self.pane.composer.is_mounted:
+            self.screen.set_focus(self.pane.composer, scroll_visible=False)
+
+    def _store_layout(self) -> None:
+        layout = Layout(tuple(tab.layout_now for tab in self.tabs), self.tabs.index(self.tab))
+        if layout != self._stored:
+            self.archive.layout = self._stored = layout
+
+    def on_pane_changed(self) -> None:
+        self._bar.list_tabs([tab.label for tab in self.tabs], self.tabs.index(self.tab))
+        self.tab.name_panes()
+        self._store_layout()
+
+    def on_pane_touched(self, event: Pane.Touched) -> None:
+        if event.pane is not self.pane and event.pane in self.tab.panes:
+            self.go_to(event.pane)
+
+    def on_descendant_focus(self, _: events.DescendantFocus) -> None:
+        for pane in self.tab.panes:
+            focused = self.screen.focused
+            if (
+                pane is not self.pane
+                and focused
+                and pane in focused.ancestors
+                and not self._mounting
+            ):
+                self.tab.active = pane
+                self._show(self.tab, focus=False)
