@@ -7,7 +7,7 @@ PARALLEL ?= $(if $(filter Linux,$(shell uname)),-n auto --maxprocesses 4 --dist 
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench screenshots
 
 run: $(VENV)/.installed
 	@$(BIN)/chatui run "$(MODEL)" --lora-dir examples/adapters $(ARGS)
@@ -23,6 +23,9 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+screenshots: $(VENV)/.installed-dev
+	$(BIN)/python docs/screenshots.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "chatui needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'

@@ -23,6 +23,7 @@ from tests.support.program import CHATUI, chatui_json
 from tests.support.terminal import terminal
 
 TOKENS = 300
+ENDLESS = f"-n {TOKENS} -c 8192 --no-cache --temp 0 --logit-bias 2-inf --logit-bias 0-inf".split()
 SAMPLE = (
     "## Sorting\n\n- **Bubble sort** swaps neighbours.\n- **Merge sort** splits and `merges`.\n"
     "- **Quicksort** picks a *pivot*.\n\n| Name | Time | Stable |\n|---|---|---|\n"
@@ -39,17 +40,7 @@ TEMPLATE = "{{ messages[-1].content }}\n\n" + f"{SAMPLE}\n" * 2 + "\n"
 def flags() -> tuple[str, ...]:
     template = Path(os.environ["CHATUI_HOME"], "template.jinja")
     template.write_text(TEMPLATE)
-    greedy = ("--temp", "0", "--logit-bias", "2-inf", "--logit-bias", "0-inf")
-    return (
-        "--chat-template-file",
-        str(template),
-        "-n",
-        str(TOKENS),
-        "-c",
-        "8192",
-        "--no-cache",
-        *greedy,
-    )
+    return ("--chat-template-file", str(template), *ENDLESS)
 
 
 def bare(model: Path, prompt: list[int]) -> float:

@@ -97,29 +97,32 @@ def read_attachment(name: str) -> Attachment | None:
     return Attachment(name, read_text(path).rstrip("\n"))
 
 
-def attach(text: str) -> str:
-    """The files that it mentions go first, since a model answers best with the question last."""
-    present = {part.name for part in split(text) if isinstance(part, Attachment)}
-    files = (read_attachment(name) for name in mentions(text) if name not in present)
+def attach(text: str, *, earlier: str = "") -> str:
+    """The files that it mentions go first, since a model answers best with the question last.
+
+    One that is gone from the disk is taken from the `earlier` version of the message.
+    """
+    present, copies = _files(text), _files(earlier)
+    files = (read_attachment(n) or copies.get(n) for n in mentions(text) if n not in present)
     return "\n\n".join([*(file.block for file in files if file), text])
 
 
-def files_and_rest(text: str) -> tuple[str, str]:
-    """What `attach` put first, and the text that it was given."""
-    rest = text
-    for part in split(text):
-        if isinstance(part, Attachment) and part.name:
-            rest = rest.removeprefix(part.block).lstrip("\n")
-        elif part != "\n\n":
-            break
-    return text[: len(text) - len(rest)], rest
+def without_files(text: str) -> str:
+    """The text that `attach` was given."""
+    for file in _files(text).values():
+        text = text.removeprefix(f"{file.block}\n\n")
+    return text
 
 
 def detach(text: str) -> str:
     """Undoes `attach`, if the files are still there to be attached again."""
-    files, rest = files_and_rest(text)
-    names = [part.name for part in split(files) if isinstance(part, Attachment)]
-    return rest if names and all(n in mentions(rest) and is_file(n) for n in names) else text
+    names = _files(text)
+    restorable = names and all(name in mentions(text) and is_file(name) for name in names)
+    return without_files(text) if restorable else text
+
+
+def _files(text: str) -> dict[str, Attachment]:
+    return {part.name: part for part in split(text) if isinstance(part, Attachment) and part.name}
 
 
 def is_file(name: str) -> bool:

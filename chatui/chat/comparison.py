@@ -57,7 +57,10 @@ class Comparison:
             self.add(setup)
 
     def add(self, setup: Setup) -> Chat:
-        self.sides.append(self.home.about(Side(self.home.conversation, setup)))
+        side = Side(self.home.conversation, setup)
+        if any(self.replies):  # The conversation ends with another side's.
+            side.path.rewind(len(side.path) - 1)
+        self.sides.append(self.home.about(side))
         return self.sides[-1]
 
     @property

@@ -8,7 +8,6 @@ from chatui.chat.host import Host
 from chatui.errors import ChatuiError
 from chatui.library.presets import Preset
 from chatui.settings import Overrides, Sampling, Setting, resolve, schema
-from chatui.settings.config import MODELS
 from chatui.settings.layers import Layers, Source, origins, ranked
 
 
@@ -57,7 +56,7 @@ class Tuning:
         self.check(setting, value, scope)
         host, conversation, name = self._host, self._conversation, setting.name
         if scope in (Source.MODEL, Source.EVERYTHING):
-            host.config.change((MODELS, host.name) if scope is Source.MODEL else (), {name: value})
+            host.store(scope, {name: value})
         elif scope is Source.CONVERSATION:
             conversation.settings = _with(conversation.settings, name, value)
         elif scope is Source.PRESET:
@@ -76,9 +75,10 @@ class Tuning:
             raise ChatuiError(f"{setting.name} has not been changed.")
         self.change(setting, None, source)
 
-    def adopt(self, preset: Preset) -> None:
-        """The preset's values take over from those that the conversation had for them."""
+    def adopt(self, preset: Preset) -> list[str]:
+        """Returns the names of the conversation's own values that the preset's have replaced."""
         conversation = self._conversation
+        replaced = [name for name in conversation.settings if name in preset.settings]
         conversation.system, conversation.preset = preset.system, preset.applied
         conversation.settings = {
             name: value
@@ -86,6 +86,7 @@ class Tuning:
             if name not in preset.settings
         }
         self.waived |= set(preset.settings)
+        return replaced
 
 
 def _with(values: Overrides, name: str, value: object) -> dict[str, Any]:

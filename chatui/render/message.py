@@ -100,6 +100,9 @@ class MessageView:
         if (excess := width_of(row) + len(switch) - self._width) > 0 and len(row[0].text) > 8:
             name = set_cell_size(row[0].text, max(7, cell_len(row[0].text) - excess - 1))
             row[0] = Segment(f"{name}…", row[0].style)
+        if width_of(row) + len(switch) > self._width:
+            room = max(0, self._width - len(switch) - 1)
+            row = [*Segment.adjust_line_length(row, room), Segment("…", palette.muted)]
         if count == 1:
             return Line(tuple(row))
         row = Segment.adjust_line_length(row, max(0, self._width - len(switch)))

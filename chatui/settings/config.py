@@ -47,7 +47,8 @@ class Config:
         models = self._table(values.pop(MODELS, {}), MODELS)
         self.everything = self._settings(values)
         for name, table in models.items():
-            self._models[name] = self._settings(self._table(table, MODELS, name), MODELS, name)
+            values = self._settings(self._table(table, MODELS, name), MODELS, name)
+            self._models[name.removesuffix(".gguf")] = values
 
     def of_model(self, name: str) -> Overrides:
         return self._models.get(name, {})
@@ -67,6 +68,7 @@ class Config:
             document = tomlkit.parse(_OPENING if text is None else text)
             table: Any = document
             for name in tables:
+                name = f"{name}.gguf" if f"{name}.gguf" in table else name
                 table = table.setdefault(name, tomlkit.table(is_super_table=name == MODELS))
             for name, value in values.items():
                 # A setting may be spelled as its flag is.

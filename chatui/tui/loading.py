@@ -29,7 +29,7 @@ class Loader:
     def failed(self, error: ChatuiError) -> None:
         pane = self._workspace.pane
         if self._host.fall_back():
-            hint = f"The earlier settings are in use for now. {error.hint}"
+            hint = f"The earlier settings are back. {error.hint}"
             pane.fail(ChatuiError(error.cause, hint))
             pane.work.load()
         elif pane.composer.text or pane.work.busy:

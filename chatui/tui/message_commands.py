@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from chatui.chat.attachments import files_and_rest
+from chatui.chat.attachments import attach, without_files
 from chatui.chat.conversation import Conversation
 from chatui.errors import ChatuiError
 from chatui.render.blocks import code_blocks
@@ -65,15 +65,20 @@ class MessageCommands:
         """The edit becomes another version. An edited question is answered afresh."""
         pane, message = self._pane, self._conversation.path[index]
         pane.work.require_idle()
-        files, typed = (
-            files_and_rest(message.text) if message.role == "user" else ("", message.text)
-        )
+        is_question = message.role == "user"
+        typed = without_files(message.text) if is_question else message.text
+
+        def check(text: str) -> None:
+            if is_question:
+                attach(text, earlier=message.text)
 
         def edited(text: str | None) -> None:
-            if not text or not text.strip() or text == typed:
+            if not text or not text.strip():
                 return
-            if message.role == "user":
-                text = files + text
+            text = attach(text, earlier=message.text) if is_question else text
+            if text == message.text:
+                return
+            if is_question:
                 pane.work.begin(partial(pane.chat.send, text, at=index), unsent=text)
             else:
                 pane.chat.rewrite_reply(index, text)
@@ -83,7 +88,7 @@ class MessageCommands:
         title, verb = (
             ("your message", "sends") if message.role == "user" else ("the reply", "saves")
         )
-        pane.app.push_screen(Editor(f"Edit {title}", typed, verb=verb), edited)
+        pane.app.push_screen(Editor(f"Edit {title}", typed, verb=verb, accept=check), edited)
 
     def regenerate(self, index: int) -> None:
         self._pane.work.begin(partial(self._pane.chat.regenerate, at=index))

@@ -22,7 +22,7 @@ class ReplyProgress:
             case Progress():
                 self.progress = event
             case Waiting():
-                self.doing, self.progress = "Waiting for another reply", None
+                self.doing, self.progress = "Waiting its turn", None
             case Accepted():
                 self.doing, self.progress, self._first_at = "Reading", None, 0.0
                 self.used = event.prompt_tokens

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from chatui.errors import ChatuiError
+from chatui.errors import ChatuiError, UsageError
 from chatui.library.adapter_spec import parse_spec
 from chatui.library.presets import Preset, load_presets
 from chatui.render.sanitise import one_line
@@ -93,8 +93,9 @@ class SetupCommands:
             return
 
         def adopt() -> None:
-            self._tuning.adopt(preset)
-            self._changed(f"Using {preset.name}" if preset.name else "No preset, no system prompt")
+            replaced = ", ".join(self._tuning.adopt(preset))
+            remark = f"Using {preset.name}" + (f", in place of your {replaced}" if replaced else "")
+            self._changed(remark if preset.name else "No preset, no system prompt")
 
         if preset.adapters is None:
             adopt()
@@ -126,6 +127,8 @@ class SetupCommands:
 
     def do_thinking(self, state: str = "") -> None:
         setting, model = settings()["reasoning"], self._pane.chat.host.info
+        if state not in ("", *setting.choices):
+            raise UsageError(f"/thinking takes on, off or auto, not {state}.")
         if model and not model.switches_thinking and state != "auto":
             raise ChatuiError("This model's chat template has no switch for thinking.")
         state = state or ("on" if self._tuning.value(setting) == "off" else "off")

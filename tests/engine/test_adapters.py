@@ -231,26 +231,6 @@ def test_a_message_takes_over_from_reading_ahead_where_it_got_to(tiny, a):
     assert rig.error_against_cold(adapters=adapters) < SAME
 
 
-def test_replies_under_different_sets_take_turns(tiny, a, b):
-    rig = Rig(tiny(), parallel=2)
-    chats = [chatter(rig), chatter(rig)]
-    for chat, adapter in zip(chats, (a, b), strict=True):
-        chat.host.flags["max_tokens"] = 200
-        use(chat, adapter)
-
-    async def both():
-        await asyncio.gather(
-            *(chat.send(f"I am {n}", lambda _: None) for n, chat in enumerate(chats))
-        )
-
-    asyncio.run(both())
-    assert {len(batch) for batch in rig.batches} == {1}
-    assert [[(0, 1)], [(1, 1)]] * 2 in [rig.batches[at : at + 4] for at in range(400)]
-    for number, chat in enumerate(chats):
-        last = max(i for i, s in enumerate(rig.samples) if f"I am {number}" in rig.text(s[0][:60]))
-        assert rig.error_against_cold(last, chat.conversation.adapters) < SAME
-
-
 def test_a_hundred_swaps_leave_memory_flat(tiny, tmp_path):
     """Each file is rewritten, so every swap loads 2.6 MB that must be freed again."""
     rig = Rig(tiny(), ctx_size=256, cache_ram=1)

@@ -1,6 +1,5 @@
 """What is reused, and that reuse gives the logits of a cold read."""
 
-import asyncio
 from datetime import datetime
 
 import pytest
@@ -273,24 +272,6 @@ def test_what_cannot_fit_is_refused_with_both_sizes(small_model, system, message
         rig.say(chat, message)
     assert "--ctx-size" in refusal.value.hint
     assert not chat.conversation.path
-
-
-def test_two_conversations_share_batches_and_keep_their_own_replies(small_model):
-    rig = Rig(small_model, ctx_size=256, parallel=2)
-
-    async def both():
-        sends = [
-            rig.chat(SYSTEM).send(f"What is the capital of {country}?", lambda _: None)
-            for country in ("France", "Italy")
-        ]
-        return await asyncio.gather(*sends)
-
-    france, italy = asyncio.run(both())
-    assert (france.text, italy.text) == (
-        "The capital of France is Paris.",
-        "The capital of Italy is Rome.",
-    )
-    assert [(0, 1), (1, 1)] in rig.batches
 
 
 def test_the_tolerance_tells_one_history_from_another(any_memory):

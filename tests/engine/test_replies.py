@@ -163,7 +163,9 @@ def test_a_models_recommended_sampling_ranks_below_the_users(tmp_path):
         "general.sampling.min_p": 9.0,
     }
     rig = Rig(tiny_models.write(tmp_path / "m.gguf", metadata=metadata))
-    sampling = rig.chat(temp=0.5).sampling(rig.info)
+    chat = rig.chat(temp=0.5)
+    chat.host.info = rig.info
+    sampling = chat.tuning.sampling()
     assert (sampling.temp, sampling.top_k, sampling.min_p) == (0.5, 7, 0.05)
 
 

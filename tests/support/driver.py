@@ -27,8 +27,12 @@ class Driver:
         return self.workspace.pane
 
     @property
+    def strips(self):
+        return self.app.screen._compositor.render_strips()
+
+    @property
     def screen(self):
-        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+        return "\n".join(strip.text for strip in self.strips)
 
     async def until(self, condition):
         deadline = time.monotonic() + 30

@@ -1,5 +1,7 @@
 """End to end: the installed program, a real terminal and the real model."""
 
+import re
+
 import psutil
 
 from chatui import kv_folder
@@ -103,3 +105,37 @@ def test_what_a_damaged_store_could_not_take_is_rescued_on_exit(tiny, tmp_path, 
 
 def test_kills_at_random_moments_lose_nothing(small_model):
     assert kills.run(small_model, count=4, seed=1).kills == 4
+
+
+def test_panes_a_comparison_and_a_reload_on_the_real_model(small_model):
+    with terminal("run", small_model, *HELPFUL, size=(120, 30)) as user:
+        user.sees("F1 Help")
+        user.say("What is the capital of France?")
+        user.say("/split")
+        user.say("What is the capital of Italy?")
+        user.sees("is Paris.", "is Rome.")
+        wait_until(lambda: "Writing" not in user.screen)
+        user.say("/set ctx_size 512")
+        user.sees("/512")
+        user.press("F6")
+        user.say("/set repeat_penalty 1.01")
+        user.say("What is the capital of Spain?")
+        user.sees("Madrid", "Enter picks B")
+        user.press("Enter")
+        user.sees("picked", "is Paris.")
+        user.press("C-q")
+        user.sees("exit 0")
+    with terminal("run", size=(120, 30)) as user:
+        user.sees("is Paris.", "Madrid", "/512")
+
+
+def test_no_color_leaves_no_colour_on_the_screen(tiny, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    with terminal("run", tiny()) as user:
+        user.sees("CPU")
+        user.press("F2")
+        user.sees("max_tokens")
+        styles = re.findall(r"\x1b\[([\d;]*)m", user.tmux("capture-pane", "-e", "-p"))
+    codes = {int(code or 0) for style in styles for code in style.split(";")}
+    assert 7 in codes
+    assert not codes & {*range(30, 39), *range(40, 49), *range(90, 108)}

@@ -1,7 +1,7 @@
 """The main screen: it lays out its parts, and routes keys, commands and clicks to what they do."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import ClassVar
 
@@ -89,7 +89,9 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         if mistakes := self.look.mistakes:
             lines = [f"{error.cause} {error.hint}".strip() for error in mistakes[:_MISTAKES_SHOWN]]
             more = len(mistakes) - len(lines)
-            self.pane.warn("\n".join([*lines, *([f"There are {more} more."] if more else [])]))
+            self.pane.warn(
+                "\n".join([*lines, *([f"`chatui doctor` lists {more} more."] if more else [])])
+            )
         if trouble := self.workspace.archive.trouble:
             self.pane.report_unsaved(trouble)
 
@@ -116,10 +118,13 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def _run(self, name: str, *arguments: str) -> None:
         if self.workspace.comparison and BY_NAME[name].changes_history:
             raise _MID_COMPARISON
+        self.handler(name)(*arguments)
+
+    def handler(self, name: str) -> Callable[..., None]:
         pane_commands = PaneCommands(self.workspace, MessageCommands(self.pane, self.chats))
         owners = (self, pane_commands, self._setup, self.chats, self._layouts)
-        owner = next(owner for owner in owners if hasattr(owner, f"do_{name}"))
-        getattr(owner, f"do_{name}")(*arguments)
+        methods: list[Callable[..., None] | None] = [getattr(o, f"do_{name}", None) for o in owners]
+        return next(filter(None, methods))
 
     def perform(self, name: str, key: str = "") -> None:
         pane = self.pane

@@ -27,7 +27,7 @@ class Editor(ModalScreen[str]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter,ctrl+s", "accept", priority=True),
         Binding("ctrl+j,shift+enter,alt+enter", "new_line", priority=True),
-        Binding("escape", "dismiss", priority=True),
+        Binding("escape", "cancel", priority=True),
     ]
 
     def __init__(
@@ -42,6 +42,7 @@ class Editor(ModalScreen[str]):
         super().__init__()
         self._heading, self._verb, self._original = title, verb, text
         self._accept = accept
+        self._warned_about: str | None = None
         self._remark = Static()
         self._remark.display = False
         self._area = _Text(sanitise(text), placeholder=placeholder, highlight_cursor_line=False)
@@ -55,6 +56,14 @@ class Editor(ModalScreen[str]):
 
     def on_mount(self) -> None:
         self._area.move_cursor(self._area.document.end)
+
+    def action_cancel(self) -> None:
+        if self.edited is None or self.edited == self._warned_about:
+            self.dismiss()
+        else:
+            self._warned_about = self.edited
+            self._remark.update(plain("Press Esc again to discard what you typed.", "$warning"))
+            self._remark.display = True
 
     def action_new_line(self) -> None:
         self._area.insert("\n")

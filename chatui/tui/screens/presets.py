@@ -22,7 +22,7 @@ from chatui.tui.screens.editor import Editor
 from chatui.tui.screens.question import Question
 from chatui.tui.text import cell, failure, hints, plain, short_path
 
-_BLANK = "---\ndescription: What it is for\n# temp: 0.7\n# adapters: [name:0.5]\n---\n"
+_BLANK = "---\n# description: What it is for\n# temp: 0.7\n# adapters: [name:0.5]\n---\n"
 _KEYS = (
     ("Enter", "use"),
     ("n", "new"),
@@ -76,7 +76,9 @@ class PresetBrowser(ModalScreen[Preset]):
         self._shelf = shelf = load_presets()
         names, in_use = list(shelf.paths), self._chat.conversation.preset.name
         self._list.set_options(
-            cell(f"{'▸' if n == in_use else ' '} {n}", 19).stylize("$error" * (n in shelf.bad))
+            cell(n + " !" * (n in shelf.bad) + " ●" * (n == in_use), 19).stylize(
+                "$error" * (n in shelf.bad)
+            )
             for n in names
         )
         self._list.highlighted = names.index(wanted) if wanted in names else 0
@@ -106,9 +108,13 @@ class PresetBrowser(ModalScreen[Preset]):
         conversation = self._chat.conversation
         text = preset_text(conversation.system, self._chat.tuning.chosen(), conversation.adapters)
 
+        warned: set[Path] = set()
+
         def free_path(name: str) -> Path:
-            if os.path.lexists(path := preset_path(name.strip())):
-                raise UsageError(f"You have a preset called {path.stem} already.")
+            path = preset_path(name.strip())
+            if (path.stem in self._shelf.paths or os.path.lexists(path)) and path not in warned:
+                warned.add(path)
+                raise UsageError(f"There is a preset called {path.stem}.", "Enter replaces it.")
             if from_chat:
                 save_preset(path, text)
             return path

@@ -31,7 +31,6 @@ class ThemePicker(ModalScreen[str]):
     """The result is the chosen name, or None. The caller ends the preview."""
 
     DEFAULT_CSS = """
-    ThemePicker > .dialog { width: 72; }
     ThemePicker Horizontal { height: 9; }
     ThemePicker OptionList { width: 20; height: 100%; max-height: 100%; margin-right: 2; }
     ThemePicker #sample { width: 1fr; text-wrap: nowrap; }
@@ -45,7 +44,9 @@ class ThemePicker(ModalScreen[str]):
         self._pause: Timer | None = None
         self._names = list(look.themes.paths)
         bad = look.themes.bad
-        self._list = OptionList(*(cell(n, 19).stylize("$error" * (n in bad)) for n in self._names))
+        self._list = OptionList(
+            *(cell(n + " !" * (n in bad), 19).stylize("$error" * (n in bad)) for n in self._names)
+        )
         self._sample, self._about = Static(id="sample"), Static(id="about")
 
     def compose(self) -> ComposeResult:

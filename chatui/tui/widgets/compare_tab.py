@@ -40,6 +40,7 @@ class CompareTab(Tab):
 
     def on_mount(self) -> None:
         self._desk.composer.rewrite(self.home.composer.draft)
+        self.home.draft_in = self._desk.composer
 
     @property
     def seated(self) -> list[Pane]:
@@ -59,8 +60,6 @@ class CompareTab(Tab):
 
     def save(self) -> None:
         self._draft_due = False
-        if self._desk.composer.is_mounted and self._desk.composer.draft != self.home.composer.draft:
-            self.home.composer.rewrite(self._desk.composer.draft)
         self.covers.save()
 
     def on_text_area_changed(self) -> None:
@@ -86,7 +85,7 @@ class CompareTab(Tab):
     def pick(self, pane: Pane) -> None:
         pane.work.require_idle()
         if not self._comparison.replies[self.panes.index(pane)]:
-            raise ChatuiError("This side has no reply to pick yet.", "Send a message first.")
+            raise ChatuiError("This side has no reply to pick.")
         others = [other for other in self.panes if other is not pane]
 
         def go_on() -> None:
@@ -100,7 +99,7 @@ class CompareTab(Tab):
         def go_back() -> None:
             kept = any(self._comparison.replies)
             self._hand_back(self._comparison.end_round())
-            self._end(self.panes[1:], "Nothing was picked; the replies are branches" * kept)
+            self._end(self.panes[1:], "The replies stay as branches" * kept)
 
         self._stop_then(go_back)
 
@@ -128,27 +127,38 @@ class CompareTab(Tab):
                     self.active.fail(error)
 
     def name_panes(self) -> None:
-        conversations = [pane.chat.conversation for pane in self.panes]
-        alike = True
-        for pane, conversation in zip(self.panes, conversations, strict=True):
-            traits = []
-            if any(other.adapters != conversation.adapters for other in conversations):
-                traits.append(pane.adapters_label or "no adapter")
-            for name, value in self._comparison.differences(pane.chat).items():
-                traits.append(f"{name} {settings()[name].show(value)}")
-            if any(other.system != conversation.system for other in conversations):
-                words = f"“{one_line(conversation.system[:80])}”" if conversation.system else ""
-                traits.insert(0, conversation.preset.name) if conversation.preset.name else None
-                traits.append(words or "no system prompt")
-            alike = alike and not traits
-            pane.frame(" · ".join([self._letter(pane), *traits]), "")
-        if any(self._comparison.replies) and not self._answering:
+        traits = [self._traits(pane) for pane in self.panes]
+        alike = not any(traits)
+        for pane, own in zip(self.panes, traits, strict=True):
+            # A narrow title is cut short, so what is rarest comes first.
+            rarest = sorted(own, key=lambda trait: sum(trait in other for other in traits))
+            pane.frame(" · ".join([self._letter(pane), *rarest]), "")
+        replies = self._comparison.replies
+        if self._answering:
+            prompt = "Every side is answering"
+        elif replies[self.panes.index(self.active)]:
             prompt = f"Enter picks {self._letter(self.active)}; Tab marks another"
+        elif any(replies):
+            prompt = "/regenerate has every side answer again, this one too"
         elif alike:
             prompt = "Change the marked side with /lora, /preset, /system or /set, then send"
         else:
             prompt = "A message for every side"
         self._desk.composer.placeholder = prompt
+
+    def _traits(self, pane: Pane) -> list[str]:
+        """Its values for whatever the sides differ in."""
+        own, every = pane.chat.conversation, [each.chat.conversation for each in self.panes]
+        traits = []
+        if any(other.adapters != own.adapters for other in every):
+            traits.append(pane.adapters_label or "no adapter")
+        if own.preset.name and any(other.preset != own.preset for other in every):
+            traits.append(own.preset.name)
+        for name, value in self._comparison.differences(pane.chat).items():
+            traits.append(f"{name} {settings()[name].show(value)}")
+        if any(other.system != own.system for other in every):
+            traits.append(f"“{one_line(own.system[:40])}”" if own.system else "no system prompt")
+        return traits
 
     def _letter(self, pane: Pane) -> str:
         return "ABCD"[self.panes.index(pane)]
@@ -175,7 +185,8 @@ class CompareTab(Tab):
 
     def _end(self, rivals: list[Pane], remark: str) -> None:
         self.home.rivals = [pane.chat.conversation.setup for pane in rivals]
-        self.save()
+        self.home.composer.rewrite(self._desk.composer.draft)
+        self.home.draft_in = self.home.composer
         self._leave()
         self.home.transcript.follow()
         self.home.changed()

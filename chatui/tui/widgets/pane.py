@@ -102,7 +102,8 @@ class Pane(Vertical):
         self._reported_at = 0.0
         self._flash = ("", 0.0)
         self._draft_timer: Timer | None = None
-        self._has_draft = False
+        self.draft_in: Composer | None = None
+        """Where the conversation's draft is being written, once it has been shown."""
         self._told: ChatuiError | None = None
 
     @property
@@ -142,7 +143,7 @@ class Pane(Vertical):
     def on_mount(self) -> None:
         if self._own_desk:
             self.composer.rewrite(self.chat.conversation.draft)
-            self._has_draft = True
+            self.draft_in = self.composer
         self.restyle()
 
     def on_unmount(self) -> None:
@@ -270,9 +271,9 @@ class Pane(Vertical):
 
     def _note_draft(self) -> None:
         """Messages that are waiting their turn count as part of it."""
-        if not self._has_draft:  # The composer is empty only because it was never shown.
+        if self.draft_in is None:
             return
-        typed = self.composer.draft
+        typed = self.draft_in.draft
         if not typed.strip() or (typed.startswith("/") and len(typed) < _LONGEST_COMMAND):
             typed = ""
         parts = (self.work.unsent, *self.work.queued, typed)

@@ -1,5 +1,7 @@
 """One to four panes, shown together."""
 
+import math
+
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 from textual.widget import AwaitMount
@@ -9,7 +11,7 @@ from chatui.errors import ChatuiError
 from chatui.tui.widgets.pane import Pane
 from chatui.tui.widgets.tab_bar import TabLabel
 
-_COMFORTABLE, _NARROWEST = 48, 30
+_COMFORTABLE, _NARROWEST, _LOWEST = 48, 32, 10
 
 
 class Tab(Vertical):
@@ -75,11 +77,17 @@ class Tab(Vertical):
         self.place_panes()
 
     def place_panes(self) -> None:
-        count, width = len(self.panes), self.size.width
+        """Where there is no room for all of them, the active one shows alone."""
+        count, (width, height) = len(self.panes), self.size
         columns = count if width >= count * _COMFORTABLE else 2 if width >= 2 * _NARROWEST else 1
-        self._grid.styles.grid_size_columns = columns = min(columns, count)
+        columns = min(columns, count)
+        cramped = 0 < height < _LOWEST * math.ceil(count / columns)
+        self._grid.styles.grid_size_columns = 1 if cramped else columns
         for number, pane in enumerate(self.panes, 1):
-            pane.styles.column_span = 1 + (-count % columns if number == count else 0)
+            pane.display = pane is self.active or not cramped
+            pane.styles.column_span = 1 + (
+                -count % columns if number == count and not cramped else 0
+            )
             pane.share_tab(split=count > 1, active=pane is self.active)
         self.name_panes()
 

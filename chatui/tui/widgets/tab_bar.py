@@ -46,16 +46,16 @@ class TabBar(OneLine):
         count, room = len(self._labels), self.size.width - 3
         if count < 2:
             return
-        fitting = count if count * _NARROWEST <= room else max(1, (room - 10) // _NARROWEST)
+        fitting = count if count * _NARROWEST <= room else max(1, (room - 6) // _NARROWEST)
         first = max(0, min(self._active - fitting // 2, count - fitting))
-        width = max(_NARROWEST, min(_WIDEST, (room - 10 * (fitting < count)) // fitting))
+        width = max(_NARROWEST, min(_WIDEST, (room - 6 * (fitting < count)) // fitting))
         parts: list[tuple[Content, int | None]] = [
             (self._tab(index, width), index) for index in range(first, first + fitting)
         ]
         if first:
-            parts.insert(0, (plain(f" ‹{first} ", "$text-muted"), first - 1))
-        if later := count - first - fitting:
-            parts.append((plain(f" {later}› ", "$text-muted"), first + fitting))
+            parts.insert(0, (plain(" ‹ ", "$text-muted"), first - 1))
+        if first + fitting < count:
+            parts.append((plain(" › ", "$text-muted"), first + fitting))
         parts.append((plain(" + ", "$text-muted"), None))
         line, self._ends = Content(), []
         for part, index in parts:

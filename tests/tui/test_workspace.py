@@ -1,0 +1,187 @@
+"""Tabs, panes and comparisons."""
+
+import json
+
+from chatui.chat.archive import Archive
+from chatui.chat.exchange.picks import to_picks
+from chatui.chat.layout import Layout, Seat, TabLayout
+from chatui.errors import ChatuiError
+from tests.support.conversations import stored, texts
+from tests.support.driver import running
+from tests.support.program import chatui
+from tests.support.scripted import Scripted
+
+SPLIT = "ctrl+backslash"
+
+
+async def test_panes_have_their_own_setups_and_stop_alone():
+    backend = Scripted()
+    async with running(backend) as user:
+        await user.enter("Left")
+        await user.press(SPLIT)
+        for line in ("/system Be odd.", "/set temp 0.1", "Right"):
+            await user.enter(line)
+        backend.put("From the left", to=0)
+        backend.keep_waiting(to=1)
+        await user.sees("From the left", "Waiting its turn")
+        backend.put("From the right", to=1)
+        await user.press("escape")
+        await user.sees("stopped")
+        assert [pane.work.busy for pane in user.workspace.panes] == [True, False]
+        await user.click("From the left")
+        await user.press("escape")
+        await user.until(lambda: not user.workspace.busy)
+    setups = [(r.dialogue.system, r.sampling.temp) for r in backend.requests]
+    assert setups == [("", 0.8), ("Be odd.", 0.1)]
+
+
+async def test_a_reply_goes_on_in_a_hidden_tab_which_says_how_it_ended():
+    backend = Scripted()
+    async with running(backend) as user:
+        await user.enter("First")
+        await user.press("ctrl+n")
+        await user.sees("1 First ●", "2 New chat")
+        backend.put("Done now")
+        backend.end()
+        await user.sees("1 First ✓")
+        await user.click("1 First")
+        await user.sees("Done now")
+        await user.enter("Again")
+        await user.press("f12")
+        await user.sees("still being written")
+        await user.press("f8")
+        backend.end(ChatuiError("It broke."))
+        await user.sees("1 First !")
+        await user.press("f12")
+        await user.sees("It broke.")
+        assert len(user.workspace.tabs) == 1
+
+
+async def test_the_layout_comes_back_with_drafts_and_setups():
+    async with running(Scripted("A1", "A2")) as user:
+        await user.say("Q1")
+        await user.press(SPLIT)
+        await user.enter("/system Unsent.")
+        await user.press("ctrl+t")
+        await user.say("Q2")
+        await user.press("f7", "f9")
+        await user.paste("half a thought")
+    async with running(Scripted()) as user:
+        await user.sees("A1", "Unsent.", "half a thought", "2 Q2")
+        assert user.pane.composer.text == "half a thought"
+    archive = Archive.on_disk()
+    archive.delete(archive.named("Q2"))
+    async with running(Scripted(), stored("Q3", archive=archive), archive=archive) as user:
+        await user.sees("1 Q1", "2 Q3")
+        assert (len(user.workspace.tabs), user.pane.title) == (2, "Q3")
+
+
+async def test_one_pane_alone_does_not_come_back():
+    async with running(Scripted("A1")) as user:
+        await user.say("Q1")
+    async with running(Scripted()) as user:
+        assert not user.pane.chat.conversation.path
+
+
+async def test_thirty_tabs_fit_the_bar_and_only_the_shown_one_is_built():
+    archive = Archive.on_disk()
+    conversations = [stored(f"Q{n}", "A", archive=archive) for n in range(30)]
+    archive.layout = Layout(tuple(TabLayout((Seat(c.id),)) for c in conversations), 20)
+    async with running(Scripted(), archive=archive) as user:
+        await user.sees("‹ ", "21 Q20", " ›")
+        assert sum(tab.is_mounted for tab in user.workspace.tabs) == 1
+        await user.enter("/tab 30")
+        await user.sees("30 Q29")
+
+
+async def test_a_chat_opens_in_a_pane_or_a_tab_and_never_twice():
+    archive = Archive.on_disk()
+    for name in "123":
+        last = stored(f"Q{name}", f"A{name}", archive=archive)
+    async with running(Scripted(), last, archive=archive) as user:
+        await user.press("ctrl+o", "down", "s")
+        await user.sees("A3", "A2")
+        await user.press("ctrl+o", "down", "t")
+        await user.sees("2 Q1")
+        await user.press("ctrl+o", "up", "enter")
+        await user.sees("A3", "A2")
+        assert (len(user.workspace.panes), user.pane.title) == (3, "Q2")
+        await user.press(SPLIT, SPLIT, SPLIT)
+        await user.sees("4 panes are the most")
+
+
+async def test_the_pick_goes_on_with_its_setup_and_the_other_stays_as_a_branch():
+    backend, archive = Scripted("Plain", "Odd", "Next"), Archive.on_disk()
+    async with running(backend, stored("Q", "A", archive=archive), archive=archive) as user:
+        await user.press("f6")
+        await user.enter("/system Be odd.")
+        await user.enter("/set top_k 3")
+        await user.sees("A · top_k 40 · no system prompt", "B · top_k 3 · “Be odd.”")
+        await user.say("Which?")
+        await user.sees("Plain", "Odd", "Enter picks B")
+        await user.enter("Too soon")
+        await user.sees("Pick a reply first")
+        await user.press("ctrl+u", "enter")
+        await user.sees("picked", "‹ 2/2 ›")
+        await user.say("More")
+        await user.press("f6")
+        await user.sees("B · top_k 40")
+    last = backend.requests[-1]
+    assert (last.dialogue.system, last.sampling.top_k) == ("Be odd.", 3)
+    assert [turn.text for turn in last.dialogue.turns] == ["Q", "A", "Which?", "Odd", "More"]
+    roles = {"system": ["Be odd."], "user": ["Q", "Which?"], "assistant": ["A"]}
+    pair = json.loads(chatui("picks").stdout)
+    assert {r: [m["content"] for m in pair["prompt"] if m["role"] == r] for r in roles} == roles
+    assert pair["chosen"] == [{"role": "assistant", "content": "Odd"}]
+    assert pair["rejected"] == [{"role": "assistant", "content": "Plain"}]
+
+
+async def test_replies_are_on_disk_before_any_pick_and_stay_without_one():
+    backend = Scripted()
+    async with running(backend) as user:
+        await user.press("f6", SPLIT)
+        await user.enter("Q")
+        for side in range(3):
+            backend.put(f"Side {side}", to=side)
+        await user.until(lambda: len(Archive.on_disk().named("Q").path.everything()) == 4)
+        assert len(Archive.on_disk().named("Q").path) == 2
+        await user.press("escape")
+        await user.until(lambda: not user.workspace.busy)
+        await user.press("escape")
+        await user.sees("Side 0", "/3 ›", "stay as branches")
+    assert to_picks(Archive.on_disk().named("Q")) == ""
+
+
+async def test_sides_can_answer_the_last_message_again_and_a_pick_stops_the_rest():
+    backend, archive = Scripted("New A"), Archive.on_disk()
+    async with running(backend, stored("Q", "Old", archive=archive), archive=archive) as user:
+        await user.press("f6", "ctrl+r")
+        backend.put("Slow B", to=1)
+        await user.sees("New A", "Slow B")
+        await user.enter("/delete")
+        await user.sees("That can't be done")
+        await user.enter("/pick a")
+        await user.sees("picked", "/3 ›")
+    conversation = Archive.on_disk().named("Q")
+    assert texts(conversation) == ["Q", "New A"]
+    assert json.loads(to_picks(conversation))["rejected"][0]["content"] == "Slow B"
+
+
+async def test_a_message_that_every_side_refuses_comes_back_once():
+    async with running(Scripted(ChatuiError("Too long."), ChatuiError("Too long."))) as user:
+        await user.press("f6")
+        await user.say("A long one")
+        await user.sees("Too long.")
+        await user.until(lambda: user.pane.composer.text == "A long one")
+    conversation = Archive.on_disk().named("A long one")
+    assert (texts(conversation), conversation.draft) == ([], "A long one")
+
+
+async def test_panes_that_do_not_fit_show_one_at_a_time():
+    async with running(Scripted("A1"), size=(50, 14)) as user:
+        await user.say("Q1")
+        await user.press(SPLIT, SPLIT, *"draft")
+        await user.sees("draft")
+        assert "A1" not in user.screen
+        await user.press("f9")
+        await user.sees("A1")
