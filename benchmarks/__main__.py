@@ -7,7 +7,7 @@ import tempfile
 
 from chatui.library.models import locate_model
 
-NAMES = ("decode", "panes", "cache", "adapters", "reopen", "store")
+NAMES = ("decode", "panes", "cache", "adapters", "reopen", "store", "listing")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(NAMES)}")

@@ -12,7 +12,11 @@ from typing import IO, Any, Literal
 import msgspec
 from msgspec import Struct
 
+from chatui.footprint import Footprint
+from chatui.memory import Device
 from chatui.settings import Loading, Sampling
+
+LIBRARY = "llama-cpp-python==0.3.38"
 
 Role = Literal["user", "assistant"]
 FinishReason = Literal["stop", "length", "cancelled"]
@@ -92,6 +96,8 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     """Whether any CPU time that the front uses is taken from decoding."""
     switches_thinking: bool = False
     sampling: dict[str, float] = {}
+    fitting: str = ""
+    """The window and the device that it got, and why."""
     notices: tuple[str, ...] = ()
 
 
@@ -114,6 +120,11 @@ class Load(_Frame, frozen=True):
     settings: Loading
     template: str | None = None
     vocabulary_only: bool = False
+    footprint: Footprint = Footprint()
+
+
+class Probe(_Frame, frozen=True):
+    """Say what this build can do."""
 
 
 class Generate(_Frame, frozen=True):
@@ -212,14 +223,23 @@ class Counted(_Frame, frozen=True):
     counts: tuple[int, ...]
 
 
+class Build(_Frame, frozen=True):
+    library: str
+    backends: tuple[str, ...]
+    cpu: str
+    features: tuple[str, ...]
+    threads: int
+    gpus: tuple[Device, ...]
+
+
 class Failed(_Frame, frozen=True):
     cause: str
     hint: str = ""
 
 
 Task = Generate | ReadAhead | Preview | Count | LoadAdapters | Forget
-Request = Load | Task | Cancel
-Final = Loaded | Finished | Previewed | Counted | Failed
+Request = Load | Probe | Task | Cancel
+Final = Loaded | Finished | Previewed | Counted | Build | Failed
 Event = Progress | Waiting | Accepted | WindowMoved | Delta | Final
 
 _LENGTH = struct.Struct("<I")

@@ -1,6 +1,9 @@
-"""The files of a split model."""
+"""A model's name, and its files where it is split."""
 
 import re
+from pathlib import Path
+
+from chatui.textfile import valid_unicode
 
 _SHARD = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
 
@@ -11,3 +14,12 @@ def shards_of(file: str) -> list[str]:
         return [file]
     stem, count = file[: shard.start()], shard[2]
     return [f"{stem}-{n:05}-of-{count}.gguf" for n in range(1, int(count) + 1)] or [file]
+
+
+def model_name(path: Path) -> str:
+    """Its file's name, the same for every shard, with its folder's where that says too little."""
+    name = re.sub(r"(-\d{5}-of-\d{5})?\.gguf$", "", path.name, flags=re.IGNORECASE)
+    if re.fullmatch(r"(ggml-)?(model)?[-._]?(I?Q\d\w*|B?F16|F32)?", name, re.IGNORECASE):
+        repository = next((part for part in path.parts if part.startswith("models--")), "")
+        name = f"{repository.rpartition('--')[2] or path.parent.name}/{name}"
+    return valid_unicode(name)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import typer
 
 from chatui.cli import app
-from chatui.settings import Appearance, settings
+from chatui.settings import Loading, Sampling, settings
 from chatui.tui.actions import ACTIONS, OTHER_KEYS
 from chatui.tui.keymap import key_label
 
@@ -47,7 +47,7 @@ for group in dict.fromkeys(setting.group for setting in settings().values()):
         [
             (
                 f"`{s.name}`",
-                "" if s.section is Appearance else f"`{', '.join(s.flags)}`",
+                "" if s.section not in (Sampling, Loading) else f"`{', '.join(s.flags)}`",
                 f"`{s.show(s.default)}`",
                 s.allowed,
                 s.help,

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from huggingface_hub.constants import HF_HOME
 from hypothesis import HealthCheck, settings
 
 from chatui.library.models import locate_model
@@ -26,6 +27,26 @@ def pytest_configure():
 
 
 SHARED_MODELS = ("moe-qwen3", "sliding-gemma3", "recurrent-mamba", "hybrid-qwen35")
+
+
+@pytest.fixture(autouse=True)
+def user_home(tmp_path, monkeypatch):
+    """No test sees the models of the user's other programs. Downloads are shared, to save time."""
+    folder = tmp_path / "user"
+    monkeypatch.setenv("HF_HOME", HF_HOME)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(folder))
+    monkeypatch.setenv("LLAMA_CACHE", str(folder / "llama-cache"))
+    monkeypatch.delenv("OLLAMA_MODELS", raising=False)
+    return folder
+
+
+@pytest.fixture
+def hub_cache(tmp_path, monkeypatch):
+    """An empty cache of downloads, for this process and its children."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    return tmp_path / "hub"
 
 
 @pytest.fixture(autouse=True)

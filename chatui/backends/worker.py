@@ -52,11 +52,9 @@ class Worker:
     def obituary(self, request: str) -> Failed:
         code = self._process.returncode
         how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        return Failed(
-            request,
-            f"The engine stopped unexpectedly ({how}).",
-            f"Its log is {log_path()}" if self._logged else "",
-        )
+        hint = "If memory ran out, try a smaller --ctx-size or a smaller model."
+        hint += f" Its log is {log_path()}" if self._logged else ""
+        return Failed(request, f"The engine stopped unexpectedly ({how}).", hint)
 
     def close(self, *, wait: bool = True) -> None:
         """Closing its pipe is what tells the worker to exit."""

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -22,6 +23,8 @@ from chatui.chat.store.tables import Summary, Tables, columns
 from chatui.errors import ChatuiError, UsageError
 from chatui.fingerprints import digest
 from chatui.textfile import valid_unicode
+
+_MODELS_REMEMBERED = 20
 
 
 @dataclass(frozen=True)
@@ -129,6 +132,15 @@ class Archive:
     @layout.setter
     def layout(self, layout: Layout) -> None:
         self._tables.write_note("layout", layout)
+
+    @property
+    def models_used(self) -> list[str]:
+        """Their paths, the latest first."""
+        return self._tables.note("models", list[str]) or []
+
+    def note_model(self, path: Path) -> None:
+        used = dict.fromkeys([valid_unicode(str(path)), *self.models_used])
+        self._tables.write_note("models", list(used)[:_MODELS_REMEMBERED])
 
     def reopen(self, seat: Seat) -> Conversation | None:
         """None if it has been deleted since."""

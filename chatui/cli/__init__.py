@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from chatui import __version__
-from chatui.cli import ask, cache, chats, pull, run
+from chatui.cli import ask, cache, chats, doctor, models, pull, run
 from chatui.cli.console import complain
 from chatui.errors import ChatuiError, UsageError
 
@@ -20,11 +20,14 @@ app = typer.Typer(
 app.command()(run.run)
 app.command()(ask.ask)
 app.command()(pull.pull)
+app.command()(models.models)
+app.command()(models.info)
 app.command()(chats.chats)
 app.command()(chats.export)
 app.command()(chats.picks)
 app.command("import")(chats.import_)
 app.command()(cache.cache)
+app.command()(doctor.doctor)
 
 
 def _print_version(wanted: bool) -> None:

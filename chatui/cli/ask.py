@@ -18,7 +18,7 @@ from chatui.chat.exchange.message_list import MessageList
 from chatui.chat.exchange.reading import read_message_list
 from chatui.chat.message import Message
 from chatui.cli.console import complain, output, output_json, status
-from chatui.cli.options import MODEL_HELP, ChatOption, ModelOptions, with_model_options
+from chatui.cli.options import MODEL_HELP, ChatOption, ModelOptions, read_config, with_model_options
 from chatui.errors import ChatuiError, UsageError
 from chatui.protocol import Delta, Event, Progress
 from chatui.textfile import decode_text, valid_unicode
@@ -64,10 +64,10 @@ def ask(
             )
         conversation.system = earlier.system or conversation.system
         chat = stack.enter_context(
-            options.open_chat(model, conversation, fixed={"parallel": 1}, vocabulary_only=dry_run)
+            options.open_chat(
+                model, conversation, read_config(), fixed={"parallel": 1}, vocabulary_only=dry_run
+            )
         )
-        for mistake in chat.host.config.mistakes:
-            complain(f"chatui: {mistake}")
         *history, question = earlier.messages
         for message in earlier.messages if dry_run else history:
             conversation.append(message)

@@ -18,13 +18,14 @@ from chatui.chat.host import Host
 from chatui.cli.console import complain, file_progress, status
 from chatui.errors import UsageError
 from chatui.library.adapter_spec import AdapterSpec, parse_spec
-from chatui.library.adapters import AdapterLibrary
-from chatui.library.models import check_chat_model, locate_model
+from chatui.library.model_file import check_chat_model
+from chatui.library.models import locate_model
 from chatui.library.presets import Preset, load_presets
 from chatui.settings import Loading, Overrides, Sampling, Setting, resolve, schema
+from chatui.settings.config import Config
 from chatui.textfile import read_text, valid_unicode
 
-MODEL_HELP = "A GGUF file, or a Hugging Face repository as owner/name[:quant]."
+MODEL_HELP = "A GGUF file, a name from `chatui models`, or a Hugging Face owner/name:quant or link."
 ChatOption = Annotated[
     str | None,
     typer.Option("--chat", help="Go on with this saved conversation, or start it.", metavar="NAME"),
@@ -50,28 +51,37 @@ class ModelOptions:
     @contextmanager
     def open_chat(
         self,
-        model: str,
+        model: str | None,
         conversation: Conversation,
+        config: Config,
         *,
         fixed: Overrides | None = None,
         vocabulary_only: bool = False,
         logged: bool = True,
     ) -> Iterator[Chat]:
         """Fetch the model if need be, begin to load it, and apply the options to a conversation."""
-        with file_progress() as report:
-            path = locate_model(model, report)
-        with closing(LocalBackend(logged=logged)) as backend:
-            check_chat_model(path)  # Meanwhile the worker is importing llama.cpp.
-            library = AdapterLibrary(path, self.adapter_folders)
-            host = Host(backend, library, self.settings, fixed=fixed, template=self.template)
-            host.start(vocabulary_only=vocabulary_only)
-            self._set_up(conversation, library)
+        with closing(LocalBackend(logged=logged)) as backend:  # It imports llama.cpp meanwhile.
+            host = Host(
+                backend,
+                None,
+                self.settings,
+                config=config,
+                fixed=fixed,
+                template=self.template,
+                adapter_folders=self.adapter_folders,
+            )
+            if model is not None:
+                with file_progress() as report:
+                    path = locate_model(model, report, folders=config.library.model_dirs)
+                check_chat_model(path)
+                host.switch(path, vocabulary_only=vocabulary_only)
+            self._set_up(conversation, host)
             yield Chat(host, conversation)
             status("Saving the cache…")
             backend.close()
             status("")
 
-    def _set_up(self, conversation: Conversation, library: AdapterLibrary) -> None:
+    def _set_up(self, conversation: Conversation, host: Host) -> None:
         """A flag replaces what a conversation has, and a preset fills in what it lacks."""
         specs = self.adapters
         if self.preset:
@@ -81,10 +91,19 @@ class ModelOptions:
                 specs = list(self.preset.adapters)
         if self.system is not None:
             conversation.system = self.system
+        if specs and not host.path:
+            raise UsageError("Adapters are made for one model.", "Give it as MODEL.")
         if specs is not None:
             with file_progress() as report:
-                chosen = {a.path: a for a in (library.choose(spec, report) for spec in specs)}
+                chosen = {a.path: a for a in (host.adapters.choose(spec, report) for spec in specs)}
             conversation.adapters = tuple(chosen.values())
+
+
+def read_config() -> Config:
+    config = Config()
+    for mistake in config.mistakes:
+        complain(f"chatui: {mistake}")
+    return config
 
 
 def _adapter_option(help: str, metavar: str) -> Any:

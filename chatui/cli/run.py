@@ -4,6 +4,7 @@ import gc
 import sys
 import tempfile
 from contextlib import closing
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,12 +15,15 @@ from chatui.chat.store.database import StoreError
 from chatui.cli.console import complain
 from chatui.cli.options import MODEL_HELP, ChatOption, ModelOptions, with_model_options
 from chatui.errors import ChatuiError, UsageError
+from chatui.library.model_file import check_chat_model
+from chatui.settings.config import Config
 
 
 @with_model_options
 def run(
     model: Annotated[
-        str | None, typer.Argument(help=f"{MODEL_HELP} By default, the last used.", metavar="MODEL")
+        str | None,
+        typer.Argument(help=f"{MODEL_HELP} By default the last used, or a list.", metavar="MODEL"),
     ] = None,
     chat_name: ChatOption = None,
     resume: Annotated[
@@ -40,19 +44,21 @@ def run(
         )
     archive, conversation = _open(chat_name, resume=resume, incognito=incognito)
     with closing(archive):
-        model = (
-            model
-            or conversation.model
-            or next((s.model for s in archive.summaries() if s.model), "")
-        )
-        if not model:
-            raise UsageError("Which model?", f"MODEL: {MODEL_HELP}")
+        named, trouble = model is not None, None
+        if not named and (model := conversation.model or next(iter(archive.models_used), None)):
+            try:
+                check_chat_model(Path(model))
+            except ChatuiError as error:
+                model, trouble = None, error
         fixed = {"cache_disk": 0} if incognito else {}
-        with options.open_chat(model, conversation, fixed=fixed, logged=not incognito) as chat:
+        with options.open_chat(
+            model, conversation, Config(), fixed=fixed, logged=not incognito
+        ) as chat:
             from chatui.tui.app import ChatApp  # Imported while the worker loads the model.
+            from chatui.tui.screens.chat import Start
 
             asked_for = chat_name is not None or resume or options.set_up_a_conversation
-            app = ChatApp(chat, archive, asked_for=asked_for)
+            app = ChatApp(chat, archive, Start(asked_for, named, trouble))
             gc.freeze()  # The modules are here to stay, so collections needn't walk them.
             try:
                 failure = app.run()

@@ -8,7 +8,7 @@ from typing import IO
 
 from chatui.engine.inbox import Inbox
 from chatui.engine.outbox import Outbox
-from chatui.protocol import Event, Failed, read_requests, write_frame
+from chatui.protocol import LIBRARY, Event, Failed, read_requests, write_frame
 
 
 def _listen(pipe: IO[bytes], inbox: Inbox) -> None:
@@ -24,7 +24,7 @@ def _refuse_all(inbox: Inbox, events: IO[bytes], error: Exception) -> None:
         inbox.wait()
         while request := inbox.take():
             cause = f"llama.cpp can't be imported: {error}"
-            hint = f"Install it with: {sys.executable} -m pip install llama-cpp-python==0.3.38"
+            hint = f"Install it with: {sys.executable} -m pip install {LIBRARY}"
             write_frame(events, Failed(request.id, cause, hint))
 
 

@@ -1,23 +1,19 @@
 """Answers requests for one model."""
 
-import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from chatui.engine.adapters import AdapterShelf
-from chatui.engine.cpus import usable_cores
 from chatui.engine.disk_cache import DiskCache
 from chatui.engine.framing import Framing
 from chatui.engine.identity import Identity
 from chatui.engine.inbox import Inbox
 from chatui.engine.job import Workshop
-from chatui.engine.model_info import describe
-from chatui.engine.native.context import Context
-from chatui.engine.native.model import LoadCancelled, Model
+from chatui.engine.loading import load
+from chatui.engine.model_info import describe, describe_build
+from chatui.engine.native.model import LoadCancelled
 from chatui.engine.pool import Pool
 from chatui.engine.prompt import PromptBuilder
-from chatui.engine.room import pool_cells
 from chatui.engine.scheduler import Scheduler, failure
 from chatui.engine.template import CHATML, ChatTemplate
 from chatui.errors import ChatuiError
@@ -34,6 +30,7 @@ from chatui.protocol import (
     Loaded,
     Preview,
     Previewed,
+    Probe,
     Progress,
     ReadAhead,
     Request,
@@ -94,6 +91,8 @@ class Engine:
         match request:
             case Load():
                 self._load(request)
+            case Probe():
+                self._emit(describe_build(request.id))
             case Cancel():
                 if self._scheduler:
                     self._scheduler.cancel(request.id)
@@ -130,13 +129,8 @@ class Engine:
             return not self._inbox.overtakes(request)
 
         settings = request.settings
-        path = Path(os.fsdecode(request.path))
-        model = Model(path, settings, progress, vocabulary_only=request.vocabulary_only)
-        if not model.writes_text:
-            raise ChatuiError(
-                f"{path} is a {model.architecture} model, which doesn't write token by token.",
-                "Choose a chat or instruct model.",
-            )
+        fitted = load(request, progress)
+        model = fitted.model
         vocabulary = model.vocabulary
         source = model.chat_template if request.template is None else request.template
         template = ChatTemplate(
@@ -145,18 +139,11 @@ class Engine:
             eos=vocabulary.name(vocabulary.eos),
         )
         template.check()
-        info = describe(model, settings, template)
+        info = describe(fitted, settings, template)
         builder = PromptBuilder(vocabulary, template)
 
-        if not request.vocabulary_only:
-            context = Context(
-                model,
-                settings,
-                cells=pool_cells(info.window, settings.parallel, settings.kv_budget),
-                sequences=settings.parallel,
-                threads=settings.threads or usable_cores(),
-            )
-            identity = Identity(path, settings, on_gpu=model.on_gpu)
+        if context := fitted.context:
+            identity = Identity(model.path, settings, on_gpu=model.on_gpu)
             disk = DiskCache(identity, settings.cache_disk * 2**20) if settings.cache_disk else None
             pool = self._pool = Pool(context, settings, disk)
             self._shelf = AdapterShelf(model)

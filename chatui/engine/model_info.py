@@ -5,14 +5,15 @@ import os
 import re
 
 from chatui.engine.cpus import has_spare_cpu, usable_cores
+from chatui.engine.loading import Fitted
+from chatui.engine.native import library
+from chatui.engine.native.devices import devices, gpus
 from chatui.engine.native.model import Model
 from chatui.engine.template import CHATML, ChatTemplate
 from chatui.errors import UsageError
-from chatui.protocol import ModelInfo
+from chatui.protocol import Build, ModelInfo
 from chatui.settings import Loading, Sampling, schema
-from chatui.settings.sections import DEFAULT_CONTEXT_CAP
 
-_UNSTATED_CONTEXT = 4096
 _SAMPLING_KEYS = {
     "temp": "temp",
     "top_k": "top_k",
@@ -31,16 +32,18 @@ _FILE_SUFFIXES = re.compile(
 )
 
 
-def choose_window(requested: int, trained: int) -> int:
-    if requested > 0:
-        return requested
-    full = trained or _UNSTATED_CONTEXT
-    return full if requested == 0 else min(full, DEFAULT_CONTEXT_CAP)
+def describe_build(request: str) -> Build:
+    backends, (_, cpu) = library.system_info(), min(devices(), key=lambda each: each[0])
+    features = tuple(feature for each in backends.values() for feature in each)
+    threads, usable = usable_cores(), tuple(gpus())
+    return Build(
+        request, library.version(), tuple(backends), cpu.description, features, threads, usable
+    )
 
 
-def describe(model: Model, settings: Loading, template: ChatTemplate) -> ModelInfo:
-    window = choose_window(settings.ctx_size, model.trained_context)
-    notices = []
+def describe(fitted: Fitted, settings: Loading, template: ChatTemplate) -> ModelInfo:
+    model, window = fitted.model, fitted.window
+    notices = [fitted.explanation] if fitted.squeezed else []
     if template.source is CHATML:
         notices.append(
             "This model has no chat template, so ChatML is used. If its replies look wrong, "
@@ -51,8 +54,10 @@ def describe(model: Model, settings: Loading, template: ChatTemplate) -> ModelIn
             f"This model was trained on {model.trained_context:,} tokens of context. "
             f"Replies may fall apart before the {window:,}-token window is full."
         )
-    if settings.gpu_layers > 0 and not model.on_gpu:
-        notices.append("--gpu-layers has no effect: this build of llama.cpp found no GPU.")
+    if settings.gpu_layers > 0 and fitted.context and not model.on_gpu:
+        notices.append(
+            "--gpu-layers has no effect: this build of llama.cpp found no GPU. See `chatui doctor`."
+        )
     return ModelInfo(
         name=_name(model),
         quantisation=model.quantisation,
@@ -61,6 +66,7 @@ def describe(model: Model, settings: Loading, template: ChatTemplate) -> ModelIn
         takes_every_core=not (model.on_gpu or has_spare_cpu(settings.threads or usable_cores())),
         switches_thinking=template.switches_thinking,
         sampling=_recommended_sampling(model),
+        fitting=fitted.explanation,
         notices=tuple(notices),
     )
 

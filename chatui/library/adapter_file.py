@@ -135,4 +135,4 @@ def _directions_misfit(shapes: Mapping[str, tuple[int, ...]], model: Header) -> 
 
 
 def layer_count(model: Header) -> int:
-    return int(model.metadata.get(f"{model.architecture}.block_count", 0))
+    return model.number("block_count")

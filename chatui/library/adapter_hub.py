@@ -6,6 +6,7 @@ from chatui.errors import ChatuiError
 from chatui.library.adapter_file import PEFT_FILES
 from chatui.library.convert.peft import pickled
 from chatui.library.hub import Repository
+from chatui.library.hub_cache import cached_files
 from chatui.library.progress import Report
 
 
@@ -15,14 +16,14 @@ def fetch_adapter(name: str, report: Report) -> Path:
     try:
         files = repository.files()
     except ChatuiError:
-        cached = repository.cached_files()
+        cached = cached_files(name)
         if not (wanted := _wanted(list(cached))):
             raise
         paths = [cached[file] for file in wanted]
     else:
         if not (wanted := _wanted(files)):
             raise _nothing_usable(name, files)
-        paths = [repository.download(file, report) for file in wanted]
+        paths = repository.download(wanted, report)
     return paths[0] if len(paths) == 1 else paths[-1].parent
 
 

@@ -25,8 +25,9 @@ from chatui.library.adapter_file import (
 from chatui.library.adapter_spec import AdapterSpec
 from chatui.library.checkpoints import converted_path, remove_older_conversions
 from chatui.library.gguf_header import Header
-from chatui.library.models import REPOSITORY, read_whole_header
+from chatui.library.model_file import read_whole_header
 from chatui.library.progress import Report, unreported
+from chatui.library.references import REPOSITORY
 from chatui.protocol import Adapter
 from chatui.textfile import valid_unicode
 
@@ -87,6 +88,11 @@ class AdapterLibrary:
             self._added.append(file.path)
         name = self._names.get(file.path, file.name)
         return Adapter(str(file.path), name, file.kind, spec.scale, spec.layers)
+
+    def misfits(self, adapters: Sequence[Adapter]) -> list[Adapter]:
+        """Those that are sound, but were made for another model."""
+        inspected = ((adapter, self._inspect(Path(adapter.path))) for adapter in adapters)
+        return [a for a, file in inspected if isinstance(file, AdapterFile) and file.problem]
 
     def forget(self, path: Path) -> str:
         """Stop listing one that was added by hand. Returns the path that an engine knows it by."""

@@ -1,5 +1,6 @@
 """Gets a GGUF out of a repository or a checkpoint's folder, downloading and converting once."""
 
+import os
 import re
 import shutil
 from collections.abc import Collection, Iterable
@@ -8,7 +9,10 @@ from pathlib import Path
 from chatui import folders
 from chatui.errors import ChatuiError
 from chatui.fingerprints import digest, file_version
+from chatui.library.hub_cache import cached_files
+from chatui.library.places import other_programs
 from chatui.library.progress import Report
+from chatui.library.references import Reference
 from chatui.shards import shards_of
 
 DEFAULT_QUANTISATION = "Q4_K_M"
@@ -24,44 +28,72 @@ _DESCRIPTIONS = (
     "tokenizer_config.json",
     "chat_template.jinja",
 )
+_COMPANION = re.compile(r"mmproj|imatrix\.gguf|(^|/)(mtp|draft|eagle3?)[-/]", re.IGNORECASE)
 _WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 
 
-def fetch_model(name: str, quantisation: str | None, report: Report) -> Path:
-    """What is on disk already is used without asking the network."""
-    owner, _, title = name.partition("/")
-    converted = folders.cache() / "models" / owner / f"{title}-{_CONVERTED}.gguf"
-    convertible = (quantisation or _CONVERTED).upper() == _CONVERTED
-    if convertible and converted.is_file():
-        return converted
+def model_at_hand(reference: Reference) -> Path | None:
+    """A copy that is on this machine already, whichever program fetched it."""
+    name, quantisation, file, revision = reference
+    if _convertible(reference) and _converted(name).is_file():
+        return _converted(name)
+    copies = cached_files(name, revision)
+    prefix = f"{name.replace('/', '_')}_".lower()
+    for found in other_programs() if revision == "main" else ():
+        if found.origin.lower().startswith(prefix) and _is_whole(found.path):
+            copies.setdefault(found.origin[len(prefix) :], found.path)
+    copies = {name: path for name, path in copies.items() if _is_whole(path)}
+    if file:
+        first = shards_of(file)[0]
+        return copies.get(first) or copies.get(first.replace("/", "_"))
+    return copies.get(_find(_quantisations(copies), quantisation) or "")
 
-    from chatui.library.hub import Repository
 
-    repository = Repository(name)
-    cached = repository.cached_files()
-    choice = _quantisations(cached).get((quantisation or DEFAULT_QUANTISATION).upper())
-    if choice and all(file in cached for file in shards_of(choice)):
-        return cached[choice]
+def fetch_model(reference: Reference, report: Report) -> Path:
+    from chatui.library.hub import Repository, Unreachable
 
-    files = repository.files()
+    name, quantisation, file, revision = reference
+    repository = Repository(name, revision)
+    try:
+        files = repository.files()
+    except Unreachable:
+        copies = {n: path for n, path in cached_files(name, revision).items() if _is_whole(path)}
+        if (cached := _quantisations(copies)) and not (quantisation or file):
+            return copies[next(iter(cached.values()))]
+        raise
     if available := _quantisations(files):
-        first = _choose(name, available, quantisation)
-        shards = [repository.download(file, report) for file in shards_of(first)]
-        return shards[0]
+        shards = shards_of(file or _choose(name, available, quantisation))
+        if missing := [shard for shard in shards if shard not in files]:
+            raise ChatuiError(f"{name} has no {missing[0]}.", f"It has {', '.join(available)}.")
+        return repository.download(shards, report)[0]
 
     from chatui.library.convert.llama import LlamaCheckpoint
 
     weights = _weights(name, files)
-    if not convertible:
+    if not _convertible(reference):
         raise ChatuiError(
-            f"{name} has no GGUF files, and chatui converts only to {_CONVERTED}.",
-            f"Leave out :{quantisation}, or use a GGUF repository of this model.",
+            f"{name} has no GGUF files, and chatui converts only to {_CONVERTED}, from main.",
+            "Give just owner/name, or use a GGUF repository of this model.",
         )
-    descriptions = [repository.download(file, report) for file in _DESCRIPTIONS if file in files]
+    descriptions = repository.download([file for file in _DESCRIPTIONS if file in files], report)
     # Whatever can't be converted is refused here, before the weights are downloaded.
     checkpoint = LlamaCheckpoint(descriptions[0].parent, name)
-    checkpoint.convert([repository.download(file, report) for file in weights], converted, report)
-    return converted
+    checkpoint.convert(repository.download(weights, report), _converted(name), report)
+    return _converted(name)
+
+
+def _converted(name: str) -> Path:
+    owner, _, title = name.partition("/")
+    return folders.cache() / "models" / owner / f"{title}-{_CONVERTED}.gguf"
+
+
+def _convertible(reference: Reference) -> bool:
+    plain = not reference.file and reference.revision == "main"
+    return plain and (reference.quantisation or _CONVERTED).upper() == _CONVERTED
+
+
+def _is_whole(path: Path) -> bool:
+    return all(os.path.isfile(path.with_name(shard)) for shard in shards_of(path.name))
 
 
 def convert_folder(folder: Path, report: Report) -> Path:
@@ -117,7 +149,7 @@ def _quantisations(files: Iterable[str]) -> dict[str, str]:
     """The first file of each model in a repository, by its quantisation."""
     found: dict[str, str] = {}
     for file in sorted(files):
-        if file.lower().endswith(".gguf") and "mmproj" not in file.lower():
+        if file.lower().endswith(".gguf") and not _COMPANION.search(file):
             labels = _QUANTISATION.findall(file)
             found.setdefault(
                 (labels[-1] if labels else Path(file).stem).upper(), shards_of(file)[0]
@@ -125,13 +157,18 @@ def _quantisations(files: Iterable[str]) -> dict[str, str]:
     return found
 
 
+def _find(available: dict[str, str], wanted: str | None) -> str | None:
+    wanted = (wanted or DEFAULT_QUANTISATION).upper()
+    return available.get(wanted) or available.get(f"UD-{wanted}")
+
+
 def _choose(name: str, available: dict[str, str], wanted: str | None) -> str:
     if wanted is None and len(available) == 1:
         return next(iter(available.values()))
+    if file := _find(available, wanted):
+        return file
     wanted = (wanted or DEFAULT_QUANTISATION).upper()
-    if wanted not in available:
-        raise ChatuiError(
-            f"{name} has no {wanted} file. It has {', '.join(available)}.",
-            f"Name one, as in {name}:{next(iter(available))}",
-        )
-    return available[wanted]
+    raise ChatuiError(
+        f"{name} has no {wanted} file. It has {', '.join(available)}.",
+        f"Name one, as in {name}:{next(iter(available))}",
+    )

@@ -20,10 +20,20 @@ _SCALARS = {
 }  # fmt: skip
 _U32, _U64 = _SCALARS[4], _SCALARS[10]
 _STRING, _ARRAY = 8, 9
-_ELEMENT_BYTES = {0: 4, 1: 2, 30: 2}  # F32, F16 and BF16.
-_MAX_ENTRIES = 1_000_000
-_MAX_ARRAY = 2**24
-_MAX_STRING = 2**26
+# For each tensor type: the values in a block, and its bytes.
+BLOCKS = {
+    0: (1, 4), 1: (1, 2), 2: (32, 18), 3: (32, 20), 6: (32, 22), 7: (32, 24), 8: (32, 34),
+    10: (256, 84), 11: (256, 110), 12: (256, 144), 13: (256, 176), 14: (256, 210), 16: (256, 66),
+    17: (256, 74), 18: (256, 98), 19: (256, 50), 20: (32, 18), 21: (256, 110), 22: (256, 82),
+    23: (256, 136), 24: (1, 1), 25: (1, 2), 26: (1, 4), 27: (1, 8), 28: (1, 8), 29: (256, 56),
+    30: (1, 2), 34: (256, 54), 35: (256, 66), 39: (32, 17), 40: (64, 36), 41: (128, 18),
+}  # fmt: skip
+# Each is several times what any real model has.
+_MAX_ENTRIES = 2**16
+_MAX_NAME = 2**16
+_MAX_ARRAY = 2**22
+_MAX_TEXT = 2**25
+_MAX_SKIPPED_STRINGS = 2**23
 _AGAIN = "Download it again."
 
 
@@ -32,6 +42,12 @@ class Tensor(NamedTuple):
     """Innermost dimension first, as GGUF has it."""
     type: int
     offset: int
+
+    @property
+    def size(self) -> int:
+        """In bytes. For a type that is newer than this table, a lower bound."""
+        values, size = BLOCKS.get(self.type, (8, 1))
+        return math.prod(self.shape) // values * size
 
 
 @dataclass(frozen=True)
@@ -44,9 +60,14 @@ class Header:
         value = self.metadata.get(key)
         return value if isinstance(value, str) else ""
 
+    def number(self, key: str) -> int:
+        """The architecture's own value, or else a general one. Zero if it is missing or absurd."""
+        value = self.metadata.get(f"{self.architecture}.{key}", self.metadata.get(key))
+        return value if isinstance(value, int) and 0 < value < 2**31 else 0
+
     @property
     def architecture(self) -> str:
-        return self.text("general.architecture")
+        return self.text("general.architecture")[:64]
 
 
 class _Damaged(Exception):
@@ -96,6 +117,7 @@ class _Parser:
     def __init__(self, data: mmap.mmap) -> None:
         self._data = data
         self._at = 4
+        self._text_left, self._strings_left = _MAX_TEXT, _MAX_SKIPPED_STRINGS
 
     def header(self) -> Header:
         version = self._scalar(_U32)
@@ -110,9 +132,7 @@ class _Parser:
             raise _Damaged("its alignment is not a positive number")
         start = self._at + -self._at % alignment
         for tensor in tensors.values():
-            # For quantised types this is a lower bound; llama.cpp checks the exact size.
-            size = math.prod(tensor.shape) * _ELEMENT_BYTES.get(tensor.type, 1 / 8)
-            if start + tensor.offset + size > len(self._data):
+            if start + tensor.offset + tensor.size > len(self._data):
                 raise EOFError
         return Header(metadata, tensors)
 
@@ -132,8 +152,9 @@ class _Parser:
         if self._at > len(self._data):
             raise EOFError
 
-    def _string(self) -> str:
-        length = self._count(_MAX_STRING)
+    def _string(self, limit: int = _MAX_NAME) -> str:
+        length = self._count(min(limit, self._text_left))
+        self._text_left -= length
         self._skip(length)
         return self._data[self._at - length : self._at].decode(errors="replace")
 
@@ -144,11 +165,14 @@ class _Parser:
 
     def _value(self, kind: int) -> Any:
         if kind == _STRING:
-            return self._string()
+            return self._string(_MAX_TEXT)
         if kind != _ARRAY:
             return self._scalar(self._layout(kind))
         kind, count = self._scalar(_U32), self._count(_MAX_ARRAY)
         if kind == _STRING:
+            self._strings_left -= count
+            if self._strings_left < 0:
+                raise _Damaged("it claims more strings than any vocabulary has")
             at, data, length_at = self._at, self._data, _U64.unpack_from
             for _ in range(count):
                 at += 8 + length_at(data, at)[0]
@@ -162,4 +186,6 @@ class _Parser:
         if rank > 4:
             raise _Damaged(f"it has a tensor with {rank} dimensions")
         shape = tuple(self._count(2**40) for _ in range(rank))
+        if math.prod(shape) > 2**44:
+            raise _Damaged("it has a tensor of an impossible size")
         return Tensor(shape, self._scalar(_U32), self._scalar(_U64))

@@ -2,58 +2,86 @@
 
 import errno
 import logging
-from collections.abc import Iterator
+import re
+import shutil
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import httpx2
 import huggingface_hub
 from huggingface_hub import errors
-from huggingface_hub.utils.tqdm import tqdm
 
 from chatui.errors import ChatuiError
+from chatui.footprint import gigabytes
+from chatui.library.download import fetch_blob, fetched_bytes
+from chatui.library.hub_cache import repository_folder
 from chatui.library.progress import Report
 
 # Its warnings about retries and tokens would be printed over the interface.
 logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
 
 
+class _Blob(NamedTuple):
+    url: str
+    path: Path
+    size: int
+
+
+class Unreachable(ChatuiError):
+    pass
+
+
 class Repository:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, revision: str = "main") -> None:
         self.name = name
+        self._revision = revision
+        self._folder = repository_folder(name)
 
     def files(self) -> list[str]:
         """Asks the Hub."""
+        revision = None if self._revision == "main" else self._revision
         with self._explained():
-            info = huggingface_hub.model_info(self.name, timeout=30)
+            info = huggingface_hub.model_info(self.name, revision=revision, timeout=30)
         return [file.rfilename for file in info.siblings or ()]
 
-    def cached_files(self) -> dict[str, Path]:
-        """What is on disk already, by name in the repository."""
-        folder = Path(
-            huggingface_hub.constants.HF_HUB_CACHE, "models--" + self.name.replace("/", "--")
-        )
-        snapshots = sorted(folder.glob("snapshots/*"), key=lambda path: path.stat().st_mtime)
-        return {
-            path.relative_to(snapshot).as_posix(): path
-            for snapshot in snapshots
-            for path in snapshot.rglob("*")
-            if path.is_file()
-        }
-
-    def download(self, file: str, report: Report) -> Path:
-        class Bar(tqdm):
-            def __init__(self, *args: Any, **kwargs: Any) -> None:
-                self._done, self._size = kwargs.get("initial") or 0, kwargs.get("total") or 0
-                super().__init__(*args, **{**kwargs, "disable": True})  # type: ignore[no-untyped-call]
-
-            def update(self, n: float | None = 1) -> None:
-                self._done += int(n or 0)
-                report(f"Downloading {file}", self._done, self._size)
-
+    def download(self, files: Sequence[str], report: Report) -> list[Path]:
+        """What is there already, whole or in part, isn't fetched again."""
         with self._explained():
-            return Path(huggingface_hub.hf_hub_download(self.name, file, tqdm_class=Bar))
+            wanted = [blob for file in files if (blob := self._missing(file))]
+            total, done = sum(blob.size for blob in wanted), 0
+            self._require_space(total - sum(fetched_bytes(blob.path) for blob in wanted))
+            task = f"Downloading {Path(files[0]).name if len(files) == 1 else self.name}"
+            for url, path, size in wanted:
+                fetch_blob(url, path, size, lambda have: report(task, done + have, total))  # noqa: B023
+                done += size
+            paths = [self._link(file) for file in files]
+            if not any(path.is_symlink() for path in paths):  # Windows: the client made copies.
+                for blob in wanted:
+                    blob.path.unlink(missing_ok=True)
+            return paths
+
+    def _missing(self, file: str) -> _Blob | None:
+        url = huggingface_hub.hf_hub_url(self.name, file, revision=self._revision)
+        about = huggingface_hub.get_hf_file_metadata(url, timeout=30)
+        linked = (self._folder / "snapshots" / str(about.commit_hash) / file).exists()
+        if linked or not (about.size and re.fullmatch(r"[\w-]+", about.etag or "")):
+            return None
+        return _Blob(url, self._folder / "blobs" / str(about.etag), about.size)
+
+    def _link(self, file: str) -> Path:
+        huggingface_hub.utils.disable_progress_bars()  # type: ignore[attr-defined]
+        return Path(huggingface_hub.hf_hub_download(self.name, file, revision=self._revision))
+
+    def _require_space(self, size: int) -> None:
+        folder = next(path for path in (self._folder, *self._folder.parents) if path.exists())
+        if size > (free := shutil.disk_usage(folder).free):
+            raise ChatuiError(
+                f"{self.name} needs {gigabytes(size)} more, "
+                f"and {folder} has {gigabytes(free)} free.",
+                "Free some space, or set HF_HOME to a folder on another disk.",
+            )
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -69,6 +97,8 @@ class Repository:
                 f"{self.name} is neither a file here nor a repository on Hugging Face.",
                 "Check the spelling. For a private repository, run `hf auth login` first.",
             ) from None
+        except errors.RevisionNotFoundError:
+            raise ChatuiError(f"{self.name} has no branch or commit {self._revision}.") from None
         except errors.HfHubHTTPError as error:
             raise ChatuiError(
                 f"Hugging Face refused {self.name} (HTTP {error.response.status_code}).",
@@ -80,7 +110,7 @@ class Repository:
                     f"Can't store {self.name}: {error}.",
                     "Free some space, or set HF_HOME to another folder.",
                 ) from None
-            raise ChatuiError(
+            raise Unreachable(
                 f"Can't reach Hugging Face to fetch {self.name}: {error}",
-                "Check the connection, or give the path of a local file.",
+                "Check the connection. `chatui models` lists what can be used without one.",
             ) from None

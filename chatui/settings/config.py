@@ -8,7 +8,7 @@ from typing import Any
 from chatui import folders
 from chatui.errors import ChatuiError, UsageError, did_you_mean
 from chatui.settings.schema import Overrides, find_setting, resolve, settings
-from chatui.settings.sections import Appearance
+from chatui.settings.sections import Appearance, Library, Loading
 from chatui.textfile import read_text, write_text
 from chatui.tomlfile import TomlFile
 
@@ -57,6 +57,13 @@ class Config:
     def appearance(self) -> Appearance:
         return resolve(Appearance, self.everything)
 
+    @property
+    def library(self) -> Library:
+        return resolve(Library, self.everything)
+
+    def loading(self, model: str) -> Loading:
+        return resolve(Loading, self.of_model(model), self.everything)
+
     def change(self, tables: Sequence[str], values: Overrides) -> None:
         """Write values into the file as it is now, and touch nothing else. None removes one."""
         import tomlkit
@@ -103,7 +110,7 @@ class Config:
                 if isinstance(value, dict) and name not in settings():
                     raise _unknown_table(name, in_model=bool(keys))
                 setting = find_setting(name)
-                if keys and setting.section is Appearance:
+                if keys and setting.section in (Library, Appearance):
                     raise UsageError(f"{name} can't differ by model.", "Move it to the top.")
                 resolve(setting.section, {setting.name: value}, values, self.everything)  # type: ignore[type-var]
                 values[setting.name] = setting.parse(value)

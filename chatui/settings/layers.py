@@ -5,7 +5,7 @@ from enum import Enum
 from typing import Any
 
 from chatui.settings.schema import Overrides, Setting
-from chatui.settings.sections import Appearance, Loading, Sampling
+from chatui.settings.sections import Appearance, Library, Loading, Sampling
 
 
 class Source(Enum):
@@ -25,6 +25,7 @@ Layers = Mapping[Source, Overrides]
 SCOPES = {
     Sampling: (Source.CONVERSATION, Source.MODEL, Source.EVERYTHING),
     Loading: (Source.MODEL, Source.EVERYTHING),
+    Library: (Source.EVERYTHING,),
     Appearance: (Source.EVERYTHING,),
 }
 """What a change to a section's settings can apply to, narrowest first."""

@@ -9,10 +9,10 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 import msgspec
 
 from chatui.errors import UsageError, did_you_mean
-from chatui.settings.sections import Appearance, Loading, Sampling
+from chatui.settings.sections import Appearance, Library, Loading, Sampling
 
-Section = TypeVar("Section", Sampling, Loading, Appearance)
-AnySection = type[Sampling] | type[Loading] | type[Appearance]
+Section = TypeVar("Section", Sampling, Loading, Library, Appearance)
+AnySection = type[Sampling] | type[Loading] | type[Library] | type[Appearance]
 Overrides = Mapping[str, Any]
 """Values by setting name, from one source, such as the flags or a conversation."""
 
@@ -126,7 +126,7 @@ def schema(section: AnySection) -> dict[str, Setting]:
 @cache
 def settings() -> dict[str, Setting]:
     """Those of every section. No two have the same name."""
-    return schema(Sampling) | schema(Loading) | schema(Appearance)
+    return schema(Sampling) | schema(Loading) | schema(Library) | schema(Appearance)
 
 
 def find_setting(name: str) -> Setting:

@@ -127,7 +127,7 @@ class Loading(Struct, frozen=True, kw_only=True):
         int,
         _about(
             "A conversation's window, in tokens; 0 for the model's full size, "
-            f"-1 for that size up to {DEFAULT_CONTEXT_CAP}.",
+            f"-1 for as much of that as fits, up to {DEFAULT_CONTEXT_CAP}.",
             "-c",
             low=-1,
             high=_LIMIT,
@@ -153,7 +153,7 @@ class Loading(Struct, frozen=True, kw_only=True):
     gpu_layers: Annotated[
         int,
         _about(
-            "Layers on the GPU, if the build has one; -1 for all.",
+            "Layers on the GPU, if the build has one; -1 for as many as fit.",
             "-ngl",
             low=-1,
             high=9999,
@@ -186,6 +186,14 @@ class Loading(Struct, frozen=True, kw_only=True):
                 f"A {self.cache_type_v} value cache needs flash attention.",
                 "Set flash_attn to auto, or cache_type_v to f16.",
             )
+
+
+class Library(Struct, frozen=True, kw_only=True):
+    """Where things are found."""
+
+    model_dirs: Annotated[
+        tuple[str, ...], _about("Folders of your own whose models are listed.", group=_MODEL)
+    ] = ()
 
 
 class Appearance(Struct, frozen=True, kw_only=True):

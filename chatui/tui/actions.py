@@ -36,6 +36,7 @@ SECTIONS = {
     ),
     "Steering": (
         Action("lora", "Choose adapters and control vectors", ("f3",), "[NAME|none]"),
+        Action("model", "Find, download or switch the model", ("f4",), "[MODEL]"),
         Action("preset", "Browse, use and write prompts", ("f5",), "[NAME|none]"),
         Action("system", "Set or edit the system prompt", ("ctrl+s",), "[TEXT]"),
         Action("set", "Show or change one setting", argument="[NAME [VALUE]]"),
@@ -83,6 +84,7 @@ FOOTER = (
     ("help", "Help"),
     ("settings", "Settings"),
     ("lora", "Adapters"),
+    ("model", "Models"),
     ("preset", "Prompts"),
     ("compare", "Compare"),
     ("new", "New"),

@@ -16,7 +16,7 @@ from chatui.chat.chat import Chat
 from chatui.errors import ChatuiError
 from chatui.tui.look import Look
 from chatui.tui.palette import ActionProvider
-from chatui.tui.screens.chat import ChatScreen
+from chatui.tui.screens.chat import ChatScreen, Start
 from chatui.tui.screens.editor import Editor
 from chatui.tui.theming import textual_theme
 
@@ -31,12 +31,11 @@ class ChatApp(App[ChatuiError], inherit_bindings=False):
     COMMANDS = {ActionProvider}  # noqa: RUF012
     ENABLE_COMMAND_PALETTE = False  # It is one of our actions, so that its key can be changed.
 
-    def __init__(self, chat: Chat, archive: Archive, *, asked_for: bool = False) -> None:
-        """`asked_for` opens the chat's conversation even where the last layout comes back."""
+    def __init__(self, chat: Chat, archive: Archive, start: Start) -> None:
         if not os.environ.get("NO_COLOR"):
             os.environ.pop("NO_COLOR", None)  # By its convention, an empty value doesn't count.
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
-        self._first = (chat, archive, asked_for)
+        self._first = (chat, archive, start)
         self._main: ChatScreen | None = None
         self._after_enter = False
         self._look = Look(chat.host.config, colourless=self.no_color, on_change=self._restyle)
@@ -44,8 +43,8 @@ class ChatApp(App[ChatuiError], inherit_bindings=False):
         self.animation_level = "none"
 
     def get_default_screen(self) -> ChatScreen:
-        chat, archive, asked_for = self._first
-        self._main = ChatScreen(chat, archive, self._look, asked_for=asked_for)
+        chat, archive, start = self._first
+        self._main = ChatScreen(chat, archive, self._look, start)
         return self._main
 
     def _restyle(self) -> None:

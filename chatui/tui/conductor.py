@@ -28,6 +28,7 @@ class Audience(Protocol):
     def hand_back(self, text: str) -> None: ...
     def warn(self, text: str) -> None: ...
     def fail(self, error: ChatuiError) -> None: ...
+    def loaded(self) -> None: ...
     def load_failed(self, error: ChatuiError) -> None: ...
 
 
@@ -58,6 +59,9 @@ class Conductor:
     def load(self) -> None:
         self._loading, self.state.doing = True, "Loading the model"
         self._owner.run_worker(self._load, group=_LOADING, exclusive=True)  # type: ignore[arg-type]
+
+    def forget_figures(self) -> None:
+        self.state = ReplyProgress()
 
     def switch_to(self, chat: Chat) -> None:
         self.require_idle()
@@ -119,6 +123,7 @@ class Conductor:
         try:
             if notices := (await self.chat.host.load(self._observe)).notices:
                 self._audience.warn("\n".join(notices))
+            self._audience.loaded()
             self.read_ahead()
         except LoadStopped:
             self._audience.warn("Loading was stopped. Sending a message starts it again.")

@@ -1,12 +1,13 @@
 """What changes how the active pane is answered, and how the app looks."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from chatui.errors import ChatuiError, UsageError
 from chatui.library.adapter_spec import parse_spec
 from chatui.library.presets import Preset, load_presets
 from chatui.render.sanitise import one_line
-from chatui.settings import Appearance, Loading, Setting, find_setting, settings
+from chatui.settings import Appearance, Sampling, Setting, find_setting, settings
 from chatui.settings.layers import SCOPES, Source
 from chatui.tui.adapter_changes import AdapterChanges
 from chatui.tui.look import Look
@@ -37,8 +38,10 @@ class SetupCommands:
                 presets = load_presets().good.values()
                 return {p.name: one_line(p.description or p.system[:200]) for p in presets}
             case "lora":
-                fitting = [f for f in self._pane.chat.host.adapters.scan() if not f.problem]
-                names = {file.name: short_path(file.path) for file in fitting}
+                names = {}
+                with suppress(ChatuiError):  # The command itself says what is wrong.
+                    files = self._pane.chat.host.adapters.scan()
+                    names = {file.name: short_path(file.path) for file in files if not file.problem}
                 return names | {"none": "Use the model alone"}
             case "theme":
                 return {n: one_line(t.description) for n, t in self._look.themes.good.items()}
@@ -122,7 +125,7 @@ class SetupCommands:
         self._tuning.change(setting, None if value == "default" else setting.read(value), scope)
         if setting.section is Appearance:
             self._look.refresh()
-        when = "" if setting.section in (Appearance, Loading) else ", from the next reply"
+        when = ", from the next reply" if setting.section is Sampling else ""
         self._changed(f"{setting.name} is {self._value(setting)} for {scope.value}{when}")
 
     def do_thinking(self, state: str = "") -> None:

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from chatui.engine.batching import reading_budget, share_batch
 from chatui.engine.cache_plan import CachePlan, Goal, Held, Memory, Span, find_shift, plan
 from chatui.engine.cpus import has_spare_cpu, usable_cores
-from chatui.engine.model_info import choose_window
 from chatui.engine.window import exchanges_to_drop
+from chatui.fitting import full_window
+from chatui.settings import Loading
 
 TEN = list(range(10))
 RECURRENT = Memory(shifts=False, recurrent=True)
@@ -101,7 +102,7 @@ def test_a_read_that_cannot_be_aborted_is_cut_by_time():
     [(-1, 262_144, 16_384), (-1, 8192, 8192), (0, 262_144, 262_144), (500, 8192, 500)],
 )
 def test_the_default_window_is_the_models_own_up_to_a_cap(requested, trained, window):
-    assert choose_window(requested, trained) == window
+    assert full_window(Loading(ctx_size=requested), trained) == window
 
 
 @pytest.mark.parametrize(

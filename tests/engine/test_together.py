@@ -7,9 +7,11 @@ import pytest
 from chatui.chat.comparison import Comparison
 from chatui.chat.record import Setup
 from chatui.engine.batching import Turns
-from chatui.engine.room import admits, pool_cells
+from chatui.engine.room import admits
+from chatui.footprint import pool_cells
 from chatui.library.adapter_spec import AdapterSpec
 from chatui.protocol import Delta, Waiting
+from chatui.settings import Loading
 from tests.support import templates
 from tests.support.adapters import write_lora
 from tests.support.rig import Rig, distance
@@ -83,7 +85,7 @@ def test_each_set_gets_the_same_time_however_many_replies_use_it():
 
 
 def test_the_pool_is_the_budget_but_holds_at_least_one_window():
-    assert [pool_cells(w, 4, 8192) for w in (512, 4096, 32768)] == [2048, 8192, 32768]
+    assert [pool_cells(w, Loading()) for w in (512, 4096, 32768)] == [2048, 8192, 32768]
     assert admits(100, [], 100)
     assert admits(1000, [300, 300], 200)
     assert not admits(1000, [500, 300], 200)

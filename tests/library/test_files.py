@@ -1,15 +1,21 @@
 """Files that aren't what they should be."""
 
-import contextlib
+import operator
+import os
+import re
+import tracemalloc
 
+import gguf
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chatui.errors import ChatuiError
-from chatui.library.gguf_header import read_header
-from chatui.library.models import check_chat_model, locate_model
+from chatui.library.facts import facts_of
+from chatui.library.gguf_header import BLOCKS, read_header
+from chatui.library.model_file import check_chat_model
+from chatui.library.models import locate_model
 from chatui.textfile import read_text
 from tests.support import tiny_models
 
@@ -63,24 +69,42 @@ def test_the_header_has_the_metadata_and_the_tensors(tiny):
     assert header.tensors["blk.2.ffn_up.weight"].shape == (tiny_models.WIDTH, tiny_models.HIDDEN)
 
 
-def test_a_damaged_header_is_read_or_refused_but_never_crashes(tiny, tmp_path):
-    whole, path = tiny().read_bytes(), tmp_path / "m.gguf"
+HUGE = [n.to_bytes(8, "little") for n in (2**16, 2**22, 2**26, 2**32 - 1, 2**40, 2**64 - 1)]
+
+
+def test_a_damaged_header_is_read_or_refused_quickly_and_in_little_memory(tiny, tmp_path):
+    """A gigabyte of zeros follows, so that the file's end can't be what stops the parser."""
+    whole, path = tiny().read_bytes()[:12_000], tmp_path / "m.gguf"
+    keys = [key.end() for key in re.finditer(rb"(general|llama|tokenizer|blk)\.[\w.]+", whole)]
+    places = st.integers(0, 40) | st.builds(operator.add, st.sampled_from(keys), st.integers(0, 24))
+    damage = st.binary(min_size=1, max_size=2) | st.sampled_from(HUGE)
     outcomes = set()
 
-    @settings(max_examples=300)
-    @given(st.dictionaries(st.integers(0, 12_000), st.integers(0, 255), min_size=1))
+    @settings(max_examples=200)
+    @given(st.dictionaries(places | st.integers(0, 12_000), damage, min_size=1, max_size=3))
     def check(changes):
         damaged = bytearray(whole)
-        for at, byte in changes.items():
-            damaged[at] = byte
+        for at, data in changes.items():
+            damaged[at : at + len(data)] = data
         path.write_bytes(damaged)
-        outcome = "refused"
-        with contextlib.suppress(ChatuiError):
-            outcome = type(check_chat_model(path)).__name__
+        os.truncate(path, 2**30)
+        tracemalloc.start()
+        try:
+            outcome = type(facts_of(check_chat_model(path))).__name__
+        except ChatuiError as error:
+            outcome = "refused" if str(path) in error.cause else error.cause
+        finally:
+            _, peak = tracemalloc.get_traced_memory()
+            tracemalloc.stop()
+        assert peak < 2**27
         outcomes.add(outcome)
 
     check()
-    assert outcomes == {"refused", "Header"}
+    assert outcomes == {"refused", "Facts"}
+
+
+def test_tensor_sizes_are_the_gguf_packages():
+    assert {kind: gguf.GGML_QUANT_SIZES[kind] for kind in BLOCKS} == BLOCKS
 
 
 @pytest.mark.parametrize("name", ["models/missing.gguf", "missing", "~nobody-here/m", "x" * 5000])

@@ -12,13 +12,14 @@ from chatui.chat.chat import Chat
 from chatui.chat.host import Host
 from chatui.library.adapters import AdapterLibrary
 from chatui.tui.app import ChatApp
+from chatui.tui.screens.chat import Start
 
 
 class Driver:
     def __init__(self, pilot):
         self.pilot = pilot
         self.app = pilot.app
-        self.main = pilot.app.screen
+        self.main = pilot.app.screen_stack[0]
         self.workspace = self.main.workspace
         self.press = pilot.press
 
@@ -67,13 +68,19 @@ class Driver:
 
 @asynccontextmanager
 async def running(
-    backend, conversation=None, size=(80, 24), adapters=None, archive=None, flags=None
+    backend,
+    conversation=None,
+    size=(80, 24),
+    adapters=None,
+    archive=None,
+    flags=None,
+    model="model.gguf",
 ):
     archive = archive or Archive.on_disk()
-    adapters = adapters or AdapterLibrary(Path("model.gguf"))
-    host = Host(backend, adapters, flags)
-    host.start()
-    app = ChatApp(Chat(host, conversation or archive.new()), archive, asked_for=bool(conversation))
+    host = Host(backend, adapters or (AdapterLibrary(Path(model)) if model else None), flags)
+    if host.path:
+        host.start()
+    app = ChatApp(Chat(host, conversation or archive.new()), archive, Start(bool(conversation)))
     async with app.run_test(size=size) as pilot:
         yield Driver(pilot)
     app.save()

@@ -3,16 +3,28 @@
 import hashlib
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 COMMIT = "a" * 40
 
 
+class Traffic(list):
+    """The files that were asked about. Its attributes make the server misbehave."""
+
+    honours_ranges = True
+    drops_after = None
+
+    def __init__(self):
+        super().__init__()
+        self.starts = []
+        """The first byte that each download asked for."""
+
+
 @contextmanager
 def hub(repositories, cache):
-    """Serves {repository: {file: bytes}}. Gives the client's environment, and the paths it got."""
-    fetched = []
+    """Serves {repository: {file: bytes}}. Gives the client's environment, and its `Traffic`."""
+    fetched = Traffic()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -25,7 +37,11 @@ def hub(repositories, cache):
             elif file:
                 fetched.append(file)
                 tag = hashlib.sha256(files[file]).hexdigest()
-                self._send(200, files[file], {"ETag": f'"{tag}"', "X-Repo-Commit": COMMIT})
+                headers = {"ETag": f'"{tag}"', "X-Repo-Commit": COMMIT}
+                start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+                fetched.starts += [start] * (self.command == "GET")
+                start *= fetched.honours_ranges
+                self._send(206 if start else 200, files[file][start:], headers, fetched.drops_after)
             else:
                 siblings = [{"rfilename": file} for file in files]
                 self._send(
@@ -34,13 +50,14 @@ def hub(repositories, cache):
 
         do_HEAD = do_GET
 
-        def _send(self, status, body, headers):
+        def _send(self, status, body, headers, limit=None):
             self.send_response(status)
             for key, value in (headers | {"Content-Length": str(len(body))}).items():
                 self.send_header(key, value)
             self.end_headers()
             if self.command == "GET":
-                self.wfile.write(body)
+                with suppress(OSError):
+                    self.wfile.write(body[:limit])
 
         def log_message(self, *_):
             pass

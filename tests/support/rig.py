@@ -20,6 +20,8 @@ from chatui.engine.native.library import lib
 from chatui.engine.native.sampler import Sampler
 from chatui.errors import ChatuiError
 from chatui.library.adapters import AdapterLibrary
+from chatui.library.facts import facts_of
+from chatui.library.model_file import read_whole_header
 from chatui.protocol import Cancel, Failed, Final, Load
 from chatui.settings import Loading
 
@@ -51,7 +53,16 @@ class Rig:
         self._loading = Loading(parallel=parallel, **loading)
         self._cold = None
         self.engine = Engine(self.inbox, self.events.append)
-        self.inbox.put(Load("load", os.fsencode(path), self._loading, template))
+        self.inbox.put(
+            Load(
+                "load",
+                os.fsencode(path),
+                self._loading,
+                template,
+                False,
+                facts_of(read_whole_header(path)).footprint,
+            )
+        )
         self.engine.step()
         self.info = _checked(self.events.pop()).model
         self.events.clear()

@@ -72,8 +72,8 @@ def _layers(kind):
     return "mamba", metadata, [layer] * 2
 
 
-def write_file(path, architecture, metadata, tensors):
-    writer = gguf.GGUFWriter(path, architecture)
+def write_file(path, architecture, metadata, tensors, shard_tensors=0):
+    writer = gguf.GGUFWriter(path, architecture, split_max_tensors=shard_tensors)
     for key, value in metadata.items():
         if type(value) is int:
             writer.add_uint32(key, value)
@@ -88,7 +88,16 @@ def write_file(path, architecture, metadata, tensors):
     return path
 
 
-def write(path, kind="attention", *, metadata=(), architecture=None, seed=0, layers=None):
+def write(
+    path,
+    kind="attention",
+    *,
+    metadata=(),
+    architecture=None,
+    seed=0,
+    layers=None,
+    shard_tensors=0,
+):
     """`metadata` adds to or replaces the model's own; None leaves a key out."""
     name, own, every_layer = _layers(kind)
     layers = every_layer[:layers]
@@ -125,4 +134,4 @@ def write(path, kind="attention", *, metadata=(), architecture=None, seed=0, lay
             values = -abs(values) / 8  # A slow decay, so that old text still shows in the logits.
         bare = part.endswith(("bias", "ssm_a", "ssm_d"))
         tensors[part if bare else f"{part}.weight"] = values.astype(np.float32)
-    return write_file(path, name, keys | dict(metadata), tensors)
+    return write_file(path, name, keys | dict(metadata), tensors, shard_tensors)

@@ -6,7 +6,7 @@ import psutil
 
 from chatui import kv_folder
 from chatui.chat.store.database import default_path
-from tests.support import kills
+from tests.support import kills, tiny_models
 from tests.support.program import wait_until
 from tests.support.terminal import terminal
 
@@ -139,3 +139,26 @@ def test_no_color_leaves_no_colour_on_the_screen(tiny, monkeypatch):
     codes = {int(code or 0) for style in styles for code in style.split(";")}
     assert 7 in codes
     assert not codes & {*range(30, 39), *range(40, 49), *range(90, 108)}
+
+
+def test_a_newcomer_picks_a_model_and_switches_in_mid_conversation(small_model, home, hub_cache):
+    folder = home / "data/models"
+    folder.mkdir(parents=True)
+    (folder / "real.gguf").symlink_to(small_model)
+    tiny_models.write(folder / "a-first.gguf")
+    tiny_models.write(folder / "strange.gguf", architecture="unheard-of")
+    with terminal("run", *HELPFUL) as user:
+        user.sees("a-first", "135M")
+        user.press("Enter")
+        user.sees("/4k")
+        user.say("My name is Ada.")
+        user.sees("% cached")
+        shell = psutil.Process(int(user.tmux("display", "-p", "#{pane_pid}")))
+        first_worker = shell.children(recursive=True)[-1]
+        user.say("/model strange")
+        user.sees("unheard-of", "Filter", "135M")
+        assert not first_worker.is_running()
+        user.say("real")
+        user.sees("/8k")
+        user.say("What is the capital of France?")
+        user.sees("Ada", "Paris")

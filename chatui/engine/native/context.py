@@ -14,9 +14,9 @@ from chatui.engine.native.library import lib
 from chatui.engine.native.lora import Lora
 from chatui.engine.native.model import Model
 from chatui.errors import ChatuiError
+from chatui.footprint import BATCH_SIZE
 from chatui.settings import Loading
 
-BATCH_SIZE = 512
 _ABORTED = 2
 _NO_CALLBACK = lib.ggml_abort_callback()
 _FLASH_ATTENTION = {"auto": -1, "off": 0, "on": 1}
@@ -73,7 +73,8 @@ class Context:
         library.forget_errors()
         self.handle = lib.llama_init_from_model(model.handle, params)
         if not self.handle:
-            raise ChatuiError(
+            kind = library.OutOfMemory if library.ran_out_of_memory() else ChatuiError
+            raise kind(
                 f"Can't set up a context of {cells:,} tokens: {library.take_error()}.",
                 "Try a smaller --ctx-size, fewer --gpu-layers, or other cache types.",
             )

@@ -1,11 +1,14 @@
 """The library as a whole: start-up, its log and what the build can do."""
 
+import re
 import sys
 from collections import deque
 from functools import cache
 from typing import Any
 
 import llama_cpp
+
+from chatui.errors import ChatuiError
 
 # The binding's annotations don't describe what ctypes passes, so calls go through an untyped name.
 lib: Any = llama_cpp
@@ -37,6 +40,29 @@ def initialise() -> None:
     lib.llama_backend_init()
 
 
+class OutOfMemory(ChatuiError):
+    pass
+
+
+def ran_out_of_memory() -> bool:
+    """Whether that is why the last call failed."""
+    return any(re.search(r"alloc|out of (device )?memory", line, re.IGNORECASE) for line in _errors)
+
+
+def system_info() -> dict[str, list[str]]:
+    """Each backend that is built in, with the features that it uses."""
+    initialise()
+    backends: dict[str, list[str]] = {}
+    features: list[str] = []
+    for entry in lib.llama_print_system_info().decode().split("|"):
+        *names, feature = (part.strip() for part in entry.split(" : "))
+        for name in names:
+            features = backends.setdefault(name, [])
+        if feature and not feature.endswith("= 0"):
+            features.append(feature.removesuffix(" = 1").replace(" ", ""))
+    return backends
+
+
 def take_error() -> str:
     """Why the last call failed, which llama.cpp says only in its log."""
     first = _errors[0] if _errors else "llama.cpp gave no reason"
@@ -50,9 +76,4 @@ def forget_errors() -> None:
 
 
 def version() -> str:
-    return f"{lib.__version__} {lib.llama_version().decode()}"
-
-
-def has_gpu() -> bool:
-    """Whether this build has a GPU backend and found a device for it."""
-    return bool(lib.llama_supports_gpu_offload())
+    return f"llama-cpp-python {lib.__version__}, llama.cpp {lib.llama_version().decode()}"

@@ -25,13 +25,14 @@ class Model:
         path: Path,
         settings: Loading,
         progress: Callable[[float], bool],
+        gpu_layers: int = 0,
         *,
         vocabulary_only: bool = False,
     ) -> None:
         library.initialise()
         library.forget_errors()
         self.path = path
-        self.on_gpu = library.has_gpu() and settings.gpu_layers != 0
+        self.on_gpu = gpu_layers > 0
         wanted = True
 
         def report(share: float, _: object) -> bool:
@@ -40,7 +41,7 @@ class Model:
             return wanted
 
         params = lib.llama_model_default_params()
-        params.n_gpu_layers = settings.gpu_layers
+        params.n_gpu_layers = gpu_layers
         params.load_mode = (
             lib.LLAMA_LOAD_MODE_MMAP_MLOCK if settings.mlock else lib.LLAMA_LOAD_MODE_MMAP
         )
@@ -106,15 +107,23 @@ class Model:
 
 
 def _failure(path: Path) -> ChatuiError:
+    exhausted = library.ran_out_of_memory()
     reason = library.take_error().removeprefix("error loading model: ")
+    if not os.path.exists(path):
+        return ChatuiError(f"There is no longer a file at {path}.")
+    if path.name.startswith("sha256-") and not exhausted:
+        return ChatuiError(
+            f"Can't load {path}: {reason}.",
+            "Some of Ollama's models load only in Ollama. Get a GGUF of it from huggingface.co.",
+        )
     if "unknown model architecture" in reason:
         return ChatuiError(
             f"{path} has an architecture that this llama.cpp doesn't know "
             f"({reason.rpartition(': ')[2]}).",
             "It needs a newer chatui, or is not a language model.",
         )
-    if "allocate" in reason:
+    if exhausted:
         hint = "Try a smaller quantisation, or fewer --gpu-layers."
-    else:
-        hint = "The file may be damaged, or made for another program. Try downloading it again."
+        return library.OutOfMemory(f"Can't load {path}: {reason}.", hint)
+    hint = "The file may be damaged, or made for another program. Try downloading it again."
     return ChatuiError(f"Can't load {path}: {reason}.", hint)

@@ -18,7 +18,7 @@ from chatui.errors import ChatuiError
 from chatui.library.adapter_file import PEFT_FILES, AdapterFile
 from chatui.library.adapter_spec import MAX_SCALE, AdapterSpec, parse_layers, parse_scale
 from chatui.library.adapters import AdapterLibrary
-from chatui.library.models import REPOSITORY
+from chatui.library.references import REPOSITORY
 from chatui.render.adapters import layers_label, scale_label, shortened
 from chatui.render.sanitise import one_line
 from chatui.tui.adapter_changes import AdapterChanges

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -41,6 +41,16 @@ _MISTAKES_SHOWN = 3
 _MID_COMPARISON = ChatuiError("That can't be done in a comparison.", "Pick a reply, or leave it.")
 
 
+class Start(NamedTuple):
+    """What the command line asked for."""
+
+    conversation: bool = False
+    """Whether the first chat opens even where the last layout comes back."""
+    model: bool = False
+    trouble: ChatuiError | None = None
+    """Why the last model can't be used again."""
+
+
 class ChatScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = ""
     DEFAULT_CSS = "ChatScreen > Horizontal { height: 1fr; }"
@@ -49,9 +59,10 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         Binding("pagedown", "page(1)"),
     ]
 
-    def __init__(self, chat: Chat, archive: Archive, look: Look, *, asked_for: bool) -> None:
+    def __init__(self, chat: Chat, archive: Archive, look: Look, start: Start) -> None:
         super().__init__()
         self.look = look
+        self._start = start
         self._status = StatusBar(incognito=archive.incognito)
         self._hints = KeyHints()
         self.sidebar = Sidebar(archive)
@@ -63,7 +74,9 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self._report,
             bool(archive.trouble),
         )
-        self.workspace: Workspace = Workspace(chat, archive, surroundings, asked_for=asked_for)
+        self.workspace: Workspace = Workspace(
+            chat, archive, surroundings, asked_for=start.conversation
+        )
         self.chats = ChatCommands(self.workspace)
         self._layouts = LayoutCommands(self.workspace)
         self._loader = Loader(self.workspace)
@@ -85,7 +98,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self.restyle()
         self.on_pane_changed()
-        self.pane.work.load()
+        self._loader.begin(named=self._start.model, trouble=self._start.trouble)
         if mistakes := self.look.mistakes:
             lines = [f"{error.cause} {error.hint}".strip() for error in mistakes[:_MISTAKES_SHOWN]]
             more = len(mistakes) - len(lines)
@@ -122,7 +135,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
 
     def handler(self, name: str) -> Callable[..., None]:
         pane_commands = PaneCommands(self.workspace, MessageCommands(self.pane, self.chats))
-        owners = (self, pane_commands, self._setup, self.chats, self._layouts)
+        owners = (self, pane_commands, self._setup, self.chats, self._layouts, self._loader)
         methods: list[Callable[..., None] | None] = [getattr(o, f"do_{name}", None) for o in owners]
         return next(filter(None, methods))
 
@@ -237,6 +250,9 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def on_pane_changed(self) -> None:
         self.sidebar.catch_up(self.pane.chat.conversation.id)
         self._loader.take_chance()
+
+    def on_pane_loaded(self) -> None:
+        self._loader.loaded()
 
     def on_pane_load_failed(self, event: Pane.LoadFailed) -> None:
         self._loader.failed(event.error)

@@ -79,6 +79,9 @@ class Pane(Vertical):
     class Touched(Signal):
         pane: "Pane"
 
+    class Loaded(Signal):
+        pass
+
     class Changed(Signal):
         """Its name, its set-up or what it is doing may be different now."""
 
@@ -227,11 +230,11 @@ class Pane(Vertical):
     def hand_back(self, text: str) -> None:
         self.composer.put_back(text)
 
-    def flash(self, text: str) -> None:
+    def flash(self, text: str, *, seconds: float = _FLASH_S) -> None:
         """Confirm something, for a few seconds."""
-        self._flash = (text, time.monotonic() + _FLASH_S)
+        self._flash = (text, time.monotonic() + seconds)
         if text and self.is_running:
-            self.set_timer(_FLASH_S + 0.1, self.redraw)
+            self.set_timer(seconds + 0.1, self.redraw)
         self.redraw()
 
     def warn(self, text: str) -> None:
@@ -242,6 +245,9 @@ class Pane(Vertical):
         self.notice.fail(error)
         self.news = "" if self._in_view else "failed"
         self.flash("")
+
+    def loaded(self) -> None:
+        self.post_message(self.Loaded())
 
     def load_failed(self, error: ChatuiError) -> None:
         self.post_message(self.LoadFailed(error))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from chatui.protocol import Adapter, ModelInfo
 from chatui.render.adapters import set_label
+from chatui.render.models import tokens_label
 from chatui.render.sanitise import one_line
 from chatui.tui.text import hints, plain
 from chatui.tui.widgets.activity import OneLine, meter
@@ -19,11 +20,6 @@ class Status:
     used: int = 0
     tokens_per_second: float = 0.0
     reused: float | None = None
-
-
-def _tokens(count: int) -> str:
-    """In the binary thousands that windows are known by, so that 8,192 is 8k."""
-    return str(count) if count < 1024 else f"{count / 1024:.1f}".removesuffix(".0") + "k"
 
 
 class StatusBar(OneLine):
@@ -46,7 +42,7 @@ class StatusBar(OneLine):
         share = status.used / model.window
         fields = [
             meter(share, _METER, "$warning" if share > 0.9 else "$secondary")
-            + plain(f" {_tokens(status.used)}/{_tokens(model.window)}")
+            + plain(f" {tokens_label(status.used)}/{tokens_label(model.window)}")
         ]
         if rate := status.tokens_per_second:
             fields.append(plain(f"{rate:.{0 if rate >= 10 else 1}f} tok/s"))

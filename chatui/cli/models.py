@@ -1,0 +1,100 @@
+"""`chatui models` and `chatui info`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.cells import cell_len, set_cell_size
+
+from chatui import fitting
+from chatui.backends.probe import usable_memory
+from chatui.cli.console import JsonFlag, complain, file_progress, output, output_json
+from chatui.cli.options import MODEL_HELP, read_config
+from chatui.footprint import gigabytes
+from chatui.library.catalogue import catalogue
+from chatui.library.facts import Facts, facts_of
+from chatui.library.model_file import check_chat_model
+from chatui.library.models import locate_model
+from chatui.library.places import known_as
+from chatui.library.suggestions import suggestions
+from chatui.render.models import COLUMNS, cells
+from chatui.render.sanitise import one_line
+from chatui.textfile import valid_unicode
+
+
+def _described(name: str, path: Path, facts: Facts, fits: str) -> dict[str, Any]:
+    return {
+        "name": name,
+        "path": valid_unicode(str(path.absolute())),
+        "architecture": facts.architecture,
+        "parameters": facts.parameters,
+        "quantisation": facts.quantisation,
+        "context_length": facts.footprint.trained_context,
+        "bytes": facts.footprint.weights,
+        "fits": fits,
+    }
+
+
+def models(as_json: JsonFlag = False) -> None:
+    """List the chat models on this machine, wherever they were downloaded."""
+    config, memory = read_config(), usable_memory()
+    listed, rows = [], [["Name", *COLUMNS, "From"]]
+    for file in catalogue(config.library.model_dirs):
+        if file.facts is None:
+            complain(f"Left out: {file.problem and file.problem.cause}")
+            continue
+        fits = fitting.verdict(file.facts.footprint, config.loading(file.name), memory)
+        listed.append(_described(file.name, file.path, file.facts, fits) | {"source": file.source})
+        rows.append([one_line(text) for text in (file.name, *cells(file.facts, fits), file.source)])
+    if as_json:
+        output_json(listed)
+    elif listed:
+        widths = [max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)]
+        output("".join("".join(map(set_cell_size, row, widths)).rstrip() + "\n" for row in rows))
+    else:
+        complain("No models were found. `chatui pull NAME` downloads one, such as:\n")
+        for each in suggestions():
+            complain(f"  {each.name:<42}{each.gigabytes:>5.1f} GB, for {each.memory} GB of memory")
+        complain(f"\nIf yours are in another folder, add it to model_dirs in {config.path}.")
+
+
+def info(
+    model: Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Describe a model that is on this machine, without loading it."""
+    config, memory = read_config(), usable_memory()
+    with file_progress() as report:
+        path = locate_model(model, report, folders=config.library.model_dirs, download=False)
+    header, name = check_chat_model(path), known_as(path.absolute())
+    facts, settings = facts_of(header), config.loading(name)
+    footprint, template = facts.footprint, header.text("tokenizer.chat_template")
+    fit = fitting.choose(footprint, settings, memory)
+    fits = fitting.verdict(footprint, settings, memory)
+    per_token = footprint.bytes_per_token(settings)
+    explanation = fitting.explain(footprint, settings, memory, fit)
+    if as_json:
+        output_json(
+            _described(name, path, facts, fits)
+            | {
+                "memory_kind": facts.memory_kind,
+                "kv_bytes_per_token": per_token,
+                "state_bytes": footprint.state,
+                "window": fit.window,
+                "gpu_layers": fit.gpu_layers,
+                "estimated_bytes": footprint.needs(settings, fit.cells).total,
+                "template": template or None,
+            }
+        )
+        return
+    cache = (
+        f"{per_token / 1024:,.1f} KiB a token ({settings.cache_type_k}, {settings.cache_type_v})"
+    )
+    cache += f", and {gigabytes(footprint.state)} of state a reply" if footprint.state else ""
+    rows = {"Name": name, "Path": str(path.absolute())}
+    rows |= dict(zip(COLUMNS, cells(facts, fits), strict=True))
+    rows |= {"Memory": facts.memory_kind, "KV cache": cache, "It gets": explanation}
+    output("".join(f"{label:<10}{one_line(valid_unicode(v))}\n" for label, v in rows.items()))
+    output(
+        f"Template\n{template.rstrip()}\n" if template else "Template  none, so ChatML is used\n"
+    )

@@ -1,0 +1,79 @@
+"""Loads a model and its context to fit, and smaller still if memory runs out all the same."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from chatui import fitting, memory
+from chatui.engine.cpus import usable_cores
+from chatui.engine.native.context import Context
+from chatui.engine.native.devices import gpus
+from chatui.engine.native.library import OutOfMemory
+from chatui.engine.native.model import Model
+from chatui.errors import ChatuiError
+from chatui.fitting import Fit
+from chatui.protocol import Load
+
+
+class Fitted(NamedTuple):
+    model: Model
+    context: Context | None
+    window: int
+    explanation: str = ""
+    squeezed: bool = False
+    """Whether memory has cost it something that the user would notice."""
+
+
+def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
+    settings, path = request.settings, Path(os.fsdecode(request.path))
+
+    def weights(gpu_layers: int) -> Model:
+        model = Model(path, settings, progress, gpu_layers, vocabulary_only=request.vocabulary_only)
+        if not model.writes_text:
+            raise ChatuiError(
+                f"{path} is a {model.architecture} model, which doesn't write token by token.",
+                "Choose a chat or instruct model.",
+            )
+        return model
+
+    footprint = request.footprint
+    if request.vocabulary_only:
+        model = weights(0)
+        return Fitted(model, None, fitting.full_window(settings, model.trained_context))
+
+    free = memory.measure(gpus())
+    fit = planned = fitting.choose(footprint, settings, free)
+    while True:
+        try:
+            context, fit = _context(weights(fit.gpu_layers), request, fit)
+            break
+        except OutOfMemory:
+            if settings.gpu_layers >= 0 or not fit.gpu_layers:
+                raise
+        fit = fit._replace(gpu_layers=fit.gpu_layers * 2 // 3)
+
+    ideal = fitting.ideal(footprint, settings, free)
+    explanation = fitting.explain(footprint, settings, free, fit)
+    too_large = not fitting.fits(footprint, settings, free, fit)
+    if fit != planned:
+        explanation += " A larger try ran out of memory."
+    elif too_large:
+        explanation += " That is too little, so it may be very slow."
+    squeezed = too_large or (fit.window, fit.gpu_layers) != (ideal.window, ideal.gpu_layers)
+    return Fitted(context.model, context, fit.window, explanation, squeezed)
+
+
+def _context(model: Model, request: Load, fit: Fit) -> tuple[Context, Fit]:
+    settings = request.settings
+    threads, smaller = settings.threads or usable_cores(), fitting.shrunk(fit, settings)
+    while True:
+        try:
+            sequences = settings.parallel
+            return Context(
+                model, settings, cells=fit.cells, sequences=sequences, threads=threads
+            ), fit
+        except OutOfMemory:
+            if (following := next(smaller, None)) is None:
+                raise
+            fit = following

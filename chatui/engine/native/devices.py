@@ -1,0 +1,49 @@
+"""The GPUs that this build can use. The binding lacks these calls, so they go to ggml itself."""
+
+import ctypes
+from typing import Any
+
+from llama_cpp import _ggml
+
+from chatui.engine.native import library
+from chatui.memory import Device
+
+_DEDICATED, _INTEGRATED = 1, 2
+
+
+def _function(name: str, result: Any, *arguments: Any) -> Any:
+    try:
+        function = getattr(_ggml.libggml, name)
+    except AttributeError:  # Windows doesn't look into a library's dependencies.
+        base = _ggml.ctypes_ext.load_shared_library("ggml-base", _ggml.libggml_base_path)  # type: ignore[attr-defined]
+        function = getattr(base, name)
+    function.restype, function.argtypes = result, arguments
+    return function
+
+
+def devices() -> list[tuple[int, Device]]:
+    """Each with its type, the CPU too."""
+    library.initialise()
+    handle, size, found = ctypes.c_void_p, ctypes.c_size_t, []
+    for index in range(_function("ggml_backend_dev_count", size)()):
+        device = _function("ggml_backend_dev_get", handle, size)(index)
+        kind = _function("ggml_backend_dev_type", ctypes.c_int, handle)(device)
+        name, description = (
+            _function(f"ggml_backend_dev_{part}", ctypes.c_char_p, handle)(device).decode(
+                errors="replace"
+            )
+            for part in ("name", "description")
+        )
+        free, total = size(), size()
+        measure = _function("ggml_backend_dev_memory", None, handle, handle, handle)
+        measure(device, ctypes.byref(free), ctypes.byref(total))
+        shares_ram = kind == _INTEGRATED or description.startswith("Apple")
+        found.append((kind, Device(name, description.strip(), free.value, total.value, shares_ram)))
+    return found
+
+
+def gpus() -> list[Device]:
+    """As llama.cpp chooses them: an integrated one only where there is no other."""
+    every = devices()
+    dedicated = [device for kind, device in every if kind == _DEDICATED]
+    return dedicated or [device for kind, device in every if kind == _INTEGRATED]

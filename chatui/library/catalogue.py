@@ -1,0 +1,96 @@
+"""The chat models on this machine. A header is read once, and again when its file changes."""
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from chatui import __version__, folders
+from chatui.errors import ChatuiError
+from chatui.fingerprints import digest, file_version
+from chatui.library.facts import Facts, facts_of
+from chatui.library.model_file import NotAChatModel, check_chat_model
+from chatui.library.places import Found, everywhere, known_as
+from chatui.shards import shards_of
+from chatui.textfile import valid_unicode, write_text
+
+
+class ModelFile(NamedTuple):
+    """It has either `facts` or a `problem`."""
+
+    name: str
+    path: Path
+    source: str
+    facts: Facts | None
+    problem: ChatuiError | None = None
+
+
+class _Entry(msgspec.Struct, array_like=True):
+    """With neither facts nor a problem, the file is sound but is no chat model."""
+
+    facts: Facts | None = None
+    problem: tuple[str, str] | None = None
+
+
+def catalogue(own_folders: Sequence[str], used: Sequence[str] = ()) -> list[ModelFile]:
+    """`used` has the paths of models that may lie in no known folder."""
+    index_path = folders.cache() / "models.json"
+    try:
+        index = msgspec.json.decode(index_path.read_bytes(), type=dict[str, _Entry])
+    except (OSError, msgspec.DecodeError):
+        index = {}
+    places = [*everywhere(own_folders)]
+    places += [Found(Path(p), known_as(Path(p)), "used before") for p in used if os.path.isfile(p)]
+    current: dict[str, _Entry] = {}
+    files: dict[str, ModelFile] = {}
+    for found in places:
+        key = digest(__version__, found.path, _versions(found.path))
+        entry = current[key] = index.get(key) or _inspect(found.path)
+        problem = ChatuiError(*entry.problem) if entry.problem else None
+        if entry.facts or problem:
+            file = ModelFile(found.name, found.path, found.source, entry.facts, problem)
+            files.setdefault(os.path.realpath(found.path), file)
+    if current != index:
+        with contextlib.suppress(ChatuiError):
+            write_text(index_path, msgspec.json.encode(current).decode())
+    named = _told_apart(list(files.values()))
+    return sorted(named, key=lambda file: (file.facts is None, file.name.lower()))
+
+
+def _versions(path: Path) -> list[tuple[int, ...]]:
+    versions = []
+    for name in shards_of(path.name):
+        try:
+            versions.append(file_version(path.with_name(name)))
+        except OSError:
+            break
+    return versions
+
+
+def _inspect(path: Path) -> _Entry:
+    try:
+        header = check_chat_model(path)
+    except NotAChatModel:
+        return _Entry()
+    except ChatuiError as error:
+        return _Entry(problem=(valid_unicode(error.cause), valid_unicode(error.hint)))
+    return _Entry(facts_of(header) if header.tensors else None)
+
+
+def _told_apart(files: list[ModelFile]) -> list[ModelFile]:
+    """Namesakes get their folder's name in front, and a number if that is not enough."""
+    counts, seen = Counter(file.name for file in files), Counter[str]()
+    named = []
+    for file in files:
+        name = file.name
+        if counts[name] > 1:
+            repository = next((p for p in file.path.parts if p.startswith("models--")), "")
+            folder = repository.split("--")[1] if repository else file.path.parent.name
+            name = valid_unicode(f"{folder}/{name}")
+        seen[name] += 1
+        named.append(file._replace(name=name if seen[name] == 1 else f"{name}~{seen[name]}"))
+    return named

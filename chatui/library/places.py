@@ -1,0 +1,124 @@
+"""Where this machine's programs keep their models."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+
+from chatui import folders
+from chatui.errors import ChatuiError
+from chatui.shards import model_name, shards_of
+from chatui.textfile import read_text
+
+_DEPTH = 4
+_OLLAMA_MODEL = "application/vnd.ollama.image.model"
+
+
+class Found(NamedTuple):
+    path: Path
+    name: str
+    source: str
+    origin: str = ""
+    """For a download from Hugging Face, its `owner_repository_file`."""
+
+
+def everywhere(own_folders: Sequence[str]) -> Iterator[Found]:
+    for folder in (folders.data() / "models", *(Path(os.path.expanduser(f)) for f in own_folders)):
+        yield from (Found(path, model_name(path), "folder") for path in ggufs(folder))
+    for path in ggufs(folders.cache() / "models"):
+        yield Found(path, model_name(path), "converted")
+    yield from _hugging_face()
+    yield from other_programs()
+
+
+def other_programs() -> Iterator[Found]:
+    yield from _llama_cpp()
+    yield from _lm_studio()
+    yield from _ollama()
+
+
+def ggufs(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
+    """Of a split model, the first shard: also where that is the one that is missing."""
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(entry.name for entry in listing if not entry.name.startswith("."))
+    except (OSError, ValueError):
+        return
+    for name in dict.fromkeys(shards_of(name)[0] for name in entries):
+        if name.lower().endswith(".gguf") and not os.path.isdir(folder / name):
+            yield (folder / name).absolute()
+        elif depth:
+            yield from ggufs(folder / name, depth - 1)
+
+
+def _hugging_face() -> Iterator[Found]:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    if not any(Path(HF_HUB_CACHE).glob("models--*")):
+        return  # The scan's imports take longer than the rest of a listing.
+    from huggingface_hub import scan_cache_dir
+    from huggingface_hub.errors import CacheNotFound
+
+    try:
+        repositories = scan_cache_dir(HF_HUB_CACHE).repos
+    except (CacheNotFound, OSError, ValueError):
+        return
+    for repository in sorted(repositories, key=lambda each: each.repo_id):
+        seen = set()
+        for revision in sorted(repository.revisions, key=lambda each: -each.last_modified):
+            for path in ggufs(revision.snapshot_path) if repository.repo_type == "model" else ():
+                if (file := path.relative_to(revision.snapshot_path)) not in seen:
+                    seen.add(file)
+                    yield Found(path, model_name(path), "Hugging Face")
+
+
+def _llama_cpp() -> Iterator[Found]:
+    default = platformdirs.user_cache_path("llama.cpp", appauthor=False, opinion=False)
+    for path in ggufs(Path(os.environ.get("LLAMA_CACHE") or default), 1):
+        yield Found(path, model_name(path), "llama.cpp", path.name)
+
+
+def _lm_studio() -> Iterator[Found]:
+    homes = [Path.home() / ".lmstudio", Path.home() / ".cache/lm-studio"]
+    with contextlib.suppress(ChatuiError):
+        if pointer := read_text(Path.home() / ".lmstudio-home-pointer").strip():
+            homes.insert(0, Path(pointer))
+    for home in homes:
+        for path in ggufs(home / "models"):
+            origin = "_".join(path.relative_to((home / "models").absolute()).parts)
+            yield Found(path, model_name(path), "LM Studio", origin)
+
+
+def _ollama() -> Iterator[Found]:
+    usual = (Path.home() / ".ollama/models", Path("/usr/share/ollama/.ollama/models"))
+    named = os.environ.get("OLLAMA_MODELS")
+    for store in (Path(named).absolute(), *usual) if named else usual:
+        yield from ollama_store(store)
+
+
+def ollama_store(store: Path) -> Iterator[Found]:
+    try:
+        manifests = sorted(store.glob("manifests/*/*/*/*"))
+    except OSError:
+        return
+    for manifest in manifests:
+        host, owner, model, tag = manifest.parts[-4:]
+        with contextlib.suppress(ChatuiError, ValueError, LookupError, TypeError, AttributeError):
+            layers = json.loads(read_text(manifest))["layers"]
+            (digest, *_) = (
+                layer["digest"] for layer in layers if layer["mediaType"] == _OLLAMA_MODEL
+            )
+            prefix = "" if owner == "library" else f"{owner}/"
+            origin = f"{owner}_{model}_-{tag}.gguf" if host in ("hf.co", "huggingface.co") else ""
+            blob = store / "blobs" / Path(digest.replace(":", "-")).name
+            yield Found(blob, f"{prefix}{model}:{tag}", "Ollama", origin)
+
+
+def known_as(path: Path) -> str:
+    """What users know a model by: Ollama's name for one of its blobs, or else its file's."""
+    store = ollama_store(path.parent.parent) if path.name.startswith("sha256-") else ()
+    return next((found.name for found in store if found.path == path), model_name(path))

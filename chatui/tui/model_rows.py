@@ -1,0 +1,109 @@
+"""The rows of the model picker."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from textual.content import Content
+
+from chatui import fitting
+from chatui.backends.probe import usable_memory
+from chatui.errors import ChatuiError
+from chatui.footprint import gigabytes
+from chatui.library.catalogue import ModelFile, catalogue
+from chatui.library.checkpoints import model_at_hand
+from chatui.library.references import parse_reference
+from chatui.library.suggestions import Suggestion, suggestions
+from chatui.memory import Memory
+from chatui.render.models import COLUMNS, cells
+from chatui.settings.config import Config
+from chatui.tui.text import cell, failure, plain, short_path
+
+_FIT_STYLES = {"yes": "$secondary", "tight": "$warning", "no": "$error"}
+
+
+class Row(NamedTuple):
+    """`target` is a MODEL, or with `is_folder` a folder to look in; empty if it can't be used."""
+
+    name: str
+    columns: Content
+    detail: Content
+    target: str = ""
+    is_folder: bool = False
+
+
+class Stock(NamedTuple):
+    here: list[Row]
+    offered: list[Row]
+
+
+def take_stock(config: Config, used: Sequence[str], current: Path | None) -> Stock:
+    """Those used most recently come first."""
+    memory, files = usable_memory(), catalogue(config.library.model_dirs, used)
+    recency = {os.path.realpath(path): rank for rank, path in enumerate(used)}
+    files.sort(key=lambda file: recency.get(os.path.realpath(file.path), len(used)))
+    wanting = [
+        s for s in suggestions() if not ((r := parse_reference(s.name)) and model_at_hand(r))
+    ]
+    return Stock(
+        [_installed(file, config, memory, current) for file in files],
+        [_offer(suggestion, memory) for suggestion in wanting],
+    )
+
+
+def typed_row(text: str) -> Row | None:
+    """What the typed text stands for, if it is a path, a repository or a link."""
+    path = os.path.expanduser(text)
+    if os.path.isdir(path) and not os.path.exists(os.path.join(path, "config.json")):
+        detail = plain("Enter adds it to model_dirs, so that its models are always listed.")
+        looks_like_a_path = text.startswith(("~", ".")) or os.sep in text or "/" in text
+        folder = os.path.abspath(path)
+        return (
+            Row(f"Look in {text}", Content(), detail, folder, True) if looks_like_a_path else None
+        )
+    if os.path.exists(path):
+        return Row(f"Open {text}", Content(), Content(), text)
+    with suppress(ChatuiError):
+        if reference := parse_reference(text):
+            detail = plain("Enter downloads it from Hugging Face, unless it is here already.")
+            return Row(f"Get {reference.file or text}", Content(), detail, text)
+    return None
+
+
+def _installed(file: ModelFile, config: Config, memory: Memory, current: Path | None) -> Row:
+    if file.facts is None:
+        assert file.problem
+        return Row(file.name, plain("can't be used", "$error"), failure(file.problem))
+    footprint, settings = file.facts.footprint, config.loading(file.name)
+    fits = fitting.verdict(footprint, settings, memory)
+    *facts, _ = map(cell, cells(file.facts, fits), COLUMNS.values())
+    columns = Content().join(facts).stylize("$text-muted") + plain(fits, _FIT_STYLES[fits])
+    plan = fitting.explain(footprint, settings, memory, fitting.choose(footprint, settings, memory))
+    place = f"{file.source} · {short_path(file.path)}"
+    in_use = current and os.path.realpath(current) == os.path.realpath(file.path)
+    detail = plain("In use.\n" if in_use else f"{plan}\n") + plain(place, "$text-muted")
+    return Row(file.name + " ●" * bool(in_use), columns, detail, str(file.path))
+
+
+def _offer(suggestion: Suggestion, memory: Memory) -> Row:
+    # Machines are sold in binary gigabytes, of which the system keeps some.
+    available = max(memory.total, memory.vram)
+    fits = "yes" if suggestion.memory * 1e9 <= available else "tight"
+    fits = (
+        "no"
+        if suggestion.gigabytes * 1.1e9 > memory.total + memory.vram * (not memory.unified)
+        else fits
+    )
+    *widths, size_width, _ = COLUMNS.values()
+    size = gigabytes(suggestion.gigabytes * 1e9)
+    columns = cell(f"for {suggestion.memory} GB of memory", sum(widths)) + cell(size, size_width)
+    columns = columns.stylize("$text-muted") + plain(fits, _FIT_STYLES[fits])
+    action = (
+        f"\nEnter downloads about {size} from huggingface.co/{suggestion.name.partition(':')[0]}"
+    )
+    name = suggestion.name.partition("/")[2].partition(":")[0].removesuffix("-GGUF")
+    return Row(
+        name, columns, plain(suggestion.about) + plain(action, "$text-muted"), suggestion.name
+    )

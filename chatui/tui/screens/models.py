@@ -1,0 +1,180 @@
+"""The model picker."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import OptionList, Static
+from textual.widgets.option_list import Option
+from textual.worker import Worker
+
+from chatui.errors import ChatuiError
+from chatui.render.adapters import shortened
+from chatui.render.models import COLUMNS
+from chatui.settings.config import Config
+from chatui.tui.fetching import fetch
+from chatui.tui.model_rows import Row, Stock, take_stock, typed_row
+from chatui.tui.text import cell, failure, plain
+from chatui.tui.widgets.field import Field
+
+_WIDTH = 110
+_KEYS = "↑ ↓ move · Enter chooses · Esc closes"
+
+
+class ModelPicker(ModalScreen[Path]):
+    """The result is a GGUF that can chat, or None. `wanted` is fetched at once."""
+
+    DEFAULT_CSS = f"""
+    ModelPicker > .dialog {{ width: {_WIDTH}; height: 32; }}
+    ModelPicker #reason {{ max-height: 5; margin-bottom: 1; }}
+    ModelPicker #columns {{ height: 1; color: $text-muted; text-wrap: nowrap; }}
+    ModelPicker OptionList {{
+        height: 1fr; max-height: 100%; text-wrap: nowrap; text-overflow: ellipsis;
+    }}
+    ModelPicker OptionList > .option-list--option-disabled {{ color: $primary; }}
+    ModelPicker #detail {{ height: 4; margin-top: 1; }}
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,f4,ctrl+c", "back", priority=True),
+        Binding("up", "move('cursor_up')"),
+        Binding("down", "move('cursor_down')"),
+        Binding("pageup", "move('page_up')"),
+        Binding("pagedown", "move('page_down')"),
+    ]
+
+    def __init__(
+        self,
+        config: Config,
+        used: Sequence[str],
+        current: Path | None,
+        *,
+        reason: ChatuiError | None = None,
+        wanted: str = "",
+    ) -> None:
+        super().__init__()
+        self._config, self._used, self._current, self._wanted = config, used, current, wanted
+        self._stock: Stock | None = None
+        self._rows: list[Row | None] = []
+        self._listed_for: str | None = None
+        self._fetching: Worker[None] | None = None
+        self._reason = Static(failure(reason) if reason else "", id="reason")
+        self._reason.display = reason is not None
+        self._field = Field(placeholder="Filter, or give a path, owner/repo[:quant] or a link")
+        self._columns, self._detail = Static(id="columns"), Static(id="detail")
+        self._list = OptionList()
+        self._list.can_focus = False
+        self._dialog = Vertical(classes="dialog")
+
+    def compose(self) -> ComposeResult:
+        with self._dialog:
+            yield from (self._reason, self._field, self._columns, self._list, self._detail)
+
+    def on_mount(self) -> None:
+        self._dialog.border_title, self._dialog.border_subtitle = "Models", _KEYS
+        self._detail.update(plain("Looking for models…", "$text-muted"))
+        self.run_worker(self._take_stock())
+
+    async def _take_stock(self) -> None:
+        self._stock = await asyncio.to_thread(take_stock, self._config, self._used, self._current)
+        self._list_rows()
+        if wanted := self._wanted:
+            self._wanted = ""
+            self._fetching = self.run_worker(self._fetch(wanted))
+
+    def on_resize(self) -> None:
+        self._list_rows()
+
+    def on_input_changed(self) -> None:
+        if self._field.value != self._listed_for:
+            self._list_rows()
+
+    def _list_rows(self) -> None:
+        if self._stock is None:
+            return
+        self._listed_for = typed = self._field.value
+        words = typed.lower().split()
+        here, offered = (
+            [row for row in rows if all(w in f"{row.name} {row.columns}".lower() for w in words)]
+            for rows in self._stock
+        )
+        own = typed_row(typed.strip().strip("'\"")) if words else None
+        width = max(16, min(self.app.size.width, _WIDTH) - 5 - sum(COLUMNS.values()))
+        self._columns.update(
+            Content().join(map(cell, ("Name", *COLUMNS), (width, *COLUMNS.values())))
+        )
+        self._columns.display = bool(here)
+        self._rows = [*here, *([own] if own else []), *([None] if offered else []), *offered]
+        heading = "To download" if self._stock.here else "No models were found here. To download:"
+        self._list.set_options(
+            Option(plain(heading), disabled=True)
+            if row is None
+            else plain(row.name)
+            if row is own
+            else cell(shortened(row.name, width - 1), width) + row.columns
+            for row in self._rows
+        )
+        self._list.highlighted = next((at for at, row in enumerate(self._rows) if row), None)
+        self.on_option_list_option_highlighted()
+
+    @property
+    def _row(self) -> Row | None:
+        return None if self._list.highlighted is None else self._rows[self._list.highlighted]
+
+    def on_option_list_option_highlighted(self) -> None:
+        if not self._fetching:
+            self._detail.update(
+                self._row.detail if self._row else plain("Nothing matches.", "$text-muted")
+            )
+
+    def action_move(self, how: str) -> None:
+        getattr(self._list, f"action_{how}")()
+
+    def on_input_submitted(self) -> None:
+        if self._stock is None:
+            return
+        self.on_input_changed()
+        self.on_option_list_option_selected()
+
+    def on_option_list_option_selected(self) -> None:
+        row = self._row
+        if self._fetching:
+            return
+        if row and row.is_folder:
+            self._add_folder(row.target)
+        elif target := row.target if row else self._field.value.strip():
+            self._fetching = self.run_worker(self._fetch(target))
+
+    def _add_folder(self, folder: str) -> None:
+        try:
+            known = self._config.library.model_dirs
+            self._config.change((), {"model_dirs": tuple(dict.fromkeys([*known, folder]))})
+        except ChatuiError as error:
+            self._detail.update(failure(error))
+        else:
+            self._field.value = ""
+            self.run_worker(self._take_stock())
+
+    async def _fetch(self, target: str) -> None:
+        self._detail.update(plain(f"Looking for {target}…", "$primary"))
+        self._dialog.border_subtitle = "Esc stops; it resumes when you ask again"
+        try:
+            path = await fetch(target, self._config.library.model_dirs, self._detail.update)
+        except ChatuiError as error:
+            self._detail.update(failure(error))
+        else:
+            self.dismiss(path)
+        finally:
+            self._fetching, self._dialog.border_subtitle = None, _KEYS
+
+    def action_back(self) -> None:
+        if self._fetching:
+            self._fetching.cancel()
+            self._detail.update(plain("Stopped. What has arrived is kept.", "$text-muted"))
+        else:
+            self.dismiss()

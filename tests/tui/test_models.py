@@ -1,0 +1,118 @@
+"""The model picker."""
+
+import os
+import threading
+
+import pytest
+
+from chatui.chat.archive import Archive
+from chatui.errors import ChatuiError
+from chatui.library.adapters import AdapterLibrary
+from chatui.settings.config import Config, config_path
+from tests.support import tiny_models
+from tests.support.adapters import write_lora
+from tests.support.driver import running
+from tests.support.encodings import put
+from tests.support.scripted import Scripted
+
+
+@pytest.fixture
+def models(home, hub_cache, monkeypatch):
+    monkeypatch.setattr("chatui.backends.probe._remembered_gpus", tuple)
+    folder = home / "data/models"
+    folder.mkdir(parents=True)
+    tiny_models.write(folder / "first.gguf")
+    tiny_models.write(folder / "second [b].gguf", "recurrent")
+    return folder
+
+
+def loaded(backend):
+    return [os.path.basename(load.path).decode() for load in backend.loads]
+
+
+async def test_with_no_model_the_picker_opens_and_the_choice_is_remembered(models):
+    backend = Scripted("Hello")
+    async with running(backend, model=None) as user:
+        await user.sees("first", "second [b]", "llama", "mamba", "4k", "yes", "4,096-token window")
+        await user.press(*"mamba", "enter")
+        await user.until(lambda: backend.loads)
+        await user.say("Hi")
+        await user.sees("Hello")
+    assert Archive.on_disk().models_used == [str(models / "second [b].gguf")]
+
+
+async def test_a_switch_waits_for_the_reply_and_keeps_the_chat_and_each_models_settings(models):
+    put(config_path(), '[models."second [b]"]\ntemp = 0.1\nctx_size = 512\n')
+    backend, library = Scripted(), AdapterLibrary(models / "first.gguf")
+    async with running(backend, adapters=library) as user:
+        await user.enter(f"/lora {write_lora(models / 'pirate.gguf')}")
+        await user.enter("Q1")
+        await user.until(lambda: backend.requests)
+        await user.press("f4")
+        await user.sees("first ●", "In use")
+        assert "pirate" not in user.screen
+        await user.press("down", "enter")
+        await user.sees("once no reply")
+        assert loaded(backend) == ["first.gguf"]
+        backend.put("A1")
+        backend.end()
+        await user.sees("can't take them: pirate")
+        await user.enter("Q2")
+        await user.until(lambda: len(backend.requests) == 2)
+    request = backend.requests[1]
+    assert [turn.text for turn in request.dialogue.turns] == ["Q1", "A1", "Q2"]
+    assert (request.sampling.temp, request.dialogue.adapters) == (0.1, ())
+    assert [load.settings.ctx_size for load in backend.loads] == [-1, 512]
+
+
+async def test_a_failed_load_returns_to_the_picker_and_esc_to_the_last_model(models):
+    backend = Scripted()
+    async with running(backend, adapters=AdapterLibrary(models / "first.gguf")) as user:
+        await user.sees("CPU")
+        backend.load_failures.append(ChatuiError("Unknown architecture."))
+        await user.enter("/model second [b]")
+        await user.sees("Unknown architecture.", "Filter")
+        await user.press("escape")
+        await user.until(lambda: len(backend.loads) == 3)
+    assert loaded(backend) == ["first.gguf", "second [b].gguf", "first.gguf"]
+
+
+async def test_a_folder_is_added_and_a_bad_file_is_explained(models, tmp_path):
+    put(tmp_path / "own/page.gguf", "<html>")
+    async with running(Scripted(), model=None) as user:
+        await user.sees("first")
+        await user.enter(str(tmp_path / "own"))
+        await user.sees("page", "can't be used")
+        await user.press(*"page")
+        await user.sees("web page")
+        await user.press("enter", "escape")
+        await user.enter("/lora")
+        await user.sees("No model is chosen")
+    assert Config().library.model_dirs == (str(tmp_path / "own"),)
+
+
+async def test_a_suggestion_is_fetched_only_when_chosen_and_can_be_stopped(models, monkeypatch):
+    asked, stopped = [], threading.Event()
+
+    def download(name, report, folders):
+        asked.append(name)
+        try:
+            for done in range(0, 10**9, 10**6):
+                report("Downloading it", done, 10**9)
+                stopped.wait(0.02)
+        finally:
+            stopped.set()
+
+    monkeypatch.setattr("chatui.tui.fetching.locate_model", download)
+    for path in models.iterdir():
+        path.unlink()
+    async with running(Scripted(), model=None) as user:
+        await user.sees("No models were found", "SmolLM2-360M", "for 8 GB of memory")
+        await user.press("down")
+        assert not asked
+        await user.press("enter")
+        await user.sees("Downloading it", "of 1.0 GB", "MB/s", "left")
+        await user.press("escape")
+        await user.sees("What has arrived is kept")
+        await user.until(stopped.is_set)
+    assert asked == ["unsloth/Qwen3.5-2B-GGUF:Q4_K_M"]
