@@ -7,7 +7,10 @@ import tempfile
 
 from chatui.library.models import locate_model
 
-NAMES = ("decode", "panes", "cache", "adapters", "reopen", "store", "listing")
+NAMES = (
+    "decode", "panes", "speculation", "typing", "cache", "adapters", "reopen", "peers", "overhead",
+    "store", "listing",
+)  # fmt: skip
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(NAMES)}")

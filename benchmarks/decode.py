@@ -23,7 +23,10 @@ from tests.support.program import CHATUI, chatui_json
 from tests.support.terminal import terminal
 
 TOKENS = 300
-ENDLESS = f"-n {TOKENS} -c 8192 --no-cache --temp 0 --logit-bias 2-inf --logit-bias 0-inf".split()
+ENDLESS = [
+    *f"-n {TOKENS} -c 8192 --no-cache --no-speculation --temp 0".split(),
+    *("--logit-bias", "2-inf", "--logit-bias", "0-inf"),
+]
 SAMPLE = (
     "## Sorting\n\n- **Bubble sort** swaps neighbours.\n- **Merge sort** splits and `merges`.\n"
     "- **Quicksort** picks a *pivot*.\n\n| Name | Time | Stable |\n|---|---|---|\n"

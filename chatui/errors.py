@@ -31,5 +31,6 @@ class Refused(ChatuiError):
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A hint with the nearest known name, or nothing if none is near."""
     names = {each.lower(): each for each in known}
-    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(name.lower(), names, n=1)
+    nearest += [each for each in names if len(name) > 2 and name.lower() in each]
     return f"Did you mean {names[nearest[0]]}?" if nearest else ""

@@ -85,21 +85,18 @@ def explain(model: Footprint, settings: Loading, memory: Memory, fit: Fit) -> st
     if settings.ctx_size >= 0:
         why = "as you set it"
     elif fit.window < first.window:
-        why = f"since {first.window:,} doesn't fit"
+        why = f"{first.window:,} doesn't fit"
     else:
-        why = "the model's full size" if fit.window == model.trained_context else "the default"
+        why = "its full size" if fit.window == model.trained_context else "the default"
     where = "on the CPU"
     if fit.gpu_layers > model.layers:
         where = "all on the GPU"
     elif fit.gpu_layers or first.gpu_layers:
-        reason = "" if settings.gpu_layers >= 0 else ", which is as many as fit"
+        reason = "" if settings.gpu_layers >= 0 else " (as many as fit)"
         where = f"{fit.gpu_layers} of {model.layers + 1} layers on the GPU{reason}"
-    free = f"{gigabytes(memory.free)} of RAM"
-    free += f" and {gigabytes(memory.vram)} of VRAM" if memory.gpus and not memory.unified else ""
-    return (
-        f"A {fit.window:,}-token window, {why}; {where}. "
-        f"It takes about {gigabytes(needs.total)}, with {free} free."
-    )
+    free = gigabytes(memory.free)
+    free += f" + {gigabytes(memory.vram)} VRAM" if memory.gpus and not memory.unified else ""
+    return f"Window {fit.window:,} ({why}), {where}: {gigabytes(needs.total)} of {free} free."
 
 
 def _split(model: Footprint, settings: Loading, fit: Fit) -> tuple[float, float]:

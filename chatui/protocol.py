@@ -92,6 +92,9 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     quantisation: str
     device: str
     window: int
+    threads: int = 1
+    logical_cpus: int = 1
+    batch_size: int = 1
     takes_every_core: bool = False
     """Whether any CPU time that the front uses is taken from decoding."""
     switches_thinking: bool = False
@@ -109,6 +112,8 @@ class Usage(Struct, frozen=True, kw_only=True):
     completion_tokens: int = 0
     first_token_ms: float = 0.0
     tokens_per_second: float = 0.0
+    speculated_tokens: int = 0
+    """Those that were guessed right, and so needed no step of their own."""
 
 
 class _Frame(Struct, frozen=True, tag=True, array_like=True):
@@ -160,6 +165,24 @@ class ReadAhead(_Frame, frozen=True):
     """Read the dialogue now, so that its next turn won't have to. A reply ends this."""
 
     dialogue: Dialogue
+    draft: str = ""
+    """What has been typed of the next message."""
+    paused: bool = False
+    """Whether it may be sent as it is, so that even its last word is worth reading."""
+
+
+class Trial(Struct, frozen=True):
+    """Decode `tokens` tokens, `batch` at a time, after `depth` others."""
+
+    flash_attn: Literal["on", "off", "auto"]
+    threads: int
+    batch: int
+    depth: int
+    tokens: int
+
+
+class Measure(_Frame, frozen=True):
+    trials: tuple[Trial, ...]
 
 
 class LoadAdapters(_Frame, frozen=True):
@@ -174,7 +197,7 @@ class Cancel(_Frame, frozen=True):
 
 
 class Progress(_Frame, frozen=True):
-    stage: Literal["loading", "reading"]
+    stage: Literal["loading", "reading", "measuring"]
     done: int
     total: int
 
@@ -223,6 +246,11 @@ class Counted(_Frame, frozen=True):
     counts: tuple[int, ...]
 
 
+class Measured(_Frame, frozen=True):
+    rates: tuple[float, ...]
+    """Tokens a second, for each trial."""
+
+
 class Build(_Frame, frozen=True):
     library: str
     backends: tuple[str, ...]
@@ -237,9 +265,9 @@ class Failed(_Frame, frozen=True):
     hint: str = ""
 
 
-Task = Generate | ReadAhead | Preview | Count | LoadAdapters | Forget
+Task = Generate | ReadAhead | Preview | Count | Measure | LoadAdapters | Forget
 Request = Load | Probe | Task | Cancel
-Final = Loaded | Finished | Previewed | Counted | Build | Failed
+Final = Loaded | Finished | Previewed | Counted | Measured | Build | Failed
 Event = Progress | Waiting | Accepted | WindowMoved | Delta | Final
 
 _LENGTH = struct.Struct("<I")

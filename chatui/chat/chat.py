@@ -164,13 +164,14 @@ class Chat:
         """Have the engine drop a deleted conversation's cells, so that it can't save them again."""
         await self._complete(Forget(new_id(), conversation))
 
-    async def read_ahead(self, observe: Observer) -> None:
-        """Have the engine read the conversation as the next turn will need it."""
-        model = await self.host.load()
-        adapters = await self._loadable(self.conversation.adapters)
-        if self.conversation.path and not self.reply:
+    async def read_ahead(self, observe: Observer, draft: str = "", *, paused: bool = True) -> None:
+        """Have the engine read the conversation, and a draft, as the next turn will need them."""
+        conversation, model = self.conversation, await self.host.load()
+        adapters = await self._loadable(conversation.adapters)
+        if self.tuning.sampling().read_ahead and not self.reply:
             dialogue = replace(self._dialogue(model), adapters=adapters)
-            async with aclosing(self.host.backend.request(ReadAhead(new_id(), dialogue))) as events:
+            request = ReadAhead(new_id(), dialogue, draft, paused)
+            async with aclosing(self.host.backend.request(request)) as events:
                 async for event in events:
                     observe(event)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from chatui import __version__
-from chatui.cli import ask, cache, chats, doctor, models, pull, run
+from chatui.cli import ask, cache, chats, doctor, models, pull, run, speed
 from chatui.cli.console import complain
 from chatui.errors import ChatuiError, UsageError
 
@@ -22,6 +22,8 @@ app.command()(ask.ask)
 app.command()(pull.pull)
 app.command()(models.models)
 app.command()(models.info)
+app.command()(speed.bench)
+app.command()(speed.tune)
 app.command()(chats.chats)
 app.command()(chats.export)
 app.command()(chats.picks)

@@ -79,6 +79,11 @@ def file_progress() -> Iterator[Report]:
 
     try:
         yield report
+    except KeyboardInterrupt:
+        if any(task.startswith("Downloading") for task in tasks):
+            bars.stop()
+            complain("Stopped. The same command goes on from here.")
+        raise
     finally:
         if tasks and not bars.disable:
             bars.stop()

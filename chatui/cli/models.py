@@ -41,9 +41,9 @@ def models(as_json: JsonFlag = False) -> None:
     listed, rows = [], [["Name", *COLUMNS, "From"]]
     for file in catalogue(config.library.model_dirs):
         if file.facts is None:
-            complain(f"Left out: {file.problem and file.problem.cause}")
+            complain(f"Left out {file.name}: {file.problem and file.problem.cause}")
             continue
-        fits = fitting.verdict(file.facts.footprint, config.loading(file.name), memory)
+        fits = fitting.verdict(file.facts.footprint, config.loading(file.key), memory)
         listed.append(_described(file.name, file.path, file.facts, fits) | {"source": file.source})
         rows.append([one_line(text) for text in (file.name, *cells(file.facts, fits), file.source)])
     if as_json:

@@ -201,9 +201,12 @@ def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
         text += f" {setting.allowed.capitalize()}." if metavar == "TYPE" else ""
     elif kind is not bool:
         kind = str  # The schema's own message for a bad number has its range.
+    flags = setting.flags
+    if setting.default is True:
+        flags, text = (f"{flags[-1]}/--no-{flags[-1][2:]}",), f"{text} On by default."
     shown = not setting.repeatable and kind is not bool
     option = typer.Option(
-        *setting.flags,
+        *flags,
         help=f"{text} Default: {setting.default}." if shown else text,
         metavar=None if kind is bool else metavar,
         rich_help_panel=panel,

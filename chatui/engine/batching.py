@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from chatui.footprint import BATCH_SIZE
+
 # A fixed size keeps a seeded reply reproducible: logits depend slightly on the batch size.
 _CPU_CHUNK = 128
 _STEP_S = 0.15
@@ -27,13 +29,17 @@ class Turns:
         return order[0]
 
 
+def reading_chunk(setting: int, *, on_gpu: bool) -> int:
+    return setting or (BATCH_SIZE if on_gpu else _CPU_CHUNK)
+
+
 def reading_budget(limit: int, rate: float | None, *, abortable: bool, streaming: bool) -> int:
     """How many prompt tokens one step may read, at `rate` tokens a second if that is known.
 
     A step that can't be aborted, or that a streaming reply has to wait for, is sized by time.
     """
     if abortable and not streaming:
-        return min(limit, _CPU_CHUNK)
+        return limit
     timely = int(rate * _STEP_S) if rate else 4 * _SMALLEST_CHUNK
     return min(limit, max(_SMALLEST_CHUNK, timely))
 

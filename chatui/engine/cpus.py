@@ -15,11 +15,11 @@ def usable_cores(root: Path = Path("/")) -> int:
     return min((limit for limit in limits if limit), default=1)
 
 
-def has_spare_cpu(threads: int, root: Path = Path("/")) -> bool:
-    """Whether another process can run beside this many threads without displacing one."""
+def logical_cpus(root: Path = Path("/")) -> int:
+    """How many threads can run at once without displacing one another."""
     has_affinity = hasattr(psutil.Process, "cpu_affinity")
     logical = len(psutil.Process().cpu_affinity()) if has_affinity else os.cpu_count() or 1
-    return threads < min(logical, _quota(root) or logical)
+    return min(logical, _quota(root) or logical)
 
 
 def _read(path: Path) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from chatui.engine.adapters import AdapterShelf
 from chatui.engine.disk_cache import DiskCache
@@ -10,8 +11,9 @@ from chatui.engine.identity import Identity
 from chatui.engine.inbox import Inbox
 from chatui.engine.job import Workshop
 from chatui.engine.loading import load
+from chatui.engine.measuring import Stopwatch
 from chatui.engine.model_info import describe, describe_build
-from chatui.engine.native.model import LoadCancelled
+from chatui.engine.native.model import LoadCancelled, Model
 from chatui.engine.pool import Pool
 from chatui.engine.prompt import PromptBuilder
 from chatui.engine.scheduler import Scheduler, failure
@@ -28,6 +30,7 @@ from chatui.protocol import (
     Load,
     LoadAdapters,
     Loaded,
+    Measure,
     Preview,
     Previewed,
     Probe,
@@ -35,6 +38,7 @@ from chatui.protocol import (
     ReadAhead,
     Request,
 )
+from chatui.settings import Loading
 
 _IDLE_CHECK_S = 1.0
 
@@ -49,6 +53,7 @@ class Engine:
         self._scheduler: Scheduler | None = None
         self._shelf: AdapterShelf | None = None
         self._pool: Pool | None = None
+        self._weights: tuple[Model, Loading] | None = None
         self._window = 0
 
     def run(self) -> None:
@@ -104,6 +109,9 @@ class Engine:
             case Count() if self._builder:
                 tokenize = self._builder.vocabulary.tokenize
                 self._emit(Counted(request.id, tuple(len(tokenize(t)) for t in request.texts)))
+            case Measure() if self._weights:
+                unwanted = partial(self._inbox.overtakes, request)
+                self._emit(Stopwatch(*self._weights, request, self._emit, unwanted).run())
             case Generate() | ReadAhead() if self._scheduler:
                 self._scheduler.submit(request)
             case LoadAdapters() if self._shelf:
@@ -147,7 +155,9 @@ class Engine:
             disk = DiskCache(identity, settings.cache_disk * 2**20) if settings.cache_disk else None
             pool = self._pool = Pool(context, settings, disk)
             self._shelf = AdapterShelf(model)
-            shop = Workshop(context, pool, builder, self._shelf, info.window, self._emit)
-            self._scheduler = Scheduler(shop)
+            shop = Workshop(
+                context, pool, builder, self._shelf, info.window, info.batch_size, self._emit
+            )
+            self._scheduler, self._weights = Scheduler(shop), (model, settings)
         self._builder, self._window = builder, info.window
         self._emit(Loaded(request.id, info))

@@ -96,6 +96,11 @@ class Framing:
         """How many tokens don't depend on what the last message says."""
         return max([0, *self._forks([[*self._turns()[:-1], Turn("", "user", "?")]])])
 
+    def if_last_said(self, text: str) -> list[int]:
+        """The prompt with another last message, or nothing if the window would have to move."""
+        tokens = self._build([*self._turns()[:-1], Turn("", "user", text)]).tokens
+        return tokens if len(tokens) <= self.window.size - reply_room(self.window.size) else []
+
     def _forks(self, futures: Iterable[Sequence[Turn]]) -> list[int]:
         # One short of each fork, since the token there may merge with what comes after it.
         tokens = self.prompt.tokens

@@ -42,5 +42,10 @@ def _overtakes(later: Request, request: Request) -> bool:
     if isinstance(request, ReadAhead) and isinstance(later, Generate):
         # The reply would only have to read the same batch again.
         ours, theirs = request.dialogue, later.dialogue
-        return (ours.conversation, ours.adapters) != (theirs.conversation, theirs.adapters)
+        alike = all(
+            getattr(ours, a) == getattr(theirs, a) for a in ("conversation", "system", "adapters")
+        )
+        return not (
+            alike and (not request.draft or theirs.turns[-1].text.startswith(request.draft))
+        )
     return isinstance(request, ReadAhead) and isinstance(later, ReadAhead | Forget)

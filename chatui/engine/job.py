@@ -23,6 +23,8 @@ class Workshop:
     builder: PromptBuilder
     shelf: AdapterShelf
     window: int
+    chunk: int
+    """The most prompt tokens that a step reads."""
     emit: Callable[[Event], None]
 
 
@@ -74,15 +76,19 @@ class Job(ABC):
         if held in self._checkpoints:
             self.sequence.checkpoint()
         tokens = self._goal[held : held + count]
-        return Run(self.sequence.number, held, tokens, held + count == len(self._goal))
+        return Run(self.sequence.number, held, tokens, int(held + count == len(self._goal)))
 
     def advance(self, run: Run, last_index: int) -> None:
         """Take a decoded run, whose last token was at `last_index` in the batch."""
         self.sequence.extend(run.tokens)
-        if run.logits:
+        if run.outputs:
             self._reached_goal(last_index)
         else:
             self._report_reading()
+
+    def speculate(self, cost: float, free_cells: int) -> Run | None:
+        """A run with guesses after the pending token, if any are worth their cost."""
+        return None
 
     def settle(self) -> None:  # noqa: B027
         """Get ready for the next batch. This may decode, so every job must have sampled first."""

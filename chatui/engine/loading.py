@@ -59,7 +59,7 @@ def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
     if fit != planned:
         explanation += " A larger try ran out of memory."
     elif too_large:
-        explanation += " That is too little, so it may be very slow."
+        explanation += " That is more than there is room for, so it may be very slow."
     squeezed = too_large or (fit.window, fit.gpu_layers) != (ideal.window, ideal.gpu_layers)
     return Fitted(context.model, context, fit.window, explanation, squeezed)
 

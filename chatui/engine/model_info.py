@@ -4,7 +4,8 @@ import contextlib
 import os
 import re
 
-from chatui.engine.cpus import has_spare_cpu, usable_cores
+from chatui.engine.batching import reading_chunk
+from chatui.engine.cpus import logical_cpus, usable_cores
 from chatui.engine.loading import Fitted
 from chatui.engine.native import library
 from chatui.engine.native.devices import devices, gpus
@@ -58,12 +59,16 @@ def describe(fitted: Fitted, settings: Loading, template: ChatTemplate) -> Model
         notices.append(
             "--gpu-layers has no effect: this build of llama.cpp found no GPU. See `chatui doctor`."
         )
+    threads = settings.threads or usable_cores()
     return ModelInfo(
         name=_name(model),
         quantisation=model.quantisation,
         device="GPU" if model.on_gpu else "CPU",
         window=window,
-        takes_every_core=not (model.on_gpu or has_spare_cpu(settings.threads or usable_cores())),
+        threads=threads,
+        logical_cpus=logical_cpus(),
+        batch_size=reading_chunk(settings.batch_size, on_gpu=model.on_gpu),
+        takes_every_core=not model.on_gpu and threads >= logical_cpus(),
         switches_thinking=template.switches_thinking,
         sampling=_recommended_sampling(model),
         fitting=fitted.explanation,

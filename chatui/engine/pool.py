@@ -72,7 +72,7 @@ class Pool:
         contents = sequence.contents
         if owner == contents.owner and goal.frame.edition != contents.frame.edition:
             contents.saved = 0  # Deleting a message deletes the snapshot too.
-        contents.owner, contents.frame = owner, goal.frame
+        contents.owner, contents.frame, contents.certain = owner, goal.frame, None
 
     def take_back(self, sequence: Sequence) -> None:
         self._lent.remove(sequence)

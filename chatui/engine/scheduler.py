@@ -10,6 +10,7 @@ from chatui.engine.batching import Turns, reading_budget, share_batch
 from chatui.engine.job import Job, Workshop
 from chatui.engine.reading_ahead import ReadingAhead
 from chatui.engine.room import admits
+from chatui.engine.speculation import Pace
 from chatui.engine.writing import Writing
 from chatui.errors import ChatuiError
 from chatui.protocol import Failed, Finished, Generate, ReadAhead, Waiting
@@ -49,6 +50,7 @@ class Scheduler:
         self._queue: list[_Entry] = []
         self._jobs: list[Job] = []  # In the order of their admission.
         self._turns = Turns()
+        self._pace = Pace(on_gpu=shop.context.model.on_gpu)
         self._reading_rate: float | None = None
 
     @property
@@ -87,7 +89,10 @@ class Scheduler:
         jobs = [job for job in self._jobs if job.adapters.key == key]
         try:
             self._context.use(jobs[0].adapters)
-            self._decode(jobs, unwanted)
+            if len(self._jobs) == 1 and jobs[0].streaming:
+                self._write_alone(jobs[0])
+            else:
+                self._decode(jobs, unwanted)
         except Exception as error:
             for job in jobs:
                 self._fail(job, error)
@@ -141,9 +146,21 @@ class Scheduler:
                 entry.told = True
                 self._emit(Waiting(entry.request.id))
 
+    def _write_alone(self, job: Job) -> None:
+        """With no other reply to fill the batch, guesses can."""
+        began, held = time.perf_counter(), len(job.sequence)
+        run = job.speculate(self._pace.cost, self._context.cells - job.cells) or job.next_run(1)
+        self._pool.make_room(len(run.tokens))
+        self._context.decode([run])
+        job.advance(run, len(run.tokens) - 1)
+        self._pace.record(
+            time.perf_counter() - began, len(run.tokens) - 1, len(job.sequence) - held
+        )
+        job.settle()
+
     def _decode(self, jobs: list[Job], unwanted: Unwanted) -> None:
         budget = reading_budget(
-            self._context.batch_size - len(self._jobs),
+            min(self._shop.chunk, self._context.batch_size - len(jobs) + 1),
             self._reading_rate,
             abortable=not self._context.model.on_gpu,
             streaming=any(job.streaming for job in self._jobs),

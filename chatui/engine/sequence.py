@@ -34,10 +34,13 @@ class Contents:
     checkpoints: dict[int, bytearray] = field(default_factory=dict)
     saved: int = 0
     """How many of the tokens a snapshot on disk has too."""
+    certain: int | None = None
+    """Where a draft begins, which is no reason to write a snapshot."""
 
     @property
     def worth_saving(self) -> bool:
-        return len(self.tokens) - self.saved >= (1 if self.owner.kept else _WORTH_SAVING_UNKEPT)
+        length = len(self.tokens[: self.certain])
+        return length - self.saved >= (1 if self.owner.kept else _WORTH_SAVING_UNKEPT)
 
     def copy(self) -> "Contents":
         return replace(self, tokens=list(self.tokens), checkpoints=dict(self.checkpoints))
@@ -81,6 +84,11 @@ class Sequence:
     def extend(self, tokens: Tokens[int]) -> None:
         """Record tokens that were just decoded."""
         self.contents.tokens += tokens
+
+    def drop_unrecorded(self) -> None:
+        """Take out the cells of guesses that were wrong."""
+        if not self._context.truncate(self.number, len(self)):
+            self.clear()
 
     def apply(self, plan: CachePlan) -> None:
         """Carry out a plan. If llama.cpp refuses a step, all is read again."""

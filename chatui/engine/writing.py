@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from chatui.engine.cache_plan import Goal, Shift, Span, find_shift
 from chatui.engine.framing import Framing
 from chatui.engine.job import Job, Workshop
+from chatui.engine.native.context import Run
 from chatui.engine.native.sampler import Sampler
 from chatui.engine.reply import ReplyStream
+from chatui.engine.speculation import Lookup
 from chatui.engine.window import reply_tokens_to_drop
 from chatui.protocol import (
     Accepted,
@@ -53,6 +55,9 @@ class Writing(Job):
         self._checkpoints = self._plan_checkpoints()
         self._shift = find_shift([stage + reply for stage in stages])
         self._usage: Usage | None = None
+        can_guess = settings.speculation and not shop.context.memory.recurrent
+        self._lookup = Lookup(self._goal) if can_guess else None
+        self._guessed_right = 0
 
     @property
     def cells_to_resume(self) -> int:
@@ -71,6 +76,28 @@ class Writing(Job):
         self._shop.emit(WindowMoved(self.request.id, self._framing.window))
         if self._given:
             self._report(*self._opening)
+
+    def speculate(self, cost: float, free_cells: int) -> Run | None:
+        if not (self._lookup and self.streaming):
+            return None
+        most = min(free_cells, self._framing.window.size - len(self._goal))
+        if self._settings.max_tokens > 0:
+            most = min(most, self._settings.max_tokens - self._written - 1)
+        tokens = [self._goal[-1], *self._lookup.guesses(cost, most)]
+        run = Run(self.sequence.number, len(self.sequence), tokens, len(tokens))
+        return run if len(tokens) > 1 else None
+
+    def advance(self, run: Run, last_index: int) -> None:
+        if run.outputs <= 1:
+            super().advance(run, last_index)
+            return
+        for at, token in enumerate(run.tokens):
+            if self.done or token != self._goal[-1]:
+                break
+            self._guessed_right += at > 0
+            self.sequence.extend([token])
+            self._reached_goal(last_index - len(run.tokens) + 1 + at)
+        self.sequence.drop_unrecorded()
 
     def settle(self) -> None:
         if not self.done and len(self._goal) > self._framing.window.size:
@@ -112,6 +139,7 @@ class Writing(Job):
         usage = replace(
             self._usage or Usage(),
             completion_tokens=count,
+            speculated_tokens=self._guessed_right,
             first_token_ms=max(0.0, self._first_token_at - self._received) * 1000,
             tokens_per_second=(count - 1) / elapsed if count > 1 and elapsed else 0.0,
         )
@@ -127,6 +155,8 @@ class Writing(Job):
         self._last_token_at = now
         self._sampled.append(token)
         self._goal.append(token)
+        if self._lookup:
+            self._lookup.add(token)
         text, reasoning = self._stream.feed(self._vocabulary.piece(token))
         self._report(text, reasoning)
         if self._stream.stopped:

@@ -25,6 +25,8 @@ class ModelFile(NamedTuple):
     name: str
     path: Path
     source: str
+    key: str
+    """What the config file knows it by."""
     facts: Facts | None
     problem: ChatuiError | None = None
 
@@ -48,12 +50,16 @@ def catalogue(own_folders: Sequence[str], used: Sequence[str] = ()) -> list[Mode
     current: dict[str, _Entry] = {}
     files: dict[str, ModelFile] = {}
     for found in places:
-        key = digest(__version__, found.path, _versions(found.path))
-        entry = current[key] = index.get(key) or _inspect(found.path)
+        version = digest(__version__, found.path, _versions(found.path))
+        entry = current[version] = index.get(version) or _inspect(found.path)
         problem = ChatuiError(*entry.problem) if entry.problem else None
         if entry.facts or problem:
-            file = ModelFile(found.name, found.path, found.source, entry.facts, problem)
-            files.setdefault(os.path.realpath(found.path), file)
+            first = files.get(real := os.path.realpath(found.path))
+            key = first.key if first else found.name
+            file = ModelFile(found.name, found.path, found.source, key, entry.facts, problem)
+            # One file is listed once, except under each of the names that Ollama has for it.
+            is_alias = first and found.source == "Ollama" and found.name != first.name
+            files.setdefault(f"{real} {found.name}" if is_alias else real, file)
     if current != index:
         with contextlib.suppress(ChatuiError):
             write_text(index_path, msgspec.json.encode(current).decode())

@@ -1,5 +1,6 @@
 """Gets a GGUF out of a repository or a checkpoint's folder, downloading and converting once."""
 
+import difflib
 import os
 import re
 import shutil
@@ -168,7 +169,8 @@ def _choose(name: str, available: dict[str, str], wanted: str | None) -> str:
     if file := _find(available, wanted):
         return file
     wanted = (wanted or DEFAULT_QUANTISATION).upper()
+    (nearest,) = difflib.get_close_matches(wanted, available, n=1, cutoff=0)
     raise ChatuiError(
         f"{name} has no {wanted} file. It has {', '.join(available)}.",
-        f"Name one, as in {name}:{next(iter(available))}",
+        f"Name one, as in {name}:{nearest}",
     )

@@ -100,9 +100,12 @@ class Repository:
         except errors.RevisionNotFoundError:
             raise ChatuiError(f"{self.name} has no branch or commit {self._revision}.") from None
         except errors.HfHubHTTPError as error:
+            if (code := error.response.status_code) >= 500 or code == 429:
+                cause = f"Hugging Face can't serve {self.name} just now (HTTP {code})."
+                raise Unreachable(cause, "Try again later.") from None
             raise ChatuiError(
-                f"Hugging Face refused {self.name} (HTTP {error.response.status_code}).",
-                f"Check the spelling and your access at {page}, or try again later.",
+                f"Hugging Face refused {self.name} (HTTP {code}).",
+                f"Check the spelling and your access at {page}.",
             ) from None
         except (httpx2.HTTPError, OSError) as error:
             if getattr(error, "errno", None) in (errno.ENOSPC, errno.EACCES, errno.EROFS):

@@ -51,8 +51,13 @@ def ggufs(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
     for name in dict.fromkeys(shards_of(name)[0] for name in entries):
         if name.lower().endswith(".gguf") and not os.path.isdir(folder / name):
             yield (folder / name).absolute()
-        elif depth:
+        elif depth and not _leads_back(folder / name):
             yield from ggufs(folder / name, depth - 1)
+
+
+def _leads_back(path: Path) -> bool:
+    real = os.path.realpath
+    return os.path.islink(path) and Path(real(path.parent)).is_relative_to(real(path))
 
 
 def _hugging_face() -> Iterator[Found]:
@@ -101,8 +106,9 @@ def _ollama() -> Iterator[Found]:
 
 
 def ollama_store(store: Path) -> Iterator[Found]:
+    """The oldest names come first, so that adding one doesn't change what a blob is known as."""
     try:
-        manifests = sorted(store.glob("manifests/*/*/*/*"))
+        manifests = sorted(store.glob("manifests/*/*/*/*"), key=lambda m: (m.lstat().st_mtime, m))
     except OSError:
         return
     for manifest in manifests:

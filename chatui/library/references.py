@@ -23,7 +23,7 @@ class Reference(NamedTuple):
 
 def parse_reference(text: str) -> Reference | None:
     """None for what is neither `owner/repo[:quant]` nor a link."""
-    text = text.strip()
+    text = text.strip().removesuffix(":latest")  # Ollama's word for the default.
     if link := _LINK.fullmatch(text):
         shown = re.search(r"show_file_info=([^&]+)", link["query"] or "")
         path = unquote(shown[1] if shown else link["file"] or "").strip("/")

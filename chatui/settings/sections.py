@@ -99,6 +99,12 @@ class Sampling(Struct, frozen=True, kw_only=True):
         Literal["auto", "on", "off"],
         _about("Whether the model thinks first, where its template can switch.", group=_REASONING),
     ] = "auto"
+    speculation: Annotated[
+        bool, _about("Write text that repeats the conversation several tokens at a time.")
+    ] = True
+    read_ahead: Annotated[
+        bool, _about("In the chat, read the next prompt while you type.", group="Context and cache")
+    ] = True
 
     def __post_init__(self) -> None:
         self.biases()
@@ -148,6 +154,26 @@ class Loading(Struct, frozen=True, kw_only=True):
         int,
         _about(
             "CPU threads; 0 for the usable physical cores.", "-t", low=0, high=512, group=_MODEL
+        ),
+    ] = 0
+    threads_batch: Annotated[
+        int,
+        _about(
+            "CPU threads for reading; 0 for as many as threads.",
+            "-tb",
+            low=0,
+            high=512,
+            group=_MODEL,
+        ),
+    ] = 0
+    batch_size: Annotated[
+        int,
+        _about(
+            "Tokens read in one step; 0 for 128 on a CPU and 512 on a GPU.",
+            "-b",
+            low=0,
+            high=8192,
+            group=_MODEL,
         ),
     ] = 0
     gpu_layers: Annotated[

@@ -7,14 +7,18 @@ from functools import partial
 from typing import Protocol
 
 from textual.widget import Widget
+from textual.worker import Worker
 
+from chatui.chat.attachments import attach
 from chatui.chat.chat import Chat, Observer
 from chatui.errors import ChatuiError, LoadStopped, Refused
 from chatui.protocol import Accepted, Delta, Event, Progress
 from chatui.tui.replying import ReplyProgress
+from chatui.tui.typing_ahead import Typing
 
 _LOADING, _SETUP, _READING = "loading", "setup", "reading"
 _SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is read.
+_UNREMARKABLE = 64  # Tokens that are read too soon for a progress bar to be of use.
 
 Reply = Callable[[Observer], Awaitable[object]]
 
@@ -46,7 +50,9 @@ class Conductor:
         self._owner = owner
         self._audience = audience
         self._turnstile = asyncio.Lock()  # Held while the set-up changes. A reply waits for it.
-        self._loading = self._regenerate_next = self._stale = self._stopped = False
+        self._loading = self._regenerate_next = self._stopped = False
+        self._typing = Typing()
+        self._reader: Worker[None] | None = None
 
     @property
     def working(self) -> bool:
@@ -104,10 +110,13 @@ class Conductor:
         self._owner.run_worker(in_turn(), group=_SETUP)
 
     def read_ahead(self) -> None:
-        """The cache no longer fits the conversation: mend it while the user types."""
-        self._stale = self.busy
+        """The cache no longer fits the conversation: mend it while the user reads or types."""
         if not self.busy and self._owner.is_attached:
-            self._owner.run_worker(self._read_ahead, group=_READING, exclusive=True)  # type: ignore[arg-type]
+            self._reader = self._owner.run_worker(self._read_ahead, group=_READING, exclusive=True)
+
+    def typed(self, draft: str) -> None:
+        if self._typing.change(draft) and (self._reader is None or self._reader.is_finished):
+            self.read_ahead()
 
     def stop(self) -> bool:
         """False if there was nothing to stop."""
@@ -138,13 +147,14 @@ class Conductor:
         self._audience.progressed(figures=False)
         try:
             async with self._turnstile:
-                self._stale, self.unsent = False, ""
+                self.unsent = ""
             if not self._stopped:
                 self._audience.reply_begins()
                 await reply(self._observe)
             elif unsent:
                 self._audience.hand_back(unsent)
         except ChatuiError as error:
+            self._stopped = True
             self._hand_back_queue()
             if not isinstance(error, Refused):
                 hint = f"What it wrote is kept, and the next message tries again. {error.hint}"
@@ -159,22 +169,30 @@ class Conductor:
             self.begin(self.chat.regenerate)
         elif self.queued:
             self.send(self.queued.pop(0))
-        elif self._stale:
+        elif not self._stopped:
             self.read_ahead()
         self._audience.changed()
 
     async def _read_ahead(self) -> None:
         def observe(event: Event) -> None:
-            self.reading = event if isinstance(event, Progress) else None
+            is_long = isinstance(event, Progress) and event.total > _UNREMARKABLE
+            self.reading = event if isinstance(event, Progress) and is_long else None
             if isinstance(event, Accepted):
                 self.state.used = event.prompt_tokens
             self._audience.progressed(figures=True)
 
+        chat = self.chat
         try:
             await asyncio.sleep(_SETTLE_S)
-            with suppress(ChatuiError):  # The next reply meets the same failure, and reports it.
-                if self.chat.host.info:
-                    await self.chat.read_ahead(observe)
+            async for draft, paused in self._typing.stages():
+                if self.busy or not chat.host.info:
+                    return
+                with suppress(
+                    ChatuiError
+                ):  # The next reply meets the same failure, and reports it.
+                    text = await asyncio.to_thread(attach, draft) if "@" in draft else draft
+                    if text or chat.conversation.path or chat.conversation.system:
+                        await chat.read_ahead(observe, text, paused=paused)
         finally:
             self.reading = None
             self._audience.progressed(figures=False)

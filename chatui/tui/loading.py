@@ -53,6 +53,7 @@ class Loader:
             for pane in self._workspace.panes:
                 pane.work.forget_figures()
                 pane.notice.dismiss()
+                pane.flash("")
             self._workspace.pane.work.load()
 
     def loaded(self) -> None:
@@ -86,8 +87,8 @@ class Loader:
         current = host.path if host.info and not reason else None
 
         def picked(path: Path | None) -> None:
-            if path and path.absolute() != current:
-                self._next = path
+            if path:
+                self._next = None if path.absolute() == current else path
                 self.reload_if_needed()
             elif reason and host.fall_back():
                 self._workspace.pane.work.load()

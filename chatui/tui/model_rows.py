@@ -1,10 +1,12 @@
 """The rows of the model picker."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from textual.content import Content
 
@@ -17,6 +19,7 @@ from chatui.library.checkpoints import model_at_hand
 from chatui.library.references import parse_reference
 from chatui.library.suggestions import Suggestion, suggestions
 from chatui.memory import Memory
+from chatui.render.adapters import shortened
 from chatui.render.models import COLUMNS, cells
 from chatui.settings.config import Config
 from chatui.tui.text import cell, failure, plain, short_path
@@ -32,6 +35,7 @@ class Row(NamedTuple):
     detail: Content
     target: str = ""
     is_folder: bool = False
+    source: str = ""
 
 
 class Stock(NamedTuple):
@@ -55,6 +59,7 @@ def take_stock(config: Config, used: Sequence[str], current: Path | None) -> Sto
 
 def typed_row(text: str) -> Row | None:
     """What the typed text stands for, if it is a path, a repository or a link."""
+    text = _undropped(text)
     path = os.path.expanduser(text)
     if os.path.isdir(path) and not os.path.exists(os.path.join(path, "config.json")):
         detail = plain("Enter adds it to model_dirs, so that its models are always listed.")
@@ -72,19 +77,27 @@ def typed_row(text: str) -> Row | None:
     return None
 
 
+def _undropped(text: str) -> str:
+    """A terminal pastes a dropped file as an address, in quotes, or with backslashes."""
+    spellings = [text, text.strip("'\""), re.sub(r"\\(.)", r"\1", text)]
+    if text.startswith("file://"):
+        spellings.append(unquote(text.removeprefix("file://")))
+    return next((each for each in spellings if os.path.exists(os.path.expanduser(each))), text)
+
+
 def _installed(file: ModelFile, config: Config, memory: Memory, current: Path | None) -> Row:
     if file.facts is None:
         assert file.problem
         return Row(file.name, plain("can't be used", "$error"), failure(file.problem))
-    footprint, settings = file.facts.footprint, config.loading(file.name)
+    footprint, settings = file.facts.footprint, config.loading(file.key)
     fits = fitting.verdict(footprint, settings, memory)
     *facts, _ = map(cell, cells(file.facts, fits), COLUMNS.values())
     columns = Content().join(facts).stylize("$text-muted") + plain(fits, _FIT_STYLES[fits])
     plan = fitting.explain(footprint, settings, memory, fitting.choose(footprint, settings, memory))
-    place = f"{file.source} · {short_path(file.path)}"
+    place = f"{file.source} · {shortened(short_path(file.path), 72 - len(file.source))}"
     in_use = current and os.path.realpath(current) == os.path.realpath(file.path)
     detail = plain("In use.\n" if in_use else f"{plan}\n") + plain(place, "$text-muted")
-    return Row(file.name + " ●" * bool(in_use), columns, detail, str(file.path))
+    return Row("● " * bool(in_use) + file.name, columns, detail, str(file.path), source=file.source)
 
 
 def _offer(suggestion: Suggestion, memory: Memory) -> Row:

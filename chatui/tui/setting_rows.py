@@ -110,4 +110,6 @@ Row = SettingRow | KeyRow
 def rows_of(group: str, chat: Chat, look: Look) -> list[Row]:
     if group == "Keys":
         return [KeyRow(action, chat, look) for action in ACTIONS]
-    return [SettingRow(setting, chat) for setting in settings().values() if setting.group == group]
+    members = [setting for setting in settings().values() if setting.group == group]
+    members.sort(key=lambda setting: setting.section is not Loading)
+    return [SettingRow(setting, chat) for setting in members]

@@ -81,17 +81,17 @@ def gpu(size, shares_ram=False):
 @pytest.mark.parametrize(
     ("free", "gpus", "settings", "chosen", "words"),
     [
-        (32, (), {}, (16384, 16384, 0), "the default; on the CPU"),
-        (6.4, (), {}, (4096, 4096, 0), "since 16,384 doesn't fit"),
+        (32, (), {}, (16384, 16384, 0), "(the default), on the CPU"),
+        (6.4, (), {}, (4096, 4096, 0), "16,384 doesn't fit"),
         (6.4, (), {"ctx_size": 32768}, (32768, 32768, 0), "as you set it"),
         (6.0, (), {"ctx_size": 2048}, (2048, 2048, 0), "as you set it"),
-        (3, (), {}, (4096, 4096, 0), "3.0 GB of RAM free"),
+        (3, (), {}, (4096, 4096, 0), "of 3.0 GB free"),
         (32, gpu(24), {}, (16384, 16384, 33), "all on the GPU"),
         (32, gpu(7), {}, (8192, 8192, 33), "all on the GPU"),
-        (32, gpu(4), {}, (4096, 4096, 19), "19 of 33 layers on the GPU, which is as many as fit"),
+        (32, gpu(4), {}, (4096, 4096, 19), "19 of 33 layers on the GPU (as many as fit)"),
         (32, gpu(4), {"gpu_layers": 99}, (4096, 4096, 33), "all on the GPU"),
         (32, gpu(24), {"gpu_layers": 0}, (16384, 16384, 0), "on the CPU"),
-        (7, gpu(12, shares_ram=True), {}, (8192, 8192, 33), "with 7.0 GB of RAM free"),
+        (7, gpu(12, shares_ram=True), {}, (8192, 8192, 33), "of 7.0 GB free"),
     ],
 )
 def test_what_the_user_left_open_is_chosen_to_fit(free, gpus, settings, chosen, words):
@@ -117,7 +117,7 @@ def test_the_engine_shrinks_the_window_to_the_free_memory_and_says_why(small_mod
     monkeypatch.setattr(memory, "measure", lambda gpus: Memory(630_000_000, GB))
     info = Rig(small_model).info
     assert info.window == 2048
-    assert "since 8,192 doesn't fit" in info.notices[0]
+    assert "8,192 doesn't fit" in info.notices[0]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit a running process")

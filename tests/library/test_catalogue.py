@@ -1,6 +1,7 @@
 """Finding the models that other programs keep."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -10,6 +11,7 @@ from chatui.library import catalogue as catalogue_module
 from chatui.library.catalogue import catalogue
 from chatui.library.model_file import check_chat_model
 from chatui.library.models import locate_model
+from chatui.library.places import known_as
 from chatui.library.references import Reference, parse_reference
 from chatui.library.suggestions import suggestions
 from chatui.settings.config import config_path
@@ -110,6 +112,7 @@ def test_only_chat_models_are_listed_and_namesakes_are_told_apart(tmp_path, copy
     for path in ("a/twin.gguf", "b/twin.gguf", "c/model.gguf"):
         copy(folder / path)
     (folder / "link.gguf").symlink_to(folder / "a/twin.gguf")
+    (folder / "a/loop").symlink_to(folder)
     write_lora(folder / "adapter.gguf")
     write_vector(folder / "vector.gguf")
     tiny_models.write(folder / "mmproj.gguf", architecture="clip")
@@ -178,3 +181,15 @@ def test_with_nothing_installed_models_are_suggested_and_none_is_fetched(hub_cac
     assert all(parse_reference(s.name) and s.name in result.stderr for s in suggestions())
     assert "chatui pull" in chatui("info", "own/repo").stderr
     assert (result.stdout, hub_cache.exists()) == ("", False)
+
+
+def test_each_of_ollamas_names_for_a_file_works_and_the_oldest_keeps_its_settings(user_home, copy):
+    store = user_home / ".ollama/models"
+    blob, manifests = in_ollama(store, copy, "r.ai/library/z/1b"), store / "manifests/r.ai/library"
+    os.utime(manifests / "z/1b", (1, 1))
+    put(manifests / "a/latest", (manifests / "z/1b").read_text())
+    assert {name: file.key for name, file in listed().items()} == {
+        "a:latest": "z:1b",
+        "z:1b": "z:1b",
+    }
+    assert (locate_model("a"), known_as(blob)) == (blob, "z:1b")

@@ -14,10 +14,10 @@ from chatui.engine.adapters import AdapterShelf
 from chatui.engine.cpus import usable_cores
 from chatui.engine.engine import Engine
 from chatui.engine.inbox import Inbox
-from chatui.engine.job import Job
 from chatui.engine.native.context import Context, Run
 from chatui.engine.native.library import lib
 from chatui.engine.native.sampler import Sampler
+from chatui.engine.writing import Writing
 from chatui.errors import ChatuiError
 from chatui.library.adapters import AdapterLibrary
 from chatui.library.facts import facts_of
@@ -70,7 +70,10 @@ class Rig:
         self.vocabulary = self.context.model.vocabulary
 
     def chat(self, system="", **flags):
-        return Chat(Host(self, self.adapters, {"temp": 0} | flags), Conversation(system))
+        return Chat(
+            Host(self, self.adapters, {"temp": 0, "speculation": False} | flags),
+            Conversation(system),
+        )
 
     def say(self, chat, text, observe=None):
         self.decoded, self.samples = 0, []
@@ -101,7 +104,7 @@ class Rig:
         self._cold.use(AdapterShelf(self.context.model).combine(loadable))
         for start in range(0, len(tokens), 200):
             part = tokens[start : start + 200]
-            self._cold.decode([Run(0, start, part, True)])
+            self._cold.decode([Run(0, start, part, 1)])
         return logits_of(self._cold, len(part) - 1)
 
     def error_against_cold(self, sample=0, adapters=()):
@@ -109,7 +112,7 @@ class Rig:
         return distance(logits, self.cold_logits(tokens, adapters))
 
     def step(self):
-        decode, sample, advance = Context.decode, Sampler.sample, Job.advance
+        decode, sample, arrive = Context.decode, Sampler.sample, Writing._reached_goal
 
         def counted_decode(context, runs, abort=None):
             self.decoded += sum(len(run.tokens) for run in runs)
@@ -118,19 +121,18 @@ class Rig:
                 return decode(context, runs, lambda: bool(self.during_decode()) or abort())
             return decode(context, runs, abort)
 
-        def recorded_advance(job, run, index):
-            if run.logits:
-                contents = job.sequence.contents
-                tokens, shifted = [*contents.tokens, *run.tokens], contents.shifted_at is not None
-                self.samples.append((tokens, logits_of(self.context, index), shifted))
-            advance(job, run, index)
+        def recorded_arrival(job, index):
+            contents = job.sequence.contents
+            shifted = contents.shifted_at is not None
+            self.samples.append((list(contents.tokens), logits_of(self.context, index), shifted))
+            arrive(job, index)
 
         def scripted_sample(sampler, index):
             return self._script.popleft() if self._script else sample(sampler, index)
 
         with (
             patch.object(Context, "decode", counted_decode),
-            patch.object(Job, "advance", recorded_advance),
+            patch.object(Writing, "_reached_goal", recorded_arrival),
             patch.object(Sampler, "sample", scripted_sample),
         ):
             self.engine.step()

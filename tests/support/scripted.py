@@ -29,6 +29,7 @@ class Scripted:
         self.chores = []
         self.loads = []
         self.load_failures = []
+        self._failing = None
         self.info = ModelInfo(name=name, quantisation="Q8_0", device="CPU", window=1024, **info)
         self.ready = asyncio.Event()
         self.ready.set()
@@ -57,11 +58,12 @@ class Scripted:
 
     def start(self, load):
         self.loads.append(load)
+        self._failing = self.load_failures.pop() if self.load_failures else None
 
     async def load(self, on_progress=None):
         await self.ready.wait()
-        if self.load_failures:
-            raise self.load_failures.pop()
+        if self._failing:
+            raise self._failing
         return self.info
 
     async def request(self, request):

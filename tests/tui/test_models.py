@@ -32,8 +32,8 @@ def loaded(backend):
 
 async def test_with_no_model_the_picker_opens_and_the_choice_is_remembered(models):
     backend = Scripted("Hello")
-    async with running(backend, model=None) as user:
-        await user.sees("first", "second [b]", "llama", "mamba", "4k", "yes", "4,096-token window")
+    async with running(backend, model=None, size=(130, 40)) as user:
+        await user.sees("first", "second [b]", "llama", "mamba", "4k", "yes", "Window 4,096")
         await user.press(*"mamba", "enter")
         await user.until(lambda: backend.loads)
         await user.say("Hi")
@@ -49,7 +49,7 @@ async def test_a_switch_waits_for_the_reply_and_keeps_the_chat_and_each_models_s
         await user.enter("Q1")
         await user.until(lambda: backend.requests)
         await user.press("f4")
-        await user.sees("first ●", "In use")
+        await user.sees("● first", "In use")
         assert "pirate" not in user.screen
         await user.press("down", "enter")
         await user.sees("once no reply")

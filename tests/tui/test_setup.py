@@ -9,6 +9,7 @@ from chatui.errors import ChatuiError
 from chatui.library.adapters import AdapterLibrary
 from chatui.library.presets import load_presets
 from chatui.library.themes import load_themes
+from chatui.protocol import ReadAhead
 from chatui.settings.config import Config, config_path
 from chatui.tui.actions import ACTIONS
 from tests.support.adapters import write_lora
@@ -219,3 +220,19 @@ async def test_a_file_that_cannot_go_is_refused_and_the_words_stay(project):
         await user.sees("more than the 1,024-token window")
         await user.say("")
         await user.until(lambda: user.pane.composer.text == "See @huge.txt")
+
+
+async def test_the_engine_hears_of_a_draft_with_its_files_but_not_of_a_command(project):
+    backend = Scripted("Ok")
+
+    def drafts():
+        return [chore.draft for chore in backend.chores if isinstance(chore, ReadAhead)]
+
+    async with running(backend) as user:
+        await user.say("Hi")
+        await user.until(lambda: drafts()[-1:] == [""])
+        await user.paste('Sum up @"src/my notes.txt" ')
+        await user.until(lambda: "one two three" in drafts()[-1])
+        await user.press("ctrl+u", *"/theme")
+        await user.until(lambda: drafts()[-1] == "")
+    assert not any("/th" in draft for draft in drafts())

@@ -14,7 +14,7 @@ from chatui.engine.native.library import lib
 from chatui.engine.native.lora import Lora
 from chatui.engine.native.model import Model
 from chatui.errors import ChatuiError
-from chatui.footprint import BATCH_SIZE
+from chatui.footprint import BATCH_SIZE, MOST_GUESSES
 from chatui.settings import Loading
 
 _ABORTED = 2
@@ -27,12 +27,12 @@ _CACHE_TYPES = {
 
 
 class Run(NamedTuple):
-    """One sequence's part of a batch. `logits` asks for an output after its last token."""
+    """One sequence's part of a batch. Logits come for its last `outputs` tokens."""
 
     sequence: int
     position: int
     tokens: Sequence[int]
-    logits: bool
+    outputs: int
 
 
 class AdapterSet(NamedTuple):
@@ -58,12 +58,12 @@ class Context:
         self._adapters = NO_ADAPTERS  # Held, because freeing an adapter doesn't detach it.
         params = lib.llama_context_default_params()
         params.n_ctx = self.cells = cells
-        params.n_batch = params.n_ubatch = BATCH_SIZE
+        params.n_batch = params.n_ubatch = max(BATCH_SIZE, settings.batch_size)
         # A recurrent model pays for a whole state per sequence, and never needs the scratch one.
         params.n_seq_max = sequences + (not model.recurrent)
         # The compute buffer is sized for this many rows of logits; by default, a whole batch.
-        params.n_outputs_max = sequences + 1
-        params.n_threads = params.n_threads_batch = threads
+        params.n_outputs_max = sequences + MOST_GUESSES
+        params.n_threads, params.n_threads_batch = threads, settings.threads_batch or threads
         params.flash_attn_type = _FLASH_ATTENTION[settings.flash_attn]
         params.type_k = _CACHE_TYPES[settings.cache_type_k]
         params.type_v = _CACHE_TYPES[settings.cache_type_v]
@@ -120,8 +120,8 @@ class Context:
                 if index < 0:
                     raise ValueError(f"llama.cpp refused token {token} with code {index}")
                 lib.llama_batch_ext_set_pos(batch, index, position)
-            if run.logits:
-                lib.llama_batch_ext_set_output_logits(batch, index, True)
+            for output in range(run.outputs):
+                lib.llama_batch_ext_set_output_logits(batch, index - output, True)
 
         if abort is None:
             status = lib.llama_process(self.handle, lib.LLAMA_PROCESS_TYPE_DECODE, batch)
@@ -130,7 +130,7 @@ class Context:
             lib.llama_set_abort_callback(self.handle, callback, None)
             status = lib.llama_process(self.handle, lib.LLAMA_PROCESS_TYPE_DECODE, batch)
             # A GPU returns before it is done, and would let chunks queue up past a stop.
-            lib.llama_synchronize(self.handle)
+            self.synchronise()
             lib.llama_set_abort_callback(self.handle, _NO_CALLBACK, None)
         if status not in (0, _ABORTED):
             raise ChatuiError(
@@ -138,6 +138,12 @@ class Context:
                 "If memory ran out, try a smaller --ctx-size or fewer --gpu-layers.",
             )
         return bool(status == 0)
+
+    def synchronise(self) -> None:
+        lib.llama_synchronize(self.handle)
+
+    def use_threads(self, count: int) -> None:
+        lib.llama_set_n_threads(self.handle, count, count)
 
     def first_position(self, sequence: int) -> int:
         """From where every layer holds the sequence's cells. Sliding layers lose old ones."""
@@ -154,7 +160,7 @@ class Context:
             lib.llama_memory_seq_add(self._cells, sequence, end, -1, start - end)
         # llama.cpp rotates the keys only in the next decode. State saved before it is silently
         # corrupt, as are the keys if that decode is aborted, so one token settles it here.
-        self.decode([Run(self._scratch, 0, [0], logits=False)])
+        self.decode([Run(self._scratch, 0, [0], outputs=0)])
         return self.truncate(self._scratch, 0)
 
     def state_size(self, sequence: int) -> int:

@@ -15,30 +15,28 @@ from textual.widgets.option_list import Option
 from textual.worker import Worker
 
 from chatui.errors import ChatuiError
-from chatui.render.adapters import shortened
 from chatui.render.models import COLUMNS
+from chatui.render.sanitise import one_line
 from chatui.settings.config import Config
 from chatui.tui.fetching import fetch
 from chatui.tui.model_rows import Row, Stock, take_stock, typed_row
 from chatui.tui.text import cell, failure, plain
 from chatui.tui.widgets.field import Field
 
-_WIDTH = 110
 _KEYS = "↑ ↓ move · Enter chooses · Esc closes"
 
 
 class ModelPicker(ModalScreen[Path]):
-    """The result is a GGUF that can chat, or None. `wanted` is fetched at once."""
+    """The result is a GGUF that can chat, or None. `wanted` is taken as if it were typed."""
 
-    DEFAULT_CSS = f"""
-    ModelPicker > .dialog {{ width: {_WIDTH}; height: 32; }}
-    ModelPicker #reason {{ max-height: 5; margin-bottom: 1; }}
-    ModelPicker #columns {{ height: 1; color: $text-muted; text-wrap: nowrap; }}
-    ModelPicker OptionList {{
+    DEFAULT_CSS = """
+    ModelPicker #reason { max-height: 5; margin-bottom: 1; }
+    ModelPicker #columns { height: 1; color: $text-muted; text-wrap: nowrap; }
+    ModelPicker OptionList {
         height: 1fr; max-height: 100%; text-wrap: nowrap; text-overflow: ellipsis;
-    }}
-    ModelPicker OptionList > .option-list--option-disabled {{ color: $primary; }}
-    ModelPicker #detail {{ height: 4; margin-top: 1; }}
+    }
+    ModelPicker OptionList > .option-list--option-disabled { color: $primary; }
+    ModelPicker #detail { height: 4; margin-top: 1; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,f4,ctrl+c", "back", priority=True),
@@ -59,13 +57,18 @@ class ModelPicker(ModalScreen[Path]):
     ) -> None:
         super().__init__()
         self._config, self._used, self._current, self._wanted = config, used, current, wanted
+        self._entered = False
         self._stock: Stock | None = None
         self._rows: list[Row | None] = []
         self._listed_for: str | None = None
         self._fetching: Worker[None] | None = None
         self._reason = Static(failure(reason) if reason else "", id="reason")
         self._reason.display = reason is not None
-        self._field = Field(placeholder="Filter, or give a path, owner/repo[:quant] or a link")
+        self._field = Field(
+            one_line(wanted),
+            placeholder="Filter, or give a path, owner/repo[:quant] or a link",
+            select_on_focus=False,
+        )
         self._columns, self._detail = Static(id="columns"), Static(id="detail")
         self._list = OptionList()
         self._list.can_focus = False
@@ -83,12 +86,15 @@ class ModelPicker(ModalScreen[Path]):
     async def _take_stock(self) -> None:
         self._stock = await asyncio.to_thread(take_stock, self._config, self._used, self._current)
         self._list_rows()
-        if wanted := self._wanted:
-            self._wanted = ""
-            self._fetching = self.run_worker(self._fetch(wanted))
+        rows = [row for row in self._rows if row]
+        is_plain = len(rows) == 1 and rows[0] not in self._stock.offered
+        exact = bool(rows) and rows[0].name.removeprefix("● ").lower() == self._wanted.lower()
+        if self._entered or (self._wanted and (is_plain or exact or not rows)):
+            self.on_option_list_option_selected()
+        self._wanted, self._entered = "", False
 
     def on_resize(self) -> None:
-        self._list_rows()
+        self.call_after_refresh(self._list_rows)
 
     def on_input_changed(self) -> None:
         if self._field.value != self._listed_for:
@@ -100,15 +106,20 @@ class ModelPicker(ModalScreen[Path]):
         self._listed_for = typed = self._field.value
         words = typed.lower().split()
         here, offered = (
-            [row for row in rows if all(w in f"{row.name} {row.columns}".lower() for w in words)]
+            [
+                row
+                for row in rows
+                if all(w in f"{row.name} {row.columns} {row.source}".lower() for w in words)
+            ]
             for rows in self._stock
         )
-        own = typed_row(typed.strip().strip("'\"")) if words else None
-        width = max(16, min(self.app.size.width, _WIDTH) - 5 - sum(COLUMNS.values()))
+        here.sort(key=lambda row: row.name.removeprefix("● ").lower() != typed.strip().lower())
+        own = typed_row(typed.strip()) if words else None
+        width = max(16, self._dialog.size.width - 1 - sum(COLUMNS.values()))
+        headings = [name if here or name in ("Size", "Fits") else "" for name in COLUMNS]
         self._columns.update(
-            Content().join(map(cell, ("Name", *COLUMNS), (width, *COLUMNS.values())))
+            Content().join(map(cell, ("Name", *headings), (width, *COLUMNS.values())))
         )
-        self._columns.display = bool(here)
         self._rows = [*here, *([own] if own else []), *([None] if offered else []), *offered]
         heading = "To download" if self._stock.here else "No models were found here. To download:"
         self._list.set_options(
@@ -116,7 +127,7 @@ class ModelPicker(ModalScreen[Path]):
             if row is None
             else plain(row.name)
             if row is own
-            else cell(shortened(row.name, width - 1), width) + row.columns
+            else cell(row.name, width) + row.columns
             for row in self._rows
         )
         self._list.highlighted = next((at for at, row in enumerate(self._rows) if row), None)
@@ -137,6 +148,7 @@ class ModelPicker(ModalScreen[Path]):
 
     def on_input_submitted(self) -> None:
         if self._stock is None:
+            self._entered = True
             return
         self.on_input_changed()
         self.on_option_list_option_selected()

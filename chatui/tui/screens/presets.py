@@ -37,7 +37,6 @@ class PresetBrowser(ModalScreen[Preset]):
     """The result is the preset to use, or None."""
 
     DEFAULT_CSS = """
-    PresetBrowser > .dialog { width: 100; }
     PresetBrowser Horizontal { height: 16; max-height: 65vh; }
     PresetBrowser OptionList { width: 20; height: 100%; max-height: 100%; margin-right: 2; }
     PresetBrowser VerticalScroll { scrollbar-size-vertical: 1; }

@@ -40,8 +40,6 @@ class _List(OptionList):
 class KeyCatcher(ModalScreen[str]):
     """The result is the key that is pressed, nothing for no key, or None."""
 
-    DEFAULT_CSS = "KeyCatcher > .dialog { width: 56; }"
-
     def __init__(self, action: str) -> None:
         super().__init__()
         self._action = action
@@ -62,7 +60,6 @@ class SettingsScreen(ModalScreen[None]):
 
     AUTO_FOCUS = "_List"
     DEFAULT_CSS = """
-    SettingsScreen > .dialog { height: 36; max-width: 100%; }
     SettingsScreen _List {
         height: 1fr; max-height: 100%; margin: 1 0; text-wrap: nowrap; text-overflow: ellipsis;
     }

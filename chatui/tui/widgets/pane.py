@@ -265,6 +265,8 @@ class Pane(Vertical):
         self.redraw()
 
     def on_text_area_changed(self) -> None:
+        composer = self.composer
+        self.work.typed("" if composer.text[:1] == "/" else composer.draft.rstrip().lstrip("\n"))
         if self._draft_timer is None:
             self._draft_timer = self.set_timer(DRAFT_EVERY_S, self._save_draft)
 

@@ -1,0 +1,136 @@
+"""`chatui bench` and `chatui tune`."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from statistics import mean, median, stdev
+from typing import Annotated
+
+import typer
+
+from chatui.chat import speed
+from chatui.chat.conversation import Conversation
+from chatui.chat.host import Host
+from chatui.cli.console import JsonFlag, output, output_json, status
+from chatui.cli.options import MODEL_HELP, ModelOptions, read_config, with_model_options
+from chatui.protocol import Progress, Trial
+from chatui.render.sanitise import one_line
+from chatui.settings.layers import Source
+
+Model = Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")]
+Repetitions = Annotated[
+    int, typer.Option("-r", "--repetitions", min=1, max=100, help="Runs of each test.", metavar="N")
+]
+_MOST_TOKENS = 2**20
+# The trials have contexts of their own.
+_UNUSED_CONTEXT = {"ctx_size": 256, "parallel": 1, "cache_disk": 0}
+
+
+@contextmanager
+def _hosted(model: str, options: ModelOptions) -> Iterator[Host]:
+    with options.open_chat(model, Conversation(), read_config(), fixed=_UNUSED_CONTEXT) as chat:
+        try:
+            yield chat.host
+        finally:
+            status("")
+
+
+def _report(event: Progress) -> None:
+    status(f"Measuring… {event.done + 1} of {event.total}")
+
+
+@with_model_options
+def bench(
+    model: Model,
+    n_prompt: Annotated[
+        int,
+        typer.Option(
+            "-p", "--n-prompt", min=0, max=_MOST_TOKENS, help="Tokens to read.", metavar="N"
+        ),
+    ] = 512,
+    depths: Annotated[
+        list[int] | None,
+        typer.Option(
+            "-d", "--depth", min=0, max=_MOST_TOKENS, metavar="N",
+            help="Tokens that are in the context already. Repeatable. Default: 0.",
+        ),
+    ] = None,
+    repetitions: Repetitions = 5,
+    as_json: JsonFlag = False,
+    *,
+    options: ModelOptions,
+) -> None:  # fmt: skip
+    """Measure how fast a model reads (pp) and writes (tg). -n sets the tokens to write: 128."""
+    written = max(0, options.settings.get("max_tokens", 128))
+
+    async def run(host: Host) -> dict[Trial, list[float]]:
+        await host.load()
+        for depth in depths or [0]:
+            at = f" @ d{depth}" if depth else ""
+            if n_prompt:
+                names[speed.as_configured(host, depth, read=n_prompt)] = f"pp{n_prompt}{at}"
+            if written:
+                names[speed.as_configured(host, depth, written=written)] = f"tg{written}{at}"
+        return await speed.measure(host, list(names), repetitions, _report)
+
+    names: dict[Trial, str] = {}
+    with _hosted(model, options) as host:
+        results = asyncio.run(run(host))
+    assert host.info
+    rows = [
+        {
+            "model": host.name,
+            "device": host.info.device,
+            "threads": trial.threads,
+            "flash_attn": trial.flash_attn,
+            "test": names[trial],
+            "tokens_per_second": mean(rates),
+            "stddev": stdev(rates) if len(rates) > 1 else 0.0,
+            "samples": rates,
+        }
+        for trial, rates in results.items()
+    ]
+    if as_json:
+        output_json(rows)
+        return
+    columns = ("model", "device", "threads", "flash_attn", "test")
+    table = [[*columns, "t/s"]]
+    for row in rows:
+        rate = f"{row['tokens_per_second']:.2f} ± {row['stddev']:.2f}"
+        table.append([*(one_line(str(row[column])) for column in columns), rate])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * width for width in widths])
+    output("".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in table))
+
+
+@with_model_options
+def tune(
+    model: Model,
+    depth: Annotated[
+        int,
+        typer.Option(
+            "-d", "--depth", min=0, max=_MOST_TOKENS, metavar="N",
+            help="How long your conversations usually are, in tokens.",
+        ),
+    ] = 2048,
+    repetitions: Repetitions = 3,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Measure, and store nothing.")] = False,
+    as_json: JsonFlag = False,
+    *,
+    options: ModelOptions,
+) -> None:  # fmt: skip
+    """Find the fastest threads, flash attention and batch size, and store them for the model."""
+    with _hosted(model, options) as host:
+        contests = asyncio.run(speed.tune(host, depth, repetitions, _report))
+    winners = {contest.setting: contest.winner for contest in contests if len(contest.rates) > 1}
+    if as_json:
+        rates = {c.setting: {str(v): rates for v, rates in c.rates.items()} for c in contests}
+        output_json({"model": host.name, "depth": depth, "winners": winners, "rates": rates})
+    for contest in () if as_json else contests:
+        output(f"{contest.setting}: tokens a second in {contest.measure}, {depth:,} tokens deep\n")
+        for value, samples in sorted(contest.rates.items()):
+            spread = f"{median(samples):8.1f}  ({min(samples):.1f} to {max(samples):.1f})"
+            output(f"  {'▸' if value == contest.winner else ' '} {value!s:<5}{spread}\n")
+    if not dry_run:
+        host.store(Source.MODEL, winners)
+        output("" if as_json else f"Stored for {one_line(host.name)} in {host.config.path}\n")

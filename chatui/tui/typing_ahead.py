@@ -1,0 +1,38 @@
+"""Decides when the engine is told of a draft."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+
+_LOOK_EVERY_S = 0.05
+_TYPING_EVERY_S, _PAUSE_S = 0.4, 0.35
+
+
+class Typing:
+    def __init__(self) -> None:
+        self.draft = ""
+        self._changed_at = 0.0
+
+    def change(self, draft: str) -> bool:
+        """Whether it is different now."""
+        if changed := draft != self.draft:
+            self.draft, self._changed_at = draft, time.monotonic()
+        return changed
+
+    async def stages(self) -> AsyncIterator[tuple[str, bool]]:
+        """The draft every so often while it is typed, and last with True, once typing has paused.
+
+        The next is given only when the last has been dealt with, so none interrupts another.
+        """
+        given, given_at = "", time.monotonic()
+        while True:
+            draft, now = self.draft, time.monotonic()
+            if now - self._changed_at >= _PAUSE_S:
+                yield draft, True
+                if draft == self.draft:
+                    return
+            elif now - given_at >= _TYPING_EVERY_S and draft.count(" ") != given.count(" "):
+                given, given_at = draft, now
+                yield draft, False
+            else:
+                await asyncio.sleep(_LOOK_EVERY_S)
