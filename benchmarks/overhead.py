@@ -5,6 +5,8 @@ has one input and nothing else.
 """
 
 import asyncio
+import compileall
+import io
 import os
 import pty
 import re
@@ -12,6 +14,7 @@ import select
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import psutil
@@ -25,6 +28,7 @@ from chatui.chat.host import Host
 from tests.support.conversations import stored
 from tests.support.program import CHATUI, wait_until
 from tests.support.rig import Rig
+from tests.support.shared import ROOT
 from tests.support.terminal import terminal
 
 _EMPTY_APP = """
@@ -88,6 +92,7 @@ def _turn_ms(chat: Chat) -> float:
 
 
 def run(model: Path, rounds: int) -> None:
+    compileall.compile_dir(ROOT / "chatui", quiet=1)  # As pip does, for Textual too.
     launches = [
         (_launch_ms(sys.executable, "-c", _EMPTY_APP), _launch_ms(CHATUI, "run", model))
         for _ in range(2 * rounds + 1)
@@ -103,6 +108,11 @@ def run(model: Path, rounds: int) -> None:
         f"the worker's is {worker:.0f}",
     )
 
+    with redirect_stderr(io.StringIO()):  # llama.cpp's log.
+        _compare_turns(model, rounds)
+
+
+def _compare_turns(model: Path, rounds: int) -> None:
     rig, archive = Rig(model, ctx_size=1024, parallel=2, cache_disk=0), Archive.on_disk()
     host = Host(rig, rig.adapters, {"temp": 0, "max_tokens": 1})
     lines = [f"This is message number {n}, which has a few more words." for n in range(2000)]

@@ -46,7 +46,7 @@ async def _measure(conversation: str) -> dict[str, float]:
     backend = Scripted()
     async with running(backend, size=(120, 40)) as user:
         await user.pilot.pause(0.5)
-        chats = user.app.screen.chats
+        chats = user.main.dispatch.chats
         results = {"open": await _cpu_ms(user, lambda: chats.open(Hit(conversation, "")))}
         await user.pilot.pause(0.5)
         results["scroll"] = await _cpu_ms(user, lambda: user.pane.transcript.move(-3), 20)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import typer
 
-from chatui.cli import app
+from chatui.cli.application import application
 from chatui.settings import Loading, Sampling, Setting, settings
 from chatui.tui.actions import ACTIONS, OTHER_KEYS
 from chatui.tui.keymap import key_label
@@ -17,7 +17,7 @@ def table(title: str, header: tuple[str, ...], rows: list[tuple[str, ...]]) -> N
 
 
 def shared_options() -> Iterator[tuple[str, str]]:
-    for option in typer.main.get_command(app).commands["run"].params:
+    for option in typer.main.get_command(application()).commands["run"].params:
         if option.rich_help_panel and option.name not in settings():
             yield (
                 "`" + f"{', '.join(option.opts)} {option.metavar or ''}".strip() + "`",

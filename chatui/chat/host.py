@@ -12,8 +12,7 @@ from chatui.backends import Backend
 from chatui.errors import ChatuiError
 from chatui.footprint import Footprint
 from chatui.library.adapters import AdapterLibrary
-from chatui.library.facts import facts_of
-from chatui.library.model_file import read_whole_header
+from chatui.library.catalogue import facts_for
 from chatui.library.places import known_as
 from chatui.protocol import Load, ModelInfo, Progress
 from chatui.settings import Loading, Overrides, resolve, schema
@@ -88,7 +87,7 @@ class Host:
         """Begin to load the model as the settings now say, in place of what is loaded."""
         path, footprint = self.adapters.model_path, Footprint()
         with suppress(ChatuiError):  # The engine says what is wrong with the file.
-            footprint = facts_of(read_whole_header(path)).footprint
+            footprint = facts_for(path, remember=False).footprint
         self._wanted = self.loading()
         load = Load(
             "load", os.fsencode(path), self._wanted, self._template, vocabulary_only, footprint

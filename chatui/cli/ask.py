@@ -31,7 +31,7 @@ def ask(
         str, typer.Argument(help="The message. Piped input is added to it.", metavar="PROMPT")
     ] = "",
     messages: Annotated[
-        Path | None,
+        str | None,
         typer.Option(help="Earlier turns, as a JSON list of {role, content}.", metavar="FILE"),
     ] = None,
     chat_name: ChatOption = None,
@@ -45,7 +45,7 @@ def ask(
     options: ModelOptions,
 ) -> None:
     """Print one reply, for pipes and scripts."""
-    earlier = read_message_list(messages) if messages else MessageList("", [])
+    earlier = read_message_list(Path(messages)) if messages else MessageList("", [])
     if text := "\n\n".join(part for part in (valid_unicode(prompt), _piped()) if part.strip()):
         earlier.messages.append(Message(role="user", text=text))
     if not earlier.messages or earlier.messages[-1].role != "user":

@@ -1,5 +1,6 @@
 """What the commands print: results on stdout, notices and progress on stderr."""
 
+import gc
 import io
 import json
 import os
@@ -15,6 +16,12 @@ from chatui.library.progress import Report
 from chatui.render.sanitise import one_line, sanitise
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def started() -> None:
+    """Begin to collect garbage, among only what is created from here on."""
+    gc.freeze()
+    gc.enable()
 
 
 def complain(text: str) -> None:

@@ -18,7 +18,7 @@ from chatui.chat.host import Host
 from chatui.cli.console import complain, file_progress, status
 from chatui.errors import UsageError
 from chatui.library.adapter_spec import AdapterSpec, parse_spec
-from chatui.library.model_file import check_chat_model
+from chatui.library.catalogue import facts_for
 from chatui.library.models import locate_model
 from chatui.library.presets import Preset, load_presets
 from chatui.settings import Loading, Overrides, Sampling, Setting, resolve, schema
@@ -73,7 +73,7 @@ class ModelOptions:
             if model is not None:
                 with file_progress() as report:
                     path = locate_model(model, report, folders=config.library.model_dirs)
-                check_chat_model(path)
+                facts_for(path, remember=logged and not vocabulary_only)
                 host.switch(path, vocabulary_only=vocabulary_only)
             self._set_up(conversation, host)
             yield Chat(host, conversation)
@@ -120,14 +120,14 @@ def _gather(
         _prompt_option("-sys", "--system-prompt", help="The system prompt.", metavar="TEXT"),
     ] = None,
     system_prompt_file: Annotated[
-        Path | None, _prompt_option(help="Read the system prompt from a file.", metavar="FILE")
+        str | None, _prompt_option(help="Read the system prompt from a file.", metavar="FILE")
     ] = None,
     preset: Annotated[
         str | None,
         _prompt_option(help="Use a preset's system prompt, settings and adapters.", metavar="NAME"),
     ] = None,
     chat_template_file: Annotated[
-        Path | None,
+        str | None,
         _prompt_option(help="A Jinja chat template to use, not the model's.", metavar="FILE"),
     ] = None,
     lora: Annotated[
@@ -143,7 +143,7 @@ def _gather(
         ),
     ] = None,
     lora_dir: Annotated[
-        list[Path] | None, _adapter_option("A folder whose adapters the menu lists.", "DIR")
+        list[str] | None, _adapter_option("A folder whose adapters the menu lists.", "DIR")
     ] = None,
     no_cache: Annotated[
         bool,
@@ -169,12 +169,12 @@ def _gather(
         raise UsageError("Give either --system-prompt or --system-prompt-file, not both.")
     system = None
     if system_prompt_file:
-        system = read_text(system_prompt_file).strip()
+        system = read_text(Path(system_prompt_file)).strip()
         if not system:
             complain(f"{system_prompt_file} is empty, so the model's own default applies.")
     elif system_prompt is not None:
         system = valid_unicode(system_prompt)
-    template = read_text(chat_template_file) if chat_template_file else None
+    template = read_text(Path(chat_template_file)) if chat_template_file else None
     named = [*(lora or ()), *(control_vector or ())]
     adapters = [parse_spec(text) for text in named if text != "none"] if named else None
     adapter_folders = [Path(os.path.expanduser(folder)) for folder in lora_dir or ()]

@@ -1,6 +1,5 @@
 """`chatui run`."""
 
-import gc
 import sys
 import tempfile
 from contextlib import closing
@@ -12,10 +11,10 @@ import typer
 from chatui.chat.archive import Archive
 from chatui.chat.conversation import Conversation
 from chatui.chat.store.database import StoreError
-from chatui.cli.console import complain
+from chatui.cli.console import complain, started
 from chatui.cli.options import MODEL_HELP, ChatOption, ModelOptions, with_model_options
 from chatui.errors import ChatuiError, UsageError
-from chatui.library.model_file import check_chat_model
+from chatui.library.catalogue import facts_for
 from chatui.settings.config import Config
 
 
@@ -47,7 +46,7 @@ def run(
         named, trouble = model is not None, None
         if not named and (model := conversation.model or next(iter(archive.models_used), None)):
             try:
-                check_chat_model(Path(model))
+                facts_for(Path(model), remember=False)
             except ChatuiError as error:
                 model, trouble = None, error
         fixed = {"cache_disk": 0} if incognito else {}
@@ -59,7 +58,7 @@ def run(
 
             asked_for = chat_name is not None or resume or options.set_up_a_conversation
             app = ChatApp(chat, archive, Start(asked_for, named, trouble))
-            gc.freeze()  # The modules are here to stay, so collections needn't walk them.
+            app.on_first_frame = started
             try:
                 failure = app.run()
             finally:

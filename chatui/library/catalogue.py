@@ -40,17 +40,13 @@ class _Entry(msgspec.Struct, array_like=True):
 
 def catalogue(own_folders: Sequence[str], used: Sequence[str] = ()) -> list[ModelFile]:
     """`used` has the paths of models that may lie in no known folder."""
-    index_path = folders.cache() / "models.json"
-    try:
-        index = msgspec.json.decode(index_path.read_bytes(), type=dict[str, _Entry])
-    except (OSError, msgspec.DecodeError):
-        index = {}
+    index = _read_index()
     places = [*everywhere(own_folders)]
     places += [Found(Path(p), known_as(Path(p)), "used before") for p in used if os.path.isfile(p)]
     current: dict[str, _Entry] = {}
     files: dict[str, ModelFile] = {}
     for found in places:
-        version = digest(__version__, found.path, _versions(found.path))
+        version = _version(found.path)
         entry = current[version] = index.get(version) or _inspect(found.path)
         problem = ChatuiError(*entry.problem) if entry.problem else None
         if entry.facts or problem:
@@ -61,20 +57,44 @@ def catalogue(own_folders: Sequence[str], used: Sequence[str] = ()) -> list[Mode
             is_alias = first and found.source == "Ollama" and found.name != first.name
             files.setdefault(f"{real} {found.name}" if is_alias else real, file)
     if current != index:
-        with contextlib.suppress(ChatuiError):
-            write_text(index_path, msgspec.json.encode(current).decode())
+        _write_index(current)
     named = _told_apart(list(files.values()))
     return sorted(named, key=lambda file: (file.facts is None, file.name.lower()))
 
 
-def _versions(path: Path) -> list[tuple[int, ...]]:
+def facts_for(path: Path, *, remember: bool = True) -> Facts:
+    """Refuses, by what it is, a file that can't chat."""
+    index, version = _read_index(), _version(path.absolute())
+    if (entry := index.get(version)) and entry.facts:
+        return entry.facts
+    header = check_chat_model(path)
+    facts = facts_of(header)
+    if remember and header.tensors:
+        _write_index(index | {version: _Entry(facts)})
+    return facts
+
+
+def _read_index() -> dict[str, _Entry]:
+    try:
+        data = (folders.cache() / "models.json").read_bytes()
+        return msgspec.json.decode(data, type=dict[str, _Entry])
+    except (OSError, msgspec.DecodeError):
+        return {}
+
+
+def _write_index(index: dict[str, _Entry]) -> None:
+    with contextlib.suppress(ChatuiError):
+        write_text(folders.cache() / "models.json", msgspec.json.encode(index).decode())
+
+
+def _version(path: Path) -> str:
     versions = []
     for name in shards_of(path.name):
         try:
             versions.append(file_version(path.with_name(name)))
         except OSError:
             break
-    return versions
+    return digest(__version__, path, versions)
 
 
 def _inspect(path: Path) -> _Entry:

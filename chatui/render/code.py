@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from pygments.lexer import Lexer
-from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, String, is_token_subtype
-from pygments.util import ClassNotFound
 from rich.segment import Segment
 
 from chatui.render.lines import Row
 from chatui.render.palette import Palette
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
 
 # Some lexers know a comment only once it is closed, so every line is lexed as if it soon were.
 _CLOSERS = "\n*/ -->\n"
@@ -19,7 +20,10 @@ _NESTED = ("CSS", "JSON")
 
 
 @lru_cache(maxsize=64)
-def _lexer(language: str) -> Lexer | None:
+def _lexer(language: str) -> "Lexer | None":
+    from pygments.lexers import get_lexer_by_name
+    from pygments.util import ClassNotFound
+
     try:
         return get_lexer_by_name(language, startinline=True)
     except ClassNotFound:

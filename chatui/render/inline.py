@@ -2,7 +2,6 @@
 
 import re
 
-from markdown_it import MarkdownIt
 from rich.segment import Segment
 from rich.style import Style
 
@@ -16,31 +15,15 @@ _EMPHASIS = {"em": Style(italic=True), "strong": Style(bold=True), "s": Style(st
 _ESCAPABLE = "*_`|#~"
 
 
-class _Inline(MarkdownIt):
-    """No HTML and no entities, so that `List<int>` and `&amp;` are shown as written."""
-
-    def __init__(self) -> None:
-        super().__init__("zero")
-        self.enable(["escape", "backticks", "emphasis", "strikethrough", "link"])
-        self.disable("text_join")
-
-    def validateLink(self, url: str) -> bool:
-        return url.startswith(("http://", "https://", "mailto:"))  # `table[i](x)` is no link.
-
-    def normalizeLink(self, url: str) -> str:
-        return url
-
-
-_PARSER = _Inline()
-
-
 def inline(text: str, base: Style, palette: Palette) -> Row:
     if not _MARKUP.search(text):
         return [Segment(text, base)]
+    from chatui.render.inline_parser import PARSER  # Not at the start, which it would slow.
+
     row: Row = []
     # For each open span: its style, and the text that follows it when it closes.
     spans = [(base, Segment(""))]
-    for token in _PARSER.parseInline(text)[0].children or ():
+    for token in PARSER.parseInline(text)[0].children or ():
         style = spans[-1][0]
         if token.nesting < 0:
             row.append(spans.pop()[1])

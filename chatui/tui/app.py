@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 
 from textual import events
 from textual.app import App
@@ -15,9 +16,7 @@ from chatui.chat.archive import Archive
 from chatui.chat.chat import Chat
 from chatui.errors import ChatuiError
 from chatui.tui.look import Look
-from chatui.tui.palette import ActionProvider
 from chatui.tui.screens.chat import ChatScreen, Start
-from chatui.tui.screens.editor import Editor
 from chatui.tui.theming import textual_theme
 
 _PATIENCE_S = 0.5
@@ -28,7 +27,6 @@ class ChatApp(App[ChatuiError], inherit_bindings=False):
 
     TITLE = "chatui"
     CSS_PATH = "app.tcss"
-    COMMANDS = {ActionProvider}  # noqa: RUF012
     ENABLE_COMMAND_PALETTE = False  # It is one of our actions, so that its key can be changed.
 
     def __init__(self, chat: Chat, archive: Archive, start: Start) -> None:
@@ -38,6 +36,7 @@ class ChatApp(App[ChatuiError], inherit_bindings=False):
         self._first = (chat, archive, start)
         self._main: ChatScreen | None = None
         self._after_enter = False
+        self.on_first_frame: Callable[[], None] = lambda: None
         self._look = Look(chat.host.config, colourless=self.no_color, on_change=self._restyle)
         self._restyle()
         self.animation_level = "none"
@@ -46,6 +45,9 @@ class ChatApp(App[ChatuiError], inherit_bindings=False):
         chat, archive, start = self._first
         self._main = ChatScreen(chat, archive, self._look, start)
         return self._main
+
+    def on_ready(self) -> None:
+        self.on_first_frame()
 
     def _restyle(self) -> None:
         self.register_theme(theme := textual_theme(self._look.theme))
@@ -84,6 +86,8 @@ class ChatApp(App[ChatuiError], inherit_bindings=False):
 
     async def action_quit(self) -> None:
         """An edit that is under way is kept as the draft."""
+        from chatui.tui.screens.editor import Editor
+
         if self._main and isinstance(self.screen, Editor) and self.screen.edited:
             self._main.workspace.pane.hand_back(self.screen.edited)
         self.exit()

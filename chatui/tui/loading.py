@@ -6,7 +6,6 @@ from pathlib import Path
 from chatui.errors import ChatuiError
 from chatui.settings import Loading, schema
 from chatui.settings.layers import Source
-from chatui.tui.screens.models import ModelPicker
 from chatui.tui.widgets.workspace import Workspace
 
 
@@ -83,6 +82,8 @@ class Loader:
             self._pick(error)
 
     def _pick(self, reason: ChatuiError | None = None, wanted: str = "") -> None:
+        from chatui.tui.screens.models import ModelPicker
+
         host, pane = self._host, self._workspace.pane
         current = host.path if host.info and not reason else None
 

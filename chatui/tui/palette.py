@@ -1,11 +1,14 @@
 """The command palette's entries."""
 
 from functools import partial
+from typing import TYPE_CHECKING, cast
 
 from textual.command import DiscoveryHit, Hit, Hits, Provider
 
 from chatui.tui.actions import ACTIONS, Action
-from chatui.tui.screens.chat import ChatScreen
+
+if TYPE_CHECKING:
+    from chatui.tui.screens.chat import ChatScreen
 
 
 class ActionProvider(Provider):
@@ -20,8 +23,8 @@ class ActionProvider(Provider):
                 yield Hit(score, matcher.highlight(title), partial(self._chat.perform, action.name))
 
     @property
-    def _chat(self) -> ChatScreen:
-        return next(screen for screen in self.app.screen_stack if isinstance(screen, ChatScreen))
+    def _chat(self) -> "ChatScreen":
+        return cast("ChatScreen", self.app.screen_stack[0])
 
     def _title(self, action: Action) -> str:
         keymap = self._chat.look.keymap

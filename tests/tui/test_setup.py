@@ -91,7 +91,7 @@ async def test_mistakes_in_the_users_files_show_at_the_start(home):
 
 async def test_every_action_is_in_the_help_and_the_palette_and_has_a_method():
     async with running(Scripted(), size=(100, 120)) as user:
-        assert all(user.main.handler(action.name) for action in ACTIONS)
+        assert all(user.main.dispatch.handler(action.name) for action in ACTIONS)
         await user.press("f1")
         await user.sees(*(action.usage for action in ACTIONS))
         await user.press("escape", "ctrl+p")

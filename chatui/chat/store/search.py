@@ -9,7 +9,7 @@ from chatui.chat.store.database import Database
 
 _ACCENTS = re.compile("[\u0300-\u036f\ufe0f]")
 # Thai to Khmer, kana, ideographs, Hangul and emoji: each character is indexed as a word.
-_UNSPACED = re.compile(
+_UNSPACED = (
     "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2600-\u27bf\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\U0001f000-\U0001faff\U00020000-\U0003ffff])"
 )
@@ -36,7 +36,7 @@ def fold(text: str) -> str:
 
 
 def index_words(text: str) -> str:
-    return _UNSPACED.sub(r" \1 ", fold(text))
+    return fold(text) if text.isascii() else re.sub(_UNSPACED, r" \1 ", fold(text))
 
 
 def search(database: Database, text: str, limit: int = -1) -> list[Hit]:

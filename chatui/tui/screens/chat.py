@@ -1,13 +1,13 @@
 """The main screen: it lays out its parts, and routes keys, commands and clicks to what they do."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import ClassVar, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.command import CommandPalette
 from textual.containers import Horizontal
 from textual.screen import Screen
 
@@ -16,16 +16,10 @@ from chatui.chat.attachments import attach
 from chatui.chat.chat import Chat
 from chatui.errors import ChatuiError, UsageError
 from chatui.render.sanitise import one_line
-from chatui.tui.actions import BY_NAME, COMPARING, FOOTER, MESSAGE_KEYS, SIDEBAR_KEYS, parse_command
-from chatui.tui.chat_commands import ChatCommands
-from chatui.tui.commands import PaneCommands
-from chatui.tui.layout_commands import LayoutCommands
+from chatui.tui.actions import COMPARING, FOOTER, MESSAGE_KEYS, SIDEBAR_KEYS, parse_command
 from chatui.tui.loading import Loader
 from chatui.tui.look import Look
-from chatui.tui.message_commands import MessageCommands
 from chatui.tui.pacing import Pacer
-from chatui.tui.screens.help import Help
-from chatui.tui.setup_commands import SetupCommands
 from chatui.tui.widgets import sidebar
 from chatui.tui.widgets.composer import Composer
 from chatui.tui.widgets.pane import Pane, Surroundings
@@ -35,10 +29,12 @@ from chatui.tui.widgets.tab_bar import TabBar
 from chatui.tui.widgets.transcript import Transcript
 from chatui.tui.widgets.workspace import Workspace
 
+if TYPE_CHECKING:
+    from chatui.tui.dispatch import Dispatch
+
 _ROOMY, _ROOMY_SPLIT = 80 + sidebar.WIDTH, 140 + sidebar.WIDTH
 """From this width on the sidebar stays open. Below it, it shows only while it has the focus."""
 _MISTAKES_SHOWN = 3
-_MID_COMPARISON = ChatuiError("That can't be done in a comparison.", "Pick a reply, or leave it.")
 
 
 class Start(NamedTuple):
@@ -70,24 +66,24 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         surroundings = Surroundings(
             look,
             Pacer(),
-            lambda name: self._setup.arguments(name),
+            lambda name: self.dispatch.setup.arguments(name),
             self._report,
             bool(archive.trouble),
         )
         self.workspace: Workspace = Workspace(
             chat, archive, surroundings, asked_for=start.conversation
         )
-        self.chats = ChatCommands(self.workspace)
-        self._layouts = LayoutCommands(self.workspace)
         self._loader = Loader(self.workspace)
 
     @property
     def pane(self) -> Pane:
         return self.workspace.pane
 
-    @property
-    def _setup(self) -> SetupCommands:
-        return SetupCommands(self.workspace, self.look, self._loader.reload_if_needed)
+    @cached_property
+    def dispatch(self) -> "Dispatch":
+        from chatui.tui.dispatch import Dispatch
+
+        return Dispatch(self, self.workspace, self.look, self._loader)
 
     def compose(self) -> ComposeResult:
         self.sidebar.display = self._has_room_for_sidebar
@@ -128,17 +124,6 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             if unsent and (isinstance(error, UsageError) or not re.fullmatch(r"/\w+\s*", unsent)):
                 self.pane.composer.put_back(unsent)
 
-    def _run(self, name: str, *arguments: str) -> None:
-        if self.workspace.comparison and BY_NAME[name].changes_history:
-            raise _MID_COMPARISON
-        self.handler(name)(*arguments)
-
-    def handler(self, name: str) -> Callable[..., None]:
-        pane_commands = PaneCommands(self.workspace, MessageCommands(self.pane, self.chats))
-        owners = (self, pane_commands, self._setup, self.chats, self._layouts, self._loader)
-        methods: list[Callable[..., None] | None] = [getattr(o, f"do_{name}", None) for o in owners]
-        return next(filter(None, methods))
-
     def perform(self, name: str, key: str = "") -> None:
         pane = self.pane
         if name == "stop" and self.sidebar.has_focus_within:
@@ -156,16 +141,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
                 pane.flash(f"To quit, press {self.look.keymap.label('quit')} or type /quit")
         else:
             with self._showing_failures():
-                self._run(name)
-
-    def do_help(self) -> None:
-        self.app.push_screen(Help(self.look.keymap))
-
-    def do_palette(self) -> None:
-        self.app.push_screen(CommandPalette(id="--command-palette"))
-
-    def do_quit(self) -> None:
-        self.app.exit()
+                self.dispatch.run(name)
 
     def do_chats(self) -> None:
         """Asking for them again, from within them, puts the sidebar away."""
@@ -194,7 +170,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             if command := parse_command(event.text):
                 action, argument = command
                 self.pane.notice.dismiss()
-                self._run(action.name, *([argument] if argument else []))
+                self.dispatch.run(action.name, *([argument] if argument else []))
             else:
                 escaped = re.match(r"//[a-zA-Z]+(\s|$)", event.text)
                 text = attach(event.text[1 if escaped else 0 :].rstrip().lstrip("\n"))
@@ -214,35 +190,32 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         elif self.workspace.comparison and key == "enter":
             self.perform("pick")
         elif self.workspace.comparison:
-            self._layouts.do_pane(-1 if key == "left" else 1)
+            self.dispatch.layouts.do_pane(-1 if key == "left" else 1)
 
     def on_transcript_asked(self, event: Transcript.Asked) -> None:
         with self._showing_failures():
             if event.what == "leave":
                 self.set_focus(self.pane.composer)
             elif event.what in ("system", "undo"):
-                self._run(event.what)
-            elif self.workspace.comparison and event.what not in ("copy", "code"):
-                raise _MID_COMPARISON
-            elif event.index < len(self.pane.chat.conversation.path):
-                amount = [event.amount] if event.amount else []
-                getattr(MessageCommands(self.pane, self.chats), event.what)(event.index, *amount)
+                self.dispatch.run(event.what)
+            else:
+                self.dispatch.run_on_message(event.what, event.index, event.amount)
 
     def on_transcript_selected(self, event: Transcript.Selected) -> None:
         self.pane.copy(event.text, "the selection")
 
     def on_tab_bar_chosen(self, event: TabBar.Chosen) -> None:
-        self._layouts.do_tab("" if event.index is None else str(event.index + 1))
+        self.dispatch.layouts.do_tab("" if event.index is None else str(event.index + 1))
 
     def on_sidebar_asked(self, event: Sidebar.Asked) -> None:
         with self._showing_failures():
             if event.what in ("search", "undo", "stop"):
                 self.perform(event.what)
             elif event.hit and event.what in ("open", "tab", "split"):
-                self.chats.open(event.hit, self.sidebar.field.value, where=event.what)
+                self.dispatch.chats.open(event.hit, self.sidebar.field.value, where=event.what)
             elif event.hit:
-                conversation = self.chats.at_hand(event.hit.conversation)
-                getattr(self.chats, f"do_{event.what}")(conversation=conversation)
+                conversation = self.dispatch.chats.at_hand(event.hit.conversation)
+                getattr(self.dispatch.chats, f"do_{event.what}")(conversation=conversation)
 
     def on_sidebar_failed(self, event: Sidebar.Failed) -> None:
         self.pane.fail(event.error)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from rich.cells import cell_len
+
 from chatui.protocol import Adapter, ModelInfo
 from chatui.render.adapters import set_label
 from chatui.render.models import tokens_label
@@ -75,11 +77,12 @@ class KeyHints(OneLine):
     _hints: tuple[tuple[str, str], ...] = ()
 
     def offer(self, *hints: tuple[str, str]) -> None:
-        self._hints = hints
-        self.on_resize()
+        if hints != self._hints:
+            self._hints = hints
+            self.on_resize()
 
     def on_resize(self) -> None:
         keys = list(self._hints)
-        while len(keys) > 2 and hints(*keys).cell_length > self.size.width:
+        while len(keys) > 2 and cell_len("  ".join(map(" ".join, keys))) > self.size.width:
             del keys[-2]
         self.show(hints(*keys))
