@@ -109,14 +109,16 @@ class Conductor:
 
         self._owner.run_worker(in_turn(), group=_SETUP)
 
-    def read_ahead(self) -> None:
+    def read_ahead(self, delay: float = _SETTLE_S) -> None:
         """The cache no longer fits the conversation: mend it while the user reads or types."""
         if not self.busy and self._owner.is_attached:
-            self._reader = self._owner.run_worker(self._read_ahead, group=_READING, exclusive=True)
+            self._reader = self._owner.run_worker(
+                partial(self._read_ahead, delay), group=_READING, exclusive=True
+            )
 
     def typed(self, draft: str) -> None:
         if self._typing.change(draft) and (self._reader is None or self._reader.is_finished):
-            self.read_ahead()
+            self.read_ahead(delay=0)
 
     def stop(self) -> bool:
         """False if there was nothing to stop."""
@@ -173,7 +175,7 @@ class Conductor:
             self.read_ahead()
         self._audience.changed()
 
-    async def _read_ahead(self) -> None:
+    async def _read_ahead(self, delay: float) -> None:
         def observe(event: Event) -> None:
             is_long = isinstance(event, Progress) and event.total > _UNREMARKABLE
             self.reading = event if isinstance(event, Progress) and is_long else None
@@ -183,7 +185,7 @@ class Conductor:
 
         chat = self.chat
         try:
-            await asyncio.sleep(_SETTLE_S)
+            await asyncio.sleep(delay)
             async for draft, paused in self._typing.stages():
                 if self.busy or not chat.host.info:
                     return

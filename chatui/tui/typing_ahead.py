@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 
-_LOOK_EVERY_S = 0.05
+_LOOK_EVERY_S = 0.02
+_SENTENCE_ENDS = tuple(".?!。？！")  # Enter often comes next.
 _TYPING_EVERY_S, _PAUSE_S = 0.4, 0.35
 
 
@@ -20,14 +21,14 @@ class Typing:
         return changed
 
     async def stages(self) -> AsyncIterator[tuple[str, bool]]:
-        """The draft every so often while it is typed, and last with True, once typing has paused.
+        """The draft every so often while it is typed, and last with True, once it may be complete.
 
         The next is given only when the last has been dealt with, so none interrupts another.
         """
         given, given_at = "", time.monotonic()
         while True:
             draft, now = self.draft, time.monotonic()
-            if now - self._changed_at >= _PAUSE_S:
+            if now - self._changed_at >= _PAUSE_S or draft.endswith(_SENTENCE_ENDS):
                 yield draft, True
                 if draft == self.draft:
                     return

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal
 from textual.screen import Screen
 
 from chatui.chat.archive import Archive
@@ -21,6 +20,7 @@ from chatui.tui.loading import Loader
 from chatui.tui.look import Look
 from chatui.tui.pacing import Pacer
 from chatui.tui.widgets import sidebar
+from chatui.tui.widgets.backdrop import Row
 from chatui.tui.widgets.composer import Composer
 from chatui.tui.widgets.pane import Pane, Surroundings
 from chatui.tui.widgets.sidebar import Sidebar
@@ -49,7 +49,8 @@ class Start(NamedTuple):
 
 class ChatScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = ""
-    DEFAULT_CSS = "ChatScreen > Horizontal { height: 1fr; }"
+    BLANK = True
+    DEFAULT_CSS = "ChatScreen > Row { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("pageup", "page(-1)"),
         Binding("pagedown", "page(1)"),
@@ -87,7 +88,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         self.sidebar.display = self._has_room_for_sidebar
-        yield Horizontal(self.sidebar, self.workspace)
+        yield Row(self.sidebar, self.workspace)
         yield self._status
         yield self._hints
 

@@ -171,6 +171,7 @@ class Pane(Vertical):
         self.redraw()
 
     def share_tab(self, *, split: bool, active: bool) -> None:
+        self.BLANK = not split  # type: ignore[misc]
         self.set_class(split, "-split").set_class(active, "-active")
         if self._own_desk:
             self.composer.placeholder = "Message" if split else PLACEHOLDER

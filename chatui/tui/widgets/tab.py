@@ -3,30 +3,30 @@
 import math
 
 from textual.app import ComposeResult
-from textual.containers import Container, Vertical
 from textual.widget import AwaitMount
 
 from chatui.chat.layout import MOST_PANES, TabLayout
 from chatui.errors import ChatuiError
+from chatui.tui.widgets.backdrop import Backdrop
 from chatui.tui.widgets.pane import Pane
 from chatui.tui.widgets.tab_bar import TabLabel
 
 _COMFORTABLE, _NARROWEST, _LOWEST = 48, 32, 10
 
 
-class Tab(Vertical):
+class Tab(Backdrop):
     """It is mounted when it is first shown, so that many tabs start as fast as one."""
 
     DEFAULT_CSS = """
     Tab { height: 1fr; }
-    Tab > Container { layout: grid; grid-rows: 1fr; grid-columns: 1fr; height: 1fr; }
+    Tab > .grid { layout: grid; grid-rows: 1fr; grid-columns: 1fr; height: 1fr; }
     """
 
     def __init__(self, panes: list[Pane], active: int = 0) -> None:
         super().__init__()
         self.panes = panes
         self.active = panes[max(0, min(active, len(panes) - 1))]
-        self._grid = Container(*panes)
+        self._grid = Backdrop(*panes, classes="grid")
 
     def compose(self) -> ComposeResult:
         yield self._grid

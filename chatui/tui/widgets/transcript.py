@@ -71,6 +71,8 @@ class Transcript(Widget, can_focus=True):
         self._pressed: Point | None = None
         self._places: list[Place] = []
         self._rows: list[_Row] = []
+        self._strips: dict[_Row, Strip] = {}
+        self._strips_look: object = None
         self._was_following = True
 
     def show(self, conversation: Conversation, palette: Palette) -> None:
@@ -139,16 +141,28 @@ class Transcript(Widget, can_focus=True):
         self.redraw()
 
     def render_lines(self, crop: Region) -> list[Strip]:
+        """Textual asks for every row in each frame, though nearly all have at most moved."""
+        look = (self.size.width, self._left, self.pages.width, self.pages.palette, self.app.theme)
+        earlier, self._strips = self._strips if look == self._strips_look else {}, {}
+        self._strips_look, strips = look, []
         # There is no border or padding to add, and Textual's pass for them is most of a frame.
-        strips = [self.render_line(y).crop(crop.x, crop.right) for y in crop.line_range]
-        for line_filter in self.get_line_filters():
-            strips = [
-                strip.apply_filter(line_filter, self.background_colors[1]) for strip in strips
-            ]
+        filters, background = self.get_line_filters(), self.background_colors[1]
+        for y in crop.line_range:
+            row = self._rows[y] if y < len(self._rows) else _Row()
+            if (strip := earlier.get(row) or self._strips.get(row)) is None:
+                strip = self._draw(row, *look[:2])
+                for line_filter in filters:
+                    strip = strip.apply_filter(line_filter, background)
+            self._strips[row] = strip
+            strips.append(strip.crop(crop.x, crop.right))
         return strips
 
     def render_line(self, y: int) -> Strip:
-        row = self._rows[y] if y < len(self._rows) else _Row()
+        return self._draw(
+            self._rows[y] if y < len(self._rows) else _Row(), self.size.width, self._left
+        )
+
+    def _draw(self, row: _Row, full_width: int, left: int) -> Strip:
         palette, width = self.pages.palette, self.pages.width
         content = Segment.adjust_line_length(list(row.line.segments), width, row.line.fill)
         if row.marked:
@@ -157,9 +171,9 @@ class Transcript(Widget, can_focus=True):
             marked = list(Segment.apply_style(marked, post_style=palette.selection))
             content = [*before, *marked, *(segment for part in after for segment in part)]
         segments = [
-            Segment(" " * (self._left - _MARGIN) + ("▌ " if row.cursor else "  "), palette.bullet),
+            Segment(" " * (left - _MARGIN) + ("▌ " if row.cursor else "  "), palette.bullet),
             *content,
-            Segment(" " * (self.size.width - self._left - width - 1)),
+            Segment(" " * (full_width - left - width - 1)),
             Segment("▐" if row.thumb else " ", palette.muted),
         ]
         return Strip(Segment.apply_style(segments, palette.page))

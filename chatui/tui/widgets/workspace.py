@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 from textual import events
 from textual.app import ComposeResult
-from textual.containers import Vertical
 from textual.message import Message as Signal
 
 from chatui.chat.archive import Archive
 from chatui.chat.chat import Chat
 from chatui.chat.conversation import Conversation
 from chatui.chat.layout import MOST_PANES, Layout
+from chatui.tui.widgets.backdrop import Backdrop
 from chatui.tui.widgets.compare_tab import CompareTab
 from chatui.tui.widgets.pane import Pane, Surroundings
 from chatui.tui.widgets.tab import Tab
 from chatui.tui.widgets.tab_bar import TabBar
 
 
-class Workspace(Vertical):
+class Workspace(Backdrop):
     """A conversation is open in one pane at most."""
 
     @dataclass
