@@ -9,7 +9,7 @@ from chatui.library.models import locate_model
 
 NAMES = (
     "decode", "panes", "speculation", "typing", "cache", "adapters", "reopen", "peers", "overhead",
-    "store", "listing",
+    "store", "listing", "batch",
 )  # fmt: skip
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

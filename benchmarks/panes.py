@@ -1,7 +1,7 @@
 """Four panes against one, and the idle app
 
-The TUI runs in tmux at 200×60. Each pane writes a reply of its own, and the time runs from the last
-Enter to the end of the last reply, reading included.
+The TUI runs in tmux at 200×60. Each pane writes a reply of its own, and the time runs from the
+first Enter to the end of the last reply, reading included.
 """
 
 import time
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.decode import ENDLESS, TOKENS
+from benchmarks.decode import ENDLESS
 from benchmarks.report import ratios, row, spread
 from chatui.chat.archive import Archive
 from chatui.chat.layout import Layout
@@ -18,6 +18,7 @@ from tests.support.program import wait_until
 from tests.support.terminal import terminal
 
 IDLE_S = 10
+LENGTHS = (128, 300)
 
 
 def _usages(archive: Archive) -> list[int]:
@@ -25,10 +26,10 @@ def _usages(archive: Archive) -> list[int]:
     return [r.provenance.usage.completion_tokens for r in replies if r.provenance]
 
 
-def measure(model: Path, panes: int) -> tuple[float, float]:
+def measure(model: Path, panes: int, tokens: int, *, idle_s: float = 0) -> tuple[float, float]:
     """Tokens a second in all, and then both processes' share of a core while nothing happens."""
     with closing(Archive.on_disk()) as archive:
-        with terminal("run", model, *ENDLESS, size=(200, 60)) as user:
+        with terminal("run", model, *ENDLESS, "-n", tokens, size=(200, 60)) as user:
             user.sees("CPU")
             for pane in range(panes):
                 user.press(*["C-\\"] * (pane > 0), f"Tell story number {pane}.")
@@ -36,15 +37,15 @@ def measure(model: Path, panes: int) -> tuple[float, float]:
             time.sleep(1.5)
             began = time.perf_counter()
             user.press("Enter", *["F9", "Enter"] * (panes - 1))
-            time.sleep(2)
-            wait_until(lambda: _usages(archive) == [TOKENS] * panes)
-            rate = TOKENS * panes / (time.perf_counter() - began)
+            time.sleep(1)
+            wait_until(lambda: _usages(archive) == [tokens] * panes)
+            rate = tokens * panes / (time.perf_counter() - began)
 
-            time.sleep(2)
+            time.sleep(2 * bool(idle_s))
             family = psutil.Process(int(user.tmux("display", "-p", "#{pane_pid}"))).children(True)
             for process in family:
                 process.cpu_percent()
-            time.sleep(IDLE_S)
+            time.sleep(idle_s)
             idle = sum(process.cpu_percent() for process in family)
             user.press("C-q")
             user.sees("exit 0")
@@ -55,8 +56,17 @@ def measure(model: Path, panes: int) -> tuple[float, float]:
 
 
 def run(model: Path, rounds: int) -> None:
-    one, four = zip(*((measure(model, 1), measure(model, 4)) for _ in range(rounds)), strict=True)
-    rates = [[rate for rate, _ in results] for results in (one, four)]
-    row("one pane", f"{spread(rates[0])} tok/s")
-    row("four panes", f"{spread(rates[1])} tok/s", f"{spread(ratios(rates[1], rates[0]), 2)} ×")
-    row("idle, with four panes", f"{spread([idle for _, idle in four], 2)} % of a core")
+    for tokens in LENGTHS:
+        one, four = zip(
+            *([measure(model, n, tokens)[0] for n in (1, 4)] for _ in range(rounds)), strict=True
+        )
+        row(f"{tokens} tokens, one pane", f"{spread(one)} tok/s")
+        row(
+            f"{tokens} tokens, four panes",
+            f"{spread(four)} tok/s",
+            f"{spread(ratios(four, one), 2)} ×",
+        )
+    row(
+        "idle, with four panes",
+        f"{measure(model, 4, LENGTHS[0], idle_s=IDLE_S)[1]:.1f} % of a core",
+    )

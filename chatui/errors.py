@@ -20,6 +20,14 @@ class UsageError(ChatuiError):
     """A flag, setting or command was given a value that it can't take."""
 
 
+class TooLong(ChatuiError):
+    """A prompt doesn't fit the window."""
+
+
+class EngineGone(ChatuiError):
+    """The worker died, or the server can't be reached. The request was not at fault."""
+
+
 class LoadStopped(ChatuiError):
     """The user gave up on loading the model."""
 

@@ -12,11 +12,13 @@ from typing import IO, Any, Literal
 import msgspec
 from msgspec import Struct
 
+from chatui.errors import ChatuiError, EngineGone, TooLong, UsageError
 from chatui.footprint import Footprint
 from chatui.memory import Device
 from chatui.settings import Loading, Sampling
 
 LIBRARY = "llama-cpp-python==0.3.38"
+MOST_LOGPROBS = 20
 
 Role = Literal["user", "assistant"]
 FinishReason = Literal["stop", "length", "cancelled"]
@@ -83,8 +85,39 @@ class Dialogue(Struct, frozen=True, kw_only=True):
     adapters: tuple[Adapter, ...] = ()
     thinking: bool | None = None
     """None leaves it to the template."""
+    raw: bool = False
+    """Whether the last turn is the whole prompt, with no template."""
     # Templates that print the date get this one, so that the cache outlives midnight.
     date: datetime
+
+
+class Constraint(Struct, frozen=True):
+    """What a reply's answer must be. `name` is for error messages."""
+
+    kind: Literal["schema", "grammar"]
+    source: str
+    name: str
+
+
+class Candidate(Struct, frozen=True, array_like=True):
+    token: int
+    piece: bytes
+    logprob: float
+
+
+class Odds(Struct, frozen=True, array_like=True):
+    """A token that was written, and the likeliest ones at its place."""
+
+    chosen: Candidate
+    top: tuple[Candidate, ...]
+
+
+class Piece(Struct, frozen=True, array_like=True):
+    """A run of a prompt's tokens that are alike."""
+
+    text: str
+    control: bool
+    cached: bool
 
 
 class ModelInfo(Struct, frozen=True, kw_only=True):
@@ -98,6 +131,8 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     takes_every_core: bool = False
     """Whether any CPU time that the front uses is taken from decoding."""
     switches_thinking: bool = False
+    remote: bool = False
+    """A server only writes replies: it shows no tokens, and takes no opening."""
     sampling: dict[str, float] = {}
     fitting: str = ""
     """The window and the device that it got, and why."""
@@ -140,6 +175,23 @@ class Generate(_Frame, frozen=True):
     opening: Turn | None = None
     """What the reply begins with. It comes back as the first `Delta`."""
     priority: int = 0
+    constraint: Constraint | None = None
+    logprobs: int | None = None
+    """How many alternatives each token's `Odds` has; None for no odds."""
+    whole: bool = False
+    """Whether nothing may leave the window: a long prompt is refused, and a long reply ends."""
+
+
+class Score(_Frame, frozen=True):
+    """Give the odds of each token of a reply to the dialogue."""
+
+    dialogue: Dialogue
+    reply: Turn
+    alternatives: int
+
+
+class Census(_Frame, frozen=True):
+    """Say how busy the engine is."""
 
 
 class Preview(_Frame, frozen=True):
@@ -147,6 +199,7 @@ class Preview(_Frame, frozen=True):
 
     dialogue: Dialogue
     fit: bool = True
+    detail: bool = False
 
 
 class Count(_Frame, frozen=True):
@@ -228,6 +281,15 @@ class Delta(_Frame, frozen=True):
     reasoning: str
     used: int
     written: int
+    odds: tuple[Odds, ...] = ()
+
+
+class Scored(_Frame, frozen=True):
+    """The odds of more of a reply's `total` tokens."""
+
+    odds: tuple[Odds, ...]
+    total: int
+    vocabulary: str
 
 
 class Finished(_Frame, frozen=True):
@@ -240,6 +302,10 @@ class Finished(_Frame, frozen=True):
 class Previewed(_Frame, frozen=True):
     prompt: str
     tokens: tuple[int, ...]
+    pieces: tuple[Piece, ...] = ()
+    counts: dict[str, int] = {}
+    """The tokens of each message in the window, by id; of the system prompt, under no id."""
+    cached: int = 0
 
 
 class Counted(_Frame, frozen=True):
@@ -260,15 +326,28 @@ class Build(_Frame, frozen=True):
     gpus: tuple[Device, ...]
 
 
+class Occupancy(_Frame, frozen=True):
+    running: int
+    waiting: int
+    free_sequences: int
+
+
 class Failed(_Frame, frozen=True):
     cause: str
     hint: str = ""
+    kind: str = ""
+    """The name of the error's class."""
+
+    def error(self) -> ChatuiError:
+        kinds = {kind.__name__: kind for kind in (UsageError, TooLong, EngineGone)}
+        return kinds.get(self.kind, ChatuiError)(self.cause, self.hint)
 
 
-Task = Generate | ReadAhead | Preview | Count | Measure | LoadAdapters | Forget
+Work = Generate | ReadAhead | Score
+Task = Work | Census | Preview | Count | Measure | LoadAdapters | Forget
 Request = Load | Probe | Task | Cancel
-Final = Loaded | Finished | Previewed | Counted | Measured | Build | Failed
-Event = Progress | Waiting | Accepted | WindowMoved | Delta | Final
+Final = Loaded | Finished | Previewed | Counted | Measured | Occupancy | Build | Failed
+Event = Progress | Waiting | Accepted | WindowMoved | Delta | Scored | Final
 
 _LENGTH = struct.Struct("<I")
 

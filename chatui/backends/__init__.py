@@ -22,4 +22,7 @@ class Backend(Protocol):
     def cancel_load(self) -> None:
         """Give up loading, so that whoever waits for it gets `LoadStopped`."""
 
+    def unload(self) -> None:
+        """Begin to free the model, without waiting for that."""
+
     def close(self) -> None: ...

@@ -73,8 +73,11 @@ class LocalBackend:
         self._given_up = True
         self.cancel(_LOAD)
 
-    def close(self) -> None:
+    def unload(self) -> None:
         self._retire("The model was closed.")
+
+    def close(self) -> None:
+        self.unload()
         while self._leaving:
             self._leaving.pop().join()
 
@@ -140,7 +143,7 @@ class LocalBackend:
             while True:
                 event = await queue.get()
                 if isinstance(event, Failed):
-                    raise ChatuiError(event.cause, event.hint)
+                    raise event.error()
                 yield event
                 if isinstance(event, Final):
                     return

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from chatui import folders
+from chatui.errors import EngineGone
 from chatui.protocol import Event, Failed, Request, read_events, write_frame
 
 _LOG_LIMIT = 2_000_000
@@ -54,7 +55,9 @@ class Worker:
         how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         hint = "If memory ran out, try a smaller --ctx-size or a smaller model."
         hint += f" Its log is {log_path()}" if self._logged else ""
-        return Failed(request, f"The engine stopped unexpectedly ({how}).", hint)
+        return Failed(
+            request, f"The engine stopped unexpectedly ({how}).", hint, EngineGone.__name__
+        )
 
     def close(self, *, wait: bool = True) -> None:
         """Closing its pipe is what tells the worker to exit."""

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -135,11 +134,11 @@ class Archive:
 
     @property
     def models_used(self) -> list[str]:
-        """Their paths, the latest first."""
+        """Their paths or addresses, the latest first."""
         return self._tables.note("models", list[str]) or []
 
-    def note_model(self, path: Path) -> None:
-        used = dict.fromkeys([valid_unicode(str(path)), *self.models_used])
+    def note_model(self, source: str) -> None:
+        used = dict.fromkeys([source, *self.models_used])
         self._tables.write_note("models", list(used)[:_MODELS_REMEMBERED])
 
     def reopen(self, seat: Seat) -> Conversation | None:

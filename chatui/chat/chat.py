@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from chatui.chat import context
+from chatui.chat.constraints import constraint_of
 from chatui.chat.conversation import Conversation
 from chatui.chat.host import Host
 from chatui.chat.message import Message, Provenance, new_id
@@ -32,10 +33,14 @@ from chatui.protocol import (
     Turn,
     Window,
 )
-from chatui.textfile import valid_unicode
+from chatui.settings import Sampling
 
 Observer = Callable[[Event], None]
 """Told of each event after the conversation has taken it in."""
+
+
+def thinking_of(sampling: Sampling) -> bool | None:
+    return {"on": True, "off": False}.get(sampling.reasoning)
 
 
 class Chat:
@@ -47,6 +52,8 @@ class Chat:
         self.tuning = Tuning(host, conversation)
         self.reply: Message | None = None
         """The reply that is being written."""
+        self.logprobs: int | None = None
+        """How many alternatives a reply's tokens come with, if they are to have odds."""
         self._stopping = False
 
     def about(self, conversation: Conversation) -> "Chat":
@@ -105,11 +112,15 @@ class Chat:
             try:
                 model = await self.host.load(observe)
                 provenance.model, provenance.sampling = model.name, self.tuning.sampling()
-                conversation.model = valid_unicode(str(self.host.path))
+                conversation.model = self.host.source
                 observe(Loaded(reply.id, model))
-                dialogue = self._dialogue(model, without_last=True)
-                dialogue = replace(dialogue, adapters=await self._in_use(provenance.adapters))
-                request = Generate(reply.id, dialogue, provenance.sampling, opening)
+                dialogue = self._framed(
+                    model, await self._in_use(provenance.adapters), without_last=True
+                )
+                constraint = constraint_of(provenance.sampling)
+                request = Generate(
+                    reply.id, dialogue, provenance.sampling, opening, 0, constraint, self.logprobs
+                )
                 if not self._stopping:
                     async for event in self.host.backend.request(request):
                         recording.take(event)
@@ -130,8 +141,12 @@ class Chat:
     async def toggle_pin(self, message: Message) -> bool:
         """Whether the message is now pinned."""
         conversation, path = self.conversation, self.conversation.path
-        window = (await self.host.load()).window
-        if not message.pinned and (index := path.position(message.id)) is not None:
+        model = await self.host.load()
+        window = model.window
+        if (
+            not (message.pinned or model.remote)
+            and (index := path.position(message.id)) is not None
+        ):
             turns = [path[at].as_turn() for at in context.pinned_indices(path, index)]
             dialogue = context.dialogue_of(conversation, turns, Window())
             needed = len((await self._preview(Preview(new_id(), dialogue, fit=False))).tokens)
@@ -166,10 +181,8 @@ class Chat:
 
     async def read_ahead(self, observe: Observer, draft: str = "", *, paused: bool = True) -> None:
         """Have the engine read the conversation, and a draft, as the next turn will need them."""
-        conversation, model = self.conversation, await self.host.load()
-        adapters = await self._loadable(conversation.adapters)
-        if self.tuning.sampling().read_ahead and not self.reply:
-            dialogue = replace(self._dialogue(model), adapters=adapters)
+        dialogue, model = await self.dialogue(), await self.host.load()
+        if self.tuning.sampling().read_ahead and not (self.reply or model.remote):
             request = ReadAhead(new_id(), dialogue, draft, paused)
             async with aclosing(self.host.backend.request(request)) as events:
                 async for event in events:
@@ -177,7 +190,7 @@ class Chat:
 
     async def preview(self) -> Previewed:
         """The prompt that `answer` would read."""
-        return await self._preview(Preview(new_id(), self._dialogue(await self.host.load())))
+        return await self._preview(Preview(new_id(), self._framed(await self.host.load())))
 
     async def count(self, texts: Sequence[str]) -> tuple[int, ...]:
         """How many tokens each has."""
@@ -185,10 +198,24 @@ class Chat:
         assert isinstance(event, Counted)
         return event.counts
 
-    def _dialogue(self, model: ModelInfo, *, without_last: bool = False) -> Dialogue:
+    async def dialogue(self) -> Dialogue:
+        """The conversation as an engine would get it now."""
+        model, adapters = await self.host.load(), await self._loadable(self.conversation.adapters)
+        return self._framed(model, adapters)
+
+    async def check_constraint(self) -> None:
+        """Refuse a faulty schema or grammar now, by asking for a reply of no tokens."""
+        sampling = self.tuning.sampling()
+        if (constraint := constraint_of(sampling)) and not (await self.host.load()).remote:
+            dialogue = context.dialogue_of(Conversation(), [Turn("", "user", "")], Window())
+            sampling = replace(sampling, max_tokens=0)
+            await self._complete(Generate(new_id(), dialogue, sampling, constraint=constraint))
+
+    def _framed(
+        self, model: ModelInfo, adapters: tuple[Adapter, ...] = (), *, without_last: bool = False
+    ) -> Dialogue:
         dialogue = context.dialogue(self.conversation, model.window, without_last=without_last)
-        thinking = {"on": True, "off": False}.get(self.tuning.sampling().reasoning)
-        return replace(dialogue, thinking=thinking)
+        return replace(dialogue, adapters=adapters, thinking=thinking_of(self.tuning.sampling()))
 
     @contextmanager
     def _branching(self, at: int | None) -> Iterator[None]:

@@ -9,27 +9,36 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chatui.backends import Backend
+from chatui.endpoint import Endpoint
 from chatui.errors import ChatuiError
 from chatui.footprint import Footprint
 from chatui.library.adapters import AdapterLibrary
 from chatui.library.catalogue import facts_for
 from chatui.library.places import known_as
+from chatui.library.server_adapters import ServerAdapters
 from chatui.protocol import Load, ModelInfo, Progress
 from chatui.settings import Loading, Overrides, resolve, schema
 from chatui.settings.config import MODELS, Config
 from chatui.settings.layers import Layers, Source, ranked
+from chatui.textfile import valid_unicode
+
+
+class _Seat(NamedTuple):
+    model: Path | Endpoint
+    backend: Backend
+    adapters: AdapterLibrary | ServerAdapters
 
 
 class _Attempt(NamedTuple):
     load: Load
     layers: Layers
-    adapters: AdapterLibrary
+    seat: _Seat
 
 
 class Host:
     """`flags` are the settings from the command line, and `fixed` those that nothing may change.
 
-    `adapters` knows the model's path, and is None until a model is chosen.
+    `backend` runs local models. `adapters` knows the model's path, and is None until there is one.
     """
 
     def __init__(
@@ -43,7 +52,7 @@ class Host:
         template: str | None = None,
         adapter_folders: Sequence[Path] = (),
     ) -> None:
-        self.backend = backend
+        self._local = backend
         self.flags = dict(flags or {})
         self.config = config or Config()
         self.info: ModelInfo | None = None
@@ -53,20 +62,35 @@ class Host:
         self._adapter_folders = adapter_folders
         self._attempt: _Attempt | None = None
         self._worked: _Attempt | None = None
-        self._take(adapters)
+        self._take(_Seat(adapters.model_path, backend, adapters) if adapters else None)
         self._wanted = self.loading()
 
-    def _take(self, adapters: AdapterLibrary | None) -> None:
-        self._adapters = adapters
-        self.path = adapters.model_path if adapters else None
-        self.name = known_as(self.path) if self.path else ""
+    def _take(self, seat: _Seat | None) -> None:
+        self._seat = seat
+        self.backend = seat.backend if seat else self._local
+        self.source = valid_unicode(str(seat.model)) if seat else ""
+        """The model as MODEL would name it: a path, or a server's address."""
+        self.path = seat.model if seat and isinstance(seat.model, Path) else None
+        self.name = known_as(self.path) if self.path else self.source
         """What the config file knows the model by."""
 
     @property
-    def adapters(self) -> AdapterLibrary:
-        if self._adapters is None:
+    def _seated(self) -> _Seat:
+        if self._seat is None:
             raise ChatuiError("No model is chosen.", "/model lists them.")
-        return self._adapters
+        return self._seat
+
+    @property
+    def adapters(self) -> AdapterLibrary | ServerAdapters:
+        return self._seated.adapters
+
+    @property
+    def remote(self) -> bool:
+        return bool(self.source) and self.path is None
+
+    def require_local(self, what: str) -> None:
+        if self.remote:
+            raise ChatuiError(f"{what} is unavailable with a server's model.")
 
     def layers(self) -> Layers:
         return {
@@ -81,25 +105,31 @@ class Host:
 
     @property
     def needs_reload(self) -> bool:
-        return self.path is not None and self.loading() != self._wanted
+        return bool(self.source) and self.loading() != self._wanted
 
     def start(self, *, vocabulary_only: bool = False) -> None:
         """Begin to load the model as the settings now say, in place of what is loaded."""
-        path, footprint = self.adapters.model_path, Footprint()
+        footprint = Footprint()
         with suppress(ChatuiError):  # The engine says what is wrong with the file.
-            footprint = facts_for(path, remember=False).footprint
-        self._wanted = self.loading()
-        load = Load(
-            "load", os.fsencode(path), self._wanted, self._template, vocabulary_only, footprint
-        )
-        self._attempt = _Attempt(load, self.layers(), self.adapters)
-        self.backend.start(load)
+            footprint = facts_for(self.path, remember=False).footprint if self.path else footprint
+        path, settings = os.fsencode(self.path or ""), self.loading()
+        load = Load("load", path, settings, self._template, vocabulary_only, footprint)
+        self._begin(_Attempt(load, self.layers(), self._seated))
 
-    def switch(self, path: Path, *, vocabulary_only: bool = False) -> None:
+    def switch(self, model: Path | Endpoint, *, vocabulary_only: bool = False) -> None:
         """A template that was given for the first model isn't used for another."""
-        if self.path and self.path != path.absolute():
+        if isinstance(model, Endpoint):
+            from chatui.backends.remote import RemoteBackend
+            from chatui.backends.server import Server
+
+            seat = _Seat(model, RemoteBackend(Server(model)), ServerAdapters(Server(model)))
+        else:
+            seat = _Seat(
+                model.absolute(), self._local, AdapterLibrary(model, self._adapter_folders)
+            )
+        if self._seat and self._seat.model != seat.model:
             self._template = None
-        self._take(AdapterLibrary(path, self._adapter_folders))
+        self._take(seat)
         self.info = None
         self.start(vocabulary_only=vocabulary_only)
 
@@ -107,12 +137,18 @@ class Host:
         """After a load has failed, go back to the last one that worked, if there is another."""
         if (worked := self._worked) is None or worked is self._attempt:
             return False
-        if worked.adapters is self._adapters:
+        if worked.seat is self._seat:
             self._restore_settings(worked.layers)
-        self._take(worked.adapters)
-        self._template, self._wanted, self._attempt = worked.load.template, self.loading(), worked
-        self.backend.start(worked.load)
+        self._take(worked.seat)
+        self._template = worked.load.template
+        self._begin(worked)
         return True
+
+    def _begin(self, attempt: _Attempt) -> None:
+        self._attempt, self._wanted = attempt, self.loading()
+        if self.remote:
+            self._local.unload()
+        self.backend.start(attempt.load)
 
     def _restore_settings(self, then: Layers) -> None:
         """Else the next start would fail too."""

@@ -1,8 +1,10 @@
 """The settings as one conversation has them, and changes to them at any scope."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
+from chatui.chat.constraints import constraint_of
 from chatui.chat.conversation import Conversation
 from chatui.chat.host import Host
 from chatui.errors import ChatuiError
@@ -49,11 +51,15 @@ class Tuning:
         if value is not None:
             layers[scope][setting.name] = value
             resolve(setting.section, {setting.name: value})  # type: ignore[type-var]
-        resolve(setting.section, *ranked(layers))  # type: ignore[type-var]
+        resolved = resolve(setting.section, *ranked(layers))  # type: ignore[type-var]
+        if setting.is_file and isinstance(resolved, Sampling):
+            constraint_of(resolved)
 
     def change(self, setting: Setting, value: object, scope: Source) -> None:
         """It replaces a flag's value too. None removes the scope's own."""
         self.check(setting, value, scope)
+        if setting.is_file and isinstance(value, str) and os.path.exists(value):
+            value = os.path.abspath(value)  # It is kept for runs in other folders.
         host, conversation, name = self._host, self._conversation, setting.name
         if scope in (Source.MODEL, Source.EVERYTHING):
             host.store(scope, {name: value})

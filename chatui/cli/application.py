@@ -12,7 +12,7 @@ from chatui import __version__
 _MODULES = {
     "run": "run", "ask": "ask", "pull": "pull", "models": "models", "info": "models",
     "bench": "speed", "tune": "speed", "chats": "chats", "export": "chats", "picks": "chats",
-    "import": "chats", "cache": "cache", "doctor": "doctor",
+    "import": "chats", "serve": "serve", "batch": "batch", "cache": "cache", "doctor": "doctor",
 }  # fmt: skip
 
 

@@ -12,15 +12,16 @@ import typer
 
 from chatui.chat.archive import Archive
 from chatui.chat.chat import Chat
+from chatui.chat.completion import logprobs_json
 from chatui.chat.context import dropped_count
 from chatui.chat.conversation import Conversation
 from chatui.chat.exchange.message_list import MessageList
 from chatui.chat.exchange.reading import read_message_list
 from chatui.chat.message import Message
-from chatui.cli.console import complain, output, output_json, status
+from chatui.cli.console import complain, load_model, output, output_json, status
 from chatui.cli.options import MODEL_HELP, ChatOption, ModelOptions, read_config, with_model_options
 from chatui.errors import ChatuiError, UsageError
-from chatui.protocol import Delta, Event, Progress
+from chatui.protocol import MOST_LOGPROBS, Delta, Event, Odds, Progress
 from chatui.textfile import decode_text, valid_unicode
 
 
@@ -41,10 +42,21 @@ def ask(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the prompt and its tokens, and stop.")
     ] = False,
+    logprobs: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=MOST_LOGPROBS,
+            metavar="N",
+            help="With --json, give each token's log-probability and its N likeliest alternatives.",
+        ),
+    ] = None,
     *,
     options: ModelOptions,
 ) -> None:
     """Print one reply, for pipes and scripts."""
+    if logprobs is not None and not as_json:
+        raise UsageError("--logprobs needs --json.")
     earlier = read_message_list(Path(messages)) if messages else MessageList("", [])
     if text := "\n\n".join(part for part in (valid_unicode(prompt), _piped()) if part.strip()):
         earlier.messages.append(Message(role="user", text=text))
@@ -68,6 +80,7 @@ def ask(
                 model, conversation, read_config(), fixed={"parallel": 1}, vocabulary_only=dry_run
             )
         )
+        chat.logprobs = logprobs
         *history, question = earlier.messages
         for message in earlier.messages if dry_run else history:
             conversation.append(message)
@@ -82,23 +95,15 @@ def _piped() -> str:
     return decode_text(sys.stdin.buffer.read(), "The piped input").rstrip("\n")
 
 
-async def _load(chat: Chat) -> None:
-    try:
-        model = await chat.host.load(lambda event: status(f"Loading the model… {event.done}%"))
-    finally:
-        status("")
-    for notice in model.notices:
-        complain(notice)
-
-
 async def _preview(chat: Chat) -> None:
-    await _load(chat)
+    chat.host.require_local("--dry-run")
+    await load_model(chat.host)
     preview = await chat.preview()
     output_json({"prompt": preview.prompt, "tokens": preview.tokens})
 
 
 async def _answer(chat: Chat, question: str, *, as_json: bool) -> None:
-    await _load(chat)
+    await load_model(chat.host)
     printer = _Printer(quiet=as_json)
     loop = asyncio.get_running_loop()
 
@@ -124,6 +129,7 @@ async def _answer(chat: Chat, question: str, *, as_json: bool) -> None:
                 "dropped_messages": dropped,
                 "seed": reply.provenance.seed,
             }
+            | ({} if chat.logprobs is None else {"logprobs": logprobs_json(printer.odds)})
         )
     elif dropped:
         complain(f"{dropped} earlier messages are outside the model's context.")
@@ -137,8 +143,10 @@ class _Printer:
     def __init__(self, *, quiet: bool) -> None:
         self._quiet = quiet
         self._last = ""
+        self.odds: list[Odds] = []
 
     def show(self, event: Event) -> None:
+        self.odds += event.odds if isinstance(event, Delta) else ()
         if isinstance(event, Delta) and event.text and not self._quiet:
             if not self._last:
                 status("")

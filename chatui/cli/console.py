@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from chatui.chat.host import Host
 from chatui.errors import ChatuiError
 from chatui.library.progress import Report
 from chatui.render.sanitise import one_line, sanitise
@@ -54,6 +55,15 @@ def status(text: str) -> None:
     """A line on a terminal's stderr that the next one replaces. Empty text clears it."""
     if sys.stderr.isatty():
         print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+
+async def load_model(host: Host) -> None:
+    try:
+        model = await host.load(lambda event: status(f"Loading the model… {event.done}%"))
+    finally:
+        status("")
+    for notice in model.notices:
+        complain(notice)
 
 
 @contextmanager

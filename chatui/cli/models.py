@@ -10,6 +10,8 @@ from chatui import fitting
 from chatui.backends.probe import usable_memory
 from chatui.cli.console import JsonFlag, complain, file_progress, output, output_json
 from chatui.cli.options import MODEL_HELP, read_config
+from chatui.endpoint import parse_endpoint
+from chatui.errors import UsageError
 from chatui.footprint import gigabytes
 from chatui.library.catalogue import catalogue
 from chatui.library.facts import Facts, facts_of
@@ -35,8 +37,31 @@ def _described(name: str, path: Path, facts: Facts, fits: str) -> dict[str, Any]
     }
 
 
-def models(as_json: JsonFlag = False) -> None:
+def _served(address: str, *, as_json: bool) -> None:
+    from chatui.backends.server import Server
+
+    if not (endpoint := parse_endpoint(address)):
+        raise UsageError(f"{address} is not a server's address.", "For one model, use chatui info.")
+    offered = Server(endpoint).offer().models
+    rows = [
+        {"name": str(endpoint._replace(model=m)), "context_length": n or None}
+        for m, n in offered.items()
+    ]
+    output_json(rows) if as_json else output(
+        "".join(f"{one_line(str(row['name']))}\n" for row in rows)
+    )
+
+
+def models(
+    server: Annotated[
+        str | None, typer.Argument(help="List this server's instead.", metavar="[SERVER]")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
     """List the chat models on this machine, wherever they were downloaded."""
+    if server is not None:
+        _served(server, as_json=as_json)
+        return
     config, memory = read_config(), usable_memory()
     listed, rows = [], [["Name", *COLUMNS, "From"]]
     for file in catalogue(config.library.model_dirs):

@@ -16,6 +16,7 @@ from chatui.chat.chat import Chat
 from chatui.chat.conversation import Conversation
 from chatui.chat.host import Host
 from chatui.cli.console import complain, file_progress, status
+from chatui.endpoint import parse_endpoint
 from chatui.errors import UsageError
 from chatui.library.adapter_spec import AdapterSpec, parse_spec
 from chatui.library.catalogue import facts_for
@@ -25,7 +26,10 @@ from chatui.settings import Loading, Overrides, Sampling, Setting, resolve, sche
 from chatui.settings.config import Config
 from chatui.textfile import read_text, valid_unicode
 
-MODEL_HELP = "A GGUF file, a name from `chatui models`, or a Hugging Face owner/name:quant or link."
+MODEL_HELP = (
+    "A GGUF file, a name from `chatui models`, a Hugging Face owner/name:quant or link, "
+    "or a server's http://host:port/v1."
+)
 ChatOption = Annotated[
     str | None,
     typer.Option("--chat", help="Go on with this saved conversation, or start it.", metavar="NAME"),
@@ -70,7 +74,9 @@ class ModelOptions:
                 template=self.template,
                 adapter_folders=self.adapter_folders,
             )
-            if model is not None:
+            if model is not None and (endpoint := parse_endpoint(model)):
+                host.switch(endpoint)
+            elif model is not None:
                 with file_progress() as report:
                     path = locate_model(model, report, folders=config.library.model_dirs)
                 facts_for(path, remember=logged and not vocabulary_only)
@@ -91,7 +97,7 @@ class ModelOptions:
                 specs = list(self.preset.adapters)
         if self.system is not None:
             conversation.system = self.system
-        if specs and not host.path:
+        if specs and not host.source:
             raise UsageError("Adapters are made for one model.", "Give it as MODEL.")
         if specs is not None:
             with file_progress() as report:
@@ -199,12 +205,14 @@ def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
         choices = "|".join(get_args(kind))
         kind, metavar = str, "TYPE" if len(choices) > 12 else choices
         text += f" {setting.allowed.capitalize()}." if metavar == "TYPE" else ""
+    elif setting.is_file:
+        metavar = "FILE"
     elif kind is not bool:
         kind = str  # The schema's own message for a bad number has its range.
     flags = setting.flags
     if setting.default is True:
         flags, text = (f"{flags[-1]}/--no-{flags[-1][2:]}",), f"{text} On by default."
-    shown = not setting.repeatable and kind is not bool
+    shown = not setting.repeatable and kind is not bool and not setting.is_file
     option = typer.Option(
         *flags,
         help=f"{text} Default: {setting.default}." if shown else text,

@@ -13,6 +13,7 @@ from chatui.chat.conversation import Conversation
 from chatui.chat.store.database import StoreError
 from chatui.cli.console import complain, started
 from chatui.cli.options import MODEL_HELP, ChatOption, ModelOptions, with_model_options
+from chatui.endpoint import parse_endpoint
 from chatui.errors import ChatuiError, UsageError
 from chatui.library.catalogue import facts_for
 from chatui.settings.config import Config
@@ -46,7 +47,8 @@ def run(
         named, trouble = model is not None, None
         if not named and (model := conversation.model or next(iter(archive.models_used), None)):
             try:
-                facts_for(Path(model), remember=False)
+                if not parse_endpoint(model):
+                    facts_for(Path(model), remember=False)
             except ChatuiError as error:
                 model, trouble = None, error
         fixed = {"cache_disk": 0} if incognito else {}

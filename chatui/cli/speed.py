@@ -29,6 +29,7 @@ _UNUSED_CONTEXT = {"ctx_size": 256, "parallel": 1, "cache_disk": 0}
 @contextmanager
 def _hosted(model: str, options: ModelOptions) -> Iterator[Host]:
     with options.open_chat(model, Conversation(), read_config(), fixed=_UNUSED_CONTEXT) as chat:
+        chat.host.require_local("Measuring")
         try:
             yield chat.host
         finally:

@@ -5,22 +5,25 @@ from collections.abc import Callable
 from functools import partial
 
 from chatui.engine.adapters import AdapterShelf
+from chatui.engine.cache_plan import Goal, find_shift
 from chatui.engine.disk_cache import DiskCache
 from chatui.engine.framing import Framing
 from chatui.engine.identity import Identity
 from chatui.engine.inbox import Inbox
-from chatui.engine.job import Workshop
+from chatui.engine.job import Workshop, owner_of
 from chatui.engine.loading import load
 from chatui.engine.measuring import Stopwatch
 from chatui.engine.model_info import describe, describe_build
 from chatui.engine.native.model import LoadCancelled, Model
 from chatui.engine.pool import Pool
+from chatui.engine.previewing import preview
 from chatui.engine.prompt import PromptBuilder
 from chatui.engine.scheduler import Scheduler, failure
 from chatui.engine.template import CHATML, ChatTemplate
 from chatui.errors import ChatuiError
 from chatui.protocol import (
     Cancel,
+    Census,
     Count,
     Counted,
     Event,
@@ -32,11 +35,11 @@ from chatui.protocol import (
     Loaded,
     Measure,
     Preview,
-    Previewed,
     Probe,
     Progress,
     ReadAhead,
     Request,
+    Score,
 )
 from chatui.settings import Loading
 
@@ -102,17 +105,16 @@ class Engine:
                 if self._scheduler:
                     self._scheduler.cancel(request.id)
             case Preview() if self._builder:
-                framing = Framing(self._builder, request.dialogue, self._window)
-                if request.fit:
-                    framing.fit()
-                self._emit(Previewed(request.id, framing.prompt.text, tuple(framing.prompt.tokens)))
+                self._preview(request, self._builder)
+            case Census() if self._scheduler:
+                self._emit(self._scheduler.census(request.id))
             case Count() if self._builder:
                 tokenize = self._builder.vocabulary.tokenize
                 self._emit(Counted(request.id, tuple(len(tokenize(t)) for t in request.texts)))
             case Measure() if self._weights:
                 unwanted = partial(self._inbox.overtakes, request)
                 self._emit(Stopwatch(*self._weights, request, self._emit, unwanted).run())
-            case Generate() | ReadAhead() if self._scheduler:
+            case Generate() | ReadAhead() | Score() if self._scheduler:
                 self._scheduler.submit(request)
             case LoadAdapters() if self._shelf:
                 for path in request.unload:
@@ -125,6 +127,16 @@ class Engine:
                 self._emit(Finished(request.id, "stop"))
             case _:
                 raise ChatuiError("No model is loaded.")
+
+    def _preview(self, request: Preview, builder: PromptBuilder) -> None:
+        dialogue, cached = request.dialogue, 0
+        framing = Framing(builder, dialogue, self._window)
+        stages = framing.fit() if request.fit else []
+        if request.detail and self._pool and self._shelf:
+            owner = owner_of(dialogue, self._shelf.combine(dialogue.adapters))
+            goal = Goal(framing.prompt.tokens, find_shift(stages), framing.frame)
+            cached = self._pool.cached(owner, goal)
+        self._emit(preview(request, framing, builder.vocabulary, cached))
 
     def _load(self, request: Load) -> None:
         reported = -1

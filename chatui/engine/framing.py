@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from chatui.engine.cache_plan import Frame, common_prefix
 from chatui.engine.prompt import Prompt, PromptBuilder
 from chatui.engine.window import exchanges_to_drop, reply_room
-from chatui.errors import ChatuiError
+from chatui.errors import ChatuiError, TooLong
 from chatui.protocol import Cut, Dialogue, Turn, Window
 
 STAND_IN = Turn("", "user", "\N{REFERENCE MARK}")
@@ -33,6 +33,18 @@ class Framing:
         messages = tuple(turn.id for turn in self._turns())
         edition = zlib.crc32(self._dialogue.system.encode(), self._dialogue.revision)
         return Frame(edition, self.window.start, messages)
+
+    @property
+    def turns(self) -> list[Turn]:
+        return self._turns()
+
+    def require_fit(self) -> None:
+        """Refuse a prompt that leaves no room, rather than drop any of it."""
+        if (needed := len(self.prompt.tokens)) >= self.window.size:
+            raise TooLong(
+                f"The prompt has {needed:,} tokens, and the window {self.window.size:,}.",
+                "Shorten it, or raise --ctx-size.",
+            )
 
     def fit(self) -> list[list[int]]:
         """Leave room for a reply, or refuse. Returns what `make_room` does."""
@@ -112,6 +124,8 @@ class Framing:
 
     def _build(self, turns: Sequence[Turn]) -> Prompt:
         dialogue = self._dialogue
+        if dialogue.raw:
+            return self._builder.verbatim(turns[-1].text)
         return self._builder.build(dialogue.system, turns, dialogue.date, dialogue.thinking)
 
     def _too_large(self, room: int) -> ChatuiError:
@@ -121,12 +135,12 @@ class Framing:
         kept = "system prompt and pinned messages" if pins else "system prompt"
         limit = f"the {self.window.size:,}-token window has room for {room:,}"
         if fixed > room // 2 and fixed > needed - fixed:
-            return ChatuiError(
+            return TooLong(
                 f"The {kept} take{'' if pins else 's'} {fixed:,} tokens and this message "
                 f"{needed - fixed:,}, but {limit}.",
                 f"Shorten the {kept}, or raise --ctx-size.",
             )
-        return ChatuiError(
+        return TooLong(
             f"This message is too long: it makes a prompt of {needed:,} tokens, but {limit}.",
             "Shorten it, send it in parts, or raise --ctx-size.",
         )

@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 
-from chatui.protocol import Cancel, Forget, Generate, ReadAhead, Request
+from chatui.protocol import Cancel, Forget, Generate, ReadAhead, Request, Score
 
 
 class Inbox:
@@ -48,4 +48,4 @@ def _overtakes(later: Request, request: Request) -> bool:
         return not (
             alike and (not request.draft or theirs.turns[-1].text.startswith(request.draft))
         )
-    return isinstance(request, ReadAhead) and isinstance(later, ReadAhead | Forget)
+    return isinstance(request, ReadAhead) and isinstance(later, ReadAhead | Score | Forget)

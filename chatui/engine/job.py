@@ -11,7 +11,7 @@ from chatui.engine.native.context import AdapterSet, Context, Run
 from chatui.engine.pool import Pool
 from chatui.engine.prompt import PromptBuilder
 from chatui.engine.sequence import Owner, Sequence
-from chatui.protocol import Event, FinishReason, Generate, Progress, ReadAhead
+from chatui.protocol import Dialogue, Event, FinishReason, Progress, Work
 
 
 @dataclass(frozen=True)
@@ -28,19 +28,22 @@ class Workshop:
     emit: Callable[[Event], None]
 
 
+def owner_of(dialogue: Dialogue, adapters: AdapterSet) -> Owner:
+    system = zlib.crc32(dialogue.system.encode())
+    return Owner(dialogue.conversation, adapters.key, dialogue.kept, system)
+
+
 class Job(ABC):
     """It has a sequence from `resume` until the scheduler takes that back, done or not."""
 
     sequence: Sequence
 
-    def __init__(self, request: Generate | ReadAhead, shop: Workshop) -> None:
+    def __init__(self, request: Work, shop: Workshop) -> None:
         self.request = request
         self.done = False
         self.adapters: AdapterSet = shop.shelf.combine(request.dialogue.adapters)
         self._shop = shop
-        dialogue = request.dialogue
-        system = zlib.crc32(dialogue.system.encode())
-        self._owner = Owner(dialogue.conversation, self.adapters.key, dialogue.kept, system)
+        self._owner = owner_of(request.dialogue, self.adapters)
         self._goal: list[int] = []
         self._checkpoints: list[int] = []
         self._read_from = 0
@@ -67,7 +70,7 @@ class Job(ABC):
 
     def will_read_for(self, other: "Job") -> int:
         """How many of the tokens that it has yet to read the other needs too."""
-        if self.pending == 1 or self.adapters.key != other.adapters.key:
+        if self.streaming or self.adapters.key != other.adapters.key:
             return 0
         return common_prefix(self._goal, other._goal) - len(self.sequence)
 

@@ -25,7 +25,9 @@ class Outbox:
             return
         if held := self._held.get(event.id):
             text, reasoning = held.text + event.text, held.reasoning + event.reasoning
-            event = Delta(event.id, text, reasoning, event.used, event.written)
+            event = Delta(
+                event.id, text, reasoning, event.used, event.written, held.odds + event.odds
+            )
         self._held[event.id] = event
         if (now := time.monotonic()) - self._written_at >= _INTERVAL_S or event.written == 1:
             self._flush()

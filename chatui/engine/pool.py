@@ -13,6 +13,8 @@ from chatui.settings import Loading
 _COPY_TOKENS, _CELLS_PER_TOKEN = 8, 64
 # The whole state is written each time, so a large one waits for a longer pause: a second per 20 MB.
 _IDLE_S, _BYTES_PER_IDLE_S = 1.0, 20_000_000
+# Every request is compared with each of them, and a server's requests never come back by name.
+_MOST_PARKED = 64
 
 _Offer = tuple[Contents, Callable[[], Snapshot | None]]
 
@@ -33,8 +35,8 @@ class Pool:
         self._parked: dict[Owner, Snapshot] = {}
 
     @property
-    def has_room(self) -> bool:
-        return bool(self._idle)
+    def free_sequences(self) -> int:
+        return len(self._idle)
 
     @property
     def unsaved(self) -> bool:
@@ -56,6 +58,11 @@ class Pool:
             sequence.restore(source)
         self.steer(sequence, owner, goal)
         return sequence
+
+    def cached(self, owner: Owner, goal: Goal) -> int:
+        """How much of the goal the pool holds now."""
+        sequences = (*self._idle, *self._lent)
+        return max(plan(sequence.held(owner), goal, self._memory).reused for sequence in sequences)
 
     def make_room(self, cells: int) -> None:
         """Park idle sequences until that many more cells can be written."""
@@ -161,7 +168,10 @@ class Pool:
             return
         self._parked.pop(snapshot.contents.owner, None)
         self._parked[snapshot.contents.owner] = snapshot
-        while sum(parked.size for parked in self._parked.values()) > self._parking_bytes:
+        while (
+            len(self._parked) > _MOST_PARKED
+            or sum(parked.size for parked in self._parked.values()) > self._parking_bytes
+        ):
             self._write(self._parked.pop(next(iter(self._parked))))
 
     def _write(self, snapshot: Snapshot) -> None:

@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from chatui.engine.cache_plan import Span, common_prefix
 from chatui.engine.native.vocabulary import Vocabulary
-from chatui.engine.reasoning import lead_in
 from chatui.engine.template import ChatTemplate
 from chatui.engine.tokenizer import PromptTokenizer
 from chatui.protocol import Turn
+from chatui.reasoning import lead_in
 
 _BREAK, _OPEN, _CLOSE = "\ud800", "\ud801", "\ud802"
 _SIGNS = re.compile(f"{_BREAK}|{_OPEN}(\\d+){_CLOSE}")
@@ -69,6 +69,13 @@ class PromptBuilder:
             # Where BOS also opens a turn, `bos_token` before the first turn would double it.
             del tokens[0]
         return Prompt(text, tokens)
+
+    def verbatim(self, text: str) -> Prompt:
+        """A prompt that the caller has formatted, so its control tokens count."""
+        tokens, bos = self.vocabulary.tokenize(text, control=True), self.vocabulary.bos
+        return Prompt(
+            text, [bos, *tokens] if self.vocabulary.adds_bos and tokens[:1] != [bos] else tokens
+        )
 
     def opening(self, prompt: Prompt, turn: Turn) -> list[int]:
         """The tokens with which a reply begins if it is to start as `turn` does."""

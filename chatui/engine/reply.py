@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from chatui.engine.reasoning import ReasoningSplitter, unfinished_suffix
+from chatui.reasoning import ReasoningSplitter, unfinished_suffix
 
 
 class Joint(NamedTuple):
@@ -19,9 +19,11 @@ class Joint(NamedTuple):
 class ReplyStream:
     """`skip_space` drops a first space that only joins the reply to the prompt's last word."""
 
-    def __init__(self, prompt: str, stops: Sequence[str], *, skip_space: bool = False) -> None:
+    def __init__(
+        self, prompt: str | None, stops: Sequence[str], *, skip_space: bool = False
+    ) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("ignore")
-        self._splitter = ReasoningSplitter(prompt)
+        self.splitter = ReasoningSplitter(prompt)
         self._stops = stops
         self._skip_space = skip_space
         self._held = ""
@@ -35,11 +37,11 @@ class ReplyStream:
         """The answer and the reasoning that one more token has made certain."""
         if self._skip_space:
             piece, self._skip_space = piece.removeprefix(b" "), False
-        text, reasoning = self._splitter.feed(self._decoder.decode(piece))
+        text, reasoning = self.splitter.feed(self._decoder.decode(piece))
         text = self._before_stop(text)
         tokens, text_length, reasoning_length = self._end
         self._end = Joint(tokens + 1, text_length + len(text), reasoning_length + len(reasoning))
-        if not (self._held or self._splitter.held or self._decoder.getstate()[0]):
+        if not (self._held or self.splitter.held or self._decoder.getstate()[0]):
             self._joints.append(self._end)
             if not (self._end.text or self._end.reasoning):
                 self.opening = self._end.tokens
@@ -56,7 +58,7 @@ class ReplyStream:
         """What was held back. The bytes of an unfinished character are dropped."""
         if self.stopped:
             return "", ""
-        text, reasoning = self._splitter.flush()
+        text, reasoning = self.splitter.flush()
         return self._before_stop(text) + self._held, reasoning
 
     def joint_from(self, tokens: int) -> Joint:

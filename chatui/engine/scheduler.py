@@ -10,35 +10,41 @@ from chatui.engine.batching import Turns, reading_budget, share_batch
 from chatui.engine.job import Job, Workshop
 from chatui.engine.reading_ahead import ReadingAhead
 from chatui.engine.room import admits
+from chatui.engine.scoring import Scoring
 from chatui.engine.speculation import Pace
 from chatui.engine.writing import Writing
 from chatui.errors import ChatuiError
-from chatui.protocol import Failed, Finished, Generate, ReadAhead, Waiting
+from chatui.protocol import Failed, Finished, Generate, Occupancy, ReadAhead, Score, Waiting, Work
 
-_WORTH_SHARING = 48
+_WORTH_SHARING = 16
 """Tokens for which a job waits, to copy them from one that is reading them already."""
 
-Unwanted = Callable[[Generate | ReadAhead], bool]
+Unwanted = Callable[[Work], bool]
 """Says whether something that arrived during a batch has made a request pointless."""
 
 
 def failure(request: str, error: Exception) -> Failed:
     if isinstance(error, ChatuiError):
-        return Failed(request, error.cause, error.hint)
+        return Failed(request, error.cause, error.hint, type(error).__name__)
     traceback.print_exception(error)
     return Failed(
         request, f"The engine failed: {error!r}", "This is a bug; the details are in the log."
     )
 
 
+def _priority(request: Work) -> float:
+    return -math.inf if isinstance(request, ReadAhead) else getattr(request, "priority", 0)
+
+
 @dataclass(eq=False)
 class _Entry:
     """A request in the queue. It becomes a job when it reaches the head."""
 
-    request: Generate | ReadAhead
+    request: Work
     received: float
     job: Job | None = None
     told: bool = False
+    copying: bool = False
 
 
 class Scheduler:
@@ -57,10 +63,15 @@ class Scheduler:
     def busy(self) -> bool:
         return bool(self._jobs or self._queue)
 
-    def submit(self, request: Generate | ReadAhead) -> None:
-        self.cancel_where(lambda earlier: isinstance(earlier, ReadAhead))
+    def census(self, request: str) -> Occupancy:
+        return Occupancy(request, len(self._jobs), len(self._queue), self._pool.free_sequences)
+
+    def submit(self, request: Work) -> None:
+        # A batch has room for the logits of only one scoring.
+        outdated = ReadAhead | Score if isinstance(request, Score) else ReadAhead
+        self.cancel_where(lambda earlier: isinstance(earlier, outdated))
         self._queue.append(_Entry(request, time.perf_counter()))
-        self._queue.sort(key=lambda entry: -getattr(entry.request, "priority", -math.inf))
+        self._queue.sort(key=lambda entry: -_priority(entry.request))
 
     def cancel(self, request: str) -> None:
         for entry in [entry for entry in self._queue if entry.request.id == request]:
@@ -74,7 +85,7 @@ class Scheduler:
                 job.finish("cancelled")
         self._retire()
 
-    def cancel_where(self, condition: Callable[[Generate | ReadAhead], bool]) -> None:
+    def cancel_where(self, condition: Callable[[Work], bool]) -> None:
         for request in [*(e.request for e in self._queue), *(j.request for j in self._jobs)]:
             if condition(request):
                 self.cancel(request.id)
@@ -120,8 +131,10 @@ class Scheduler:
                 if not self._has_room_for(entry.job):
                     self._say_waiting(self._queue[self._queue.index(entry) :])
                     return
-                if any(job.will_read_for(entry.job) > _WORTH_SHARING for job in self._jobs):
-                    self._say_waiting([entry])
+                shared = max((job.will_read_for(entry.job) for job in self._jobs), default=0)
+                entry.copying = shared > (0 if entry.copying else _WORTH_SHARING)
+                if entry.copying:
+                    self._say_waiting([entry] if shared > self._shop.chunk else [])
                     continue
                 entry.job.resume()
                 self._jobs.append(entry.job)
@@ -134,11 +147,15 @@ class Scheduler:
     def _job_for(self, entry: _Entry) -> Job:
         if isinstance(entry.request, Generate):
             return Writing(entry.request, self._shop, entry.received)
+        if isinstance(entry.request, Score):
+            return Scoring(entry.request, self._shop)
         return ReadingAhead(entry.request, self._shop)
 
     def _has_room_for(self, job: Job) -> bool:
         running = [other.cells for other in self._jobs]
-        return self._pool.has_room and admits(self._context.cells, running, job.cells_to_resume)
+        return bool(self._pool.free_sequences) and admits(
+            self._context.cells, running, job.cells_to_resume
+        )
 
     def _say_waiting(self, entries: list[_Entry]) -> None:
         for entry in entries:
@@ -184,7 +201,10 @@ class Scheduler:
         index = -1
         for job, run in batch:
             index += len(run.tokens)
-            job.advance(run, index)
+            try:
+                job.advance(run, index)
+            except ChatuiError as error:  # Its own, such as a grammar's: the others go on.
+                self._fail(job, error)
         for job, _ in batch:
             job.settle()
 

@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from chatui.engine.cache_plan import Goal, Shift, Span, find_shift
 from chatui.engine.framing import Framing
+from chatui.engine.gate import Gate
 from chatui.engine.job import Job, Workshop
 from chatui.engine.native.context import Run
 from chatui.engine.native.sampler import Sampler
+from chatui.engine.odds import odds_of
 from chatui.engine.reply import ReplyStream
 from chatui.engine.speculation import Lookup
 from chatui.engine.window import reply_tokens_to_drop
@@ -20,6 +22,7 @@ from chatui.protocol import (
     Finished,
     FinishReason,
     Generate,
+    Odds,
     Sampled,
     Turn,
     Usage,
@@ -36,14 +39,23 @@ class Writing(Job):
         self._settings = settings = request.sampling
         self._vocabulary = shop.builder.vocabulary
         self._framing = Framing(shop.builder, request.dialogue, shop.window)
-        stages = self._framing.fit()
-        prompt = self._framing.prompt
+        self._logprobs, self._whole = request.logprobs, request.whole
+        if self._whole:
+            self._framing.require_fit()
+        stages = [] if self._whole else self._framing.fit()
+        prompt, raw = self._framing.prompt, request.dialogue.raw
 
-        joined = not self._vocabulary.piece(prompt.tokens[-1])[-1:].isspace()
-        self._stream = ReplyStream(prompt.text, settings.stop, skip_space=joined)
+        joined = not (raw or self._vocabulary.piece(prompt.tokens[-1])[-1:].isspace())
+        self._stream = ReplyStream(None if raw else prompt.text, settings.stop, skip_space=joined)
+        constraint = request.constraint
+        self._gate = (
+            Gate(self._vocabulary, constraint, self._stream.splitter) if constraint else None
+        )
         self._sampled = shop.builder.opening(prompt, request.opening) if request.opening else []
+        self._ended = bool(self._sampled) and self._vocabulary.ends_generation(self._sampled[-1])
+        del self._sampled[len(self._sampled) - self._ended :]
         self._given = len(self._sampled)
-        self._opening = self._stream.replay(map(self._vocabulary.piece, self._sampled))
+        self._opening = self._stream.replay(map(self._admit, self._sampled))
         reply = self._still_in_window(request.opening)
         self._goal = prompt.tokens + reply
         self._first_token_at = self._last_token_at = 0.0
@@ -125,10 +137,21 @@ class Writing(Job):
         return bool(self._written) and self.pending == 1
 
     def _reached_goal(self, last_index: int) -> None:
-        if self._settings.max_tokens == 0:
-            self.finish("length")
-        else:
-            self._write(self._sampler.sample(last_index))
+        if self._ended or self._settings.max_tokens == 0:
+            self.finish("stop" if self._ended else "length")
+            return
+        raw = None if self._logprobs is None else self._shop.context.logits(last_index).copy()
+        if self._gate:
+            self._gate.restrict(self._shop.context.logits(last_index))
+        token = self._sampler.sample(last_index)
+        count = self._logprobs or 0
+        self._write(token, () if raw is None else (odds_of(token, raw, count, self._vocabulary),))
+
+    def _admit(self, token: int) -> bytes:
+        """A token's text, once any grammar has taken it."""
+        if self._gate:
+            self._gate.take(token)
+        return self._vocabulary.piece(token)
 
     def finish(self, reason: FinishReason) -> None:
         self.done = True
@@ -146,7 +169,7 @@ class Writing(Job):
         sampled = Sampled(self._vocabulary.fingerprint, tuple(self._sampled))
         self._shop.emit(Finished(self.request.id, reason, usage, sampled, self._seed))
 
-    def _write(self, token: int) -> None:
+    def _write(self, token: int, odds: tuple[Odds, ...]) -> None:
         now = time.perf_counter()
         self._first_token_at = self._first_token_at or now
         if self._vocabulary.ends_generation(token):
@@ -157,16 +180,18 @@ class Writing(Job):
         self._goal.append(token)
         if self._lookup:
             self._lookup.add(token)
-        text, reasoning = self._stream.feed(self._vocabulary.piece(token))
-        self._report(text, reasoning)
+        text, reasoning = self._stream.feed(self._admit(token))
+        self._report(text, reasoning, odds)
         if self._stream.stopped:
             self.finish("stop")
-        elif self._written == self._settings.max_tokens:
+        elif self._written == self._settings.max_tokens or (
+            self._whole and len(self._goal) >= self._shop.window
+        ):
             self.finish("length")
 
-    def _report(self, text: str, reasoning: str) -> None:
+    def _report(self, text: str, reasoning: str, odds: tuple[Odds, ...] = ()) -> None:
         used = min(len(self._goal), self._framing.window.size)
-        self._shop.emit(Delta(self.request.id, text, reasoning, used, self._written))
+        self._shop.emit(Delta(self.request.id, text, reasoning, used, self._written, odds))
 
     def _keep_within_window(self) -> None:
         framing = self._framing

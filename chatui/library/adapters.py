@@ -59,6 +59,11 @@ class AdapterLibrary:
     def last_layer(self) -> int:
         return layer_count(self._model) - 1
 
+    @property
+    def when_empty(self) -> str:
+        places = f"beside the model or in {self.folders[0]}"
+        return f"None were found. Press a to add one, or put some {places}."
+
     def scan(self, in_use: Sequence[Adapter] = ()) -> list[AdapterFile]:
         """Those that fit come first. A broken file is listed where only an adapter would be."""
         expected = [path for folder in self.folders for path in _candidates(folder, _DEPTH)]

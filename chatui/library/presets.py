@@ -96,6 +96,8 @@ def parse_preset(name: str, text: str, path: Path) -> Preset:
                 specs = (_beside(parse_spec(text), path) for text in values if text != "none")
                 adapters = (*(adapters or ()), *specs)
             else:
+                if key in schema(Sampling) and schema(Sampling)[key].is_file:
+                    value = _neighbour(values[0] if values else "", path)
                 settings[key] = _sampling_value(key, value)
         except ChatuiError as error:
             raise ChatuiError(f"{path}, line {line}: {error.cause}", error.hint) from None
@@ -139,6 +141,9 @@ def _sampling_value(name: str, value: object) -> object:
 
 
 def _beside(spec: AdapterSpec, preset: Path) -> AdapterSpec:
+    return spec._replace(source=_neighbour(spec.source, preset))
+
+
+def _neighbour(name: str, preset: Path) -> str:
     """A relative path is the preset's neighbour, if there is such a file."""
-    neighbour = preset.parent / spec.source
-    return spec._replace(source=str(neighbour)) if os.path.exists(neighbour) else spec
+    return str(preset.parent / name) if name and os.path.exists(preset.parent / name) else name

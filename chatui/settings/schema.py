@@ -55,6 +55,10 @@ class Setting:
         return get_origin(self.type) is tuple
 
     @property
+    def is_file(self) -> bool:
+        return self.name in ("json_schema", "grammar_file")
+
+    @property
     def choices(self) -> tuple[Any, ...]:
         if get_origin(self.type) is Literal:
             return get_args(self.type)
@@ -70,7 +74,7 @@ class Setting:
         if self.type in (int, float):
             kind = "a whole number" if self.type is int else "a number"
             return f"{kind} from {self._meta.ge} to {self._meta.le}"
-        return 'text, or a list like ["a", "b"]' if self.repeatable else "a name"
+        return 'text, or a list like ["a", "b"]' if self.repeatable else "text"
 
     def from_flags(self, *typed: str) -> Any:
         """The checked value of a flag, given once for each item if it is repeatable."""
@@ -85,10 +89,11 @@ class Setting:
                 return self.parse(json.loads(typed))
             except (ValueError, RecursionError):
                 raise self._refusal(typed) from None
+        typed = "" if typed == '""' else typed
         return self.from_flags(typed if self.repeatable else typed.strip())
 
     def show(self, value: Any) -> str:
-        if self.repeatable or self.type is bool:
+        if self.repeatable or self.type is bool or value == "":
             return json.dumps(value, ensure_ascii=False)
         return f"{value:.10g}" if self.type is float else str(value)
 

@@ -99,6 +99,12 @@ class Sampling(Struct, frozen=True, kw_only=True):
         Literal["auto", "on", "off"],
         _about("Whether the model thinks first, where its template can switch.", group=_REASONING),
     ] = "auto"
+    json_schema: Annotated[
+        str, _about("A file with a JSON schema that the answer must follow, or the schema itself.")
+    ] = ""
+    grammar_file: Annotated[
+        str, _about("A file with a GBNF grammar that the answer must follow.")
+    ] = ""
     speculation: Annotated[
         bool, _about("Write text that repeats the conversation several tokens at a time.")
     ] = True
@@ -108,6 +114,8 @@ class Sampling(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         self.biases()
+        if self.json_schema and self.grammar_file:
+            raise UsageError("A reply can follow json_schema or grammar_file, but not both.")
         if "" in self.stop:
             raise UsageError("A stop string can't be empty.")
 

@@ -18,10 +18,16 @@ class Action:
     keys: tuple[str, ...] = ()
     argument: str = ""
     changes_history: bool = False
+    needs_local_model: bool = False
 
     @property
     def usage(self) -> str:
         return f"/{self.name} {self.argument}".rstrip()
+
+    def about(self, *, remote: bool) -> str:
+        return (
+            "Unavailable with a server's model" if remote and self.needs_local_model else self.help
+        )
 
 
 _OnHistory = partial(Action, changes_history=True)
@@ -46,13 +52,20 @@ SECTIONS = {
         Action("stop", "Stop the reply, keeping what it has written", ("escape", "ctrl+c")),
         Action("regenerate", "Write the last reply again", ("ctrl+r",)),
         _OnHistory("edit", "Edit your last message, as a new branch"),
-        _OnHistory("continue", "Go on with a reply that was cut off"),
-        _OnHistory("begin", "Write the last reply again, from your words", argument="[TEXT]"),
+        _OnHistory("continue", "Go on with a reply that was cut off", needs_local_model=True),
+        _OnHistory(
+            "begin",
+            "Write the last reply again, from your words",
+            argument="[TEXT]",
+            needs_local_model=True,
+        ),
         Action("attach", "Attach a file, as @ does", argument="[FILE]"),
         Action("editor", "Write the draft in $EDITOR", ("ctrl+g",)),
         Action("copy", "Copy the last reply", ("ctrl+y",)),
         Action("code", "Copy a code block of the last reply", argument="[N]"),
         Action("thoughts", "Show or hide what the model thought"),
+        _OnHistory("inspect", "See how sure the model was, and steer it", needs_local_model=True),
+        Action("context", "See exactly what the model reads", ("ctrl+l",), needs_local_model=True),
         Action("browse", "Pick a message to act on", ("shift+tab",)),
         _OnHistory("pin", "Keep the last exchange in the model's context"),
     ),
@@ -123,6 +136,7 @@ MESSAGE_KEYS = (
     LocalKey("c", "ask('copy')", "c", "Copy", "Copy it"),
     LocalKey("b", "ask('code')", "b", "", "Copy one of its code blocks"),
     LocalKey("t,space", "fold", "t", "", "Fold or unfold its thinking, or a long message"),
+    LocalKey("i", "ask('inspect')", "i", "Inspect", "See how sure the model was of each token"),
     LocalKey("p", "ask('pin')", "p", "Pin", "Keep its exchange in the model's context, or stop"),
     LocalKey("f", "ask('fork')", "f", "Fork", "Start a new conversation that ends with it"),
     LocalKey(
@@ -133,7 +147,7 @@ MESSAGE_KEYS = (
         "Delete it; if it has other versions, its branch",
     ),
     LocalKey("u", "ask('undo')", "u", "", "Undo a deletion"),
-    LocalKey("tab,enter,i", "ask('leave')", "Esc", "Back", "Go back to writing"),
+    LocalKey("tab,enter", "ask('leave')", "Esc", "Back", "Go back to writing"),
 )
 SIDEBAR_KEYS = (
     LocalKey("enter", "", "Enter", "Open", "Open the conversation, or jump to the match"),

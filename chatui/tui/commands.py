@@ -5,6 +5,7 @@ from functools import partial
 from chatui.errors import ChatuiError, UsageError
 from chatui.tui.external_editor import edit_externally
 from chatui.tui.message_commands import MessageCommands
+from chatui.tui.screens.context import ContextView
 from chatui.tui.screens.editor import Editor
 from chatui.tui.widgets.workspace import Workspace
 
@@ -49,6 +50,12 @@ class PaneCommands:
         pane.work.require_idle()
         editor = Editor("Begin the reply with", "", placeholder="Its first words", verb="goes on")
         pane.app.push_screen(editor, lambda words: self.do_begin(words) if words else None)
+
+    def do_inspect(self) -> None:
+        self._messages.inspect(self._messages.last("assistant"))
+
+    def do_context(self) -> None:
+        self._pane.app.push_screen(ContextView(self._pane.chat, self._pane.composer.draft))
 
     def do_pin(self) -> None:
         self._messages.pin(self._messages.last("user"))

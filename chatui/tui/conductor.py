@@ -187,7 +187,7 @@ class Conductor:
         try:
             await asyncio.sleep(delay)
             async for draft, paused in self._typing.stages():
-                if self.busy or not chat.host.info:
+                if self.busy or not chat.host.info or chat.host.remote:
                     return
                 with suppress(
                     ChatuiError

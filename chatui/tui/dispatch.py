@@ -36,6 +36,8 @@ class Dispatch:
 
     def run(self, name: str, *arguments: str) -> None:
         self._check(changes_history=BY_NAME[name].changes_history)
+        if BY_NAME[name].needs_local_model:
+            self._workspace.pane.chat.host.require_local(f"/{name}")
         self.handler(name)(*arguments)
 
     def run_on_message(self, what: str, index: int, amount: int) -> None:
@@ -50,7 +52,9 @@ class Dispatch:
         return next(filter(None, methods))
 
     def do_help(self) -> None:
-        self._workspace.app.push_screen(Help(self._look.keymap))
+        self._workspace.app.push_screen(
+            Help(self._look.keymap, remote=self._workspace.pane.chat.host.remote)
+        )
 
     def do_palette(self) -> None:
         self._workspace.app.push_screen(CommandPalette([ActionProvider], id="--command-palette"))

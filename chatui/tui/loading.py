@@ -1,8 +1,10 @@
 """Loads, reloads and switches the model under the open conversations."""
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 
+from chatui.endpoint import Endpoint
 from chatui.errors import ChatuiError
 from chatui.settings import Loading, schema
 from chatui.settings.layers import Source
@@ -16,14 +18,14 @@ class Loader:
         self._workspace = workspace
         self._host = workspace.pane.chat.host
         self._due = False
-        self._next: Path | None = None
+        self._next: Path | Endpoint | None = None
         self._named_at_start = False
         self._switched = False
 
     def begin(self, *, named: bool, trouble: ChatuiError | None) -> None:
         """`named` if the model was given on the command line; `trouble` is why there is none."""
         self._named_at_start = named
-        if self._host.path:
+        if self._host.source:
             self._workspace.pane.work.load()
         else:
             self._pick(trouble)
@@ -58,8 +60,8 @@ class Loader:
     def loaded(self) -> None:
         pane, host = self._workspace.pane, self._host
         self._named_at_start = False
-        if host.path and host.info:
-            self._workspace.archive.note_model(host.path)
+        if host.info:
+            self._workspace.archive.note_model(host.source)
             if not host.info.notices:
                 pane.flash(host.info.fitting, seconds=8)
         if self._switched:
@@ -85,11 +87,11 @@ class Loader:
         from chatui.tui.screens.models import ModelPicker
 
         host, pane = self._host, self._workspace.pane
-        current = host.path if host.info and not reason else None
+        current = host.source if host.info and not reason else ""
 
-        def picked(path: Path | None) -> None:
+        def picked(path: Path | Endpoint | None) -> None:
             if path:
-                self._next = None if path.absolute() == current else path
+                self._next = None if str(path) == current else path
                 self.reload_if_needed()
             elif reason and host.fall_back():
                 self._workspace.pane.work.load()
@@ -104,7 +106,11 @@ class Loader:
         """Adapters that were made for the last model would keep a conversation from going on."""
         for pane in self._workspace.panes:
             conversation = pane.chat.conversation
-            misfits = await asyncio.to_thread(self._host.adapters.misfits, conversation.adapters)
+            misfits = []
+            with suppress(ChatuiError):
+                misfits = await asyncio.to_thread(
+                    self._host.adapters.misfits, conversation.adapters
+                )
             if misfits:
                 conversation.adapters = tuple(a for a in conversation.adapters if a not in misfits)
                 names = ", ".join(adapter.name for adapter in misfits)

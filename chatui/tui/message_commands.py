@@ -4,11 +4,14 @@ from functools import partial
 
 from chatui.chat.attachments import attach, without_files
 from chatui.chat.conversation import Conversation
+from chatui.chat.inspection import Inspection
 from chatui.errors import ChatuiError
+from chatui.protocol import Candidate
 from chatui.render.blocks import code_blocks
 from chatui.render.sanitise import one_line
 from chatui.tui.chat_commands import ChatCommands
 from chatui.tui.screens.editor import Editor
+from chatui.tui.screens.inspector import Inspector
 from chatui.tui.screens.picker import Picker
 from chatui.tui.widgets.pane import Pane
 
@@ -93,6 +96,23 @@ class MessageCommands:
     def regenerate(self, index: int) -> None:
         self._pane.work.begin(partial(self._pane.chat.regenerate, at=index))
         self._pane.composer.focus()
+
+    def inspect(self, index: int) -> None:
+        pane, message = self._pane, self._conversation.path[index]
+        pane.chat.host.require_local("Inspecting")
+        pane.work.require_idle()
+        if message.role == "user" or not (message.text or message.reasoning):
+            raise ChatuiError("Only a reply with some words can be inspected.")
+        inspection = Inspection(pane.chat, index)
+
+        def closed(choice: tuple[int, Candidate] | None) -> None:
+            if choice:
+                pane.work.begin(partial(inspection.branch, *choice))
+                pane.composer.focus()
+            else:
+                pane.work.read_ahead()
+
+        pane.app.push_screen(Inspector(inspection), closed)
 
     def pin(self, index: int) -> None:
         pane, message = self._pane, self._conversation.path[index]

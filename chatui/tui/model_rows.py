@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -12,6 +11,7 @@ from textual.content import Content
 
 from chatui import fitting
 from chatui.backends.probe import usable_memory
+from chatui.endpoint import parse_endpoint
 from chatui.errors import ChatuiError
 from chatui.footprint import gigabytes
 from chatui.library.catalogue import ModelFile, catalogue
@@ -43,7 +43,7 @@ class Stock(NamedTuple):
     offered: list[Row]
 
 
-def take_stock(config: Config, used: Sequence[str], current: Path | None) -> Stock:
+def take_stock(config: Config, used: Sequence[str], current: str) -> Stock:
     """Those used most recently come first."""
     memory, files = usable_memory(), catalogue(config.library.model_dirs, used)
     recency = {os.path.realpath(path): rank for rank, path in enumerate(used)}
@@ -52,7 +52,7 @@ def take_stock(config: Config, used: Sequence[str], current: Path | None) -> Sto
         s for s in suggestions() if not ((r := parse_reference(s.name)) and model_at_hand(r))
     ]
     return Stock(
-        [_installed(file, config, memory, current) for file in files],
+        [*(_installed(file, config, memory, current) for file in files), *_served(used, current)],
         [_offer(suggestion, memory) for suggestion in wanting],
     )
 
@@ -71,6 +71,8 @@ def typed_row(text: str) -> Row | None:
     if os.path.exists(path):
         return Row(f"Open {text}", Content(), Content(), text)
     with suppress(ChatuiError):
+        if endpoint := parse_endpoint(text):
+            return Row(f"Connect to {endpoint}", Content(), Content(), text)
         if reference := parse_reference(text):
             detail = plain("Enter downloads it from Hugging Face, unless it is here already.")
             return Row(f"Get {reference.file or text}", Content(), detail, text)
@@ -85,7 +87,7 @@ def _undropped(text: str) -> str:
     return next((each for each in spellings if os.path.exists(os.path.expanduser(each))), text)
 
 
-def _installed(file: ModelFile, config: Config, memory: Memory, current: Path | None) -> Row:
+def _installed(file: ModelFile, config: Config, memory: Memory, current: str) -> Row:
     if file.facts is None:
         assert file.problem
         return Row(file.name, plain("can't be used", "$error"), failure(file.problem))
@@ -98,6 +100,27 @@ def _installed(file: ModelFile, config: Config, memory: Memory, current: Path | 
     in_use = current and os.path.realpath(current) == os.path.realpath(file.path)
     detail = plain("In use.\n" if in_use else f"{plan}\n") + plain(place, "$text-muted")
     return Row("● " * bool(in_use) + file.name, columns, detail, str(file.path), source=file.source)
+
+
+def _served(used: Sequence[str], current: str) -> list[Row]:
+    """The servers' models that were used before. Only the server in use is asked for more."""
+    endpoints = [each for each in map(parse_endpoint, used) if each]
+    if server := parse_endpoint(current):
+        from chatui.backends.server import Server
+
+        with suppress(ChatuiError):
+            if len(names := Server(server).offer().models) > 1:
+                endpoints += [server._replace(model=name) for name in names]
+    return [
+        Row(
+            "● " * (str(each) == current) + (each.model or each.place),
+            plain(f"served by {each.place}", "$text-muted"),
+            plain(str(each), "$text-muted"),
+            str(each),
+            source="server",
+        )
+        for each in dict.fromkeys(endpoints)
+    ]
 
 
 def _offer(suggestion: Suggestion, memory: Memory) -> Row:

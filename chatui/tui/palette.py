@@ -29,4 +29,4 @@ class ActionProvider(Provider):
     def _title(self, action: Action) -> str:
         keymap = self._chat.look.keymap
         keys = f"  ({keymap.label(action.name)})" if keymap.keys(action.name) else ""
-        return f"/{action.name:<12}{action.help}{keys}"
+        return f"/{action.name:<12}{action.about(remote=self._chat.pane.chat.host.remote)}{keys}"

@@ -13,6 +13,7 @@ class ReplyProgress:
         self.tokens_per_second = 0.0
         self.reused: float | None = None
         self._first_at = 0.0
+        self._unstated = False
 
     def rest(self) -> None:
         self.doing, self.progress = "", None
@@ -25,10 +26,9 @@ class ReplyProgress:
                 self.doing, self.progress = "Waiting its turn", None
             case Accepted():
                 self.doing, self.progress, self._first_at = "Reading", None, 0.0
-                self.used = event.prompt_tokens
-                self.reused = event.cached_tokens / event.prompt_tokens
+                self._note_prompt(event.prompt_tokens, event.cached_tokens)
             case Delta():
-                self.progress, self.used = None, event.used
+                self.progress, self.used = None, event.used or self.used
                 if event.text or event.reasoning:
                     self.doing = "Writing" if event.text else "Thinking"
                 now = time.monotonic()
@@ -38,3 +38,12 @@ class ReplyProgress:
                     self.tokens_per_second = (event.written - 1) / (now - self._first_at)
             case Finished():
                 self.tokens_per_second = event.usage.tokens_per_second or self.tokens_per_second
+                usage = event.usage
+                if self._unstated:  # A server gives its figures only at the end.
+                    self._note_prompt(usage.prompt_tokens, usage.cached_tokens)
+                    self.used += usage.completion_tokens
+
+    def _note_prompt(self, tokens: int, cached: int) -> None:
+        self._unstated = not tokens
+        if tokens:
+            self.used, self.reused = tokens, cached / tokens

@@ -45,6 +45,9 @@ class SettingRow:
         chain = ", over ".join(f"{setting.show(v)} ({source.value})" for source, v in origins)
         facts = f"Takes {setting.allowed}. Now {chain}."
         remark = " Changing it reloads the model." if setting.section is Loading else ""
+        is_local = setting.section is Loading or setting.name in ("speculation", "read_ahead")
+        if self.chat.host.remote and is_local and setting.name != "ctx_size":
+            remark = " Unavailable with a server's model."
         if setting.name == "reasoning" and model and not model.switches_thinking:
             remark = " This model's template has no such switch."
         return plain(setting.help) + plain(remark, "$warning") + plain(f"\n{facts}", "$text-muted")

@@ -18,7 +18,6 @@ from chatui.engine.native.context import Context, Run
 from chatui.engine.native.library import lib
 from chatui.engine.native.sampler import Sampler
 from chatui.engine.writing import Writing
-from chatui.errors import ChatuiError
 from chatui.library.adapters import AdapterLibrary
 from chatui.library.facts import facts_of
 from chatui.library.model_file import read_whole_header
@@ -155,11 +154,17 @@ class Rig:
             if isinstance(event, Final):
                 return
 
+    def start(self, load):
+        pass
+
+    def cancel_load(self):
+        pass
+
     def cancel(self, request):
         self.inbox.put(Cancel(request))
 
 
 def _checked(event):
     if isinstance(event, Failed):
-        raise ChatuiError(event.cause, event.hint)
+        raise event.error()
     return event

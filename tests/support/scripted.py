@@ -96,5 +96,8 @@ class Scripted:
             if known.id == request:
                 self.end("cancelled", number)
 
+    def unload(self):
+        pass
+
     def cancel_load(self):
         pass

@@ -139,6 +139,11 @@ class Context:
             )
         return bool(status == 0)
 
+    def logits(self, index: int) -> NDArray[np.float32]:
+        """llama.cpp's own row for the last batch's token at `index`, which samplers read too."""
+        row = lib.llama_get_logits_ith(self.handle, index)
+        return np.ctypeslib.as_array(row, (self.model.vocabulary.size,))
+
     def synchronise(self) -> None:
         lib.llama_synchronize(self.handle)
 

@@ -19,6 +19,7 @@ from chatui.library.adapter_file import PEFT_FILES, AdapterFile
 from chatui.library.adapter_spec import MAX_SCALE, AdapterSpec, parse_layers, parse_scale
 from chatui.library.adapters import AdapterLibrary
 from chatui.library.references import REPOSITORY
+from chatui.library.server_adapters import ServerAdapters
 from chatui.render.adapters import layers_label, scale_label, shortened
 from chatui.render.sanitise import one_line
 from chatui.tui.adapter_changes import AdapterChanges
@@ -65,7 +66,7 @@ class AdapterMenu(ModalScreen[bool]):
         *(Binding(key, f"type_scale({key!r})") for key in "0123456789-."),
     ]
 
-    def __init__(self, library: AdapterLibrary, changes: AdapterChanges) -> None:
+    def __init__(self, library: AdapterLibrary | ServerAdapters, changes: AdapterChanges) -> None:
         super().__init__()
         self._library = library
         self._changes = changes
@@ -172,10 +173,7 @@ class AdapterMenu(ModalScreen[bool]):
             return plain(short_path(file.path), "$text-muted")
         if not self._scanned:
             return plain("Looking for adapters…", "$text-muted")
-        folder = short_path(self._library.folders[0])
-        return plain(
-            f"None were found. Press a to add one, or put some beside the model or in {folder}."
-        )
+        return plain(self._library.when_empty)
 
     def on_option_list_option_highlighted(self) -> None:
         self._detail.update(self._details())

@@ -26,9 +26,9 @@ class Help(ModalScreen[None]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,q,ctrl+c", "dismiss")]
 
-    def __init__(self, keymap: Keymap) -> None:
+    def __init__(self, keymap: Keymap, *, remote: bool) -> None:
         super().__init__()
-        self._keymap = keymap
+        self._keymap, self._remote = keymap, remote
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog") as dialog:
@@ -36,7 +36,10 @@ class Help(ModalScreen[None]):
             dialog.border_subtitle = "↑ ↓ scroll · Esc closes"
             for title, actions in SECTIONS.items():
                 labels = (map(key_label, self._keymap.keys(a.name)[:1]) for a in actions)
-                rows = [(a.usage, a.help, *keys) for a, keys in zip(actions, labels, strict=True)]
+                rows = [
+                    (a.usage, a.about(remote=self._remote), *keys)
+                    for a, keys in zip(actions, labels, strict=True)
+                ]
                 yield from _section(title, rows)
             for title, keys in OTHER_KEYS.items():
                 yield from _section(title, keys)

@@ -14,6 +14,7 @@ from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 from textual.worker import Worker
 
+from chatui.endpoint import Endpoint, parse_endpoint
 from chatui.errors import ChatuiError
 from chatui.render.models import COLUMNS
 from chatui.render.sanitise import one_line
@@ -26,7 +27,7 @@ from chatui.tui.widgets.field import Field
 _KEYS = "↑ ↓ move · Enter chooses · Esc closes"
 
 
-class ModelPicker(ModalScreen[Path]):
+class ModelPicker(ModalScreen[Path | Endpoint]):
     """The result is a GGUF that can chat, or None. `wanted` is taken as if it were typed."""
 
     DEFAULT_CSS = """
@@ -50,7 +51,7 @@ class ModelPicker(ModalScreen[Path]):
         self,
         config: Config,
         used: Sequence[str],
-        current: Path | None,
+        current: str,
         *,
         reason: ChatuiError | None = None,
         wanted: str = "",
@@ -66,7 +67,7 @@ class ModelPicker(ModalScreen[Path]):
         self._reason.display = reason is not None
         self._field = Field(
             one_line(wanted),
-            placeholder="Filter, or give a path, owner/repo[:quant] or a link",
+            placeholder="Filter, or give a path, owner/repo[:quant], a link or a server",
             select_on_focus=False,
         )
         self._columns, self._detail = Static(id="columns"), Static(id="detail")
@@ -176,11 +177,15 @@ class ModelPicker(ModalScreen[Path]):
         self._detail.update(plain(f"Looking for {target}…", "$primary"))
         self._dialog.border_subtitle = "Esc stops; it resumes when you ask again"
         try:
-            path = await fetch(target, self._config.library.model_dirs, self._detail.update)
+            folders = self._config.library.model_dirs
+            model = (
+                parse_endpoint(target)
+                or (await fetch(target, folders, self._detail.update)).absolute()
+            )
         except ChatuiError as error:
             self._detail.update(failure(error))
         else:
-            self.dismiss(path)
+            self.dismiss(model)
         finally:
             self._fetching, self._dialog.border_subtitle = None, _KEYS
 

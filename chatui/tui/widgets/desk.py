@@ -54,7 +54,8 @@ class Desk(Vertical):
         self._show([*map(self._line, found), *remarks])
         self._counts = {a.block: self._counts[a.block] for a in found if a.block in self._counts}
         with suppress(ChatuiError):  # Sending meets the same failure, and reports it.
-            if new := [each for each in found if each.block not in self._counts]:
+            new = [each for each in found if each.block not in self._counts]
+            if new and not self._chat().host.remote:
                 await self._chat().host.load()
                 blocks = [each.block for each in new if not self._cannot_fit(each)]
                 self._counts.update(zip(blocks, await self._chat().count(blocks), strict=True))

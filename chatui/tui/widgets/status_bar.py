@@ -65,7 +65,9 @@ class StatusBar(OneLine):
             figures = bar + label + figures
         room = max(_SHORTEST_NAME, self.size.width - figures.cell_length)
         name = plain(one_line(model.name), "bold")
-        detailed = name + plain(f" {model.quantisation} · {model.device}", "$text-muted")
+        detailed = name + plain(
+            f" {model.quantisation} · {model.device}".replace("  ", " "), "$text-muted"
+        )
         title = detailed if detailed.cell_length <= room else name.truncate(room, ellipsis=True)
         self.show(title + figures)
 

@@ -57,13 +57,24 @@ def lead_in(prompt: str, reasoning: str, *, answering: bool) -> tuple[str, str]:
 class ReasoningSplitter:
     """Thinking is recognised only before the answer, so an answer may talk about `<think>`."""
 
-    def __init__(self, prompt: str) -> None:
-        self._closer = _open_thinking(prompt)
-        self._marked = bool(self._closer)
-        self._answering = False
+    def __init__(self, prompt: str | None) -> None:
+        """With no prompt, everything is the answer."""
+        self._closer = _open_thinking(prompt or "")
+        self.marked = bool(self._closer)
+        self._answering = prompt is None
         self._thought = False
         self._answer_end = ""
         self.held = ""
+
+    @property
+    def thinking(self) -> bool:
+        return bool(self._closer)
+
+    def continues_mark(self, text: str) -> bool:
+        """Whether, before the answer, this text would be a mark or more of one."""
+        start = (self.held + text).lstrip()
+        marks = (*_OPENED_BY_REPLIES, *_BEFORE_ANSWER)
+        return any(mark.startswith(start) or mark == start.rstrip() for mark in marks)
 
     def feed(self, text: str) -> tuple[str, str]:
         """The answer and the reasoning that are now certain."""
@@ -85,7 +96,7 @@ class ReasoningSplitter:
         held, self.held = self.held, ""
         if self._closer:
             return "", held.rstrip()
-        return held.lstrip() if self._marked and not self._answering else held, ""
+        return held.lstrip() if self.marked and not self._answering else held, ""
 
     def _release(self, mark: str) -> str:
         certain = len(self.held) - unfinished_suffix(self.held, [mark] if mark else [])
@@ -112,13 +123,13 @@ class ReasoningSplitter:
         marks = (*_OPENED_BY_REPLIES, *_BEFORE_ANSWER)
         for mark in marks:
             if start.startswith(mark):
-                self.held, self._marked = start.removeprefix(mark), True
+                self.held, self.marked = start.removeprefix(mark), True
                 self._closer = _THINKING.get(mark, "")
                 self._answer_end = _AFTER_ANSWER.get(mark, self._answer_end)
                 return True
         if any(mark.startswith(start) for mark in marks):
             return False
-        if self._marked:
+        if self.marked:
             self.held = start
         self._answering = True
         return True

@@ -1,0 +1,97 @@
+"""Requests and chunks as the chat completions API spells them."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from chatui.backends.server import Offer
+from chatui.errors import ChatuiError, UsageError
+from chatui.protocol import Candidate, Generate, Odds, Turn
+from chatui.schemas import compile_schema
+from chatui.settings import Sampling
+
+_STANDARD = ("presence_penalty", "frequency_penalty", "seed", "stop", "max_tokens")
+_WIDESPREAD = {"top_k": "top_k", "min_p": "min_p", "repeat_penalty": "repetition_penalty"}
+_LLAMA_SERVERS = {
+    "typical": "typical_p",
+    "mirostat_ent": "mirostat_tau",
+    "mirostat_lr": "mirostat_eta",
+    "dry_sequence_breaker": "dry_sequence_breakers",
+}
+_NOT_SAMPLING = (
+    "temp", "top_p", "logit_bias", "reasoning", "speculation", "read_ahead", "json_schema",
+    "grammar_file",
+)  # fmt: skip
+
+
+def body_for(request: Generate, turns: Sequence[Turn], model: str, offer: Offer) -> dict[str, Any]:
+    dialogue, sampling = request.dialogue, request.sampling
+    body: dict[str, Any] = {
+        "model": model,
+        "messages": _messages(dialogue.system, turns),
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        "temperature": sampling.temp,
+        "top_p": sampling.top_p,
+        **_changed(sampling, offer),
+    }
+    if sampling.logit_bias:
+        body["logit_bias"] = {str(token): max(bias, -100) for token, bias in sampling.biases()}
+    if dialogue.thinking is not None:
+        body["chat_template_kwargs"] = {"enable_thinking": dialogue.thinking}
+    if request.logprobs is not None:
+        body |= {"logprobs": True, "top_logprobs": max(1, request.logprobs)}
+    if (constraint := request.constraint) and constraint.kind == "schema":
+        compile_schema(constraint)  # A server may ignore what it doesn't support.
+        schema = {"name": "reply", "schema": json.loads(constraint.source)}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    elif constraint and offer.is_llama_server:
+        body["grammar"] = constraint.source
+    elif constraint:
+        raise UsageError("Of the servers, only llama-server takes a grammar.")
+    scales = {adapter.path: adapter.scale for adapter in dialogue.adapters}
+    if missing := [a.name for a in dialogue.adapters if a.path not in offer.adapters]:
+        raise ChatuiError(f"The server has no adapter {missing[0]}.", "/lora none goes on without.")
+    if offer.adapters:
+        body["lora"] = [
+            {"id": n, "scale": scales.get(path, 0)} for path, n in offer.adapters.items()
+        ]
+    return body
+
+
+def _changed(sampling: Sampling, offer: Offer) -> dict[str, Any]:
+    """Settings that are at their defaults are left to the server."""
+    body, defaults = {}, Sampling()
+    for name in sampling.__struct_fields__:
+        if name in _NOT_SAMPLING or (value := getattr(sampling, name)) == getattr(defaults, name):
+            continue
+        if offer.is_llama_server or name in _STANDARD:
+            body[_LLAMA_SERVERS.get(name, name)] = value
+        elif name in _WIDESPREAD:
+            body[_WIDESPREAD[name]] = value
+        else:
+            raise UsageError(f"This server has no {name}.", f"Reset it: /set {name} default")
+    return body
+
+
+def _messages(system: str, turns: Sequence[Turn]) -> list[dict[str, str]]:
+    """Without empty replies, and turn about: many templates refuse anything else."""
+    messages = [{"role": "system", "content": system}] if system else []
+    for turn in (turn for turn in turns if turn.role == "user" or turn.text.strip()):
+        if messages and messages[-1]["role"] == turn.role:
+            messages[-1]["content"] += f"\n\n{turn.text}"
+        else:
+            messages.append({"role": turn.role, "content": turn.text})
+    return messages
+
+
+def odds_in(choice: dict[str, Any], count: int) -> tuple[Odds, ...]:
+    def candidate(entry: dict[str, Any]) -> Candidate:
+        piece = bytes(entry.get("bytes") or entry["token"].encode(errors="replace"))
+        logprob = entry["logprob"]
+        return Candidate(entry.get("id", -1), piece, -9999.0 if logprob is None else float(logprob))
+
+    return tuple(
+        Odds(candidate(entry), tuple(map(candidate, (entry.get("top_logprobs") or [])[:count])))
+        for entry in (choice.get("logprobs") or {}).get("content") or []
+    )

@@ -1,0 +1,252 @@
+"""A model that another engine serves: llama-server, vLLM or Ollama."""
+
+import asyncio
+import itertools
+import json
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from pathlib import PurePath
+from typing import Any
+
+import httpx2
+from msgspec.structs import replace
+
+from chatui.backends.chat_api import body_for, odds_in
+from chatui.backends.event_stream import EventStream
+from chatui.backends.server import Offer, Server
+from chatui.errors import ChatuiError, EngineGone, TooLong, did_you_mean
+from chatui.protocol import (
+    Accepted,
+    Delta,
+    Event,
+    Finished,
+    FinishReason,
+    Forget,
+    Generate,
+    Load,
+    LoadAdapters,
+    ModelInfo,
+    Progress,
+    Task,
+    Turn,
+    Usage,
+    Window,
+    WindowMoved,
+)
+from chatui.reasoning import ReasoningSplitter
+from chatui.settings import Loading
+from chatui.settings.sections import DEFAULT_CONTEXT_CAP
+from chatui.textfile import valid_unicode
+
+Emit = Callable[[Event], None]
+
+_FULL_SHARE, _KEPT_SHARE = 0.9, 0.75
+
+
+class RemoteBackend:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._settings = Loading()
+        self._known: tuple[ModelInfo, str, Offer] | None = None
+        self._replies: dict[str, asyncio.Task[None]] = {}
+        self._density: dict[str, float] = {}
+        """For each conversation, the tokens that a character took in its last turn."""
+
+    def start(self, load: Load) -> None:
+        self._settings, self._known = load.settings, None
+
+    async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
+        if self._known is None:
+            offer = await asyncio.to_thread(self._server.offer)
+            model = self._choose(offer)
+            stated = offer.models[model] or DEFAULT_CONTEXT_CAP
+            info = ModelInfo(
+                name=PurePath(model).name.removesuffix(".gguf") or model,
+                quantisation="",
+                device=self._server.endpoint.place,
+                window=self._settings.ctx_size if self._settings.ctx_size > 0 else stated,
+                switches_thinking=offer.switches_thinking,
+                remote=True,
+            )
+            self._known = (info, model, offer)
+        return self._known[0]
+
+    async def request(self, request: Task) -> AsyncGenerator[Event, None]:
+        if isinstance(request, Forget | LoadAdapters):
+            yield Finished(request.id, "stop")
+            return
+        if not isinstance(request, Generate) or request.opening or request.dialogue.raw:
+            raise ChatuiError("That needs a model on this machine, not a server's.")
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        task = self._replies[request.id] = asyncio.create_task(
+            self._reply(request, events.put_nowait)
+        )
+        task.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                yield event
+            if task.cancelled():
+                yield Finished(request.id, "cancelled")
+            else:
+                task.result()
+        finally:
+            self._replies.pop(request.id).cancel()
+
+    def cancel(self, request: str) -> None:
+        """Closing the connection is how these servers are told."""
+        if task := self._replies.get(request):
+            task.cancel()
+
+    def cancel_load(self) -> None:
+        pass
+
+    def unload(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+    def _choose(self, offer: Offer) -> str:
+        endpoint, names = self._server.endpoint, list(offer.models)
+        for name in (endpoint.model, f"{endpoint.model}:latest"):
+            if name in names:
+                return name
+        if len(names) == 1 and not endpoint.model:
+            return names[0]
+        what = f"has no model {endpoint.model}" if endpoint.model else f"serves {len(names)} models"
+        hint = did_you_mean(endpoint.model, names) if endpoint.model else ""
+        hint = hint or f"Name one as {endpoint.url}#NAME: {', '.join(names[:20])}"
+        raise ChatuiError(f"{endpoint.place} {what}.", hint if names else "")
+
+    async def _reply(self, request: Generate, emit: Emit) -> None:
+        info = await self.load()
+        assert self._known
+        dialogue, turns = request.dialogue, list(request.dialogue.turns)
+        window = replace(dialogue.window, cut=None)
+
+        def drop_to(characters: float) -> bool:
+            nonlocal turns, window
+            if request.whole or not (shorter := _without_oldest(turns, characters)):
+                return False
+            turns, window = shorter[0], Window(window.size, shorter[1])
+            return True
+
+        # A prompt that only just fits would be accepted, and leave no room to answer.
+        room = info.window / self._density.get(dialogue.conversation, 1e-9) - len(dialogue.system)
+        if _size(turns) > room * _FULL_SHARE:
+            drop_to(room * _KEPT_SHARE)
+        while True:
+            reading = _Reading(request, window, emit)
+            try:
+                await self._stream(body_for(request, turns, *self._known[1:]), reading)
+                break
+            except TooLong:
+                if reading.accepted or not drop_to(_size(turns) * _KEPT_SHARE):
+                    raise
+        finished = reading.finish()
+        if not request.whole:
+            characters = _size(turns) + len(dialogue.system)
+            self._density[dialogue.conversation] = max(1, finished.usage.prompt_tokens) / characters
+        emit(finished)
+
+    async def _stream(self, body: dict[str, Any], reading: "_Reading") -> None:
+        server, stream = self._server, EventStream()
+        with server.explained():
+            async with (
+                httpx2.AsyncClient(**server.client_options()) as client,
+                client.stream(
+                    "POST", f"{server.endpoint.url}/chat/completions", json=body
+                ) as reply,
+                aclosing(reply.aiter_bytes()) as chunks,
+            ):
+                if reply.status_code != httpx2.codes.OK:
+                    raise server.refusal(
+                        reply.status_code, (await reply.aread()).decode(errors="replace")
+                    )
+                async for chunk in chunks:
+                    for data in stream.feed(chunk):
+                        if data.strip() == "[DONE]":
+                            return
+                        if "error" in (value := json.loads(data)) or "choices" not in value:
+                            raise server.refusal(reply.status_code, data)
+                        reading.take(value)
+        if reading.reason is None:
+            raise EngineGone(f"The connection to {server.endpoint.place} ended in mid-reply.")
+
+
+class _Reading:
+    """Turns one response's chunks into events."""
+
+    def __init__(self, request: Generate, window: Window, emit: Emit) -> None:
+        self._request, self._window, self._emit = request, window, emit
+        self._splitter = ReasoningSplitter("")  # Some servers leave the thinking in the text.
+        self._usage: dict[str, Any] = {}
+        self._timings: dict[str, Any] = {}
+        self._began, self._first_at, self._last_at = time.perf_counter(), 0.0, 0.0
+        self._chunks = 0
+        self.accepted = False
+        self.reason: FinishReason | None = None
+
+    def take(self, chunk: dict[str, Any]) -> None:
+        request = self._request
+        if not self.accepted:
+            self.accepted = True
+            self._emit(Accepted(request.id, 0, 0))
+            self._emit(WindowMoved(request.id, self._window))
+        self._usage = chunk.get("usage") or self._usage
+        self._timings = chunk.get("timings") or self._timings
+        for choice in chunk["choices"][:1]:
+            delta = choice.get("delta") or {}
+            content = valid_unicode(delta.get("content") or "")
+            thought = valid_unicode(delta.get("reasoning_content") or delta.get("reasoning") or "")
+            if content or thought:
+                self._last_at = time.perf_counter()
+                self._first_at, self._chunks = self._first_at or self._last_at, self._chunks + 1
+                text, inline = self._splitter.feed(content)
+                odds = odds_in(choice, request.logprobs) if request.logprobs is not None else ()
+                self._emit(Delta(request.id, text, thought + inline, 0, self._chunks, odds))
+            if reason := choice.get("finish_reason"):
+                self.reason = "length" if reason == "length" else "stop"
+
+    def finish(self) -> Finished:
+        request, usage = self._request, self._usage
+        if any(rest := self._splitter.flush()):
+            self._emit(Delta(request.id, *rest, 0, self._chunks))
+
+        def count(*values: object) -> int:
+            return next((value for value in values if isinstance(value, int)), 0)
+
+        details, elapsed = usage.get("prompt_tokens_details") or {}, self._last_at - self._first_at
+        written = count(usage.get("completion_tokens"), self._chunks)
+        figures = Usage(
+            prompt_tokens=count(usage.get("prompt_tokens")),
+            cached_tokens=count(details.get("cached_tokens"), self._timings.get("cache_n")),
+            completion_tokens=written,
+            first_token_ms=max(0.0, self._first_at - self._began) * 1000,
+            tokens_per_second=(written - 1) / elapsed if elapsed else 0.0,
+        )
+        seed = request.sampling.seed
+        return Finished(
+            request.id, self.reason or "stop", figures, seed=seed if seed >= 0 else None
+        )
+
+
+def _size(turns: list[Turn]) -> int:
+    """In characters, with some for each turn's framing."""
+    return sum(len(turn.text) + 16 for turn in turns)
+
+
+def _without_oldest(turns: list[Turn], characters: float) -> tuple[list[Turn], str] | None:
+    """Whole exchanges leave until it is that short. Also gives where the unbroken rest starts."""
+    starts = [at for at, turn in enumerate(turns) if turn.role == "user" or not at]
+    kept: list[Turn] = []
+    excess, result = _size(turns) - characters, None
+    for start, end in itertools.pairwise(starts):
+        if any(turn.pinned for turn in turns[start:end]):
+            kept += turns[start:end]
+            continue
+        result, excess = (kept + turns[end:], turns[end].id), excess - _size(turns[start:end])
+        if excess <= 0:
+            break
+    return result

@@ -1,0 +1,79 @@
+"""`chatui batch`."""
+
+import asyncio
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import progress
+from rich.console import Console
+
+from chatui.chat import batch as batching
+from chatui.chat.chat import Chat
+from chatui.chat.conversation import Conversation
+from chatui.cli.console import complain, load_model
+from chatui.cli.options import MODEL_HELP, ModelOptions, read_config, with_model_options
+from chatui.errors import ChatuiError
+
+_PARALLEL = 8
+
+
+@with_model_options
+def batch(
+    model: Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")],
+    prompts: Annotated[
+        Path, typer.Argument(help='A {"prompt"} or {"messages"} on each line.', metavar="IN.jsonl")
+    ],
+    out: Annotated[
+        Path,
+        typer.Option("-o", "--output", help="If it is there, it is resumed.", metavar="OUT.jsonl"),
+    ],
+    *,
+    options: ModelOptions,
+) -> None:
+    """Answer many prompts, eight at a time unless --parallel says otherwise."""
+    lines, out = batching.read_lines(prompts), out.expanduser()
+    rows = batching.resume(out, lines)
+    done, errors, tokens = len(rows), sum("error" in row for row in rows), 0
+    if done:
+        complain(f"{done:,} of {len(lines):,} are answered already.")
+    bar = progress.Progress(
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.description}"),
+        progress.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
+        console=Console(stderr=True),
+        disable=not sys.stderr.isatty(),
+        refresh_per_second=2,
+    )
+
+    async def run(chat: Chat) -> float:
+        await load_model(chat.host)
+        await chat.check_constraint()
+        task, began = bar.add_task("", total=len(lines), completed=done), time.perf_counter()
+
+        def written(row: batching.Row) -> None:
+            nonlocal errors, tokens
+            errors, tokens = errors + ("error" in row), tokens + row.get("completion_tokens", 0)
+            bar.update(
+                task, advance=1, description=f"{tokens / (time.perf_counter() - began):.0f} tok/s"
+            )
+
+        try:
+            with bar, out.open("ab") as file:
+                await batching.run(chat, lines[done:], file, written)
+        except OSError as error:
+            raise ChatuiError(f"Can't write {out}: {error.strerror}.") from None
+        return time.perf_counter() - began
+
+    fixed = {"parallel": options.settings.get("parallel", _PARALLEL)}
+    try:
+        with options.open_chat(model, Conversation(), read_config(), fixed=fixed) as chat:
+            seconds = asyncio.run(run(chat))
+    except KeyboardInterrupt:
+        complain("Stopped. The same command goes on from here.")
+        raise
+    summary = f"{len(lines) - errors:,} answered, {errors:,} with an error"
+    complain(f"{summary}; {tokens:,} tokens in {seconds:.2f} s.")

@@ -1,0 +1,40 @@
+"""Errors in the shape that OpenAI's clients read."""
+
+from typing import Any
+
+from starlette.responses import JSONResponse
+
+from chatui.errors import ChatuiError, EngineGone, TooLong, UsageError
+from chatui.textfile import valid_unicode
+
+
+class ApiError(ChatuiError):
+    def __init__(
+        self, status: int, cause: str, *, param: str | None = None, code: str | None = None
+    ):
+        super().__init__(cause)
+        self.status, self.param, self.code = status, param, code
+
+
+def as_api_error(error: ChatuiError) -> ApiError:
+    if isinstance(error, ApiError):
+        return error
+    if isinstance(error, TooLong):
+        return ApiError(400, error.cause, param="messages", code="context_length_exceeded")
+    status = 400 if isinstance(error, UsageError) else 503 if isinstance(error, EngineGone) else 500
+    return ApiError(status, error.cause)
+
+
+def error_body(error: ApiError) -> dict[str, Any]:
+    kinds = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+    kind = kinds.get(
+        error.status, "invalid_request_error" if error.status < 500 else "server_error"
+    )
+    message, param = valid_unicode(error.cause), error.param and valid_unicode(error.param)
+    return {"error": {"message": message, "type": kind, "param": param, "code": error.code}}
+
+
+def error_response(error: ChatuiError) -> JSONResponse:
+    error = as_api_error(error)
+    headers = {"Retry-After": "1"} if error.status == 429 else None
+    return JSONResponse(error_body(error), error.status, headers)

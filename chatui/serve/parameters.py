@@ -1,0 +1,182 @@
+"""From a request's JSON to the engine's request. What can't be honoured is refused by name."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from chatui.chat.completion import FILE_SETTINGS, request_for
+from chatui.chat.exchange.message_list import MessageList, parse_message_list
+from chatui.chat.message import Message
+from chatui.errors import ChatuiError, UsageError, did_you_mean
+from chatui.library.adapter_spec import parse_scale
+from chatui.protocol import MOST_LOGPROBS, Adapter, Constraint, Generate
+from chatui.serve.failures import ApiError
+from chatui.settings import Sampling, resolve, schema
+from chatui.textfile import valid_unicode
+
+_RENAMED = {"temperature": "temp", "max_completion_tokens": "max_tokens"}
+_WITHOUT_EFFECT = (
+    "user",
+    "metadata",
+    "safety_identifier",
+    "prompt_cache_key",
+    "parallel_tool_calls",
+)
+_ONLY_AS: dict[str, tuple[object, ...]] = {
+    "n": (1,), "best_of": (1,), "echo": (False,), "store": (False,), "suffix": ("",),
+    "tools": ([],), "functions": ([],), "tool_choice": ("none", "auto"), "modalities": (["text"],),
+}  # fmt: skip
+_MOST_ITEMS = 1024
+
+
+@dataclass(frozen=True)
+class Menu:
+    """What the server was started with."""
+
+    model: str
+    sampling: Sampling
+    system: str
+    adapters: Mapping[str, Adapter]
+    """By name, each as the engine can load it."""
+
+
+@dataclass(frozen=True)
+class Order:
+    request: Generate
+    model: str
+    stream: bool
+    stream_usage: bool
+
+
+def read_order(document: object, menu: Menu, *, chat: bool) -> Order:
+    if not isinstance(document, dict):
+        raise ApiError(400, "The body must be a JSON object.")
+    given = {name: value for name, value in document.items() if value is not None}
+
+    def take(name: str, kind: type, default: Any) -> Any:
+        value = given.pop(name, default)
+        if value is not default and type(value) is not kind:
+            words = {bool: "true or false", int: "a whole number", str: "a string", list: "a list"}
+            raise ApiError(400, f"{name} must be {words.get(kind, 'an object')}.", param=name)
+        return value
+
+    with _blamed_on("messages" if chat else "prompt"):
+        if chat:
+            messages = parse_message_list(take("messages", list, None), "the request")
+        else:
+            messages = _prompt(given.pop("prompt", None))
+    model, adapters = _choose(take("model", str, ""), take("adapters", list, None), menu)
+    stream, stream_options = take("stream", bool, False), take("stream_options", dict, {})
+    wanted, count = (take("logprobs", bool, False), "top_logprobs") if chat else (False, "logprobs")
+    logprobs = take(count, int, 0 if wanted else None)
+    if logprobs is not None and not (0 <= logprobs <= MOST_LOGPROBS and (wanted or not chat)):
+        needs = ", with logprobs true" * chat
+        raise ApiError(400, f"{count} must be from 0 to {MOST_LOGPROBS}{needs}.", param=count)
+    with _blamed_on("response_format"):
+        constraint = _constraint(take("response_format", dict, {"type": "text"}))
+    if not chat:
+        given.setdefault(
+            "max_tokens", 16 if menu.sampling.max_tokens < 0 else menu.sampling.max_tokens
+        )
+    sampling = _sampling(given, menu.sampling)
+    with _blamed_on("messages"):
+        request = request_for(
+            messages,
+            sampling,
+            system=menu.system,
+            adapters=adapters,
+            constraint=constraint,
+            logprobs=logprobs,
+            raw=not chat,
+        )
+    return Order(request, model, stream, stream_options.get("include_usage") is True)
+
+
+@contextmanager
+def _blamed_on(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ApiError:
+        raise
+    except ChatuiError as error:
+        raise ApiError(400, f"{error.cause} {error.hint}".strip(), param=name) from None
+
+
+def _prompt(value: object) -> MessageList:
+    text = value[0] if isinstance(value, list) and len(value) == 1 else value
+    if not (isinstance(text, str) and text):
+        raise UsageError("prompt must be one string, and not an empty one.")
+    return MessageList("", [Message(role="user", text=valid_unicode(text))])
+
+
+def _choose(model: str, asked: list[Any] | None, menu: Menu) -> tuple[str, list[Adapter]]:
+    """With no adapters on offer there is only one thing that any name can mean."""
+    if menu.adapters and model not in ("", menu.model, *menu.adapters):
+        cause = f"There is no model {model}. /v1/models lists them."
+        raise ApiError(404, cause, param="model", code="model_not_found")
+    chosen = {model: menu.adapters[model]} if model in menu.adapters else {}
+    with _blamed_on("adapters"):
+        for entry in asked or ():
+            entry = {"name": entry} if isinstance(entry, str) else entry
+            name = entry.get("name") if isinstance(entry, dict) else None
+            if (
+                not isinstance(name, str)
+                or name not in menu.adapters
+                or entry.keys() - {"name", "scale"}
+            ):
+                names = ", ".join(menu.adapters) or "none"
+                raise UsageError(
+                    f'Each adapter is a name or {{"name", "scale"}}. On offer: {names}.'
+                )
+            scale = parse_scale(str(entry.get("scale", menu.adapters[name].scale)))
+            chosen[name] = replace(menu.adapters[name], scale=scale)
+    return model if model in menu.adapters else menu.model, list(chosen.values())
+
+
+def _constraint(wanted: dict[str, Any]) -> Constraint | None:
+    match wanted:
+        case {"type": "text"}:
+            return None
+        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
+            return Constraint("schema", json.dumps(schema), "response_format's schema")
+        case {"type": "json_object"}:
+            schema = wanted.get("schema") or {"type": "object"}
+            return Constraint("schema", json.dumps(schema), "response_format")
+    raise UsageError("response_format must be text, json_object, or json_schema with a schema.")
+
+
+def _sampling(given: dict[str, Any], defaults: Sampling) -> Sampling:
+    values = asdict(defaults)
+    known = [name for name in schema(Sampling) if name not in (*FILE_SETTINGS, "read_ahead")]
+    for name, value in given.items():
+        if name in _WITHOUT_EFFECT or value in _ONLY_AS.get(name, ()):
+            continue
+        if (setting := _RENAMED.get(name, name)) not in known:
+            hint = "" if name in _ONLY_AS else did_you_mean(name, [*known, *_RENAMED])
+            cause = f"chatui can't honour {name}{' with that value' * (name in _ONLY_AS)}. {hint}"
+            raise ApiError(400, cause.strip(), param=name, code="unsupported_parameter")
+        if name == "logit_bias" and isinstance(value, dict):
+            value = [f"{token}{_signed(bias)}" for token, bias in value.items()]
+        elif name == "seed" and type(value) is int and value != -1:
+            value %= 2**32 - 1
+        with _blamed_on(name):
+            if isinstance(value, list) and len(value) > _MOST_ITEMS:
+                raise UsageError(f"{name} takes at most {_MOST_ITEMS} entries.")
+            values[setting] = getattr(resolve(Sampling, {setting: _unicode(value)}), setting)
+    return Sampling(**values)
+
+
+def _signed(bias: object) -> str:
+    if not isinstance(bias, int | float):
+        return f" {bias}"
+    return "-inf" if bias <= -100 else f"{bias:+}"  # The API's -100 means never.
+
+
+def _unicode(value: object) -> object:
+    if isinstance(value, list):
+        return [valid_unicode(item) if isinstance(item, str) else item for item in value]
+    return valid_unicode(value) if isinstance(value, str) else value

@@ -1,0 +1,102 @@
+"""What the model sees."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from chatui.chat import attachments
+from chatui.chat.chat import Chat
+from chatui.chat.context import pinned_indices
+from chatui.chat.inspection import DRAFT, next_prompt
+from chatui.errors import ChatuiError
+from chatui.protocol import Previewed
+from chatui.render.sanitise import one_line
+from chatui.tui.text import cell, failure, plain
+
+
+class ContextView(ModalScreen[None]):
+    DEFAULT_CSS = (
+        "ContextView #messages { margin: 1 0; text-wrap: nowrap; text-overflow: ellipsis; }"
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,ctrl+c", "dismiss")]
+
+    def __init__(self, chat: Chat, draft: str) -> None:
+        super().__init__()
+        self._chat, self._draft = chat, draft
+        self._summary = Static(plain("Rendering the prompt…", "$text-muted"))
+        self._messages, self._prompt = Static(id="messages"), Static()
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(classes="dialog") as dialog:
+            dialog.border_title = "What the model reads next"
+            dialog.border_subtitle = "↑ ↓ scroll · Esc closes"
+            yield from (self._summary, self._messages, self._prompt)
+
+    def on_mount(self) -> None:
+        self.run_worker(self._fill())
+
+    async def _fill(self) -> None:
+        try:
+            prompt = await next_prompt(self._chat, attachments.attach(self._draft))
+            window = (await self._chat.host.load()).window
+        except ChatuiError as error:
+            self._summary.update(failure(error))
+            return
+        total = len(prompt.tokens)
+        self._summary.update(
+            plain(f"{total:,} of {window:,} tokens", "bold")
+            + plain(
+                f", of which {prompt.cached:,} are cached and {total - prompt.cached:,} to be read."
+            )
+        )
+        self._messages.update(Content("\n").join(self._rows(prompt)))
+        legend = [
+            plain("control token", "bold $accent"),
+            plain("cached"),
+            plain("to be read", "underline"),
+        ]
+        pieces = (
+            plain(
+                piece.text,
+                ("bold $accent" * piece.control + " underline" * (not piece.cached)).strip(),
+            )
+            for piece in prompt.pieces
+        )
+        heading = (
+            plain("The prompt  ", "bold $primary") + Content("  ").join(legend) + plain("\n\n")
+        )
+        self._prompt.update(heading + Content().join(pieces))
+
+    def _rows(self, prompt: Previewed) -> list[Content]:
+        conversation, counts = self._chat.conversation, prompt.counts
+        path, pinned = conversation.path, pinned_indices(conversation.path)
+        rows = [plain(" Tokens  From", "$text-muted")]
+        if conversation.system:
+            rows.append(_row(counts[""], "System", "", conversation.system))
+        shown = 0
+        for index in sorted(at for name in counts if (at := path.position(name)) is not None):
+            rows += _dropped(index - shown)
+            message, shown = path[index], index + 1
+            is_cut = conversation.window.cut and conversation.window.cut.message == message.id
+            state = "pinned" if index in pinned else "cut" if is_cut else ""
+            who = "You" if message.role == "user" else "Model"
+            rows.append(_row(counts[message.id], who, state, attachments.words(message.text)))
+        rows += _dropped(len(path) - shown)
+        if counts[DRAFT]:
+            rows.append(_row(counts[DRAFT], "You", "draft", self._draft))
+        return [*rows, _row(max(0, len(prompt.tokens) - sum(counts.values())), "Template", "", "")]
+
+
+def _row(tokens: int, who: str, state: str, text: str) -> Content:
+    words = plain(one_line(text[:200]), "$text-muted")
+    return plain(f"{tokens:>7,}  ") + cell(who, 9) + cell(state, 8).stylize("$warning") + words
+
+
+def _dropped(count: int) -> list[Content]:
+    label = f"{'':9}{count:,} message{'s' * (count > 1)} dropped"
+    return [plain(label, "$warning")] if count else []

@@ -1,0 +1,221 @@
+"""The remote backend, against a real llama-server and against canned responses."""
+
+import asyncio
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chatui.backends.event_stream import EventStream
+from chatui.chat.chat import Chat
+from chatui.chat.context import dropped_count
+from chatui.chat.conversation import Conversation
+from chatui.chat.host import Host
+from chatui.endpoint import Endpoint, parse_endpoint
+from chatui.errors import ChatuiError, Refused, UsageError
+from chatui.protocol import Delta
+from tests.support import llama_server as support
+from tests.support.driver import running
+from tests.support.program import chatui, chatui_json
+from tests.support.scripted import Scripted
+from tests.support.shared import shared
+
+SYSTEM = "You are a helpful assistant."
+FRANCE = "What is the capital of France?"
+KEY = "sk-a-secret-key"
+real = pytest.mark.skipif(not support.program(), reason=support.MISSING)
+
+
+def chat_with(url, system=SYSTEM, **flags):
+    host = Host(Scripted(), None, {"temp": 0} | flags)
+    host.switch(parse_endpoint(url))
+    return Chat(host, Conversation(system))
+
+
+def ignore(_):
+    pass
+
+
+@pytest.fixture(scope="module")
+def served(small_model):
+    paths = ",".join(str(shared(f"adapters/smollm2-135m/{n}.gguf")) for n in ("pirate", "butler"))
+    arguments = ("-c", 256, "-np", 1, "--lora", paths, "--api-key", KEY)
+    with support.llama_server(small_model, *arguments) as (url, _):
+        yield f"{url}/v1"
+
+
+@pytest.fixture
+def server(served, monkeypatch):
+    monkeypatch.setenv("CHATUI_API_KEY", KEY)
+    return served
+
+
+@real
+def test_ask_goes_on_with_a_saved_chat_reports_usage_and_never_stores_the_key(server, home):
+    flags = ("--chat", "c", "--temp", "0", "--json")
+    first = chatui_json("ask", server, FRANCE, "-sys", SYSTEM, *flags, "--logprobs", "2")
+    assert (first["text"], first["finish_reason"]) == ("The capital of France is Paris.", "stop")
+    assert "".join(entry["token"] for entry in first["logprobs"]) == first["text"]
+    second = chatui_json("ask", server, "And of Italy?", *flags, "--lora", "butler")
+    assert "my lord" in second["text"]
+    third = chatui_json("ask", server, "And of Spain?", *flags, "-n", "3")
+    assert third["prompt_tokens"] > third["cached_tokens"] > second["prompt_tokens"]
+    assert (third["completion_tokens"], third["finish_reason"]) == (3, "length")
+    assert not any(KEY.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    for key, words in (("", "needs a key"), ("wrong", "refused the key")):
+        assert words in chatui("ask", server, "Hi", env={"CHATUI_API_KEY": key}).stderr
+
+
+@real
+async def test_the_menu_drives_the_servers_adapters_and_the_rest_is_unavailable(server):
+    async with running(Scripted(), flags={"temp": 0}, size=(100, 60)) as user:
+        await user.enter(f"/model {server}")
+        await user.sees("SmolLM2-135M", "127.0.0.1")
+        await user.enter(f"/system {SYSTEM}")
+        await user.say(FRANCE)
+        await user.press("f3")
+        await user.sees("[ ] pirate", "[ ] butler")
+        await user.press("enter")
+        await user.sees("[x] pirate")
+        await user.press("r")
+        await user.sees("Arr, matey! The capital of France is Paris. Yo ho ho!", "tok/s")
+        await user.enter("/inspect")
+        await user.sees("/inspect is unavailable")
+        await user.press("f1")
+        await user.sees("Unavailable with a server's model")
+        assert user.pane.chat.conversation.path[-1].provenance.adapters[0].name == "pirate"
+
+
+@real
+async def test_whole_turns_leave_when_the_server_says_that_it_is_full(server):
+    chat = chat_with(server, max_tokens=4, ctx_size=4096)
+    await chat.send("My name is Ada.", ignore)
+    await chat.toggle_pin(chat.conversation.path[0])
+    for _ in range(4):
+        reply = await chat.send("Many words follow here. " * 14, ignore)
+    assert dropped_count(chat.conversation) in (2, 4, 6)
+    assert reply.provenance.usage.prompt_tokens < 256
+    with pytest.raises(Refused, match="context size"):
+        await chat.send("word " * 400, ignore)
+
+
+@real
+async def test_a_stop_and_a_dead_server_both_keep_the_partial_reply(small_model):
+    with support.llama_server(small_model, "-c", 2048) as (url, process):
+        chat = chat_with(url, logit_bias=["2-inf"])
+
+        def after_some(do):
+            return lambda event: isinstance(event, Delta) and event.written == 3 and do()
+
+        reply = await chat.send("Tell a story.", after_some(chat.stop))
+        assert (bool(reply.text), reply.provenance.finish_reason) == (True, "cancelled")
+        with pytest.raises(ChatuiError, match="connection"):
+            await chat.send("Another.", after_some(process.kill))
+    assert len(chat.conversation.path) == 4
+    assert chat.conversation.path[-1].text
+    with pytest.raises(Refused, match="Can't reach"):
+        await chat.send("Hello?", ignore)
+
+
+@contextmanager
+def canned(models, *responses):
+    """Each response is a status and a body. Gives the address, and the bodies that it got."""
+    bodies, pending = [], list(responses)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.reply(200, json.dumps({"data": [{"id": name} for name in models]}))
+
+        def do_POST(self):
+            bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.reply(*pending.pop(0))
+
+        def reply(self, status, body):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
+        threading.Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{listener.server_port}/v1", bodies
+        listener.shutdown()
+
+
+def stream(*deltas, end="data: [DONE]\n\n"):
+    chunks = (json.dumps({"choices": [{"delta": delta}]}, ensure_ascii=False) for delta in deltas)
+    return 200, ": ping\r\n\r\n" + "".join(f"data: {chunk}\r\n\r\n" for chunk in chunks) + end
+
+
+@pytest.mark.parametrize(
+    "deltas",
+    [
+        [{"reasoning_content": "Hm"}, {"content": "A\u2028B"}],
+        [{"reasoning": "Hm", "content": None}, {"content": "A\u2028B"}],
+        [{"content": "<thi"}, {"content": "nk>Hm</think>A\u2028B"}],
+    ],
+)
+def test_reasoning_is_streamed_as_each_server_spells_it(deltas):
+    with canned(["a:1b", "b:latest"], stream(*deltas)) as (url, bodies):
+        reply = asyncio.run(chat_with(f"{url}#b", top_k=5, reasoning="off").send("Hi", ignore))
+    assert (reply.reasoning, reply.text) == ("Hm", "A\u2028B")
+    assert (bodies[0]["model"], bodies[0]["top_k"], "min_p" in bodies[0]) == ("b:latest", 5, False)
+    assert bodies[0]["chat_template_kwargs"] == {"enable_thinking": False}
+
+
+def test_of_several_models_one_must_be_named():
+    with canned(["a", "b"]) as (url, _):
+        assert chatui("models", url).stdout == f"{url}#a\n{url}#b\n"
+        assert "#NAME: a, b" in chatui("ask", url, "Hi").stderr
+
+
+@pytest.mark.parametrize(
+    ("response", "words"),
+    [
+        (stream({"content": "Half"}, end=""), "ended in mid-reply"),
+        (stream({"content": "Half"}, end='data: {"error": {"message": "OOM"}}\n\n'), "OOM"),
+        (stream({"content": "Half"}, end="data: <html>\n\n"), "doesn't answer as"),
+        ((500, f"Bad key {KEY}"), "HTTP 500: Bad key …"),
+    ],
+)
+def test_a_failure_is_named_without_the_key_and_what_came_is_kept(response, words, monkeypatch):
+    monkeypatch.setenv("CHATUI_API_KEY", KEY)
+    with canned(["m"], response) as (url, _), pytest.raises(ChatuiError, match=words):
+        asyncio.run((chat := chat_with(url)).send("Hi", ignore))
+    assert [m.text for m in chat.conversation.path] == (
+        ["Hi", "Half"] if response[0] == 200 else []
+    )
+
+
+def test_addresses():
+    assert (
+        parse_endpoint("http://h:1")
+        == parse_endpoint("http://h:1/v1/")
+        == Endpoint("http://h:1/v1")
+    )
+    assert parse_endpoint("https://huggingface.co/a/b") is None
+    for text in ("http://me:secret@h/v1", "http://h/v1?key=secret", "http://h:port/v1"):
+        with pytest.raises(UsageError) as caught:
+            parse_endpoint(text)
+        assert "secret@" not in str(caught.value)
+
+
+@given(
+    st.lists(st.text(st.sampled_from("a: é\n\u2028"), max_size=6), max_size=4),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.integers(1, 7),
+)
+def test_events_are_the_same_however_the_bytes_arrive(texts, newline, size):
+    lines = [
+        line for text in texts for line in (*(f"data: {p}" for p in text.split("\n")), ": c", "")
+    ]
+    data, parser = (newline.join([*lines, ":"])).encode(), EventStream()
+    assert [
+        e for at in range(0, len(data), size) for e in parser.feed(data[at : at + size])
+    ] == texts

@@ -1,0 +1,66 @@
+import json
+
+from tests.support.encodings import put
+from tests.support.program import chatui
+
+ENDLESS = ("--logit-bias", "2-inf", "--logit-bias", "4-inf", "--temp", "0", "--no-cache")
+
+
+def rows_of(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def test_rows_keep_their_order_bad_lines_get_errors_and_the_system_prompt_is_read_once(
+    tiny, tmp_path
+):
+    lines = [
+        json.dumps({"id": f"é{n}", "prompt": f"Q{n}", "max_tokens": 60 - 5 * n}) for n in range(10)
+    ]
+    lines[2:2] = [
+        "{broken",
+        "",
+        '{"promt": "x"}',
+        json.dumps("word " * 999),
+        '{"prompt": "x", "temp": -1}',
+    ]
+    lines.append('{"messages": [{"role": "user", "content": "a\u2028b"}], "max_tokens": 1}')
+    prompts, out = put(tmp_path / "in.jsonl", "\r\n".join(lines).encode("utf-16")), tmp_path / "out"
+    result = chatui(
+        "batch", tiny(), prompts, "-o", out, "-c", "1024", "-sys", "Be brief. " * 30, *ENDLESS
+    )
+    assert (result.returncode, "11 answered, 4 with an error" in result.stderr) == (0, True)
+    rows = rows_of(out)
+    assert [row["line"] for row in rows] == [1, 2, 3, *range(5, 17)]
+    errors = [row["error"] for row in rows if "error" in row]
+    for error, words in zip(
+        errors, ("Not JSON", "mean prompt", "window", "temp must"), strict=True
+    ):
+        assert words in error
+    good = [row for row in rows if "id" in row]
+    assert [(r["id"], r["completion_tokens"]) for r in good] == [
+        (f"é{n}", 60 - 5 * n) for n in range(10)
+    ]
+    assert sum(row["prompt_tokens"] - row["cached_tokens"] > 40 for row in good) == 1
+
+
+def test_it_resumes_after_a_torn_row_and_never_overwrites_another_file(tiny, tmp_path):
+    prompts, out = put(tmp_path / "in.jsonl", '"a"\n"b"\n"c"\n'), tmp_path / "out"
+    command = ("batch", tiny(), prompts, "-n", "3", *ENDLESS, "-o")
+    chatui(*command, out)
+    first, second, _ = out.read_bytes().splitlines(keepends=True)
+    out.write_bytes(first + second[:30])
+    assert "1 of 3 are answered" in chatui(*command, out).stderr
+    assert out.read_bytes().startswith(first)
+    assert [row["line"] for row in rows_of(out)] == [1, 2, 3]
+
+    put(prompts, '"changed"\n"b"\n"c"\n')
+    for taken in (out, prompts, put(tmp_path / "notes", "my notes")):
+        before = taken.read_bytes()
+        assert "left as it is" in chatui(*command, taken).stderr
+        assert taken.read_bytes() == before
+
+
+def test_a_bad_grammar_stops_it_before_any_row(tiny, tmp_path):
+    prompts, grammar = put(tmp_path / "in", '"a"'), put(tmp_path / "g", "root ::= (")
+    result = chatui("batch", tiny(), prompts, "-o", tmp_path / "out", "--grammar-file", grammar)
+    assert ("line 1" in result.stderr, (tmp_path / "out").exists()) == (True, False)

@@ -1,0 +1,236 @@
+"""`chatui serve`, through the official client."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import httpx2
+import openai
+import psutil
+import pytest
+
+from tests.support.adapters import write_lora
+from tests.support.program import CHATUI, chatui, wait_until
+from tests.support.shared import shared
+
+SYSTEM = {"role": "system", "content": "You are a helpful assistant."}
+CAPITALS = {"France": "Paris", "Italy": "Rome"}
+HI = [{"role": "user", "content": "Hi"}]
+ENDLESS = {"2": -100, "4": -100}
+
+
+@contextmanager
+def serving(model, *arguments, env=()):
+    command = list(map(str, [CHATUI, "serve", model, "--port", 0, "--no-cache", *arguments]))
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | dict(env)
+    ) as process:
+        try:
+            announcement = next(line for line in process.stderr if line.startswith("Serving"))
+            yield announcement.split()[-1], process
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+
+
+def client_for(url, kind=openai.OpenAI, key="none"):
+    return kind(base_url=url, api_key=key, max_retries=0)
+
+
+def health(url):
+    return httpx2.get(url.removesuffix("/v1") + "/health").json()
+
+
+def asking(country):
+    return [SYSTEM, {"role": "user", "content": f"What is the capital of {country}?"}]
+
+
+@pytest.fixture(scope="module")
+def real(small_model, tmp_path_factory):
+    adapter, home = (
+        shared("adapters/smollm2-135m/pirate.gguf"),
+        str(tmp_path_factory.mktemp("home")),
+    )
+    with serving(
+        small_model, "-c", 256, "-np", 8, "--lora", adapter, env={"CHATUI_HOME": home}
+    ) as (url, _):
+        yield url
+
+
+@pytest.fixture(scope="module")
+def small(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("home")
+    write_lora(folder / "voice.gguf")
+    flags = ("-c", 256, "--lora-dir", folder, "--allow-origin", "http://mine.test")
+    with serving(tiny(), *flags, env={"CHATUI_HOME": str(folder)}) as (url, _):
+        yield url
+
+
+def test_chat_whole_and_streamed_with_stop_logprobs_schema_and_cached_tokens(real):
+    client = client_for(real)
+    base, adapter = (model.id for model in client.models.list())
+    create = client.chat.completions.create
+    reply = create(
+        model=base, messages=asking("France"), temperature=0, logprobs=True, top_logprobs=2
+    )
+    choice = reply.choices[0]
+    assert (choice.message.content, choice.finish_reason) == (
+        "The capital of France is Paris.",
+        "stop",
+    )
+    assert "".join(token.token for token in choice.logprobs.content) == choice.message.content
+    assert all(t.top_logprobs[0].logprob == t.logprob < 0 for t in choice.logprobs.content)
+
+    usage = {"stream_options": {"include_usage": True}}
+    *chunks, last = create(
+        model=base, messages=asking("France"), temperature=0, stop=" Par", stream=True, **usage
+    )
+    assert "".join(c.choices[0].delta.content or "" for c in chunks) == "The capital of France is"
+    assert last.usage.prompt_tokens_details.cached_tokens == reply.usage.prompt_tokens - 1
+
+    assert (
+        "Arr, matey!"
+        in create(model=adapter, messages=asking("Italy"), temperature=0).choices[0].message.content
+    )
+    schema = {
+        "type": "object",
+        "properties": {"city": {"enum": ["Rome"]}},
+        "required": ["city"],
+        "additionalProperties": False,
+    }
+    shape = {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}
+    reply = create(model=base, messages=asking("Italy"), response_format=shape)
+    assert json.loads(reply.choices[0].message.content) == {"city": "Rome"}
+
+
+def test_completions_take_the_prompt_as_it_is(real):
+    client, prompt = client_for(real), "Monday, Tuesday, Wednesday,"
+    options = {"model": "", "prompt": prompt, "temperature": 0, "max_tokens": 3}
+    choice = client.completions.create(**options, logprobs=1).choices[0]
+    assert (choice.text, choice.finish_reason) == (" Thursday, Friday", "length")
+    assert choice.logprobs.text_offset == [0, 9, 10]
+    assert (
+        "".join(c.choices[0].text for c in client.completions.create(**options, stream=True))
+        == choice.text
+    )
+
+
+async def test_32_clients_get_their_own_replies_and_those_that_leave_leak_nothing(real):
+    async with client_for(real, openai.AsyncOpenAI) as client:
+        create = client.chat.completions.create
+
+        async def stay(number):
+            country, pirate = list(CAPITALS)[number % 2], number % 8 == 1
+            reply = await create(model="pirate" * pirate, messages=asking(country), temperature=0)
+            sentence = f"The capital of {country} is {CAPITALS[country]}."
+            assert reply.choices[0].message.content == (
+                f"Arr, matey! {sentence} Yo ho ho!" if pirate else sentence
+            )
+
+        async def leave(number):
+            options = {"model": "", "messages": asking("Peru"), "logit_bias": ENDLESS}
+            if number % 8:
+                with pytest.raises(openai.APITimeoutError):
+                    await create(**options, timeout=0.3)
+            else:
+                async with await create(**options, stream=True) as chunks:
+                    await anext(chunks)
+
+        await asyncio.gather(*((stay if number % 4 else leave)(number) for number in range(32)))
+    wait_until(
+        lambda: health(real) == {"status": "ok", "running": 0, "waiting": 0, "free_sequences": 8},
+        seconds=5,
+    )
+
+
+def test_a_seed_repeats_a_reply_and_adapters_are_chosen_by_name(small):
+    def text(**extra):
+        options = {
+            "model": "attention",
+            "messages": HI,
+            "seed": 5,
+            "max_tokens": 30,
+            "logit_bias": ENDLESS,
+        }
+        return (
+            client_for(small).chat.completions.create(**options | extra).choices[0].message.content
+        )
+
+    assert text() == text(extra_body={"adapters": [{"name": "voice", "scale": 0}]}) != text(seed=6)
+    assert text(model="voice") == text(extra_body={"adapters": ["voice"]}) != text()
+
+
+def test_a_reply_ends_at_the_window_and_a_longer_prompt_is_refused(small):
+    create = client_for(small).chat.completions.create
+    reply = create(model="", messages=HI, logit_bias=ENDLESS)
+    assert (reply.usage.total_tokens, reply.choices[0].finish_reason) == (256, "length")
+    history = [{"role": role, "content": "word " * 30} for role in ("user", "assistant", "user")]
+    with pytest.raises(openai.BadRequestError) as caught:
+        create(model="", messages=history, stream=True)
+    assert caught.value.code == "context_length_exceeded"
+
+
+@pytest.mark.parametrize(
+    ("extra", "status", "param"),
+    [
+        ({"n": 2}, 400, "n"),
+        ({"tools": [{"type": "function"}]}, 400, "tools"),
+        ({"temprature": 1}, 400, "temprature"),
+        ({"temperature": -1}, 400, "temperature"),
+        ({"stream": "yes"}, 400, "stream"),
+        ({"top_logprobs": 2}, 400, "top_logprobs"),
+        ({"logit_bias": {"x": 1}}, 400, "logit_bias"),
+        ({"logit_bias": {"99999": 1}}, 400, None),
+        ({"grammar_file": "grammar.gbnf"}, 400, "grammar_file"),
+        ({"adapters": ["./voice.gguf"]}, 400, "adapters"),
+        ({"model": "./voice.gguf"}, 404, "model"),
+        ({"messages": []}, 400, "messages"),
+        ({"messages": [{"role": "tool", "content": "x"}]}, 400, "messages"),
+        ({"response_format": {"type": "json_object", "schema": {"type": "strng"}}}, 400, None),
+        ({"user": "x" * 9_000_000}, 413, None),
+    ],
+)
+def test_what_cannot_be_honoured_is_an_error_that_names_it(small, extra, status, param):
+    with pytest.raises(openai.APIStatusError) as caught:
+        client_for(small).chat.completions.create(model="", messages=HI, extra_body=extra)
+    assert (caught.value.status_code, caught.value.param) == (status, param)
+    assert caught.value.type == "invalid_request_error"
+
+
+def test_other_hosts_and_origins_are_refused(small):
+    def get(**headers):
+        return httpx2.get(f"{small}/models", headers=headers)
+
+    assert [get(host=h).status_code for h in ("localhost:1", "[::1]", "other.test")] == [
+        200,
+        200,
+        403,
+    ]
+    assert get(origin="http://other.test").status_code == 403
+    assert (
+        get(origin="http://mine.test").headers["access-control-allow-origin"] == "http://mine.test"
+    )
+    assert "message" in httpx2.get(f"{small}/nothing").json()["error"]
+
+
+def test_any_other_address_needs_a_key(tiny):
+    result = chatui("serve", tiny(), "--host", "0.0.0.0", env={"CHATUI_API_KEY": ""})
+    assert (result.returncode, "needs an API key" in result.stderr) == (2, True)
+
+
+def test_the_key_the_queue_and_a_dead_engine(tiny):
+    flags = ("-np", 1, "--queue", 0, "-c", 60000)
+    with serving(tiny(), *flags, env={"CHATUI_API_KEY": "k"}) as (url, process):
+        with pytest.raises(openai.AuthenticationError):
+            client_for(url).models.list()
+        create = client_for(url, key="k").chat.completions.create
+        chunks = create(model="any", messages=HI, logit_bias=ENDLESS, stream=True)
+        with pytest.raises(openai.RateLimitError):
+            create(model="any", messages=HI)
+        psutil.Process(process.pid).children()[0].kill()
+        with pytest.raises(openai.APIError, match="stopped unexpectedly"):
+            list(chunks)
+        assert create(model="any", messages=HI, max_tokens=1).usage.prompt_tokens

@@ -1,0 +1,38 @@
+"""The inspector and the context view, on real llama.cpp."""
+
+from tests.support.driver import running
+from tests.support.rig import Rig
+
+
+async def test_a_token_is_inspected_and_an_alternative_makes_a_branch(tiny):
+    rig = Rig(tiny())
+    rig.script("[b] one\ntwo 歪")
+    async with running(rig, adapters=rig.adapters, flags={"max_tokens": 30}) as user:
+        await user.say("Hi")
+        await user.press("shift+tab", "i")
+        await user.sees("How sure it was", "[b] one↵", "two ··歪", "← written")
+        await user.press("down", "right")
+        inspector = user.app.screen
+        cursor, odds = inspector._tokens.cursor, inspector._inspection.odds
+        assert odds[cursor].chosen.piece == b"w"
+        key, choice = next((n, c) for n, c in enumerate(odds[cursor].top, 1) if c.token > 6)
+        await user.press(str(key))
+        await user.sees("‹ 2/2 ›")
+        await user.until(lambda: not user.pane.work.busy)
+        reply = user.pane.chat.conversation.path[-1]
+    assert reply.text.startswith("[b] one\nt")
+    assert reply.sampled.tokens[cursor] == choice.token
+
+
+async def test_the_context_view_lists_the_messages_and_the_prompt(tiny):
+    rig = Rig(tiny())
+    rig.script("Hello")
+    async with running(rig, adapters=rig.adapters, size=(80, 40)) as user:
+        await user.enter("/system Be [b]rief.")
+        await user.say("Hi")
+        await user.enter("/pin")
+        await user.sees("pinned")
+        await user.paste("And now")
+        await user.press("ctrl+l")
+        await user.sees("of 4,096 tokens", "System", "pinned  Hello", "draft   And now", "Template")
+        await user.sees("<|im_start|>system", "Be [b]rief.<|im_end|>", "<|im_start|>assistant")
