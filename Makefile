@@ -13,6 +13,7 @@ run: $(VENV)/.installed
 	@$(BIN)/chatui run "$(MODEL)" --lora-dir examples/adapters $(ARGS)
 
 test: $(VENV)/.installed-dev
+	@$(BIN)/python -m compileall -q chatui  # Tests start the program hundreds of times.
 	$(BIN)/pytest $(PARALLEL) $(ARGS)
 
 lint: $(VENV)/.installed-dev

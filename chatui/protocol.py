@@ -164,7 +164,9 @@ class Load(_Frame, frozen=True):
 
 
 class Probe(_Frame, frozen=True):
-    """Say what this build can do."""
+    """Say what this build can do. With a grammar, fail if that is faulty."""
+
+    grammar: Constraint | None = None
 
 
 class Generate(_Frame, frozen=True):

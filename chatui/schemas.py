@@ -14,11 +14,12 @@ _DEFINITIONS = ("$defs", "definitions")
 _BY_NAME = ("properties", "patternProperties", *_DEFINITIONS)
 _IN_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
 _ALONE = ("items", "additionalProperties")
+_SHAPING = {"type", "$ref", "enum", "const", "pattern", "not", "if", *_BY_NAME, *_IN_LISTS, *_ALONE}
 _MOST_PARTS_TRIED = 500
 
 
-@lru_cache(maxsize=16)
-def compile_schema(constraint: Constraint) -> str:
+def read_schema(constraint: Constraint) -> dict[str, Any]:
+    """Also takes the `{"name", "schema"}` in which the OpenAI API wraps one."""
     try:
         schema = json.loads(constraint.source)
     except json.JSONDecodeError as error:
@@ -26,12 +27,27 @@ def compile_schema(constraint: Constraint) -> str:
         raise UsageError(f"{constraint.name}, {place}: Not JSON: {error.msg}.") from None
     except (ValueError, RecursionError):
         raise UsageError(f"{constraint.name} is nested too deeply, or has a huge number.") from None
-    if not isinstance(schema, dict):
-        raise UsageError(f"{constraint.name} is not a JSON schema, which is an object.")
-    grammar, reason = _compiled(schema)
+    for wrapper in ("json_schema", "schema"):
+        if isinstance(schema, dict) and isinstance(schema.get(wrapper), dict):
+            schema = schema[wrapper]
+    if not isinstance(schema, dict) or (schema and not schema.keys() & _SHAPING):
+        hint = 'A schema is an object with a "type", like {"type": "string"}.'
+        raise UsageError(f"{constraint.name} is not a JSON schema.", hint)
+    return schema
+
+
+@lru_cache(maxsize=16)
+def compile_schema(constraint: Constraint) -> str:
+    grammar, reason = _compiled(schema := read_schema(constraint))
     if reason:
         pointer, reason = _deepest_mistake(schema, reason)
-        raise UsageError(f"{constraint.name}, at {pointer}: {reason}")
+        if "oneOf" in reason:
+            reason, hint = "oneOf can't be enforced where its choices overlap.", "Use anyOf."
+        else:
+            hint = "That can't be enforced: take it out." * reason.startswith(
+                ("Unimpl", "Unknown f")
+            )
+        raise UsageError(f"{constraint.name}, at {pointer}: {reason}", hint)
     return grammar
 
 

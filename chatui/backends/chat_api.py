@@ -1,13 +1,12 @@
 """Requests and chunks as the chat completions API spells them."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from chatui.backends.server import Offer
 from chatui.errors import ChatuiError, UsageError
 from chatui.protocol import Candidate, Generate, Odds, Turn
-from chatui.schemas import compile_schema
+from chatui.schemas import compile_schema, read_schema
 from chatui.settings import Sampling
 
 _STANDARD = ("presence_penalty", "frequency_penalty", "seed", "stop", "max_tokens")
@@ -43,7 +42,7 @@ def body_for(request: Generate, turns: Sequence[Turn], model: str, offer: Offer)
         body |= {"logprobs": True, "top_logprobs": max(1, request.logprobs)}
     if (constraint := request.constraint) and constraint.kind == "schema":
         compile_schema(constraint)  # A server may ignore what it doesn't support.
-        schema = {"name": "reply", "schema": json.loads(constraint.source)}
+        schema = {"name": "reply", "schema": read_schema(constraint)}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
     elif constraint and offer.is_llama_server:
         body["grammar"] = constraint.source

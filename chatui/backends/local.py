@@ -9,7 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from chatui.backends.worker import Worker
-from chatui.errors import ChatuiError, LoadStopped
+from chatui.errors import ChatuiError, EngineGone, LoadStopped
 from chatui.protocol import (
     Cancel,
     Event,
@@ -93,7 +93,11 @@ class LocalBackend:
                 if request == _LOAD and reason:
                     self._deliver(Finished(request, "cancelled"))
                 else:
-                    self._deliver(Failed(request, reason) if reason else worker.obituary(request))
+                    self._deliver(
+                        Failed(request, reason, "", EngineGone.__name__)
+                        if reason
+                        else worker.obituary(request)
+                    )
 
     def _ask_for_model(self) -> None:
         assert self._load

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -11,18 +12,19 @@ from chatui.backends.worker import Worker
 from chatui.errors import ChatuiError
 from chatui.fingerprints import digest, file_version
 from chatui.memory import Device, Memory
-from chatui.protocol import Build, Failed, Probe
+from chatui.protocol import Build, Constraint, Failed, Probe
 from chatui.textfile import write_text
 
 
-def probe() -> Build:
+@lru_cache(maxsize=4)
+def probe(grammar: Constraint | None = None) -> Build:
     worker = Worker(logged=False)
-    worker.send(Probe("probe"))
+    worker.send(Probe("probe", grammar))
     events = worker.events()
     answer = next(events, None) or worker.obituary("probe")
     worker.close()
     if isinstance(answer, Failed):
-        raise ChatuiError(answer.cause, answer.hint)
+        raise answer.error()
     assert isinstance(answer, Build)
     return answer
 

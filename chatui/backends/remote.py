@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from chatui.backends.chat_api import body_for, odds_in
 from chatui.backends.event_stream import EventStream
+from chatui.backends.probe import probe
 from chatui.backends.server import Offer, Server
 from chatui.errors import ChatuiError, EngineGone, TooLong, did_you_mean
 from chatui.protocol import (
@@ -122,6 +123,9 @@ class RemoteBackend:
     async def _reply(self, request: Generate, emit: Emit) -> None:
         info = await self.load()
         assert self._known
+        if request.constraint and request.constraint.kind == "grammar":
+            # llama-server ignores a grammar that it can't parse.
+            await asyncio.to_thread(probe, request.constraint)
         dialogue, turns = request.dialogue, list(request.dialogue.turns)
         window = replace(dialogue.window, cut=None)
 

@@ -80,7 +80,9 @@ class Server:
         except (ValueError, AttributeError, KeyError, RecursionError):
             message = body
         message = " ".join(valid_unicode(message).split())[:400]
-        kind = TooLong if _FULL.search(body) and status < 501 else ChatuiError
+        kind: type[ChatuiError] = TooLong if _FULL.search(body) and status < 501 else ChatuiError
+        if status in (502, 503, 504) or "engine_unavailable" in body:
+            kind = EngineGone
         hint = (
             "Check the address: it usually ends in /v1."
             if status in (301, 302, 307, 308, 404)

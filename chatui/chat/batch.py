@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 
 from chatui.chat.chat import Chat
 from chatui.chat.completion import FILE_SETTINGS, Completion, request_for
-from chatui.chat.exchange.message_list import MessageList, parse_message_list
+from chatui.chat.exchange.message_list import parse_message_list
 from chatui.errors import ChatuiError, EngineGone, UsageError, did_you_mean
 from chatui.fingerprints import digest
 from chatui.protocol import Adapter, Generate
@@ -29,16 +29,30 @@ _AHEAD = 8
 class Line(NamedTuple):
     number: int
     text: str
+    setup: str = ""
+    """A digest of all else that decides its answer."""
 
     @property
     def stamp(self) -> Row:
         """What ties a row to its line."""
-        return {"line": self.number, "input": digest(self.text)[:12]}
+        return {"line": self.number, "input": digest(self.text, self.setup)[:12]}
 
 
 def read_lines(path: Path) -> list[Line]:
     lines = enumerate(read_text(path).split("\n"), 1)
     return [Line(number, text.strip()) for number, text in lines if text.strip()]
+
+
+def under(chat: Chat, lines: list[Line]) -> list[Line]:
+    """So that one file never mixes the answers of two models or set-ups."""
+    conversation, adapters = (
+        chat.conversation,
+        [(a.name, a.scale) for a in chat.conversation.adapters],
+    )
+    sampling, defaults = asdict(chat.tuning.sampling()), asdict(Sampling())
+    changed = {name: value for name, value in sampling.items() if value != defaults[name]}
+    setup = digest(chat.host.name, conversation.system, adapters, changed)
+    return [line._replace(setup=setup) for line in lines]
 
 
 def resume(path: Path, lines: list[Line]) -> list[Row]:
@@ -57,7 +71,7 @@ def resume(path: Path, lines: list[Line]) -> list[Row]:
     except OSError as error:
         raise ChatuiError(f"Can't use {path}: {error.strerror}.") from None
     except (ValueError, LookupError, TypeError, RecursionError):
-        cause = f"{path} is there already, and doesn't hold the answers to these lines."
+        cause = f"{path} is there already, with other lines, another model or other settings."
         raise ChatuiError(cause, "It has been left as it is. Name another, or delete it.") from None
     return rows
 
@@ -126,12 +140,12 @@ def _request(document: Row, chat: Chat, adapters: tuple[Adapter, ...]) -> Genera
     known = [*_OWN_KEYS, *(name for name in schema(Sampling) if name not in FILE_SETTINGS)]
     if unknown := next((name for name in values if name not in known), None):
         hint = did_you_mean(unknown, known) or "Your own data can go under id."
-        raise UsageError(f"A line has no {unknown}.", hint)
+        raise UsageError(f"chatui can't use the key {unknown}.", hint)
     if ("prompt" in values) == ("messages" in values):
         raise UsageError("A line needs either a prompt or messages.")
     entries = values.get("messages", [{"role": "user", "content": values.get("prompt")}])
     if "system" in values and isinstance(entries, list):
         entries = [{"role": "system", "content": values["system"]}, *entries]
-    messages: MessageList = parse_message_list(entries, "this line")
+    messages = parse_message_list(entries, "this line")
     sampling = resolve(Sampling, values, asdict(chat.tuning.sampling()))
     return request_for(messages, sampling, system=chat.conversation.system, adapters=adapters)

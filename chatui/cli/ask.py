@@ -13,6 +13,7 @@ import typer
 from chatui.chat.archive import Archive
 from chatui.chat.chat import Chat
 from chatui.chat.completion import logprobs_json
+from chatui.chat.constraints import constraint_of
 from chatui.chat.context import dropped_count
 from chatui.chat.conversation import Conversation
 from chatui.chat.exchange.message_list import MessageList
@@ -133,6 +134,9 @@ async def _answer(chat: Chat, question: str, *, as_json: bool) -> None:
         )
     elif dropped:
         complain(f"{dropped} earlier messages are outside the model's context.")
+    sampling = reply.provenance.sampling
+    if reply.provenance.finish_reason == "length" and sampling and constraint_of(sampling):
+        complain("The reply reached the token limit before its schema or grammar was complete.")
     if reply.provenance.finish_reason == "cancelled":
         raise typer.Exit(130)
 

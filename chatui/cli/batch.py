@@ -15,7 +15,7 @@ from chatui.chat.chat import Chat
 from chatui.chat.conversation import Conversation
 from chatui.cli.console import complain, load_model
 from chatui.cli.options import MODEL_HELP, ModelOptions, read_config, with_model_options
-from chatui.errors import ChatuiError
+from chatui.errors import ChatuiError, EngineGone
 
 _PARALLEL = 8
 
@@ -35,10 +35,7 @@ def batch(
 ) -> None:
     """Answer many prompts, eight at a time unless --parallel says otherwise."""
     lines, out = batching.read_lines(prompts), out.expanduser()
-    rows = batching.resume(out, lines)
-    done, errors, tokens = len(rows), sum("error" in row for row in rows), 0
-    if done:
-        complain(f"{done:,} of {len(lines):,} are answered already.")
+    errors = tokens = 0
     bar = progress.Progress(
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
@@ -50,8 +47,13 @@ def batch(
     )
 
     async def run(chat: Chat) -> float:
+        nonlocal errors
         await load_model(chat.host)
         await chat.check_constraint()
+        rows = batching.resume(out, stamped := batching.under(chat, lines))
+        done, errors = len(rows), sum("error" in row for row in rows)
+        if done:
+            complain(f"{done:,} of {len(lines):,} are answered already.")
         task, began = bar.add_task("", total=len(lines), completed=done), time.perf_counter()
 
         def written(row: batching.Row) -> None:
@@ -63,7 +65,7 @@ def batch(
 
         try:
             with bar, out.open("ab") as file:
-                await batching.run(chat, lines[done:], file, written)
+                await batching.run(chat, stamped[done:], file, written)
         except OSError as error:
             raise ChatuiError(f"Can't write {out}: {error.strerror}.") from None
         return time.perf_counter() - began
@@ -72,7 +74,7 @@ def batch(
     try:
         with options.open_chat(model, Conversation(), read_config(), fixed=fixed) as chat:
             seconds = asyncio.run(run(chat))
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, EngineGone):
         complain("Stopped. The same command goes on from here.")
         raise
     summary = f"{len(lines) - errors:,} answered, {errors:,} with an error"

@@ -80,7 +80,13 @@ def serve(
         config = uvicorn.Config(
             app, log_level="error", lifespan="off", timeout_graceful_shutdown=_SHUTDOWN_S
         )
-        await uvicorn.Server(config).serve([listener])
+
+        class Server(uvicorn.Server):
+            async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+                chat.host.backend.unload()  # Replies end with an error, and aren't waited for.
+                await super().shutdown(sockets)
+
+        await Server(config).serve([listener])
 
     with (
         _listen(host, port) as listener,

@@ -14,6 +14,7 @@ from chatui.engine.job import Workshop, owner_of
 from chatui.engine.loading import load
 from chatui.engine.measuring import Stopwatch
 from chatui.engine.model_info import describe, describe_build
+from chatui.engine.native.grammar import check_grammar
 from chatui.engine.native.model import LoadCancelled, Model
 from chatui.engine.pool import Pool
 from chatui.engine.previewing import preview
@@ -100,6 +101,8 @@ class Engine:
             case Load():
                 self._load(request)
             case Probe():
+                if request.grammar:
+                    check_grammar(request.grammar)
                 self._emit(describe_build(request.id))
             case Cancel():
                 if self._scheduler:

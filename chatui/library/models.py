@@ -1,6 +1,7 @@
 """From what a user typed as MODEL to a GGUF on disk."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -37,6 +38,7 @@ def locate_model(
         raise ChatuiError(f"{name} is not on this machine.", f"To get it: chatui pull {name}")
     raise ChatuiError(
         f"There is no file at {name}" + (", and no model of that name." if listed else "."),
-        did_you_mean(name, listed)
+        (f"For a server, write http://{name}" if re.match(r"[\w.-]+:\d{2,5}(/|$)", name) else "")
+        or did_you_mean(name, listed)
         or "MODEL is a GGUF file, a name from `chatui models`, or owner/name on Hugging Face.",
     )

@@ -52,7 +52,7 @@ def create_app(
 
     async def refuse(_: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):
-            error = ApiError(error.status_code, f"{error.detail}.")
+            error = ApiError(error.status_code, f"{error.detail}. The routes are under /v1.")
         assert isinstance(error, ChatuiError)
         return error_response(error)
 

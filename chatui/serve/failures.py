@@ -21,8 +21,11 @@ def as_api_error(error: ChatuiError) -> ApiError:
         return error
     if isinstance(error, TooLong):
         return ApiError(400, error.cause, param="messages", code="context_length_exceeded")
-    status = 400 if isinstance(error, UsageError) else 503 if isinstance(error, EngineGone) else 500
-    return ApiError(status, error.cause)
+    if isinstance(error, EngineGone):
+        return ApiError(503, error.cause, code="engine_unavailable")
+    return ApiError(
+        400 if isinstance(error, UsageError) else 500, f"{error.cause} {error.hint}".strip()
+    )
 
 
 def error_body(error: ApiError) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from textual.content import Content
 
 from chatui import fitting
 from chatui.backends.probe import usable_memory
-from chatui.endpoint import parse_endpoint
+from chatui.endpoint import Endpoint, parse_endpoint
 from chatui.errors import ChatuiError
 from chatui.footprint import gigabytes
 from chatui.library.catalogue import ModelFile, catalogue
@@ -106,11 +106,20 @@ def _served(used: Sequence[str], current: str) -> list[Row]:
     """The servers' models that were used before. Only the server in use is asked for more."""
     endpoints = [each for each in map(parse_endpoint, used) if each]
     if server := parse_endpoint(current):
-        from chatui.backends.server import Server
-
         with suppress(ChatuiError):
-            if len(names := Server(server).offer().models) > 1:
-                endpoints += [server._replace(model=name) for name in names]
+            endpoints += models_of(server)
+    return served_rows(endpoints, current)
+
+
+def models_of(server: Endpoint) -> list[Endpoint]:
+    """A server with one model needs no name for it."""
+    from chatui.backends.server import Server
+
+    names = Server(server).offer().models
+    return [server._replace(model=name) for name in names] if len(names) > 1 else [server]
+
+
+def served_rows(endpoints: Sequence[Endpoint], current: str) -> list[Row]:
     return [
         Row(
             "● " * (str(each) == current) + (each.model or each.place),

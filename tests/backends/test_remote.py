@@ -121,6 +121,18 @@ async def test_a_stop_and_a_dead_server_both_keep_the_partial_reply(small_model)
         await chat.send("Hello?", ignore)
 
 
+@real
+async def test_a_grammar_is_followed_and_a_bad_one_is_not_left_for_the_server_to_ignore(
+    server, tmp_path
+):
+    chat = chat_with(server, grammar_file=str(path := tmp_path / "g"), max_tokens=9)
+    path.write_text('root ::= "yes" | "no"')
+    assert (await chat.send("Hi", ignore)).text in ("yes", "no")
+    path.write_text('root ::= ("yes" | "no"')
+    with pytest.raises(Refused, match="line 1"):
+        await chat.send("Hi", ignore)
+
+
 @contextmanager
 def canned(models, *responses):
     """Each response is a status and a body. Gives the address, and the bodies that it got."""
@@ -173,6 +185,15 @@ def test_of_several_models_one_must_be_named():
     with canned(["a", "b"]) as (url, _):
         assert chatui("models", url).stdout == f"{url}#a\n{url}#b\n"
         assert "#NAME: a, b" in chatui("ask", url, "Hi").stderr
+
+
+async def test_the_picker_lists_a_servers_models():
+    with canned(["first", "second"]) as (url, _):
+        async with running(Scripted()) as user:
+            await user.enter(f"/model {url}")
+            await user.sees("first", "second", "served by")
+            await user.press("down", "enter")
+            await user.until(lambda: user.pane.chat.host.source == f"{url}#second")
 
 
 @pytest.mark.parametrize(

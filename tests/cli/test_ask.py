@@ -49,6 +49,7 @@ def test_json_has_the_reply_and_its_figures(small_model):
         "prompt_tokens": 27,
         "cached_tokens": 0,
         "completion_tokens": 3,
+        "speculated_tokens": 0,
         "dropped_messages": 0,
     }
 

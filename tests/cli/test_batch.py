@@ -53,6 +53,7 @@ def test_it_resumes_after_a_torn_row_and_never_overwrites_another_file(tiny, tmp
     assert out.read_bytes().startswith(first)
     assert [row["line"] for row in rows_of(out)] == [1, 2, 3]
 
+    assert "other settings" in chatui(*command, out, "-sys", "Other").stderr
     put(prompts, '"changed"\n"b"\n"c"\n')
     for taken in (out, prompts, put(tmp_path / "notes", "my notes")):
         before = taken.read_bytes()

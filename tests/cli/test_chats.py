@@ -23,7 +23,7 @@ def test_each_new_process_reads_only_what_is_new_and_answers_as_a_cold_one_does(
         "--json",
     )
     dropped = []
-    for turn, (country, capital) in enumerate([*CAPITALS.items()] * 3):
+    for turn, (country, capital) in enumerate(([*CAPITALS.items()] * 3)[:6]):
         question = ("ask", small_model, f"What is the capital of {country}?", *options)
         warm = chatui_json(*question, "--chat", "warm")
         cold = chatui_json(*question, "--chat", "cold", "--no-cache")

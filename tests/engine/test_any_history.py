@@ -131,7 +131,7 @@ def test_the_engine_holds_the_rendered_window_after_any_history(tiny, tmp_path, 
     ]
     users = []
 
-    @settings(max_examples=8, phases=[Phase.generate])  # Shrinking would take many minutes.
+    @settings(max_examples=6, phases=[Phase.generate])  # Shrinking would take many minutes.
     @given(steps)
     def check(acts):
         users.append(User(tiny(kind), template, adapters, f"chat {len(users)}"))

@@ -188,6 +188,8 @@ def test_a_constrained_reply_can_be_continued_but_not_begun_with_anything(tiny):
     ("setting", "text", "words"),
     [
         ("json_schema", '{\n"type": object}', "line 2, column 9"),
+        ("json_schema", '{"name": "Paris"}', "not a JSON schema"),
+        ("json_schema", '{"name": "x", "schema": {"type": "strng"}}', "Invalid type"),
         ("json_schema", "[]", "not a JSON schema"),
         (
             "json_schema",

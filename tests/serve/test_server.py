@@ -106,6 +106,7 @@ def test_chat_whole_and_streamed_with_stop_logprobs_schema_and_cached_tokens(rea
     assert json.loads(reply.choices[0].message.content) == {"city": "Rome"}
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_completions_take_the_prompt_as_it_is(real):
     client, prompt = client_for(real), "Monday, Tuesday, Wednesday,"
     options = {"model": "", "prompt": prompt, "temperature": 0, "max_tokens": 3}
@@ -234,3 +235,6 @@ def test_the_key_the_queue_and_a_dead_engine(tiny):
         with pytest.raises(openai.APIError, match="stopped unexpectedly"):
             list(chunks)
         assert create(model="any", messages=HI, max_tokens=1).usage.prompt_tokens
+        chunks = create(model="any", messages=HI, logit_bias=ENDLESS, stream=True)
+    with pytest.raises(openai.APIError, match="closed"):
+        list(chunks)

@@ -46,7 +46,7 @@ def shown_reply(screen, question):
         rf".*You\n +{re.escape(question)}\s+SmolLM[^\n]*\n(.*?)(Esc stops|╭)", screen, re.DOTALL
     )
     return (
-        words_of(re.sub(r"Writing|Reading.*|Waiting|┄.*┄| copy ", "", reply[1]))[:-1]
+        words_of(re.sub(r"(Writing…|Starting…|Reading|Waiting).*|┄.*┄| copy ", "", reply[1]))[:-1]
         if reply
         else []
     )

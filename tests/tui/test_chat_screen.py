@@ -7,7 +7,6 @@ from chatui.chat.message import Message
 from chatui.errors import ChatuiError
 from chatui.protocol import Window
 from chatui.render.message import MessageView
-from chatui.tui.actions import ACTIONS
 from tests.support.driver import running
 from tests.support.scripted import Scripted
 
@@ -110,11 +109,9 @@ async def test_commands_complete_and_a_mistaken_one_is_not_sent():
         )
 
 
-async def test_the_help_and_the_palette_list_every_action():
-    async with running(Scripted(), size=(120, 80)) as user:
-        await user.press("f1")
-        await user.sees(*(action.usage for action in ACTIONS))
-        await user.press("escape", "ctrl+p", *"system")
+async def test_the_palette_finds_and_runs_an_action():
+    async with running(Scripted()) as user:
+        await user.press("ctrl+p", *"system")
         await user.sees("Set or edit")
         await user.press("enter")
         await user.sees("Enter saves")

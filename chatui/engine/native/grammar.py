@@ -28,15 +28,7 @@ class Gbnf:
     """llama.cpp's own grammar engine, so that a grammar means what it does there."""
 
     def __init__(self, vocabulary: Vocabulary, constraint: Constraint) -> None:
-        library.forget_errors()
-        with _captured_stderr() as printed:
-            self._handle = lib.llama_sampler_init_grammar(
-                vocabulary.handle, constraint.source.encode() or b" ", b"root"
-            )
-            printed.seek(0)
-            complaint = printed.read().decode(errors="replace")
-        if not self._handle:
-            raise _refusal(constraint, complaint)
+        self._handle = _parsed(vocabulary.handle, constraint)
         weakref.finalize(self, lib.llama_sampler_free, self._handle).atexit = False
         self._candidates = np.zeros(vocabulary.size, _CANDIDATE)
         self._candidates["id"] = np.arange(vocabulary.size)
@@ -74,6 +66,28 @@ class JsonSchema:
         if self._matcher.is_error():
             reason = self._matcher.get_error().partition("\n")[0]
             raise UsageError(f"{self._name} can't be followed: {reason}")
+
+
+def check_grammar(constraint: Constraint) -> None:
+    """As far as that can be done without a vocabulary, which only rules about tokens need."""
+    library.initialise()
+    try:
+        lib.llama_sampler_free(_parsed(None, constraint))
+    except UsageError as error:
+        if "no vocab to parse token" not in error.cause:
+            raise
+
+
+def _parsed(vocabulary: Any, constraint: Constraint) -> Any:
+    library.forget_errors()
+    with _captured_stderr() as printed:
+        source = constraint.source.encode() or b" "
+        handle = lib.llama_sampler_init_grammar(vocabulary, source, b"root")
+        printed.seek(0)
+        complaint = printed.read().decode(errors="replace")
+    if not handle:
+        raise _refusal(constraint, complaint)
+    return handle
 
 
 @lru_cache(maxsize=1)

@@ -28,7 +28,8 @@ class Inspector(ModalScreen[tuple[int, Candidate]]):
     AUTO_FOCUS = ""
     DEFAULT_CSS = f"""
     Inspector #legend {{ margin-top: 1; }}
-    Inspector OptionList {{ height: {ALTERNATIVES + 1}; text-wrap: nowrap; }}
+    Inspector OptionList {{ height: {ALTERNATIVES + 1}; max-height: 45vh; }}
+    Inspector OptionList {{ text-wrap: nowrap; text-overflow: ellipsis; }}
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q,ctrl+c", "dismiss"),

@@ -20,7 +20,7 @@ from chatui.render.models import COLUMNS
 from chatui.render.sanitise import one_line
 from chatui.settings.config import Config
 from chatui.tui.fetching import fetch
-from chatui.tui.model_rows import Row, Stock, take_stock, typed_row
+from chatui.tui.model_rows import Row, Stock, models_of, served_rows, take_stock, typed_row
 from chatui.tui.text import cell, failure, plain
 from chatui.tui.widgets.field import Field
 
@@ -177,15 +177,17 @@ class ModelPicker(ModalScreen[Path | Endpoint]):
         self._detail.update(plain(f"Looking for {target}…", "$primary"))
         self._dialog.border_subtitle = "Esc stops; it resumes when you ask again"
         try:
-            folders = self._config.library.model_dirs
-            model = (
-                parse_endpoint(target)
-                or (await fetch(target, folders, self._detail.update)).absolute()
-            )
+            if (server := parse_endpoint(target)) is None:
+                path = await fetch(target, self._config.library.model_dirs, self._detail.update)
+                self.dismiss(path.absolute())
+            elif server.model or len(models := await asyncio.to_thread(models_of, server)) == 1:
+                self.dismiss(server)
+            else:
+                self._stock, self._fetching = Stock(served_rows(models, self._current), []), None
+                self._field.value = ""
+                self._list_rows()
         except ChatuiError as error:
             self._detail.update(failure(error))
-        else:
-            self.dismiss(model)
         finally:
             self._fetching, self._dialog.border_subtitle = None, _KEYS
 
