@@ -1,5 +1,6 @@
 """Loads a model and its context to fit, and smaller still if memory runs out all the same."""
 
+import gc
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -51,6 +52,7 @@ def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
         except OutOfMemory:
             if settings.gpu_layers >= 0 or not fit.gpu_layers:
                 raise
+        gc.collect()  # A model and its vocabulary hold each other, and its memory is needed.
         fit = fit._replace(gpu_layers=fit.gpu_layers * 2 // 3)
 
     ideal = fitting.ideal(footprint, settings, free)

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable
 
-from chatui.protocol import Delta, Event
+from chatui.protocol import Delta, Event, Loaded
 
 # Each event wakes the front, which takes a core from the decoding threads and so stalls them all.
-_INTERVAL_S = 0.06
+_INTERVAL_S, _SCARCE_INTERVAL_S = 0.06, 0.15
 
 
 class Outbox:
@@ -16,8 +16,11 @@ class Outbox:
         self._write = write
         self._held: dict[str, Delta] = {}
         self._written_at = 0.0
+        self._interval = _INTERVAL_S
 
     def send(self, event: Event) -> None:
+        if isinstance(event, Loaded) and event.model.takes_every_core:
+            self._interval = _SCARCE_INTERVAL_S
         if not isinstance(event, Delta):
             self._flush()
             self._write(event)
@@ -29,7 +32,7 @@ class Outbox:
                 event.id, text, reasoning, event.used, event.written, held.odds + event.odds
             )
         self._held[event.id] = event
-        if (now := time.monotonic()) - self._written_at >= _INTERVAL_S or event.written == 1:
+        if (now := time.monotonic()) - self._written_at >= self._interval or event.written == 1:
             self._flush()
             self._written_at = now
 
