@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from chatui.chat.archive import Archive
 from chatui.chat.context import window_start
 from chatui.chat.speed import Contest
 from chatui.engine.inbox import Inbox
@@ -70,7 +71,7 @@ def test_a_draft_that_is_abandoned_leaves_regeneration_cheap_and_right(any_memor
 
 def test_a_draft_drops_no_turns_and_is_no_reason_to_write_a_snapshot(tiny):
     rig = Rig(tiny(), ctx_size=256)
-    chat = chatter(rig)
+    chat = chatter(rig).about(Archive.on_disk().new())
     for _ in range(3):
         rig.say(chat, "A question of some length.")
     type_ahead(chat, "")
