@@ -135,9 +135,13 @@ def test_no_color_leaves_no_colour_on_the_screen(tiny, monkeypatch):
         user.sees("CPU")
         user.press("F2")
         user.sees("max_tokens")
-        styles = re.findall(r"\x1b\[([\d;]*)m", user.tmux("capture-pane", "-e", "-p"))
-    codes = {int(code or 0) for style in styles for code in style.split(";")}
-    assert 7 in codes
+
+        def codes_with_the_cursor():
+            styles = re.findall(r"\x1b\[([\d;]*)m", user.tmux("capture-pane", "-e", "-p"))
+            codes = {int(code or 0) for style in styles for code in style.split(";")}
+            return 7 in codes and codes  # The row under the cursor is reversed.
+
+        codes = wait_until(codes_with_the_cursor, seconds=20)
     assert not codes & {*range(30, 39), *range(40, 49), *range(90, 108)}
 
 
