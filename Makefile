@@ -7,7 +7,7 @@ PARALLEL ?= $(if $(filter Linux,$(shell uname)),-n auto --maxprocesses 4 --dist 
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench screenshots
+.PHONY: run test lint bench soak kills monkey fuzz screenshots
 
 run: $(VENV)/.installed
 	@$(BIN)/chatui run "$(MODEL)" --lora-dir examples/adapters $(ARGS)
@@ -24,6 +24,13 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+soak kills monkey: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.stress.$@ $(ARGS)
+
+fuzz: $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m tests.stress.fuzz $(ARGS)
 
 screenshots: $(VENV)/.installed-dev
 	$(BIN)/python docs/screenshots.py

@@ -5,7 +5,7 @@ import importlib
 import os
 import tempfile
 
-from chatui.library.models import locate_model
+from chatui.library.models.locate import locate_model
 
 NAMES = (
     "decode", "panes", "speculation", "typing", "cache", "adapters", "reopen", "peers", "overhead",

@@ -9,8 +9,8 @@ import os
 from pathlib import Path
 
 from benchmarks.cache import first_token, long_chat, report, worker
-from chatui.library.adapter_spec import AdapterSpec
-from chatui.library.gguf_header import read_header
+from chatui.library.adapters.spec import AdapterSpec
+from chatui.library.gguf.header import read_header
 from tests.support.adapters import write_peft
 
 

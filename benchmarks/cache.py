@@ -11,14 +11,14 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.report import ratios, row, spread
-from chatui.backends.local import LocalBackend
-from chatui.chat.chat import Chat
-from chatui.chat.context import window_start
-from chatui.chat.conversation import Conversation
-from chatui.chat.host import Host
-from chatui.chat.message import Message
-from chatui.library.adapters import AdapterLibrary
-from chatui.protocol import Delta, Load, Progress
+from chatui.backends.local.backend import LocalBackend
+from chatui.conversation.context_window import window_start
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import Message
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.protocol.messages import Delta, Load, Progress
+from chatui.session.chat import Chat
+from chatui.session.host import Host
 from chatui.settings import Loading
 
 HISTORY = 2000

@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.report import ratios, row, spread
-from chatui.engine.cpus import usable_cores
+from chatui.hardware.cpus import usable_cores
 from tests.support.program import CHATUI, chatui_json
 from tests.support.terminal import terminal
 

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from benchmarks.report import row, spread
-from chatui import folders
+from chatui.files import folders
 from tests.support.program import chatui_json
 
 _HEADER_BYTES = 8_000_000

@@ -21,10 +21,10 @@ import psutil
 
 from benchmarks.decode import ENDLESS
 from benchmarks.report import ratios, row, spread
-from chatui.backends.worker import log_path
-from chatui.chat.archive import Archive
-from chatui.chat.chat import Chat
-from chatui.chat.host import Host
+from chatui.backends.local.worker import log_path
+from chatui.conversation.archive import Archive
+from chatui.session.chat import Chat
+from chatui.session.host import Host
 from tests.support.conversations import stored
 from tests.support.program import CHATUI, wait_until
 from tests.support.rig import Rig

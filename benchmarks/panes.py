@@ -12,8 +12,8 @@ import psutil
 
 from benchmarks.decode import ENDLESS
 from benchmarks.report import ratios, row, spread
-from chatui.chat.archive import Archive
-from chatui.chat.layout import Layout
+from chatui.conversation.archive import Archive
+from chatui.conversation.layout import Layout
 from tests.support.program import wait_until
 from tests.support.terminal import terminal
 

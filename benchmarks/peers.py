@@ -19,8 +19,8 @@ from llama_cpp import Llama
 
 from benchmarks.cache import first_token, long_chat, worker
 from benchmarks.report import ratios, row, spread
-from chatui.chat.context import window_start
-from chatui.engine.cpus import usable_cores
+from chatui.conversation.context_window import window_start
+from chatui.hardware.cpus import usable_cores
 from tests.support import llama_server
 
 WINDOW, WRITTEN = 2200, 60

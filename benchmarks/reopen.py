@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.cache import QUESTION, long_chat, report, worker
-from chatui import kv_folder
-from chatui.chat.archive import Archive, Whole
+from chatui.conversation.archive import Archive, Whole
+from chatui.files import kv_folder
 from tests.support.program import chatui_json
 
 

@@ -15,25 +15,25 @@ from datetime import datetime
 from pathlib import Path
 
 from benchmarks.report import ratios, row, spread
-from chatui import folders
-from chatui.backends.event_stream import EventStream
-from chatui.chat import attachments
-from chatui.chat.archive import Archive
-from chatui.chat.exchange.reading import read_conversations
-from chatui.dialogue import Turn
-from chatui.engine.template import CHATML, ChatTemplate
+from chatui.attachments import mentions
+from chatui.backends.remote.event_stream import EventStream
+from chatui.conversation.archive import Archive
+from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.errors import ChatuiError
+from chatui.files import folders
+from chatui.files.text import write_text
 from chatui.library.presets import parse_preset
 from chatui.library.themes import load_themes
-from chatui.reasoning import ReasoningSplitter
-from chatui.render.layout import Layout
+from chatui.protocol.dialogue import Turn
+from chatui.protocol.reasoning import ReasoningSplitter
+from chatui.render.markdown.layout import Layout
+from chatui.render.markdown.stream import TextStream
 from chatui.render.palette import Palette
-from chatui.render.stream import TextStream
 from chatui.serve.parameters import Menu, read_order
 from chatui.settings import Sampling
 from chatui.settings.config import Config, config_path
-from chatui.textfile import write_text
-from chatui.tui.keyboard import Parser
+from chatui.transfer.reading import read_conversations
+from chatui.tui.patches.keyboard import Parser
 from tests.support.driver import running
 from tests.support.rig import Rig
 from tests.support.scripted import Scripted
@@ -62,7 +62,7 @@ def _in_pieces(feed: Callable[..., object], data: str | bytes, size: int) -> Wor
 
 def _attachment(size: int) -> Work:
     path = _file(_text(size))
-    return lambda: attachments.split(attachments.attach(f"Read @{path}"))
+    return lambda: mentions.split(mentions.attach(f"Read @{path}"))
 
 
 def _paste(size: int) -> Work:

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from benchmarks.cache import worker
 from benchmarks.report import ratios, row, spread
-from chatui.chat.chat import Chat
-from chatui.chat.conversation import Conversation
-from chatui.chat.host import Host
-from chatui.chat.message import Message
-from chatui.library.adapters import AdapterLibrary
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import Message
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.session.chat import Chat
+from chatui.session.host import Host
 
 CODE = '''def merge(left, right):
     """Merge two sorted lists into one sorted list."""

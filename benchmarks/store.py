@@ -13,9 +13,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.report import ratios, row, spread
-from chatui.chat.archive import Archive
-from chatui.chat.store.search import Hit
-from chatui.dialogue import Window
+from chatui.conversation.archive import Archive
+from chatui.conversation.store.search import Hit
+from chatui.protocol.dialogue import Window
 from tests.support.conversations import stored
 from tests.support.driver import Driver, running
 from tests.support.scripted import Scripted

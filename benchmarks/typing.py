@@ -10,9 +10,9 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.cache import FLAGS, long_chat, report
-from chatui.backends.local import LocalBackend
-from chatui.chat.archive import Archive, Whole
-from chatui.library.adapters import AdapterLibrary
+from chatui.backends.local.backend import LocalBackend
+from chatui.conversation.archive import Archive, Whole
+from chatui.library.adapters.library import AdapterLibrary
 from tests.support.driver import Driver, running
 
 MESSAGE = (

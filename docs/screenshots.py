@@ -15,9 +15,9 @@ from PIL import Image, ImageDraw, ImageFont
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
-from chatui.backends.local import LocalBackend  # noqa: E402
-from chatui.library.adapters import AdapterLibrary  # noqa: E402
-from chatui.library.models import locate_model  # noqa: E402
+from chatui.backends.local.backend import LocalBackend  # noqa: E402
+from chatui.library.adapters.library import AdapterLibrary  # noqa: E402
+from chatui.library.models.locate import locate_model  # noqa: E402
 from tests.support.driver import Driver, running  # noqa: E402
 
 CELL = (12, 23)

@@ -6,7 +6,7 @@ from filelock import FileLock
 from huggingface_hub.constants import HF_HOME
 from hypothesis import HealthCheck, settings
 
-from chatui.library.models import locate_model
+from chatui.library.models.locate import locate_model
 from tests.support import tiny_models
 from tests.support.shared import SMALL_MODEL, shared
 

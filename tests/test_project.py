@@ -36,7 +36,7 @@ def test_a_wheel_finds_its_themes_prompts_and_styles_outside_the_checkout(tmp_pa
     )
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     program = (
-        "from chatui.library import presets, themes; from chatui import folders;"
+        "from chatui.library import presets, themes; from chatui.files import folders;"
         "print(folders.bundled('themes'), *themes.load_themes().good, *presets.load_presets().good)"
     )
     found = subprocess.check_output(

@@ -6,15 +6,16 @@ from contextlib import closing
 
 import pytest
 
-from chatui import __version__, folders
-from chatui.chat.archive import Archive
-from chatui.chat.exchange.native import to_json
-from chatui.chat.exchange.picks import to_picks
-from chatui.chat.exchange.reading import read_conversations
-from chatui.chat.message import Message
+from chatui import __version__
+from chatui.conversation.archive import Archive
+from chatui.conversation.message import Message
+from chatui.files import folders
 from chatui.library.presets import load_presets
 from chatui.settings.config import Config
-from chatui.tui.look import Look
+from chatui.transfer.native import to_json
+from chatui.transfer.picks import to_picks
+from chatui.transfer.reading import read_conversations
+from chatui.tui.preferences import Look
 from tests.support import release
 
 EVERY = sorted(release.RELEASES.glob("*.*"))

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Callable
 from typing import Protocol, TypeVar
 
-from chatui.protocol import Event, Load, ModelInfo, Progress, Task
+from chatui.protocol.messages import Event, Load, ModelInfo, Progress, Task
 
 E = TypeVar("E")
 

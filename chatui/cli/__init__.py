@@ -24,7 +24,7 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:
-        from chatui.crashes import explain
+        from chatui.cli.crashes import explain
 
         complain(f"chatui: {explain(error)}")
         sys.exit(1)

@@ -10,21 +10,21 @@ from typing import Annotated
 import msgspec
 import typer
 
-from chatui.chat.archive import Archive
-from chatui.chat.chat import Chat
-from chatui.chat.completion import logprobs_json
-from chatui.chat.constraints import constraint_of
-from chatui.chat.context import dropped_count
-from chatui.chat.conversation import Conversation
-from chatui.chat.exchange.message_list import MessageList
-from chatui.chat.exchange.reading import read_message_list
-from chatui.chat.message import Message
 from chatui.cli.console import complain, load_model, output, output_json, status
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, ChatOption, with_model_options
+from chatui.conversation.archive import Archive
+from chatui.conversation.context_window import dropped_count
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import Message
 from chatui.errors import ChatuiError, UsageError
-from chatui.protocol import MOST_LOGPROBS, Delta, Event, Odds, Progress
-from chatui.textfile import read_stream, valid_unicode
+from chatui.files.text import read_stream, valid_unicode
+from chatui.protocol.messages import MOST_LOGPROBS, Delta, Event, Odds, Progress
+from chatui.session.chat import Chat
+from chatui.session.completion import logprobs_json
+from chatui.session.constraints import constraint_of
+from chatui.transfer.message_list import MessageList
+from chatui.transfer.reading import read_message_list
 
 
 @with_model_options

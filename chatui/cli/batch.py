@@ -10,13 +10,13 @@ import typer
 from rich import progress
 from rich.console import Console
 
-from chatui.chat import batch as batching
-from chatui.chat.chat import Chat
-from chatui.chat.conversation import Conversation
 from chatui.cli.console import complain, load_model
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, with_model_options
+from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, EngineGone
+from chatui.session import batch as batching
+from chatui.session.chat import Chat
 
 _PARALLEL = 8
 

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from chatui import kv_folder
-from chatui.chat.archive import Archive
-from chatui.chat.store.database import StoreError
 from chatui.cli.console import JsonFlag, output, output_json
+from chatui.conversation.archive import Archive
+from chatui.conversation.store.database import StoreError
 from chatui.errors import ChatuiError
-from chatui.fingerprints import digest
+from chatui.files import kv_folder
+from chatui.files.fingerprints import digest
 from chatui.render.sanitise import one_line
 
 

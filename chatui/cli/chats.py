@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from chatui.chat.archive import Archive, check_name
 from chatui.cli.console import JsonFlag, complain, output, output_json
+from chatui.conversation.archive import Archive, check_name
 from chatui.errors import UsageError
 from chatui.render.sanitise import one_line
 
@@ -68,7 +68,7 @@ def export(
     ] = "markdown",
 ) -> None:
     """Print a conversation as Markdown, JSON or a self-contained web page."""
-    from chatui.chat.exchange.documents import SUFFIXES, WRITERS
+    from chatui.transfer.documents import SUFFIXES, WRITERS
 
     known = SUFFIXES.get(".md" if kind == "markdown" else f".{kind}")
     if known is None or known == "picks":
@@ -88,7 +88,7 @@ def picks(
     ] = None,
 ) -> None:
     """Print the picks from comparisons as JSON Lines of prompt, chosen and rejected."""
-    from chatui.chat.exchange.picks import to_picks
+    from chatui.transfer.picks import to_picks
 
     with closing(Archive.on_disk(create=False)) as archive:
         conversations = archive.with_picks() if name is None else [archive.named(name)]
@@ -110,7 +110,7 @@ def import_(
     ] = None,
 ) -> None:
     """Add the conversations in a file, and print their names. None is added twice."""
-    from chatui.chat.exchange.reading import read_conversations
+    from chatui.transfer.reading import read_conversations
 
     wholes = read_conversations(file)
     for whole in wholes if name is not None else ():

@@ -12,10 +12,10 @@ from typing import Annotated
 
 import typer
 
-from chatui.chat.host import Host
 from chatui.errors import ChatuiError
 from chatui.library.progress import Report
 from chatui.render.sanitise import one_line, sanitise
+from chatui.session.host import Host
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _STATUS_WIDTH = 39  # It is cleared with spaces, since Windows' old console has no code for that.

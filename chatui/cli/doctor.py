@@ -5,23 +5,25 @@ import platform
 import msgspec
 import typer
 
-from chatui import __version__, folders, memory
-from chatui.backends.probe import probe
-from chatui.backends.worker import log_path
+from chatui import __version__
+from chatui.backends.local.probe import probe
+from chatui.backends.local.worker import log_path
 from chatui.cli.console import JsonFlag, output, output_json
 from chatui.errors import ChatuiError
-from chatui.footprint import gigabytes
-from chatui.library.hardware import gpu_vendors, remedy
-from chatui.library.hub_cache import hub_folder
+from chatui.files import folders
+from chatui.files.text import valid_unicode
+from chatui.hardware import memory
+from chatui.hardware.footprint import gigabytes
+from chatui.hardware.gpus import gpu_vendors, remedy
+from chatui.library.hub.cache import hub_folder
 from chatui.library.presets import load_presets
-from chatui.protocol import Build
+from chatui.protocol.messages import Build
 from chatui.settings.config import Config
-from chatui.textfile import valid_unicode
 
 
 def doctor(as_json: JsonFlag = False) -> None:
     """Report the build, the devices and the folders, and what needs mending."""
-    from chatui.tui.look import Look
+    from chatui.tui.preferences import Look
 
     look = Look(Config(), colourless=False, on_change=lambda: None)
     problems = [*look.mistakes, *load_presets().bad.values()]

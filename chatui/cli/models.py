@@ -6,23 +6,23 @@ from typing import Annotated, Any
 import typer
 from rich.cells import cell_len, set_cell_size
 
-from chatui import fitting
-from chatui.backends.probe import usable_memory
-from chatui.chat.archive import models_used
+from chatui.backends.endpoint import parse_endpoint
+from chatui.backends.local.probe import usable_memory
 from chatui.cli.console import JsonFlag, complain, output, output_json
 from chatui.cli.opening import find_model, read_config
 from chatui.cli.options import MODEL_HELP
-from chatui.endpoint import parse_endpoint
+from chatui.conversation.archive import models_used
 from chatui.errors import UsageError
-from chatui.footprint import gigabytes
-from chatui.library.catalogue import catalogue
-from chatui.library.facts import Facts, facts_of
-from chatui.library.model_file import check_chat_model
-from chatui.library.places import known_as
-from chatui.library.suggestions import suggestions
+from chatui.files.text import valid_unicode
+from chatui.hardware import fitting
+from chatui.hardware.footprint import gigabytes
+from chatui.library.gguf.facts import Facts, facts_of
+from chatui.library.gguf.model_file import check_chat_model
+from chatui.library.models.catalogue import catalogue
+from chatui.library.models.places import known_as
+from chatui.library.models.suggestions import suggestions
 from chatui.render.models import COLUMNS, cells
 from chatui.render.sanitise import one_line
-from chatui.textfile import valid_unicode
 
 
 def _described(name: str, path: Path, facts: Facts, fits: str) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def _described(name: str, path: Path, facts: Facts, fits: str) -> dict[str, Any]
 
 
 def _served(address: str, *, as_json: bool) -> None:
-    from chatui.backends.server import Server
+    from chatui.backends.remote.server import Server
 
     if not (endpoint := parse_endpoint(address)):
         raise UsageError(f"{address} is not a server's address.", "For one model, use chatui info.")

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from chatui.backends.local import LocalBackend
-from chatui.chat.archive import models_used
-from chatui.chat.chat import Chat
-from chatui.chat.conversation import Conversation
-from chatui.chat.host import Host
+from chatui.backends.endpoint import parse_endpoint
+from chatui.backends.local.backend import LocalBackend
 from chatui.cli.console import complain, file_progress, status
-from chatui.endpoint import parse_endpoint
+from chatui.conversation.archive import models_used
+from chatui.conversation.conversation import Conversation
 from chatui.errors import UsageError
-from chatui.library.adapter_spec import AdapterSpec
-from chatui.library.catalogue import facts_for
-from chatui.library.models import locate_model
+from chatui.library.adapters.spec import AdapterSpec
+from chatui.library.models.catalogue import facts_for
+from chatui.library.models.locate import locate_model
 from chatui.library.presets import Preset
+from chatui.session.chat import Chat
+from chatui.session.host import Host
 from chatui.settings import Overrides
 from chatui.settings.config import Config
 

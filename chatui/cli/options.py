@@ -12,10 +12,10 @@ import typer
 from chatui.cli.console import complain
 from chatui.cli.opening import ModelOptions
 from chatui.errors import UsageError
-from chatui.library.adapter_spec import parse_spec
+from chatui.files.text import read_text, valid_unicode
+from chatui.library.adapters.spec import parse_spec
 from chatui.library.presets import load_presets
 from chatui.settings import Loading, Sampling, Setting, resolve, schema
-from chatui.textfile import read_text, valid_unicode
 
 MODEL_HELP = (
     "A GGUF file, a name from `chatui models`, a Hugging Face owner/name:quant or link, "

@@ -7,7 +7,7 @@ import typer
 from chatui.cli.console import output
 from chatui.cli.opening import find_model, read_config
 from chatui.cli.options import MODEL_HELP
-from chatui.library.model_file import check_chat_model
+from chatui.library.gguf.model_file import check_chat_model
 
 
 def pull(model: Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")]) -> None:

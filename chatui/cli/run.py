@@ -8,15 +8,15 @@ from typing import Annotated
 
 import typer
 
-from chatui.chat.archive import Archive, models_used
-from chatui.chat.conversation import Conversation
-from chatui.chat.store.database import StoreError
+from chatui.backends.endpoint import parse_endpoint
 from chatui.cli.console import complain, started
 from chatui.cli.opening import ModelOptions
 from chatui.cli.options import MODEL_HELP, ChatOption, with_model_options
-from chatui.endpoint import parse_endpoint
+from chatui.conversation.archive import Archive, models_used
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.store.database import StoreError
 from chatui.errors import ChatuiError, UsageError
-from chatui.library.catalogue import facts_for
+from chatui.library.models.catalogue import facts_for
 from chatui.settings.config import Config
 
 
@@ -72,7 +72,7 @@ def run(
                 if app.leaves_a_saved_chat:
                     complain("Saved. `chatui run --continue` goes on from here.")
     if app.crash:
-        from chatui.crashes import explain
+        from chatui.cli.crashes import explain
 
         failure = explain(app.crash, logged=not incognito)
     if failure:
@@ -106,7 +106,7 @@ def _incognito() -> Archive:
 def _rescue(archive: Archive) -> None:
     """What the store never took goes to the temporary folder, which may be on another disk."""
     for conversation in archive.at_risk():
-        from chatui.chat.exchange.native import to_json
+        from chatui.transfer.native import to_json
 
         try:
             document = to_json(conversation)
@@ -118,6 +118,6 @@ def _rescue(archive: Archive) -> None:
                 f'"{conversation.name}" was not saved. To get it back: chatui import {file.name}'
             )
         except (OSError, ChatuiError):
-            from chatui.chat.exchange.documents import to_markdown
+            from chatui.transfer.documents import to_markdown
 
             complain(f"This could not be saved anywhere:\n\n{to_markdown(conversation)}")

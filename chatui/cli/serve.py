@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from chatui.chat.chat import Chat
-from chatui.chat.conversation import Conversation
+from chatui.backends.endpoint import KEY_VARIABLE
 from chatui.cli.console import complain, load_model
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, with_model_options
-from chatui.endpoint import KEY_VARIABLE
+from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, UsageError
-from chatui.installing import pip_install
-from chatui.library.adapter_spec import AdapterSpec
+from chatui.hardware.installing import pip_install
+from chatui.library.adapters.spec import AdapterSpec
+from chatui.session.chat import Chat
 
 if TYPE_CHECKING:
     from chatui.serve.parameters import Menu

@@ -8,14 +8,14 @@ from typing import Annotated
 
 import typer
 
-from chatui.chat import speed
-from chatui.chat.conversation import Conversation
-from chatui.chat.host import Host
 from chatui.cli.console import JsonFlag, output, output_json, status
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, with_model_options
-from chatui.protocol import Progress, Trial
+from chatui.conversation.conversation import Conversation
+from chatui.protocol.messages import Progress, Trial
 from chatui.render.sanitise import one_line
+from chatui.session import benchmark
+from chatui.session.host import Host
 from chatui.settings.layers import Source
 
 Model = Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")]
@@ -70,10 +70,10 @@ def bench(
         for depth in depths or [0]:
             at = f" @ d{depth}" if depth else ""
             if n_prompt:
-                names[speed.as_configured(host, depth, read=n_prompt)] = f"pp{n_prompt}{at}"
+                names[benchmark.as_configured(host, depth, read=n_prompt)] = f"pp{n_prompt}{at}"
             if written:
-                names[speed.as_configured(host, depth, written=written)] = f"tg{written}{at}"
-        return await speed.measure(host, list(names), repetitions, _report)
+                names[benchmark.as_configured(host, depth, written=written)] = f"tg{written}{at}"
+        return await benchmark.measure(host, list(names), repetitions, _report)
 
     names: dict[Trial, str] = {}
     with _hosted(model, options) as host:
@@ -123,7 +123,7 @@ def tune(
 ) -> None:  # fmt: skip
     """Find the fastest threads, flash attention and batch size, and store them for the model."""
     with _hosted(model, options) as host:
-        contests = asyncio.run(speed.tune(host, depth, repetitions, _report))
+        contests = asyncio.run(benchmark.tune(host, depth, repetitions, _report))
     winners = {contest.setting: contest.winner for contest in contests if len(contest.rates) > 1}
     if as_json:
         rates = {c.setting: {str(v): rates for v, rates in c.rates.items()} for c in contests}

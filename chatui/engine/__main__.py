@@ -6,11 +6,11 @@ import sys
 import threading
 from typing import IO
 
-from chatui.engine.inbox import Inbox
-from chatui.engine.outbox import Outbox
-from chatui.installing import LIBRARY, pip_install
-from chatui.pipe import read_requests, write_frame
-from chatui.protocol import Event, Failed
+from chatui.engine.event_buffer import Outbox
+from chatui.engine.request_queue import Inbox
+from chatui.hardware.installing import LIBRARY, pip_install
+from chatui.protocol.messages import Event, Failed
+from chatui.protocol.pipe import read_requests, write_frame
 
 
 def _listen(pipe: IO[bytes], inbox: Inbox) -> None:

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from chatui.dialogue import Adapter
 from chatui.engine.native.context import AdapterSet
 from chatui.engine.native.lora import Lora
 from chatui.engine.native.model import Model
 from chatui.errors import ChatuiError
-from chatui.fingerprints import file_version
+from chatui.files.fingerprints import file_version
+from chatui.protocol.dialogue import Adapter
 
 _KEPT_LOADED = 8
 

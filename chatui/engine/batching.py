@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from chatui.footprint import BATCH_SIZE
+from chatui.hardware.footprint import BATCH_SIZE
 
 # A fixed size keeps a seeded reply reproducible: logits depend slightly on the batch size.
 _CPU_CHUNK = 128

@@ -5,24 +5,24 @@ from collections.abc import Callable
 from functools import partial
 
 from chatui.engine.adapters import AdapterShelf
-from chatui.engine.cache_plan import Goal, find_shift
-from chatui.engine.disk_cache import DiskCache
-from chatui.engine.framing import Framing
-from chatui.engine.identity import Identity
-from chatui.engine.inbox import Inbox
-from chatui.engine.job import Workshop, owner_of
+from chatui.engine.benchmark import Stopwatch
+from chatui.engine.cache.disk import DiskCache
+from chatui.engine.cache.fingerprint import Identity
+from chatui.engine.cache.plan import Goal, find_shift
+from chatui.engine.cache.pool import Pool
+from chatui.engine.jobs.job import Workshop, owner_of
 from chatui.engine.loading import load
-from chatui.engine.measuring import Stopwatch
 from chatui.engine.model_info import describe, describe_build
 from chatui.engine.native.grammar import check_grammar
 from chatui.engine.native.model import LoadCancelled, Model
-from chatui.engine.pool import Pool
-from chatui.engine.previewing import preview
-from chatui.engine.prompt import PromptBuilder
+from chatui.engine.prompt.builder import PromptBuilder
+from chatui.engine.prompt.preview import preview
+from chatui.engine.prompt.template import CHATML, ChatTemplate
+from chatui.engine.request_queue import Inbox
 from chatui.engine.scheduler import Scheduler, failure
-from chatui.engine.template import CHATML, ChatTemplate
+from chatui.engine.window.prompt_window import Framing
 from chatui.errors import ChatuiError
-from chatui.protocol import (
+from chatui.protocol.messages import (
     Cancel,
     Census,
     Count,

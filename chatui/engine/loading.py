@@ -6,15 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from chatui import fitting, memory
-from chatui.engine.cpus import usable_cores
 from chatui.engine.native.context import Context
 from chatui.engine.native.devices import gpus
 from chatui.engine.native.library import OutOfMemory
 from chatui.engine.native.model import Model
 from chatui.errors import ChatuiError
-from chatui.fitting import Fit
-from chatui.protocol import Load
+from chatui.hardware import fitting, memory
+from chatui.hardware.cpus import usable_cores
+from chatui.hardware.fitting import Fit
+from chatui.protocol.messages import Load
 
 
 class Fitted(NamedTuple):

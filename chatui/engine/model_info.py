@@ -3,16 +3,16 @@
 import contextlib
 
 from chatui.engine.batching import reading_chunk
-from chatui.engine.cpus import logical_cpus, usable_cores
 from chatui.engine.loading import Fitted
 from chatui.engine.native import library
 from chatui.engine.native.devices import devices, gpus
 from chatui.engine.native.model import Model
-from chatui.engine.template import CHATML, ChatTemplate
+from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.errors import UsageError
-from chatui.protocol import Build, Load, ModelInfo
+from chatui.files.shards import without_quantisation
+from chatui.hardware.cpus import logical_cpus, usable_cores
+from chatui.protocol.messages import Build, Load, ModelInfo
 from chatui.settings import Sampling, schema
-from chatui.shards import without_quantisation
 
 _SAMPLING_KEYS = {
     "temp": "temp",

@@ -6,14 +6,23 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from chatui.engine.batching import Turns, reading_budget, share_batch
-from chatui.engine.job import Job, Workshop
-from chatui.engine.reading_ahead import ReadingAhead
+from chatui.engine.jobs.generation import Writing
+from chatui.engine.jobs.job import Job, Workshop
+from chatui.engine.jobs.prefill import ReadingAhead
+from chatui.engine.jobs.scoring import Scoring
 from chatui.engine.room import admits
-from chatui.engine.scoring import Scoring
-from chatui.engine.speculation import Pace
-from chatui.engine.writing import Writing
+from chatui.engine.sampling.speculation import Pace
 from chatui.errors import ChatuiError
-from chatui.protocol import Failed, Finished, Generate, Occupancy, ReadAhead, Score, Waiting, Work
+from chatui.protocol.messages import (
+    Failed,
+    Finished,
+    Generate,
+    Occupancy,
+    ReadAhead,
+    Score,
+    Waiting,
+    Work,
+)
 
 _WORTH_SHARING = 16
 """Tokens for which a job waits, to copy them from one that is reading them already."""

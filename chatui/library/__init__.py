@@ -1,1 +1,1 @@
-"""What a user picks from: models, presets and themes, with their download and conversion."""
+"""What a user picks from: models, adapters, presets and themes."""

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from chatui.dialogue import Adapter
 from chatui.errors import ChatuiError, UsageError, did_you_mean
-from chatui.library.adapter_spec import AdapterSpec, parse_spec
-from chatui.library.shelf import Shelf, user_folder
+from chatui.files.text import read_text, valid_unicode, write_text
+from chatui.library.adapters.spec import AdapterSpec, parse_spec
+from chatui.library.registry import Shelf, user_folder
+from chatui.protocol.dialogue import Adapter
 from chatui.settings import Overrides, Sampling, find_setting, resolve, schema
-from chatui.textfile import read_text, valid_unicode, write_text
 
 _FOLDER = "prompts"
 _OPENING, _CLOSING = re.compile(r"\s*---[ \t]*\n"), re.compile(r"^---[ \t]*$\n?", re.MULTILINE)

@@ -12,10 +12,10 @@ from rich.errors import StyleSyntaxError
 from rich.style import Style
 
 from chatui.errors import ChatuiError, did_you_mean
-from chatui.library.shelf import Shelf
+from chatui.files.text import read_text
+from chatui.files.toml import TomlFile
+from chatui.library.registry import Shelf
 from chatui.settings import Appearance
-from chatui.textfile import read_text
-from chatui.tomlfile import TomlFile
 
 DEFAULT_THEME = Appearance().theme
 TERMINAL_THEME = "terminal"

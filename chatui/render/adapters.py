@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from chatui.dialogue import Adapter
+from chatui.protocol.dialogue import Adapter
 from chatui.render.sanitise import one_line
 
 

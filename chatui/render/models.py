@@ -1,8 +1,8 @@
 """A model as a row of a table, the same in the picker and on the command line."""
 
-from chatui.fitting import Verdict
-from chatui.footprint import gigabytes
-from chatui.library.facts import Facts, parameters_label
+from chatui.hardware.fitting import Verdict
+from chatui.hardware.footprint import gigabytes
+from chatui.library.gguf.facts import Facts, parameters_label
 
 COLUMNS = {"Arch": 10, "Params": 7, "Quant": 8, "Context": 8, "Size": 9, "Fits": 6}
 """Each heading, and its width."""

@@ -18,14 +18,14 @@ from starlette.types import Receive, Scope, Send
 
 from chatui import limits
 from chatui.backends import Backend, outcome
-from chatui.chat.completion import Completion
-from chatui.chat.message import new_id
+from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError
-from chatui.protocol import Accepted, Census, Delta, Finished, Occupancy
+from chatui.protocol.messages import Accepted, Census, Delta, Finished, Occupancy
 from chatui.serve.failures import ApiError, as_api_error, error_body, error_response
 from chatui.serve.guard import Guard
 from chatui.serve.parameters import Menu, Order, read_order
-from chatui.serve.shapes import Json, Shapes
+from chatui.serve.responses import Json, Shapes
+from chatui.session.completion import Completion
 
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
 

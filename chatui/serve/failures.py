@@ -5,7 +5,7 @@ from typing import Any
 from starlette.responses import JSONResponse
 
 from chatui.errors import ChatuiError, EngineGone, TooLong, UsageError
-from chatui.textfile import valid_unicode
+from chatui.files.text import valid_unicode
 
 
 class ApiError(ChatuiError):

@@ -8,16 +8,16 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from chatui.chat.completion import FILE_SETTINGS, request_for
-from chatui.chat.exchange.message_list import MessageList, parse_message_list
-from chatui.chat.message import Message
-from chatui.dialogue import Adapter
+from chatui.conversation.message import Message
 from chatui.errors import ChatuiError, UsageError, did_you_mean
-from chatui.library.adapter_spec import parse_scale
-from chatui.protocol import MOST_LOGPROBS, Constraint, Generate
+from chatui.files.text import valid_unicode
+from chatui.library.adapters.spec import parse_scale
+from chatui.protocol.dialogue import Adapter
+from chatui.protocol.messages import MOST_LOGPROBS, Constraint, Generate
 from chatui.serve.failures import ApiError
+from chatui.session.completion import FILE_SETTINGS, request_for
 from chatui.settings import Sampling, resolve, schema
-from chatui.textfile import valid_unicode
+from chatui.transfer.message_list import MessageList, parse_message_list
 
 _RENAMED = {
     "temperature": "temp", "max_completion_tokens": "max_tokens",

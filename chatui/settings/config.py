@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from chatui import folders
 from chatui.errors import ChatuiError, UsageError, did_you_mean
+from chatui.files import folders
+from chatui.files.text import read_text, write_text
+from chatui.files.toml import TomlFile
 from chatui.settings.schema import Overrides, find_setting, resolve, settings
 from chatui.settings.sections import Appearance, Library, Loading
-from chatui.textfile import read_text, write_text
-from chatui.tomlfile import TomlFile
 
 KEYS, MODELS = "keys", "models"
 _OPENING = """\

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from textual.worker import get_current_worker
 
-from chatui.dialogue import Adapter
 from chatui.errors import ChatuiError
-from chatui.library.adapter_spec import AdapterSpec
+from chatui.library.adapters.spec import AdapterSpec
+from chatui.protocol.dialogue import Adapter
 from chatui.tui.widgets.pane import Pane
 
 

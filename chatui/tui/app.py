@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from textual import events
 
 from chatui import limits
-from chatui.chat.archive import Archive
-from chatui.chat.chat import Chat
+from chatui.conversation.archive import Archive
+from chatui.session.chat import Chat
 from chatui.tui.clipboard import copy_locally
-from chatui.tui.input_order import OrderlyApp
-from chatui.tui.keyboard import mend_input
-from chatui.tui.look import Look
+from chatui.tui.patches.input_order import OrderlyApp
+from chatui.tui.patches.keyboard import mend_input
+from chatui.tui.preferences import Look
 from chatui.tui.screens.chat import LOW, ChatScreen, Start
 from chatui.tui.theming import textual_theme
 

@@ -9,10 +9,10 @@ from typing import Protocol
 from textual.widget import Widget
 from textual.worker import Worker
 
-from chatui.chat.attachments import attach
-from chatui.chat.chat import Chat, Observer
+from chatui.attachments.mentions import attach
 from chatui.errors import ChatuiError, LoadStopped, Refused
-from chatui.protocol import Accepted, Delta, Event, Progress
+from chatui.protocol.messages import Accepted, Delta, Event, Progress
+from chatui.session.chat import Chat, Observer
 from chatui.tui.replying import ReplyProgress
 from chatui.tui.typing_ahead import Typing
 

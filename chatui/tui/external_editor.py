@@ -13,7 +13,7 @@ from typing import Any
 from textual.app import App, SuspendNotSupported
 
 from chatui.errors import ChatuiError
-from chatui.textfile import read_text
+from chatui.files.text import read_text
 
 
 def edit_externally(app: App[Any], text: str) -> str:

@@ -2,7 +2,7 @@
 
 import time
 
-from chatui.protocol import Accepted, Delta, Event, Finished, Progress, Waiting
+from chatui.protocol.messages import Accepted, Delta, Event, Finished, Progress, Waiting
 
 
 class ReplyProgress:

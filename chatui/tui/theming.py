@@ -2,7 +2,7 @@
 
 from textual.theme import Theme as TextualTheme
 
-from chatui.fingerprints import digest
+from chatui.files.fingerprints import digest
 from chatui.library.themes import Colours, Theme
 
 

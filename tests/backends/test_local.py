@@ -7,13 +7,13 @@ from contextlib import closing
 import psutil
 import pytest
 
-from chatui.backends.local import LocalBackend
-from chatui.chat.chat import Chat
-from chatui.chat.conversation import Conversation
-from chatui.chat.host import Host
+from chatui.backends.local.backend import LocalBackend
+from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, LoadStopped
-from chatui.library.adapters import AdapterLibrary
-from chatui.protocol import Delta, Load
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.protocol.messages import Delta, Load
+from chatui.session.chat import Chat
+from chatui.session.host import Host
 from chatui.settings import Loading
 from tests.support.tiny_models import NEVER_ENDING
 

@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chatui.backends.event_stream import EventStream
-from chatui.chat.chat import Chat
-from chatui.chat.context import dropped_count
-from chatui.chat.conversation import Conversation
-from chatui.chat.host import Host
-from chatui.endpoint import Endpoint, parse_endpoint
+from chatui.backends.endpoint import Endpoint, parse_endpoint
+from chatui.backends.remote.event_stream import EventStream
+from chatui.conversation.context_window import dropped_count
+from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, Refused, UsageError
-from chatui.protocol import Delta
+from chatui.protocol.messages import Delta
+from chatui.session.chat import Chat
+from chatui.session.host import Host
 from tests.support import llama_server as support
 from tests.support.driver import running
 from tests.support.program import chatui, chatui_json

@@ -1,6 +1,6 @@
 import pytest
 
-from chatui.chat.archive import Archive
+from chatui.conversation.archive import Archive
 from tests.support.adapters import write_lora, write_peft, write_vector
 from tests.support.hub import hub
 from tests.support.program import chatui

@@ -2,8 +2,8 @@
 
 import json
 
-from chatui import kv_folder
-from chatui.chat.store.database import default_path
+from chatui.conversation.store.database import default_path
+from chatui.files import kv_folder
 from tests.support.conversations import stored
 from tests.support.program import chatui, chatui_json
 

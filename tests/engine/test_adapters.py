@@ -5,11 +5,11 @@ import asyncio
 import psutil
 import pytest
 
-from chatui.chat.context import window_start
-from chatui.dialogue import Adapter
+from chatui.conversation.context_window import window_start
 from chatui.errors import ChatuiError, Refused
-from chatui.library.adapter_spec import parse_spec
-from chatui.protocol import Delta, Finished, Progress
+from chatui.library.adapters.spec import parse_spec
+from chatui.protocol.dialogue import Adapter
+from chatui.protocol.messages import Delta, Finished, Progress
 from tests.support import tiny_models
 from tests.support.adapters import write_lora, write_vector
 from tests.support.rig import Rig, chatter, distance

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from chatui.chat.archive import Archive
-from chatui.chat.context import pinned_indices, window_start
+from chatui.conversation.archive import Archive
+from chatui.conversation.context_window import pinned_indices, window_start
 from chatui.errors import ChatuiError, Refused
-from chatui.library.adapter_spec import AdapterSpec
-from chatui.protocol import Delta, Progress, WindowMoved
+from chatui.library.adapters.spec import AdapterSpec
+from chatui.protocol.messages import Delta, Progress, WindowMoved
 from tests.support import templates, tiny_models
 from tests.support.adapters import write_lora
 from tests.support.rig import Rig

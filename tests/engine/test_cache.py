@@ -5,9 +5,9 @@ from datetime import datetime
 import pytest
 from msgspec.structs import replace
 
-from chatui.chat.context import window_start
+from chatui.conversation.context_window import window_start
 from chatui.errors import Refused
-from chatui.protocol import Delta, Progress, WindowMoved
+from chatui.protocol.messages import Delta, Progress, WindowMoved
 from tests.support import templates, tiny_models
 from tests.support.rig import Rig, chatter, distance
 
@@ -95,7 +95,7 @@ def test_a_model_whose_keys_would_grow_with_each_shift_is_read_again(tmp_path, s
 
 
 def test_large_checkpoints_give_way_to_the_latest(tiny, monkeypatch):
-    monkeypatch.setattr("chatui.engine.sequence._CHECKPOINT_BYTES", 1)
+    monkeypatch.setattr("chatui.engine.cache.sequence._CHECKPOINT_BYTES", 1)
     rig = Rig(tiny("hybrid"), ctx_size=512)
     chat = chatter(rig)
     for turn in range(3):

@@ -7,11 +7,11 @@ from datetime import datetime
 
 import pytest
 
-from chatui import kv_folder
-from chatui.chat.archive import Archive
-from chatui.chat.chat import Chat
-from chatui.fingerprints import digest
-from chatui.library.adapter_spec import AdapterSpec
+from chatui.conversation.archive import Archive
+from chatui.files import kv_folder
+from chatui.files.fingerprints import digest
+from chatui.library.adapters.spec import AdapterSpec
+from chatui.session.chat import Chat
 from tests.support import templates, tiny_models
 from tests.support.adapters import write_lora
 from tests.support.program import posix_only

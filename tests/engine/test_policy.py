@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chatui.engine.batching import reading_budget, share_batch
-from chatui.engine.cache_plan import CachePlan, Goal, Held, Memory, Span, find_shift, plan
-from chatui.engine.cpus import logical_cpus, usable_cores
-from chatui.engine.window import exchanges_to_drop
-from chatui.fitting import full_window
+from chatui.engine.cache.plan import CachePlan, Goal, Held, Memory, Span, find_shift, plan
+from chatui.engine.window.policy import exchanges_to_drop
+from chatui.hardware.cpus import logical_cpus, usable_cores
+from chatui.hardware.fitting import full_window
 from chatui.settings import Loading
 
 TEN = list(range(10))

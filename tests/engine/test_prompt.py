@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chatui.dialogue import Sampled, Turn
-from chatui.engine import sandbox
 from chatui.engine.native.model import Model
-from chatui.engine.prompt import PromptBuilder
-from chatui.engine.template import CHATML, ChatTemplate
+from chatui.engine.prompt import sandbox
+from chatui.engine.prompt.builder import PromptBuilder
+from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.errors import ChatuiError
+from chatui.protocol.dialogue import Sampled, Turn
 from chatui.settings import Loading
 from tests.support import templates, tiny_models
 from tests.support.shared import DATA, shared

@@ -4,12 +4,12 @@ from datetime import datetime
 
 import pytest
 
-from chatui.dialogue import Turn
-from chatui.engine.cache_plan import Span
+from chatui.engine.cache.plan import Span
 from chatui.engine.native.model import Model
-from chatui.engine.template import ChatTemplate
-from chatui.engine.tokenizer import PromptTokenizer
+from chatui.engine.prompt.template import ChatTemplate
+from chatui.engine.prompt.tokenizer import PromptTokenizer
 from chatui.errors import ChatuiError
+from chatui.protocol.dialogue import Turn
 from chatui.settings import Loading
 from tests.support.rig import Rig
 from tests.support.shared import DATA, shared, shared_json

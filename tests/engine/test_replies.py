@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chatui.engine import outbox
-from chatui.engine.reply import ReplyStream
+from chatui.engine import event_buffer
+from chatui.engine.sampling.detokenizer import ReplyStream
 from chatui.errors import ChatuiError
-from chatui.protocol import Delta, Finished
+from chatui.protocol.messages import Delta, Finished
 from tests.support import tiny_models
 from tests.support.rig import Rig
 from tests.support.tiny_models import END_OF_TURN, NEVER_ENDING
@@ -184,9 +184,9 @@ def test_loading_options_still_give_the_right_answer_after_a_shift(small_model, 
 
 
 def test_a_fast_replys_tokens_are_merged_in_order_and_the_first_is_not_held(monkeypatch):
-    monkeypatch.setattr(outbox.time, "monotonic", lambda: 1000.0)
+    monkeypatch.setattr(event_buffer.time, "monotonic", lambda: 1000.0)
     written = []
-    box = outbox.Outbox(written.append)
+    box = event_buffer.Outbox(written.append)
     for count, letter in enumerate("abc", 1):
         box.send(Delta("r", letter, "", count, count))
     assert written == [Delta("r", "a", "", 1, 1)]

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from chatui.chat.context import dropped_count, window_start
+from chatui.conversation.context_window import dropped_count, window_start
 from chatui.errors import ChatuiError, Refused
 from tests.support import templates
 from tests.support.conversations import texts

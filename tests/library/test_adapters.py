@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from chatui.errors import ChatuiError
-from chatui.library.adapter_spec import AdapterSpec, parse_spec
-from chatui.library.adapters import AdapterLibrary, user_folder
-from chatui.library.models import locate_model
+from chatui.library.adapters.library import AdapterLibrary, user_folder
+from chatui.library.adapters.spec import AdapterSpec, parse_spec
+from chatui.library.models.locate import locate_model
 from tests.support import checkpoints, tiny_models
 from tests.support.adapters import write_lora, write_peft, write_vector
 from tests.support.rig import Rig, distance

@@ -6,15 +6,15 @@ import shutil
 
 import pytest
 
-from chatui.chat.archive import Archive
+from chatui.conversation.archive import Archive
 from chatui.errors import ChatuiError
-from chatui.library import catalogue as catalogue_module
-from chatui.library.catalogue import catalogue
-from chatui.library.model_file import check_chat_model
-from chatui.library.models import locate_model
-from chatui.library.places import known_as
-from chatui.library.references import Reference, parse_reference
-from chatui.library.suggestions import suggestions
+from chatui.library.gguf.model_file import check_chat_model
+from chatui.library.hub.references import Reference, parse_reference
+from chatui.library.models import catalogue as catalogue_module
+from chatui.library.models.catalogue import catalogue
+from chatui.library.models.locate import locate_model
+from chatui.library.models.places import known_as
+from chatui.library.models.suggestions import suggestions
 from chatui.settings.config import config_path
 from tests.support import tiny_models
 from tests.support.adapters import write_lora, write_vector

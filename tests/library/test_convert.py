@@ -5,7 +5,7 @@ import pytest
 import sentencepiece
 
 from chatui.errors import ChatuiError
-from chatui.library.models import locate_model
+from chatui.library.models.locate import locate_model
 from tests.support.checkpoints import HEAD, llama_logits, write_llama, write_safetensors
 from tests.support.rig import Rig, distance
 

@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub import constants, scan_cache_dir
 
 from chatui.errors import ChatuiError
-from chatui.library.models import locate_model
+from chatui.library.models.locate import locate_model
 from tests.support.hub import hub
 
 CONTENT = os.urandom(600_000)
@@ -28,7 +28,7 @@ def server(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "ENDPOINT", env["HF_ENDPOINT"])
         monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", env["HF_ENDPOINT"])
         monkeypatch.setattr(constants, "HF_HUB_CACHE", env["HF_HUB_CACHE"])
-        monkeypatch.setattr("chatui.library.download._PAUSE_S", 0)
+        monkeypatch.setattr("chatui.library.hub.download._PAUSE_S", 0)
         yield fetched
 
 

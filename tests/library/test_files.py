@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chatui.errors import ChatuiError
-from chatui.library.facts import facts_of
-from chatui.library.gguf_header import BLOCKS, read_header
-from chatui.library.model_file import check_chat_model
-from chatui.library.models import locate_model
-from chatui.textfile import read_text
+from chatui.files.text import read_text
+from chatui.library.gguf.facts import facts_of
+from chatui.library.gguf.header import BLOCKS, read_header
+from chatui.library.gguf.model_file import check_chat_model
+from chatui.library.models.locate import locate_model
 from tests.support import tiny_models
 
 

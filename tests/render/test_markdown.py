@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from chatui.library.themes import load_themes
-from chatui.render.blocks import code_blocks
-from chatui.render.layout import Layout
+from chatui.render.markdown.blocks import code_blocks
+from chatui.render.markdown.layout import Layout
+from chatui.render.markdown.stream import TextStream
 from chatui.render.palette import Palette
-from chatui.render.stream import TextStream
 
 PALETTE = Palette(load_themes().get("dusk"))
 FRAGMENTS = [

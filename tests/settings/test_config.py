@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from chatui.chat.conversation import Conversation
-from chatui.chat.host import Host
-from chatui.chat.tuning import Tuning
+from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, UsageError
-from chatui.library.adapters import AdapterLibrary
+from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.presets import AppliedPreset
+from chatui.session.host import Host
+from chatui.session.settings import Tuning
 from chatui.settings import settings
 from chatui.settings.config import Config, config_path
 from chatui.settings.layers import Source

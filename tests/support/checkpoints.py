@@ -6,7 +6,7 @@ import json
 import numpy as np
 import sentencepiece
 
-from chatui.engine.template import CHATML
+from chatui.engine.prompt.template import CHATML
 
 WIDTH, HEADS, KV_HEADS, HEAD, VOCABULARY = 64, 4, 2, 16, 320
 CORPUS = [f"the quick brown fox {n} jumps over a lazy dog and sings songs" for n in range(50)]

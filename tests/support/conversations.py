@@ -1,7 +1,7 @@
 """Puts conversations into the test's store."""
 
-from chatui.chat.archive import Archive
-from chatui.chat.message import Message
+from chatui.conversation.archive import Archive
+from chatui.conversation.message import Message
 
 
 def stored(*lines, archive=None, name=""):

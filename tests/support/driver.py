@@ -7,10 +7,10 @@ from pathlib import Path
 
 from textual import events
 
-from chatui.chat.archive import Archive
-from chatui.chat.chat import Chat
-from chatui.chat.host import Host
-from chatui.library.adapters import AdapterLibrary
+from chatui.conversation.archive import Archive
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.session.chat import Chat
+from chatui.session.host import Host
 from chatui.tui.app import ChatApp
 from chatui.tui.screens.chat import Start
 

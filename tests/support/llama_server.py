@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import httpx2
 
-from chatui.engine.cpus import usable_cores
+from chatui.hardware.cpus import usable_cores
 from tests.support.program import wait_until
 from tests.support.shared import ROOT
 

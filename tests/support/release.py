@@ -15,16 +15,17 @@ from pathlib import Path
 
 import typer
 
-from chatui import __version__, folders
-from chatui.backends.local import LocalBackend
-from chatui.chat.archive import Archive
-from chatui.chat.exchange.native import to_json
+from chatui import __version__
+from chatui.backends.local.backend import LocalBackend
 from chatui.cli.application import application
-from chatui.library.adapters import AdapterLibrary
-from chatui.library.models import locate_model
+from chatui.conversation.archive import Archive
+from chatui.files import folders
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.library.models.locate import locate_model
 from chatui.serve.app import create_app
 from chatui.settings import settings
 from chatui.settings.config import KEYS, MODELS, Config
+from chatui.transfer.native import to_json
 from chatui.tui.actions import BY_NAME
 from tests.support import tiny_models
 from tests.support.adapters import write_vector

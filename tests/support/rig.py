@@ -7,21 +7,21 @@ from unittest.mock import patch
 
 import numpy as np
 
-from chatui.chat.chat import Chat
-from chatui.chat.conversation import Conversation
-from chatui.chat.host import Host
+from chatui.conversation.conversation import Conversation
 from chatui.engine.adapters import AdapterShelf
-from chatui.engine.cpus import usable_cores
 from chatui.engine.engine import Engine
-from chatui.engine.inbox import Inbox
+from chatui.engine.jobs.generation import Writing
 from chatui.engine.native.context import Context, Run
 from chatui.engine.native.library import lib
 from chatui.engine.native.sampler import Sampler
-from chatui.engine.writing import Writing
-from chatui.library.adapters import AdapterLibrary
-from chatui.library.facts import facts_of
-from chatui.library.model_file import read_whole_header
-from chatui.protocol import Cancel, Failed, Final, Load
+from chatui.engine.request_queue import Inbox
+from chatui.hardware.cpus import usable_cores
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.library.gguf.facts import facts_of
+from chatui.library.gguf.model_file import read_whole_header
+from chatui.protocol.messages import Cancel, Failed, Final, Load
+from chatui.session.chat import Chat
+from chatui.session.host import Host
 from chatui.settings import Loading
 from tests.support.tiny_models import NEVER_ENDING
 

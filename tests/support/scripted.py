@@ -3,7 +3,7 @@
 import asyncio
 
 from chatui.errors import ChatuiError
-from chatui.protocol import (
+from chatui.protocol.messages import (
     Accepted,
     Count,
     Counted,

@@ -6,7 +6,7 @@ import gguf
 import numpy as np
 from gguf import TokenType
 
-from chatui.engine.template import CHATML
+from chatui.engine.prompt.template import CHATML
 
 KINDS = ("attention", "sliding", "recurrent", "hybrid")
 WIDTH, HIDDEN, SLIDING_WINDOW = 64, 96, 48

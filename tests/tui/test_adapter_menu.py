@@ -3,8 +3,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from chatui.library.adapters import AdapterLibrary
-from chatui.protocol import LoadAdapters, ReadAhead
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.protocol.messages import LoadAdapters, ReadAhead
 from tests.support.adapters import write_lora, write_vector
 from tests.support.driver import running
 from tests.support.scripted import Scripted

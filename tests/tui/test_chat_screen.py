@@ -4,13 +4,13 @@ import sys
 
 import pytest
 
-from chatui.chat.conversation import Conversation
-from chatui.chat.message import Message
-from chatui.dialogue import Window
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import Message
 from chatui.errors import ChatuiError
-from chatui.library.adapters import AdapterLibrary
-from chatui.render.message import MessageView
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.protocol.dialogue import Window
 from chatui.render.sanitise import sanitise
+from chatui.render.transcript.message import MessageView
 from tests.support import tiny_models
 from tests.support.adapters import write_lora
 from tests.support.conversations import stored
@@ -245,7 +245,7 @@ async def test_text_stays_text_in_titles_file_names_and_metadata(home, hub_cache
     name = "[bold]" if sys.platform == "win32" else "[bold]List<int>\x1b"
     (folder := home / "data/models").mkdir(parents=True)
     monkeypatch.chdir(folder)
-    monkeypatch.setattr("chatui.backends.probe._remembered_gpus", tuple)
+    monkeypatch.setattr("chatui.backends.local.probe._remembered_gpus", tuple)
     model = tiny_models.write(folder / f"{name}.gguf")
     tiny_models.write(folder / "other.gguf", architecture="[/b]\x1b")
     write_lora(folder / f"{name} voice.gguf")

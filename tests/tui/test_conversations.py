@@ -1,8 +1,8 @@
 """The sidebar, and what can be done to messages."""
 
-from chatui.chat.archive import Archive
-from chatui.chat.store.database import StoreError
-from chatui.protocol import Forget
+from chatui.conversation.archive import Archive
+from chatui.conversation.store.database import StoreError
+from chatui.protocol.messages import Forget
 from chatui.tui.widgets import sidebar
 from tests.support.conversations import stored, texts
 from tests.support.driver import running

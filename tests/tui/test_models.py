@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from chatui.chat.archive import Archive
+from chatui.conversation.archive import Archive
 from chatui.errors import ChatuiError
-from chatui.library.adapters import AdapterLibrary
+from chatui.library.adapters.library import AdapterLibrary
 from chatui.settings.config import Config, config_path
 from tests.support import tiny_models
 from tests.support.adapters import write_lora
@@ -18,7 +18,7 @@ from tests.support.scripted import Scripted
 
 @pytest.fixture
 def models(home, hub_cache, monkeypatch):
-    monkeypatch.setattr("chatui.backends.probe._remembered_gpus", tuple)
+    monkeypatch.setattr("chatui.backends.local.probe._remembered_gpus", tuple)
     folder = home / "data/models"
     folder.mkdir(parents=True)
     tiny_models.write(folder / "first.gguf")
@@ -140,7 +140,7 @@ async def test_a_suggestion_is_fetched_only_when_chosen_and_can_be_stopped(model
         finally:
             stopped.set()
 
-    monkeypatch.setattr("chatui.tui.fetching.locate_model", download)
+    monkeypatch.setattr("chatui.tui.screens.model_download.locate_model", download)
     for path in models.iterdir():
         path.unlink()
     async with running(Scripted(), model=None) as user:

@@ -8,7 +8,7 @@ from textual.command import CommandList
 from textual.events import Click
 from textual.widgets import OptionList
 
-from tests.support import monkey
+from tests.stress import monkey
 from tests.support.driver import running
 from tests.support.scripted import Scripted
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from chatui.chat.archive import Archive
+from chatui.conversation.archive import Archive
 from chatui.errors import ChatuiError
-from chatui.library.adapters import AdapterLibrary
+from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.presets import load_presets
 from chatui.library.themes import load_themes
-from chatui.protocol import ReadAhead
+from chatui.protocol.messages import ReadAhead
 from chatui.settings.config import Config, config_path
 from chatui.tui.actions import ACTIONS
 from tests.support.adapters import write_lora

@@ -5,10 +5,11 @@ from contextlib import closing
 
 import psutil
 
-from chatui import kv_folder
-from chatui.chat.archive import Archive
-from chatui.chat.store.database import default_path
-from tests.support import kills, tiny_models
+from chatui.conversation.archive import Archive
+from chatui.conversation.store.database import default_path
+from chatui.files import kv_folder
+from tests.stress import kills
+from tests.support import tiny_models
 from tests.support.program import wait_until
 from tests.support.terminal import terminal
 

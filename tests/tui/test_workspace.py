@@ -2,10 +2,10 @@
 
 import json
 
-from chatui.chat.archive import Archive
-from chatui.chat.exchange.picks import to_picks
-from chatui.chat.layout import Layout, Seat, TabLayout
+from chatui.conversation.archive import Archive
+from chatui.conversation.layout import Layout, Seat, TabLayout
 from chatui.errors import ChatuiError
+from chatui.transfer.picks import to_picks
 from tests.support.conversations import stored, texts
 from tests.support.driver import running
 from tests.support.program import chatui

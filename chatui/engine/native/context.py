@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chatui.engine.cache_plan import Memory, Span
+from chatui.engine.cache.plan import Memory, Span
 from chatui.engine.native import library
 from chatui.engine.native.library import lib
 from chatui.engine.native.lora import Lora
 from chatui.engine.native.model import Model
 from chatui.errors import ChatuiError
-from chatui.footprint import BATCH_SIZE, MOST_GUESSES
+from chatui.hardware.footprint import BATCH_SIZE, MOST_GUESSES
 from chatui.settings import Loading
 
 _ABORTED = 2

@@ -7,7 +7,7 @@ from typing import Any
 from llama_cpp import _ggml
 
 from chatui.engine.native import library
-from chatui.memory import Device
+from chatui.hardware.memory import Device
 
 _DEDICATED, _INTEGRATED = 1, 2
 

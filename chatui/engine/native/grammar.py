@@ -18,8 +18,8 @@ from chatui.engine.native import library
 from chatui.engine.native.library import lib
 from chatui.engine.native.vocabulary import Vocabulary
 from chatui.errors import ChatuiError, UsageError
-from chatui.protocol import Constraint
-from chatui.schemas import compile_schema
+from chatui.protocol.json_schema import compile_schema
+from chatui.protocol.messages import Constraint
 
 _CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 

@@ -1,1 +1,3 @@
 """Converts safetensors checkpoints to GGUF, without PyTorch."""
+
+PEFT_FILES = ("adapter_config.json", "adapter_model.safetensors")

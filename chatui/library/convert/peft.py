@@ -12,7 +12,7 @@ import gguf
 from gguf.utility import LocalTensor
 
 from chatui.errors import ChatuiError
-from chatui.library.adapter_file import PEFT_FILES
+from chatui.library.convert import PEFT_FILES
 from chatui.library.convert.output import PlannedTensor, write_gguf
 from chatui.library.convert.sources import (
     Floats,
@@ -21,7 +21,7 @@ from chatui.library.convert.sources import (
     read_floats,
     read_object,
 )
-from chatui.library.gguf_header import Header
+from chatui.library.gguf.header import Header
 from chatui.library.progress import Report
 
 _CONFIG, _WEIGHTS = PEFT_FILES

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from chatui import limits
 from chatui.errors import ChatuiError
-from chatui.textfile import read_text
+from chatui.files.text import read_text
 
 Floats = NDArray[np.float32]
 _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}

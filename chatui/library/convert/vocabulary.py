@@ -6,8 +6,8 @@ from typing import Any
 import gguf
 from gguf import TokenType
 
+from chatui.files.text import read_text
 from chatui.library.convert.sources import read_object
-from chatui.textfile import read_text
 
 
 class Unsupported(Exception):

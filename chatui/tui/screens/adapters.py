@@ -14,19 +14,20 @@ from textual.content import Content
 from textual.widgets import Static
 
 from chatui.errors import ChatuiError
-from chatui.library.adapter_file import PEFT_FILES, AdapterFile
-from chatui.library.adapter_spec import MAX_SCALE, AdapterSpec, parse_layers, parse_scale
-from chatui.library.adapters import AdapterLibrary
-from chatui.library.references import REPOSITORY
-from chatui.library.server_adapters import ServerAdapters
+from chatui.library.adapters.file import AdapterFile
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.library.adapters.server import ServerAdapters
+from chatui.library.adapters.spec import MAX_SCALE, AdapterSpec, parse_layers, parse_scale
+from chatui.library.convert import PEFT_FILES
+from chatui.library.hub.references import REPOSITORY
 from chatui.render.adapters import layers_label, scale_label, shortened
 from chatui.render.sanitise import one_line
 from chatui.tui.adapter_changes import AdapterChanges
+from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.screens.file_picker import FilePicker
 from chatui.tui.screens.question import Question
 from chatui.tui.text import cell, failure, hints, plain, short_path
-from chatui.tui.widgets.listing import Listing
 
 T = TypeVar("T")
 

@@ -10,19 +10,19 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from chatui.chat.archive import Archive
-from chatui.chat.attachments import attach
-from chatui.chat.chat import Chat
+from chatui.attachments.mentions import attach
+from chatui.conversation.archive import Archive
 from chatui.errors import ChatuiError, UsageError
 from chatui.render.sanitise import one_line
+from chatui.session.chat import Chat
 from chatui.tui.actions import COMPARING, FOOTER, MESSAGE_KEYS, SIDEBAR_KEYS
-from chatui.tui.loading import Loader
-from chatui.tui.look import Look
-from chatui.tui.pacing import Pacer
+from chatui.tui.commands.model import Loader
+from chatui.tui.composer.composer import Composer
+from chatui.tui.frame_limiter import Pacer
+from chatui.tui.preferences import Look
 from chatui.tui.typed import as_message, parse_command
 from chatui.tui.widgets import sidebar
-from chatui.tui.widgets.backdrop import Row
-from chatui.tui.widgets.composer import Composer
+from chatui.tui.widgets.containers import Row
 from chatui.tui.widgets.pane import Pane, Surroundings
 from chatui.tui.widgets.sidebar import Sidebar
 from chatui.tui.widgets.status_bar import KeyHints, StatusBar
@@ -31,7 +31,7 @@ from chatui.tui.widgets.transcript import Transcript
 from chatui.tui.widgets.workspace import Workspace
 
 if TYPE_CHECKING:
-    from chatui.tui.dispatch import Dispatch
+    from chatui.tui.commands.dispatch import Dispatch
 
 _ROOMY, _ROOMY_SPLIT = 80 + sidebar.WIDTH, 140 + sidebar.WIDTH
 """From this width on the sidebar stays open. Below it, it shows only while it has the focus."""
@@ -85,7 +85,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
 
     @cached_property
     def dispatch(self) -> "Dispatch":
-        from chatui.tui.dispatch import Dispatch
+        from chatui.tui.commands.dispatch import Dispatch
 
         return Dispatch(self, self.workspace, self.look, self._loader)
 

@@ -8,13 +8,13 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from chatui.chat import attachments
-from chatui.chat.chat import Chat
-from chatui.chat.context import dropped_count, pinned_indices
-from chatui.chat.inspection import DRAFT, next_prompt
+from chatui.attachments import mentions
+from chatui.conversation.context_window import dropped_count, pinned_indices
 from chatui.errors import ChatuiError
-from chatui.protocol import Previewed
+from chatui.protocol.messages import Previewed
 from chatui.render.sanitise import one_line
+from chatui.session.chat import Chat
+from chatui.session.inspection import DRAFT, next_prompt
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.text import cell, failure, plain
 
@@ -42,7 +42,7 @@ class ContextView(Dialog[None]):
 
     async def _fill(self) -> None:
         try:
-            prompt = await next_prompt(self._chat, attachments.attach(self._draft))
+            prompt = await next_prompt(self._chat, mentions.attach(self._draft))
             window = (await self._chat.host.load()).window
         except ChatuiError as error:
             self._summary.update(failure(error))
@@ -90,7 +90,7 @@ class ContextView(Dialog[None]):
             is_cut = conversation.window.cut and conversation.window.cut.message == message.id
             state = "pinned" if index in pinned else "cut" if is_cut else ""
             who = "You" if message.role == "user" else "Model"
-            rows.append(_row(counts[message.id], who, state, attachments.words(message.text)))
+            rows.append(_row(counts[message.id], who, state, mentions.words(message.text)))
         rows += _dropped(len(path) - shown)
         if counts[DRAFT]:
             rows.append(_row(counts[DRAFT], "You", "draft", self._draft))

@@ -12,9 +12,9 @@ from textual.widgets import Static
 
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import sanitise
+from chatui.tui.patches.text_area import NEW_LINE_KEYS, WritingArea
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.text import failure, plain
-from chatui.tui.widgets.writing_area import NEW_LINE_KEYS, WritingArea
 
 
 class Editor(Dialog[str]):

@@ -12,10 +12,10 @@ from textual.containers import Vertical
 from textual.widgets import Static
 
 from chatui.render.sanitise import one_line, sanitise
+from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.text import plain
 from chatui.tui.widgets.field import Field
-from chatui.tui.widgets.listing import Listing
 
 _MOST_SHOWN = 500
 

@@ -9,14 +9,14 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import OptionList, Static
 
-from chatui.chat.inspection import ALTERNATIVES, Inspection
 from chatui.errors import ChatuiError
-from chatui.protocol import Candidate
+from chatui.protocol.messages import Candidate
 from chatui.render.sanitise import sanitise
+from chatui.session.inspection import ALTERNATIVES, Inspection
+from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.text import failure, hints, plain
 from chatui.tui.widgets.activity import OneLine, activity, meter
-from chatui.tui.widgets.listing import Listing
 from chatui.tui.widgets.token_view import SURENESS, TokenView, style_for
 
 _UNSURE = math.log(0.5)

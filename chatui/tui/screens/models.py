@@ -13,13 +13,15 @@ from textual.widgets import Static
 from textual.widgets.option_list import Option
 from textual.worker import Worker
 
-from chatui.endpoint import Endpoint, parse_endpoint
+from chatui.backends.endpoint import Endpoint, parse_endpoint
 from chatui.errors import ChatuiError
 from chatui.render.models import COLUMNS
 from chatui.render.sanitise import one_line, sanitise
 from chatui.settings.config import Config
-from chatui.tui.fetching import fetch
-from chatui.tui.model_rows import (
+from chatui.tui.patches.listing import Listing
+from chatui.tui.screens.dialog import Dialog
+from chatui.tui.screens.model_download import fetch
+from chatui.tui.screens.model_rows import (
     Row,
     Stock,
     completion_rows,
@@ -28,10 +30,8 @@ from chatui.tui.model_rows import (
     take_stock,
     typed_row,
 )
-from chatui.tui.screens.dialog import Dialog
 from chatui.tui.text import cell, failure, plain
 from chatui.tui.widgets.field import Field
-from chatui.tui.widgets.listing import Listing
 
 _KEYS = "↑ ↓ move · Enter chooses · Esc closes"
 

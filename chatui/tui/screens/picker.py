@@ -10,9 +10,9 @@ from textual.containers import Vertical
 from textual.widgets import OptionList
 
 from chatui.render.sanitise import one_line
+from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.text import plain, remark
-from chatui.tui.widgets.listing import Listing
 
 
 class Picker(Dialog[str]):

@@ -11,17 +11,17 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from chatui.chat.chat import Chat
 from chatui.errors import ChatuiError, UsageError
+from chatui.files.text import read_text
 from chatui.library.presets import Preset, load_presets, preset_path, preset_text, save_preset
 from chatui.render.adapters import scale_label
+from chatui.session.chat import Chat
 from chatui.settings import settings
-from chatui.textfile import read_text
+from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.screens.editor import Editor
 from chatui.tui.screens.question import Question
 from chatui.tui.text import cell, failure, hints, plain, short_path
-from chatui.tui.widgets.listing import Listing
 
 _BLANK = "---\n# description: What it is for\n# temp: 0.7\n# adapters: [name:0.5]\n---\n"
 _KEYS = (

@@ -10,18 +10,18 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Static
 
-from chatui.chat.chat import Chat
 from chatui.errors import ChatuiError
+from chatui.session.chat import Chat
 from chatui.settings.layers import Source
-from chatui.tui.look import Look
+from chatui.tui.patches.listing import Listing
+from chatui.tui.preferences import Look
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.screens.picker import Picker
+from chatui.tui.screens.setting_rows import GROUPS, KeyRow, Row, SettingRow, rows_of
 from chatui.tui.screens.themes import ThemePicker
-from chatui.tui.setting_rows import GROUPS, KeyRow, Row, SettingRow, rows_of
 from chatui.tui.text import cell, failure, hints, plain, short_path
 from chatui.tui.widgets.choices import Choices
 from chatui.tui.widgets.field import Field
-from chatui.tui.widgets.listing import Listing
 
 _KEYS = (("Enter", "change"), ("r", "reset"), ("s", "scope"), ("←→", "section"), ("Esc", "close"))
 _EDITING_KEYS = (("Enter", "sets"), ("Esc", "cancels"))

@@ -9,13 +9,13 @@ from textual.containers import Horizontal, Vertical
 from textual.timer import Timer
 from textual.widgets import OptionList, Static
 
-from chatui.library.shelf import user_folder
-from chatui.render.layout import Layout
-from chatui.render.stream import TextStream
-from chatui.tui.look import Look
+from chatui.library.registry import user_folder
+from chatui.render.markdown.layout import Layout
+from chatui.render.markdown.stream import TextStream
+from chatui.tui.patches.listing import Listing
+from chatui.tui.preferences import Look
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.text import cell, failure, plain, short_path
-from chatui.tui.widgets.listing import Listing
 
 _SETTLE_S = 0.08  # Restyling takes far longer than a held key takes to repeat.
 _SAMPLE = """\

@@ -5,7 +5,7 @@ import math
 from textual.content import Content
 from textual.widgets import Static
 
-from chatui.protocol import Progress
+from chatui.protocol.messages import Progress
 from chatui.tui.text import plain
 
 _BAR = 16

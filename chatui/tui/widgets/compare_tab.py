@@ -6,13 +6,13 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.widget import AwaitMount
 
-from chatui.chat.chat import Chat
-from chatui.chat.comparison import Comparison
-from chatui.chat.layout import TabLayout
+from chatui.conversation.layout import TabLayout
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import one_line
+from chatui.session.chat import Chat
+from chatui.session.comparison import Comparison
 from chatui.settings import settings
-from chatui.tui.widgets.desk import Desk
+from chatui.tui.composer.area import Desk
 from chatui.tui.widgets.pane import Pane, Surroundings
 from chatui.tui.widgets.tab import Tab
 

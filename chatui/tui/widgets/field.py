@@ -3,8 +3,8 @@
 from textual import events
 from textual.widgets import Input
 
+from chatui.files.text import unix_lines
 from chatui.render.sanitise import sanitise
-from chatui.textfile import unix_lines
 
 _LONGEST_PASTE = 20_000
 

@@ -8,24 +8,24 @@ from textual.app import ComposeResult
 from textual.containers import Center, Vertical
 from textual.message import Message as Signal
 
-from chatui.chat.chat import Chat
-from chatui.chat.layout import Seat
-from chatui.chat.record import Setup
+from chatui.conversation.layout import Seat
+from chatui.conversation.record import Setup
 from chatui.errors import ChatuiError
 from chatui.render.adapters import set_label
 from chatui.render.sanitise import one_line
-from chatui.render.welcome import COMPARING_TIPS, TIPS
+from chatui.render.transcript.welcome import COMPARING_TIPS, TIPS
+from chatui.session.chat import Chat
 from chatui.settings import Appearance
+from chatui.tui.composer.area import Desk
+from chatui.tui.composer.autosave import Draft
+from chatui.tui.composer.completions import Arguments
+from chatui.tui.composer.composer import PLACEHOLDER, Composer
 from chatui.tui.conductor import Conductor
-from chatui.tui.draft import Draft
-from chatui.tui.look import Look
-from chatui.tui.pacing import Pacer
+from chatui.tui.frame_limiter import Pacer
+from chatui.tui.preferences import Look
 from chatui.tui.text import plain
 from chatui.tui.typed import as_message, is_command
 from chatui.tui.widgets.activity import OneLine, activity
-from chatui.tui.widgets.completions import Arguments
-from chatui.tui.widgets.composer import PLACEHOLDER, Composer
-from chatui.tui.widgets.desk import Desk
 from chatui.tui.widgets.notice import Notice
 from chatui.tui.widgets.status_bar import Status
 from chatui.tui.widgets.transcript import MARGINS, Transcript

@@ -13,14 +13,14 @@ from textual.message import Message as Signal
 from textual.widgets import OptionList
 from textual.widgets.option_list import Option
 
-from chatui.chat.archive import Archive
-from chatui.chat.store.database import StoreError
-from chatui.chat.store.search import Hit, spans
+from chatui.conversation.archive import Archive
+from chatui.conversation.store.database import StoreError
+from chatui.conversation.store.search import Hit, spans
 from chatui.render.sanitise import one_line
 from chatui.tui.actions import SIDEBAR_KEYS
+from chatui.tui.patches.listing import Listing
 from chatui.tui.text import plain
 from chatui.tui.widgets.field import Field
-from chatui.tui.widgets.listing import Listing
 
 WIDTH = 34
 _PAGE, _HITS = 100, 40

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from chatui.dialogue import Adapter
-from chatui.protocol import ModelInfo
+from chatui.protocol.dialogue import Adapter
+from chatui.protocol.messages import ModelInfo
 from chatui.render.adapters import set_label
 from chatui.render.models import tokens_label
 from chatui.render.sanitise import one_line

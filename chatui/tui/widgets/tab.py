@@ -5,9 +5,9 @@ import math
 from textual.app import ComposeResult
 from textual.widget import AwaitMount
 
-from chatui.chat.layout import MOST_PANES, TabLayout
+from chatui.conversation.layout import MOST_PANES, TabLayout
 from chatui.errors import ChatuiError
-from chatui.tui.widgets.backdrop import Backdrop
+from chatui.tui.widgets.containers import Backdrop
 from chatui.tui.widgets.pane import Pane
 from chatui.tui.widgets.tab_bar import TabLabel
 

@@ -9,7 +9,7 @@ from textual import events
 from textual.content import Content
 from textual.widget import Widget
 
-from chatui.protocol import Odds
+from chatui.protocol.messages import Odds
 from chatui.render.sanitise import sanitise
 from chatui.tui.text import plain
 

@@ -12,12 +12,12 @@ from textual.message import Message as Signal
 from textual.strip import Strip
 from textual.widget import Widget
 
-from chatui.chat.conversation import Conversation
+from chatui.conversation.conversation import Conversation
 from chatui.render.lines import BLANK, Line, width_of
-from chatui.render.pages import OPENING, Pages
 from chatui.render.palette import Palette
-from chatui.render.selection import Point, Selection, find
-from chatui.render.viewport import Place, Viewport
+from chatui.render.transcript.pages import OPENING, Pages
+from chatui.render.transcript.selection import Point, Selection, find
+from chatui.render.transcript.viewport import Place, Viewport
 from chatui.tui.actions import MESSAGE_KEYS
 
 _MARGIN = 2

@@ -8,12 +8,12 @@ from textual import events
 from textual.app import ComposeResult
 from textual.message import Message as Signal
 
-from chatui.chat.archive import Archive
-from chatui.chat.chat import Chat
-from chatui.chat.conversation import Conversation
-from chatui.chat.layout import MOST_PANES, Layout
-from chatui.tui.widgets.backdrop import Backdrop
+from chatui.conversation.archive import Archive
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.layout import MOST_PANES, Layout
+from chatui.session.chat import Chat
 from chatui.tui.widgets.compare_tab import CompareTab
+from chatui.tui.widgets.containers import Backdrop
 from chatui.tui.widgets.pane import Pane, Surroundings
 from chatui.tui.widgets.tab import Tab
 from chatui.tui.widgets.tab_bar import TabBar

@@ -1,0 +1,183 @@
+"""A model on this machine, run by a worker process that is restarted if it dies."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import AsyncGenerator, Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from chatui.backends.local.worker import Worker
+from chatui.errors import ChatuiError, EngineGone, LoadStopped, NoModel
+from chatui.protocol.messages import (
+    Cancel,
+    Event,
+    Failed,
+    Final,
+    Finished,
+    Load,
+    Loaded,
+    ModelInfo,
+    Progress,
+    Request,
+    Task,
+)
+
+_LOAD = "load"
+
+
+class LocalBackend:
+    """The worker starts at once, so that it overlaps with whatever the front does to get ready."""
+
+    def __init__(self, *, logged: bool = True) -> None:
+        self._load: Load | None = None
+        self._logged = logged
+        self._streams: dict[str, asyncio.Queue[Event]] = {}
+        self._loading: asyncio.Task[ModelInfo] | None = None
+        self._watchers: list[Callable[[Progress], None]] = []
+        self._leaving: list[threading.Thread] = []
+        self._asked = self._given_up = False
+        self.worker: Worker | None = Worker(logged=logged)
+
+    def start(self, load: Load) -> None:
+        if self._asked:
+            self._retire("The model was reloaded.")
+        self._load = replace(load, id=_LOAD)
+        if self.worker:
+            self._ask_for_model()
+
+    async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
+        if self._load is None:
+            raise NoModel
+        if self._loading is None:
+            self._given_up = False
+            self._loading = asyncio.create_task(self._bring_up())
+            # Its failure may come after all who waited have left.
+            self._loading.add_done_callback(lambda task: task.cancelled() or task.exception())
+        if on_progress and not self._loading.done():
+            self._watchers.append(on_progress)
+        loading = self._loading
+        await asyncio.wait([loading])  # Others wait for it too, so cancelling this mustn't end it.
+        return loading.result()
+
+    async def request(self, request: Task) -> AsyncGenerator[Event, None]:
+        if self._loading is None or not self._loading.done():
+            await self.load()
+        async with contextlib.aclosing(self._open_stream(request.id)) as events:
+            self._send(request)
+            async for event in events:
+                yield event
+
+    def cancel(self, request: str) -> None:
+        if request in self._streams:
+            self._send(Cancel(request))
+
+    def cancel_load(self) -> None:
+        self._given_up = True
+        self.cancel(_LOAD)
+
+    def unload(self) -> None:
+        self._retire("The model was closed.")
+
+    def close(self) -> None:
+        self.unload()
+        while self._leaving:
+            self._leaving.pop().join()
+
+    def _retire(self, reason: str | None = None) -> None:
+        """Let the worker save its KV state and exit, and fail whatever was waiting for it."""
+        worker, self.worker, self._loading, self._asked = self.worker, None, None, False
+        if worker:
+            # A worker that is still loading has nothing to put away.
+            closing = partial(worker.close, wait=_LOAD not in self._streams)
+            self._leaving.append(threading.Thread(target=closing))
+            self._leaving[-1].start()
+            for request in list(self._streams):
+                if request == _LOAD and reason:
+                    self._deliver(Finished(request, "cancelled"))
+                else:
+                    self._deliver(
+                        Failed(request, reason, "", EngineGone.__name__)
+                        if reason
+                        else worker.obituary(request)
+                    )
+
+    def _ask_for_model(self) -> None:
+        assert self._load
+        self.worker = self.worker or Worker(logged=self._logged)
+        if not self._asked:
+            self._asked = True
+            self.worker.send(self._load)
+
+    def _send(self, request: Request) -> None:
+        if self.worker:
+            self.worker.send(request)
+
+    async def _bring_up(self) -> ModelInfo:
+        task = asyncio.current_task()
+        try:
+            for leaving in list(self._leaving):  # Two models may not fit in memory together.
+                await asyncio.to_thread(leaving.join)
+            if self._given_up or self._loading is not task:
+                raise LoadStopped("Loading was stopped.")
+            self._leaving.clear()
+            self._ask_for_model()
+            events = self._open_stream(_LOAD)
+            arguments = (self.worker, asyncio.get_running_loop())
+            threading.Thread(target=self._listen, args=arguments, daemon=True).start()
+            async for event in events:
+                if isinstance(event, Loaded):
+                    return event.model
+                if isinstance(event, Progress):
+                    for watcher in self._watchers:
+                        watcher(event)
+            raise LoadStopped("Loading was stopped.")
+        except ChatuiError:
+            if self._loading is task:
+                self._retire("The model didn't load.")
+            raise
+        finally:
+            self._watchers.clear()
+
+    def _open_stream(self, request: str) -> AsyncGenerator[Event, None]:
+        self._streams[request] = asyncio.Queue()
+        return self._drain(request, self._streams[request])
+
+    async def _drain(
+        self, request: str, queue: asyncio.Queue[Event]
+    ) -> AsyncGenerator[Event, None]:
+        try:
+            while True:
+                event = await queue.get()
+                if isinstance(event, Failed):
+                    raise event.error()
+                yield event
+                if isinstance(event, Final):
+                    return
+        finally:
+            if self._streams.get(request) is queue:  # Nobody is listening any more.
+                self.cancel(request)
+                del self._streams[request]
+
+    def _listen(self, worker: Worker, loop: asyncio.AbstractEventLoop) -> None:
+        # The loop may close before the worker does, which must then still be able to write.
+        for event in worker.events():
+            with contextlib.suppress(RuntimeError):
+                loop.call_soon_threadsafe(self._hear, worker, event)
+        with contextlib.suppress(RuntimeError):
+            loop.call_soon_threadsafe(self._mourn, worker)
+
+    def _hear(self, worker: Worker, event: Event) -> None:
+        if worker is self.worker:
+            self._deliver(event)
+
+    def _deliver(self, event: Event) -> None:
+        if queue := self._streams.get(event.id):
+            queue.put_nowait(event)
+            if isinstance(event, Final):
+                del self._streams[event.id]
+
+    def _mourn(self, worker: Worker) -> None:
+        if worker is self.worker:
+            self._retire()

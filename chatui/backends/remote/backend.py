@@ -1,0 +1,189 @@
+"""A model that another engine serves: llama-server, vLLM or Ollama."""
+
+import asyncio
+import json
+from collections import deque
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from pathlib import PurePath
+from typing import Any
+
+import httpx2
+from msgspec.structs import replace
+
+from chatui.backends.local.probe import probe
+from chatui.backends.remote.chat_api import body_for
+from chatui.backends.remote.chunks import ChunkReader, Emit
+from chatui.backends.remote.event_stream import EventStream
+from chatui.backends.remote.server import Offer, Server
+from chatui.errors import ChatuiError, EngineGone, TooLong, did_you_mean
+from chatui.protocol.dialogue import Turn, Window, exchanges, is_pinned
+from chatui.protocol.messages import (
+    Event,
+    Finished,
+    Forget,
+    Generate,
+    Load,
+    LoadAdapters,
+    ModelInfo,
+    Progress,
+    Task,
+)
+from chatui.settings import Loading
+from chatui.settings.sections import DEFAULT_CONTEXT_CAP
+
+_FULL_SHARE, _KEPT_SHARE = 0.9, 0.75
+
+
+class RemoteBackend:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._settings = Loading()
+        self._known: tuple[ModelInfo, str, Offer] | None = None
+        self._replies: dict[str, asyncio.Task[None]] = {}
+        self._density: dict[str, float] = {}
+        """For each conversation, the tokens that a character took in its last turn."""
+
+    def start(self, load: Load) -> None:
+        self._settings, self._known = load.settings, None
+
+    async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
+        if self._known is None:
+            offer = await asyncio.to_thread(self._server.offer)
+            model = self._choose(offer)
+            stated = offer.models[model] or DEFAULT_CONTEXT_CAP
+            info = ModelInfo(
+                name=PurePath(model).name.removesuffix(".gguf") or model,
+                quantisation="",
+                device=self._server.endpoint.place,
+                window=self._settings.ctx_size if self._settings.ctx_size > 0 else stated,
+                switches_thinking=offer.switches_thinking,
+                remote=True,
+            )
+            self._known = (info, model, offer)
+        return self._known[0]
+
+    async def request(self, request: Task) -> AsyncGenerator[Event, None]:
+        if isinstance(request, Forget | LoadAdapters):
+            yield Finished(request.id, "stop")
+            return
+        if not isinstance(request, Generate) or request.opening or request.dialogue.raw:
+            raise ChatuiError("That needs a model on this machine, not a server's.")
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        task = self._replies[request.id] = asyncio.create_task(
+            self._reply(request, events.put_nowait)
+        )
+        task.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                yield event
+            if task.cancelled():
+                yield Finished(request.id, "cancelled")
+            else:
+                task.result()
+        finally:
+            self._replies.pop(request.id).cancel()
+
+    def cancel(self, request: str) -> None:
+        """Closing the connection is how these servers are told."""
+        if task := self._replies.get(request):
+            task.cancel()
+
+    def cancel_load(self) -> None:
+        pass
+
+    def unload(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+    def _choose(self, offer: Offer) -> str:
+        endpoint, names = self._server.endpoint, list(offer.models)
+        for name in (endpoint.model, f"{endpoint.model}:latest"):
+            if name in names:
+                return name
+        if len(names) == 1 and not endpoint.model:
+            return names[0]
+        what = f"has no model {endpoint.model}" if endpoint.model else f"serves {len(names)} models"
+        hint = did_you_mean(endpoint.model, names) if endpoint.model else ""
+        hint = hint or f"Name one as {endpoint.url}#NAME: {', '.join(names[:20])}"
+        raise ChatuiError(f"{endpoint.place} {what}.", hint if names else "")
+
+    async def _reply(self, request: Generate, emit: Emit) -> None:
+        info = await self.load()
+        assert self._known
+        if request.constraint and request.constraint.kind == "grammar":
+            # llama-server ignores a grammar that it can't parse.
+            await asyncio.to_thread(probe, request.constraint)
+        dialogue, turns = request.dialogue, list(request.dialogue.turns)
+        window = replace(dialogue.window, cut=None)
+
+        def drop_to(characters: float) -> bool:
+            nonlocal turns, window
+            if request.whole or not (shorter := _without_oldest(turns, characters)):
+                return False
+            turns, window = shorter[0], Window(window.size, shorter[1])
+            return True
+
+        # A prompt that only just fits would be accepted, and leave no room to answer.
+        room = info.window / self._density.get(dialogue.conversation, 1e-9) - len(dialogue.system)
+        if _size(turns) > room * _FULL_SHARE:
+            drop_to(room * _KEPT_SHARE)
+        while True:
+            reading = ChunkReader(request, window, emit)
+            try:
+                await self._stream(body_for(request, turns, *self._known[1:]), reading)
+                break
+            except TooLong:
+                if reading.accepted or not drop_to(_size(turns) * _KEPT_SHARE):
+                    raise
+        finished = reading.finish()
+        if not request.whole:
+            characters = _size(turns) + len(dialogue.system)
+            self._density[dialogue.conversation] = max(1, finished.usage.prompt_tokens) / characters
+        emit(finished)
+
+    async def _stream(self, body: dict[str, Any], reading: ChunkReader) -> None:
+        server, stream = self._server, EventStream()
+        with server.explained():
+            async with (
+                httpx2.AsyncClient(**server.client_options()) as client,
+                client.stream(
+                    "POST", f"{server.endpoint.url}/chat/completions", json=body
+                ) as reply,
+                aclosing(reply.aiter_bytes()) as chunks,
+            ):
+                if reply.status_code != httpx2.codes.OK:
+                    raise server.refusal(
+                        reply.status_code, (await reply.aread()).decode(errors="replace")
+                    )
+                async for chunk in chunks:
+                    for data in stream.feed(chunk):
+                        if data.strip() == "[DONE]":
+                            return
+                        if "error" in (value := json.loads(data)) or "choices" not in value:
+                            raise server.refusal(reply.status_code, data)
+                        reading.take(value)
+        if reading.reason is None:
+            raise EngineGone(f"The connection to {server.endpoint.place} ended in mid-reply.")
+
+
+def _size(turns: list[Turn]) -> int:
+    """In characters, with some for each turn's framing."""
+    return sum(len(turn.text) + 16 for turn in turns)
+
+
+def _without_oldest(turns: list[Turn], characters: float) -> tuple[list[Turn], str] | None:
+    """Whole exchanges leave until it is that short. Also gives where the unbroken rest starts."""
+    *older, latest = exchanges(turns)
+    excess, kept, rest = _size(turns) - characters, list[Turn](), deque(older)
+    if all(map(is_pinned, older)):
+        return None
+    while excess > 0 and not all(map(is_pinned, rest)):
+        if is_pinned(exchange := rest.popleft()):
+            kept += exchange
+        else:
+            excess -= _size(exchange)
+    unbroken = [turn for exchange in (*rest, latest) for turn in exchange]
+    return kept + unbroken, unbroken[0].id

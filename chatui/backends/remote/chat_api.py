@@ -1,0 +1,99 @@
+"""Requests and chunks as the chat completions API spells them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from chatui.backends.remote.server import Offer
+from chatui.errors import ChatuiError, UsageError
+from chatui.protocol.dialogue import Turn, alternating
+from chatui.protocol.json_schema import compile_schema, read_schema
+from chatui.protocol.messages import Candidate, Generate, Odds
+from chatui.settings import Sampling
+
+_STANDARD = ("presence_penalty", "frequency_penalty", "seed", "stop", "max_tokens")
+_WIDESPREAD = {"top_k": "top_k", "min_p": "min_p", "repeat_penalty": "repetition_penalty"}
+_LLAMA_SERVERS = {
+    "typical": "typical_p",
+    "mirostat_ent": "mirostat_tau",
+    "mirostat_lr": "mirostat_eta",
+    "dry_sequence_breaker": "dry_sequence_breakers",
+}
+_NOT_SAMPLING = (
+    "temp", "top_p", "logit_bias", "reasoning", "speculation", "read_ahead", "json_schema",
+    "grammar_file",
+)  # fmt: skip
+
+
+def body_for(request: Generate, turns: Sequence[Turn], model: str, offer: Offer) -> dict[str, Any]:
+    dialogue, sampling = request.dialogue, request.sampling
+    body: dict[str, Any] = {
+        "model": model,
+        "messages": _messages(dialogue.system, turns),
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        "temperature": sampling.temp,
+        "top_p": sampling.top_p,
+        **_changed(sampling, offer),
+    }
+    if sampling.logit_bias and offer.engine == "Ollama":
+        raise _lacks("logit_bias")
+    if sampling.logit_bias:
+        body["logit_bias"] = {str(token): max(bias, -100) for token, bias in sampling.biases()}
+    if dialogue.thinking is not None and offer.engine == "Ollama":
+        body["reasoning_effort"] = "medium" if dialogue.thinking else "none"
+    elif dialogue.thinking is not None:
+        body["chat_template_kwargs"] = {"enable_thinking": dialogue.thinking}
+    if request.logprobs is not None:
+        body |= {"logprobs": True, "top_logprobs": max(1, request.logprobs)}
+    if (constraint := request.constraint) and constraint.kind == "schema":
+        compile_schema(constraint)  # A server may ignore what it doesn't support.
+        schema = {"name": "reply", "schema": read_schema(constraint)}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    elif constraint and offer.engine == "llama-server":
+        body["grammar"] = constraint.source
+    elif constraint:
+        raise UsageError("Of the servers, only llama-server takes a grammar.")
+    scales = {adapter.path: adapter.scale for adapter in dialogue.adapters}
+    if missing := [a.name for a in dialogue.adapters if a.path not in offer.adapters]:
+        raise ChatuiError(f"The server has no adapter {missing[0]}.", "/lora none goes on without.")
+    if offer.adapters:
+        body["lora"] = [
+            {"id": n, "scale": scales.get(path, 0)} for path, n in offer.adapters.items()
+        ]
+    return body
+
+
+def _changed(sampling: Sampling, offer: Offer) -> dict[str, Any]:
+    """Settings that are at their defaults are left to the server."""
+    body, defaults = {}, Sampling()
+    for name in sampling.__struct_fields__:
+        if name in _NOT_SAMPLING or (value := getattr(sampling, name)) == getattr(defaults, name):
+            continue
+        if offer.engine == "llama-server" or name in _STANDARD:
+            body[_LLAMA_SERVERS.get(name, name)] = value
+        elif name in _WIDESPREAD and offer.engine != "Ollama":  # It would ignore them.
+            body[_WIDESPREAD[name]] = value
+        else:
+            raise _lacks(name)
+    return body
+
+
+def _lacks(name: str) -> UsageError:
+    return UsageError(f"This server has no {name}.", f"Reset it: /set {name} default")
+
+
+def _messages(system: str, turns: Sequence[Turn]) -> list[dict[str, str]]:
+    opening = [{"role": "system", "content": system}] if system else []
+    return opening + [{"role": turn.role, "content": turn.text} for turn in alternating(turns)]
+
+
+def odds_in(choice: dict[str, Any], count: int) -> tuple[Odds, ...]:
+    def candidate(entry: dict[str, Any]) -> Candidate:
+        piece = bytes(entry.get("bytes") or entry["token"].encode(errors="replace"))
+        logprob = entry["logprob"]
+        return Candidate(entry.get("id", -1), piece, -9999.0 if logprob is None else float(logprob))
+
+    return tuple(
+        Odds(candidate(entry), tuple(map(candidate, (entry.get("top_logprobs") or [])[:count])))
+        for entry in (choice.get("logprobs") or {}).get("content") or []
+    )

@@ -1,0 +1,77 @@
+"""A server's streamed response, as the events that a local engine would send."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from chatui.backends.remote.chat_api import odds_in
+from chatui.files.text import valid_unicode
+from chatui.protocol.dialogue import Window
+from chatui.protocol.messages import (
+    Accepted,
+    Delta,
+    Event,
+    Finished,
+    FinishReason,
+    Generate,
+    Usage,
+    WindowMoved,
+)
+from chatui.protocol.reasoning import ReasoningSplitter
+
+Emit = Callable[[Event], None]
+
+
+class ChunkReader:
+    def __init__(self, request: Generate, window: Window, emit: Emit) -> None:
+        self._request, self._window, self._emit = request, window, emit
+        self._splitter = ReasoningSplitter("")  # Some servers leave the thinking in the text.
+        self._usage: dict[str, Any] = {}
+        self._timings: dict[str, Any] = {}
+        self._began, self._first_at, self._last_at = time.perf_counter(), 0.0, 0.0
+        self._chunks = 0
+        self.accepted = False
+        self.reason: FinishReason | None = None
+
+    def take(self, chunk: dict[str, Any]) -> None:
+        request = self._request
+        if not self.accepted:
+            self.accepted = True
+            self._emit(Accepted(request.id, 0, 0))
+            self._emit(WindowMoved(request.id, self._window))
+        self._usage = chunk.get("usage") or self._usage
+        self._timings = chunk.get("timings") or self._timings
+        for choice in chunk["choices"][:1]:
+            delta = choice.get("delta") or {}
+            content = valid_unicode(delta.get("content") or "")
+            thought = valid_unicode(delta.get("reasoning_content") or delta.get("reasoning") or "")
+            if content or thought:
+                self._last_at = time.perf_counter()
+                self._first_at, self._chunks = self._first_at or self._last_at, self._chunks + 1
+                text, inline = self._splitter.feed(content)
+                odds = odds_in(choice, request.logprobs) if request.logprobs is not None else ()
+                self._emit(Delta(request.id, text, thought + inline, 0, self._chunks, odds))
+            if reason := choice.get("finish_reason"):
+                self.reason = "length" if reason == "length" else "stop"
+
+    def finish(self) -> Finished:
+        request, usage = self._request, self._usage
+        if any(rest := self._splitter.flush()):
+            self._emit(Delta(request.id, *rest, 0, self._chunks))
+
+        def count(*values: object) -> int:
+            return next((value for value in values if isinstance(value, int)), 0)
+
+        details, elapsed = usage.get("prompt_tokens_details") or {}, self._last_at - self._first_at
+        written = count(usage.get("completion_tokens"), self._chunks)
+        figures = Usage(
+            prompt_tokens=count(usage.get("prompt_tokens")),
+            cached_tokens=count(details.get("cached_tokens"), self._timings.get("cache_n")),
+            completion_tokens=written,
+            first_token_ms=max(0.0, self._first_at - self._began) * 1000,
+            tokens_per_second=(written - 1) / elapsed if elapsed else 0.0,
+        )
+        seed = request.sampling.seed
+        return Finished(
+            request.id, self.reason or "stop", figures, seed=seed if seed >= 0 else None
+        )

@@ -1,1 +1,0 @@
-"""Conversations, and what can be done in one."""

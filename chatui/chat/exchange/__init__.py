@@ -1,1 +1,0 @@
-"""Conversations to and from files."""

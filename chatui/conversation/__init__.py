@@ -1,0 +1,1 @@
+"""Messages, the tree that they form, and the store that keeps them."""

@@ -1,0 +1,269 @@
+"""All of a user's conversations."""
+
+import copy
+import difflib
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from chatui.conversation.conversation import Conversation, tidy_name
+from chatui.conversation.layout import Layout, Seat
+from chatui.conversation.message import Message, new_id
+from chatui.conversation.record import Record
+from chatui.conversation.store.database import Database, StoreError, default_path
+from chatui.conversation.store.search import Hit, search
+from chatui.conversation.store.tables import Summary, Tables, columns
+from chatui.errors import ChatuiError, UsageError
+from chatui.files import kv_folder
+from chatui.files.fingerprints import digest
+from chatui.files.text import valid_unicode
+
+_REMEMBERED = 20
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Whole:
+    """A conversation with every branch, outside any store."""
+
+    record: Record
+    messages: list[Message]
+
+    @classmethod
+    def of(cls, conversation: Conversation) -> "Whole":
+        conversation.save()
+        return cls(Record(**conversation.values()), conversation.path.everything())
+
+    def with_ids(self, conversation: str, ids: dict[str, str]) -> "Whole":
+        """A copy under other ids. A message without a new id is left out."""
+        record = copy.deepcopy(self.record)
+        window, cut = record.window, record.window.cut
+        cut = replace(cut, message=ids[cut.message]) if cut and cut.message in ids else None
+        record.id, record.leaf = conversation, ids.get(record.leaf or "")
+        record.window = replace(window, start=ids.get(window.start or ""), cut=cut)
+        messages = [
+            replace(message, id=ids[message.id], parent=ids.get(message.parent or ""))
+            for message in self.messages
+            if message.id in ids
+        ]
+        return Whole(record, messages)
+
+
+class Added(NamedTuple):
+    id: str
+    name: str
+    messages: int
+    created: bool
+
+
+class Archive:
+    """`trouble` says why the store couldn't be opened, if this is a stand-in for it in memory."""
+
+    def __init__(self, database: Database, trouble: StoreError | None = None) -> None:
+        self._tables = Tables(database)
+        self.trouble = trouble
+        self._unsaved: dict[str, Conversation] = {}
+
+    @classmethod
+    def on_disk(cls, *, create: bool = True) -> "Archive":
+        path = default_path()
+        return cls(Database(path if create or os.path.lexists(path) else None))
+
+    @classmethod
+    def in_memory(cls, trouble: StoreError | None = None) -> "Archive":
+        return cls(Database(None), trouble)
+
+    @property
+    def incognito(self) -> bool:
+        return self._tables.database.path is None and self.trouble is None
+
+    def close(self) -> None:
+        self._tables.close()
+
+    def summaries(self, limit: int = -1) -> list[Summary]:
+        """The most recent first."""
+        unsaved = [
+            Summary(c.id, c.name, c.updated, len(c.path), c.model) for c in self._unsaved.values()
+        ]
+        stored = [s for s in self._tables.summaries(limit) if s.id not in self._unsaved]
+        return sorted(unsaved + stored, key=lambda summary: -summary.updated)
+
+    def search(self, text: str, limit: int = -1) -> list[Hit]:
+        return search(self._tables.database, text, limit)
+
+    def new(self, name: str = "") -> Conversation:
+        """It is stored once it has a message or a draft."""
+        conversation = Conversation(tables=self._tables)
+        conversation.name, conversation.named = name, bool(name)
+        return conversation
+
+    def open(self, conversation: str) -> Conversation:
+        if conversation in self._unsaved:
+            return self._unsaved[conversation]
+        if record := self._tables.record(conversation):
+            return Conversation(tables=self._tables, record=record)
+        raise ChatuiError("That conversation has been deleted.")
+
+    def named(self, name: str, *, create: bool = False) -> Conversation:
+        """By its name or id; unless one may be created, also by a start that no other has."""
+        name = check_name(name)
+        if conversation := self._tables.id_named(name):
+            return self.open(conversation)
+        if self._tables.record(name):
+            return self.open(name)
+        if create:
+            return self.new(name)
+        ids = {summary.name: summary.id for summary in self.summaries()}
+        names = list(ids)
+        if len(alike := [n for n in names if n.casefold().startswith(name.casefold())]) == 1:
+            return self.open(ids[alike[0]])
+        if alike:
+            latest = ", ".join(f'"{each}"' for each in alike[:3])
+            raise ChatuiError(
+                f'{len(alike):,} conversations start with "{name}".',
+                f"Give more of its name. The latest: {latest}.",
+            )
+        nearest = difflib.get_close_matches(name, names, n=1) or [
+            n for n in names if name.lower() in n.lower()
+        ]
+        hint = f'Did you mean "{nearest[0]}"?' if nearest else "`chatui chats` lists them."
+        raise ChatuiError(f'There is no conversation called "{name}".', hint)
+
+    def with_picks(self) -> list[Conversation]:
+        return [self.open(conversation) for conversation in self._tables.with_picks()]
+
+    @property
+    def layout(self) -> Layout:
+        return self._tables.note("layout", Layout) or Layout()
+
+    @layout.setter
+    def layout(self, layout: Layout) -> None:
+        self._tables.write_note("layout", layout)
+
+    @property
+    def models_used(self) -> list[str]:
+        """Their paths or addresses, the latest first."""
+        return self._tables.note("models", list[str]) or []
+
+    def note_model(self, source: str) -> None:
+        used = dict.fromkeys([source, *self.models_used])
+        self._tables.write_note("models", list(used)[:_REMEMBERED])
+
+    @property
+    def added_adapters(self) -> list[Path]:
+        return [Path(path) for path in self._tables.note("adapters", list[str]) or []]
+
+    @added_adapters.setter
+    def added_adapters(self, paths: list[Path]) -> None:
+        if (latest := list(dict.fromkeys(paths))[-_REMEMBERED:]) != self.added_adapters:
+            self._tables.write_note("adapters", list(map(str, latest)))
+
+    def reopen(self, seat: Seat) -> Conversation | None:
+        """None if it has been deleted since."""
+        with suppress(ChatuiError):
+            return self.open(seat.conversation)
+        if seat.setup is None:
+            return None
+        conversation = self.new(seat.name)
+        conversation.setup = seat.setup
+        return conversation
+
+    def leave(self, conversation: Conversation) -> None:
+        """Save it, and hold on to any that can't be saved until they can."""
+        conversation.merge_draft()
+        for held in (*self._unsaved.values(), conversation):
+            held.save()
+            self._unsaved[held.id] = held
+        self._unsaved = {id: c for id, c in self._unsaved.items() if c.unwritten}
+
+    def at_risk(self) -> list[Conversation]:
+        """Those that would be lost if the process ended now, against the user's wish."""
+        if self.trouble:
+            return [self.open(summary.id) for summary in self.summaries()]
+        return list(self._unsaved.values())
+
+    def rename(self, conversation: Conversation, name: str) -> None:
+        name = check_name(name)
+        if self._tables.id_named(name) not in (None, conversation.id):
+            raise UsageError(f'There is already a conversation called "{name}".')
+        conversation.name, conversation.named = name, True
+        conversation.save()
+
+    def fork(self, conversation: Conversation, index: int) -> Conversation:
+        """A new conversation with the shown branch up to a message."""
+        messages = conversation.path[: index + 1]
+        ids = {message.id: new_id() for message in messages}
+        conversation.save()
+        fork = Whole(Record(**conversation.values()), messages).with_ids(new_id(), ids)
+        record = fork.record
+        record.leaf, record.length, record.draft = fork.messages[-1].id, len(messages), ""
+        record.name, record.named, record.updated = f"{record.name} (fork)", True, time.time()
+        return self.open(self.add([fork])[0].id)
+
+    def delete(self, conversation: Conversation) -> Whole:
+        """Erases its text and its saved KV state now. `add` undoes it, from the result."""
+        whole = Whole.of(conversation)
+        with self._tables.database.transaction():
+            self._tables.remove_conversation(conversation.id)
+        conversation.read_only = True
+        self._unsaved.pop(conversation.id, None)
+        kv_folder.forget(conversation.id)
+        return whole
+
+    def add(self, wholes: Iterable[Whole]) -> list[Added]:
+        """All of them or none. One that is here already only gains the messages that it lacks."""
+        with self._tables.database.transaction():
+            return [self._add(whole) for whole in wholes]
+
+    def _add(self, whole: Whole) -> Added:
+        tables = self._tables
+        known = self._texts(whole.record.id)
+        if any(
+            known[m.id] != m.text if m.id in known else tables.ancestry(m.id, 1)
+            for m in whole.messages
+        ):
+            # An export that was edited is another conversation, though the same one each time.
+            key = digest([(m.id, m.text) for m in whole.messages], whole.record.id)
+            whole = whole.with_ids(key, {m.id: digest(key, m.id) for m in whole.messages})
+            known = self._texts(key)
+        record, present = whole.record, tables.record(whole.record.id)
+        new = [message for message in whole.messages if message.id not in known]
+        if present is None:
+            record.name = tables.free_name(record.name, record.id)
+            tables.write_record(columns(record), ())
+        elif new and present.leaf in {message.parent for message in new}:
+            # It only went on from where this copy ends, so that is what to show.
+            tables.write_record(columns(record), ("leaf", "length", "updated"))
+        tables.write_messages(record.id, new)
+        return Added(record.id, (present or record).name, len(new), present is None)
+
+    def _texts(self, conversation: str) -> dict[str, str]:
+        return {message.id: message.text for message in self._tables.messages(conversation)}
+
+
+def check_name(name: str) -> str:
+    if not (name := tidy_name(valid_unicode(name))):
+        raise UsageError("A conversation's name can't be empty.")
+    return name
+
+
+def models_used() -> list[str]:
+    return _remembered(lambda archive: archive.models_used)
+
+
+def adapters_added() -> list[Path]:
+    return _remembered(lambda archive: archive.added_adapters)
+
+
+def _remembered(read: Callable[[Archive], list[T]]) -> list[T]:
+    """Nothing if the store is absent or unusable. It is closed without `Archive`'s slow tidying."""
+    if os.path.lexists(path := default_path()):
+        with suppress(StoreError), closing(Database(path)) as database:
+            return read(Archive(database))
+    return []

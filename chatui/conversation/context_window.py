@@ -1,0 +1,62 @@
+"""The part of a conversation that the model gets to see."""
+
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.tree import Tree
+from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN, Dialogue, Turn, Window
+
+
+def window_start(conversation: Conversation) -> int:
+    """The index from which the model sees every message."""
+    return conversation.path.position(conversation.window.start) or 0
+
+
+def dropped_count(conversation: Conversation) -> int:
+    start = window_start(conversation)
+    return start and start - sum(index < start for index in pinned_indices(conversation.path))
+
+
+def pinned_indices(path: Tree, *more: int) -> list[int]:
+    """A pin keeps its whole exchange, so that questions and answers still alternate."""
+    indices: set[int] = set()
+    for pin in (*path.pins(), *more):
+        first, end = pin, pin + 1
+        while first > 0 and path[first].role != "user":
+            first -= 1
+        while end < len(path) and path[end].role != "user":
+            end += 1
+        indices.update(range(first, end))
+    return sorted(indices)
+
+
+def dialogue(conversation: Conversation, size: int, *, without_last: bool = False) -> Dialogue:
+    """The pinned exchanges, and all that could be in a window of `size` tokens."""
+    path, window = conversation.path, conversation.window
+    start = path.position(window.start)
+    if start is None or window.size != size:
+        start = _earliest_within(path, size * MOST_CHARACTERS_PER_TOKEN)
+        cut = window.cut if window.size == size else None
+        window = Window(size, path[start].id if start else None, cut)
+    messages = [path[index] for index in pinned_indices(path) if index < start]
+    messages += path[start : -1 if without_last else None]
+    return dialogue_of(conversation, [message.as_turn() for message in messages], window)
+
+
+def dialogue_of(conversation: Conversation, turns: list[Turn], window: Window) -> Dialogue:
+    return Dialogue(
+        conversation=conversation.id,
+        kept=conversation.kept,
+        revision=conversation.revision,
+        system=conversation.system,
+        turns=tuple(turns),
+        window=window,
+        date=conversation.created,
+    )
+
+
+def _earliest_within(path: Tree, characters: int) -> int:
+    for index in range(len(path) - 1, 0, -1):
+        message = path[index]
+        characters -= len(message.text) + MOST_CHARACTERS_PER_TOKEN
+        if characters < 0 and message.role == "user":
+            return index
+    return 0

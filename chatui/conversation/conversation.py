@@ -1,0 +1,156 @@
+"""A conversation: its record, its tree of messages, and saving both."""
+
+import re
+import textwrap
+import time
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from chatui.attachments import mentions
+from chatui.conversation.message import Entry, Message
+from chatui.conversation.record import Record
+from chatui.conversation.store.database import StoreError
+from chatui.conversation.store.tables import Tables, columns
+from chatui.conversation.tree import Removal, Tree
+from chatui.files import kv_folder
+
+_TITLE_LENGTH = 48
+
+
+class Conversation(Record):
+    """Everything happens in memory first. What `save` can't write, the next `save` tries again."""
+
+    def __init__(
+        self, system: str = "", *, tables: Tables | None = None, record: Record | None = None
+    ) -> None:
+        source = record or Record(system=system)
+        super().__init__(**source.values())
+        self.path = Tree(self.id, tables, self.leaf, self.length)
+        self.read_only = False
+        self.revived = False
+        """Set when saving brings it back after another process has deleted it."""
+        self._saved: dict[str, Any] = columns(self) if record else {}
+        self._write_trouble: StoreError | None = None
+
+    @property
+    def kept(self) -> bool:
+        """Whether it goes into a store that outlives the process."""
+        return bool(self.path.tables and self.path.tables.database.path)
+
+    @property
+    def trouble(self) -> StoreError | None:
+        return self._write_trouble or self.path.trouble
+
+    @property
+    def unwritten(self) -> bool:
+        return self._write_trouble is not None and not self.is_empty
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.path or self.draft or self.path.children(None))
+
+    def entry(self) -> Entry | None:
+        """The part that its next reply has in a comparison."""
+        return None
+
+    def append(self, message: Message) -> Message:
+        self.updated = time.time()
+        return self.path.append(message)
+
+    def retract(self) -> None:
+        """Take back the last message, which was never answered, as if it had not been added."""
+        self.path.remove(len(self.path) - 1, branch=True)
+
+    def delete(self, index: int) -> Removal:
+        """Delete a message; if it is one of several versions, its whole branch."""
+        message = self.path[index]
+        siblings = [s for s in self.path.children(message.parent) if s != message.id]
+        if self.window.start == message.id and index + 1 < len(self.path):
+            self.window = replace(self.window, start=self.path[index + 1].id)
+        removal = self.path.remove(index, branch=bool(siblings))
+        if siblings:
+            self.path.show(siblings[-1])
+        self.revision += 1
+        self.save()
+        if self.kept:
+            kv_folder.forget(self.id)  # Its tokens spell the deleted text.
+        return removal
+
+    def undelete(self, removal: Removal) -> None:
+        self.path.restore(removal)
+        self.revision += 1
+        self.save()
+
+    def merge_draft(self) -> None:
+        """Keep both drafts, if another process has stored its own since this one's."""
+        with suppress(StoreError):
+            stored = self.path.tables.record(self.id) if self.path.tables else None
+            if stored and self.draft and stored.draft != self._saved.get("draft"):
+                self._saved["draft"] = theirs = stored.draft
+                self.draft = (
+                    theirs if self.draft in theirs else f"{theirs}\n\n{self.draft}".lstrip()
+                )
+
+    def save(self, *, durable: bool = True) -> None:
+        """A failure is left in `trouble`, and the chat goes on."""
+        try:
+            self.write(durable=durable)
+            self._write_trouble = None
+        except StoreError as error:
+            self._write_trouble = error
+
+    def write(self, *, durable: bool = True) -> None:
+        tree, tables = self.path, self.path.tables
+        self.leaf, self.length = tree[-1].id if tree else None, len(tree)
+        if not self.named:
+            self.name = title_for(tree[0].text if tree else self.draft)
+        if tables is None or self.read_only:
+            return
+        if self.is_empty:
+            if self._saved or tree.removed:
+                with tables.database.transaction():
+                    tables.remove_messages(tree.removed)
+                    tables.remove_conversation(self.id, only_if_empty=True)
+            values = {}
+        elif tree.unsaved or tree.removed or columns(self) != self._saved:
+            with tables.database.transaction(durable=durable):
+                values = self._write_rows(tables)
+        else:
+            return
+        self._saved = values
+        tree.unsaved.clear()
+        tree.removed.clear()
+
+    def _write_rows(self, tables: Tables) -> dict[str, Any]:
+        tree = self.path
+        # A first message that is refused is taken back, so the title waits for a reply's words.
+        self.named = self.named or (len(tree) > 1 and bool(tree[-1].text))
+        if self.name != self._saved.get("name") or tables.record(self.id) is None:
+            self.name = tables.free_name(self.name, self.id)
+        values = columns(self)
+        changed = {name for name, value in values.items() if value != self._saved.get(name)}
+        if changed & {"leaf", "length"}:
+            changed |= {"leaf", "length"}
+        created = tables.write_record(values, changed)
+        if created and self._saved:
+            self.revived = True
+            tree.start_afresh()
+        tables.remove_messages(tree.removed)
+        tables.write_messages(self.id, tree.unsaved.values())
+        return values
+
+
+def tidy_name(text: str) -> str:
+    """One line that can be typed."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
+
+
+def title_for(text: str) -> str:
+    parts = mentions.split(text)
+    first = next((part.text for part in parts if not isinstance(part, str)), "")
+    words = tidy_name((mentions.words(text) or first)[:400])
+    if len(words) <= _TITLE_LENGTH:
+        return words or "Untitled"
+    return textwrap.wrap(words, _TITLE_LENGTH - 1)[0].rstrip(" ,.:;") + "…"

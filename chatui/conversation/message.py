@@ -1,0 +1,50 @@
+"""A message in a conversation's tree."""
+
+import secrets
+import time
+
+from msgspec import Struct, field
+
+from chatui.protocol.dialogue import Adapter, Role, Sampled, Turn
+from chatui.protocol.messages import FinishReason, Usage
+from chatui.settings import Sampling
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+class Entry(Struct):
+    """A reply's part in a comparison. Its rivals have the same `round`."""
+
+    round: str
+    system: str
+    picked: bool = False
+
+
+class Provenance(Struct, kw_only=True):
+    """How a reply came to be. `finish_reason` is None while it is being written."""
+
+    model: str = ""
+    adapters: tuple[Adapter, ...] = ()
+    sampling: Sampling | None = None
+    seed: int | None = None
+    finish_reason: FinishReason | None = None
+    usage: Usage = Usage()
+    thinking_s: float = 0.0
+    entry: Entry | None = None
+
+
+class Message(Struct, kw_only=True):
+    id: str = field(default_factory=new_id)
+    parent: str | None = None
+    role: Role
+    text: str = ""
+    reasoning: str = ""
+    created: float = field(default_factory=time.time)
+    pinned: bool = False
+    sampled: Sampled | None = None
+    provenance: Provenance | None = None
+
+    def as_turn(self) -> Turn:
+        return Turn(self.id, self.role, self.text, self.reasoning, self.sampled, self.pinned)

@@ -1,0 +1,56 @@
+"""What a conversation is, apart from its messages."""
+
+import time
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Any
+
+from chatui.conversation.message import new_id
+from chatui.library.presets import AppliedPreset
+from chatui.protocol.dialogue import Adapter, Window
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What decides how a conversation is answered."""
+
+    system: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    preset: AppliedPreset = field(default_factory=AppliedPreset)
+    adapters: tuple[Adapter, ...] = ()
+
+
+@dataclass(kw_only=True, eq=False)
+class Record:
+    id: str = field(default_factory=new_id)
+    name: str = ""
+    named: bool = False
+    """Whether the name is settled. Until then it follows the first words."""
+    created: datetime = field(default_factory=datetime.now)
+    updated: float = field(default_factory=time.time)
+    model: str = ""
+    """The path of the model that last replied."""
+    system: str = ""
+    draft: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    preset: AppliedPreset = field(default_factory=AppliedPreset)
+    adapters: tuple[Adapter, ...] = ()
+    window: Window = field(default_factory=Window)
+    leaf: str | None = None
+    length: int = 0
+    """The last message of the branch that is shown, and how many messages that branch has."""
+    revision: int = 0
+    """Counts deletions, after which the same message may have another history."""
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.system, dict(self.settings), self.preset, self.adapters)
+
+    @setup.setter
+    def setup(self, setup: Setup) -> None:
+        self.system, self.settings = setup.system, dict(setup.settings)
+        self.preset, self.adapters = setup.preset, setup.adapters
+
+    def values(self) -> dict[str, Any]:
+        """Its own fields by name, without what a subclass adds."""
+        return {each.name: getattr(self, each.name) for each in fields(Record)}

@@ -1,0 +1,173 @@
+"""Records and messages to and from their rows."""
+
+import contextlib
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from chatui.conversation.message import Message
+from chatui.conversation.record import Record
+from chatui.conversation.store.database import Database, StoreError
+from chatui.conversation.store.search import index_words
+
+T = TypeVar("T")
+
+_JSON = ("settings", "preset", "adapters", "window", "provenance", "sampled")
+_SCRUB = "scrub the search index"
+
+
+class Summary(NamedTuple):
+    id: str
+    name: str
+    updated: float
+    messages: int
+    model: str
+
+
+def columns(record: Record) -> dict[str, Any]:
+    return {name: _to_column(name, value) for name, value in record.values().items()}
+
+
+def _to_column(name: str, value: object) -> object:
+    if name in _JSON and value is not None:
+        return msgspec.json.encode(value).decode()
+    return msgspec.to_builtins(value)
+
+
+class Tables:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._query = database.query
+        self._numbered: dict[str, int] = {}
+
+    def summaries(self, limit: int = -1) -> list[Summary]:
+        sql = "SELECT id, name, updated, length, model FROM conversations"
+        return [Summary(*row) for row in self._query(f"{sql} ORDER BY updated DESC LIMIT ?", limit)]
+
+    def id_named(self, name: str) -> str | None:
+        rows = self._query("SELECT id FROM conversations WHERE name = ?", name)
+        return rows[0][0] if rows else None
+
+    def free_name(self, name: str, conversation: str) -> str:
+        """With a number after it, if it is another's."""
+        if self.id_named(name) in (None, conversation):
+            return name
+        number = self._numbered.get(name, 2)
+        while self.id_named(f"{name} ({number})") not in (None, conversation):
+            number += 1
+        self._numbered[name] = number  # An import may bring thousands that are called "Hi".
+        return f"{name} ({number})"
+
+    def record(self, conversation: str) -> Record | None:
+        rows = self._query("SELECT * FROM conversations WHERE id = ?", conversation)
+        return self._decode(rows, Record)[0] if rows else None
+
+    def write_record(self, values: dict[str, Any], changed: Collection[str]) -> bool:
+        """Only `changed` columns are updated, so that two processes undo none of each other's work.
+
+        True if the row had to be created.
+        """
+        if self._query("SELECT 1 FROM conversations WHERE id = ?", values["id"]):
+            if changed:
+                assignments = ", ".join(f'"{name}" = ?' for name in changed)
+                sql = f"UPDATE conversations SET {assignments} WHERE id = ?"
+                self._query(sql, *(values[name] for name in changed), values["id"])
+            return False
+        names, places = ", ".join(f'"{name}"' for name in values), ", ".join("?" * len(values))
+        self._query(f"INSERT INTO conversations ({names}) VALUES ({places})", *values.values())
+        return True
+
+    def remove_conversation(self, conversation: str, *, only_if_empty: bool = False) -> None:
+        sql = "SELECT 1 FROM messages WHERE conversation = ? LIMIT 1"
+        if self._query(sql, conversation):
+            if only_if_empty:
+                return
+            self._query("INSERT OR IGNORE INTO chores VALUES (?)", _SCRUB)
+        self._query("DELETE FROM conversations WHERE id = ?", conversation)
+
+    def ancestry(self, message: str, limit: int) -> list[Message]:
+        """A message and those before it, latest first."""
+        rows = self._query(
+            """WITH RECURSIVE chain (number, parent, step) AS (
+                SELECT number, parent, 0 FROM messages WHERE id = ?
+                UNION ALL
+                SELECT m.number, m.parent, step + 1
+                FROM chain JOIN messages m ON m.id = chain.parent
+                LIMIT ?
+            ) SELECT messages.* FROM chain JOIN messages USING (number) ORDER BY step""",
+            message,
+            limit,
+        )
+        return self._decode(rows, Message)
+
+    def children(self, conversation: str, parent: str | None) -> list[str]:
+        sql = "SELECT id FROM messages WHERE conversation = ? AND parent IS ?"
+        return [
+            row[0] for row in self._query(f"{sql} ORDER BY created, number", conversation, parent)
+        ]
+
+    def pinned(self, conversation: str) -> list[str]:
+        sql = "SELECT id FROM messages INDEXED BY pinned_messages WHERE conversation = ? AND pinned"
+        return [row[0] for row in self._query(sql, conversation)]
+
+    def messages(self, conversation: str) -> list[Message]:
+        sql = "SELECT * FROM messages WHERE conversation = ? ORDER BY number"
+        return self._decode(self._query(sql, conversation), Message)
+
+    def write_messages(self, conversation: str, messages: Iterable[Message]) -> None:
+        for message in messages:
+            values = {n: _to_column(n, v) for n, v in msgspec.structs.asdict(message).items()}
+            self._query(
+                f"""INSERT INTO messages (conversation, {", ".join(values)})
+                VALUES (?{", ?" * len(values)}) ON CONFLICT (id)
+                DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in values)}""",
+                conversation,
+                *values.values(),
+            )
+            sql = "REPLACE INTO search (rowid, words) SELECT number, ? FROM messages WHERE id = ?"
+            self._query(sql, index_words(message.text), message.id)
+
+    def remove_messages(self, messages: Collection[str]) -> None:
+        for message in messages:
+            self._query("DELETE FROM messages WHERE id = ?", message)
+        if messages:
+            self._query("INSERT OR IGNORE INTO chores VALUES (?)", _SCRUB)
+
+    def with_picks(self) -> list[str]:
+        sql = "SELECT conversation FROM messages WHERE json_extract(provenance, '$.entry.picked')"
+        return list(dict.fromkeys(row[0] for row in self._query(f"{sql} ORDER BY number")))
+
+    def note(self, name: str, kind: type[T]) -> T | None:
+        """Something that the app remembers between runs, and can do without."""
+        with contextlib.suppress(StoreError, msgspec.DecodeError):
+            for (value,) in self._query("SELECT value FROM notes WHERE name = ?", name):
+                return msgspec.json.decode(value, type=kind)
+        return None
+
+    def write_note(self, name: str, value: object) -> None:
+        with contextlib.suppress(StoreError), self.database.transaction(durable=False):
+            self._query(
+                "REPLACE INTO notes VALUES (?, ?)", name, msgspec.json.encode(value).decode()
+            )
+
+    def close(self) -> None:
+        """Deleted words stay in the search index, in pages' unused space and in the log until
+        those are rewritten. That takes seconds in a large store, so it waits until now.
+        """
+        with contextlib.suppress(StoreError):
+            if self._query("SELECT 1 FROM chores WHERE name = ?", _SCRUB):
+                with self.database.transaction():
+                    self._query("INSERT INTO search (search) VALUES ('optimize')")
+                self._query("VACUUM")
+                self._query("DELETE FROM chores WHERE name = ?", _SCRUB)
+                self._query("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.database.close()
+
+    def _decode(self, rows: list[Any], kind: type[T]) -> list[T]:
+        with self.database.explained():
+            values = [
+                {n: msgspec.json.decode(v) if n in _JSON and v else v for n, v in dict(row).items()}
+                for row in rows
+            ]
+            return [msgspec.convert(value, kind, strict=False) for value in values]

@@ -1,0 +1,230 @@
+"""A conversation's messages. As a sequence, it is the branch that is shown.
+
+Messages are read from the store only when they are asked for, from the end backwards, so that
+opening a long conversation costs what opening a short one does.
+"""
+
+import copy
+from bisect import insort
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar, overload
+
+from chatui.conversation.message import Message
+from chatui.conversation.store.database import StoreError
+from chatui.conversation.store.tables import Tables
+
+T = TypeVar("T")
+
+_PAGE = 16
+
+
+@dataclass(frozen=True)
+class Removal:
+    """What it takes to undo a deletion."""
+
+    messages: list[Message]
+    adopted: list[str]
+    """The children that moved up to the deleted message's parent."""
+
+
+class Tree(Sequence[Message]):
+    """Changes wait in `unsaved` and `removed` until the conversation has written them."""
+
+    def __init__(
+        self, conversation: str, tables: Tables | None, leaf: str | None = None, length: int = 0
+    ) -> None:
+        self.conversation = conversation
+        self.tables = tables
+        self.trouble: StoreError | None = None
+        self.known: dict[str, Message] = {}
+        self.unsaved: dict[str, Message] = {}
+        self.removed: set[str] = set()
+        self._children: dict[str | None, list[str]] = {}
+        self._pinned: set[str] | None = None
+        # The end of the shown branch, latest first, and each id's index in that, plus `_offset`.
+        self._tail: deque[Message] = deque()
+        self._steps: dict[str, int] = {}
+        self._offset = 0
+        self._length = length
+        self._earlier = leaf
+        self._reach(1)
+
+    def __len__(self) -> int:
+        return self._length
+
+    @overload
+    def __getitem__(self, index: int) -> Message: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Message]: ...
+    def __getitem__(self, index: int | slice) -> Message | list[Message]:
+        if isinstance(index, slice):
+            self._reach(self._length - min(range(self._length)[index], default=self._length))
+            return [self._tail[self._length - 1 - at] for at in range(self._length)[index]]
+        steps = self._length - 1 - range(self._length)[index]
+        self._reach(steps + 1)
+        return self._tail[min(steps, len(self._tail) - 1)]
+
+    def __iter__(self) -> Iterator[Message]:
+        return iter(self[:])
+
+    def view(self) -> "Tree":
+        """The same messages, in a tree that can go another way without changing this one."""
+        view = copy.copy(self)
+        view.known, view.unsaved, view.removed = dict(self.known), {}, set(self.removed)
+        view._children = {parent: list(ids) for parent, ids in self._children.items()}
+        view._tail, view._steps = self._tail.copy(), dict(self._steps)
+        view._pinned = None if self._pinned is None else set(self._pinned)
+        return view
+
+    def position(self, message: str | None) -> int | None:
+        """Its index, if it is on the shown branch."""
+        while message and message not in self._steps and self._earlier:
+            self._reach(2 * len(self._tail))
+        if message is None or message not in self._steps:
+            return None
+        return self._length - 1 - (self._steps[message] - self._offset)
+
+    def find(self, message: str) -> Message | None:
+        if message not in self.known and message not in self.removed:
+            self._learn(self._read(lambda tables: tables.ancestry(message, _PAGE)))
+        return self.known.get(message)
+
+    def children(self, parent: str | None) -> list[str]:
+        if parent not in self._children:
+            self._children[parent] = self._read(lambda t: t.children(self.conversation, parent))
+        return self._children[parent]
+
+    def pins(self) -> list[int]:
+        """The indices of the pinned messages on the shown branch."""
+        if self._pinned is None:
+            self._pinned = set(self._read(lambda tables: tables.pinned(self.conversation)))
+        places = (self.position(message) for message in self._pinned)
+        return sorted(at for at in places if at is not None and self[at].pinned)
+
+    def everything(self) -> list[Message]:
+        """The messages of every branch, oldest first."""
+        if self.tables:
+            self._learn(self.tables.messages(self.conversation))
+        return sorted(self.known.values(), key=lambda message: message.created)
+
+    def touch(self, message: Message) -> None:
+        """Note that a message has changed."""
+        self.known[message.id] = self.unsaved[message.id] = message
+        self.removed.discard(message.id)
+        if message.pinned:
+            self.pins()
+            assert self._pinned is not None
+            self._pinned.add(message.id)
+
+    def start_afresh(self) -> None:
+        """The store has lost it all, so what is at hand here is all that there is."""
+        self.unsaved = {m.id: m for m in sorted(self.known.values(), key=lambda m: m.created)}
+        for children in self._children.values():
+            children[:] = [child for child in children if child in self.known]
+
+    def graft(self, messages: Iterable[Message]) -> None:
+        """Add messages under the parents that they name. What is shown stays."""
+        for message in messages:
+            siblings = self.children(message.parent)
+            self.touch(message)
+            if message.id not in siblings:  # In the order that the store gives them.
+                insort(siblings, message.id, key=lambda id: (self.find(id) or message).created)
+
+    def append(self, message: Message) -> Message:
+        message.parent = self._tail[0].id if self._tail else None
+        self._children[message.id] = []
+        self.graft([message])
+        self._push(message)
+        return message
+
+    def rewind(self, index: int) -> None:
+        """End the shown branch before `index`, so that the next message starts another there."""
+        dropped = self._length - index
+        self._reach(dropped + 1)
+        for _ in range(min(dropped, len(self._tail))):
+            del self._steps[self._tail.popleft().id]
+            self._offset += 1
+            self._length -= 1
+
+    def show(self, message: str, *, leaf: bool = False) -> None:
+        """Switch to a branch through `message`: the latest one, unless it is to be the `leaf`."""
+        while not leaf and (children := self.children(message)):
+            message = children[-1]
+        added, at = [], self.find(message)
+        while at and self.position(at.id) is None:
+            added.append(at)
+            at = self.find(at.parent) if at.parent else None
+        self.rewind((self.position(at.id) or 0) + 1 if at else 0)
+        for step in reversed(added):
+            self._push(step)
+
+    def remove(self, index: int, *, branch: bool) -> Removal:
+        """Delete a message with all that follows from it, or else close the gap that it leaves."""
+        message, leaf = self[index], self[-1]
+        doomed, adopted = [message], [] if branch else list(self.children(message.id))
+        for ancestor in doomed if branch else ():
+            doomed += filter(None, map(self.find, self.children(ancestor.id)))
+        self.rewind(index)
+        self.children(message.parent).remove(message.id)
+        for gone in doomed:
+            self.removed.add(gone.id)
+            self.unsaved.pop(gone.id, None)
+            self._children[gone.id] = []
+            del self.known[gone.id]
+        if adopted:
+            self._adopt(adopted, message.parent)
+            self.show(leaf.id, leaf=True)
+        return Removal(doomed, adopted)
+
+    def restore(self, removal: Removal) -> None:
+        first = removal.messages[0]
+        leaf = self[-1].id if self._length else None
+        self.rewind(0)
+        siblings = self.children(first.parent)
+        siblings[:] = [child for child in siblings if child not in removal.adopted]
+        self.graft(removal.messages)
+        self._adopt(removal.adopted, first.id)
+        self.show(leaf if leaf and removal.adopted else first.id, leaf=bool(removal.adopted))
+
+    def _adopt(self, children: list[str], parent: str | None) -> None:
+        found = list(filter(None, map(self.find, children)))
+        for child in found:
+            child.parent = parent
+        self.graft(found)
+
+    def _push(self, message: Message) -> None:
+        self._offset -= 1
+        self._length += 1
+        self._steps[message.id] = self._offset
+        self._tail.appendleft(message)
+
+    def _reach(self, count: int) -> None:
+        """Have the branch's last `count` messages at hand.
+
+        The stored length is only a hint, which reaching either end corrects.
+        """
+        while self._earlier and (len(self._tail) < count or len(self._tail) >= self._length):
+            message = self.find(self._earlier)
+            if message is None or message.id in self._steps:
+                self._earlier = None
+            else:
+                self._steps[message.id] = len(self._tail) + self._offset
+                self._tail.append(message)
+                self._earlier = message.parent
+        if not self._earlier:
+            self._length = len(self._tail)
+
+    def _learn(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            if message.id not in self.removed:
+                self.known.setdefault(message.id, message)
+
+    def _read(self, read: Callable[[Tables], list[T]]) -> list[T]:
+        """What can't be read is left out, since this is called while the screen is drawn."""
+        try:
+            return read(self.tables) if self.tables else []
+        except StoreError as error:
+            self.trouble = error
+            return []

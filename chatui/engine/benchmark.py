@@ -1,0 +1,73 @@
+"""Times reading and writing on contexts of their own, as llama-bench does."""
+
+import random
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from chatui.engine.native.context import Context, Run
+from chatui.engine.native.model import LoadCancelled, Model
+from chatui.hardware.cpus import usable_cores
+from chatui.hardware.footprint import BATCH_SIZE
+from chatui.protocol.messages import Event, Measure, Measured, Progress, Trial
+from chatui.settings import Loading
+
+
+class Stopwatch:
+    """Each depth is read once for each kind of attention, and a trial's tokens are taken back."""
+
+    def __init__(
+        self,
+        model: Model,
+        settings: Loading,
+        request: Measure,
+        emit: Callable[[Event], None],
+        unwanted: Callable[[], bool],
+    ) -> None:
+        self._model, self._settings, self._request = model, settings, request
+        self._emit, self._unwanted = emit, unwanted
+        self._contexts: dict[tuple[str, int], tuple[Context, bytearray | None]] = {}
+        self._chance = random.Random(0)
+
+    def run(self) -> Measured:
+        rates, trials = [], self._request.trials
+        for done, trial in enumerate(trials):
+            self._emit(Progress(self._request.id, "measuring", done, len(trials)))
+            context, checkpoint = self._prepared(trial)
+            context.use_threads(trial.threads or usable_cores())
+            began = time.perf_counter()
+            self._feed(context, trial.depth, trial.tokens, trial.batch)
+            rates.append(trial.tokens / (time.perf_counter() - began))
+            self._rewind(context, trial.depth, checkpoint)
+        return Measured(self._request.id, tuple(rates))
+
+    def _prepared(self, trial: Trial) -> tuple[Context, bytearray | None]:
+        if (key := (trial.flash_attn, trial.depth)) not in self._contexts:
+            alike = [t for t in self._request.trials if (t.flash_attn, t.depth) == key]
+            batch, threads = max(t.batch for t in alike), max(t.threads for t in alike)
+            settings = replace(self._settings, flash_attn=trial.flash_attn, batch_size=batch)
+            cells = trial.depth + max(t.tokens for t in alike) + 1
+            threads = threads or usable_cores()
+            context = Context(self._model, settings, cells=cells, sequences=1, threads=threads)
+            self._feed(context, 0, trial.depth, BATCH_SIZE)
+            recurrent = self._model.recurrent and trial.depth
+            checkpoint = context.save(0, checkpoint=True) if recurrent else None
+            self._feed(context, trial.depth, 1, 1)  # The first step also pages the weights in.
+            self._rewind(context, trial.depth, checkpoint)
+            self._contexts[key] = (context, checkpoint)
+        return self._contexts[key]
+
+    def _feed(self, context: Context, start: int, count: int, batch: int) -> None:
+        for at in range(start, start + count, batch):
+            if self._unwanted():
+                raise LoadCancelled
+            size = min(batch, start + count - at)
+            tokens = self._chance.choices(range(self._model.vocabulary.size), k=size)
+            context.decode([Run(0, at, tokens, outputs=1)])
+            context.synchronise()
+
+    def _rewind(self, context: Context, depth: int, checkpoint: bytearray | None) -> None:
+        if checkpoint:
+            context.restore(0, checkpoint, checkpoint=True)
+        context.truncate(0, depth)

@@ -1,0 +1,180 @@
+"""Lends the KV pool's sequences to jobs, each loaded with the best cache there is for it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from chatui.engine.cache.disk import DiskCache
+from chatui.engine.cache.plan import Goal, plan
+from chatui.engine.cache.sequence import Contents, Owner, Sequence, Snapshot
+from chatui.engine.native.context import Context
+from chatui.settings import Loading
+
+# Copying a sequence takes about as long as reading a few tokens, plus one for every so many cells.
+_COPY_TOKENS, _CELLS_PER_TOKEN = 8, 64
+# The whole state is written each time, so a large one waits for a longer pause: a second per 20 MB.
+_IDLE_S, _BYTES_PER_IDLE_S = 1.0, 20_000_000
+# Every request is compared with each of them, and a server's requests never come back by name.
+_MOST_PARKED = 64
+
+_Offer = tuple[Contents, Callable[[], Snapshot | None]]
+
+
+class Pool:
+    """An idle sequence keeps its cells until another needs them or it; then it is parked."""
+
+    def __init__(self, context: Context, settings: Loading, disk: DiskCache | None) -> None:
+        self._context = context
+        self._memory = context.memory
+        self._parking_bytes = settings.cache_ram * 2**20
+        # Without flash attention, every cell in the pool slows every reply.
+        self._keeps_idle_cells = settings.flash_attn != "off"
+        self._disk = disk
+        self._lent: list[Sequence] = []
+        # Both run from the least to the most recently used.
+        self._idle = [Sequence(context, number) for number in range(settings.parallel)]
+        self._parked: dict[Owner, Snapshot] = {}
+
+    @property
+    def free_sequences(self) -> int:
+        return len(self._idle)
+
+    @property
+    def unsaved(self) -> bool:
+        holders: list[Sequence | Snapshot] = [*self._idle, *self._parked.values()]
+        return bool(self._disk) and any(holder.contents.worth_saving for holder in holders)
+
+    def lend(self, owner: Owner, goal: Goal) -> Sequence:
+        """A sequence that holds as long a prefix of the goal as can be had without decoding."""
+        sequence = self._choose(owner, goal)
+        source = self._better_than(sequence, owner, goal)
+        self._parked.pop(owner, None)
+        if sequence.contents.owner != owner:
+            self._park(sequence)
+        self._idle.remove(sequence)
+        self._lent.append(sequence)
+        if source:
+            sequence.clear()
+            self.make_room(len(source.contents.tokens))
+            sequence.restore(source)
+        self.steer(sequence, owner, goal)
+        return sequence
+
+    def cached(self, owner: Owner, goal: Goal) -> int:
+        """How much of the goal the pool holds now."""
+        sequences = (*self._idle, *self._lent)
+        return max(plan(sequence.held(owner), goal, self._memory).reused for sequence in sequences)
+
+    def make_room(self, cells: int) -> None:
+        """Park idle sequences until that many more cells can be written."""
+        free = self._unlent - sum(map(len, self._idle))
+        for sequence in self._idle:
+            if len(sequence) and (free < cells or not self._keeps_idle_cells):
+                free += len(sequence)
+                self._park(sequence)
+                sequence.clear()
+
+    def steer(self, sequence: Sequence, owner: Owner, goal: Goal) -> None:
+        """Cut and shift a sequence until it holds a prefix of the goal."""
+        sequence.apply(plan(sequence.held(owner), goal, self._memory))
+        contents = sequence.contents
+        if owner == contents.owner and goal.frame.edition != contents.frame.edition:
+            contents.saved = 0  # Deleting a message deletes the snapshot too.
+        contents.owner, contents.frame, contents.certain = owner, goal.frame, None
+
+    def take_back(self, sequence: Sequence) -> None:
+        self._lent.remove(sequence)
+        self._idle.append(sequence)
+
+    def reclaim(self, in_use: list[Sequence]) -> None:
+        """Take back, emptied, what was lent to a job that then failed to start."""
+        for sequence in [lent for lent in self._lent if lent not in in_use]:
+            sequence.clear()
+            self.take_back(sequence)
+
+    def save(self, idle_s: float) -> None:
+        """Start writing what the disk lacks, as far as a pause of this length warrants."""
+        if idle_s < _IDLE_S:
+            return
+        for snapshot in self._parked.values():
+            self._write(snapshot)
+        for sequence in self._idle:
+            wanted = self._disk and sequence.contents.worth_saving
+            if wanted and self._context.state_size(sequence.number) <= idle_s * _BYTES_PER_IDLE_S:
+                self._write(sequence.snapshot())
+                sequence.contents.saved = len(sequence)
+
+    def close(self) -> None:
+        self.save(float("inf"))
+        if self._disk:
+            self._disk.drain()
+
+    def forget(self, conversation: str) -> None:
+        for sequence in self._idle:
+            if sequence.contents.owner.conversation == conversation:
+                sequence.clear()
+        self._parked = {o: s for o, s in self._parked.items() if o.conversation != conversation}
+        if self._disk:
+            self._disk.forget(conversation)
+
+    @property
+    def _unlent(self) -> int:
+        return self._context.cells - sum(map(len, self._lent))
+
+    def _choose(self, owner: Owner, goal: Goal) -> Sequence:
+        """The owner's best, or else an empty one, or else the least recently used."""
+        if own := [sequence for sequence in self._idle if sequence.contents.owner == owner]:
+            return max(own, key=lambda each: plan(each.held(owner), goal, self._memory).reused)
+        return min(self._idle, key=lambda sequence: len(sequence) > 0)
+
+    def _better_than(self, sequence: Sequence, owner: Owner, goal: Goal) -> Snapshot | None:
+        """A snapshot that saves more reading than it costs to copy into the sequence."""
+        present = plan(sequence.held(owner), goal, self._memory).reused
+        if len(goal.tokens) - present <= _COPY_TOKENS:
+            return None
+
+        def gain(contents: Contents) -> int:
+            # A snapshot keeps only the cells that are inside a sliding window.
+            length = len(contents.tokens)
+            if length > self._unlent:
+                return 0
+            first = self._memory.lookback(length) if self._memory.sliding_window else 0
+            reused = plan(contents.held(owner, first), goal, self._memory).reused
+            return reused - present - _COPY_TOKENS - length // _CELLS_PER_TOKEN
+
+        offers = [(gain(contents), fetch) for contents, fetch in self._offers(sequence, owner)]
+        for worth, fetch in sorted(offers, key=lambda offer: -offer[0]):
+            if worth > 0 and (snapshot := fetch()):
+                return snapshot
+        return None
+
+    def _offers(self, sequence: Sequence, owner: Owner) -> Iterator[_Offer]:
+        """The cheapest to fetch come first."""
+        for parked in self._parked:
+            yield self._parked[parked].contents, partial(self._parked.get, parked)
+        for neighbour in (*self._idle, *self._lent):
+            if neighbour is not sequence:
+                # A copy, since shifting a shared cell would move it for both.
+                yield neighbour.contents, neighbour.snapshot
+        if self._disk:
+            for path, contents in self._disk.catalogue(owner.adapters).items():
+                yield contents, partial(self._disk.read, path, owner.adapters)
+
+    def _park(self, sequence: Sequence) -> None:
+        if len(sequence) <= _COPY_TOKENS:
+            return
+        snapshot = sequence.snapshot()
+        if snapshot.size > self._parking_bytes:
+            self._write(snapshot)
+            return
+        self._parked.pop(snapshot.contents.owner, None)
+        self._parked[snapshot.contents.owner] = snapshot
+        while (
+            len(self._parked) > _MOST_PARKED
+            or sum(parked.size for parked in self._parked.values()) > self._parking_bytes
+        ):
+            self._write(self._parked.pop(next(iter(self._parked))))
+
+    def _write(self, snapshot: Snapshot) -> None:
+        if self._disk and snapshot.contents.worth_saving:
+            self._disk.write(snapshot)
+            snapshot.contents.saved = len(snapshot.contents.tokens)

@@ -1,0 +1,164 @@
+"""A sequence in the KV pool, and the record of what its cells hold."""
+
+from collections.abc import Sequence as Tokens
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from chatui.engine.cache.plan import CachePlan, Frame, Held
+from chatui.engine.native.context import Context
+
+# The system prompt's, and two each for the last two turns.
+_CHECKPOINTS = 5
+# One can have hundreds of megabytes, where a large model has a long sliding window.
+_CHECKPOINT_BYTES = 2**29
+# A conversation that isn't kept can only be of use to another that starts as it does.
+_WORTH_SAVING_UNKEPT = 128
+
+
+class Owner(NamedTuple):
+    """Whose cells they are, and keys of the adapters and system prompt that they are under."""
+
+    conversation: str = ""
+    adapters: str = ""
+    kept: bool = False
+    system: int = 0
+
+
+@dataclass
+class Contents:
+    """What a sequence's cells were computed from."""
+
+    owner: Owner = field(default_factory=Owner)
+    tokens: list[int] = field(default_factory=list)
+    frame: Frame = field(default_factory=Frame)
+    shifted_at: int | None = None
+    """From here on, cells carry the influence of text that has left the window."""
+    checkpoints: dict[int, bytearray] = field(default_factory=dict)
+    saved: int = 0
+    """How many of the tokens a snapshot on disk has too."""
+    certain: int | None = None
+    """Where a draft begins, which is no reason to write a snapshot."""
+
+    @property
+    def worth_saving(self) -> bool:
+        length = len(self.tokens[: self.certain])
+        return length - self.saved >= (1 if self.owner.kept else _WORTH_SAVING_UNKEPT)
+
+    def copy(self) -> "Contents":
+        return replace(self, tokens=list(self.tokens), checkpoints=dict(self.checkpoints))
+
+    def held(self, owner: Owner, first_position: int) -> Held:
+        if owner.adapters != self.owner.adapters:
+            trusted = 0
+        elif owner != self.owner and self.shifted_at is not None:
+            trusted = self.shifted_at
+        else:
+            trusted = len(self.tokens)
+        return Held(self.tokens, trusted, first_position, sorted(self.checkpoints), self.frame)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A sequence set aside outside the pool."""
+
+    contents: Contents
+    state: bytearray
+
+    @property
+    def size(self) -> int:
+        return len(self.state) + sum(map(len, self.contents.checkpoints.values()))
+
+
+class Sequence:
+    """Changes the cells and their record together, so that the two always agree."""
+
+    def __init__(self, context: Context, number: int) -> None:
+        self._context = context
+        self.number = number
+        self.contents = Contents()
+
+    def __len__(self) -> int:
+        return len(self.contents.tokens)
+
+    def held(self, owner: Owner) -> Held:
+        return self.contents.held(owner, self._context.first_position(self.number))
+
+    def extend(self, tokens: Tokens[int]) -> None:
+        """Record tokens that were just decoded."""
+        self.contents.tokens += tokens
+
+    def drop_unrecorded(self) -> None:
+        """Take out the cells of guesses that were wrong."""
+        if not self._context.truncate(self.number, len(self)):
+            self.clear()
+
+    def apply(self, plan: CachePlan) -> None:
+        """Carry out a plan. If llama.cpp refuses a step, all is read again."""
+        if not (plan.keep and self._go_back(plan) and self._shift(plan)):
+            self.clear()
+
+    def clear(self) -> None:
+        self._context.truncate(self.number, 0)
+        self._forget_from(0)
+
+    def checkpoint(self) -> None:
+        checkpoints = self.contents.checkpoints
+        if len(self) and len(self) not in checkpoints:
+            checkpoints[len(self)] = self._context.save(self.number, checkpoint=True)
+            if len(checkpoints) > _CHECKPOINTS:
+                del checkpoints[sorted(checkpoints)[1]]
+            while len(checkpoints) > 1 and sum(map(len, checkpoints.values())) > _CHECKPOINT_BYTES:
+                del checkpoints[sorted(checkpoints)[len(checkpoints) > 2]]
+
+    def safeguard(self) -> bytearray | None:
+        """What `undo` needs if the next batch is aborted."""
+        if self._context.memory.recurrent and len(self):
+            return self.contents.checkpoints.get(len(self)) or self._context.save(
+                self.number, checkpoint=True
+            )
+        return None
+
+    def undo(self, safeguard: bytearray | None) -> None:
+        """Take out whatever an aborted batch wrote."""
+        restored = not safeguard or self._context.restore(self.number, safeguard, checkpoint=True)
+        if not (restored and self._context.truncate(self.number, len(self))):
+            self.clear()
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.contents.copy(), self._context.save(self.number))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.clear()
+        if self._context.restore(self.number, snapshot.state):
+            self.contents = snapshot.contents.copy()
+        else:
+            self.clear()
+
+    def _go_back(self, plan: CachePlan) -> bool:
+        if plan.keep == len(self):
+            return True
+        if plan.rollback and not self._context.restore(
+            self.number, self.contents.checkpoints[plan.keep], checkpoint=True
+        ):
+            return False
+        self._forget_from(plan.keep)
+        return self._context.truncate(self.number, plan.keep)
+
+    def _shift(self, plan: CachePlan) -> bool:
+        if not plan.removals:
+            return True
+        contents, first = self.contents, plan.removals[0].start
+        for start, end in reversed(plan.removals):
+            del contents.tokens[start:end]
+        contents.checkpoints = {at: c for at, c in contents.checkpoints.items() if at <= first}
+        contents.saved = min(first, contents.saved)
+        contents.shifted_at = min(first, contents.shifted_at or first)
+        return self._context.shift(self.number, plan.removals)
+
+    def _forget_from(self, length: int) -> None:
+        contents = self.contents
+        del contents.tokens[length:]
+        contents.saved = min(length, contents.saved)
+        contents.checkpoints = {at: c for at, c in contents.checkpoints.items() if at <= length}
+        if contents.shifted_at is not None and contents.shifted_at >= length:
+            contents.shifted_at = None

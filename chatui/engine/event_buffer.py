@@ -1,0 +1,42 @@
+"""Events on their way to the front."""
+
+import time
+from collections.abc import Callable
+
+from chatui.protocol.messages import Delta, Event, Loaded
+
+# Each event wakes the front, which takes a core from the decoding threads and so stalls them all.
+_INTERVAL_S, _SCARCE_INTERVAL_S = 0.06, 0.15
+
+
+class Outbox:
+    """Merges a fast reply's tokens into fewer events. The first token is never held back."""
+
+    def __init__(self, write: Callable[[Event], None]) -> None:
+        self._write = write
+        self._held: dict[str, Delta] = {}
+        self._written_at = 0.0
+        self._interval = _INTERVAL_S
+
+    def send(self, event: Event) -> None:
+        if isinstance(event, Loaded) and event.model.takes_every_core:
+            self._interval = _SCARCE_INTERVAL_S
+        if not isinstance(event, Delta):
+            self._flush()
+            self._write(event)
+            self._written_at = 0.0
+            return
+        if held := self._held.get(event.id):
+            text, reasoning = held.text + event.text, held.reasoning + event.reasoning
+            event = Delta(
+                event.id, text, reasoning, event.used, event.written, held.odds + event.odds
+            )
+        self._held[event.id] = event
+        if (now := time.monotonic()) - self._written_at >= self._interval or event.written == 1:
+            self._flush()
+            self._written_at = now
+
+    def _flush(self) -> None:
+        for delta in self._held.values():
+            self._write(delta)
+        self._held.clear()

@@ -1,0 +1,1 @@
+"""The kinds of work that the scheduler decodes for."""

@@ -1,0 +1,1 @@
+"""From messages to tokens, through the model's chat template."""

@@ -1,0 +1,168 @@
+"""Builds a prompt's tokens from a conversation.
+
+Positions are carried through the template by lone surrogates, which no message can contain.
+"""
+
+import codecs
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from chatui.engine.cache.plan import Span, common_prefix
+from chatui.engine.native.vocabulary import Vocabulary
+from chatui.engine.prompt.template import ChatTemplate
+from chatui.engine.prompt.tokenizer import PromptTokenizer
+from chatui.protocol.dialogue import Turn
+from chatui.protocol.reasoning import lead_in
+
+_BREAK, _OPEN, _CLOSE = "\ud800", "\ud801", "\ud802"
+_SIGNS = re.compile(f"{_BREAK}|{_OPEN}(\\d+){_CLOSE}")
+_LABELS = re.compile(f"{_OPEN}\\d+{_CLOSE}")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    tokens: list[int]
+
+
+@dataclass(frozen=True)
+class _Spelling:
+    """What sampled ids spell, and the (characters, tokens) pairs at which both can be cut."""
+
+    text: str
+    joints: tuple[tuple[int, int], ...]
+
+
+class PromptBuilder:
+    def __init__(self, vocabulary: Vocabulary, template: ChatTemplate) -> None:
+        self.vocabulary = vocabulary
+        self._template = template
+        self._tokenizer = PromptTokenizer(vocabulary, template.source)
+        self._spell = lru_cache(maxsize=2048)(self._spell_out)
+        self._defuse = lru_cache(maxsize=4096)(self._break_markers)
+
+    def build(
+        self, system: str, turns: Sequence[Turn], date: datetime, thinking: bool | None = None
+    ) -> Prompt:
+        text, breaks, replies = self._render(system, turns, date, thinking)
+        tokens: list[int] = []
+        at = 0
+        for start, turn in replies:
+            span, sampled = self._sampled_span(text, at, start, turn)
+            if sampled:
+                before = Span(at, span.start)
+                tokens += self._tokenizer.tokenize(text, before, breaks, follows_text=at > 0)
+                tokens += sampled
+                at = span.end
+        tokens += self._tokenizer.tokenize(text, Span(at, len(text)), breaks, follows_text=at > 0)
+
+        bos = self.vocabulary.bos
+        if self.vocabulary.adds_bos and tokens[:1] != [bos]:
+            tokens.insert(0, bos)
+        elif tokens[:2] == [bos, bos]:
+            # Where BOS also opens a turn, `bos_token` before the first turn would double it.
+            del tokens[0]
+        return Prompt(text, tokens)
+
+    def verbatim(self, text: str) -> Prompt:
+        """A prompt that the caller has formatted, so its control tokens count."""
+        tokens, bos = self.vocabulary.tokenize(text, control=True), self.vocabulary.bos
+        return Prompt(
+            text, [bos, *tokens] if self.vocabulary.adds_bos and tokens[:1] != [bos] else tokens
+        )
+
+    def opening(self, prompt: Prompt, turn: Turn) -> list[int]:
+        """The tokens with which a reply begins if it is to start as `turn` does."""
+        sampled = turn.sampled
+        if sampled and sampled.vocabulary == self.vocabulary.fingerprint:
+            spelled = self._spell(sampled.tokens).text
+            if spelled and turn.text.strip() in spelled:
+                return list(sampled.tokens)
+        # A space belongs to the word after it, so the model would stumble on a last one.
+        words = turn.text.rstrip(" ")
+        reasoning, mark = lead_in(prompt.text, turn.reasoning, answering=bool(words))
+        text = self._defuse(reasoning) + mark + self._defuse(words)
+        breaks = [sign.start() - count for count, sign in enumerate(_SIGNS.finditer(text))]
+        text = text.replace(_BREAK, "")
+        after_word = self.vocabulary.name(prompt.tokens[-1]) not in self.vocabulary.specials
+        return self._tokenizer.tokenize(text, Span(0, len(text)), breaks, follows_text=after_word)
+
+    def _render(
+        self, system: str, turns: Sequence[Turn], date: datetime, thinking: bool | None
+    ) -> tuple[str, list[int], list[tuple[int, Turn]]]:
+        """The text, the breaks in it, and where each reply with sampled ids starts."""
+        system = self._defuse(system)
+        safe = [
+            replace(turn, text=self._defuse(turn.text), reasoning=self._defuse(turn.reasoning))
+            for turn in turns
+        ]
+        signed = self._template.render(system, safe, date, thinking)
+        labelled = [self._label(turn, index) for index, turn in enumerate(safe)]
+        if labelled != safe:
+            attempt = self._template.render(system, labelled, date, thinking)
+            if _LABELS.sub("", attempt) == signed:  # Else the template looks inside replies.
+                signed = attempt
+
+        breaks, replies = [], []
+        removed = 0
+        for sign in _SIGNS.finditer(signed):
+            if sign[1] is None:
+                breaks.append(sign.start() - removed)
+            else:
+                replies.append((sign.start() - removed, turns[int(sign[1])]))
+            removed += len(sign[0])
+        return _SIGNS.sub("", signed), breaks, replies
+
+    def _break_markers(self, text: str) -> str:
+        edges = [0, *(start + 1 for start, _ in self._tokenizer.markers.find(text)), len(text)]
+        return _BREAK.join(text[a:b] for a, b in itertools.pairwise(edges))
+
+    def _label(self, turn: Turn, index: int) -> Turn:
+        words = turn.text.lstrip()
+        if not (words and turn.sampled and turn.sampled.vocabulary == self.vocabulary.fingerprint):
+            return turn
+        return replace(turn, text=f"{turn.text.removesuffix(words)}{_OPEN}{index}{_CLOSE}{words}")
+
+    def _sampled_span(
+        self, text: str, floor: int, start: int, turn: Turn
+    ) -> tuple[Span, Sequence[int]]:
+        """The part of `text` around `start` that a run of the turn's sampled ids spells exactly."""
+        assert turn.sampled
+        spelling = self._spell(turn.sampled.tokens)
+        words = turn.text.strip()
+        found = spelling.text.rfind(words)
+        if found < 0 or start < floor or not text.startswith(words, start):
+            return Span(start, start), ()
+
+        # A template may also keep the thinking before the words and the spaces after them.
+        offset = start - found
+        before = text[max(floor, offset) : start]
+        low = found - common_prefix(before[::-1], spelling.text[:found][::-1])
+        high = found + len(words)
+        while spelling.text[high : high + 1].isspace() and text.startswith(
+            spelling.text[high], offset + high
+        ):
+            high += 1
+        joints = [joint for joint in spelling.joints if low <= joint[0] <= high]
+        if len(joints) < 2:
+            return Span(start, start), ()
+        (first, first_token), (last, last_token) = joints[0], joints[-1]
+        return Span(offset + first, offset + last), turn.sampled.tokens[first_token:last_token]
+
+    def _spell_out(self, tokens: tuple[int, ...]) -> _Spelling:
+        if not all(0 <= token < self.vocabulary.size for token in tokens):
+            return _Spelling("", ())
+        decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+        parts, joints, length = [], [(0, 0)], 0
+        for count, token in enumerate(tokens, 1):
+            parts.append(decoder.decode(self.vocabulary.piece(token)))
+            length += len(parts[-1])
+            if not decoder.getstate()[0]:
+                joints.append((length, count))
+        return _Spelling("".join(parts), tuple(joints))

@@ -1,0 +1,1 @@
+"""From logits to text: constraints, logprobs, speculation and detokenizing."""

@@ -1,0 +1,80 @@
+"""Turns sampled tokens into text that is safe to show: whole characters, and no stop string."""
+
+import codecs
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from chatui.protocol.reasoning import ReasoningSplitter, unfinished_suffix
+
+
+class Joint(NamedTuple):
+    """A place where a reply's tokens, answer and reasoning can all be cut."""
+
+    tokens: int
+    text: int
+    reasoning: int
+
+
+class ReplyStream:
+    """`skip_space` drops a first space that only joins the reply to the prompt's last word."""
+
+    def __init__(
+        self, prompt: str | None, stops: Sequence[str], *, skip_space: bool = False
+    ) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+        self.splitter = ReasoningSplitter(prompt)
+        self._stops = stops
+        self._skip_space = skip_space
+        self._held = ""
+        self._end = Joint(0, 0, 0)
+        self._joints: list[Joint] = []
+        self.stopped = False
+        self.opening = 0
+        """How many tokens came before any text: the mark that opens the thinking."""
+
+    def feed(self, piece: bytes) -> tuple[str, str]:
+        """The answer and the reasoning that one more token has made certain."""
+        if self._skip_space:
+            piece, self._skip_space = piece.removeprefix(b" "), False
+        text, reasoning = self.splitter.feed(self._decoder.decode(piece))
+        text = self._before_stop(text)
+        tokens, text_length, reasoning_length = self._end
+        self._end = Joint(tokens + 1, text_length + len(text), reasoning_length + len(reasoning))
+        if not (self._held or self.splitter.holds_back or self._decoder.getstate()[0]):
+            self._joints.append(self._end)
+            if not (self._end.text or self._end.reasoning):
+                self.opening = self._end.tokens
+        return text, reasoning
+
+    def replay(self, pieces: Iterable[bytes]) -> tuple[str, str]:
+        """Feed what the reply is to begin with, in which a stop string doesn't count."""
+        stops, self._stops = self._stops, ()
+        parts = [self.feed(piece) for piece in pieces]
+        self._stops = stops
+        return "".join(text for text, _ in parts), "".join(reasoning for _, reasoning in parts)
+
+    def flush(self) -> tuple[str, str]:
+        """What was held back. The bytes of an unfinished character are dropped."""
+        if self.stopped:
+            return "", ""
+        text, reasoning = self.splitter.flush()
+        return self._before_stop(text) + self._held, reasoning
+
+    def joint_from(self, tokens: int) -> Joint:
+        """A place to cut at `tokens` tokens, or just after if a character or mark spans it."""
+        index = bisect_left(self._joints, (tokens,))
+        if index < len(self._joints) and self._joints[index].tokens < self._end.tokens:
+            return self._joints[index]
+        return (self._joints[index - 1] if index else Joint(0, 0, 0))._replace(tokens=tokens)
+
+    def _before_stop(self, text: str) -> str:
+        if not self._stops:
+            return text
+        text = self._held + text
+        if found := [at for stop in self._stops if (at := text.find(stop)) >= 0]:
+            self.stopped, self._held = True, ""
+            return text[: min(found)]
+        certain = len(text) - unfinished_suffix(text, self._stops)
+        self._held = text[certain:]
+        return text[:certain]

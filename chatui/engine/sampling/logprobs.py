@@ -1,0 +1,21 @@
+"""How likely the model found a token, and what else it considered."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chatui.engine.native.vocabulary import Vocabulary
+from chatui.protocol.messages import Candidate, Odds
+
+
+def odds_of(token: int, logits: NDArray[np.float32], count: int, vocabulary: Vocabulary) -> Odds:
+    """From the raw logits: before any temperature, penalty or grammar."""
+    top = float(logits.max())
+    total = top + float(np.log(np.exp(logits - top).sum(dtype=np.float64)))
+    count = min(count, len(logits))
+    best: list[int] = np.argpartition(logits, -count)[-count:].tolist() if count else []
+
+    def candidate(token: int) -> Candidate:
+        return Candidate(token, vocabulary.piece(token), float(logits[token]) - total)
+
+    others = sorted(map(candidate, best), key=lambda each: -each.logprob)
+    return Odds(candidate(token), tuple(others))

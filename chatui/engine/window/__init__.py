@@ -1,0 +1,1 @@
+"""Moves the context window: which messages leave it, and when."""

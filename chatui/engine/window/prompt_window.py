@@ -1,0 +1,176 @@
+"""Keeps one request's prompt inside the window, and says how it moved."""
+
+import zlib
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from chatui.engine.cache.plan import Frame, common_prefix
+from chatui.engine.prompt.builder import Prompt, PromptBuilder
+from chatui.engine.window.policy import exchanges_to_drop, reply_room
+from chatui.errors import ChatuiError, TooLong
+from chatui.protocol.dialogue import Cut, Dialogue, Turn, Window, exchanges, is_pinned
+
+STAND_IN = Turn("", "user", "\N{REFERENCE MARK}")
+"""A message that hasn't been written yet."""
+
+_WORTH_ESTIMATING, _PIECE = 200_000, 20_000  # In characters.
+
+
+class Framing:
+    """The exchanges in the window, and their prompt. The last exchange and pinned ones stay."""
+
+    def __init__(
+        self, builder: PromptBuilder, dialogue: Dialogue, size: int, *, whole: bool = False
+    ) -> None:
+        """If it must fit `whole`, it is refused rather than have any of it dropped."""
+        self._builder = builder
+        self._dialogue = dialogue
+        self._exchanges = exchanges([_after(dialogue.window.cut, t) for t in dialogue.turns])
+        self.window = replace(dialogue.window, size=size)
+        staying = dialogue.turns if whole else dialogue.turns[-1:]
+        needed = self._far_too_many([dialogue.system, *(turn.text for turn in staying)])
+        if not needed:
+            self.prompt = self._build(self.turns())
+        if needed or (whole and len(self.prompt.tokens) >= size):
+            count = f"about {needed:,}" if needed else f"{len(self.prompt.tokens):,}"
+            raise TooLong(
+                f"The prompt is too long: it has {count} tokens, and the window {size:,}.",
+                "Shorten it, or raise --ctx-size.",
+            )
+
+    @property
+    def frame(self) -> Frame:
+        messages = tuple(turn.id for turn in self.turns())
+        edition = zlib.crc32(self._dialogue.system.encode(), self._dialogue.revision)
+        return Frame(edition, self.window.start, messages)
+
+    def turns(self, without: Collection[int] = ()) -> list[Turn]:
+        """`without` has the indices of exchanges to leave out."""
+        return [t for i, turns in enumerate(self._exchanges) if i not in without for t in turns]
+
+    def fit(self) -> list[list[int]]:
+        """Leave room for a reply, or refuse. Returns what `make_room` does."""
+        size = self.window.size
+        room = size - reply_room(size)
+        stages = self.make_room(0) if len(self.prompt.tokens) > room else []
+        if len(self.prompt.tokens) > room:
+            raise self._too_large(room)
+        return stages
+
+    def make_room(self, written: int) -> list[list[int]]:
+        """Drop old exchanges, given that a reply has `written` tokens so far.
+
+        Returns the prompt before, and after each run of neighbouring exchanges has left;
+        nothing if none could leave.
+        """
+        droppable = [
+            index for index, exchange in enumerate(self._exchanges[:-1]) if not is_pinned(exchange)
+        ]
+
+        @cache
+        def without(count: int) -> Prompt:
+            return self._build(self.turns(set(droppable[:count]))) if count else self.prompt
+
+        count = exchanges_to_drop(
+            self.window.size, len(droppable), lambda n: len(without(n).tokens) + written
+        )
+        if not count:
+            return []
+        dropped = set(droppable[:count])
+        runs_end = [n for n in range(1, count + 1) if droppable[n - 1] + 1 not in dropped]
+        stages = [without(n).tokens for n in (0, *runs_end)]
+
+        self.prompt = without(count)
+        start = self._exchanges[max(dropped) + 1][0].id
+        self._exchanges = [e for i, e in enumerate(self._exchanges) if i not in dropped]
+        cut = self.window.cut
+        if cut and all(turn.id != cut.message for turn in self.turns()):
+            cut = None
+        self.window = Window(self.window.size, start, cut)
+        return stages
+
+    def branch_points(self) -> list[int]:
+        """Where later prompts are likely to part from this one.
+
+        That is after the system prompt, at the last message (an edit), and at the reply (a
+        regeneration, or a template that rewrites it).
+        """
+        return self._forks(_futures(self.turns()))
+
+    def previous_branch_points(self) -> list[int]:
+        """Those of the exchange before the last, which may yet be edited or regenerated."""
+        turns = self.turns()[:-1]
+        while turns and turns[-1].role == "assistant":
+            turns.pop()
+        return self._forks([turns, *_futures(turns)])
+
+    def before_last_message(self) -> int:
+        """How many tokens don't depend on what the last message says."""
+        return max([0, *self._forks([[*self.turns()[:-1], Turn("", "user", "?")]])])
+
+    def if_last_said(self, text: str) -> list[int]:
+        """The prompt with another last message, or nothing if the window would have to move."""
+        if self._far_too_many([text]):
+            return []
+        tokens = self._build([*self.turns()[:-1], Turn("", "user", text)]).tokens
+        return tokens if len(tokens) <= self.window.size - reply_room(self.window.size) else []
+
+    def _far_too_many(self, texts: Sequence[str]) -> int:
+        """An estimate of their tokens, if the start alone is twice the window.
+
+        Counting megabytes exactly would hold up every other reply for seconds.
+        """
+        if (length := sum(map(len, texts))) < _WORTH_ESTIMATING:
+            return 0
+        text, tokens = "\n".join(texts), 0
+        for end in range(_PIECE, length, _PIECE):
+            tokens += len(self._builder.vocabulary.tokenize(text[end - _PIECE : end]))
+            if tokens > 2 * self.window.size:
+                return round(tokens * length // end, -3)
+        return 0
+
+    def _forks(self, futures: Iterable[Sequence[Turn]]) -> list[int]:
+        # One short of each fork, since the token there may merge with what comes after it.
+        tokens = self.prompt.tokens
+        points = {common_prefix(tokens, self._build(future).tokens) - 1 for future in futures}
+        return sorted(point for point in points if point > 0)
+
+    def _build(self, turns: Sequence[Turn]) -> Prompt:
+        dialogue = self._dialogue
+        if dialogue.raw:
+            return self._builder.verbatim(turns[-1].text)
+        return self._builder.build(dialogue.system, turns, dialogue.date, dialogue.thinking)
+
+    def _too_large(self, room: int) -> ChatuiError:
+        needed = len(self.prompt.tokens)
+        pins = self.turns({len(self._exchanges) - 1})
+        fixed = len(self._build([*pins, Turn("", "user", "")]).tokens)
+        kept = "system prompt and pinned messages" if pins else "system prompt"
+        limit = f"the {self.window.size:,}-token window has room for {room:,}"
+        if fixed > room // 2 and fixed > needed - fixed:
+            return TooLong(
+                f"The {kept} take{'' if pins else 's'} {fixed:,} tokens and this message "
+                f"{needed - fixed:,}, but {limit}.",
+                f"Shorten the {kept}, or raise --ctx-size.",
+            )
+        return TooLong(
+            f"This message is too long: it makes a prompt of {needed:,} tokens, but {limit}.",
+            "Shorten it, send it in parts, or raise --ctx-size.",
+        )
+
+
+def _futures(turns: list[Turn]) -> list[list[Turn]]:
+    return [[STAND_IN], [*turns[:-1], STAND_IN], [*turns, Turn("", "assistant", "."), STAND_IN]]
+
+
+def _after(cut: Cut | None, turn: Turn) -> Turn:
+    if cut is None or cut.message != turn.id:
+        return turn
+    return replace(
+        turn,
+        text=turn.text[cut.text :],
+        reasoning=turn.reasoning[cut.reasoning :],
+        sampled=turn.sampled and replace(turn.sampled, tokens=turn.sampled.tokens[cut.tokens :]),
+    )

@@ -1,0 +1,1 @@
+"""Where chatui keeps its files, and how it reads and writes them."""

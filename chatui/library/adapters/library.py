@@ -1,0 +1,225 @@
+"""The adapters that are at hand for one model."""
+
+import dataclasses
+import os
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from chatui.errors import ChatuiError, UsageError, did_you_mean
+from chatui.files import folders
+from chatui.files.fingerprints import file_version
+from chatui.files.text import valid_unicode
+from chatui.library.adapters.file import (
+    AdapterFile,
+    NotAnAdapter,
+    adapter_name,
+    inspect_adapter,
+    layer_count,
+)
+from chatui.library.adapters.spec import AdapterSpec
+from chatui.library.convert import PEFT_FILES
+from chatui.library.gguf.header import Header
+from chatui.library.gguf.model_file import read_whole_header
+from chatui.library.hub.references import REPOSITORY
+from chatui.library.models.checkpoints import converted_path, remove_older_conversions
+from chatui.library.progress import Report, unreported
+from chatui.protocol.dialogue import Adapter
+
+# Deep enough for runs/name/checkpoint-500. A model may lie in the home folder, so less there.
+_DEPTH, _DEPTH_BESIDE_MODEL = 3, 1
+
+
+def user_folder() -> Path:
+    return folders.data() / "adapters"
+
+
+class AdapterLibrary:
+    """A file is read again only when it has changed, so scanning often is cheap."""
+
+    def __init__(
+        self,
+        model: Path,
+        extra_folders: Sequence[Path] = (),
+        added: list[Path] | None = None,
+        remembered: Callable[[], Sequence[Path]] = tuple,
+    ) -> None:
+        """`added` has those that were named by hand. It is kept up to date, for the next model.
+
+        `remembered` gives those of earlier runs, for a name that nothing listed has.
+        """
+        self.model_path = model.absolute()
+        self.folders = [*(folder.absolute() for folder in extra_folders), user_folder()]
+        self._added = [] if added is None else added
+        self._remembered = remembered
+        self._names: dict[Path, str] = {}
+        self._conversions: dict[Path, Path] = {}
+        self._converting = threading.Lock()
+        self._seen: dict[Path, tuple[object, AdapterFile | ChatuiError]] = {}
+
+    @cached_property
+    def _model(self) -> Header:
+        return read_whole_header(self.model_path)
+
+    @property
+    def last_layer(self) -> int:
+        return layer_count(self._model) - 1
+
+    @property
+    def when_empty(self) -> str:
+        places = f"beside the model or in {self.folders[0]}"
+        return f"None were found. Press a to add one, or put some {places}."
+
+    def scan(self, in_use: Sequence[Adapter] = ()) -> list[AdapterFile]:
+        """Those that fit come first. A broken file is listed where only an adapter would be."""
+        return self._scan([Path(adapter.path) for adapter in in_use])
+
+    def _scan(self, also: Sequence[Path]) -> list[AdapterFile]:
+        expected = [path for folder in self.folders for path in _candidates(folder, _DEPTH)]
+        expected += [*filter(os.path.exists, self._added), *also]
+        beside = _candidates(self.model_path.parent, _DEPTH_BESIDE_MODEL)
+        files = []
+        for path in dict.fromkeys([*expected, *beside]):
+            found = self._inspect(path)
+            if isinstance(found, AdapterFile):
+                files.append(found)
+            elif not isinstance(found, NotAnAdapter) and (path in expected or path.is_dir()):
+                files.append(AdapterFile(path, adapter_name(path), problem=found))
+        files = _told_apart([f for f in files if not f.problem]) + _told_apart(
+            [f for f in files if f.problem]
+        )
+        self._names = {file.path: file.name for file in files}
+        return files
+
+    def choose(self, spec: AdapterSpec, report: Report = unreported) -> Adapter:
+        """The adapter at a path, with a listed name, or on Hugging Face, if it fits."""
+        file = self._usable(self._locate(spec.source, report))
+        if spec.layers and file.kind == "lora":
+            raise UsageError(f"{file.name} is a LoRA adapter; only control vectors take layers.")
+        if spec.layers and spec.layers[1] > self.last_layer:
+            raise UsageError(f"This model can be steered in layers 1-{self.last_layer}.")
+        if file.path not in self._added:
+            self._added.append(file.path)
+        name = self._names.get(file.path, file.name)
+        return Adapter(str(file.path), name, file.kind, spec.scale, spec.layers)
+
+    def misfits(self, adapters: Sequence[Adapter]) -> list[Adapter]:
+        """Those that are sound, but were made for another model."""
+        inspected = ((adapter, self._inspect(Path(adapter.path))) for adapter in adapters)
+        return [a for a, file in inspected if isinstance(file, AdapterFile) and file.problem]
+
+    def forget(self, path: Path) -> str:
+        """Stop listing one that was added by hand. Returns the path that an engine knows it by."""
+        if path in self._added:
+            self._added.remove(path)
+        return str(self._conversions.get(path, path))
+
+    def loadable(self, adapter: Adapter, report: Report = unreported) -> Adapter:
+        """The adapter as it is on disk now, with a PEFT folder replaced by its conversion."""
+        file = self._usable(Path(adapter.path))
+        if not file.path.is_dir():
+            return replace(adapter, kind=file.kind)
+        sources = [file.path / name for name in PEFT_FILES]
+        # The conversion depends on the base's architecture and head counts.
+        layout = [v for k, v in self._model.metadata.items() if ".attention.head_count" in k]
+        name = "-".join(map(str, (self._model.architecture, *layout))) + ".gguf"
+        target = converted_path("adapters", sources, name)
+        with self._converting:
+            if not target.is_file():
+                from chatui.library.convert.peft import PeftAdapter
+
+                PeftAdapter(file.path).convert(self._model, target, report)
+                remove_older_conversions(target)
+        self._conversions[file.path] = target
+        return replace(adapter, path=str(target))
+
+    def _usable(self, path: Path) -> AdapterFile:
+        found = self._inspect(path)
+        problem = found.problem if isinstance(found, AdapterFile) else found
+        if problem:
+            raise ChatuiError(problem.cause, problem.hint)
+        assert isinstance(found, AdapterFile)
+        return found
+
+    def _inspect(self, path: Path) -> AdapterFile | ChatuiError:
+        if valid_unicode(str(path)) != str(path):
+            return ChatuiError(f"{path} has a name that is not valid Unicode.", "Rename it.")
+        version = [_version(file) for file in (path, *(path / name for name in PEFT_FILES))]
+        if path not in self._seen or self._seen[path][0] != version:
+            try:
+                self._seen[path] = (version, inspect_adapter(path, self._model))
+            except ChatuiError as error:
+                self._seen[path] = (version, error)
+            except OSError as error:
+                return ChatuiError(f"Can't read {path}: {error.strerror}.")
+        return self._seen[path][1]
+
+    def _locate(self, source: str, report: Report) -> Path:
+        path = Path(os.path.abspath(os.path.expanduser(source)))
+        if os.path.lexists(path):
+            return path.parent if path.name in (*PEFT_FILES, "adapter_model.bin") else path
+        listed = self.scan()
+        if not any(source in (f.name, adapter_name(f.path)) for f in listed if not f.problem):
+            paths = {file.path for file in listed}
+            if more := [p for p in self._remembered() if p not in paths and os.path.exists(p)]:
+                listed = self._scan(more)
+        if file := next((f for f in listed if f.name == source and not f.problem), None):
+            return file.path
+        alike = [f.name for f in listed if not f.problem and adapter_name(f.path) == source]
+        if alike:
+            raise UsageError(
+                f"Several adapters are called {source}.", f"Name one of: {', '.join(alike)}."
+            )
+        if file := next((f for f in listed if source in (f.name, adapter_name(f.path))), None):
+            return file.path
+        if REPOSITORY.fullmatch(source) and not source.endswith(".gguf"):
+            from chatui.library.adapters.hub import fetch_adapter
+
+            return fetch_adapter(source, report)
+        names = ", ".join(dict.fromkeys(file.name for file in listed if not file.problem))
+        raise ChatuiError(
+            f"There is no adapter at {source}.",
+            did_you_mean(source, [file.name for file in listed if not file.problem])
+            or "Give a GGUF file, a PEFT folder or a Hugging Face name"
+            + (f", or one of: {names}." if names else "."),
+        )
+
+
+def _told_apart(files: list[AdapterFile]) -> list[AdapterFile]:
+    """In natural order, with as much of its path in each name as makes it unique."""
+    named = []
+    for file in files:
+        twins = [other.path for other in files if other.name == file.name and other is not file]
+        parts = file.path.parts
+        unique = (n for n in count(1) if all(twin.parts[-n:] != parts[-n:] for twin in twins))
+        named.append(
+            dataclasses.replace(file, name="/".join(parts[-next(unique) :])) if twins else file
+        )
+    return sorted(named, key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(20), f.name.lower()))
+
+
+def _version(path: Path) -> tuple[int, ...] | None:
+    try:
+        return file_version(path)
+    except OSError:
+        return None
+
+
+def _candidates(folder: Path, depth: int) -> Iterator[Path]:
+    """GGUF files, and PEFT folders down to `depth` levels."""
+    try:
+        if (folder / PEFT_FILES[0]).exists():
+            yield folder
+        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
+        for entry in entries if depth else ():
+            if entry.is_dir():
+                yield from _candidates(Path(entry.path), depth - 1)
+            elif entry.name.lower().endswith(".gguf"):
+                yield Path(entry.path)
+    except OSError:
+        return

@@ -1,0 +1,104 @@
+"""What a model's header says about it."""
+
+import math
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from chatui.hardware.footprint import Footprint
+from chatui.library.gguf.header import MOST_LAYERS, Header
+
+MemoryKind = Literal["attention", "sliding window", "recurrent", "hybrid"]
+
+_FILE_TYPES = {
+    0: "F32", 1: "F16", 2: "Q4_0", 3: "Q4_1", 7: "Q8_0", 8: "Q5_0", 9: "Q5_1", 10: "Q2_K",
+    11: "Q3_K_S", 12: "Q3_K_M", 13: "Q3_K_L", 14: "Q4_K_S", 15: "Q4_K_M", 16: "Q5_K_S",
+    17: "Q5_K_M", 18: "Q6_K", 19: "IQ2_XXS", 20: "IQ2_XS", 21: "Q2_K_S", 22: "IQ3_XS",
+    23: "IQ3_XXS", 24: "IQ1_S", 25: "IQ4_NL", 26: "IQ3_S", 27: "IQ3_M", 28: "IQ2_S", 29: "IQ2_M",
+    30: "IQ4_XS", 31: "IQ1_M", 32: "BF16", 36: "TQ1_0", 37: "TQ2_0", 38: "MXFP4", 39: "NVFP4",
+    40: "Q1_0", 41: "Q2_0", 42: "F8_E4M3",
+}  # fmt: skip
+_LAYER_PART = re.compile(r"blk\.(\d{1,5})\.([^.]+)")
+
+_Layer = dict[str, tuple[int, ...]]
+
+
+class Facts(Struct, frozen=True):
+    architecture: str
+    parameters: int
+    quantisation: str
+    memory_kind: MemoryKind
+    footprint: Footprint
+
+
+def facts_of(header: Header) -> Facts:
+    """`header` has the tensors of every shard."""
+    layers: dict[int, _Layer] = {}
+    for name, tensor in header.tensors.items():
+        if (part := _LAYER_PART.match(name)) and not name.endswith(".bias"):
+            layers.setdefault(int(part[1]), {})[part[2]] = (*tensor.shape, 1, 1)
+    # Some models' last layers use the cache of earlier ones, or only draft tokens.
+    spare = header.number("attention.shared_kv_layers") + header.number("nextn_predict_layers")
+    caching = [layers[number] for number in sorted(layers)[: len(layers) - spare]]
+    cells = [_cell(header, layer) for layer in caching]
+    recurrent = sum(map(_is_recurrent, caching))
+    experts = header.number("expert_used_count") * header.number("expert_feed_forward_length")
+    looked_up = ["per_layer_token_embd.weight"]
+    looked_up += ["token_embd.weight"] * ("output.weight" in header.tensors)  # Else it is both.
+    footprint = Footprint(
+        weights=sum(tensor.size for tensor in header.tensors.values()),
+        embeddings=sum(header.tensors[name].size for name in looked_up if name in header.tensors),
+        layers=min(header.number("block_count"), MOST_LAYERS),
+        trained_context=header.number("context_length"),
+        keys=sum(keys for keys, _ in cells),
+        values=sum(values for _, values in cells),
+        state=4 * recurrent * _state(header),
+        width=header.number("embedding_length"),
+        hidden=max(experts, header.number("feed_forward_length")),
+        heads=header.number("attention.head_count"),
+        vocabulary=header.number("tokenizer.ggml.tokens"),
+    )
+    kind: MemoryKind = (
+        "sliding window" if header.number("attention.sliding_window") else "attention"
+    )
+    if recurrent:
+        kind = "hybrid" if footprint.keys else "recurrent"
+    parameters = sum(math.prod(tensor.shape) for tensor in header.tensors.values())
+    known = "general.file_type" in header.metadata
+    quantisation = _FILE_TYPES.get(header.number("general.file_type"), "") if known else ""
+    return Facts(header.architecture, parameters, quantisation, kind, footprint)
+
+
+def _is_recurrent(layer: _Layer) -> bool:
+    return any(part.startswith(("ssm_", "shortconv", "time_mix")) for part in layer)
+
+
+def _cell(header: Header, layer: _Layer) -> tuple[int, int]:
+    """How many keys and values it keeps for a token. Shapes say this even where layers differ."""
+    if "attn_k" in layer:
+        return layer["attn_k"][1], layer.get("attn_v", layer["attn_k"])[1]
+    if "attn_kv_a_mqa" in layer and "attn_k_b" in layer:  # Latent attention keeps one vector.
+        return layer["attn_kv_a_mqa"][1], 0
+    if _is_recurrent(layer) or not layer.keys() & {"attn_qkv", "attn_kv_a_mqa"}:
+        return 0, 0
+    heads = header.number("attention.head_count")
+    size = header.number("embedding_length") // max(1, heads)
+    heads = header.number("attention.head_count_kv") or heads
+    keys, values = (header.number(f"attention.{x}_length") or size for x in ("key", "value"))
+    return heads * keys, heads * values
+
+
+def _state(header: Header) -> int:
+    """How many numbers a recurrent layer keeps."""
+    number, width = header.number, header.number("embedding_length")
+    inner, state = number("ssm.inner_size"), number("ssm.state_size")
+    history = max(0, number("ssm.conv_kernel") - 1) * (
+        inner + 2 * number("ssm.group_count") * state
+    )
+    others = width * (number("wkv.head_size") + max(0, number("shortconv.l_cache") - 1))
+    return inner * state + history + others
+
+
+def parameters_label(count: int) -> str:
+    return f"{count / 1e9:.1f}B".replace(".0B", "B") if count >= 1e9 else f"{count / 1e6:.3g}M"

@@ -1,0 +1,1 @@
+"""Finds the models on this machine, and gets the one that MODEL names."""

@@ -1,0 +1,121 @@
+"""Where this machine's programs keep their models."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+
+from chatui.errors import ChatuiError
+from chatui.files import folders
+from chatui.files.shards import model_name, shards_of
+from chatui.files.text import read_text
+from chatui.library.hub.cache import everything_in, hub_folder
+
+_DEPTH = 4
+_OLLAMA_MODEL = "application/vnd.ollama.image.model"
+
+
+class Found(NamedTuple):
+    path: Path
+    name: str
+    source: str
+    origin: str = ""
+    """For a download from Hugging Face, its `owner_repository_file`."""
+
+
+def everywhere(own_folders: Sequence[str]) -> Iterator[Found]:
+    for folder in (folders.data() / "models", *(Path(os.path.expanduser(f)) for f in own_folders)):
+        yield from (Found(path, model_name(path), "folder") for path in ggufs(folder))
+    for path in ggufs(folders.cache() / "models"):
+        yield Found(path, model_name(path), "converted")
+    yield from _in_hub_layout(hub_folder(), "Hugging Face")
+    yield from other_programs()
+
+
+def other_programs() -> Iterator[Found]:
+    yield from _llama_cpp()
+    yield from _lm_studio()
+    yield from _ollama()
+
+
+def ggufs(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
+    """Of a split model, the first shard: also where that is the one that is missing."""
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(entry.name for entry in listing if not entry.name.startswith("."))
+    except (OSError, ValueError):
+        return
+    for name in dict.fromkeys(shards_of(name)[0] for name in entries):
+        if name.lower().endswith(".gguf") and not os.path.isdir(folder / name):
+            yield (folder / name).absolute()
+        elif depth and not _leads_back(folder / name):
+            yield from ggufs(folder / name, depth - 1)
+
+
+def _leads_back(path: Path) -> bool:
+    real = os.path.realpath
+    return os.path.islink(path) and Path(real(path.parent)).is_relative_to(real(path))
+
+
+def _in_hub_layout(cache: Path, source: str) -> Iterator[Found]:
+    firsts = {
+        path.with_name(shards_of(path.name)[0]): f"{repository}/{shards_of(file)[0]}"
+        for repository, file, path in everything_in(cache)
+        if file.lower().endswith(".gguf")
+    }
+    for path, origin in firsts.items():
+        yield Found(path, model_name(path), source, origin.replace("/", "_"))
+
+
+def _llama_cpp() -> Iterator[Found]:
+    default = platformdirs.user_cache_path("llama.cpp", appauthor=False, opinion=False)
+    cache = Path(os.environ.get("LLAMA_CACHE") or default)
+    yield from (Found(path, model_name(path), "llama.cpp", path.name) for path in ggufs(cache, 1))
+    yield from _in_hub_layout(cache, "llama.cpp")
+
+
+def _lm_studio() -> Iterator[Found]:
+    homes = [Path.home() / ".lmstudio", Path.home() / ".cache/lm-studio"]
+    with contextlib.suppress(ChatuiError):
+        if pointer := read_text(Path.home() / ".lmstudio-home-pointer").strip():
+            homes.insert(0, Path(pointer))
+    for home in homes:
+        for path in ggufs(home / "models"):
+            origin = "_".join(path.relative_to((home / "models").absolute()).parts)
+            yield Found(path, model_name(path), "LM Studio", origin)
+
+
+def _ollama() -> Iterator[Found]:
+    usual = (Path.home() / ".ollama/models", Path("/usr/share/ollama/.ollama/models"))
+    named = os.environ.get("OLLAMA_MODELS")
+    for store in (Path(named).absolute(), *usual) if named else usual:
+        yield from ollama_store(store)
+
+
+def ollama_store(store: Path) -> Iterator[Found]:
+    """The oldest names come first, so that adding one doesn't change what a blob is known as."""
+    try:
+        manifests = sorted(store.glob("manifests/*/*/*/*"), key=lambda m: (m.lstat().st_mtime, m))
+    except OSError:
+        return
+    for manifest in manifests:
+        host, owner, model, tag = manifest.parts[-4:]
+        with contextlib.suppress(ChatuiError, ValueError, LookupError, TypeError, AttributeError):
+            layers = json.loads(read_text(manifest))["layers"]
+            (digest, *_) = (
+                layer["digest"] for layer in layers if layer["mediaType"] == _OLLAMA_MODEL
+            )
+            prefix = "" if owner == "library" else f"{owner}/"
+            origin = f"{owner}_{model}_-{tag}.gguf" if host in ("hf.co", "huggingface.co") else ""
+            blob = store / "blobs" / Path(digest.replace(":", "-")).name
+            yield Found(blob, f"{prefix}{model}:{tag}", "Ollama", origin)
+
+
+def known_as(path: Path) -> str:
+    """What users know a model by: Ollama's name for one of its blobs, or else its file's."""
+    store = ollama_store(path.parent.parent) if path.name.startswith("sha256-") else ()
+    return next((found.name for found in store if found.path == path), model_name(path))

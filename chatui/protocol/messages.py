@@ -1,0 +1,282 @@
+"""The requests that a front sends to an engine, and the events that come back.
+
+A request says what the conversation is, never what the cache holds: the engine works out what it
+can reuse. Each request is answered by events with its id, the last of which is `Final`.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from chatui.errors import ChatuiError, EngineGone, TooLong, UsageError
+from chatui.hardware.footprint import Footprint
+from chatui.hardware.memory import Device
+from chatui.protocol.dialogue import Adapter, Dialogue, Sampled, Turn, Window
+from chatui.settings import Loading, Sampling
+
+MOST_LOGPROBS = 20
+
+FinishReason = Literal["stop", "length", "cancelled"]
+
+
+class Constraint(Struct, frozen=True):
+    """What a reply's answer must be. `name` is for error messages."""
+
+    kind: Literal["schema", "grammar"]
+    source: str
+    name: str
+
+
+class Candidate(Struct, frozen=True, array_like=True):
+    token: int
+    piece: bytes
+    logprob: float
+
+
+class Odds(Struct, frozen=True, array_like=True):
+    """A token that was written, and the likeliest ones at its place."""
+
+    chosen: Candidate
+    top: tuple[Candidate, ...]
+
+
+class Piece(Struct, frozen=True, array_like=True):
+    """A run of a prompt's tokens that are alike."""
+
+    text: str
+    control: bool
+    cached: bool
+
+
+class ModelInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    quantisation: str
+    device: str
+    window: int
+    threads: int = 1
+    logical_cpus: int = 1
+    batch_size: int = 1
+    takes_every_core: bool = False
+    """Whether any CPU time that the front uses is taken from decoding."""
+    switches_thinking: bool = False
+    remote: bool = False
+    """A server only writes replies: it shows no tokens, and takes no opening."""
+    sampling: dict[str, float] = {}
+    fitting: str = ""
+    """The window and the device that it got, and why."""
+    notices: tuple[str, ...] = ()
+
+
+class Usage(Struct, frozen=True, kw_only=True):
+    """What a reply cost."""
+
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+    first_token_ms: float = 0.0
+    tokens_per_second: float = 0.0
+    speculated_tokens: int = 0
+    """Those that were guessed right, and so needed no step of their own."""
+
+
+class _Frame(Struct, frozen=True, tag=True, array_like=True):
+    id: str
+
+
+class Load(_Frame, frozen=True):
+    path: bytes  # As `os.fsencode` gives it: a path need not be valid Unicode.
+    settings: Loading
+    template: str | None = None
+    vocabulary_only: bool = False
+    footprint: Footprint = Footprint()
+    name: str = ""
+    """What users know the model by."""
+    quantisation: str = ""
+
+
+class Probe(_Frame, frozen=True):
+    """Say what this build can do. With a grammar, fail if that is faulty."""
+
+    grammar: Constraint | None = None
+
+
+class Generate(_Frame, frozen=True):
+    """Write the next reply. The request's id is the id of the message that it will be."""
+
+    dialogue: Dialogue
+    sampling: Sampling
+    opening: Turn | None = None
+    """What the reply begins with. It comes back as the first `Delta`."""
+    constraint: Constraint | None = None
+    logprobs: int | None = None
+    """How many alternatives each token's `Odds` has; None for no odds."""
+    whole: bool = False
+    """Whether nothing may leave the window: a long prompt is refused, and a long reply ends."""
+
+
+class Score(_Frame, frozen=True):
+    """Give the odds of each token of a reply to the dialogue."""
+
+    dialogue: Dialogue
+    reply: Turn
+    alternatives: int
+
+
+class Census(_Frame, frozen=True):
+    """Say how busy the engine is."""
+
+
+class Preview(_Frame, frozen=True):
+    """Give the prompt that `Generate` would read; without `fit`, however long it is."""
+
+    dialogue: Dialogue
+    fit: bool = True
+    detail: bool = False
+
+
+class Count(_Frame, frozen=True):
+    """Say how many tokens each of these texts has."""
+
+    texts: tuple[str, ...]
+
+
+class Forget(_Frame, frozen=True):
+    """Drop a conversation's cells, wherever they are."""
+
+    conversation: str
+
+
+class ReadAhead(_Frame, frozen=True):
+    """Read the dialogue now, so that its next turn won't have to. A reply ends this."""
+
+    dialogue: Dialogue
+    draft: str = ""
+    """What has been typed of the next message."""
+    paused: bool = False
+    """Whether it may be sent as it is, so that even its last word is worth reading."""
+
+
+class Trial(Struct, frozen=True):
+    """Decode `tokens` tokens, `batch` at a time, after `depth` others."""
+
+    flash_attn: Literal["on", "off", "auto"]
+    threads: int
+    batch: int
+    depth: int
+    tokens: int
+
+
+class Measure(_Frame, frozen=True):
+    trials: tuple[Trial, ...]
+
+
+class LoadAdapters(_Frame, frozen=True):
+    """Have these ready, or say why one can't be. `unload` has the paths of those to free."""
+
+    adapters: tuple[Adapter, ...] = ()
+    unload: tuple[str, ...] = ()
+
+
+class Cancel(_Frame, frozen=True):
+    """End the request with this id early."""
+
+
+class Progress(_Frame, frozen=True):
+    stage: Literal["loading", "reading", "measuring"]
+    done: int
+    total: int
+
+
+class Loaded(_Frame, frozen=True):
+    model: ModelInfo
+
+
+class Waiting(_Frame, frozen=True):
+    """Other replies have the sequences or the cells that this one needs, until its next event."""
+
+
+class Accepted(_Frame, frozen=True):
+    """The prompt fits, and reading it begins."""
+
+    prompt_tokens: int
+    cached_tokens: int
+
+
+class WindowMoved(_Frame, frozen=True):
+    window: Window
+
+
+class Delta(_Frame, frozen=True):
+    """More of a reply, in whole characters; the tokens now in the window, and in the reply."""
+
+    text: str
+    reasoning: str
+    used: int
+    written: int
+    odds: tuple[Odds, ...] = ()
+
+
+class Scored(_Frame, frozen=True):
+    """The odds of more of a reply's `total` tokens."""
+
+    odds: tuple[Odds, ...]
+    total: int
+    vocabulary: str
+
+
+class Finished(_Frame, frozen=True):
+    reason: FinishReason
+    usage: Usage = Usage()
+    sampled: Sampled | None = None
+    seed: int | None = None
+
+
+class Previewed(_Frame, frozen=True):
+    prompt: str
+    tokens: tuple[int, ...]
+    pieces: tuple[Piece, ...] = ()
+    counts: dict[str, int] = {}
+    """The tokens of each message in the window, by id; of the system prompt, under no id."""
+    cached: int = 0
+
+
+class Counted(_Frame, frozen=True):
+    counts: tuple[int, ...]
+
+
+class Measured(_Frame, frozen=True):
+    rates: tuple[float, ...]
+    """Tokens a second, for each trial."""
+
+
+class Build(_Frame, frozen=True):
+    library: str
+    backends: tuple[str, ...]
+    cpu: str
+    features: tuple[str, ...]
+    threads: int
+    gpus: tuple[Device, ...]
+
+
+class Occupancy(_Frame, frozen=True):
+    running: int
+    waiting: int
+    free_sequences: int
+
+
+class Failed(_Frame, frozen=True):
+    cause: str
+    hint: str = ""
+    kind: str = ""
+    """The name of the error's class."""
+
+    def error(self) -> ChatuiError:
+        kinds = {kind.__name__: kind for kind in (UsageError, TooLong, EngineGone)}
+        return kinds.get(self.kind, ChatuiError)(self.cause, self.hint)
+
+
+Work = Generate | ReadAhead | Score
+Task = Work | Census | Preview | Count | Measure | LoadAdapters | Forget
+Request = Load | Probe | Task | Cancel
+Final = Loaded | Finished | Previewed | Counted | Measured | Occupancy | Build | Failed
+Event = Progress | Waiting | Accepted | WindowMoved | Delta | Scored | Final

@@ -1,0 +1,1 @@
+"""Markdown to styled lines, as it streams."""

@@ -1,0 +1,124 @@
+"""Lays out a Markdown table as its rows arrive."""
+
+import re
+from dataclasses import dataclass, replace
+
+from rich.segment import Segment
+from rich.style import Style
+
+from chatui.render.lines import Row, width_of, wrap
+from chatui.render.markdown.inline import inline
+from chatui.render.palette import Palette
+
+# After this many rows the columns keep their widths, so that a long table streams cheaply.
+_MEASURED_ROWS = 24
+_SLACK = 3
+_DIVIDER = re.compile(r"(?:`[^`]*`|\\\||[^|])*")
+_ALIGNMENT = re.compile(r"(:?)-+(:?)")
+
+_Cells = tuple[Row, ...]
+
+
+def _split(line: str) -> list[str]:
+    line = line.strip().removeprefix("|")
+    cells, at = [], 0
+    while at < len(line):
+        cell = _DIVIDER.match(line, at)
+        assert cell
+        cells.append(cell[0].strip().replace("\\|", "|"))
+        at = cell.end() + 1
+    return cells
+
+
+@dataclass(frozen=True)
+class Table:
+    room: int
+    alignments: tuple[float, ...]
+    """For each column, the share of its padding that goes on the left."""
+    rows: tuple[_Cells, ...] = ()
+    """The header and rows whose layout can still change."""
+    widths: tuple[int, ...] = ()
+    """Set once it can't."""
+
+    @classmethod
+    def open(cls, header: str, rule: str, room: int, palette: Palette) -> "Table | None":
+        """None unless `rule` is a row of dashes, and the columns fit."""
+        marks = [_ALIGNMENT.fullmatch(cell) for cell in _split(rule)]
+        if "|" not in rule or not marks or not all(marks):
+            return None
+        alignments = [(0.5 if mark[1] else 1.0) if mark[2] else 0.0 for mark in marks if mark]
+        columns = len(_split(header))
+        if not 0 < columns * 5 < room:
+            return None
+        table = cls(room, tuple((alignments + [0.0] * columns)[:columns]))
+        return replace(table, rows=(table._cells(header, palette.heading, palette),))
+
+    def add(self, line: str, palette: Palette) -> tuple["Table", list[Row]]:
+        """Returns the rows that are now final."""
+        cells = self._cells(line, palette.text, palette)
+        if self.widths:
+            return self, self._draw(cells, self.widths, palette)
+        grown = replace(self, rows=(*self.rows, cells))
+        if len(grown.rows) <= _MEASURED_ROWS:
+            return grown, []
+        widths = grown._measure(_SLACK)
+        return replace(self, rows=(), widths=widths), grown._draw_all(widths, palette)
+
+    def close(self, palette: Palette) -> list[Row]:
+        """The rows that remain, if the table were to end here."""
+        widths = self.widths or self._measure(0)
+        rows = self._draw_all(widths, palette) if self.rows else []
+        return [*rows, _rule("╰┴╯", widths, palette)]
+
+    def _cells(self, line: str, style: Style, palette: Palette) -> _Cells:
+        cells, last = _split(line), len(self.alignments) - 1
+        cells = [*cells[:last], " | ".join(cells[last:])]  # Surplus cells must not vanish.
+        cells += [""] * (last + 1 - len(cells))
+        return tuple(inline(cell, style, palette) for cell in cells)
+
+    def _measure(self, slack: int) -> tuple[int, ...]:
+        """Narrow columns get what they want; the wide ones share the rest."""
+        wanted = [max(2, *map(width_of, column)) + slack for column in zip(*self.rows, strict=True)]
+        room = self.room - 3 * len(wanted) - 1
+        for done, column in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
+            wanted[column] = min(wanted[column], room // (len(wanted) - done))
+            room -= wanted[column]
+        return tuple(wanted)
+
+    def _draw_all(self, widths: tuple[int, ...], palette: Palette) -> list[Row]:
+        header, *body = (self._draw(cells, widths, palette) for cells in self.rows)
+        rows = [_rule("╭┬╮", widths, palette), *header, _rule("├┼┤", widths, palette)]
+        return rows + [row for drawn in body for row in drawn]
+
+    def _draw(self, cells: _Cells, widths: tuple[int, ...], palette: Palette) -> list[Row]:
+        columns = [
+            [cell] if width_of(cell) <= width else [_trimmed(row) for row in wrap(cell, width)]
+            for cell, width in zip(cells, widths, strict=True)
+        ]
+        bar = Segment("│", palette.border)
+        rows = []
+        for index in range(max(map(len, columns))):
+            row = [bar]
+            for column, width, alignment in zip(columns, widths, self.alignments, strict=True):
+                content = column[index] if index < len(column) else []
+                padding = width - width_of(content)
+                left = int(padding * alignment)
+                row += [
+                    Segment(" " * (left + 1)),
+                    *content,
+                    Segment(" " * (padding - left + 1)),
+                    bar,
+                ]
+            rows.append(row)
+        return rows
+
+
+def _trimmed(row: Row) -> Row:
+    while row and not row[-1].text.strip(" "):
+        row = row[:-1]
+    return [*row[:-1], Segment(row[-1].text.rstrip(" "), row[-1].style)] if row else row
+
+
+def _rule(corners: str, widths: tuple[int, ...], palette: Palette) -> Row:
+    left, joint, right = tuple(corners)
+    return [Segment(left + joint.join("─" * (w + 2) for w in widths) + right, palette.border)]

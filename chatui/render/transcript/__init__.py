@@ -1,0 +1,1 @@
+"""A conversation to styled lines, and scrolling and selecting in them."""

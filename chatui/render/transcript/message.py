@@ -1,0 +1,163 @@
+"""A message as the transcript shows it."""
+
+from dataclasses import dataclass
+
+from rich.cells import cell_len, set_cell_size
+from rich.segment import Segment
+from rich.style import Style
+
+from chatui.attachments.mentions import split
+from chatui.conversation.message import Message
+from chatui.render.adapters import set_label
+from chatui.render.lines import BLANK, DECORATION, Joined, Line, as_lines, width_of, wrap
+from chatui.render.markdown.layout import Layout
+from chatui.render.markdown.stream import TextStream
+from chatui.render.palette import Palette
+from chatui.render.sanitise import one_line
+
+_THOUGHT_GLIMPSE = 3
+_LONG_LINES, _LONG_CHARACTERS = 30, 4000
+_ENDINGS = {"cancelled": "stopped", "length": "reached the token limit", None: "interrupted"}
+_FOLD = ("fold", 0)
+
+
+@dataclass(frozen=True)
+class Placing:
+    """What a message's look owes to its place in the conversation."""
+
+    branch: tuple[int, int] = (1, 1)
+    dropped_before: int = 0
+    """How many earlier messages the model doesn't see, if its memory starts here."""
+    live: bool = False
+    continuable: bool = False
+    cut: bool = False
+    unfolded: bool = False
+
+
+def paragraph(text: str, style: Style, width: int, palette: Palette) -> list[Line]:
+    stream = TextStream(Layout(width, palette, plain=style))
+    stream.feed(text)
+    return list(stream.lines())
+
+
+def divider(label: str, width: int, palette: Palette) -> list[Line]:
+    rule = width - cell_len(label) - 2
+    if rule < 2:
+        return as_lines(wrap([Segment(label, palette.warning)], width), [], [])
+    left, right = (Segment("┄" * n, palette.muted) for n in (rule // 2, rule - rule // 2))
+    return [Line((left, Segment(f" {label} ", palette.warning), right), DECORATION)]
+
+
+class MessageView:
+    """Keeps what it has laid out, and adds only what the message has gained since."""
+
+    def __init__(self, message: Message, width: int, palette: Palette) -> None:
+        self.message = message
+        self._width = width
+        self._palette = palette
+        plain = palette.text if message.role == "user" else None
+        self._text = TextStream(Layout(width, palette, plain))
+        self._thought = TextStream(Layout(width, palette, palette.thought, quoted=True))
+        self._folded: list[Line] | None = None
+
+    def lines(self, placing: Placing) -> Joined:
+        head = []
+        if count := placing.dropped_before:
+            subject = "1 earlier message is" if count == 1 else f"{count:,} earlier messages are"
+            head = [*self._divider(f"{subject} outside the model's context"), BLANK]
+        head.append(self._byline(placing))
+        if placing.cut:
+            head += self._divider("the start of this reply is outside the model's context")
+        middle = (*self._thinking(placing).parts, *self._body(placing).parts)
+        return Joined(head, *middle, [*self._ending(placing), BLANK])
+
+    def _ending(self, placing: Placing) -> list[Line]:
+        """Why a reply was cut off stands where it ends, since its byline may be out of view."""
+        provenance = self.message.provenance
+        if placing.live or not (provenance and (why := _ENDINGS.get(provenance.finish_reason))):
+            return []
+        label = f"… {why}" + " · /continue goes on" * placing.continuable
+        rows = wrap([Segment(label, self._palette.thought)], self._width)
+        return [Line(tuple(row), DECORATION) for row in rows]
+
+    def _divider(self, label: str) -> list[Line]:
+        return divider(label, self._width, self._palette)
+
+    def _byline(self, placing: Placing) -> Line:
+        palette, provenance = self._palette, self.message.provenance
+        if self.message.role == "user":
+            row = [Segment("You", palette.user)]
+        else:
+            row = [
+                Segment(
+                    one_line(provenance.model if provenance else "") or "Assistant",
+                    palette.assistant,
+                )
+            ]
+        if provenance and provenance.adapters:
+            row += [
+                Segment(" · ", palette.muted),
+                Segment(set_label(provenance.adapters), palette.accent),
+            ]
+        if provenance and provenance.entry and provenance.entry.picked:
+            row += [Segment(" · ", palette.muted), Segment("picked", palette.bullet)]
+        if self.message.pinned:
+            row += [Segment(" · ", palette.muted), Segment("pinned", palette.warning)]
+        position, count = placing.branch
+        switch = f" ‹ {position}/{count} ›" if count > 1 else ""
+        # In a narrow pane the name gives way to what tells this reply from others.
+        if (excess := width_of(row) + len(switch) - self._width) > 0 and len(row[0].text) > 8:
+            name = set_cell_size(row[0].text, max(7, cell_len(row[0].text) - excess - 1))
+            row[0] = Segment(f"{name}…", row[0].style)
+        if width_of(row) + len(switch) > self._width:
+            room = max(0, self._width - len(switch) - 1)
+            row = [*Segment.adjust_line_length(row, room), Segment("…", palette.muted)]
+        if count == 1:
+            return Line(tuple(row))
+        row = Segment.adjust_line_length(row, max(0, self._width - len(switch)))
+        return Line(
+            (*row, Segment(switch, palette.accent)),
+            action=("branch", width_of(row) + len(switch) // 2),
+        )
+
+    def _thinking(self, placing: Placing) -> Joined:
+        message, provenance = self.message, self.message.provenance
+        if not message.reasoning:
+            return Joined()
+        ongoing = placing.live and not message.text
+        seconds = round(provenance.thinking_s) if provenance else 0
+        label = "Thinking…" if ongoing else f"Thought for {seconds} s" if seconds else "Thought"
+        arrow = "▾" if placing.unfolded else "▸"
+        toggle = [Line((Segment(f"{arrow} {label}", self._palette.muted),), action=_FOLD)]
+        if not (placing.unfolded or ongoing):
+            return Joined(toggle)
+        self._thought.feed(message.reasoning[self._thought.length :])
+        lines = self._thought.lines()
+        if not placing.unfolded:
+            lines = Joined([lines[index] for index in range(len(lines))[-_THOUGHT_GLIMPSE:]])
+        return Joined(toggle, *lines.parts, [BLANK] if message.text else [])
+
+    def _body(self, placing: Placing) -> Joined:
+        if self.message.role == "user" and not placing.unfolded:
+            if self._folded is None:
+                self._folded = self._fold()
+            return Joined(self._folded)
+        self._text.feed(self.message.text[self._text.length :])
+        return self._text.lines()
+
+    def _fold(self) -> list[Line]:
+        """A question with a line for each attachment, and only the start of long words."""
+        palette, lines = self._palette, []
+        parts = split(self.message.text)
+        for part in parts:
+            if not isinstance(part, str):
+                name = Segment(f"▸ {one_line(part.name) or 'Paste'}", palette.accent)
+                size = f" · {part.lines:,} line{'s' * (part.lines > 1)}"
+                lines.append(Line((name, Segment(size, palette.muted)), action=_FOLD))
+            elif len(part) > _LONG_CHARACTERS or part.count("\n") > _LONG_LINES:
+                label = Segment(f"▸ Show all {len(part):,} characters", palette.muted)
+                lines += paragraph(part[:1000], palette.text, self._width, palette)[:8]
+                lines.append(Line((label,), action=_FOLD))
+            elif text := part.strip("\n") if len(parts) > 1 else part:
+                lines += paragraph(text, palette.text, self._width, palette)
+        return lines

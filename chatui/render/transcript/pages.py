@@ -1,0 +1,94 @@
+"""A conversation as entries of lines, laid out on demand."""
+
+from chatui.conversation.context_window import dropped_count, window_start
+from chatui.conversation.conversation import Conversation
+from chatui.render.lines import BLANK, Joined
+from chatui.render.palette import Palette
+from chatui.render.transcript.message import MessageView, Placing
+from chatui.render.transcript.welcome import TIPS, Tips, opening
+
+OPENING = -1
+"""The entry above the first message. The others are numbered as the messages are."""
+_KEPT_VIEWS = 200
+
+
+class Pages:
+    def __init__(self, conversation: Conversation, palette: Palette) -> None:
+        self.conversation = conversation
+        self.palette = palette
+        self.width = 76
+        self.live: str | None = None
+        """The reply that is being written. Any other without an ending was interrupted."""
+        self.tips: Tips = TIPS
+        self.thinking_shown = False
+        self.can_continue = True
+        self._toggled: set[str] = set()
+        self._views: dict[str, MessageView] = {}
+        self._frame: dict[int, Joined] = {}
+        self._window_start = 0
+
+    def reset(self, conversation: Conversation, palette: Palette) -> None:
+        self.conversation, self.palette = conversation, palette
+        self._views.clear()
+        self._frame.clear()
+
+    def begin_frame(self, width: int) -> None:
+        """The conversation may have changed since the last frame."""
+        if width != self.width:
+            self.width = width
+            self._views.clear()
+        self._frame.clear()
+        self._window_start = window_start(self.conversation)
+
+    def toggle(self, index: int) -> None:
+        """Fold or unfold one message's thinking, or a long question."""
+        self._toggled ^= {self.conversation.path[index].id}
+        self._frame.clear()
+
+    def unfold(self, index: int) -> None:
+        """Show all of a long question."""
+        if (message := self.conversation.path[index]).role == "user":
+            self._toggled.add(message.id)
+            self._frame.clear()
+
+    def show_thinking(self, shown: bool) -> None:
+        if shown != self.thinking_shown:
+            self.thinking_shown = shown
+            self._toggled.clear()
+
+    def entries(self) -> range:
+        return range(OPENING, len(self.conversation.path))
+
+    def lines(self, entry: int) -> Joined:
+        if entry not in self._frame:
+            self._frame[entry] = self._lay_out(entry)
+        return self._frame[entry]
+
+    def _lay_out(self, index: int) -> Joined:
+        conversation = self.conversation
+        if index == OPENING:
+            tips = () if conversation.path else self.tips
+            return opening(conversation.system, self.width, self.palette, tips)
+        if index >= len(conversation.path):  # Reading back has shown the branch to be shorter.
+            return Joined([BLANK])
+        message = conversation.path[index]
+        view = self._views.pop(message.id, None) or MessageView(message, self.width, self.palette)
+        self._views[message.id] = view
+        if len(self._views) > _KEPT_VIEWS:
+            del self._views[next(iter(self._views))]
+
+        siblings = conversation.path.children(message.parent)
+        cut = conversation.window.cut
+        shown = self.thinking_shown and message.role == "assistant"
+        return view.lines(
+            Placing(
+                branch=(siblings.index(message.id) + 1, len(siblings))
+                if message.id in siblings
+                else (1, 1),
+                continuable=self.can_continue and index == len(conversation.path) - 1,
+                live=message.id == self.live,
+                dropped_before=dropped_count(conversation) if index == self._window_start else 0,
+                cut=cut is not None and cut.message == message.id,
+                unfolded=shown != (message.id in self._toggled),
+            )
+        )

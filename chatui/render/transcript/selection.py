@@ -1,0 +1,58 @@
+"""A stretch of the transcript that the user has marked."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from rich.cells import cell_len
+from rich.segment import Segment
+
+from chatui.conversation.store.search import spans
+from chatui.render.lines import DECORATION, Line
+from chatui.render.transcript.viewport import Place
+
+_FAR = 10**6
+
+
+class Point(NamedTuple):
+    place: Place
+    column: int
+
+
+class Selection(NamedTuple):
+    anchor: Point
+    head: Point
+
+    def columns(self, place: Place) -> tuple[int, int] | None:
+        """The cells that it covers in one line, the cell under the pointer included."""
+        start, end = sorted(self)
+        if not start.place <= place <= end.place:
+            return None
+        return (
+            start.column if place == start.place else 0,
+            end.column + 1 if place == end.place else _FAR,
+        )
+
+    def text(self, lines: Iterable[tuple[Place, Line]]) -> str:
+        """What it covers of `lines`, without margins, and with wrapped lines joined again."""
+        parts = []
+        for place, line in lines:
+            if not (columns := self.columns(place)):
+                break
+            if line.margin != DECORATION:
+                start = max(columns[0], line.margin)
+                pieces = list(Segment.divide(line.segments, [start, max(start, columns[1])]))
+                parts += [segment.text for piece in pieces[1:] for segment in piece]
+                parts.append("" if line.wrapped else "\n")
+        return "".join(parts).strip("\n")
+
+
+def find(lines: Iterable[Line], entry: int, query: str) -> Selection | None:
+    """The first place below an entry's byline that has a word of the query."""
+    for number, line in islice(enumerate(lines), 1, None):
+        for start, end in spans(line.text, query)[:1]:
+            place, text = Place(entry, number), line.text
+            return Selection(
+                Point(place, cell_len(text[:start])), Point(place, cell_len(text[:end]) - 1)
+            )
+    return None

@@ -1,0 +1,78 @@
+"""One reply that belongs to no stored conversation, as the server and a batch ask for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
+from typing import Any
+
+from chatui.conversation.message import new_id
+from chatui.errors import UsageError
+from chatui.protocol.dialogue import Adapter, Dialogue
+from chatui.protocol.messages import Candidate, Constraint, Delta, Event, Finished, Generate, Odds
+from chatui.session.chat import thinking_of
+from chatui.session.constraints import constraint_of
+from chatui.settings import Sampling, schema
+from chatui.transfer.message_list import MessageList
+
+FILE_SETTINGS = [name for name, setting in schema(Sampling).items() if setting.is_file]
+"""These name files on this machine, so only its user may set them."""
+
+
+def request_for(
+    messages: MessageList,
+    sampling: Sampling,
+    *,
+    system: str = "",
+    adapters: Sequence[Adapter] = (),
+    constraint: Constraint | None = None,
+    logprobs: int | None = None,
+    raw: bool = False,
+) -> Generate:
+    """Nobody is there to see turns being dropped, so a prompt that is too long is refused."""
+    if not messages.messages or messages.messages[-1].role != "user":
+        raise UsageError("The last message must be the user's.")
+    dialogue = Dialogue(
+        conversation=new_id(),
+        system=messages.system or system,
+        turns=tuple(message.as_turn() for message in messages.messages),
+        adapters=tuple(adapters),
+        thinking=thinking_of(sampling),
+        raw=raw,
+        date=datetime.combine(date.today(), time()),  # The same all day, so prefixes are shared.
+    )
+    constraint = constraint or constraint_of(sampling)
+    return Generate(
+        new_id(), dialogue, sampling, constraint=constraint, logprobs=logprobs, whole=True
+    )
+
+
+@dataclass
+class Completion:
+    """Gathers a reply's events."""
+
+    text: str = ""
+    reasoning: str = ""
+    odds: list[Odds] = field(default_factory=list)
+    finished: Finished = field(default_factory=lambda: Finished("", "cancelled"))
+
+    def take(self, event: Event) -> None:
+        if isinstance(event, Delta):
+            self.text += event.text
+            self.reasoning += event.reasoning
+            self.odds += event.odds
+        elif isinstance(event, Finished):
+            self.finished = event
+
+
+def logprobs_json(every: Sequence[Odds]) -> list[dict[str, Any]]:
+    """As the OpenAI API has them. `bytes` is exact where a token is part of a character."""
+
+    def entry(candidate: Candidate) -> dict[str, Any]:
+        text = candidate.piece.decode(errors="replace")
+        return {
+            "token": text,
+            "logprob": max(candidate.logprob, -9999.0),
+            "bytes": list(candidate.piece),
+        }
+
+    return [entry(odds.chosen) | {"top_logprobs": list(map(entry, odds.top))} for odds in every]

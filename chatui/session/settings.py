@@ -1,0 +1,99 @@
+"""The settings as one conversation has them, and changes to them at any scope."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from chatui.conversation.conversation import Conversation
+from chatui.errors import ChatuiError
+from chatui.library.presets import Preset
+from chatui.session.constraints import constraint_of
+from chatui.session.host import Host
+from chatui.settings import Overrides, Sampling, Setting, resolve, schema
+from chatui.settings.layers import Layers, Source, origins, ranked
+
+
+class Tuning:
+    def __init__(self, host: Host, conversation: Conversation) -> None:
+        self._host = host
+        self._conversation = conversation
+        self.waived: set[str] = set()
+        """The flags that a later choice has replaced in this conversation."""
+
+    def layers(self) -> Layers:
+        layers = dict(self._host.layers())
+        layers[Source.FLAG] = {n: v for n, v in layers[Source.FLAG].items() if n not in self.waived}
+        layers[Source.CONVERSATION] = self._conversation.settings
+        layers[Source.PRESET] = self._conversation.preset.settings
+        return layers
+
+    def sampling(self) -> Sampling:
+        return resolve(Sampling, *ranked(self.layers()))
+
+    def origins(self, setting: Setting) -> list[tuple[Source, Any]]:
+        return origins(setting, self.layers())
+
+    def value(self, setting: Setting) -> Any:
+        return self.origins(setting)[0][1]
+
+    def chosen(self) -> Overrides:
+        """The sampling values that this conversation has and another might not."""
+        layers = self.layers()
+        own = (layers[source] for source in (Source.FLAG, Source.CONVERSATION, Source.PRESET))
+        names = {name for layer in own for name in layer}
+        return {name: self.value(s) for name, s in schema(Sampling).items() if name in names}
+
+    def check(self, setting: Setting, value: object, scope: Source) -> None:
+        """Refuse a change that would leave settings which don't go together. None removes one."""
+        layers = {source: dict(layer) for source, layer in self.layers().items()}
+        layers[Source.FLAG].pop(setting.name, None)
+        layers[scope].pop(setting.name, None)
+        if value is not None:
+            layers[scope][setting.name] = value
+            resolve(setting.section, {setting.name: value})  # type: ignore[type-var]
+        resolved = resolve(setting.section, *ranked(layers))  # type: ignore[type-var]
+        if setting.is_file and isinstance(resolved, Sampling):
+            constraint_of(resolved)
+
+    def change(self, setting: Setting, value: object, scope: Source) -> None:
+        """It replaces a flag's value too. None removes the scope's own."""
+        self.check(setting, value, scope)
+        if setting.is_file and isinstance(value, str) and os.path.exists(value):
+            value = os.path.abspath(value)  # It is kept for runs in other folders.
+        host, conversation, name = self._host, self._conversation, setting.name
+        if scope in (Source.MODEL, Source.EVERYTHING):
+            host.store(scope, {name: value})
+        elif scope is Source.CONVERSATION:
+            conversation.settings = _with(conversation.settings, name, value)
+        elif scope is Source.PRESET:
+            settings = _with(conversation.preset.settings, name, value)
+            conversation.preset = replace(conversation.preset, settings=settings)
+        if scope in (Source.CONVERSATION, Source.PRESET):
+            self.waived.add(name)
+        else:
+            host.flags.pop(name, None)
+        conversation.save()
+
+    def reset(self, setting: Setting) -> None:
+        """Remove the value that is in force, so that the next one down applies."""
+        source = self.origins(setting)[0][0]
+        if source in (Source.MODEL_FILE, Source.DEFAULT):
+            raise ChatuiError(f"{setting.name} has not been changed.")
+        self.change(setting, None, source)
+
+    def adopt(self, preset: Preset) -> list[str]:
+        """Returns the names of the conversation's own values that the preset's have replaced."""
+        conversation = self._conversation
+        replaced = [name for name in conversation.settings if name in preset.settings]
+        conversation.system, conversation.preset = preset.system, preset.applied
+        conversation.settings = {
+            name: value
+            for name, value in conversation.settings.items()
+            if name not in preset.settings
+        }
+        self.waived |= set(preset.settings)
+        return replaced
+
+
+def _with(values: Overrides, name: str, value: object) -> dict[str, Any]:
+    return {n: v for n, v in {**values, name: value}.items() if v is not None}

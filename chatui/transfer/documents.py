@@ -1,0 +1,118 @@
+"""The shown branch of a conversation as a document to read."""
+
+import re
+from collections.abc import Callable
+from html import escape
+from typing import Literal
+
+from markdown_it import MarkdownIt
+
+from chatui.attachments.mentions import Attachment, split
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import Message
+from chatui.transfer.native import to_json
+from chatui.transfer.picks import to_picks
+
+Format = Literal["markdown", "json", "html", "picks"]
+
+_STYLE = """
+:root { color-scheme: light dark; }
+body { max-width: 46rem; margin: 2rem auto; padding: 0 1rem; }
+body { font: 16px/1.55 system-ui, sans-serif; }
+section { margin: 1.6rem 0; overflow-wrap: anywhere; }
+section > h2:first-child { margin: 0; font-size: .85rem; color: light-dark(#1d7553, #86cfae); }
+section.user > h2:first-child { color: light-dark(#255fb5, #82aef5); }
+section.system, details { opacity: .75; }
+p, .plain { margin: .3rem 0 .7rem; }
+.plain { white-space: pre-wrap; }
+pre, code { background: #8882; border-radius: 4px; }
+pre { padding: .7rem; overflow-x: auto; }
+pre code { background: none; }
+table { border-collapse: collapse; }
+th, td { border: 1px solid #8886; padding: .2rem .6rem; }
+blockquote { margin-left: 0; padding-left: 1rem; border-left: 3px solid #8886; }
+"""
+
+
+def _speaker(message: Message) -> str:
+    if message.role == "user":
+        return "You"
+    provenance = message.provenance
+    if provenance is None:
+        return "Assistant"
+    adapters = [f"{adapter.name} ×{adapter.scale:g}" for adapter in provenance.adapters]
+    return " · ".join([provenance.model or "Assistant", *adapters])
+
+
+def to_markdown(conversation: Conversation) -> str:
+    parts = [f"# {conversation.name}"]
+    if conversation.system:
+        parts += ["## System", _closed(conversation.system)]
+    for message in conversation.path:
+        parts.append(f"## {_speaker(message)}")
+        if message.reasoning:
+            parts.append("\n".join(f"> {line}".rstrip() for line in message.reasoning.split("\n")))
+        parts += [
+            _closed(part.strip("\n")) if isinstance(part, str) else _fenced(part)
+            for part in (split(message.text) if message.role == "user" else [message.text])
+        ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _fenced(attachment: Attachment) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", attachment.text))])
+    return f"{attachment.name or 'Paste'}:\n\n{fence}\n{attachment.text}\n{fence}"
+
+
+def _closed(text: str) -> str:
+    """A reply that was stopped inside a code block would swallow the rest of the document."""
+    if "```" not in text and "~~~" not in text:
+        return text
+    last = MarkdownIt().parse(f"{text}\n\nend")[-1]
+    return f"{text}\n{last.markup}" if last.type == "fence" else text
+
+
+def to_html(conversation: Conversation) -> str:
+    """Nothing in it runs or is fetched: HTML in a message is text, and an image is only a link."""
+    markdown = MarkdownIt("js-default", {"breaks": True}).disable(["image", "entity", "reference"])
+
+    def plain(text: str) -> str:
+        return f'<div class="plain">{escape(text)}</div>'
+
+    sections = []
+    if conversation.system:
+        sections.append(("system", "System", plain(conversation.system)))
+    for message in conversation.path:
+        body = plain(message.text) if message.role == "user" else markdown.render(message.text)
+        if message.reasoning:
+            body = f"<details><summary>Thinking</summary>{plain(message.reasoning)}</details>{body}"
+        sections.append((message.role, _speaker(message), body))
+    name = escape(conversation.name)
+    return "\n".join(
+        [
+            '<!DOCTYPE html>\n<meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            '<meta http-equiv="Content-Security-Policy"'
+            " content=\"default-src 'none'; style-src 'unsafe-inline'\">",
+            f"<title>{name}</title>\n<style>{_STYLE}</style>\n<h1>{name}</h1>",
+            *(
+                f'<section class="{c}"><h2>{escape(who)}</h2>\n{b}</section>'
+                for c, who, b in sections
+            ),
+            "",
+        ]
+    )
+
+
+WRITERS: dict[Format, Callable[[Conversation], str]] = {
+    "markdown": to_markdown,
+    "json": to_json,
+    "html": to_html,
+    "picks": to_picks,
+}
+SUFFIXES: dict[str, Format] = {
+    ".md": "markdown",
+    ".json": "json",
+    ".html": "html",
+    ".jsonl": "picks",
+}

@@ -1,0 +1,99 @@
+"""chatui's own JSON: a conversation with every branch, which imports back whole."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from chatui.conversation.archive import Whole
+from chatui.conversation.conversation import Conversation, tidy_name, title_for
+from chatui.conversation.message import Message
+from chatui.conversation.record import Record
+from chatui.errors import ChatuiError
+from chatui.library.presets import AppliedPreset
+from chatui.protocol.dialogue import Adapter, Window
+from chatui.settings import Sampling, resolve
+
+FORMAT, VERSION = "chatui", 1
+_EARLIEST_TIME, _LATEST_TIME = 2e5, 4e9  # Windows can't convert times in the first day of 1970.
+
+
+class _Document(Struct, kw_only=True):
+    format: str
+    version: int
+    id: str
+    name: str
+    created: datetime
+    updated: float
+    model: str = ""
+    system: str = ""
+    draft: str = ""
+    settings: dict[str, Any] = {}
+    preset: AppliedPreset = AppliedPreset()
+    adapters: tuple[Adapter, ...] = ()
+    window: Window = Window()
+    messages: list[dict[str, Any]] = []
+    """The shown branch, for other programs. It is not read back."""
+    leaf: str | None = None
+    tree: list[Message]
+
+
+_SHARED = [name for name in _Document.__struct_fields__ if name in Record.__dataclass_fields__]
+
+
+def to_json(conversation: Conversation) -> str:
+    whole = Whole.of(conversation)
+    shown = [{"role": "system", "content": conversation.system}] if conversation.system else []
+    shown += [{"role": message.role, "content": message.text} for message in conversation.path]
+    shared = {name: getattr(whole.record, name) for name in _SHARED}
+    document = _Document(
+        format=FORMAT, version=VERSION, messages=shown, tree=whole.messages, **shared
+    )
+    encoded = msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
+    # A line for each token id would be most of the file.
+    return (
+        re.sub(
+            r'(?m)(?<="tokens": \[)\n[\d\s,]+(?=\]$)', lambda ids: "".join(ids[0].split()), encoded
+        )
+        + "\n"
+    )
+
+
+def from_json(value: dict[str, Any], source: str) -> Whole:
+    if isinstance(version := value.get("version"), int) and version > VERSION:
+        raise ChatuiError(f"{source} was exported by a newer chatui.", "Upgrade chatui.")
+    try:
+        document = msgspec.json.decode(msgspec.json.encode(value), type=_Document)
+        sampling = resolve(Sampling, document.settings)
+        resolve(Sampling, document.preset.settings)
+        length = _shown_length(document)
+    except (ValueError, OverflowError, ChatuiError) as error:
+        raise ChatuiError(f"{source} is not a valid chatui export: {error}") from None
+    record = Record(
+        **{name: getattr(document, name) for name in _SHARED}, named=True, length=length
+    )
+    record.name = tidy_name(record.name) or title_for("")
+    record.updated = min(max(record.updated, _EARLIEST_TIME), _LATEST_TIME)
+    known = sampling.__struct_fields__
+    record.settings = {name: getattr(sampling, name) for name in record.settings if name in known}
+    return Whole(record, document.tree)
+
+
+def _shown_length(document: _Document) -> int:
+    """Also checks that the messages form a tree."""
+    children: dict[str | None, list[str]] = {}
+    for message in document.tree:
+        children.setdefault(message.parent, []).append(message.id)
+    depths: dict[str | None, int] = {None: 0}
+    pending: list[str | None] = [None]
+    for parent in pending:
+        for child in children.pop(parent, ()):
+            depths[child] = depths[parent] + 1
+            pending.append(child)
+    if len(depths) != len(document.tree) + 1 or "" in depths:
+        raise ValueError("its messages repeat an id, or don't all descend from a first one.")
+    if document.leaf not in depths or (document.tree and document.leaf is None):
+        raise ValueError("its leaf is not one of its messages.")
+    return depths[document.leaf]

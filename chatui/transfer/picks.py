@@ -1,0 +1,36 @@
+"""Picks from comparisons, as preference pairs for training."""
+
+import json
+from collections.abc import Iterator
+
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import Entry, Message
+
+
+def to_picks(conversation: Conversation) -> str:
+    """JSON Lines of `prompt`, `chosen` and `rejected`, each a list of messages."""
+    return "".join(json.dumps(pair, ensure_ascii=False) + "\n" for pair in _pairs(conversation))
+
+
+def _pairs(conversation: Conversation) -> Iterator[dict[str, list[dict[str, str]]]]:
+    messages = {message.id: message for message in conversation.path.everything()}
+    rounds: dict[str, list[tuple[Message, Entry]]] = {}
+    for message in messages.values():
+        if message.provenance and (entry := message.provenance.entry):
+            rounds.setdefault(entry.round, []).append((message, entry))
+    for entries in rounds.values():
+        for chosen, entry in (each for each in entries if each[1].picked):
+            prompt, parent = [], messages.get(chosen.parent or "")
+            while parent:
+                prompt.append(_plain(parent))
+                parent = messages.get(parent.parent or "")
+            prompt += [{"role": "system", "content": entry.system}] if entry.system else []
+            for other, _ in entries:
+                # A pair of equal replies, or with an empty one, teaches nothing.
+                if chosen.text and other.text not in ("", chosen.text):
+                    pair = {"chosen": [_plain(chosen)], "rejected": [_plain(other)]}
+                    yield {"prompt": prompt[::-1], **pair}
+
+
+def _plain(message: Message) -> dict[str, str]:
+    return {"role": message.role, "content": message.text}

@@ -1,0 +1,81 @@
+"""Reads the conversations in a JSON or JSON Lines file."""
+
+import json
+import re
+from pathlib import Path
+
+from chatui import limits
+from chatui.conversation.archive import Whole
+from chatui.conversation.conversation import title_for
+from chatui.conversation.record import Record
+from chatui.errors import ChatuiError
+from chatui.files.fingerprints import digest
+from chatui.files.text import read_text
+from chatui.transfer import native
+from chatui.transfer.message_list import SHAPE, MessageList, parse_message_list
+
+_SPACE = re.compile(r"\s*")
+
+
+def read_message_list(path: Path) -> MessageList:
+    documents = _documents(path)
+    if len(documents) > 1:
+        raise ChatuiError(f"{path} holds {len(documents)} conversations, not one.", SHAPE)
+    return parse_message_list(*documents[0])
+
+
+def read_conversations(path: Path) -> list[Whole]:
+    return [
+        native.from_json(document, source)
+        if isinstance(document, dict) and document.get("format") == native.FORMAT
+        else _as_whole(parse_message_list(document, source), source)
+        for document, source in _documents(path)
+    ]
+
+
+def _documents(path: Path) -> list[tuple[object, str]]:
+    """Each conversation, and how an error should name it."""
+    values = _values(path)
+    if len(values) == 1 and isinstance(values[0], list):
+        values = values[0]
+    if not values or (isinstance(values[0], dict) and "role" in values[0]):
+        return [(values, str(path))]
+    if len(values) == 1:
+        return [(values[0], str(path))]
+    return [(value, f"conversation {n} of {path}") for n, value in enumerate(values, 1)]
+
+
+def _values(path: Path) -> list[object]:
+    """JSON values one after another, which covers both formats."""
+    text, decoder, values = read_text(path, limits.DATA), json.JSONDecoder(), []
+    at = len(text) - len(text.lstrip())
+    try:
+        while at < len(text):
+            value, at = decoder.raw_decode(text, at)
+            values.append(value)
+            at = _SPACE.match(text, at).end()  # type: ignore[union-attr]
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise ChatuiError(
+            f"{path} is not valid JSON. {error.msg.removesuffix(' at')} at {place}."
+        ) from None
+    except (RecursionError, ValueError):
+        raise ChatuiError(f"{path} is nested too deeply, or has a huge number.", SHAPE) from None
+    if not values:
+        raise ChatuiError(f"{path} is empty.", SHAPE)
+    return values
+
+
+def _as_whole(listed: MessageList, source: str) -> Whole:
+    """Its ids come from its content, so importing it again finds it there already."""
+    system, messages = listed
+    if not messages:
+        raise ChatuiError(f"There are no messages in {source}.", SHAPE)
+    key = digest(system, [(m.role, m.text, m.reasoning) for m in messages])
+    leaf = None
+    for number, message in enumerate(messages):
+        message.id, message.parent = digest(key, number), leaf
+        leaf = message.id
+    name = title_for(messages[0].text)
+    record = Record(id=key, name=name, named=True, system=system, leaf=leaf, length=len(messages))
+    return Whole(record, messages)

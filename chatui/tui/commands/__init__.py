@@ -1,0 +1,1 @@
+"""What the slash commands and keys do. `table` lists them."""

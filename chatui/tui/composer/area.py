@@ -1,0 +1,99 @@
+"""The composer, under what helps to write in it: completions, and the cost of attachments."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.content import Content
+from textual.widgets import Static
+
+from chatui.attachments import mentions
+from chatui.attachments.mentions import Attachment
+from chatui.errors import ChatuiError
+from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN
+from chatui.render.sanitise import one_line
+from chatui.session.chat import Chat
+from chatui.tui.composer.completions import Arguments, Completions
+from chatui.tui.composer.composer import Composer
+from chatui.tui.text import plain
+from chatui.tui.typed import is_command
+
+_SETTLE_S = 0.2
+
+
+class Desk(Vertical):
+    DEFAULT_CSS = """
+    Desk { height: auto; }
+    Desk > #attached { display: none; max-height: 6; padding: 0 2; }
+    """
+
+    def __init__(self, chat: Callable[[], Chat], arguments: Arguments) -> None:
+        super().__init__()
+        self._chat = chat
+        self._attached = Static(id="attached")
+        self._counts: dict[str, int] = {}
+        self.completions = Completions(arguments)
+        self.composer = Composer(self.completions)
+
+    def compose(self) -> ComposeResult:
+        yield self._attached
+        yield self.completions
+        yield self.composer
+
+    def on_text_area_changed(self) -> None:
+        text = self.composer.text
+        if "@" in text or "[Paste" in text or self._attached.display:
+            self.run_worker(self._list_attachments, exclusive=True)  # type: ignore[arg-type]
+
+    async def _list_attachments(self) -> None:
+        await asyncio.sleep(_SETTLE_S if self.composer.text else 0)
+        draft = "" if is_command(self.composer.text) else self.composer.draft
+        found, remarks = await asyncio.to_thread(_gather, draft, self.completions.completing)
+        self._show([*map(self._line, found), *remarks])
+        self._counts = {a.block: self._counts[a.block] for a in found if a.block in self._counts}
+        with suppress(ChatuiError):  # Sending meets the same failure, and reports it.
+            new = [each for each in found if each.block not in self._counts]
+            if new and not self._chat().host.remote:
+                await self._chat().host.load()
+                blocks = [each.block for each in new if not self._cannot_fit(each)]
+                self._counts.update(zip(blocks, await self._chat().count(blocks), strict=True))
+                self._show([*map(self._line, found), *remarks])
+
+    def _cannot_fit(self, attachment: Attachment) -> bool:
+        """Counting takes the engine from its replies, so these aren't counted."""
+        model = self._chat().host.info
+        return bool(model and len(attachment.text) > model.window * MOST_CHARACTERS_PER_TOKEN)
+
+    def _line(self, attachment: Attachment) -> Content:
+        model, count = self._chat().host.info, self._counts.get(attachment.block)
+        cost = f"{attachment.lines:,} line{'s' * (attachment.lines > 1)}"
+        cost += "" if count is None else f" · {count:,} tokens"
+        line = plain(f"+ {one_line(attachment.name) or 'Paste'}", "$accent")
+        line += plain(f" · {cost}", "$text-muted")
+        if model and (self._cannot_fit(attachment) or (count or 0) > model.window):
+            line += plain(f" · more than the {model.window:,}-token window", "$error")
+        return line
+
+    def _show(self, lines: list[Content]) -> None:
+        self._attached.update(Content("\n").join(lines))
+        self._attached.display = bool(lines)
+
+
+def _gather(draft: str, unfinished: str | None) -> tuple[list[Attachment], list[Content]]:
+    """What would be attached, and a line for each mention that wouldn't."""
+    found = [part for part in mentions.split(draft) if isinstance(part, Attachment)]
+    remarks = []
+    for name in mentions.mentions(draft):
+        try:
+            if file := mentions.read_attachment(name):
+                found.append(file)
+            elif name != unfinished:
+                remarks.append(
+                    plain(f"There is no file {name}, so it goes as text.", "$text-muted")
+                )
+        except ChatuiError as error:
+            if not (name == unfinished and name.endswith("/")):
+                remarks.append(plain(error.cause, "$error"))
+    return found, remarks

@@ -1,0 +1,42 @@
+"""Keeps a conversation's stored draft in step with what the user has yet to send."""
+
+from collections.abc import Callable
+
+from textual.widget import Widget
+
+from chatui.tui.composer.composer import Composer
+from chatui.tui.conductor import Conductor
+from chatui.tui.typed import is_command
+
+_SAVE_EVERY_S = 0.7
+_LONGEST_COMMAND = 24  # Half of a command isn't worth keeping, or naming a conversation after.
+
+
+class Draft:
+    """Messages that are waiting their turn count as part of it. `save` is called as it changes."""
+
+    def __init__(self, work: Conductor, owner: Widget, save: Callable[[], None]) -> None:
+        self._work, self._owner, self._save = work, owner, save
+        self._due = False
+        self.composer: Composer | None = None
+        """Where it is being written, once it has been shown."""
+        self.unfinished = ""
+        """What was on its way, or in a dialog, when the app ended."""
+
+    def changed(self) -> None:
+        if not self._due:
+            self._due = True
+            self._owner.set_timer(_SAVE_EVERY_S, self._save_now)
+
+    def note(self) -> None:
+        """Put it into the conversation, to be written with whatever else has changed."""
+        if self.composer is None:
+            return
+        typed = [t for t in self.composer.unsent if not is_command(t) or len(t) >= _LONGEST_COMMAND]
+        work = self._work
+        parts = (self.unfinished, work.unsent, *work.queued, *typed)
+        work.chat.conversation.draft = "\n\n".join(filter(None, parts))
+
+    def _save_now(self) -> None:
+        self._due = False
+        self._save()

@@ -1,0 +1,164 @@
+"""The slash commands, their arguments and the files that match what has been typed."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from textual.content import Content
+from textual.widgets import Static
+
+from chatui.attachments.mentions import MENTION_START, mention_of
+from chatui.attachments.paths import complete_path, list_files
+from chatui.render.sanitise import sanitise
+from chatui.tui.actions import ACTIONS
+from chatui.tui.text import plain, remark
+
+_SHOWN, _FILES = 8, 30
+_LISTS_STAY_S = 5.0
+_MENTION = re.compile(MENTION_START + r'(?:"([^"\n]*)|([^\s"]*))\Z')
+
+T = TypeVar("T")
+Values = Mapping[str, str]
+"""A command's possible first arguments, with a line about each."""
+Arguments = Callable[[str], Values | Callable[[], Values]]
+"""For a command's name, its values, or a slow way to get them that is run in a thread."""
+
+
+class Completion(NamedTuple):
+    """`text` replaces the last `replaces` characters before the cursor."""
+
+    text: str
+    replaces: int
+    label: str
+    help: str = ""
+    takes_more: bool = False
+    is_file: bool = False
+
+
+class Completions(Static):
+    DEFAULT_CSS = """
+    Completions {
+        display: none;
+        margin: 0 1;
+        background: $surface;
+        text-wrap: nowrap;
+        text-overflow: ellipsis;
+    }
+    """
+
+    def __init__(self, arguments: Arguments) -> None:
+        super().__init__()
+        self._arguments = arguments
+        self._typed = ("", "")
+        self._matches: list[Completion] = []
+        self._index = 0
+        self._lists: dict[str, Any] = {}
+        self._listed_at: dict[str, float] = {}
+
+    @property
+    def choice(self) -> Completion | None:
+        return self._matches[self._index] if self._matches else None
+
+    @property
+    def completing(self) -> str | None:
+        """The path that is being typed, as far as it has got."""
+        mention = _MENTION.search(self._typed[0][-500:])
+        return mention and (mention[1] or mention[2] or "")
+
+    def offer(self, before: str, after: str = "") -> None:
+        """Takes the text on either side of the cursor."""
+        if (before, after) != self._typed:
+            self._typed = (before, after)
+            self._match()
+
+    def dismiss(self) -> bool:
+        """Whether there was anything to put away. It stays away until the text changes."""
+        shown, self._matches = bool(self._matches), []
+        self._draw()
+        return shown
+
+    def step(self, step: int) -> None:
+        self._index = (self._index + step) % len(self._matches)
+        self._draw()
+
+    def _match(self) -> None:
+        before, after = self._typed
+        if self.completing is not None and not after[:1].strip():
+            matches = self._paths(self.completing)
+        else:
+            matches = self._commands(before) if before.startswith("/") and not after else []
+        if matches or self._matches:
+            self._matches, self._index = matches, 0
+            self._draw()
+
+    def _commands(self, typed: str) -> list[Completion]:
+        name, space, argument = typed[1:].partition(" ")
+        if space:
+            values = self._arguments(name)
+            if callable(values):
+                values = self._listed(name, values) or {}
+            known = [
+                Completion(f"/{name} {value}", len(typed), value, about, name == "set")
+                for value, about in values.items()
+            ]
+        else:
+            known = [
+                Completion(f"/{a.name}", len(typed), a.usage, a.help, bool(a.argument))
+                for a in ACTIONS
+            ]
+        matches = [each for each in known if each.text.startswith(typed)] or [
+            each for each in known if space and argument.lower() in each.label.lower()
+        ]
+        # What another starts with comes first, or Tab could never reach it.
+        starts = {m.text for m in matches if sum(o.text.startswith(m.text) for o in matches) > 1}
+        return sorted(matches, key=lambda match: typed == "/" or match.text not in starts)
+
+    def _paths(self, typed: str) -> list[Completion]:
+        replaces = len(self._typed[0]) - self._typed[0].rindex(
+            "@", 0, len(self._typed[0]) - len(typed)
+        )
+        matches = []
+        for path in complete_path(typed, self._listed("@", list_files) or [], _FILES):
+            is_folder = path.endswith("/")
+            text = mention_of(path).removesuffix('"' if is_folder else "")
+            if sanitise(path) == path and '"' not in path:
+                matches.append(Completion(text, replaces, path, "", not is_folder, is_file=True))
+        return matches
+
+    def _listed(self, name: str, look: Callable[[], T]) -> T | None:
+        """What `look` last gave. If that was a while ago, it looks again in the background."""
+
+        async def look_again() -> None:
+            if (found := await asyncio.to_thread(look)) != self._lists.get(name):
+                self._lists[name] = found
+                self._match()
+
+        if time.monotonic() - self._listed_at.get(name, -_LISTS_STAY_S) >= _LISTS_STAY_S:
+            self._listed_at[name] = time.monotonic()
+            self.run_worker(look_again())
+        return self._lists.get(name)
+
+    def _draw(self) -> None:
+        self.display = bool(self._matches)
+        shown = max(2, min(_SHOWN, self._room))
+        first = max(0, self._index - shown + 1)
+        column = max((len(match.label) for match in self._matches), default=0) + 2
+        rows = []
+        for index, match in list(enumerate(self._matches))[first : first + shown]:
+            chosen = index == self._index
+            label = plain(
+                ("▸" if chosen else " ") + match.label.ljust(column if match.help else 0),
+                "bold $primary" if chosen else "",
+            )
+            rows.append(label + remark(match.help))
+        if hidden := len(self._matches) - first - len(rows):
+            rows.append(plain(f" ↓ {hidden} more", "$text-muted"))
+        self.update(Content("\n").join(rows))
+
+    @property
+    def _room(self) -> int:
+        """The rows that its pane can spare, with the composer still in view."""
+        panes = [node for node in self.ancestors if node.has_class("-holds-desk")]
+        return getattr(panes[0], "size").height - 6 if panes else _SHOWN  # noqa: B009

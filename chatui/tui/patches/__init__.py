@@ -1,0 +1,1 @@
+"""Fixes to Textual. Only this package uses its private names."""

@@ -1,0 +1,189 @@
+"""The rows of the model picker."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.request import url2pathname
+
+from textual.content import Content
+
+from chatui.attachments.paths import complete_path
+from chatui.backends.endpoint import Endpoint, parse_endpoint
+from chatui.backends.local.probe import usable_memory
+from chatui.errors import ChatuiError
+from chatui.hardware import fitting
+from chatui.hardware.footprint import gigabytes
+from chatui.hardware.memory import Memory
+from chatui.library.hub.references import parse_reference
+from chatui.library.models.catalogue import ModelFile, catalogue
+from chatui.library.models.checkpoints import model_at_hand
+from chatui.library.models.suggestions import Suggestion, suggestions
+from chatui.render.adapters import shortened
+from chatui.render.models import COLUMNS, cells
+from chatui.render.sanitise import one_line
+from chatui.settings.config import Config
+from chatui.tui.text import cell, failure, plain, short_path
+
+_MOST_COMPLETIONS = 200
+_FIT_STYLES = {"yes": "$secondary", "tight": "$warning", "no": "$error"}
+
+
+class Row(NamedTuple):
+    """`target` is a MODEL, or with `is_folder` a folder to look in; empty if it can't be used."""
+
+    name: str
+    columns: Content
+    detail: Content
+    target: str = ""
+    is_folder: bool = False
+    source: str = ""
+    completes: bool = False
+    """Whether it is only a longer path, to go on typing from."""
+
+
+class Stock(NamedTuple):
+    here: list[Row]
+    offered: list[Row]
+
+
+def take_stock(config: Config, used: Sequence[str], current: str) -> Stock:
+    memory, files = usable_memory(), _recent_first(config, used)
+    wanting = [
+        s for s in suggestions() if not ((r := parse_reference(s.name)) and model_at_hand(r))
+    ]
+    return Stock(
+        [*(_installed(file, config, memory, current) for file in files), *_served(used, current)],
+        [_offer(suggestion, memory) for suggestion in wanting],
+    )
+
+
+def model_names(config: Config, used: Sequence[str], current: str) -> dict[str, str]:
+    """What `/model` completes to, with a line about each."""
+    return {
+        one_line(file.name): "In use"
+        if _in_use(file, current)
+        else f"{gigabytes(file.facts.footprint.weights)} · {file.source}"
+        for file in _recent_first(config, used)
+        if file.facts
+    }
+
+
+def _recent_first(config: Config, used: Sequence[str]) -> list[ModelFile]:
+    recency = {os.path.realpath(path): rank for rank, path in enumerate(used)}
+    files = catalogue(config.library.model_dirs, used)
+    return sorted(files, key=lambda file: recency.get(os.path.realpath(file.path), len(used)))
+
+
+def _in_use(file: ModelFile, current: str) -> bool:
+    return bool(current) and os.path.realpath(current) == os.path.realpath(file.path)
+
+
+def typed_row(text: str) -> Row | None:
+    """What the typed text stands for, if it is a path, a repository or a link."""
+    text = _undropped(text)
+    path = os.path.expanduser(text)
+    if os.path.isdir(path) and not os.path.exists(os.path.join(path, "config.json")):
+        detail = plain("Enter adds it to model_dirs, so that its models are always listed.")
+        looks_like_a_path = text.startswith(("~", ".")) or os.sep in text or "/" in text
+        folder = os.path.abspath(path)
+        return (
+            Row(f"Look in {text}", Content(), detail, folder, True) if looks_like_a_path else None
+        )
+    if os.path.exists(path):
+        return Row(f"Open {text}", Content(), Content(), text)
+    with suppress(ChatuiError):
+        if endpoint := parse_endpoint(text):
+            return Row(f"Connect to {endpoint}", Content(), Content(), text)
+        if reference := parse_reference(text):
+            detail = plain("Enter downloads it from Hugging Face, unless it is here already.")
+            return Row(f"Get {reference.file or text}", Content(), detail, text)
+    return None
+
+
+def completion_rows(typed: str) -> list[Row]:
+    """The folders and models that a path which is being typed could go on with."""
+    paths = [path for path in complete_path(typed, (), _MOST_COMPLETIONS) if path != typed]
+    detail = plain("Tab takes it.", "$text-muted")
+    return [
+        Row(f"↳ {Path(p).name}{'/' * p.endswith('/')}", Content(), detail, p, completes=True)
+        for p in paths
+        if p.lower().endswith(("/", ".gguf"))
+    ]
+
+
+def _undropped(text: str) -> str:
+    """A terminal pastes a dropped file as an address, in quotes, or with backslashes."""
+    spellings = [text, text.strip("'\""), re.sub(r"\\(.)", r"\1", text)]
+    if text.startswith("file://"):
+        spellings.append(url2pathname(text.removeprefix("file://")))
+    return next((each for each in spellings if os.path.exists(os.path.expanduser(each))), text)
+
+
+def _installed(file: ModelFile, config: Config, memory: Memory, current: str) -> Row:
+    if file.facts is None:
+        assert file.problem
+        return Row(file.name, plain("can't be used", "$error"), failure(file.problem))
+    footprint, settings = file.facts.footprint, config.loading(file.key)
+    fits = fitting.verdict(footprint, settings, memory)
+    *facts, _ = map(cell, cells(file.facts, fits), COLUMNS.values())
+    columns = Content().join(facts).stylize("$text-muted") + plain(fits, _FIT_STYLES[fits])
+    plan = fitting.explain(footprint, settings, memory, fitting.choose(footprint, settings, memory))
+    place = f"{file.source} · {shortened(short_path(file.path), 72 - len(file.source))}"
+    in_use = _in_use(file, current)
+    detail = plain("In use.\n" if in_use else f"{plan}\n") + plain(place, "$text-muted")
+    return Row("● " * in_use + file.name, columns, detail, str(file.path), source=file.source)
+
+
+def _served(used: Sequence[str], current: str) -> list[Row]:
+    """The servers' models that were used before. Only the server in use is asked for more."""
+    endpoints = [each for each in map(parse_endpoint, used) if each]
+    if server := parse_endpoint(current):
+        with suppress(ChatuiError):
+            endpoints += models_of(server)
+    return served_rows(endpoints, current)
+
+
+def models_of(server: Endpoint) -> list[Endpoint]:
+    """A server with one model needs no name for it."""
+    from chatui.backends.remote.server import Server
+
+    names = Server(server).offer().models
+    return [server._replace(model=name) for name in names] if len(names) > 1 else [server]
+
+
+def served_rows(endpoints: Sequence[Endpoint], current: str) -> list[Row]:
+    return [
+        Row(
+            "● " * (str(each) == current) + (each.model or each.place),
+            plain(f"served by {each.place}", "$text-muted"),
+            plain(str(each), "$text-muted"),
+            str(each),
+            source="server",
+        )
+        for each in dict.fromkeys(endpoints)
+    ]
+
+
+def _offer(suggestion: Suggestion, memory: Memory) -> Row:
+    # Machines are sold in binary gigabytes, of which the system keeps some.
+    available = max(memory.total, memory.vram)
+    fits = "yes" if suggestion.memory * 1e9 <= available else "tight"
+    fits = (
+        "no"
+        if suggestion.gigabytes * 1.1e9 > memory.total + memory.vram * (not memory.unified)
+        else fits
+    )
+    *widths, size_width, _ = COLUMNS.values()
+    size = gigabytes(suggestion.gigabytes * 1e9)
+    columns = cell(f"for {suggestion.memory} GB of memory", sum(widths)) + cell(size, size_width)
+    columns = columns.stylize("$text-muted") + plain(fits, _FIT_STYLES[fits])
+    action = (
+        f"\nEnter downloads about {size} from huggingface.co/{suggestion.name.partition(':')[0]}"
+    )
+    name = suggestion.name.partition("/")[2].partition(":")[0].removesuffix("-GGUF")
+    return Row(
+        name, columns, plain(suggestion.about) + plain(action, "$text-muted"), suggestion.name
+    )

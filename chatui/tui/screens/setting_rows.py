@@ -1,0 +1,118 @@
+"""The rows of the settings screens: what each shows, and how it is changed."""
+
+from dataclasses import dataclass
+
+from textual.content import Content
+
+from chatui.errors import ChatuiError
+from chatui.session.chat import Chat
+from chatui.settings import Loading, Setting, settings
+from chatui.settings.config import KEYS
+from chatui.settings.layers import SCOPES, Source
+from chatui.tui.actions import ACTIONS, Action
+from chatui.tui.keymap import key_label
+from chatui.tui.preferences import Look
+from chatui.tui.text import plain
+
+GROUPS = ("Sampling", "Context and cache", "Model loading", "Reasoning", "Appearance", "Keys")
+
+
+@dataclass(frozen=True)
+class SettingRow:
+    setting: Setting
+    chat: Chat
+
+    @property
+    def name(self) -> str:
+        return self.setting.name
+
+    @property
+    def scopes(self) -> tuple[Source, ...]:
+        return SCOPES[self.setting.section]
+
+    @property
+    def value(self) -> str:
+        return self.setting.show(self.chat.tuning.value(self.setting))
+
+    @property
+    def source(self) -> Source:
+        return self.chat.tuning.origins(self.setting)[0][0]
+
+    @property
+    def about(self) -> Content:
+        setting, model = self.setting, self.chat.host.info
+        origins = self.chat.tuning.origins(setting)
+        chain = ", over ".join(f"{setting.show(v)} ({source.value})" for source, v in origins)
+        facts = f"Takes {setting.allowed}. Now {chain}."
+        remark = " Changing it reloads the model." if setting.section is Loading else ""
+        is_local = setting.section is Loading or setting.name in ("speculation", "read_ahead")
+        if self.chat.host.remote and is_local and setting.name != "ctx_size":
+            remark = " Unavailable with a server's model."
+        if setting.name == "reasoning" and model and not model.switches_thinking:
+            remark = " This model's template has no such switch."
+        return plain(setting.help) + plain(remark, "$warning") + plain(f"\n{facts}", "$text-muted")
+
+    def check(self, typed: str, scope: Source) -> object:
+        self.chat.tuning.check(self.setting, value := self.setting.read(typed), scope)
+        return value
+
+    def change(self, typed: str, scope: Source) -> None:
+        self.chat.tuning.change(self.setting, self.check(typed, scope), scope)
+        if self.source is not scope:
+            raise ChatuiError(
+                f"Saved for {scope.value}, but the value for {self.source.value} comes first.",
+                "r resets that one.",
+            )
+
+    def reset(self) -> None:
+        self.chat.tuning.reset(self.setting)
+
+
+@dataclass(frozen=True)
+class KeyRow:
+    action: Action
+    chat: Chat
+    look: Look
+    scopes = (Source.EVERYTHING,)
+
+    @property
+    def name(self) -> str:
+        return self.action.name
+
+    @property
+    def value(self) -> str:
+        return ", ".join(map(key_label, self.look.keymap.keys(self.name))) or "none"
+
+    @property
+    def source(self) -> Source:
+        return Source.EVERYTHING if self.name in self.look.keymap.chosen else Source.DEFAULT
+
+    @property
+    def about(self) -> Content:
+        default = ", ".join(map(key_label, self.action.keys)) or "none"
+        facts = f"\nDefault: {default}. {self.action.usage} always works."
+        return plain(f"{self.action.help}.") + plain(facts, "$text-muted")
+
+    def change(self, typed: str, scope: Source) -> None:
+        """Takes a key's name, or nothing for no key."""
+        keys = self.look.keymap.checked(self.name, typed)
+        loser = self.look.keymap.actions.get(keys[0], self.name) if keys else self.name
+        self.chat.host.config.change((KEYS,), {self.name: keys[0] if keys else ""})
+        if loser != self.name:
+            raise ChatuiError(f"Saved. {key_label(keys[0])} no longer does /{loser}.")
+
+    def reset(self) -> None:
+        if self.source is Source.DEFAULT:
+            raise ChatuiError(f"The key for {self.name} has not been changed.")
+        self.chat.host.config.change((KEYS,), {self.name: None})
+
+
+Row = SettingRow | KeyRow
+
+
+def rows_of(group: str, chat: Chat, look: Look) -> list[Row]:
+    if group == "Keys":
+        return [KeyRow(action, chat, look) for action in ACTIONS]
+    members = [setting for setting in settings().values() if setting.group == group]
+    members.sort(key=lambda setting: setting.section is not Loading)
+    return [SettingRow(setting, chat) for setting in members]

@@ -1,0 +1,329 @@
+"""Conversations on disk."""
+
+import os
+import random
+import sqlite3
+import stat
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from chatui.attachments.mentions import Attachment
+from chatui.conversation.archive import Archive
+from chatui.conversation.message import Message, Provenance
+from chatui.conversation.store.database import StoreError, default_path
+from chatui.errors import ChatuiError
+from chatui.protocol.dialogue import Adapter, Cut, Sampled, Window
+from chatui.protocol.messages import Usage
+from chatui.settings import Sampling
+from tests.support.conversations import stored, texts
+from tests.support.program import posix_only
+from tests.support.shared import ROOT
+
+
+def test_everything_about_a_conversation_comes_back():
+    conversation = stored("Hi")
+    provenance = Provenance(
+        model="M",
+        adapters=(Adapter("/a.gguf", "a", "control", -2.5, (1, 3)),),
+        sampling=Sampling(temp=0.1, stop=("x",)),
+        seed=7,
+        finish_reason="length",
+        usage=Usage(prompt_tokens=3, first_token_ms=1.5),
+    )
+    reply = Message(role="assistant", text="a\0'; --", reasoning="r", pinned=True)
+    reply.provenance, reply.sampled = provenance, Sampled("v", (1, 2))
+    conversation.append(reply)
+    kept = {
+        "system": "S",
+        "draft": "unsent",
+        "settings": {"temp": 0.2},
+        "adapters": provenance.adapters,
+        "window": Window(512, reply.id, Cut(reply.id, 1, 2, 3)),
+        "created": conversation.created,
+    }
+    vars(conversation).update(kept)
+    conversation.save()
+
+    again = Archive.on_disk().named("Hi")
+    assert {name: getattr(again, name) for name in kept} == kept
+    assert list(again.path) == list(conversation.path)
+    assert again.path.pins() == [1]
+
+
+@posix_only("has no such permissions")
+def test_the_store_is_the_users_alone_and_says_its_format():
+    stored("Hi")
+    files = [default_path().parent, *default_path().parent.iterdir()]
+    assert [stat.S_IMODE(path.stat().st_mode) & 0o077 for path in files] == [0] * len(files)
+    database = sqlite3.connect(default_path())
+    queries = ("PRAGMA journal_mode", "PRAGMA user_version", "SELECT name FROM migrations")
+    assert [database.execute(q).fetchone()[0] for q in queries] == [
+        "wal",
+        2,
+        "conversations and messages",
+    ]
+
+
+def test_titles_come_from_the_first_words_and_never_collide():
+    long = "Plan three days\nin Lisbon, on foot, for two people who like fish"
+    names = [stored(text, "Ok").name for text in (long, "Hi", "Hi", "\x1b")]
+    assert names == ["Plan three days in Lisbon, on foot, for two…", "Hi", "Hi (2)", "Untitled"]
+    archive = Archive.on_disk()
+    with pytest.raises(ChatuiError, match="already"):
+        archive.rename(archive.named("Hi (2)"), "Hi")
+
+
+def test_opening_reads_only_the_end_of_a_long_conversation():
+    name = stored(*map(str, range(3000))).name
+    conversation = Archive.on_disk().named(name)
+    assert (len(conversation.path), conversation.path[-1].text) == (3000, "2999")
+    assert len(conversation.path.known) < 50
+    assert conversation.path[1].text == "1"
+
+
+@settings(max_examples=150)
+@given(st.lists(st.tuples(st.sampled_from("aaaebdur"), st.integers(0, 99)), max_size=25))
+def test_the_stored_tree_is_the_one_in_memory_and_undo_restores_it(steps):
+    """Append, edit, change branch, delete, delete and undo, reopen."""
+
+    def shape(conversation):
+        return {m.id: m.parent for m in conversation.path.everything()}, texts(conversation)
+
+    archive = Archive.in_memory()
+    conversation = archive.new("name")
+    conversation.draft = "keeps it stored"
+    for count, (step, number) in enumerate(steps):
+        path = conversation.path
+        index = number % len(path) if path else None
+        if step in "ae" or index is None:
+            path.rewind(index if step == "e" and path else len(path))
+            conversation.append(Message(role="user", text=str(count)))
+        elif step == "b":
+            siblings = path.children(path[index].parent)
+            path.show(siblings[number % len(siblings)])
+        elif step == "r":
+            conversation = archive.named("name")
+        else:
+            before, doomed = shape(conversation), path[index].id
+            removal = conversation.delete(index)
+            assert doomed not in shape(archive.named("name"))[0]
+            if step == "u":
+                conversation = archive.named("name") if number % 2 else conversation
+                conversation.undelete(removal)
+                assert shape(conversation) == before
+        conversation.save()
+        reopened = archive.named("name")
+        assert texts(reopened) == texts(conversation)
+        assert [m.parent for m in reopened.path] == [None, *(m.id for m in reopened.path)][:-1]
+    assert shape(archive.named("name", create=True)) == shape(conversation)
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("cafe", "Un CAFÉ crème"),
+        ("CRÈME caf", "Un CAFÉ crème"),
+        ("strasse", "Die Straße"),
+        ("東京", "明日は東京へ行きます"),
+        ("京", "明日は東京へ行きます"),
+        ("학교", "나는 학교에 간다"),
+        ("αθηνα", "Στην Αθήνα"),
+        ("🚀", "Launch 🚀"),
+        ('"NEAR(a', 'say "near(a OR b)*'),
+        ("lodz", "Łódź"),
+        ("⭐", "كَتَبَ⭐"),
+        ("كتب", "كَتَبَ⭐"),
+        ("京東", None),
+        ("\ud800", None),
+        ("*", None),
+    ],
+)
+def test_search_finds_any_script_and_takes_no_operators(query, found):
+    lines = (
+        "Un CAFÉ crème",
+        "Die Straße",
+        "明日は東京へ行きます",
+        "나는 학교에 간다",
+        "Στην Αθήνα",
+    )
+    stored("First", "Łódź", *lines, "Launch 🚀", "كَتَبَ⭐", 'say "near(a OR b)*')
+    assert [hit.excerpt for hit in Archive.on_disk().search(query)] == ([found] if found else [])
+
+
+def test_an_excerpt_shows_the_match():
+    stored("First", "Straße " * 500 + "the needle is here")
+    assert "the needle is" in Archive.on_disk().search("needle")[0].excerpt[:30]
+
+
+def test_an_attachment_is_found_by_its_name_and_text_but_not_by_its_tags():
+    stored("First", Attachment("a&b.py", "needle = 1").block + "\n\nExplain it")
+    search = Archive.on_disk().search
+    assert [hit.excerpt for hit in search("explain")] == ["Explain it a&b.py needle = 1"]
+    assert search("needle")
+    assert search("b.py")
+    assert not search("lines")
+
+
+def test_deleting_leaves_no_trace_in_the_files():
+    archive = Archive.on_disk()
+    stored("Stays", archive=archive)
+    secret = stored("About zanzibarism", "More zanzibarism " * 900, archive=archive)
+    archive.delete(secret)
+    assert not archive.search("zanzibarism")
+    archive.close()
+    assert not [p for p in default_path().parent.iterdir() if b"anzibar" in p.read_bytes()]
+
+
+def test_no_copy_of_deleted_text_stays_in_the_pages_of_other_messages():
+    archive, chance = Archive.on_disk(), random.Random(0)
+    chats = {word: stored(word, archive=archive) for word in ("zanzibarism", "other")}
+    for word in chance.choices(list(chats), k=600):
+        text = " ".join(f"{word}{chance.randrange(999)}" for _ in range(chance.randrange(3, 80)))
+        chats[word].append(Message(role="user", text=text))
+        chats[word].save(durable=False)
+    archive.delete(chats["zanzibarism"])
+    archive.close()
+    assert b"anzibar" not in default_path().read_bytes()
+
+
+def test_a_conversation_is_found_by_its_id_or_a_start_that_is_its_alone():
+    archive, tea = Archive.on_disk(), stored("How do I make tea?")
+    stored("How do I go home?")
+    assert {archive.named(name).id for name in ("how do i m", tea.id)} == {tea.id}
+    assert archive.named("How do I m", create=True).is_empty
+    with pytest.raises(ChatuiError, match="2 conversations start with"):
+        archive.named("How")
+
+
+def test_a_fork_is_a_conversation_of_its_own():
+    archive = Archive.on_disk()
+    original = stored("Q1", "A1", "Q2", "A2", archive=archive)
+    fork = archive.fork(original, 1)
+    archive.delete(original)
+    assert texts(archive.named("Q1 (fork)")) == texts(fork) == ["Q1", "A1"]
+
+
+def test_two_writers_of_one_conversation_lose_nothing():
+    stored("Q", "A")
+    one, two = (Archive.on_disk().named("Q") for _ in range(2))
+    one.append(Message(role="user", text="From one"))
+    one.system = "Set by one"
+    two.append(Message(role="user", text="From two"))
+    one.save()
+    two.save()
+    merged = Archive.on_disk().named("Q")
+    assert [m.text for m in merged.path.everything()] == ["Q", "A", "From one", "From two"]
+    assert merged.system == "Set by one"
+
+
+def test_a_conversation_that_is_deleted_elsewhere_comes_back_if_it_goes_on():
+    mine = stored("Q", "A")
+    other = Archive.on_disk()
+    other.delete(other.named("Q"))
+    mine.append(Message(role="user", text="More"))
+    mine.save()
+    assert texts(other.named("Q")) == ["Q", "A", "More"]
+    assert mine.revived
+
+
+def test_two_drafts_for_one_conversation_are_both_kept():
+    stored("Q", "A")
+    opened = [(archive, archive.named("Q")) for archive in (Archive.on_disk(), Archive.on_disk())]
+    for (_, conversation), draft in zip(opened, ("one", "two"), strict=True):
+        conversation.draft = draft
+        conversation.save()
+    for archive, conversation in opened:
+        archive.leave(conversation)
+    assert Archive.on_disk().named("Q").draft == "two\n\none"
+
+
+def test_processes_that_start_together_share_a_new_store():
+    program = (
+        "from tests.support.conversations import stored\n"
+        "for n in range(20): assert not stored('Same', 'title').trouble"
+    )
+    processes = [subprocess.Popen([sys.executable, "-c", program], cwd=ROOT) for _ in range(4)]
+    assert [process.wait() for process in processes] == [0] * 4
+    assert len({summary.name for summary in Archive.on_disk().summaries()}) == 80
+
+
+def test_on_a_full_disk_the_chat_goes_on_and_is_saved_once_there_is_room():
+    archive = Archive.on_disk()
+    conversation = stored("Q", "A", archive=archive)
+    database = conversation.path.tables.database
+    database.query("PRAGMA max_page_count = 1")
+    conversation.append(Message(role="user", text="long " * 9000))
+    archive.leave(conversation)
+    assert "is full" in conversation.trouble.cause
+    assert len(archive.open(conversation.id).path) == 3
+    assert archive.at_risk() == [conversation]
+
+    database.query("PRAGMA max_page_count = 100000")
+    archive.leave(archive.new())
+    assert (archive.at_risk(), len(Archive.on_disk().named("Q").path)) == ([], 3)
+
+
+def spoil_header(path):
+    path.write_bytes(b"Not a database at all. " * 200)
+
+
+def from_the_future(path):
+    database = sqlite3.connect(path)
+    database.execute("PRAGMA user_version = 99")
+    database.close()
+
+
+def someone_elses(path):
+    path.unlink()
+    sqlite3.connect(path).execute("CREATE TABLE theirs (x)").connection.close()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (spoil_header, "damaged"),
+        (from_the_future, "newer chatui"),
+        (someone_elses, "another program"),
+    ],
+)
+def test_a_store_that_cannot_be_used_is_named_and_left_untouched(spoil, cause):
+    archive = Archive.on_disk()
+    stored("Q", archive=archive)
+    archive.close()
+    spoil(default_path())
+    before = default_path().read_bytes()
+    with pytest.raises(StoreError, match=cause):
+        Archive.on_disk()
+    assert default_path().read_bytes() == before
+
+
+def test_damage_that_is_found_midway_stops_all_writing():
+    archive = Archive.on_disk()
+    stored(*(f"Text {n} " + "x" * 500 for n in range(200)), archive=archive)
+    archive.close()
+    data = bytearray(default_path().read_bytes())
+    page = data.index(b"Text 100 x") // 4096 * 4096
+    data[page : page + 4096] = b"\xff" * 4096
+    default_path().write_bytes(data)
+
+    archive = Archive.on_disk()
+    conversation = archive.open(archive.summaries()[0].id)
+    assert 50 < len(list(conversation.path)) < 100
+    conversation.append(Message(role="user", text="More"))
+    archive.leave(conversation)
+    assert "damaged" in conversation.trouble.cause
+    archive.close()
+    assert default_path().read_bytes() == data
+
+
+def test_a_folder_that_cannot_be_written_is_named(home, monkeypatch):
+    def refuse(*_):
+        raise OSError(30, "Read-only file system")
+
+    monkeypatch.setattr(os, "open", refuse)  # Permissions don't hold for root, who may run this.
+    with pytest.raises(StoreError, match=r"Can't write to .*conversations\.db: Read-only"):
+        Archive.on_disk()

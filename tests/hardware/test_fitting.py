@@ -1,0 +1,170 @@
+"""The estimate against what llama.cpp allocates, and the choices that are made from it."""
+
+import os
+import re
+import sys
+from contextlib import closing
+
+import psutil
+import pytest
+
+from chatui.backends.local.backend import LocalBackend
+from chatui.engine.native.context import Context
+from chatui.engine.native.library import lib
+from chatui.engine.native.model import Model
+from chatui.errors import ChatuiError
+from chatui.hardware import fitting, memory
+from chatui.hardware.footprint import Footprint
+from chatui.hardware.gpus import gpu_vendors, remedy
+from chatui.hardware.memory import Device, Memory
+from chatui.library.gguf.facts import facts_of
+from chatui.library.gguf.model_file import read_whole_header
+from chatui.library.models.locate import locate_model
+from chatui.session.host import Host
+from chatui.settings import Loading
+from tests.support.encodings import put
+from tests.support.program import chatui, chatui_json, wait_until
+from tests.support.rig import Rig
+
+GB = 10**9
+EIGHT_B = Footprint(
+    weights=5 * GB, layers=32, trained_context=131072, keys=32768, values=32768, width=4096,
+    hidden=14336, heads=32, vocabulary=128000,
+)  # fmt: skip
+
+
+def allocated(path, settings, capfd):
+    """Bytes by kind of buffer, from llama.cpp's log."""
+    capfd.readouterr()
+    model = Model(path, settings, lambda _: True)
+    Context(model, settings, cells=settings.ctx_size, sequences=settings.parallel, threads=1)
+    sizes = {}
+    for kind, size in re.findall(r"(\w+) buffer size = +([\d.]+) MiB", capfd.readouterr().err):
+        sizes[kind] = sizes.get(kind, 0) + float(size) * 2**20
+    return sizes, model
+
+
+@pytest.mark.parametrize("size", ["135M", "360M"])
+def test_the_estimate_is_within_15_percent(size, small_model, capfd):
+    path = small_model if size == "135M" else locate_model("HuggingFaceTB/SmolLM2-360M-Instruct")
+    footprint = facts_of(read_whole_header(path)).footprint
+    for window in (512, 2048, 8192):
+        for kind, flash in (("f16", "auto"), ("q8_0", "auto"), ("f16", "off")):
+            settings = Loading(
+                ctx_size=window, cache_type_k=kind, cache_type_v=kind, flash_attn=flash
+            )
+            sizes, _ = allocated(path, settings, capfd)
+            needs = footprint.needs(settings, window)
+            assert needs.cache == pytest.approx(sizes["KV"], rel=0.01)
+            assert needs.total == pytest.approx(sum(sizes.values()), rel=0.15)
+
+
+def test_the_header_tells_each_kind_of_memory_and_its_cost(any_memory, capfd):
+    settings, facts = Loading(ctx_size=4096, parallel=32), facts_of(read_whole_header(any_memory))
+    sizes, model = allocated(any_memory, settings, capfd)
+    kinds = {
+        "hybrid": lib.llama_model_is_hybrid(model.handle),
+        "recurrent": lib.llama_model_is_recurrent(model.handle),
+        "sliding window": model.sliding_window,
+        "attention": True,
+    }
+    assert facts.memory_kind == next(kind for kind, holds in kinds.items() if holds)
+    assert facts.parameters == lib.llama_model_n_params(model.handle)
+    cache = sizes.get("KV", 0) + sizes.get("RS", 0)
+    assert facts.footprint.needs(settings, 4096).cache == pytest.approx(cache, rel=0.02)
+
+
+def gpu(size, shares_ram=False):
+    return (Device("GPU0", "", size * GB, size * GB, shares_ram),)
+
+
+@pytest.mark.parametrize(
+    ("free", "gpus", "settings", "chosen", "words"),
+    [
+        (32, (), {}, (16384, 16384, 0), "(the default), on the CPU"),
+        (6.4, (), {}, (4096, 4096, 0), "16,384 doesn't fit"),
+        (6.4, (), {"ctx_size": 32768}, (32768, 32768, 0), "as you set it"),
+        (6.0, (), {"ctx_size": 2048}, (2048, 2048, 0), "as you set it"),
+        (3, (), {}, (4096, 4096, 0), "; 3.0 GB free"),
+        (32, gpu(24), {}, (16384, 16384, 33), "all on the GPU"),
+        (32, gpu(7), {}, (8192, 8192, 33), "all on the GPU"),
+        (32, gpu(4), {}, (4096, 4096, 19), "19 of 33 layers on the GPU (as many as fit)"),
+        (32, gpu(4), {"gpu_layers": 99}, (4096, 4096, 33), "all on the GPU"),
+        (32, gpu(24), {"gpu_layers": 0}, (16384, 16384, 0), "on the CPU"),
+        (7, gpu(12, shares_ram=True), {}, (8192, 8192, 33), "; 7.0 GB free"),
+        (16, gpu(4, shares_ram=True), {}, (4096, 4096, 23), "23 of 33 layers on the GPU"),
+    ],
+)
+def test_what_the_user_left_open_is_chosen_to_fit(free, gpus, settings, chosen, words):
+    arguments = (EIGHT_B, Loading(**settings), Memory(int(free * GB), 32 * GB, gpus))
+    assert (fit := fitting.choose(*arguments)) == chosen
+    assert words in fitting.explain(*arguments, fit)
+
+
+def test_a_model_fits_now_or_once_memory_is_freed_or_never():
+    machines = [Memory(free * GB, total * GB) for free, total in ((8, 16), (3, 16), (3, 4))]
+    assert [fitting.verdict(EIGHT_B, Loading(), m) for m in machines] == ["yes", "tight", "no"]
+
+
+def test_a_containers_limit_counts(tmp_path):
+    put(tmp_path / "sys/fs/cgroup/memory.max", "3000\n")
+    put(tmp_path / "sys/fs/cgroup/memory.stat", "anon 1000\nfile 900\n")
+    assert memory.measure(root=tmp_path) == Memory(2000, 3000)
+    put(tmp_path / "sys/fs/cgroup/memory.max", "max\n")
+    assert memory.measure(root=tmp_path).total == psutil.virtual_memory().total
+
+
+def test_the_engine_shrinks_the_window_to_the_free_memory_and_says_why(small_model, monkeypatch):
+    monkeypatch.setattr(memory, "measure", lambda gpus: Memory(630_000_000, GB))
+    info = Rig(small_model).info
+    assert info.window == 2048
+    assert "8,192 doesn't fit" in info.notices[0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit a running process")
+@pytest.mark.parametrize("flags", [{}, {"ctx_size": 8192}])
+async def test_a_failed_allocation_is_tried_smaller_unless_the_size_was_set(small_model, flags):
+    """The full window's cache takes 377 MB, which is more than the worker is left."""
+    wide = {"cache_type_k": "f32", "cache_type_v": "f32"}
+    with closing(LocalBackend()) as backend:
+        worker = psutil.Process(backend.worker.pid)
+        wait_until(lambda: any("libllama" in m.path for m in worker.memory_maps()))
+        wait_until(lambda: worker.cpu_percent(0.2) == 0)
+        limit = worker.memory_info().vms + os.path.getsize(small_model) + 360_000_000
+        worker.rlimit(psutil.RLIMIT_AS, (limit, limit))
+        host = Host(backend, None, flags | {"threads": 1, "cache_disk": 0, **wide})
+        host.switch(small_model)
+        if flags:
+            with pytest.raises(ChatuiError, match="8,192 tokens"):
+                await host.load()
+        else:
+            info = await host.load()
+            assert info.window < 8192
+            assert "ran out of memory" in info.notices[0]
+
+
+def test_info_has_the_template_the_memory_kind_and_the_cost(small_model):
+    info = chatui_json("info", small_model, "--json")
+    assert (info["memory_kind"], info["kv_bytes_per_token"]) == ("attention", 30 * 2 * 192 * 2)
+    assert (info["quantisation"], info["parameters"] // 10**6) == ("Q8_0", 134)
+    assert info["template"] in chatui("info", small_model).stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's list of devices")
+def test_doctor_names_the_build_and_the_command_for_an_unused_gpu(tmp_path, home):
+    put(tmp_path / "bin/nvidia-smi", "#!/bin/sh\n").chmod(0o755)
+    put(home / "config/themes/bad.toml", "dark = 1")
+    env = {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
+    report = chatui_json("doctor", "--json", env=env)
+    assert "0.3.38" in report["library"]
+    assert report["features"]
+    assert report["folders"]["data"] == str(home / "data")
+    assert report["log"] == str(home / "logs/engine.log")
+    assert "bad.toml" in report["problems"][0]
+    assert ("-DGGML_CUDA=on" in chatui("doctor", env=env).stdout) == (not report["gpus"])
+
+    put(tmp_path / "sys/bus/pci/devices/0/class", "0x030000\n")
+    put(tmp_path / "sys/bus/pci/devices/0/vendor", "0x1002\n")
+    assert "AMD" in gpu_vendors(tmp_path)
+    assert "VULKAN" in remedy({"AMD"}).command
+    assert remedy(set()) is None

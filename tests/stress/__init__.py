@@ -1,0 +1,1 @@
+"""Programs for long runs: `make soak`, `make kills`, `make monkey` and `make fuzz`."""

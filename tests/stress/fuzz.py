@@ -1,0 +1,243 @@
+"""What must hold for any input to each parser that is our own.
+
+    make fuzz ARGS="TARGET [-max_total_time=600]"
+
+The suite runs the same checks on seeded mutations of the samples.
+"""
+
+import json
+import random
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import closing, nullcontext, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+if __name__ == "__main__":
+    import atheris
+
+with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullcontext():
+    from rich.cells import cell_len
+
+    from chatui.attachments import mentions
+    from chatui.backends.remote.event_stream import EventStream
+    from chatui.conversation import context_window
+    from chatui.conversation.archive import Archive
+    from chatui.engine.sampling.detokenizer import ReplyStream
+    from chatui.errors import ChatuiError
+    from chatui.hardware import fitting
+    from chatui.hardware.memory import Device, Memory
+    from chatui.library.gguf.facts import facts_of
+    from chatui.library.gguf.header import read_header
+    from chatui.library.presets import parse_preset, preset_text
+    from chatui.library.themes import load_themes
+    from chatui.render.markdown.layout import Layout
+    from chatui.render.markdown.stream import TextStream
+    from chatui.render.palette import Palette
+    from chatui.render.transcript.pages import Pages
+    from chatui.serve.parameters import Menu, read_order
+    from chatui.settings import Loading, Sampling
+    from chatui.transfer.documents import WRITERS
+    from chatui.transfer.reading import read_conversations
+    from tests.support import tiny_models
+    from tests.support.shared import ROOT
+
+import msgspec
+
+_PALETTE = Palette(load_themes().get("dusk"))
+
+
+def _pieces(data, sized_by):
+    size = 1 + sum(sized_by[:2]) % 9
+    return [data[at : at + size] for at in range(0, len(data), size)]
+
+
+def gguf(data, path):
+    path.write_bytes(data)
+    with suppress(ChatuiError):
+        model = facts_of(read_header(path)).footprint
+        memory = Memory(2**33, 2**34, (Device("", "", 2**32, 2**32),))
+        fitting.explain(model, Loading(), memory, fitting.choose(model, Loading(), memory))
+        return True
+
+
+def conversations(data, path):
+    """What is taken can be shown, sent and exported, and its export is taken too."""
+    path.write_bytes(data)
+    with closing(Archive.in_memory()) as archive:
+        try:
+            added = archive.add(read_conversations(path))
+        except ChatuiError:
+            assert not archive.summaries()
+            return False
+        for conversation in (archive.open(each.id) for each in added):
+            pages = Pages(conversation, _PALETTE)
+            pages.begin_frame(40)
+            assert all(len(pages.lines(entry)) for entry in pages.entries())
+            msgspec.msgpack.encode(context_window.dialogue(conversation, 512))
+            documents = {kind: write(conversation).encode() for kind, write in WRITERS.items()}
+            path.write_bytes(documents["json"])
+            assert not archive.add(read_conversations(path))[0].messages
+            assert not conversation.trouble
+        return True
+
+
+def front_matter(data, path):
+    try:
+        preset = parse_preset("", data.decode(errors="replace").replace("\r", ""), path)
+    except ChatuiError as error:
+        if not error.cause.startswith(f"{path}, line "):
+            raise
+        return False
+    again = parse_preset("", preset_text(preset.system, preset.settings, ()), path)
+    assert (again.system, again.settings) == (preset.system, preset.settings)
+    return True
+
+
+def markdown(data, _path):
+    text, width = data.decode(errors="replace"), 12 + len(data) % 70
+    streamed, whole = (TextStream(Layout(width, _PALETTE)) for _ in range(2))
+    for piece in _pieces(text, data):
+        streamed.feed(piece)
+    whole.feed(text)
+    assert list(streamed.lines()) == list(whole.lines())
+    for line in whole.lines():
+        assert not re.search("[\x00-\x1f\x7f-\x9f]", line.text)
+        assert sum(cell_len(part.text.rstrip(" ")) for part in line.segments) <= width
+    parts = mentions.split(text)
+    assert "".join(part if isinstance(part, str) else part.block for part in parts) == text
+    return True
+
+
+def reasoning(data, _path):
+    def split(pieces):
+        stream, parts = ReplyStream("<think>" * (len(data) % 2), ["END"]), []
+        for piece in pieces:
+            parts += [] if stream.stopped else [stream.feed(piece)]
+        return ["".join(texts) for texts in zip(*parts, stream.flush(), strict=True)]
+
+    assert split(_pieces(data, data)) == split([data])
+    assert "END" not in split([data])[0]
+    return True
+
+
+def event_stream(data, _path):
+    parser = EventStream()
+    events = [event for piece in _pieces(data, data) for event in parser.feed(piece)]
+    assert events == EventStream().feed(data)
+    return bool(events)
+
+
+def request(data, _path):
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError):
+        return False
+    with suppress(ChatuiError):
+        order = read_order(document, Menu("m", Sampling(), "", {}), chat=b"messages" in data)
+        return bool(msgspec.msgpack.encode(order.request))
+
+
+class Target(NamedTuple):
+    """`check` is true if the input was taken. `words` are spliced into the samples."""
+
+    check: Callable
+    samples: Callable
+    words: tuple[str, ...] = ()
+
+
+def _small_gguf(folder):
+    keys = {"block_count": 2, "embedding_length": 64, "attention.head_count_kv": [0, 1]}
+    metadata = {f"llama.{key}": value for key, value in keys.items()}
+    metadata |= {"tokenizer.ggml.tokens": ["a", "b"], "general.file_type": 7}
+    tensors = {"blk.0.attn_k.weight": tiny_models.np.zeros((2, 2), "float32")}
+    return [tiny_models.write_file(folder / "sample.gguf", "llama", metadata, tensors).read_bytes()]
+
+
+def _texts(*texts):
+    return lambda _: [text.encode() for text in texts]
+
+
+_JSON = ("null", "true", "-1", "1e999", "NaN", "9" * 30, "[]", "{}", '""', "\\ud800", "\\u0000")
+_LIST = '[{"role": "system", "content": "S"}, {"role": "user", "content": [{"text": "Q"}]}]'
+TARGETS = {
+    "gguf": Target(gguf, _small_gguf, ("\0\0\0\0", "\x7f\x7f\x7f\x7f", "\t\0\0\0", "ssm_")),
+    "conversations": Target(
+        conversations,
+        lambda _: [
+            _LIST.encode(),
+            *map(Path.read_bytes, ROOT.glob("tests/releases/*/export.json")),
+        ],
+        _JSON,
+    ),
+    "front_matter": Target(
+        front_matter,
+        _texts('---\ndescription: D\ntemp: 0.9\nstop: ["a", b]\nlora:\n  - x:0.5\n---\nText'),
+        ("---\n", ": ", "&a ", "*a", "!!", "\\U9", "json_schema: ", "logit_bias: 1+", "nan"),
+    ),
+    "markdown": Target(
+        markdown,
+        _texts(
+            "# T\n> - **a** `b` [c](http://d)\n\n"
+            "| a | b |\n|:-|-:|\n| 歪 | 2 |\n1. x\n   ```py\n   y",
+            '<file name="a" lines="1">\nb\n</file>\n\n```js\n/* c\n*/\n```\n---',
+        ),
+        ("\n", "\t", "> ", "- ", "```", "|", "**", "🧑‍🚀", "\x1b", "x" * 90, "a " * 310),
+    ),
+    "reasoning": Target(
+        reasoning,
+        _texts("<think> a \n</think>\nb EN", "<|START_THINKING|>a<|END_THINKING|><|START_TEXT|>b"),
+        ("<think>", "</think>", "<|END_TEXT|>", "<|channel|>final<|message|>", "\n", "END", "歪"),
+    ),
+    "event_stream": Target(
+        event_stream, _texts("\ufeffdata: a\r\ndata:b\r\n\r\n: c\n\nerror: d\r\r:"), ("\r", "\n")
+    ),
+    "request": Target(
+        request,
+        _texts(
+            f'{{"messages": {_LIST}, "seed": 1, "logit_bias": {{"1": 2}}, "stop": ["a"], "n": 1,'
+            ' "response_format": {"type": "json_object"}, "logprobs": true, "top_logprobs": 2}',
+            '{"prompt": ["a"], "temperature": 0.5, "max_tokens": 3, "adapters": [], "model": "m"}',
+        ),
+        _JSON,
+    ),
+}
+
+
+def mutated(sample, words, chance):
+    data = bytearray(sample)
+    for _ in range(chance.choice([1, 1, 2, 4])):
+        at = chance.randrange(len(data) + 1)
+        value = re.compile(rb'(?<=: )("[^"]*"|[\w.]+)').search(data, at)
+        start, end = (
+            value.span() if value and chance.random() < 0.5 else (at, at + chance.randrange(3))
+        )
+        data[start:end] = chance.choice(
+            [chance.choice(words).encode(), chance.randbytes(end - start)]
+        )
+    return bytes(data)
+
+
+if __name__ == "__main__":
+    target = TARGETS[sys.argv[1]]
+    with tempfile.TemporaryDirectory() as scratch:
+        corpus, words = Path(scratch, "corpus"), Path(scratch, "words")
+        corpus.mkdir()
+        for number, sample in enumerate(target.samples(Path(scratch))):
+            (corpus / str(number)).write_bytes(sample)
+        escaped = ("".join(f"\\x{b:02x}" for b in word.encode()[:64]) for word in target.words)
+        words.write_text("".join(f'"{word}"\n' for word in escaped))
+        options = [str(corpus), f"-dict={words}", "-timeout=5", "-max_len=20000", *sys.argv[2:]]
+        path = Path(scratch, "input")
+
+        def mutate(data, size, seed):
+            """Changing whole values gets further into JSON than changing bytes does."""
+            if seed % 2:
+                return atheris.Mutate(data, size)
+            return mutated(data, target.words, random.Random(seed))[:size]
+
+        arguments = [sys.argv[0], *options]
+        atheris.Setup(arguments, lambda data: target.check(data, path), custom_mutator=mutate)
+        atheris.Fuzz()

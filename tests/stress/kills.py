@@ -1,0 +1,112 @@
+"""Kills the app or its worker at seeded random moments, and checks what is on disk afterwards.
+
+    make kills ARGS="[COUNT] [SEED]"
+
+The screen is the witness: a message that it showed as sent must be stored, and so must the reply
+as it stood a second before the kill.
+"""
+
+import os
+import random
+import re
+import sqlite3
+import sys
+import tempfile
+import time
+from contextlib import closing
+from dataclasses import dataclass
+
+import psutil
+
+from chatui.conversation.archive import Archive
+from chatui.conversation.store.database import default_path
+from chatui.library.models.locate import locate_model
+from tests.support.program import wait_until
+from tests.support.shared import SMALL_MODEL
+from tests.support.terminal import terminal
+
+FLAGS = ("--chat", "kills", "-c", "512", "-n", "200", "--logit-bias", "2-inf")
+
+
+@dataclass
+class Tally:
+    kills: int = 0
+    of_the_worker: int = 0
+    in_a_reply: int = 0
+    replies_compared: int = 0
+
+
+def words_of(text):
+    return re.findall(r"[A-Za-z]{3,}", text)
+
+
+def shown_reply(screen, question):
+    """The words under the byline that follows the question, but for the last, which may be half."""
+    reply = re.match(
+        rf".*You\n +{re.escape(question)}\s+SmolLM[^\n]*\n(.*?)(Esc stops|╭)", screen, re.DOTALL
+    )
+    return (
+        words_of(re.sub(r"(Writing…|Starting…|Reading|Waiting).*|┄.*┄| copy ", "", reply[1]))[:-1]
+        if reply
+        else []
+    )
+
+
+def kill_once(model, question, chance, tally):
+    """Returns the reply's words as they stood a second before the kill."""
+    with terminal("run", model, *FLAGS, size=(100, 90)) as user:
+        user.sees("F1 Help" if chance.random() < 0.2 else "CPU")
+        (app,) = psutil.Process(int(user.tmux("display", "-p", "#{pane_pid}"))).children()
+        (worker,) = app.children()
+        user.say(question)
+        wait_until(lambda: re.search(rf"You\n +{question}", user.screen), lambda: user.screen)
+
+        views, end = [], time.monotonic() + chance.uniform(0, 4)
+        while time.monotonic() < end:
+            # A capture can catch half of a frame, with old rows below new ones.
+            if (screen := user.screen) == user.screen:
+                views.append((shown_reply(screen, question), time.monotonic()))
+            time.sleep(0.1)
+        victim = worker if chance.random() < 0.3 else app
+        tally.in_a_reply += "Esc stops" in user.screen
+        killed_at = time.monotonic()
+        victim.kill()
+        tally.kills += 1
+        if victim is worker:
+            tally.of_the_worker += 1
+            wait_until(lambda: "Esc stops" not in user.screen)
+            user.press("C-q")
+        user.sees("exit ")
+        wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+    return next((words for words, at in views[::-1] if at < killed_at - 1), [])
+
+
+def run(model, count, seed):
+    chance, tally, sent = random.Random(seed), Tally(), []
+    for number in range(count):
+        sent.append(f"Tell story number {number}.")
+        shown = kill_once(model, sent[-1], chance, tally)
+
+        with closing(sqlite3.connect(default_path())) as database:
+            assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+            database.execute("INSERT INTO search (search) VALUES ('integrity-check')")
+        with closing(Archive.on_disk()) as archive:
+            conversation = archive.named("kills")
+            if conversation.draft == sent[-1]:  # The worker died first, so it was handed back.
+                sent.pop()
+                conversation.draft = ""
+                conversation.save()
+            messages = list(conversation.path)
+        assert [message.text for message in messages if message.role == "user"] == sent
+        if shown:
+            kept = "".join(words_of(messages[-1].text))
+            assert "".join(shown[-3:]) in kept, (shown, messages[-1].text)
+            tally.replies_compared += 1
+    return tally
+
+
+if __name__ == "__main__":
+    count, seed = map(int, [*sys.argv[1:], *("200", "0")[len(sys.argv) - 1 :]])
+    path = locate_model(SMALL_MODEL)
+    with tempfile.TemporaryDirectory() as os.environ["CHATUI_HOME"]:
+        print(run(path, count, seed), "and nothing was lost")

@@ -1,0 +1,135 @@
+"""One conversation for many turns in a 512-token window, with stops, swaps and restarts.
+
+    make soak ARGS="[TURNS] [SEED]"
+
+It drives the whole app, headless, with its worker and SmolLM2-135M. The questions have known
+answers, so a cache that had gone wrong would show as wrong ones.
+"""
+
+import asyncio
+import gc
+import os
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import psutil
+
+from chatui.backends.local.backend import LocalBackend
+from chatui.conversation.archive import Archive
+from chatui.conversation.context_window import dropped_count
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.library.models.locate import locate_model
+from tests.support.adapters import write_vector
+from tests.support.driver import running
+from tests.support.shared import DATA, SMALL_MODEL
+
+CAPITALS = {
+    "France": "Paris", "Italy": "Rome", "Japan": "Tokyo", "Spain": "Madrid", "Germany": "Berlin",
+    "Russia": "Moscow", "China": "Beijing", "Egypt": "Cairo", "Greece": "Athens",
+}  # fmt: skip
+
+
+class Turn(NamedTuple):
+    """`right` is None for a reply that was stopped."""
+
+    right: bool | None
+    milliseconds: float
+    read: int
+    app_mb: float
+    worker_mb: float
+    descriptors: int
+
+
+def _adapters(folder):
+    """The reference voices where they are at hand, and else two faint control vectors."""
+    if voices := sorted(DATA.glob("adapters/smollm2-135m/*.gguf")):
+        return [str(voice) for voice in voices]
+    return [f"{write_vector(folder / f'{n}.gguf', [n], width=576)}:0.1" for n in (10, 20)]
+
+
+def _descriptors(process):
+    return process.num_handles() if sys.platform == "win32" else process.num_fds()
+
+
+async def _ask(user, backend, chance, *, stop):
+    country, capital = chance.choice(list(CAPITALS.items()))
+    question = f"Tell me all about {country}." if stop else f"What is the capital of {country}?"
+    chat, length = user.pane.chat, len(user.pane.chat.conversation.path)
+    await user.paste(question)
+    began = time.perf_counter()
+    user.key("enter")
+    await user.until(lambda: len(chat.conversation.path) == length + 2)
+    reply = chat.conversation.path[-1]
+    if stop:
+        words = chance.randrange(3)  # With none, it is stopped while it reads.
+        await user.until(lambda: len(reply.text.split()) >= words or not user.pane.work.busy)
+        user.key("escape")
+    await user.until(lambda: not user.pane.work.busy)
+    elapsed, usage = time.perf_counter() - began, reply.provenance.usage
+    processes = [psutil.Process(), psutil.Process(backend.worker.pid)]
+    return Turn(
+        None if stop else capital in reply.text,
+        elapsed * 1000 / max(1, usage.completion_tokens),
+        usage.prompt_tokens - usage.cached_tokens,
+        *(process.memory_info().rss / 1e6 for process in processes),
+        sum(map(_descriptors, processes)),
+    )
+
+
+async def _soak(model, count, chance, window, restarts):
+    turns, events, choices = [], Counter(), [*_adapters(Path(os.environ["CHATUI_HOME"])), "none"]
+    flags = {"ctx_size": window, "max_tokens": 24, "temp": 0}
+    for leg in range(restarts + 1):
+        with closing(LocalBackend()) as backend, closing(Archive.on_disk()) as archive:
+            conversation = archive.named("soak", create=True)
+            conversation.system = "You are a helpful assistant."
+            assert len(conversation.path) == 2 * len(turns)
+            library = AdapterLibrary(model)
+            async with running(backend, conversation, (80, 24), library, archive, flags) as user:
+                while len(turns) < count * (leg + 1) // (restarts + 1):
+                    number = len(turns)
+                    if number % 25 == 6:
+                        await user.enter(f"/lora {choices[events['swaps'] % len(choices)]}")
+                        events["swaps"] += 1
+                    if number % 400 == 330:
+                        psutil.Process(backend.worker.pid).kill()
+                        await user.until(lambda: backend.worker is None)
+                        events["workers killed"] += 1
+                    turns.append(await _ask(user, backend, chance, stop=number % 10 == 4))
+                    assert not user.pane.notice.display, user.screen
+            events["messages out of the window"] = dropped_count(conversation)
+        gc.collect()
+    return turns, events
+
+
+def run(model, count, seed=0, *, window=512, restarts=2):
+    return asyncio.run(_soak(model, count, random.Random(seed), window, restarts))
+
+
+def _report(turns):
+    print("turns      right  ms/token  tokens read  app MB  worker MB  descriptors")
+    step = max(1, len(turns) // 10)
+    for start in range(0, len(turns), step):
+        part = [turn for turn in turns[start : start + step] if turn.right is not None]
+        right, *figures = zip(*part, strict=True)
+        columns = zip(map(median, figures), (10, 13, 8, 11, 13), strict=True)
+        label = f"{start + 1}-{start + step}"
+        print(
+            f"{label:<9}{sum(right):>4}/{len(right)}" + "".join(f"{v:{w}.0f}" for v, w in columns)
+        )
+
+
+if __name__ == "__main__":
+    count, seed = map(int, [*sys.argv[1:], *("1000", "0")[len(sys.argv) - 1 :]])
+    path = locate_model(SMALL_MODEL)
+    with tempfile.TemporaryDirectory() as os.environ["CHATUI_HOME"]:
+        turns, events = run(path, count, seed)
+    _report(turns)
+    print(dict(events), f"{sum(turn.right is None for turn in turns)} stops")
