@@ -8,14 +8,14 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.cache import QUESTION, long_chat, report, worker
-from chatui.conversation.archive import Archive, Whole
+from chatui.conversation.archive import Archive, ConversationTree
 from chatui.files import kv_folder
 from tests.support.program import chatui_json
 
 
-async def history(model: Path) -> Whole:
+async def history(model: Path) -> ConversationTree:
     with worker(model, 4096, cache_disk=0) as backend:
-        return Whole.of((await long_chat(backend, model)).conversation)
+        return ConversationTree.of((await long_chat(backend, model)).conversation)
 
 
 def run(model: Path, rounds: int) -> None:

@@ -29,7 +29,7 @@ from chatui.protocol.reasoning import ReasoningSplitter
 from chatui.render.markdown.layout import Layout
 from chatui.render.markdown.stream import TextStream
 from chatui.render.palette import Palette
-from chatui.serve.parameters import Menu, read_order
+from chatui.serve.parameters import ServedModel, read_request
 from chatui.settings import Sampling
 from chatui.settings.config import Config, config_path
 from chatui.transfer.reading import read_conversations
@@ -88,8 +88,8 @@ def _import(document: object) -> Work:
 
 
 def _request(count: int) -> Work:
-    body, menu = json.dumps({"messages": _messages(count + 1)}), Menu("", Sampling(), "", {})
-    return lambda: read_order(json.loads(body), menu, chat=True)
+    body, menu = json.dumps({"messages": _messages(count + 1)}), ServedModel("", Sampling(), "", {})
+    return lambda: read_request(json.loads(body), menu, chat=True)
 
 
 def _template(count: int) -> Work:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.cache import FLAGS, long_chat, report
 from chatui.backends.local.backend import LocalBackend
-from chatui.conversation.archive import Archive, Whole
+from chatui.conversation.archive import Archive, ConversationTree
 from chatui.library.adapters.library import AdapterLibrary
 from tests.support.driver import Driver, running
 
@@ -50,7 +50,9 @@ async def measure(model: Path) -> dict[str, tuple[float, int]]:
         async with running(backend, adapters=AdapterLibrary(model), flags=flags) as user:
             host = user.pane.chat.host
             host.flags["read_ahead"] = False
-            (added,) = archive.add([Whole.of((await long_chat(backend, model)).conversation)])
+            (added,) = archive.add(
+                [ConversationTree.of((await long_chat(backend, model)).conversation)]
+            )
             user.workspace.open(user.workspace.archive.open(added.id))
             await user.paste(MESSAGE)
             results = {"cold read": await _enter(user)}

@@ -24,7 +24,7 @@ class TooLong(ChatuiError):
     """A prompt doesn't fit the window."""
 
 
-class EngineGone(ChatuiError):
+class EngineUnavailable(ChatuiError):
     """The worker died, or the server can't be reached. The request was not at fault."""
 
 

@@ -30,7 +30,7 @@ async def save(user: Driver, name: str) -> None:
     await user.pilot.pause(1)
     (columns, rows), margin = user.app.size, CELL[0]
     size = (columns * CELL[0] + 2 * margin, rows * CELL[1] + 2 * margin)
-    picture = Image.new("RGB", size, user.main.look.theme.colours.background)
+    picture = Image.new("RGB", size, user.main.preferences.theme.colours.background)
     draw = ImageDraw.Draw(picture)
     for row, strip in enumerate(user.strips):
         cells = [(character, style) for text, style, _ in strip for character in text]

@@ -15,7 +15,7 @@ from chatui.settings.config import Config
 from chatui.transfer.native import to_json
 from chatui.transfer.picks import to_picks
 from chatui.transfer.reading import read_conversations
-from chatui.tui.preferences import Look
+from chatui.tui.preferences import Preferences
 from tests.support import release
 
 EVERY = sorted(release.RELEASES.glob("*.*"))
@@ -53,7 +53,7 @@ def test_its_database_opens_whole_and_can_be_gone_on_with(folder):
     with closing(Archive.on_disk()) as archive:
         assert_whole(trip := archive.named("Trip"), folder)
         assert archive.named("Hello").draft == "An unsent draft"
-        assert [archive.reopen(seat).name for seat in archive.layout.seats] == ["Trip", "Hello"]
+        assert [archive.reopen(state).name for state in archive.layout.panes] == ["Trip", "Hello"]
         trip.append(Message(role="user", text="And the morning after?"))
         trip.save()
         for words in ("東京", "cafe", "morning after"):
@@ -70,8 +70,8 @@ def test_its_export_imports_whole(folder):
 @each_release
 def test_its_config_preset_and_theme_mean_what_they_did(folder):
     shutil.copytree(folder / "config", folders.config(), copy_function=shutil.copy)
-    look = Look(Config(), colourless=False, on_change=lambda: None)
-    assert (look.mistakes, look.theme.dark) == ([], False)
+    preferences = Preferences(Config(), colourless=False, on_change=lambda: None)
+    assert (preferences.mistakes, preferences.theme.dark) == ([], False)
     assert release.configured() == recorded(folder, "configured.json")
     assert load_presets().get("mine").settings
 

@@ -19,7 +19,7 @@ from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import read_stream, valid_unicode
-from chatui.protocol.messages import MOST_LOGPROBS, Delta, Event, Odds, Progress
+from chatui.protocol.messages import MAX_LOGPROBS, Delta, Event, Progress, TokenLogprobs
 from chatui.session.chat import Chat
 from chatui.session.completion import logprobs_json
 from chatui.session.constraints import constraint_of
@@ -48,7 +48,7 @@ def ask(
         int | None,
         typer.Option(
             min=0,
-            max=MOST_LOGPROBS,
+            max=MAX_LOGPROBS,
             metavar="N",
             help="With --json, give each token's log-probability and its N likeliest alternatives.",
         ),
@@ -84,7 +84,7 @@ def ask(
                 model, conversation, read_config(), fixed={"parallel": 1}, vocabulary_only=dry_run
             )
         )
-        chat.logprobs = logprobs
+        chat.top_logprobs = logprobs
         *history, question = earlier.messages
         for message in earlier.messages if dry_run else history:
             conversation.append(message)
@@ -133,7 +133,7 @@ async def _answer(chat: Chat, question: str, *, as_json: bool) -> None:
                 "dropped_messages": dropped,
                 "seed": reply.provenance.seed,
             }
-            | ({} if chat.logprobs is None else {"logprobs": logprobs_json(printer.odds)})
+            | ({} if chat.top_logprobs is None else {"logprobs": logprobs_json(printer.logprobs)})
         )
     elif dropped:
         complain(f"{dropped} earlier messages are outside the model's context.")
@@ -150,10 +150,10 @@ class _Printer:
     def __init__(self, *, quiet: bool) -> None:
         self._quiet = quiet
         self._last = ""
-        self.odds: list[Odds] = []
+        self.logprobs: list[TokenLogprobs] = []
 
     def show(self, event: Event) -> None:
-        self.odds += event.odds if isinstance(event, Delta) else ()
+        self.logprobs += event.logprobs if isinstance(event, Delta) else ()
         if isinstance(event, Delta) and event.text and not self._quiet:
             if not self._last:
                 status("")

@@ -14,7 +14,7 @@ from chatui.cli.console import complain, load_model
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, with_model_options
 from chatui.conversation.conversation import Conversation
-from chatui.errors import ChatuiError, EngineGone
+from chatui.errors import ChatuiError, EngineUnavailable
 from chatui.session import batch as batching
 from chatui.session.chat import Chat
 
@@ -78,7 +78,7 @@ def batch(
     try:
         with options.open_chat(model, Conversation(), read_config(), fixed=fixed) as chat:
             seconds = asyncio.run(run(chat))
-    except (KeyboardInterrupt, EngineGone):
+    except (KeyboardInterrupt, EngineUnavailable):
         complain("Stopped. The same command goes on from here.")
         raise
     summary = f"{len(lines) - errors:,} answered, {errors:,} with an error"

@@ -112,11 +112,11 @@ def import_(
     """Add the conversations in a file, and print their names. None is added twice."""
     from chatui.transfer.reading import read_conversations
 
-    wholes = read_conversations(file)
-    for whole in wholes if name is not None else ():
-        whole.record.name = check_name(name or "")
+    trees = read_conversations(file)
+    for tree in trees if name is not None else ():
+        tree.record.name = check_name(name or "")
     with closing(Archive.on_disk()) as archive:
-        for added in archive.add(wholes):
+        for added in archive.add(trees):
             if not added.created:
                 gained = (
                     f"it gained {added.messages} messages" if added.messages else "nothing is new"

@@ -23,10 +23,10 @@ from chatui.settings.config import Config
 
 def doctor(as_json: JsonFlag = False) -> None:
     """Report the build, the devices and the folders, and what needs mending."""
-    from chatui.tui.preferences import Look
+    from chatui.tui.preferences import Preferences
 
-    look = Look(Config(), colourless=False, on_change=lambda: None)
-    problems = [*look.mistakes, *load_presets().bad.values()]
+    preferences = Preferences(Config(), colourless=False, on_change=lambda: None)
+    problems = [*preferences.mistakes, *load_presets().bad.values()]
     build: Build | None = None
     try:
         build = probe()

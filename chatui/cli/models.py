@@ -16,7 +16,7 @@ from chatui.errors import UsageError
 from chatui.files.text import valid_unicode
 from chatui.hardware import fitting
 from chatui.hardware.footprint import gigabytes
-from chatui.library.gguf.facts import Facts, facts_of
+from chatui.library.gguf.facts import ModelFacts, facts_of
 from chatui.library.gguf.model_file import check_chat_model
 from chatui.library.models.catalogue import catalogue
 from chatui.library.models.places import known_as
@@ -25,7 +25,7 @@ from chatui.render.models import COLUMNS, cells
 from chatui.render.sanitise import one_line
 
 
-def _described(name: str, path: Path, facts: Facts, fits: str) -> dict[str, Any]:
+def _described(name: str, path: Path, facts: ModelFacts, fits: str) -> dict[str, Any]:
     return {
         "name": name,
         "path": valid_unicode(str(path.absolute())),
@@ -43,7 +43,7 @@ def _served(address: str, *, as_json: bool) -> None:
 
     if not (endpoint := parse_endpoint(address)):
         raise UsageError(f"{address} is not a server's address.", "For one model, use chatui info.")
-    offered = Server(endpoint).offer().models
+    offered = Server(endpoint).info().models
     rows = [
         {"name": str(endpoint._replace(model=m)), "context_length": n or None}
         for m, n in offered.items()

@@ -18,7 +18,7 @@ from chatui.library.adapters.spec import AdapterSpec
 from chatui.session.chat import Chat
 
 if TYPE_CHECKING:
-    from chatui.serve.parameters import Menu
+    from chatui.serve.parameters import ServedModel
 
 _EXTRA = "starlette uvicorn"
 _SHUTDOWN_S = 2
@@ -71,7 +71,7 @@ def serve(
         origins = [origin.rstrip("/") for origin in allow_origin or ()]
         app = create_app(
             chat.host.backend,
-            _menu(chat, options),
+            _served_model(chat, options),
             capacity=capacity,
             key=key,
             local=local,
@@ -110,12 +110,12 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def _menu(chat: Chat, options: ModelOptions) -> "Menu":
-    from chatui.serve.parameters import Menu
+def _served_model(chat: Chat, options: ModelOptions) -> "ServedModel":
+    from chatui.serve.parameters import ServedModel
 
     library = chat.host.adapters
     folders = [folder.absolute() for folder in options.adapter_folders]
     listed = [file for file in library.scan() if any(map(file.path.is_relative_to, folders))]
     offered = [library.choose(AdapterSpec(str(file.path))) for file in listed if not file.problem]
     adapters = {a.name: library.loadable(a) for a in (*offered, *chat.conversation.adapters)}
-    return Menu(chat.host.name, chat.tuning.sampling(), chat.conversation.system, adapters)
+    return ServedModel(chat.host.name, chat.tuning.sampling(), chat.conversation.system, adapters)

@@ -12,7 +12,7 @@ from chatui.cli.console import JsonFlag, output, output_json, status
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, with_model_options
 from chatui.conversation.conversation import Conversation
-from chatui.protocol.messages import Progress, Trial
+from chatui.protocol.messages import BenchmarkCase, Progress
 from chatui.render.sanitise import one_line
 from chatui.session import benchmark
 from chatui.session.host import Host
@@ -23,7 +23,7 @@ Repetitions = Annotated[
     int, typer.Option("-r", "--repetitions", min=1, max=100, help="Runs of each test.", metavar="N")
 ]
 _MOST_TOKENS = 2**20
-# The trials have contexts of their own.
+# The cases have contexts of their own.
 _UNUSED_CONTEXT = {"ctx_size": 256, "parallel": 1, "cache_disk": 0}
 
 
@@ -63,19 +63,23 @@ def bench(
     options: ModelOptions,
 ) -> None:  # fmt: skip
     """Measure how fast a model reads (pp) and writes (tg). -n sets the tokens to write: 128."""
-    written = max(0, options.settings.get("max_tokens", 128))
+    decode_tokens = max(0, options.settings.get("max_tokens", 128))
 
-    async def run(host: Host) -> dict[Trial, list[float]]:
+    async def run(host: Host) -> dict[BenchmarkCase, list[float]]:
         await host.load()
         for depth in depths or [0]:
             at = f" @ d{depth}" if depth else ""
             if n_prompt:
-                names[benchmark.as_configured(host, depth, read=n_prompt)] = f"pp{n_prompt}{at}"
-            if written:
-                names[benchmark.as_configured(host, depth, written=written)] = f"tg{written}{at}"
+                names[benchmark.as_configured(host, depth, prefill_tokens=n_prompt)] = (
+                    f"pp{n_prompt}{at}"
+                )
+            if decode_tokens:
+                names[benchmark.as_configured(host, depth, decode_tokens=decode_tokens)] = (
+                    f"tg{decode_tokens}{at}"
+                )
         return await benchmark.measure(host, list(names), repetitions, _report)
 
-    names: dict[Trial, str] = {}
+    names: dict[BenchmarkCase, str] = {}
     with _hosted(model, options) as host:
         results = asyncio.run(run(host))
     assert host.info
@@ -83,14 +87,14 @@ def bench(
         {
             "model": host.name,
             "device": host.info.device,
-            "threads": trial.threads,
-            "flash_attn": trial.flash_attn,
-            "test": names[trial],
+            "threads": case.threads,
+            "flash_attn": case.flash_attn,
+            "test": names[case],
             "tokens_per_second": mean(rates),
             "stddev": stdev(rates) if len(rates) > 1 else 0.0,
             "samples": rates,
         }
-        for trial, rates in results.items()
+        for case, rates in results.items()
     ]
     if as_json:
         output_json(rows)
@@ -123,16 +127,16 @@ def tune(
 ) -> None:  # fmt: skip
     """Find the fastest threads, flash attention and batch size, and store them for the model."""
     with _hosted(model, options) as host:
-        contests = asyncio.run(benchmark.tune(host, depth, repetitions, _report))
-    winners = {contest.setting: contest.winner for contest in contests if len(contest.rates) > 1}
+        trials = asyncio.run(benchmark.tune(host, depth, repetitions, _report))
+    winners = {trial.setting: trial.winner for trial in trials if len(trial.rates) > 1}
     if as_json:
-        rates = {c.setting: {str(v): rates for v, rates in c.rates.items()} for c in contests}
+        rates = {c.setting: {str(v): rates for v, rates in c.rates.items()} for c in trials}
         output_json({"model": host.name, "depth": depth, "winners": winners, "rates": rates})
-    for contest in () if as_json else contests:
-        output(f"{contest.setting}: tokens a second in {contest.measure}, {depth:,} tokens deep\n")
-        for value, samples in sorted(contest.rates.items()):
+    for trial in () if as_json else trials:
+        output(f"{trial.setting}: tokens a second in {trial.measure}, {depth:,} tokens deep\n")
+        for value, samples in sorted(trial.rates.items()):
             spread = f"{median(samples):8.1f}  ({min(samples):.1f} to {max(samples):.1f})"
-            output(f"  {'▸' if value == contest.winner else ' '} {value!s:<5}{spread}\n")
+            output(f"  {'▸' if value == trial.winner else ' '} {value!s:<5}{spread}\n")
     if not dry_run:
         host.store(Source.MODEL, winners)
         output("" if as_json else f"Stored for {one_line(host.name)} in {host.config.path}\n")

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from chatui.conversation.conversation import Conversation, tidy_name
-from chatui.conversation.layout import Layout, Seat
+from chatui.conversation.layout import Layout, PaneState
 from chatui.conversation.message import Message, new_id
 from chatui.conversation.record import Record
 from chatui.conversation.store.database import Database, StoreError, default_path
@@ -29,18 +29,18 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Whole:
+class ConversationTree:
     """A conversation with every branch, outside any store."""
 
     record: Record
     messages: list[Message]
 
     @classmethod
-    def of(cls, conversation: Conversation) -> "Whole":
+    def of(cls, conversation: Conversation) -> "ConversationTree":
         conversation.save()
         return cls(Record(**conversation.values()), conversation.path.everything())
 
-    def with_ids(self, conversation: str, ids: dict[str, str]) -> "Whole":
+    def with_ids(self, conversation: str, ids: dict[str, str]) -> "ConversationTree":
         """A copy under other ids. A message without a new id is left out."""
         record = copy.deepcopy(self.record)
         window, cut = record.window, record.window.cut
@@ -52,7 +52,7 @@ class Whole:
             for message in self.messages
             if message.id in ids
         ]
-        return Whole(record, messages)
+        return ConversationTree(record, messages)
 
 
 class Added(NamedTuple):
@@ -164,14 +164,14 @@ class Archive:
         if (latest := list(dict.fromkeys(paths))[-_REMEMBERED:]) != self.added_adapters:
             self._tables.write_note("adapters", list(map(str, latest)))
 
-    def reopen(self, seat: Seat) -> Conversation | None:
+    def reopen(self, state: PaneState) -> Conversation | None:
         """None if it has been deleted since."""
         with suppress(ChatuiError):
-            return self.open(seat.conversation)
-        if seat.setup is None:
+            return self.open(state.conversation)
+        if state.setup is None:
             return None
-        conversation = self.new(seat.name)
-        conversation.setup = seat.setup
+        conversation = self.new(state.name)
+        conversation.setup = state.setup
         return conversation
 
     def leave(self, conversation: Conversation) -> None:
@@ -200,40 +200,40 @@ class Archive:
         messages = conversation.path[: index + 1]
         ids = {message.id: new_id() for message in messages}
         conversation.save()
-        fork = Whole(Record(**conversation.values()), messages).with_ids(new_id(), ids)
+        fork = ConversationTree(Record(**conversation.values()), messages).with_ids(new_id(), ids)
         record = fork.record
         record.leaf, record.length, record.draft = fork.messages[-1].id, len(messages), ""
         record.name, record.named, record.updated = f"{record.name} (fork)", True, time.time()
         return self.open(self.add([fork])[0].id)
 
-    def delete(self, conversation: Conversation) -> Whole:
+    def delete(self, conversation: Conversation) -> ConversationTree:
         """Erases its text and its saved KV state now. `add` undoes it, from the result."""
-        whole = Whole.of(conversation)
+        tree = ConversationTree.of(conversation)
         with self._tables.database.transaction():
             self._tables.remove_conversation(conversation.id)
         conversation.read_only = True
         self._unsaved.pop(conversation.id, None)
         kv_folder.forget(conversation.id)
-        return whole
+        return tree
 
-    def add(self, wholes: Iterable[Whole]) -> list[Added]:
+    def add(self, trees: Iterable[ConversationTree]) -> list[Added]:
         """All of them or none. One that is here already only gains the messages that it lacks."""
         with self._tables.database.transaction():
-            return [self._add(whole) for whole in wholes]
+            return [self._add(tree) for tree in trees]
 
-    def _add(self, whole: Whole) -> Added:
+    def _add(self, tree: ConversationTree) -> Added:
         tables = self._tables
-        known = self._texts(whole.record.id)
+        known = self._texts(tree.record.id)
         if any(
             known[m.id] != m.text if m.id in known else tables.ancestry(m.id, 1)
-            for m in whole.messages
+            for m in tree.messages
         ):
             # An export that was edited is another conversation, though the same one each time.
-            key = digest([(m.id, m.text) for m in whole.messages], whole.record.id)
-            whole = whole.with_ids(key, {m.id: digest(key, m.id) for m in whole.messages})
+            key = digest([(m.id, m.text) for m in tree.messages], tree.record.id)
+            tree = tree.with_ids(key, {m.id: digest(key, m.id) for m in tree.messages})
             known = self._texts(key)
-        record, present = whole.record, tables.record(whole.record.id)
-        new = [message for message in whole.messages if message.id not in known]
+        record, present = tree.record, tables.record(tree.record.id)
+        new = [message for message in tree.messages if message.id not in known]
         if present is None:
             record.name = tables.free_name(record.name, record.id)
             tables.write_record(columns(record), ())

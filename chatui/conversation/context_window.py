@@ -1,7 +1,7 @@
 """The part of a conversation that the model gets to see."""
 
 from chatui.conversation.conversation import Conversation
-from chatui.conversation.tree import Tree
+from chatui.conversation.tree import MessageTree
 from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN, Dialogue, Turn, Window
 
 
@@ -15,7 +15,7 @@ def dropped_count(conversation: Conversation) -> int:
     return start and start - sum(index < start for index in pinned_indices(conversation.path))
 
 
-def pinned_indices(path: Tree, *more: int) -> list[int]:
+def pinned_indices(path: MessageTree, *more: int) -> list[int]:
     """A pin keeps its whole exchange, so that questions and answers still alternate."""
     indices: set[int] = set()
     for pin in (*path.pins(), *more):
@@ -53,7 +53,7 @@ def dialogue_of(conversation: Conversation, turns: list[Turn], window: Window) -
     )
 
 
-def _earliest_within(path: Tree, characters: int) -> int:
+def _earliest_within(path: MessageTree, characters: int) -> int:
     for index in range(len(path) - 1, 0, -1):
         message = path[index]
         characters -= len(message.text) + MOST_CHARACTERS_PER_TOKEN

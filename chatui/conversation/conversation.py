@@ -9,11 +9,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from chatui.attachments import mentions
-from chatui.conversation.message import Entry, Message
+from chatui.conversation.message import ComparisonEntry, Message
 from chatui.conversation.record import Record
 from chatui.conversation.store.database import StoreError
 from chatui.conversation.store.tables import Tables, columns
-from chatui.conversation.tree import Removal, Tree
+from chatui.conversation.tree import MessageTree, Removal
 from chatui.files import kv_folder
 
 _TITLE_LENGTH = 48
@@ -27,7 +27,7 @@ class Conversation(Record):
     ) -> None:
         source = record or Record(system=system)
         super().__init__(**source.values())
-        self.path = Tree(self.id, tables, self.leaf, self.length)
+        self.path = MessageTree(self.id, tables, self.leaf, self.length)
         self.read_only = False
         self.revived = False
         """Set when saving brings it back after another process has deleted it."""
@@ -51,7 +51,7 @@ class Conversation(Record):
     def is_empty(self) -> bool:
         return not (self.path or self.draft or self.path.children(None))
 
-    def entry(self) -> Entry | None:
+    def entry(self) -> ComparisonEntry | None:
         """The part that its next reply has in a comparison."""
         return None
 

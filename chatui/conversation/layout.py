@@ -7,7 +7,7 @@ from chatui.conversation.record import Setup
 MOST_PANES = 4
 
 
-class Seat(Struct, frozen=True):
+class PaneState(Struct, frozen=True):
     """A conversation with nothing in it isn't stored, so its name and set-up are kept here."""
 
     conversation: str
@@ -15,8 +15,8 @@ class Seat(Struct, frozen=True):
     setup: Setup | None = None
 
 
-class TabLayout(Struct, frozen=True):
-    seats: tuple[Seat, ...]
+class TabLayout(Struct, frozen=True, rename={"panes": "seats"}):
+    panes: tuple[PaneState, ...]
     active: int = 0
 
 
@@ -25,5 +25,5 @@ class Layout(Struct, frozen=True):
     active: int = 0
 
     @property
-    def seats(self) -> list[Seat]:
-        return [seat for tab in self.tabs for seat in tab.seats]
+    def panes(self) -> list[PaneState]:
+        return [state for tab in self.tabs for state in tab.panes]

@@ -14,7 +14,7 @@ def new_id() -> str:
     return secrets.token_hex(8)
 
 
-class Entry(Struct):
+class ComparisonEntry(Struct):
     """A reply's part in a comparison. Its rivals have the same `round`."""
 
     round: str
@@ -32,7 +32,7 @@ class Provenance(Struct, kw_only=True):
     finish_reason: FinishReason | None = None
     usage: Usage = Usage()
     thinking_s: float = 0.0
-    entry: Entry | None = None
+    entry: ComparisonEntry | None = None
 
 
 class Message(Struct, kw_only=True):

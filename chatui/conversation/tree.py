@@ -29,7 +29,7 @@ class Removal:
     """The children that moved up to the deleted message's parent."""
 
 
-class Tree(Sequence[Message]):
+class MessageTree(Sequence[Message]):
     """Changes wait in `unsaved` and `removed` until the conversation has written them."""
 
     def __init__(
@@ -69,7 +69,7 @@ class Tree(Sequence[Message]):
     def __iter__(self) -> Iterator[Message]:
         return iter(self[:])
 
-    def view(self) -> "Tree":
+    def view(self) -> "MessageTree":
         """The same messages, in a tree that can go another way without changing this one."""
         view = copy.copy(self)
         view.known, view.unsaved, view.removed = dict(self.known), {}, set(self.removed)

@@ -6,25 +6,25 @@ import sys
 import threading
 from typing import IO
 
-from chatui.engine.event_buffer import Outbox
-from chatui.engine.request_queue import Inbox
+from chatui.engine.event_buffer import EventBuffer
+from chatui.engine.request_queue import RequestQueue
 from chatui.hardware.installing import LIBRARY, pip_install
 from chatui.protocol.messages import Event, Failed
 from chatui.protocol.pipe import read_requests, write_frame
 
 
-def _listen(pipe: IO[bytes], inbox: Inbox) -> None:
+def _listen(pipe: IO[bytes], requests: RequestQueue) -> None:
     try:
         for request in read_requests(pipe):
-            inbox.put(request)
+            requests.put(request)
     finally:
-        inbox.close()
+        requests.close()
 
 
-def _refuse_all(inbox: Inbox, events: IO[bytes], error: Exception) -> None:
-    while not inbox.closed:
-        inbox.wait()
-        while request := inbox.take():
+def _refuse_all(requests: RequestQueue, events: IO[bytes], error: Exception) -> None:
+    while not requests.closed:
+        requests.wait()
+        while request := requests.take():
             cause = f"llama.cpp can't be imported: {error}"
             hint = f"Install it with: {pip_install(LIBRARY)}"
             write_frame(events, Failed(request.id, cause, hint))
@@ -35,25 +35,25 @@ def main() -> None:
     # Native code may print, so the events get a descriptor that nothing else knows.
     events = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    inbox = Inbox()
-    requests = os.fdopen(os.dup(0), "rb")
+    requests = RequestQueue()
+    pipe = os.fdopen(os.dup(0), "rb")
     # On Windows a library that loads looks at stdin, and would wait for the thread that reads it.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    threading.Thread(target=_listen, args=(pipe, requests), daemon=True).start()
 
     try:
         from chatui.engine.engine import Engine
     except (ImportError, OSError, RuntimeError) as error:  # The last two: a broken library file.
-        _refuse_all(inbox, events, error)
+        _refuse_all(requests, events, error)
         return
 
     def write(event: Event) -> None:
         try:
             write_frame(events, event)
         except OSError:
-            inbox.close()
+            requests.close()
 
-    Engine(inbox, Outbox(write).send).run()
+    Engine(requests, EventBuffer(write).send).run()
 
 
 if __name__ == "__main__":

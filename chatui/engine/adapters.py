@@ -26,7 +26,7 @@ class _Loaded:
     weights: Lora | NDArray[np.float32]
 
 
-class AdapterShelf:
+class AdapterCache:
     """Keeps recent adapters loaded. One that a job or the context still uses lives on anyway."""
 
     def __init__(self, model: Model) -> None:

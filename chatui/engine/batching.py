@@ -10,9 +10,10 @@ _STEP_S = 0.15
 _SMALLEST_CHUNK = 8
 # llama.cpp plans its graph afresh after each change of adapters, which takes as long as a step.
 _TURN_S = 0.2
+_HEADROOM = 32
 
 
-class Turns:
+class AdapterRotation:
     """Gives each set of adapters the context for the same time, one after another."""
 
     def __init__(self) -> None:
@@ -29,12 +30,12 @@ class Turns:
         return order[0]
 
 
-def reading_chunk(setting: int, *, on_gpu: bool) -> int:
+def prefill_chunk(setting: int, *, on_gpu: bool) -> int:
     return setting or (BATCH_SIZE if on_gpu else _CPU_CHUNK)
 
 
-def reading_budget(limit: int, rate: float | None, *, abortable: bool, streaming: bool) -> int:
-    """How many prompt tokens one step may read, at `rate` tokens a second if that is known.
+def prefill_budget(limit: int, rate: float | None, *, abortable: bool, streaming: bool) -> int:
+    """How many prompt tokens one step may prefill, at `rate` tokens a second if that is known.
 
     A step that can't be aborted, or that a streaming reply has to wait for, is sized by time.
     """
@@ -55,3 +56,8 @@ def share_batch(pending: Sequence[int], budget: int) -> list[int]:
         budget -= share if wanted > 1 else 0
         shares.append(share)
     return shares
+
+
+def fits_cell_budget(budget: int, running: Sequence[int], wanted: int) -> bool:
+    """Whether a job can join those that need `running` cells, with some left for all to grow."""
+    return not running or sum(running) + wanted + _HEADROOM * (len(running) + 1) <= budget

@@ -1,4 +1,4 @@
-"""Times reading and writing on contexts of their own, as llama-bench does."""
+"""Times prefill and decode on contexts of their own, as llama-bench does."""
 
 import random
 import time
@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from chatui.engine.native.context import Context, Run
+from chatui.engine.native.context import BatchSlice, Context
 from chatui.engine.native.model import LoadCancelled, Model
 from chatui.hardware.cpus import usable_cores
 from chatui.hardware.footprint import BATCH_SIZE
-from chatui.protocol.messages import Event, Measure, Measured, Progress, Trial
+from chatui.protocol.messages import BenchmarkCase, Event, Measure, Measured, Progress
 from chatui.settings import Loading
 
 
-class Stopwatch:
-    """Each depth is read once for each kind of attention, and a trial's tokens are taken back."""
+class Benchmark:
+    """Each depth is prefilled once for each kind of attention, and a case's tokens are then removed."""
 
     def __init__(
         self,
@@ -31,30 +31,30 @@ class Stopwatch:
         self._chance = random.Random(0)
 
     def run(self) -> Measured:
-        rates, trials = [], self._request.trials
-        for done, trial in enumerate(trials):
-            self._emit(Progress(self._request.id, "measuring", done, len(trials)))
-            context, checkpoint = self._prepared(trial)
-            context.use_threads(trial.threads or usable_cores())
+        rates, cases = [], self._request.cases
+        for done, case in enumerate(cases):
+            self._emit(Progress(self._request.id, "measuring", done, len(cases)))
+            context, checkpoint = self._prepared(case)
+            context.use_threads(case.threads or usable_cores())
             began = time.perf_counter()
-            self._feed(context, trial.depth, trial.tokens, trial.batch)
-            rates.append(trial.tokens / (time.perf_counter() - began))
-            self._rewind(context, trial.depth, checkpoint)
+            self._feed(context, case.depth, case.tokens, case.batch)
+            rates.append(case.tokens / (time.perf_counter() - began))
+            self._rewind(context, case.depth, checkpoint)
         return Measured(self._request.id, tuple(rates))
 
-    def _prepared(self, trial: Trial) -> tuple[Context, bytearray | None]:
-        if (key := (trial.flash_attn, trial.depth)) not in self._contexts:
-            alike = [t for t in self._request.trials if (t.flash_attn, t.depth) == key]
+    def _prepared(self, case: BenchmarkCase) -> tuple[Context, bytearray | None]:
+        if (key := (case.flash_attn, case.depth)) not in self._contexts:
+            alike = [t for t in self._request.cases if (t.flash_attn, t.depth) == key]
             batch, threads = max(t.batch for t in alike), max(t.threads for t in alike)
-            settings = replace(self._settings, flash_attn=trial.flash_attn, batch_size=batch)
-            cells = trial.depth + max(t.tokens for t in alike) + 1
+            settings = replace(self._settings, flash_attn=case.flash_attn, batch_size=batch)
+            cells = case.depth + max(t.tokens for t in alike) + 1
             threads = threads or usable_cores()
             context = Context(self._model, settings, cells=cells, sequences=1, threads=threads)
-            self._feed(context, 0, trial.depth, BATCH_SIZE)
-            recurrent = self._model.recurrent and trial.depth
+            self._feed(context, 0, case.depth, BATCH_SIZE)
+            recurrent = self._model.recurrent and case.depth
             checkpoint = context.save(0, checkpoint=True) if recurrent else None
-            self._feed(context, trial.depth, 1, 1)  # The first step also pages the weights in.
-            self._rewind(context, trial.depth, checkpoint)
+            self._feed(context, case.depth, 1, 1)  # The first step also pages the weights in.
+            self._rewind(context, case.depth, checkpoint)
             self._contexts[key] = (context, checkpoint)
         return self._contexts[key]
 
@@ -64,7 +64,7 @@ class Stopwatch:
                 raise LoadCancelled
             size = min(batch, start + count - at)
             tokens = self._chance.choices(range(self._model.vocabulary.size), k=size)
-            context.decode([Run(0, at, tokens, outputs=1)])
+            context.decode([BatchSlice(0, at, tokens, outputs=1)])
             context.synchronise()
 
     def _rewind(self, context: Context, depth: int, checkpoint: bytearray | None) -> None:

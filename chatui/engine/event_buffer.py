@@ -9,7 +9,7 @@ from chatui.protocol.messages import Delta, Event, Loaded
 _INTERVAL_S, _SCARCE_INTERVAL_S = 0.06, 0.15
 
 
-class Outbox:
+class EventBuffer:
     """Merges a fast reply's tokens into fewer events. The first token is never held back."""
 
     def __init__(self, write: Callable[[Event], None]) -> None:
@@ -29,7 +29,7 @@ class Outbox:
         if held := self._held.get(event.id):
             text, reasoning = held.text + event.text, held.reasoning + event.reasoning
             event = Delta(
-                event.id, text, reasoning, event.used, event.written, held.odds + event.odds
+                event.id, text, reasoning, event.used, event.written, held.logprobs + event.logprobs
             )
         self._held[event.id] = event
         if (now := time.monotonic()) - self._written_at >= self._interval or event.written == 1:

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from chatui.engine.batching import reading_chunk
+from chatui.engine.batching import prefill_chunk
 from chatui.engine.loading import Fitted
 from chatui.engine.native import library
 from chatui.engine.native.devices import devices, gpus
@@ -63,7 +63,7 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
         window=window,
         threads=threads,
         logical_cpus=logical_cpus(),
-        batch_size=reading_chunk(settings.batch_size, on_gpu=model.on_gpu),
+        batch_size=prefill_chunk(settings.batch_size, on_gpu=model.on_gpu),
         takes_every_core=not model.on_gpu and threads >= logical_cpus(),
         switches_thinking=template.switches_thinking,
         sampling=_recommended_sampling(model),

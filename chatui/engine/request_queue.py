@@ -3,10 +3,10 @@
 import threading
 from collections import deque
 
-from chatui.protocol.messages import Cancel, Forget, Generate, ReadAhead, Request, Score
+from chatui.protocol.messages import Cancel, Forget, Generate, Prefill, Request, Score
 
 
-class Inbox:
+class RequestQueue:
     def __init__(self) -> None:
         self._requests: deque[Request] = deque()
         self._changed = threading.Condition()
@@ -39,8 +39,8 @@ class Inbox:
 def _overtakes(later: Request, request: Request) -> bool:
     if isinstance(later, Cancel):
         return later.id == request.id
-    if isinstance(request, ReadAhead) and isinstance(later, Generate):
-        # The reply would only have to read the same batch again.
+    if isinstance(request, Prefill) and isinstance(later, Generate):
+        # The reply would only have to prefill the same batch again.
         ours, theirs = request.dialogue, later.dialogue
         alike = all(
             getattr(ours, a) == getattr(theirs, a) for a in ("conversation", "system", "adapters")
@@ -48,4 +48,4 @@ def _overtakes(later: Request, request: Request) -> bool:
         return not (
             alike and (not request.draft or theirs.turns[-1].text.startswith(request.draft))
         )
-    return isinstance(request, ReadAhead) and isinstance(later, ReadAhead | Score | Forget)
+    return isinstance(request, Prefill) and isinstance(later, Prefill | Score | Forget)

@@ -5,27 +5,26 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from chatui.engine.batching import Turns, reading_budget, share_batch
-from chatui.engine.jobs.generation import Writing
-from chatui.engine.jobs.job import Job, Workshop
-from chatui.engine.jobs.prefill import ReadingAhead
-from chatui.engine.jobs.scoring import Scoring
-from chatui.engine.room import admits
-from chatui.engine.sampling.speculation import Pace
+from chatui.engine.batching import AdapterRotation, fits_cell_budget, prefill_budget, share_batch
+from chatui.engine.jobs.generation import GenerationJob
+from chatui.engine.jobs.job import Job, ModelRuntime
+from chatui.engine.jobs.prefill import PrefillJob
+from chatui.engine.jobs.scoring import ScoringJob
+from chatui.engine.sampling.speculation import SpeculationCost
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import (
+    EngineStatus,
     Failed,
     Finished,
     Generate,
-    Occupancy,
-    ReadAhead,
+    Prefill,
     Score,
     Waiting,
     Work,
 )
 
 _WORTH_SHARING = 16
-"""Tokens for which a job waits, to copy them from one that is reading them already."""
+"""Tokens for which a job waits, to copy them from one that is prefilling them already."""
 
 Unwanted = Callable[[Work], bool]
 """Says whether something that arrived during a batch has made a request pointless."""
@@ -52,27 +51,27 @@ class _Entry:
 
 
 class Scheduler:
-    def __init__(self, shop: Workshop) -> None:
-        self._shop = shop
-        self._context = shop.context
-        self._pool = shop.pool
-        self._emit = shop.emit
+    def __init__(self, runtime: ModelRuntime) -> None:
+        self._runtime = runtime
+        self._context = runtime.context
+        self._pool = runtime.pool
+        self._emit = runtime.emit
         self._queue: list[_Entry] = []
         self._jobs: list[Job] = []  # In the order of their admission.
-        self._turns = Turns()
-        self._pace = Pace(on_gpu=shop.context.model.on_gpu)
-        self._reading_rate: float | None = None
+        self._rotation = AdapterRotation()
+        self._speculation_cost = SpeculationCost(on_gpu=runtime.context.model.on_gpu)
+        self._prefill_rate: float | None = None
 
     @property
     def busy(self) -> bool:
         return bool(self._jobs or self._queue)
 
-    def census(self, request: str) -> Occupancy:
-        return Occupancy(request, len(self._jobs), len(self._queue), self._pool.free_sequences)
+    def status(self, request: str) -> EngineStatus:
+        return EngineStatus(request, len(self._jobs), len(self._queue), self._pool.free_sequences)
 
     def submit(self, request: Work) -> None:
         # A batch has room for the logits of only one scoring.
-        outdated = ReadAhead | Score if isinstance(request, Score) else ReadAhead
+        outdated = Prefill | Score if isinstance(request, Score) else Prefill
         self.cancel_where(lambda earlier: isinstance(earlier, outdated))
         self._queue.append(_Entry(request, time.perf_counter()))
 
@@ -99,12 +98,12 @@ class Scheduler:
         if not self._jobs:
             return
         # Adapters belong to the context, so jobs with different sets take turns.
-        key = self._turns.choose([job.adapters.key for job in self._jobs], time.monotonic())
+        key = self._rotation.choose([job.adapters.key for job in self._jobs], time.monotonic())
         jobs = [job for job in self._jobs if job.adapters.key == key]
         try:
             self._context.use(jobs[0].adapters)
             if len(self._jobs) == 1 and jobs[0].streaming:
-                self._write_alone(jobs[0])
+                self._decode_alone(jobs[0])
             else:
                 self._decode(jobs, unwanted)
         except Exception as error:
@@ -122,22 +121,22 @@ class Scheduler:
         """When replies have outgrown the pool, the latest goes back to the head of the queue."""
         while len(self._jobs) > 1 and sum(job.cells for job in self._jobs) > self._context.cells:
             job = self._jobs.pop()
-            self._pool.take_back(job.sequence)
+            self._pool.release(job.sequence)
             self._queue.insert(0, _Entry(job.request, 0.0, job))
 
     def _admit(self) -> None:
         for entry in list(self._queue):
-            if isinstance(entry.request, ReadAhead) and self._jobs:
+            if isinstance(entry.request, Prefill) and self._jobs:
                 return  # It would slow the replies that someone is waiting for.
             try:
                 entry.job = entry.job or self._job_for(entry)
-                if not self._has_room_for(entry.job):
+                if not self._can_admit(entry.job):
                     self._say_waiting(self._queue[self._queue.index(entry) :])
                     return
-                shared = max((job.will_read_for(entry.job) for job in self._jobs), default=0)
+                shared = max((job.will_prefill_for(entry.job) for job in self._jobs), default=0)
                 entry.copying = shared > (0 if entry.copying else _WORTH_SHARING)
                 if entry.copying:
-                    self._say_waiting([entry] if shared > self._shop.chunk else [])
+                    self._say_waiting([entry] if shared > self._runtime.chunk else [])
                     continue
                 entry.job.resume()
                 self._jobs.append(entry.job)
@@ -149,14 +148,14 @@ class Scheduler:
 
     def _job_for(self, entry: _Entry) -> Job:
         if isinstance(entry.request, Generate):
-            return Writing(entry.request, self._shop, entry.received)
+            return GenerationJob(entry.request, self._runtime, entry.received)
         if isinstance(entry.request, Score):
-            return Scoring(entry.request, self._shop)
-        return ReadingAhead(entry.request, self._shop)
+            return ScoringJob(entry.request, self._runtime)
+        return PrefillJob(entry.request, self._runtime)
 
-    def _has_room_for(self, job: Job) -> bool:
+    def _can_admit(self, job: Job) -> bool:
         running = [other.cells for other in self._jobs]
-        return bool(self._pool.free_sequences) and admits(
+        return bool(self._pool.free_sequences) and fits_cell_budget(
             self._context.cells, running, job.cells_to_resume
         )
 
@@ -166,28 +165,30 @@ class Scheduler:
                 entry.told = True
                 self._emit(Waiting(entry.request.id))
 
-    def _write_alone(self, job: Job) -> None:
-        """With no other reply to fill the batch, guesses can."""
+    def _decode_alone(self, job: Job) -> None:
+        """With no other reply to fill the batch, draft tokens can."""
         began, held = time.perf_counter(), len(job.sequence)
-        run = job.speculate(self._pace.cost, self._context.cells - job.cells) or job.next_run(1)
-        self._pool.make_room(len(run.tokens))
+        run = job.speculate(
+            self._speculation_cost.cost, self._context.cells - job.cells
+        ) or job.next_slice(1)
+        self._pool.free_up(len(run.tokens))
         self._context.decode([run])
         job.advance(run, len(run.tokens) - 1)
-        self._pace.record(
+        self._speculation_cost.record(
             time.perf_counter() - began, len(run.tokens) - 1, len(job.sequence) - held
         )
         job.settle()
 
     def _decode(self, jobs: list[Job], unwanted: Unwanted) -> None:
-        budget = reading_budget(
-            min(self._shop.chunk, self._context.batch_size - len(jobs) + 1),
-            self._reading_rate,
+        budget = prefill_budget(
+            min(self._runtime.chunk, self._context.batch_size - len(jobs) + 1),
+            self._prefill_rate,
             abortable=not self._context.model.on_gpu,
             streaming=any(job.streaming for job in self._jobs),
         )
         shares = share_batch([job.pending for job in jobs], budget)
-        self._pool.make_room(sum(shares))
-        batch = [(job, job.next_run(n)) for job, n in zip(jobs, shares, strict=True) if n]
+        self._pool.free_up(sum(shares))
+        batch = [(job, job.next_slice(n)) for job, n in zip(jobs, shares, strict=True) if n]
         runs = [run for _, run in batch]
 
         if max(shares) == 1:
@@ -199,7 +200,7 @@ class Scheduler:
                 for sequence, safeguard in safeguards:
                     sequence.undo(safeguard)
                 return
-            self._reading_rate = sum(shares) / (time.perf_counter() - began)
+            self._prefill_rate = sum(shares) / (time.perf_counter() - began)
 
         index = -1
         for job, run in batch:
@@ -214,4 +215,4 @@ class Scheduler:
     def _retire(self) -> None:
         for job in [job for job in self._jobs if job.done]:
             self._jobs.remove(job)
-            self._pool.take_back(job.sequence)
+            self._pool.release(job.sequence)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from chatui.settings import Loading
 
 BATCH_SIZE = 512
-MOST_GUESSES = 15
+MAX_DRAFT_TOKENS = 15
 _BYTES = {
     "f32": 4, "f16": 2, "bf16": 2, "q8_0": 34 / 32, "q5_1": 24 / 32, "q5_0": 22 / 32,
     "q4_1": 20 / 32, "q4_0": 18 / 32, "iq4_nl": 18 / 32,
@@ -54,7 +54,7 @@ class Footprint(Struct, frozen=True, kw_only=True):
         # flash attention there is also a row of scores for every head.
         row = 2 if settings.flash_attn != "off" else 4 * (self.heads + 1)
         per_token = 4 * (3 * self.hidden + 4 * self.width) + cells * row * bool(self.keys)
-        logits = 4 * self.vocabulary * (settings.parallel + MOST_GUESSES)
+        logits = 4 * self.vocabulary * (settings.parallel + MAX_DRAFT_TOKENS)
         return Needs(
             self.weights,
             cache,

@@ -11,7 +11,7 @@ from typing import Any
 from chatui.errors import ChatuiError, UsageError, did_you_mean
 from chatui.files.text import read_text, valid_unicode, write_text
 from chatui.library.adapters.spec import AdapterSpec, parse_spec
-from chatui.library.registry import Shelf, user_folder
+from chatui.library.registry import Registry, user_folder
 from chatui.protocol.dialogue import Adapter
 from chatui.settings import Overrides, Sampling, find_setting, resolve, schema
 
@@ -44,8 +44,8 @@ class Preset:
         return AppliedPreset(self.name, self.settings)
 
 
-def load_presets() -> Shelf[Preset]:
-    return Shelf[Preset]("preset").fill(_FOLDER, ".md", _read)
+def load_presets() -> Registry[Preset]:
+    return Registry[Preset]("preset").fill(_FOLDER, ".md", _read)
 
 
 def _read(name: str, path: Path) -> Preset:

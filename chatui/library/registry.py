@@ -18,7 +18,7 @@ def user_folder(kind: str) -> Path:
 
 
 @dataclass
-class Shelf(Generic[T]):
+class Registry(Generic[T]):
     """One bad file keeps none of the others from loading."""
 
     noun: str
@@ -26,7 +26,7 @@ class Shelf(Generic[T]):
     bad: dict[str, ChatuiError] = field(default_factory=dict)
     paths: dict[str, Path] = field(default_factory=dict)
 
-    def fill(self, kind: str, suffix: str, read: Callable[[str, Path], T]) -> "Shelf[T]":
+    def fill(self, kind: str, suffix: str, read: Callable[[str, Path], T]) -> "Registry[T]":
         for folder in (folders.bundled(kind), user_folder(kind)):
             for path in _files(folder, suffix):
                 name = valid_unicode(path.stem)

@@ -14,7 +14,7 @@ from rich.style import Style
 from chatui.errors import ChatuiError, did_you_mean
 from chatui.files.text import read_text
 from chatui.files.toml import TomlFile
-from chatui.library.registry import Shelf
+from chatui.library.registry import Registry
 from chatui.settings import Appearance
 
 DEFAULT_THEME = Appearance().theme
@@ -64,9 +64,9 @@ class Theme:
         return Style.parse(" ".join(vars(self.colours).get(word, word) for word in text.split()))
 
 
-def load_themes() -> Shelf[Theme]:
-    shelf = Shelf[Theme]("theme")
-    return shelf.fill("themes", ".toml", lambda _, path: _read(path, shelf.good))
+def load_themes() -> Registry[Theme]:
+    registry = Registry[Theme]("theme")
+    return registry.fill("themes", ".toml", lambda _, path: _read(path, registry.good))
 
 
 def _read(path: Path, known: dict[str, Theme]) -> Theme:

@@ -8,13 +8,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from chatui.errors import ChatuiError, EngineGone, TooLong, UsageError
+from chatui.errors import ChatuiError, EngineUnavailable, TooLong, UsageError
 from chatui.hardware.footprint import Footprint
 from chatui.hardware.memory import Device
 from chatui.protocol.dialogue import Adapter, Dialogue, Sampled, Turn, Window
 from chatui.settings import Loading, Sampling
 
-MOST_LOGPROBS = 20
+MAX_LOGPROBS = 20
 
 FinishReason = Literal["stop", "length", "cancelled"]
 
@@ -33,7 +33,7 @@ class Candidate(Struct, frozen=True, array_like=True):
     logprob: float
 
 
-class Odds(Struct, frozen=True, array_like=True):
+class TokenLogprobs(Struct, frozen=True, array_like=True):
     """A token that was written, and the likeliest ones at its place."""
 
     chosen: Candidate
@@ -76,7 +76,7 @@ class Usage(Struct, frozen=True, kw_only=True):
     first_token_ms: float = 0.0
     tokens_per_second: float = 0.0
     speculated_tokens: int = 0
-    """Those that were guessed right, and so needed no step of their own."""
+    """Draft tokens that were accepted, and so needed no step of their own."""
 
 
 class _Frame(Struct, frozen=True, tag=True, array_like=True):
@@ -101,33 +101,33 @@ class Probe(_Frame, frozen=True):
 
 
 class Generate(_Frame, frozen=True):
-    """Write the next reply. The request's id is the id of the message that it will be."""
+    """Generate the next reply. The request's id is the id of the message that it will be."""
 
     dialogue: Dialogue
     sampling: Sampling
     opening: Turn | None = None
     """What the reply begins with. It comes back as the first `Delta`."""
     constraint: Constraint | None = None
-    logprobs: int | None = None
-    """How many alternatives each token's `Odds` has; None for no odds."""
-    whole: bool = False
+    top_logprobs: int | None = None
+    """How many alternatives each token's `TokenLogprobs` has; None for no logprobs."""
+    must_fit: bool = False
     """Whether nothing may leave the window: a long prompt is refused, and a long reply ends."""
 
 
 class Score(_Frame, frozen=True):
-    """Give the odds of each token of a reply to the dialogue."""
+    """Give the logprobs of each token of a reply to the dialogue."""
 
     dialogue: Dialogue
     reply: Turn
     alternatives: int
 
 
-class Census(_Frame, frozen=True):
+class StatusRequest(_Frame, frozen=True):
     """Say how busy the engine is."""
 
 
 class Preview(_Frame, frozen=True):
-    """Give the prompt that `Generate` would read; without `fit`, however long it is."""
+    """Give the prompt that `Generate` would use; without `fit`, however long it is."""
 
     dialogue: Dialogue
     fit: bool = True
@@ -146,17 +146,17 @@ class Forget(_Frame, frozen=True):
     conversation: str
 
 
-class ReadAhead(_Frame, frozen=True):
-    """Read the dialogue now, so that its next turn won't have to. A reply ends this."""
+class Prefill(_Frame, frozen=True):
+    """Prefill the dialogue now, so that its next turn won't have to. A reply ends this."""
 
     dialogue: Dialogue
     draft: str = ""
     """What has been typed of the next message."""
     paused: bool = False
-    """Whether it may be sent as it is, so that even its last word is worth reading."""
+    """Whether it may be sent as it is, so that even its last word is worth prefilling."""
 
 
-class Trial(Struct, frozen=True):
+class BenchmarkCase(Struct, frozen=True):
     """Decode `tokens` tokens, `batch` at a time, after `depth` others."""
 
     flash_attn: Literal["on", "off", "auto"]
@@ -167,7 +167,7 @@ class Trial(Struct, frozen=True):
 
 
 class Measure(_Frame, frozen=True):
-    trials: tuple[Trial, ...]
+    cases: tuple[BenchmarkCase, ...]
 
 
 class LoadAdapters(_Frame, frozen=True):
@@ -182,7 +182,7 @@ class Cancel(_Frame, frozen=True):
 
 
 class Progress(_Frame, frozen=True):
-    stage: Literal["loading", "reading", "measuring"]
+    stage: Literal["loading", "prefill", "measuring"]
     done: int
     total: int
 
@@ -196,7 +196,7 @@ class Waiting(_Frame, frozen=True):
 
 
 class Accepted(_Frame, frozen=True):
-    """The prompt fits, and reading it begins."""
+    """The prompt fits, and its prefill begins."""
 
     prompt_tokens: int
     cached_tokens: int
@@ -213,13 +213,13 @@ class Delta(_Frame, frozen=True):
     reasoning: str
     used: int
     written: int
-    odds: tuple[Odds, ...] = ()
+    logprobs: tuple[TokenLogprobs, ...] = ()
 
 
 class Scored(_Frame, frozen=True):
-    """The odds of more of a reply's `total` tokens."""
+    """The logprobs of more of a reply's `total` tokens."""
 
-    odds: tuple[Odds, ...]
+    logprobs: tuple[TokenLogprobs, ...]
     total: int
     vocabulary: str
 
@@ -246,7 +246,7 @@ class Counted(_Frame, frozen=True):
 
 class Measured(_Frame, frozen=True):
     rates: tuple[float, ...]
-    """Tokens a second, for each trial."""
+    """Tokens a second, for each case."""
 
 
 class Build(_Frame, frozen=True):
@@ -258,7 +258,7 @@ class Build(_Frame, frozen=True):
     gpus: tuple[Device, ...]
 
 
-class Occupancy(_Frame, frozen=True):
+class EngineStatus(_Frame, frozen=True):
     running: int
     waiting: int
     free_sequences: int
@@ -271,12 +271,12 @@ class Failed(_Frame, frozen=True):
     """The name of the error's class."""
 
     def error(self) -> ChatuiError:
-        kinds = {kind.__name__: kind for kind in (UsageError, TooLong, EngineGone)}
+        kinds = {kind.__name__: kind for kind in (UsageError, TooLong, EngineUnavailable)}
         return kinds.get(self.kind, ChatuiError)(self.cause, self.hint)
 
 
-Work = Generate | ReadAhead | Score
-Task = Work | Census | Preview | Count | Measure | LoadAdapters | Forget
+Work = Generate | Prefill | Score
+Task = Work | StatusRequest | Preview | Count | Measure | LoadAdapters | Forget
 Request = Load | Probe | Task | Cancel
-Final = Loaded | Finished | Previewed | Counted | Measured | Occupancy | Build | Failed
+Final = Loaded | Finished | Previewed | Counted | Measured | EngineStatus | Build | Failed
 Event = Progress | Waiting | Accepted | WindowMoved | Delta | Scored | Final

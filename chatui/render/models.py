@@ -2,7 +2,7 @@
 
 from chatui.hardware.fitting import Verdict
 from chatui.hardware.footprint import gigabytes
-from chatui.library.gguf.facts import Facts, parameters_label
+from chatui.library.gguf.facts import ModelFacts, parameters_label
 
 COLUMNS = {"Arch": 10, "Params": 7, "Quant": 8, "Context": 8, "Size": 9, "Fits": 6}
 """Each heading, and its width."""
@@ -13,7 +13,7 @@ def tokens_label(count: int) -> str:
     return str(count) if count < 1024 else f"{count / 1024:.1f}".removesuffix(".0") + "k"
 
 
-def cells(facts: Facts, fits: Verdict) -> list[str]:
+def cells(facts: ModelFacts, fits: Verdict) -> list[str]:
     context = facts.footprint.trained_context
     return [
         facts.architecture,

@@ -20,26 +20,32 @@ from chatui import limits
 from chatui.backends import Backend, outcome
 from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError
-from chatui.protocol.messages import Accepted, Census, Delta, Finished, Occupancy
+from chatui.protocol.messages import Accepted, Delta, EngineStatus, Finished, StatusRequest
 from chatui.serve.failures import ApiError, as_api_error, error_body, error_response
 from chatui.serve.guard import Guard
-from chatui.serve.parameters import Menu, Order, read_order
-from chatui.serve.responses import Json, Shapes
+from chatui.serve.parameters import ApiRequest, ServedModel, read_request
+from chatui.serve.responses import Json, ResponseBuilder
 from chatui.session.completion import Completion
 
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
 
 
 def create_app(
-    backend: Backend, menu: Menu, *, capacity: int, key: str, local: bool, origins: Collection[str]
+    backend: Backend,
+    served: ServedModel,
+    *,
+    capacity: int,
+    key: str,
+    local: bool,
+    origins: Collection[str],
 ) -> Starlette:
     """`capacity` is how many requests may be running or waiting."""
-    started, completions = int(time.time()), _Completions(backend, menu, capacity)
+    started, completions = int(time.time()), _Completions(backend, served, capacity)
 
     async def models(request: Request) -> Response:
         common = {"object": "model", "created": started, "owned_by": "chatui"}
         window = {"max_model_len": (await backend.load()).window}
-        listed = [{"id": name, **common, **window} for name in (menu.model, *menu.adapters)]
+        listed = [{"id": name, **common, **window} for name in (served.model, *served.adapters)]
         if (name := request.path_params.get("name")) is None:
             return JSONResponse({"object": "list", "data": listed})
         if found := next((entry for entry in listed if entry["id"] == name), None):
@@ -47,7 +53,7 @@ def create_app(
         raise ApiError(404, f"There is no model {name}.", param="model", code="model_not_found")
 
     async def health(_: Request) -> Response:
-        figures = asdict(await outcome(backend, Census(new_id()), Occupancy))
+        figures = asdict(await outcome(backend, StatusRequest(new_id()), EngineStatus))
         return JSONResponse({"status": "ok"} | {n: v for n, v in figures.items() if n != "id"})
 
     async def refuse(_: Request, error: Exception) -> Response:
@@ -73,8 +79,8 @@ def create_app(
 
 
 class _Completions:
-    def __init__(self, backend: Backend, menu: Menu, capacity: int) -> None:
-        self._backend, self._menu, self._free = backend, menu, capacity
+    def __init__(self, backend: Backend, served: ServedModel, capacity: int) -> None:
+        self._backend, self._served, self._free = backend, served, capacity
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not self._free:
@@ -82,10 +88,10 @@ class _Completions:
         self._free -= 1
         try:
             document = await _read_json(Request(scope, receive))
-            order = read_order(
-                document, self._menu, chat=scope["path"].endswith("/chat/completions")
+            api_request = read_request(
+                document, self._served, chat=scope["path"].endswith("/chat/completions")
             )
-            answering = asyncio.create_task(self._answer(order, scope, receive, send))
+            answering = asyncio.create_task(self._answer(api_request, scope, receive, send))
             leaving = asyncio.ensure_future(receive())  # After the body, only a disconnect comes.
             try:
                 await asyncio.wait((answering, leaving), return_when=asyncio.FIRST_COMPLETED)
@@ -98,8 +104,10 @@ class _Completions:
         finally:
             self._free += 1
 
-    async def _answer(self, order: Order, scope: Scope, receive: Receive, send: Send) -> None:
-        shapes, reply, streaming = Shapes(order), Completion(), False
+    async def _answer(
+        self, api_request: ApiRequest, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        responses, reply, streaming = ResponseBuilder(api_request), Completion(), False
 
         async def stream(chunks: list[Json], ending: str = "") -> None:
             text = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + ending
@@ -108,9 +116,9 @@ class _Completions:
             )
 
         try:
-            async with aclosing(self._backend.request(order.request)) as events:
+            async with aclosing(self._backend.request(api_request.request)) as events:
                 async for event in events:
-                    if not order.stream:
+                    if not api_request.stream:
                         reply.take(event)
                     elif isinstance(event, Accepted):  # Until now, a refusal can be a status.
                         streaming = True
@@ -121,17 +129,17 @@ class _Completions:
                                 "headers": _STREAM_HEADERS,
                             }
                         )
-                        await stream(shapes.opening())
+                        await stream(responses.opening())
                     elif isinstance(event, Delta):
-                        await stream(shapes.piece(event))
+                        await stream(responses.piece(event))
                     elif isinstance(event, Finished) and streaming:
-                        await stream(shapes.closing(event), "data: [DONE]\n\n")
+                        await stream(responses.closing(event), "data: [DONE]\n\n")
         except ChatuiError as error:
             if not streaming:
                 raise
             await stream([error_body(as_api_error(error))], "\n")
-        if not order.stream:
-            await JSONResponse(shapes.whole(reply))(scope, receive, send)
+        if not api_request.stream:
+            await JSONResponse(responses.whole(reply))(scope, receive, send)
 
 
 async def _read_json(request: Request) -> object:

@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import JSONResponse
 
-from chatui.errors import ChatuiError, EngineGone, TooLong, UsageError
+from chatui.errors import ChatuiError, EngineUnavailable, TooLong, UsageError
 from chatui.files.text import valid_unicode
 
 
@@ -23,7 +23,7 @@ def as_api_error(error: ChatuiError) -> ApiError:
         # Clients such as LiteLLM know this error only by OpenAI's own words for it.
         cause = f"This model's maximum context length is exceeded. {error.cause}"
         return ApiError(400, cause, param="messages", code="context_length_exceeded")
-    if isinstance(error, EngineGone):
+    if isinstance(error, EngineUnavailable):
         return ApiError(503, error.cause, code="engine_unavailable")
     return ApiError(
         400 if isinstance(error, UsageError) else 500, f"{error.cause} {error.hint}".strip()

@@ -13,7 +13,7 @@ from chatui.errors import ChatuiError, UsageError, did_you_mean
 from chatui.files.text import valid_unicode
 from chatui.library.adapters.spec import parse_scale
 from chatui.protocol.dialogue import Adapter
-from chatui.protocol.messages import MOST_LOGPROBS, Constraint, Generate
+from chatui.protocol.messages import MAX_LOGPROBS, Constraint, Generate
 from chatui.serve.failures import ApiError
 from chatui.session.completion import FILE_SETTINGS, request_for
 from chatui.settings import Sampling, resolve, schema
@@ -36,7 +36,7 @@ _MOST_ITEMS = 1024
 
 
 @dataclass(frozen=True)
-class Menu:
+class ServedModel:
     """What the server was started with."""
 
     model: str
@@ -47,14 +47,14 @@ class Menu:
 
 
 @dataclass(frozen=True)
-class Order:
+class ApiRequest:
     request: Generate
     model: str
     stream: bool
     stream_usage: bool
 
 
-def read_order(document: object, menu: Menu, *, chat: bool) -> Order:
+def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiRequest:
     if not isinstance(document, dict):
         raise ApiError(400, "The body must be a JSON object.")
     given = {name: value for name, value in document.items() if value is not None}
@@ -71,36 +71,36 @@ def read_order(document: object, menu: Menu, *, chat: bool) -> Order:
             messages = parse_message_list(take("messages", list, None), "the request")
         else:
             messages = _prompt(given.pop("prompt", None))
-    model, adapters = _choose(take("model", str, ""), take("adapters", list, None), menu)
+    model, adapters = _choose(take("model", str, ""), take("adapters", list, None), served)
     stream, stream_options = take("stream", bool, False), take("stream_options", dict, {})
     wanted, count = (take("logprobs", bool, False), "top_logprobs") if chat else (False, "logprobs")
     logprobs = take(count, int, 0 if wanted else None)
-    if logprobs is not None and not (0 <= logprobs <= MOST_LOGPROBS and (wanted or not chat)):
+    if logprobs is not None and not (0 <= logprobs <= MAX_LOGPROBS and (wanted or not chat)):
         needs = ", with logprobs true" * chat
-        raise ApiError(400, f"{count} must be from 0 to {MOST_LOGPROBS}{needs}.", param=count)
+        raise ApiError(400, f"{count} must be from 0 to {MAX_LOGPROBS}{needs}.", param=count)
     with _blamed_on("response_format"):
         constraint = _constraint(take("response_format", dict, {"type": "text"}))
     if not chat:
         given.setdefault(
-            "max_tokens", 16 if menu.sampling.max_tokens < 0 else menu.sampling.max_tokens
+            "max_tokens", 16 if served.sampling.max_tokens < 0 else served.sampling.max_tokens
         )
     if effort := take("reasoning_effort", str, ""):  # A template has only a switch.
         given.setdefault("reasoning", effort != "none")
     match given.get("chat_template_kwargs"):
         case {"enable_thinking": bool(thinking), **others} if not others:
             given |= {"reasoning": thinking, "chat_template_kwargs": {}}
-    sampling = _sampling(given, menu.sampling)
+    sampling = _sampling(given, served.sampling)
     with _blamed_on("messages"):
         request = request_for(
             messages,
             sampling,
-            system=menu.system,
+            system=served.system,
             adapters=adapters,
             constraint=constraint,
-            logprobs=logprobs,
+            top_logprobs=logprobs,
             raw=not chat,
         )
-    return Order(request, model, stream, stream_options.get("include_usage") is True)
+    return ApiRequest(request, model, stream, stream_options.get("include_usage") is True)
 
 
 @contextmanager
@@ -120,28 +120,28 @@ def _prompt(value: object) -> MessageList:
     return MessageList("", [Message(role="user", text=valid_unicode(text))])
 
 
-def _choose(model: str, asked: list[Any] | None, menu: Menu) -> tuple[str, list[Adapter]]:
+def _choose(model: str, asked: list[Any] | None, served: ServedModel) -> tuple[str, list[Adapter]]:
     """With no adapters on offer there is only one thing that any name can mean."""
-    if menu.adapters and model not in ("", menu.model, *menu.adapters):
+    if served.adapters and model not in ("", served.model, *served.adapters):
         cause = f"There is no model {model}. /v1/models lists them."
         raise ApiError(404, cause, param="model", code="model_not_found")
-    chosen = {model: menu.adapters[model]} if model in menu.adapters else {}
+    chosen = {model: served.adapters[model]} if model in served.adapters else {}
     with _blamed_on("adapters"):
         for entry in asked or ():
             entry = {"name": entry} if isinstance(entry, str) else entry
             name = entry.get("name") if isinstance(entry, dict) else None
             if (
                 not isinstance(name, str)
-                or name not in menu.adapters
+                or name not in served.adapters
                 or entry.keys() - {"name", "scale"}
             ):
-                names = ", ".join(menu.adapters) or "none"
+                names = ", ".join(served.adapters) or "none"
                 raise UsageError(
                     f'Each adapter is a name or {{"name", "scale"}}. On offer: {names}.'
                 )
-            scale = parse_scale(str(entry.get("scale", menu.adapters[name].scale)))
-            chosen[name] = replace(menu.adapters[name], scale=scale)
-    return model if model in menu.adapters else menu.model, list(chosen.values())
+            scale = parse_scale(str(entry.get("scale", served.adapters[name].scale)))
+            chosen[name] = replace(served.adapters[name], scale=scale)
+    return model if model in served.adapters else served.model, list(chosen.values())
 
 
 def _constraint(wanted: dict[str, Any]) -> Constraint | None:

@@ -4,17 +4,17 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from chatui.protocol.messages import Delta, Finished, Odds
-from chatui.serve.parameters import Order
+from chatui.protocol.messages import Delta, Finished, TokenLogprobs
+from chatui.serve.parameters import ApiRequest
 from chatui.session.completion import Completion, logprobs_json
 
 Json = dict[str, Any]
 
 
-class Shapes:
-    def __init__(self, order: Order) -> None:
-        self._order = order
-        self._chat = not order.request.dialogue.raw
+class ResponseBuilder:
+    def __init__(self, api_request: ApiRequest) -> None:
+        self._api_request = api_request
+        self._chat = not api_request.request.dialogue.raw
         self._created = int(time.time())
         self._offset = 0
 
@@ -22,45 +22,49 @@ class Shapes:
         content = {"text": reply.text}
         if self._chat:
             content = {"message": {"role": "assistant"} | _said(reply.text, reply.reasoning)}  # type: ignore[dict-item]
-        choice = self._choice(content, reply.odds, reply.finished)
+        choice = self._choice(content, reply.logprobs, reply.finished)
         return self._envelope("chat.completion", [choice]) | _usage(reply.finished)
 
     def opening(self) -> list[Json]:
         return [self._chunk({"delta": {"role": "assistant", "content": ""}})] if self._chat else []
 
     def piece(self, delta: Delta) -> list[Json]:
-        if not (delta.text or delta.reasoning or delta.odds):
+        if not (delta.text or delta.reasoning or delta.logprobs):
             return []
         content = (
             {"delta": _said(delta.text, delta.reasoning)} if self._chat else {"text": delta.text}
         )
-        return [self._chunk(content, delta.odds)]
+        return [self._chunk(content, delta.logprobs)]
 
     def closing(self, finished: Finished) -> list[Json]:
         chunks = [self._chunk({"delta": {}} if self._chat else {"text": ""}, (), finished)]
-        if self._order.stream_usage:
+        if self._api_request.stream_usage:
             chunks.append(self._envelope("chat.completion.chunk", []) | _usage(finished))
         return chunks
 
-    def _chunk(self, content: Json, odds: Sequence[Odds] = (), end: Finished | None = None) -> Json:
-        return self._envelope("chat.completion.chunk", [self._choice(content, odds, end)])
+    def _chunk(
+        self, content: Json, logprobs: Sequence[TokenLogprobs] = (), end: Finished | None = None
+    ) -> Json:
+        return self._envelope("chat.completion.chunk", [self._choice(content, logprobs, end)])
 
     def _envelope(self, kind: str, choices: list[Json]) -> Json:
         return {
-            "id": f"{'chatcmpl' if self._chat else 'cmpl'}-{self._order.request.id}",
+            "id": f"{'chatcmpl' if self._chat else 'cmpl'}-{self._api_request.request.id}",
             "object": kind if self._chat else "text_completion",
             "created": self._created,
-            "model": self._order.model,
+            "model": self._api_request.model,
             "choices": choices,
         }
 
-    def _choice(self, content: Json, odds: Sequence[Odds], end: Finished | None) -> Json:
+    def _choice(
+        self, content: Json, logprobs: Sequence[TokenLogprobs], end: Finished | None
+    ) -> Json:
         reason = end and ("stop" if end.reason == "stop" else "length")
-        logprobs = self._logprobs(odds) if odds else None
-        return {"index": 0, **content, "logprobs": logprobs, "finish_reason": reason}
+        spelled = self._logprobs_json(logprobs) if logprobs else None
+        return {"index": 0, **content, "logprobs": spelled, "finish_reason": reason}
 
-    def _logprobs(self, odds: Sequence[Odds]) -> Json:
-        entries = logprobs_json(odds)
+    def _logprobs_json(self, logprobs: Sequence[TokenLogprobs]) -> Json:
+        entries = logprobs_json(logprobs)
         if self._chat:
             return {"content": entries}
         offsets = []

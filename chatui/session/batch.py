@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 from msgspec.structs import asdict
 
 from chatui import limits
-from chatui.errors import ChatuiError, EngineGone, UsageError, did_you_mean
+from chatui.errors import ChatuiError, EngineUnavailable, UsageError, did_you_mean
 from chatui.files.fingerprints import digest
 from chatui.files.text import read_text, valid_unicode
 from chatui.protocol.dialogue import Adapter
@@ -96,7 +96,7 @@ async def run(
             ):
                 async for event in events:
                     reply.take(event)
-        except EngineGone:
+        except EngineUnavailable:
             raise  # The line is not at fault, and is tried again on resuming.
         except ChatuiError as error:
             return row | {"error": f"{error.cause} {error.hint}".strip()}

@@ -8,43 +8,45 @@ from typing import Any
 from msgspec.structs import replace
 
 from chatui.conversation.message import new_id
-from chatui.protocol.messages import Measure, Measured, Progress, Trial
+from chatui.protocol.messages import BenchmarkCase, Measure, Measured, Progress
 from chatui.session.host import Host
 
 Report = Callable[[Progress], None]
 
-_WRITTEN, _READ = 24, 128
-_TYPICAL_READ, _TYPICAL_WRITTEN = 100, 300
+_DECODE, _PREFILL = 24, 128
+_TYPICAL_PREFILL, _TYPICAL_DECODE = 100, 300
 _CLEAR_GAIN = 1.05
 
 
 async def measure(
-    host: Host, trials: Sequence[Trial], rounds: int, report: Report
-) -> dict[Trial, list[float]]:
-    """Tokens a second. The trials take turns, because a machine's speed drifts."""
-    rates: dict[Trial, list[float]] = {trial: [] for trial in trials}
+    host: Host, cases: Sequence[BenchmarkCase], rounds: int, report: Report
+) -> dict[BenchmarkCase, list[float]]:
+    """Tokens a second. The cases take turns, because a machine's speed drifts."""
+    rates: dict[BenchmarkCase, list[float]] = {case: [] for case in cases}
     order = tuple(rates) * rounds
     async for event in host.backend.request(Measure(new_id(), order)):
         if isinstance(event, Progress):
             report(event)
         elif isinstance(event, Measured):
-            for trial, rate in zip(order, event.rates, strict=True):
-                rates[trial].append(rate)
+            for case, rate in zip(order, event.rates, strict=True):
+                rates[case].append(rate)
     return rates
 
 
-def as_configured(host: Host, depth: int, *, read: int = 0, written: int = 0) -> Trial:
-    """A trial of reading or of writing, with the settings that a chat would have."""
+def as_configured(
+    host: Host, depth: int, *, prefill_tokens: int = 0, decode_tokens: int = 0
+) -> BenchmarkCase:
+    """A case of prefill or of decode, with the settings that a chat would have."""
     settings = host.loading()
     assert host.info
-    if written:
-        return Trial(settings.flash_attn, host.info.threads, 1, depth, written)
+    if decode_tokens:
+        return BenchmarkCase(settings.flash_attn, host.info.threads, 1, depth, decode_tokens)
     threads = settings.threads_batch or host.info.threads
-    return Trial(settings.flash_attn, threads, host.info.batch_size, depth, read)
+    return BenchmarkCase(settings.flash_attn, threads, host.info.batch_size, depth, prefill_tokens)
 
 
 @dataclass
-class Contest:
+class TuningTrial:
     """The first value is the one to beat. `rates` are tokens a second."""
 
     setting: str
@@ -59,35 +61,34 @@ class Contest:
         return best if median(gains) >= _CLEAR_GAIN else first
 
 
-async def tune(host: Host, depth: int, rounds: int, report: Report) -> list[Contest]:
+async def tune(host: Host, depth: int, rounds: int, report: Report) -> list[TuningTrial]:
     """Each setting is varied alone, from the host's own."""
     info, settings = await host.load(), host.loading()
     flash = "off" if settings.flash_attn == "off" else "on"
-    writing = replace(as_configured(host, depth, written=_WRITTEN), flash_attn=flash)
-    reading = replace(as_configured(host, depth, read=_READ), flash_attn=flash)
+    decode = replace(as_configured(host, depth, decode_tokens=_DECODE), flash_attn=flash)
+    prefill = replace(as_configured(host, depth, prefill_tokens=_PREFILL), flash_attn=flash)
     counts = [] if info.device == "GPU" else _thread_counts(info.threads, info.logical_cpus)
     sizes = [256, 512, 1024, 2048] if info.device == "GPU" else [64, 128, 256, 512]
     modes = [flash] if "q" in settings.cache_type_v else [flash, "on", "off"]
-    plans: dict[str, dict[Any, list[Trial]]] = {
-        "threads": {n: [replace(writing, threads=n)] for n in (writing.threads, *counts)},
-        "threads_batch": {n: [replace(reading, threads=n)] for n in (reading.threads, *counts)},
+    plans: dict[str, dict[Any, list[BenchmarkCase]]] = {
+        "threads": {n: [replace(decode, threads=n)] for n in (decode.threads, *counts)},
+        "threads_batch": {n: [replace(prefill, threads=n)] for n in (prefill.threads, *counts)},
         "flash_attn": {
-            mode: [replace(trial, flash_attn=mode) for trial in (reading, writing)]
-            for mode in modes
+            mode: [replace(case, flash_attn=mode) for case in (prefill, decode)] for mode in modes
         },
         "batch_size": {
-            size: [replace(reading, batch=size, tokens=sizes[-1])]
-            for size in (reading.batch, *sizes)
+            size: [replace(prefill, batch=size, tokens=sizes[-1])]
+            for size in (prefill.batch, *sizes)
         },
     }
-    every = [trial for plan in plans.values() for trials in plan.values() for trial in trials]
+    every = [case for plan in plans.values() for cases in plan.values() for case in cases]
     rates = await measure(host, every, rounds, report)
     measures = {"threads": "writing", "flash_attn": "a typical turn"}
     return [
-        Contest(
+        TuningTrial(
             name,
             measures.get(name, "reading"),
-            {value: _combined(*(rates[t] for t in trials)) for value, trials in plan.items()},
+            {value: _combined(*(rates[t] for t in cases)) for value, cases in plan.items()},
         )
         for name, plan in plans.items()
     ]
@@ -98,9 +99,9 @@ def _thread_counts(physical: int, logical: int) -> list[int]:
     return sorted(count for count in counts if 1 <= count <= max(physical, logical))
 
 
-def _combined(first: list[float], writing: list[float] | None = None) -> list[float]:
-    """Of reading and writing together: the reply's tokens over the whole turn's time."""
-    if writing is None:
+def _combined(first: list[float], decode: list[float] | None = None) -> list[float]:
+    """Of prefill and decode together: the reply's tokens over the whole turn's time."""
+    if decode is None:
         return first
-    turns = zip(first, writing, strict=True)
-    return [_TYPICAL_WRITTEN / (_TYPICAL_READ / r + _TYPICAL_WRITTEN / w) for r, w in turns]
+    turns = zip(first, decode, strict=True)
+    return [_TYPICAL_DECODE / (_TYPICAL_PREFILL / r + _TYPICAL_DECODE / w) for r, w in turns]

@@ -23,15 +23,15 @@ from chatui.protocol.messages import (
     LoadAdapters,
     Loaded,
     ModelInfo,
+    Prefill,
     Preview,
     Previewed,
-    ReadAhead,
     Task,
 )
 from chatui.session.constraints import constraint_of
 from chatui.session.host import Host
-from chatui.session.recorder import Recording
-from chatui.session.settings import Tuning
+from chatui.session.recorder import ReplyRecorder
+from chatui.session.settings import ConversationSettings
 from chatui.settings import Sampling
 
 Observer = Callable[[Event], None]
@@ -48,11 +48,11 @@ class Chat:
     def __init__(self, host: Host, conversation: Conversation) -> None:
         self.host = host
         self.conversation = conversation
-        self.tuning = Tuning(host, conversation)
+        self.tuning = ConversationSettings(host, conversation)
         self.reply: Message | None = None
         """The reply that is being written."""
-        self.logprobs: int | None = None
-        """How many alternatives a reply's tokens come with, if they are to have odds."""
+        self.top_logprobs: int | None = None
+        """How many alternatives a reply's tokens come with, if they are to have logprobs."""
         self._stopping = False
 
     def about(self, conversation: Conversation) -> "Chat":
@@ -106,8 +106,8 @@ class Chat:
         conversation = self.conversation
         provenance = Provenance(adapters=conversation.adapters, entry=conversation.entry())
         self._stopping = False
-        with Recording(conversation, provenance) as recording:
-            reply = self.reply = recording.reply
+        with ReplyRecorder(conversation, provenance) as recorder:
+            reply = self.reply = recorder.reply
             try:
                 model = await self.host.load(observe)
                 provenance.model, provenance.sampling = model.name, self.tuning.sampling()
@@ -118,14 +118,14 @@ class Chat:
                 )
                 constraint = constraint_of(provenance.sampling)
                 request = Generate(
-                    reply.id, dialogue, provenance.sampling, opening, constraint, self.logprobs
+                    reply.id, dialogue, provenance.sampling, opening, constraint, self.top_logprobs
                 )
                 if not self._stopping:
                     async for event in self.host.backend.request(request):
-                        recording.take(event)
+                        recorder.take(event)
                         observe(event)
             except ChatuiError as error:
-                if recording.accepted:
+                if recorder.accepted:
                     raise
                 raise Refused(error.cause, error.hint) from error
             finally:
@@ -185,7 +185,7 @@ class Chat:
         wanted = self.tuning.sampling().read_ahead and not host.remote
         if not (wanted and (draft or conversation.path or conversation.system)):
             return
-        request = ReadAhead(new_id(), await self.dialogue(), draft, paused)
+        request = Prefill(new_id(), await self.dialogue(), draft, paused)
         if not self.reply:  # One may have begun meanwhile.
             async with aclosing(host.backend.request(request)) as events:
                 async for event in events:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from chatui.conversation.conversation import Conversation
-from chatui.conversation.message import Entry, Message, new_id
+from chatui.conversation.message import ComparisonEntry, Message, new_id
 from chatui.conversation.record import Setup
 from chatui.errors import ChatuiError
 from chatui.session.chat import Chat
 from chatui.settings import Sampling, schema
 
 
-class Side(Conversation):
+class ComparisonSide(Conversation):
     """A conversation seen under another set-up. Its reply is saved as a branch of the real one."""
 
     def __init__(self, home: Conversation, setup: Setup) -> None:
@@ -29,8 +29,8 @@ class Side(Conversation):
         written = last and entry and entry.round == self.round and (last.text or last.reasoning)
         return last if written else None
 
-    def entry(self) -> Entry:
-        return Entry(self.round, self.system)
+    def entry(self) -> ComparisonEntry:
+        return ComparisonEntry(self.round, self.system)
 
     def write(self, *, durable: bool = True) -> None:
         if self.path.unsaved and (reply := self.reply):
@@ -57,7 +57,7 @@ class Comparison:
             self.add(setup)
 
     def add(self, setup: Setup) -> Chat:
-        side = Side(self.home.conversation, setup)
+        side = ComparisonSide(self.home.conversation, setup)
         if any(self.replies):  # The conversation ends with another side's.
             side.path.rewind(len(side.path) - 1)
         self.sides.append(self.home.about(side))
@@ -108,7 +108,7 @@ class Comparison:
     def pick(self, chat: Chat) -> None:
         """Go on from this side's reply, and with its set-up."""
         side, home = chat.conversation, self.home.conversation
-        assert isinstance(side, Side)
+        assert isinstance(side, ComparisonSide)
         if not ((reply := side.reply) and reply.provenance and reply.provenance.entry):
             raise ChatuiError("This side has no reply to pick.")
         reply.provenance.entry.picked = True
@@ -127,8 +127,12 @@ class Comparison:
             if any(getattr(other, name) != getattr(own, name) for other in every)
         }
 
-    def _conversations(self) -> Iterator[Side]:
-        return (side.conversation for side in self.sides if isinstance(side.conversation, Side))
+    def _conversations(self) -> Iterator[ComparisonSide]:
+        return (
+            side.conversation
+            for side in self.sides
+            if isinstance(side.conversation, ComparisonSide)
+        )
 
     def _begin_round(self) -> None:
         path = self.home.conversation.path

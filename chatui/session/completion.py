@@ -8,7 +8,15 @@ from typing import Any
 from chatui.conversation.message import new_id
 from chatui.errors import UsageError
 from chatui.protocol.dialogue import Adapter, Dialogue
-from chatui.protocol.messages import Candidate, Constraint, Delta, Event, Finished, Generate, Odds
+from chatui.protocol.messages import (
+    Candidate,
+    Constraint,
+    Delta,
+    Event,
+    Finished,
+    Generate,
+    TokenLogprobs,
+)
 from chatui.session.chat import thinking_of
 from chatui.session.constraints import constraint_of
 from chatui.settings import Sampling, schema
@@ -25,7 +33,7 @@ def request_for(
     system: str = "",
     adapters: Sequence[Adapter] = (),
     constraint: Constraint | None = None,
-    logprobs: int | None = None,
+    top_logprobs: int | None = None,
     raw: bool = False,
 ) -> Generate:
     """Nobody is there to see turns being dropped, so a prompt that is too long is refused."""
@@ -42,7 +50,12 @@ def request_for(
     )
     constraint = constraint or constraint_of(sampling)
     return Generate(
-        new_id(), dialogue, sampling, constraint=constraint, logprobs=logprobs, whole=True
+        new_id(),
+        dialogue,
+        sampling,
+        constraint=constraint,
+        top_logprobs=top_logprobs,
+        must_fit=True,
     )
 
 
@@ -52,19 +65,19 @@ class Completion:
 
     text: str = ""
     reasoning: str = ""
-    odds: list[Odds] = field(default_factory=list)
+    logprobs: list[TokenLogprobs] = field(default_factory=list)
     finished: Finished = field(default_factory=lambda: Finished("", "cancelled"))
 
     def take(self, event: Event) -> None:
         if isinstance(event, Delta):
             self.text += event.text
             self.reasoning += event.reasoning
-            self.odds += event.odds
+            self.logprobs += event.logprobs
         elif isinstance(event, Finished):
             self.finished = event
 
 
-def logprobs_json(every: Sequence[Odds]) -> list[dict[str, Any]]:
+def logprobs_json(every: Sequence[TokenLogprobs]) -> list[dict[str, Any]]:
     """As the OpenAI API has them. `bytes` is exact where a token is part of a character."""
 
     def entry(candidate: Candidate) -> dict[str, Any]:
@@ -75,4 +88,7 @@ def logprobs_json(every: Sequence[Odds]) -> list[dict[str, Any]]:
             "bytes": list(candidate.piece),
         }
 
-    return [entry(odds.chosen) | {"top_logprobs": list(map(entry, odds.top))} for odds in every]
+    return [
+        entry(logprobs.chosen) | {"top_logprobs": list(map(entry, logprobs.top))}
+        for logprobs in every
+    ]

@@ -23,7 +23,7 @@ from chatui.settings.config import MODELS, Config
 from chatui.settings.layers import Layers, Source, ranked
 
 
-class _Seat(NamedTuple):
+class _ModelChoice(NamedTuple):
     model: Path | Endpoint
     backend: Backend
     adapters: AdapterLibrary | ServerAdapters
@@ -32,7 +32,7 @@ class _Seat(NamedTuple):
 class _Attempt(NamedTuple):
     load: Load
     layers: Layers
-    seat: _Seat
+    seat: _ModelChoice
 
 
 class Host:
@@ -64,10 +64,10 @@ class Host:
         """Those that were named by hand, which stay listed under every model."""
         self._attempt: _Attempt | None = None
         self._worked: _Attempt | None = None
-        self._take(_Seat(adapters.model_path, backend, adapters) if adapters else None)
+        self._take(_ModelChoice(adapters.model_path, backend, adapters) if adapters else None)
         self._wanted = self.loading()
 
-    def _take(self, seat: _Seat | None) -> None:
+    def _take(self, seat: _ModelChoice | None) -> None:
         self._seat = seat
         self.backend = seat.backend if seat else self._local
         self.source = valid_unicode(str(seat.model)) if seat else ""
@@ -77,7 +77,7 @@ class Host:
         """What the config file knows the model by."""
 
     @property
-    def _seated(self) -> _Seat:
+    def _seated(self) -> _ModelChoice:
         if self._seat is None:
             raise NoModel
         return self._seat
@@ -124,9 +124,9 @@ class Host:
             from chatui.backends.remote.backend import RemoteBackend
             from chatui.backends.remote.server import Server
 
-            seat = _Seat(model, RemoteBackend(Server(model)), ServerAdapters(Server(model)))
+            seat = _ModelChoice(model, RemoteBackend(Server(model)), ServerAdapters(Server(model)))
         else:
-            seat = _Seat(
+            seat = _ModelChoice(
                 model.absolute(),
                 self._local,
                 AdapterLibrary(model, self._adapter_folders, self.added_adapters, adapters_added),

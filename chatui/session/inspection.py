@@ -1,4 +1,4 @@
-"""Looking inside a conversation: a reply's odds, and the next prompt."""
+"""Looking inside a conversation: a reply's logprobs, and the next prompt."""
 
 from collections.abc import Callable
 from contextlib import aclosing
@@ -11,15 +11,15 @@ from chatui.protocol.dialogue import Sampled, Turn
 from chatui.protocol.messages import (
     Candidate,
     Finished,
-    Odds,
     Preview,
     Previewed,
     Progress,
     Score,
     Scored,
+    TokenLogprobs,
 )
 from chatui.session.chat import Chat, Observer
-from chatui.session.comparison import Side
+from chatui.session.comparison import ComparisonSide
 
 ALTERNATIVES = 8
 DRAFT = "draft"
@@ -30,7 +30,7 @@ class Inspection:
 
     def __init__(self, chat: Chat, index: int) -> None:
         self._chat, self._index = chat, index
-        self.odds: list[Odds] = []
+        self.logprobs: list[TokenLogprobs] = []
         self.progress: Progress | None = None
         self.total = 0
         self._vocabulary = ""
@@ -38,7 +38,10 @@ class Inspection:
 
     async def score(self, changed: Callable[[], None]) -> None:
         conversation = self._chat.conversation
-        reply, then = conversation.path[self._index], Side(conversation, conversation.setup)
+        reply, then = (
+            conversation.path[self._index],
+            ComparisonSide(conversation, conversation.setup),
+        )
         then.path.rewind(self._index)
         if provenance := reply.provenance:
             then.adapters = provenance.adapters
@@ -49,14 +52,14 @@ class Inspection:
             async for event in events:
                 self.progress = event if isinstance(event, Progress) else None
                 if isinstance(event, Scored):
-                    self.odds += event.odds
+                    self.logprobs += event.logprobs
                     self.total, self._vocabulary = event.total, event.vocabulary
                 self.complete = isinstance(event, Finished)
                 changed()
 
     async def branch(self, position: int, choice: Candidate, observe: Observer) -> Message:
         """Write the reply again from `position` on, starting with another token."""
-        tokens = (*(odds.chosen.token for odds in self.odds[:position]), choice.token)
+        tokens = (*(logprobs.chosen.token for logprobs in self.logprobs[:position]), choice.token)
         opening = Turn("", "assistant", "", sampled=Sampled(self._vocabulary, tokens))
         return await self._chat.regenerate(observe, at=self._index, opening=opening)
 

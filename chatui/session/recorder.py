@@ -11,7 +11,7 @@ from chatui.protocol.messages import Accepted, Delta, Event, Finished, WindowMov
 _SAVE_EVERY_S = 0.5
 
 
-class Recording:
+class ReplyRecorder:
     """On entry the question is on disk. On exit the reply is too, or is gone if it was refused."""
 
     def __init__(self, conversation: Conversation, provenance: Provenance) -> None:
@@ -22,7 +22,7 @@ class Recording:
         self._thinking_since = 0.0
         self._saving: asyncio.TimerHandle | None = None
 
-    def __enter__(self) -> "Recording":
+    def __enter__(self) -> "ReplyRecorder":
         self._conversation.save()
         self._conversation.append(self.reply)
         return self

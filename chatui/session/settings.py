@@ -13,7 +13,7 @@ from chatui.settings import Overrides, Sampling, Setting, resolve, schema
 from chatui.settings.layers import Layers, Source, origins, ranked
 
 
-class Tuning:
+class ConversationSettings:
     def __init__(self, host: Host, conversation: Conversation) -> None:
         self._host = host
         self._conversation = conversation

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from chatui.conversation.archive import Whole
+from chatui.conversation.archive import ConversationTree
 from chatui.conversation.conversation import Conversation, tidy_name, title_for
 from chatui.conversation.message import Message
 from chatui.conversation.record import Record
@@ -44,12 +44,12 @@ _SHARED = [name for name in _Document.__struct_fields__ if name in Record.__data
 
 
 def to_json(conversation: Conversation) -> str:
-    whole = Whole.of(conversation)
+    tree = ConversationTree.of(conversation)
     shown = [{"role": "system", "content": conversation.system}] if conversation.system else []
     shown += [{"role": message.role, "content": message.text} for message in conversation.path]
-    shared = {name: getattr(whole.record, name) for name in _SHARED}
+    shared = {name: getattr(tree.record, name) for name in _SHARED}
     document = _Document(
-        format=FORMAT, version=VERSION, messages=shown, tree=whole.messages, **shared
+        format=FORMAT, version=VERSION, messages=shown, tree=tree.messages, **shared
     )
     encoded = msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
     # A line for each token id would be most of the file.
@@ -61,7 +61,7 @@ def to_json(conversation: Conversation) -> str:
     )
 
 
-def from_json(value: dict[str, Any], source: str) -> Whole:
+def from_json(value: dict[str, Any], source: str) -> ConversationTree:
     if isinstance(version := value.get("version"), int) and version > VERSION:
         raise ChatuiError(f"{source} was exported by a newer chatui.", "Upgrade chatui.")
     try:
@@ -78,7 +78,7 @@ def from_json(value: dict[str, Any], source: str) -> Whole:
     record.updated = min(max(record.updated, _EARLIEST_TIME), _LATEST_TIME)
     known = sampling.__struct_fields__
     record.settings = {name: getattr(sampling, name) for name in record.settings if name in known}
-    return Whole(record, document.tree)
+    return ConversationTree(record, document.tree)
 
 
 def _shown_length(document: _Document) -> int:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from chatui.conversation.conversation import Conversation
-from chatui.conversation.message import Entry, Message
+from chatui.conversation.message import ComparisonEntry, Message
 
 
 def to_picks(conversation: Conversation) -> str:
@@ -14,7 +14,7 @@ def to_picks(conversation: Conversation) -> str:
 
 def _pairs(conversation: Conversation) -> Iterator[dict[str, list[dict[str, str]]]]:
     messages = {message.id: message for message in conversation.path.everything()}
-    rounds: dict[str, list[tuple[Message, Entry]]] = {}
+    rounds: dict[str, list[tuple[Message, ComparisonEntry]]] = {}
     for message in messages.values():
         if message.provenance and (entry := message.provenance.entry):
             rounds.setdefault(entry.round, []).append((message, entry))

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from chatui import limits
-from chatui.conversation.archive import Whole
+from chatui.conversation.archive import ConversationTree
 from chatui.conversation.conversation import title_for
 from chatui.conversation.record import Record
 from chatui.errors import ChatuiError
@@ -24,11 +24,11 @@ def read_message_list(path: Path) -> MessageList:
     return parse_message_list(*documents[0])
 
 
-def read_conversations(path: Path) -> list[Whole]:
+def read_conversations(path: Path) -> list[ConversationTree]:
     return [
         native.from_json(document, source)
         if isinstance(document, dict) and document.get("format") == native.FORMAT
-        else _as_whole(parse_message_list(document, source), source)
+        else _as_tree(parse_message_list(document, source), source)
         for document, source in _documents(path)
     ]
 
@@ -66,7 +66,7 @@ def _values(path: Path) -> list[object]:
     return values
 
 
-def _as_whole(listed: MessageList, source: str) -> Whole:
+def _as_tree(listed: MessageList, source: str) -> ConversationTree:
     """Its ids come from its content, so importing it again finds it there already."""
     system, messages = listed
     if not messages:
@@ -78,4 +78,4 @@ def _as_whole(listed: MessageList, source: str) -> Whole:
         leaf = message.id
     name = title_for(messages[0].text)
     record = Record(id=key, name=name, named=True, system=system, leaf=leaf, length=len(messages))
-    return Whole(record, messages)
+    return ConversationTree(record, messages)

@@ -12,9 +12,9 @@ from chatui import limits
 from chatui.conversation.archive import Archive
 from chatui.session.chat import Chat
 from chatui.tui.clipboard import copy_locally
-from chatui.tui.patches.input_order import OrderlyApp
-from chatui.tui.patches.keyboard import mend_input
-from chatui.tui.preferences import Look
+from chatui.tui.patches.input_order import OrderedInputApp
+from chatui.tui.patches.keyboard import patch_input
+from chatui.tui.preferences import Preferences
 from chatui.tui.screens.chat import LOW, ChatScreen, Start
 from chatui.tui.theming import textual_theme
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from chatui.tui.screens.editor import Editor
 
 
-class ChatApp(OrderlyApp, inherit_bindings=False):
+class ChatApp(OrderedInputApp, inherit_bindings=False):
     """Returns the failure that ended it, if one did."""
 
     TITLE = "chatui"
@@ -36,19 +36,21 @@ class ChatApp(OrderlyApp, inherit_bindings=False):
     def __init__(self, chat: Chat, archive: Archive, start: Start) -> None:
         if not os.environ.get("NO_COLOR"):
             os.environ.pop("NO_COLOR", None)  # By its convention, an empty value doesn't count.
-        mend_input()
+        patch_input()
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self._first = (chat, archive, start)
         self._main: ChatScreen | None = None
         self._editor: Editor | None = None
         self.on_first_frame: Callable[[], None] = lambda: None
-        self._look = Look(chat.host.config, colourless=self.no_color, on_change=self._restyle)
+        self._preferences = Preferences(
+            chat.host.config, colourless=self.no_color, on_change=self._restyle
+        )
         self._restyle()
         self.animation_level = "none"
 
     def get_default_screen(self) -> ChatScreen:
         chat, archive, start = self._first
-        self._main = ChatScreen(chat, archive, self._look, start)
+        self._main = ChatScreen(chat, archive, self._preferences, start)
         return self._main
 
     def on_load(self) -> None:
@@ -60,7 +62,7 @@ class ChatApp(OrderlyApp, inherit_bindings=False):
         self.on_first_frame()
 
     def _restyle(self) -> None:
-        self.register_theme(theme := textual_theme(self._look.theme))
+        self.register_theme(theme := textual_theme(self._preferences.theme))
         self.theme = theme.name
         if self._main:
             self._main.restyle()
@@ -82,7 +84,7 @@ class ChatApp(OrderlyApp, inherit_bindings=False):
         if self._main:
             self.app_focus = True  # A file can be dropped on a window that isn't in front.
             key = event.key if isinstance(event, events.Key) else ""
-            action = self._look.keymap.actions.get(key)
+            action = self._preferences.keymap.actions.get(key)
             await self._main.workspace.settle()
             if action == "quit":
                 return self.exit()

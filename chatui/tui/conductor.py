@@ -14,7 +14,7 @@ from chatui.errors import ChatuiError, LoadStopped, Refused
 from chatui.protocol.messages import Accepted, Delta, Event, Progress
 from chatui.session.chat import Chat, Observer
 from chatui.tui.replying import ReplyProgress
-from chatui.tui.typing_ahead import Typing
+from chatui.tui.typing_ahead import DraftDebouncer
 
 _LOADING, _SETUP, _READING = "loading", "setup", "reading"
 _SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is read.
@@ -52,7 +52,7 @@ class Conductor:
         self._audience = audience
         self._turnstile = asyncio.Lock()  # Held while the set-up changes. A reply waits for it.
         self._loading = self._regenerate_next = self._stopped = False
-        self._typing = Typing()
+        self._typing = DraftDebouncer()
         self._reader: Worker[None] | None = None
 
     @property

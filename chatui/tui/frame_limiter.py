@@ -9,7 +9,7 @@ _FASTEST_S, _SLOWEST_S = 1 / 20, 1 / 5
 _CPU_SHARE, _SCARCE_CPU_SHARE = 0.08, 0.03
 
 
-class Pacer:
+class FrameLimiter:
     """All panes draw in the same frame: at most 20 a second, and fewer where they cost more."""
 
     def __init__(self) -> None:

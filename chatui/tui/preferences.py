@@ -9,7 +9,7 @@ from chatui.settings.config import Config
 from chatui.tui.keymap import Keymap
 
 
-class Look:
+class Preferences:
     def __init__(self, config: Config, *, colourless: bool, on_change: Callable[[], None]) -> None:
         self._config = config
         self._on_change = on_change

@@ -9,7 +9,7 @@ _SENTENCE_ENDS = tuple(".?!。？！")  # Enter often comes next.
 _TYPING_EVERY_S, _PAUSE_S = 0.4, 0.35
 
 
-class Typing:
+class DraftDebouncer:
     def __init__(self) -> None:
         self.draft = ""
         self._changed_at = 0.0

@@ -1,4 +1,4 @@
-"""Odds, the context view's data, and schemas and grammars."""
+"""Logprobs, the context view's data, and schemas and grammars."""
 
 import asyncio
 import json
@@ -48,13 +48,15 @@ def scored(chat, index):
     return inspection
 
 
-def test_odds_are_the_softmax_of_the_raw_logits_whatever_the_sampler_does(tiny):
-    rig, odds = Rig(tiny()), []
+def test_logprobs_are_the_softmax_of_the_raw_logits_whatever_the_sampler_does(tiny):
+    rig, logprobs = Rig(tiny()), []
     chat = rig.chat(temp=2, seed=1, top_k=3, repeat_penalty=2, json_schema=json.dumps(SCHEMAS[0]))
-    chat.logprobs = 4
-    reply = rig.say(chat, "Hi", lambda e: odds.extend(e.odds if isinstance(e, Delta) else ()))
-    assert tuple(each.chosen.token for each in odds) == reply.sampled.tokens
-    for each, (_, logits, _) in zip(odds, rig.samples, strict=False):
+    chat.top_logprobs = 4
+    reply = rig.say(
+        chat, "Hi", lambda e: logprobs.extend(e.logprobs if isinstance(e, Delta) else ())
+    )
+    assert tuple(each.chosen.token for each in logprobs) == reply.sampled.tokens
+    for each, (_, logits, _) in zip(logprobs, rig.samples, strict=False):
         expected = log_softmax(logits)
         assert [other.token for other in each.top] == list(np.argsort(-expected)[:4])
         for candidate in (each.chosen, *each.top):
@@ -66,9 +68,9 @@ def test_an_earlier_reply_is_scored_as_it_was_written_and_the_chat_goes_on(any_m
     chat = chatter(rig, 40)
     first, samples = rig.say(chat, "One"), rig.samples
     rig.say(chat, "Two")
-    odds = scored(chat, 1).odds
-    assert tuple(each.chosen.token for each in odds) == first.sampled.tokens
-    for each, (_, logits, _) in zip(odds, samples, strict=True):
+    logprobs = scored(chat, 1).logprobs
+    assert tuple(each.chosen.token for each in logprobs) == first.sampled.tokens
+    for each, (_, logits, _) in zip(logprobs, samples, strict=True):
         assert each.chosen.logprob == pytest.approx(
             log_softmax(logits)[each.chosen.token], abs=0.02
         )
@@ -82,7 +84,9 @@ def test_an_alternative_branches_on_the_cached_prefix(tiny):
     first = rig.say(chat, "A question of some length.")
     inspection = scored(chat, 1)
     choice = next(
-        c for c in inspection.odds[20].top if c.token > 6 and c.token != first.sampled.tokens[20]
+        c
+        for c in inspection.logprobs[20].top
+        if c.token > 6 and c.token != first.sampled.tokens[20]
     )
     rig.samples = []
     other = asyncio.run(inspection.branch(20, choice, lambda _: None))
@@ -102,7 +106,7 @@ def test_a_reply_longer_than_the_window_is_scored_as_far_as_fits(tiny):
     rig = Rig(tiny(), ctx_size=128)
     chat = chatter(rig, max_tokens=300)
     rig.say(chat, "Hi")
-    assert 64 < len(scored(chat, 1).odds) < 128
+    assert 64 < len(scored(chat, 1).logprobs) < 128
 
 
 def test_the_next_prompt_says_what_is_control_cached_pinned_and_dropped(tiny):

@@ -5,41 +5,53 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chatui.engine.batching import reading_budget, share_batch
-from chatui.engine.cache.plan import CachePlan, Goal, Held, Memory, Span, find_shift, plan
+from chatui.engine.batching import prefill_budget, share_batch
+from chatui.engine.cache.plan import (
+    CachedSequence,
+    CachePlan,
+    CacheTarget,
+    MemoryTraits,
+    Span,
+    find_shift,
+    plan,
+)
 from chatui.engine.window.policy import exchanges_to_drop
 from chatui.hardware.cpus import logical_cpus, usable_cores
 from chatui.hardware.fitting import full_window
 from chatui.settings import Loading
 
 TEN = list(range(10))
-RECURRENT = Memory(shifts=False, recurrent=True)
+RECURRENT = MemoryTraits(shifts=False, recurrent=True)
 
 
 def test_the_last_token_is_always_decoded():
-    assert plan(Held(TEN, 10), Goal(TEN), Memory()) == CachePlan(9)
+    assert plan(CachedSequence(TEN, 10), CacheTarget(TEN), MemoryTraits()) == CachePlan(9)
 
 
 def test_recurrent_memory_goes_back_only_to_a_checkpoint():
-    held = Held(TEN, 10, checkpoints=[2, 5, 9])
-    assert plan(held, Goal([*TEN[:7], 99, 99]), RECURRENT) == CachePlan(5, rollback=True)
-    assert plan(held, Goal([0, 99]), RECURRENT) == CachePlan(0)
-    assert plan(held, Goal([*TEN, 99]), RECURRENT) == CachePlan(10)
+    held = CachedSequence(TEN, 10, checkpoints=[2, 5, 9])
+    assert plan(held, CacheTarget([*TEN[:7], 99, 99]), RECURRENT) == CachePlan(5, rollback=True)
+    assert plan(held, CacheTarget([0, 99]), RECURRENT) == CachePlan(0)
+    assert plan(held, CacheTarget([*TEN, 99]), RECURRENT) == CachePlan(10)
 
 
 def test_a_sliding_window_is_cut_only_where_its_cells_are_all_there():
-    held, memory = Held(TEN, 10, first_position=4), Memory(sliding_window=4)
-    assert plan(held, Goal([*TEN[:8], 99]), memory).reused == 8
-    assert plan(held, Goal([*TEN[:7], 99]), memory).reused == 0
+    held, memory = CachedSequence(TEN, 10, first_position=4), MemoryTraits(sliding_window=4)
+    assert plan(held, CacheTarget([*TEN[:8], 99]), memory).reused == 8
+    assert plan(held, CacheTarget([*TEN[:7], 99]), memory).reused == 0
 
 
 def test_an_edit_is_never_shifted_out():
-    assert plan(Held(TEN, 10), Goal([0, 1, *TEN[5:], 99]), Memory()) == CachePlan(2)
+    assert plan(
+        CachedSequence(TEN, 10), CacheTarget([0, 1, *TEN[5:], 99]), MemoryTraits()
+    ) == CachePlan(2)
 
 
 def test_a_shift_can_take_out_several_spans():
     stages = [[*TEN, 99], [0, *TEN[3:], 99], [0, 3, 4, 8, 9, 99]]
-    result = plan(Held(TEN, 10), Goal(stages[-1], find_shift(stages)), Memory())
+    result = plan(
+        CachedSequence(TEN, 10), CacheTarget(stages[-1], find_shift(stages)), MemoryTraits()
+    )
     assert result == CachePlan(10, removals=(Span(1, 3), Span(5, 8)))
 
 
@@ -56,10 +68,14 @@ def test_a_plan_always_leaves_a_proper_prefix_of_the_goal(data, recurrent, slidi
         start, end = sorted(data.draw(st.integers(0, len(stages[-1]) - 1)) for _ in range(2))
         stages.append(stages[-1][:start] + stages[-1][end:])
     cached = before[: data.draw(st.integers(0, len(before)))] + data.draw(tokens)[1:]
-    held = Held(cached, data.draw(st.integers(0, len(cached))), 0, range(1, len(cached), 3))
+    held = CachedSequence(
+        cached, data.draw(st.integers(0, len(cached))), 0, range(1, len(cached), 3)
+    )
 
     result = plan(
-        held, Goal(stages[-1], find_shift(stages)), Memory(not recurrent, recurrent, sliding)
+        held,
+        CacheTarget(stages[-1], find_shift(stages)),
+        MemoryTraits(not recurrent, recurrent, sliding),
     )
     left = [
         t
@@ -92,9 +108,9 @@ def test_streaming_replies_are_never_crowded_out_of_a_batch():
 
 
 def test_a_read_that_cannot_be_aborted_is_cut_by_time():
-    assert reading_budget(512, 1000, abortable=False, streaming=False) == 150
-    assert reading_budget(512, 100, abortable=True, streaming=True) == 15
-    assert reading_budget(128, 100, abortable=True, streaming=False) == 128
+    assert prefill_budget(512, 1000, abortable=False, streaming=False) == 150
+    assert prefill_budget(512, 100, abortable=True, streaming=True) == 15
+    assert prefill_budget(128, 100, abortable=True, streaming=False) == 128
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Reading ahead and speculation change when work is done, and never what is written."""
+"""Prefill and speculation change when work is done, and never what is written."""
 
 import asyncio
 from collections import Counter
@@ -8,10 +8,10 @@ import pytest
 
 from chatui.conversation.archive import Archive
 from chatui.conversation.context_window import window_start
-from chatui.engine.request_queue import Inbox
-from chatui.engine.sampling.speculation import Lookup, Pace
-from chatui.protocol.messages import Finished, Generate, Progress, ReadAhead
-from chatui.session.benchmark import Contest
+from chatui.engine.request_queue import RequestQueue
+from chatui.engine.sampling.speculation import NgramLookup, SpeculationCost
+from chatui.protocol.messages import Finished, Generate, Prefill, Progress
+from chatui.session.benchmark import TuningTrial
 from chatui.settings.config import Config
 from tests.support import templates
 from tests.support.program import chatui, chatui_json
@@ -98,8 +98,8 @@ def test_only_a_reply_that_needs_the_same_tokens_lets_a_batch_finish(tiny):
     type_ahead(chat, "Tell me", "Never mind")
     rig.say(chat, "Tell me more")
     *aheads, reply = requests
-    assert [type(request) for request in requests] == [ReadAhead, ReadAhead, Generate]
-    inbox = Inbox()
+    assert [type(request) for request in requests] == [Prefill, Prefill, Generate]
+    inbox = RequestQueue()
     inbox.put(reply)
     assert [inbox.overtakes(ahead) for ahead in aheads] == [False, True]
 
@@ -170,7 +170,7 @@ def test_the_distribution_of_replies_is_unchanged(tiny, monkeypatch):
     """
     monkeypatch.setattr("chatui.engine.sampling.speculation._WORTHWHILE", 0)
     rig = Rig(tiny(), cache_disk=0)
-    rig.engine._scheduler._pace.cost = 0
+    rig.engine._scheduler._speculation_cost.cost = 0
     allowed = (
         rig.vocabulary.tokenize("X") + rig.vocabulary.tokenize("Y") + rig.vocabulary.tokenize("Z")
     )
@@ -194,28 +194,28 @@ def test_the_distribution_of_replies_is_unchanged(tiny, monkeypatch):
 
 
 def test_lookup_guesses_more_as_a_copy_goes_on_and_gives_up_on_chance_matches():
-    lookup, counts = Lookup(range(100)), []
+    lookup, counts = NgramLookup(range(100)), []
     for token in range(10, 60):
         lookup.add(token)
-        counts.append(len(guesses := lookup.guesses(0.3, 99)))
-        assert guesses == list(range(token + 1, token + 1 + len(guesses)))
-    assert (counts[0], counts[-1] > 8, lookup.guesses(0.3, 2)) == (0, True, [60, 61])
+        counts.append(len(draft := lookup.draft(0.3, 99)))
+        assert draft == list(range(token + 1, token + 1 + len(draft)))
+    assert (counts[0], counts[-1] > 8, lookup.draft(0.3, 2)) == (0, True, [60, 61])
     for round in range(30):
         for token in (1, 2, 3, 4, 5, 6, 1000 + round):
             lookup.add(token)
             if token == 6:
-                wasted = lookup.guesses(1.0, 99)
+                wasted = lookup.draft(1.0, 99)
     assert wasted == []
 
 
 def test_lookup_never_matches_across_the_edges_of_tokens():
-    lookup = Lookup([0x0100, 0x0200, 0, 7, 1, 2])
-    assert lookup.guesses(0, 9) == []
+    lookup = NgramLookup([0x0100, 0x0200, 0, 7, 1, 2])
+    assert lookup.draft(0, 9) == []
 
 
 def test_guessing_that_proves_slower_is_made_dearer():
     for seconds, dearer in ((2.0, False), (9.0, True)):
-        pace = Pace(on_gpu=False)
+        pace = SpeculationCost(on_gpu=False)
         start = pace.cost
         pace.record(1.0, 0, 1)
         for _ in range(8):
@@ -224,8 +224,8 @@ def test_guessing_that_proves_slower_is_made_dearer():
 
 
 def test_a_tuned_value_must_win_clearly():
-    assert Contest("", "", {2: [10, 10, 10], 1: [10.2, 30, 10.1]}).winner == 2
-    assert Contest("", "", {2: [10, 10, 10], 1: [11, 9, 12]}).winner == 1
+    assert TuningTrial("", "", {2: [10, 10, 10], 1: [10.2, 30, 10.1]}).winner == 2
+    assert TuningTrial("", "", {2: [10, 10, 10], 1: [11, 9, 12]}).winner == 1
 
 
 @pytest.mark.parametrize("kind", ["attention", "hybrid"])

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chatui.engine import event_buffer
-from chatui.engine.sampling.detokenizer import ReplyStream
+from chatui.engine.sampling.detokenizer import Detokenizer
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import Delta, Finished
 from tests.support import tiny_models
@@ -14,7 +14,7 @@ from tests.support.tiny_models import END_OF_TURN, NEVER_ENDING
 
 
 def streamed(pieces, prompt="", stops=()):
-    stream = ReplyStream(prompt, stops)
+    stream = Detokenizer(prompt, stops)
     parts = []
     for piece in pieces:
         parts.append(stream.feed(piece))
@@ -186,7 +186,7 @@ def test_loading_options_still_give_the_right_answer_after_a_shift(small_model, 
 def test_a_fast_replys_tokens_are_merged_in_order_and_the_first_is_not_held(monkeypatch):
     monkeypatch.setattr(event_buffer.time, "monotonic", lambda: 1000.0)
     written = []
-    box = event_buffer.Outbox(written.append)
+    box = event_buffer.EventBuffer(written.append)
     for count, letter in enumerate("abc", 1):
         box.send(Delta("r", letter, "", count, count))
     assert written == [Delta("r", "a", "", 1, 1)]

@@ -5,8 +5,7 @@ import asyncio
 import pytest
 
 from chatui.conversation.record import Setup
-from chatui.engine.batching import Turns
-from chatui.engine.room import admits
+from chatui.engine.batching import AdapterRotation, fits_cell_budget
 from chatui.hardware.footprint import pool_cells
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.messages import Delta, Waiting
@@ -73,7 +72,7 @@ def test_replies_under_different_sets_take_turns(tiny, tmp_path, monkeypatch):
 
 
 def test_each_set_gets_the_same_time_however_many_replies_use_it():
-    turns = Turns()
+    turns = AdapterRotation()
     chosen = [turns.choose(["a", "a", "a", "b", "c"], step / 16) for step in range(120)]
     assert [chosen.count(key) for key in "abc"] == [40] * 3
     assert turns.choose(["b"], 8) == "b"
@@ -81,9 +80,9 @@ def test_each_set_gets_the_same_time_however_many_replies_use_it():
 
 def test_the_pool_is_the_budget_but_holds_at_least_one_window():
     assert [pool_cells(w, Loading()) for w in (512, 4096, 32768)] == [2048, 8192, 32768]
-    assert admits(100, [], 100)
-    assert admits(1000, [300, 300], 200)
-    assert not admits(1000, [500, 300], 200)
+    assert fits_cell_budget(100, [], 100)
+    assert fits_cell_budget(1000, [300, 300], 200)
+    assert not fits_cell_budget(1000, [500, 300], 200)
 
 
 def test_a_long_read_lets_another_reply_stream(tiny, monkeypatch):

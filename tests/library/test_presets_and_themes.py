@@ -79,10 +79,10 @@ def test_the_users_files_add_to_and_override_the_bundled_ones(home, save):
 )
 def test_one_bad_file_is_reported_and_the_rest_load(home, file, text, words):
     put(home / "config" / file, text)
-    shelf = load_presets() if file.endswith(".md") else load_themes()
-    assert len(shelf.good) >= 6
+    registry = load_presets() if file.endswith(".md") else load_themes()
+    assert len(registry.good) >= 6
     with pytest.raises(ChatuiError) as caught:
-        shelf.get("bad")
+        registry.get("bad")
     assert words in str(caught.value)
 
 

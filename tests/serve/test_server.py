@@ -12,7 +12,7 @@ import openai
 import psutil
 import pytest
 
-from chatui.serve.parameters import Menu, read_order
+from chatui.serve.parameters import ServedModel, read_request
 from chatui.settings import Sampling
 from tests.support.adapters import write_lora
 from tests.support.program import CHATUI, chatui, wait_until
@@ -211,9 +211,9 @@ def test_what_other_clients_send_by_default_is_taken(small):
     }  # fmt: skip
     create = client_for(small).chat.completions.create
     assert create(model="", messages=HI, max_tokens=1, extra_body=extra).usage.total_tokens
-    menu = Menu("", Sampling(), "", {})
+    menu = ServedModel("", Sampling(), "", {})
     for name in ("reasoning_effort", "chat_template_kwargs"):
-        order = read_order({"messages": HI, name: extra[name]}, menu, chat=True)
+        order = read_request({"messages": HI, name: extra[name]}, menu, chat=True)
         assert order.request.dialogue.thinking is False
 
 

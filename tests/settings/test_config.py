@@ -7,7 +7,7 @@ from chatui.errors import ChatuiError, UsageError
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.presets import AppliedPreset
 from chatui.session.host import Host
-from chatui.session.settings import Tuning
+from chatui.session.settings import ConversationSettings
 from chatui.settings import settings
 from chatui.settings.config import Config, config_path
 from chatui.settings.layers import Source
@@ -23,7 +23,7 @@ TEXT = '# Mine, café\ntemp = 0.3  # low\nstop = "END"\n\n[models."a.b"]\nctx-si
 def tuning_of(conversation=None, **flags):
     host = Host(Scripted(), AdapterLibrary(Path("a.b.gguf")), flags)
     host.info = Scripted(sampling={"temp": 0.6}).info
-    return Tuning(host, conversation or Conversation())
+    return ConversationSettings(host, conversation or Conversation())
 
 
 @SAVED_AS

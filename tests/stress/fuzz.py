@@ -25,7 +25,7 @@ with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullc
     from chatui.backends.remote.event_stream import EventStream
     from chatui.conversation import context_window
     from chatui.conversation.archive import Archive
-    from chatui.engine.sampling.detokenizer import ReplyStream
+    from chatui.engine.sampling.detokenizer import Detokenizer
     from chatui.errors import ChatuiError
     from chatui.hardware import fitting
     from chatui.hardware.memory import Device, Memory
@@ -37,7 +37,7 @@ with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullc
     from chatui.render.markdown.stream import TextStream
     from chatui.render.palette import Palette
     from chatui.render.transcript.pages import Pages
-    from chatui.serve.parameters import Menu, read_order
+    from chatui.serve.parameters import ServedModel, read_request
     from chatui.settings import Loading, Sampling
     from chatui.transfer.documents import WRITERS
     from chatui.transfer.reading import read_conversations
@@ -113,7 +113,7 @@ def markdown(data, _path):
 
 def reasoning(data, _path):
     def split(pieces):
-        stream, parts = ReplyStream("<think>" * (len(data) % 2), ["END"]), []
+        stream, parts = Detokenizer("<think>" * (len(data) % 2), ["END"]), []
         for piece in pieces:
             parts += [] if stream.stopped else [stream.feed(piece)]
         return ["".join(texts) for texts in zip(*parts, stream.flush(), strict=True)]
@@ -136,7 +136,9 @@ def request(data, _path):
     except (ValueError, RecursionError):
         return False
     with suppress(ChatuiError):
-        order = read_order(document, Menu("m", Sampling(), "", {}), chat=b"messages" in data)
+        order = read_request(
+            document, ServedModel("m", Sampling(), "", {}), chat=b"messages" in data
+        )
         return bool(msgspec.msgpack.encode(order.request))
 
 

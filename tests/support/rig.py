@@ -8,13 +8,13 @@ from unittest.mock import patch
 import numpy as np
 
 from chatui.conversation.conversation import Conversation
-from chatui.engine.adapters import AdapterShelf
+from chatui.engine.adapters import AdapterCache
 from chatui.engine.engine import Engine
-from chatui.engine.jobs.generation import Writing
-from chatui.engine.native.context import Context, Run
+from chatui.engine.jobs.generation import GenerationJob
+from chatui.engine.native.context import BatchSlice, Context
 from chatui.engine.native.library import lib
 from chatui.engine.native.sampler import Sampler
-from chatui.engine.request_queue import Inbox
+from chatui.engine.request_queue import RequestQueue
 from chatui.hardware.cpus import usable_cores
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.gguf.facts import facts_of
@@ -41,7 +41,7 @@ class Rig:
 
     def __init__(self, path, *, template=None, parallel=1, **loading):
         self.adapters = AdapterLibrary(path)
-        self.inbox = Inbox()
+        self.inbox = RequestQueue()
         self.events = deque()
         self.decoded = 0
         self.batches = []
@@ -101,10 +101,10 @@ class Rig:
             )
         self._cold.truncate(0, 0)
         loadable = [self.adapters.loadable(adapter) for adapter in adapters]
-        self._cold.use(AdapterShelf(self.context.model).combine(loadable))
+        self._cold.use(AdapterCache(self.context.model).combine(loadable))
         for start in range(0, len(tokens), 200):
             part = tokens[start : start + 200]
-            self._cold.decode([Run(0, start, part, 1)])
+            self._cold.decode([BatchSlice(0, start, part, 1)])
         return logits_of(self._cold, len(part) - 1)
 
     def error_against_cold(self, sample=0, adapters=()):
@@ -112,7 +112,7 @@ class Rig:
         return distance(logits, self.cold_logits(tokens, adapters))
 
     def step(self):
-        decode, sample, arrive = Context.decode, Sampler.sample, Writing._reached_goal
+        decode, sample, arrive = Context.decode, Sampler.sample, GenerationJob._reached_target
 
         def counted_decode(context, runs, abort=None):
             self.decoded += sum(len(run.tokens) for run in runs)
@@ -132,7 +132,7 @@ class Rig:
 
         with (
             patch.object(Context, "decode", counted_decode),
-            patch.object(Writing, "_reached_goal", recorded_arrival),
+            patch.object(GenerationJob, "_reached_target", recorded_arrival),
             patch.object(Sampler, "sample", scripted_sample),
         ):
             self.engine.step()

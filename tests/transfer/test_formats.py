@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chatui.attachments.mentions import Attachment
-from chatui.conversation.archive import Archive, Whole
+from chatui.conversation.archive import Archive, ConversationTree
 from chatui.conversation.message import Message, Provenance
 from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import Sampled, Window
@@ -45,7 +45,7 @@ def test_json_imports_back_whole_and_only_once(tmp_path):
     assert [(a.created, a.messages) for a in added] == [(True, 5), (False, 0)]
     copy = archive.named("Q1")
     assert to_json(copy) == document
-    assert Whole.of(copy).messages == Whole.of(conversation).messages
+    assert ConversationTree.of(copy).messages == ConversationTree.of(conversation).messages
 
 
 def test_a_later_export_adds_its_new_messages_and_an_edited_one_is_kept_apart(tmp_path):

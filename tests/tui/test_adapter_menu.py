@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from chatui.library.adapters.library import AdapterLibrary
-from chatui.protocol.messages import LoadAdapters, ReadAhead
+from chatui.protocol.messages import LoadAdapters, Prefill
 from tests.support.adapters import write_lora, write_vector
 from tests.support.driver import running
 from tests.support.scripted import Scripted
@@ -129,7 +129,7 @@ async def test_a_change_during_a_reply_is_read_ahead_once_the_reply_ends(menu):
         await user.sees("│ butler ×1.0 │")
         backend.put("Plain")
         backend.end()
-        await user.until(lambda: isinstance(backend.chores[-1], ReadAhead))
+        await user.until(lambda: isinstance(backend.chores[-1], Prefill))
         assert backend.chores[-1].dialogue.turns[-1].text == "Plain"
         assert user.pane.chat.conversation.path[-1].provenance.adapters == ()
 

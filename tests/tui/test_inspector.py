@@ -14,9 +14,9 @@ async def test_a_token_is_inspected_and_an_alternative_makes_a_branch(tiny):
         await user.sees("How sure it was", "[b] one↵", "two ··歪", "← written")
         await user.press("down", "right")
         inspector = user.app.screen
-        cursor, odds = inspector._tokens.cursor, inspector._inspection.odds
-        assert odds[cursor].chosen.piece == b"w"
-        key, choice = next((n, c) for n, c in enumerate(odds[cursor].top, 1) if c.token > 6)
+        cursor, logprobs = inspector._tokens.cursor, inspector._inspection.logprobs
+        assert logprobs[cursor].chosen.piece == b"w"
+        key, choice = next((n, c) for n, c in enumerate(logprobs[cursor].top, 1) if c.token > 6)
         await user.press(str(key))
         await user.sees("‹ 2/2 ›")
         await user.until(lambda: not user.pane.work.busy)

@@ -9,7 +9,7 @@ from chatui.errors import ChatuiError
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.presets import load_presets
 from chatui.library.themes import load_themes
-from chatui.protocol.messages import ReadAhead
+from chatui.protocol.messages import Prefill
 from chatui.settings.config import Config, config_path
 from chatui.tui.actions import ACTIONS
 from tests.support.adapters import write_lora
@@ -159,7 +159,7 @@ async def test_a_theme_is_previewed_and_kept_only_when_chosen():
     async with running(Scripted()) as user:
         await user.enter("/theme")
         await user.press("down")
-        await user.until(lambda: user.main.look.theme == themes.get("ember"))
+        await user.until(lambda: user.main.preferences.theme == themes.get("ember"))
         await user.press("escape")
         await user.until(lambda: background(user) == themes.get("dusk").colours.background)
         await user.enter("/theme paper")
@@ -226,7 +226,7 @@ async def test_the_engine_hears_of_a_draft_with_its_files_but_not_of_a_command(p
     backend = Scripted("Ok")
 
     def drafts():
-        return [chore.draft for chore in backend.chores if isinstance(chore, ReadAhead)]
+        return [chore.draft for chore in backend.chores if isinstance(chore, Prefill)]
 
     async with running(backend) as user:
         await user.say("Hi")

@@ -3,7 +3,7 @@
 import json
 
 from chatui.conversation.archive import Archive
-from chatui.conversation.layout import Layout, Seat, TabLayout
+from chatui.conversation.layout import Layout, PaneState, TabLayout
 from chatui.errors import ChatuiError
 from chatui.transfer.picks import to_picks
 from tests.support.conversations import stored, texts
@@ -86,7 +86,7 @@ async def test_one_pane_alone_does_not_come_back():
 async def test_thirty_tabs_fit_the_bar_and_only_the_shown_one_is_built():
     archive = Archive.on_disk()
     conversations = [stored(f"Q{n}", "A", archive=archive) for n in range(30)]
-    archive.layout = Layout(tuple(TabLayout((Seat(c.id),)) for c in conversations), 20)
+    archive.layout = Layout(tuple(TabLayout((PaneState(c.id),)) for c in conversations), 20)
     async with running(Scripted(), archive=archive) as user:
         await user.sees("‹ ", "21 Q20", " ›")
         assert sum(tab.is_mounted for tab in user.workspace.tabs) == 1

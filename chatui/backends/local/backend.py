@@ -9,7 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from chatui.backends.local.worker import Worker
-from chatui.errors import ChatuiError, EngineGone, LoadStopped, NoModel
+from chatui.errors import ChatuiError, EngineUnavailable, LoadStopped, NoModel
 from chatui.protocol.messages import (
     Cancel,
     Event,
@@ -52,7 +52,7 @@ class LocalBackend:
             raise NoModel
         if self._loading is None:
             self._given_up = False
-            self._loading = asyncio.create_task(self._bring_up())
+            self._loading = asyncio.create_task(self._start_and_load())
             # Its failure may come after all who waited have left.
             self._loading.add_done_callback(lambda task: task.cancelled() or task.exception())
         if on_progress and not self._loading.done():
@@ -98,9 +98,9 @@ class LocalBackend:
                     self._deliver(Finished(request, "cancelled"))
                 else:
                     self._deliver(
-                        Failed(request, reason, "", EngineGone.__name__)
+                        Failed(request, reason, "", EngineUnavailable.__name__)
                         if reason
-                        else worker.obituary(request)
+                        else worker.exit_failure(request)
                     )
 
     def _ask_for_model(self) -> None:
@@ -114,7 +114,7 @@ class LocalBackend:
         if self.worker:
             self.worker.send(request)
 
-    async def _bring_up(self) -> ModelInfo:
+    async def _start_and_load(self) -> ModelInfo:
         task = asyncio.current_task()
         try:
             for leaving in list(self._leaving):  # Two models may not fit in memory together.
@@ -164,11 +164,11 @@ class LocalBackend:
         # The loop may close before the worker does, which must then still be able to write.
         for event in worker.events():
             with contextlib.suppress(RuntimeError):
-                loop.call_soon_threadsafe(self._hear, worker, event)
+                loop.call_soon_threadsafe(self._receive, worker, event)
         with contextlib.suppress(RuntimeError):
-            loop.call_soon_threadsafe(self._mourn, worker)
+            loop.call_soon_threadsafe(self._on_exit, worker)
 
-    def _hear(self, worker: Worker, event: Event) -> None:
+    def _receive(self, worker: Worker, event: Event) -> None:
         if worker is self.worker:
             self._deliver(event)
 
@@ -178,6 +178,6 @@ class LocalBackend:
             if isinstance(event, Final):
                 del self._streams[event.id]
 
-    def _mourn(self, worker: Worker) -> None:
+    def _on_exit(self, worker: Worker) -> None:
         if worker is self.worker:
             self._retire()

@@ -22,7 +22,7 @@ def probe(grammar: Constraint | None = None) -> Build:
     worker = Worker(logged=False)
     worker.send(Probe("probe", grammar))
     events = worker.events()
-    answer = next(events, None) or worker.obituary("probe")
+    answer = next(events, None) or worker.exit_failure("probe")
     worker.close()
     if isinstance(answer, Failed):
         raise answer.error()

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from chatui.errors import EngineGone
+from chatui.errors import EngineUnavailable
 from chatui.files import folders
 from chatui.protocol.messages import Event, Failed, Request
 from chatui.protocol.pipe import read_events, write_frame
@@ -51,13 +51,13 @@ class Worker:
             yield from read_events(pipe)
         self._process.wait()
 
-    def obituary(self, request: str) -> Failed:
+    def exit_failure(self, request: str) -> Failed:
         code = self._process.returncode
         how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         hint = "If memory ran out, try a smaller --ctx-size or a smaller model."
         hint += f" Its log is {log_path()}" if self._logged else ""
         return Failed(
-            request, f"The engine stopped unexpectedly ({how}).", hint, EngineGone.__name__
+            request, f"The engine stopped unexpectedly ({how}).", hint, EngineUnavailable.__name__
         )
 
     def close(self, *, wait: bool = True) -> None:

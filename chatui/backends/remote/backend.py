@@ -15,8 +15,8 @@ from chatui.backends.local.probe import probe
 from chatui.backends.remote.chat_api import body_for
 from chatui.backends.remote.chunks import ChunkReader, Emit
 from chatui.backends.remote.event_stream import EventStream
-from chatui.backends.remote.server import Offer, Server
-from chatui.errors import ChatuiError, EngineGone, TooLong, did_you_mean
+from chatui.backends.remote.server import Server, ServerInfo
+from chatui.errors import ChatuiError, EngineUnavailable, TooLong, did_you_mean
 from chatui.protocol.dialogue import Turn, Window, exchanges, is_pinned
 from chatui.protocol.messages import (
     Event,
@@ -39,7 +39,7 @@ class RemoteBackend:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._settings = Loading()
-        self._known: tuple[ModelInfo, str, Offer] | None = None
+        self._known: tuple[ModelInfo, str, ServerInfo] | None = None
         self._replies: dict[str, asyncio.Task[None]] = {}
         self._density: dict[str, float] = {}
         """For each conversation, the tokens that a character took in its last turn."""
@@ -49,18 +49,18 @@ class RemoteBackend:
 
     async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
         if self._known is None:
-            offer = await asyncio.to_thread(self._server.offer)
-            model = self._choose(offer)
-            stated = offer.models[model] or DEFAULT_CONTEXT_CAP
+            server_info = await asyncio.to_thread(self._server.info)
+            model = self._choose(server_info)
+            stated = server_info.models[model] or DEFAULT_CONTEXT_CAP
             info = ModelInfo(
                 name=PurePath(model).name.removesuffix(".gguf") or model,
                 quantisation="",
                 device=self._server.endpoint.place,
                 window=self._settings.ctx_size if self._settings.ctx_size > 0 else stated,
-                switches_thinking=offer.switches_thinking,
+                switches_thinking=server_info.switches_thinking,
                 remote=True,
             )
-            self._known = (info, model, offer)
+            self._known = (info, model, server_info)
         return self._known[0]
 
     async def request(self, request: Task) -> AsyncGenerator[Event, None]:
@@ -98,8 +98,8 @@ class RemoteBackend:
     def close(self) -> None:
         pass
 
-    def _choose(self, offer: Offer) -> str:
-        endpoint, names = self._server.endpoint, list(offer.models)
+    def _choose(self, server_info: ServerInfo) -> str:
+        endpoint, names = self._server.endpoint, list(server_info.models)
         for name in (endpoint.model, f"{endpoint.model}:latest"):
             if name in names:
                 return name
@@ -121,7 +121,7 @@ class RemoteBackend:
 
         def drop_to(characters: float) -> bool:
             nonlocal turns, window
-            if request.whole or not (shorter := _without_oldest(turns, characters)):
+            if request.must_fit or not (shorter := _without_oldest(turns, characters)):
                 return False
             turns, window = shorter[0], Window(window.size, shorter[1])
             return True
@@ -131,20 +131,20 @@ class RemoteBackend:
         if _size(turns) > room * _FULL_SHARE:
             drop_to(room * _KEPT_SHARE)
         while True:
-            reading = ChunkReader(request, window, emit)
+            chunks = ChunkReader(request, window, emit)
             try:
-                await self._stream(body_for(request, turns, *self._known[1:]), reading)
+                await self._stream(body_for(request, turns, *self._known[1:]), chunks)
                 break
             except TooLong:
-                if reading.accepted or not drop_to(_size(turns) * _KEPT_SHARE):
+                if chunks.accepted or not drop_to(_size(turns) * _KEPT_SHARE):
                     raise
-        finished = reading.finish()
-        if not request.whole:
+        finished = chunks.finish()
+        if not request.must_fit:
             characters = _size(turns) + len(dialogue.system)
             self._density[dialogue.conversation] = max(1, finished.usage.prompt_tokens) / characters
         emit(finished)
 
-    async def _stream(self, body: dict[str, Any], reading: ChunkReader) -> None:
+    async def _stream(self, body: dict[str, Any], chunks: ChunkReader) -> None:
         server, stream = self._server, EventStream()
         with server.explained():
             async with (
@@ -152,21 +152,23 @@ class RemoteBackend:
                 client.stream(
                     "POST", f"{server.endpoint.url}/chat/completions", json=body
                 ) as reply,
-                aclosing(reply.aiter_bytes()) as chunks,
+                aclosing(reply.aiter_bytes()) as body_bytes,
             ):
                 if reply.status_code != httpx2.codes.OK:
                     raise server.refusal(
                         reply.status_code, (await reply.aread()).decode(errors="replace")
                     )
-                async for chunk in chunks:
+                async for chunk in body_bytes:
                     for data in stream.feed(chunk):
                         if data.strip() == "[DONE]":
                             return
                         if "error" in (value := json.loads(data)) or "choices" not in value:
                             raise server.refusal(reply.status_code, data)
-                        reading.take(value)
-        if reading.reason is None:
-            raise EngineGone(f"The connection to {server.endpoint.place} ended in mid-reply.")
+                        chunks.take(value)
+        if chunks.reason is None:
+            raise EngineUnavailable(
+                f"The connection to {server.endpoint.place} ended in mid-reply."
+            )
 
 
 def _size(turns: list[Turn]) -> int:

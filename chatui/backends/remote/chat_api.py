@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from chatui.backends.remote.server import Offer
+from chatui.backends.remote.server import ServerInfo
 from chatui.errors import ChatuiError, UsageError
 from chatui.protocol.dialogue import Turn, alternating
 from chatui.protocol.json_schema import compile_schema, read_schema
-from chatui.protocol.messages import Candidate, Generate, Odds
+from chatui.protocol.messages import Candidate, Generate, TokenLogprobs
 from chatui.settings import Sampling
 
 _STANDARD = ("presence_penalty", "frequency_penalty", "seed", "stop", "max_tokens")
@@ -24,7 +24,9 @@ _NOT_SAMPLING = (
 )  # fmt: skip
 
 
-def body_for(request: Generate, turns: Sequence[Turn], model: str, offer: Offer) -> dict[str, Any]:
+def body_for(
+    request: Generate, turns: Sequence[Turn], model: str, info: ServerInfo
+) -> dict[str, Any]:
     dialogue, sampling = request.dialogue, request.sampling
     body: dict[str, Any] = {
         "model": model,
@@ -33,45 +35,45 @@ def body_for(request: Generate, turns: Sequence[Turn], model: str, offer: Offer)
         "stream_options": {"include_usage": True},
         "temperature": sampling.temp,
         "top_p": sampling.top_p,
-        **_changed(sampling, offer),
+        **_changed(sampling, info),
     }
-    if sampling.logit_bias and offer.engine == "Ollama":
+    if sampling.logit_bias and info.engine == "Ollama":
         raise _lacks("logit_bias")
     if sampling.logit_bias:
         body["logit_bias"] = {str(token): max(bias, -100) for token, bias in sampling.biases()}
-    if dialogue.thinking is not None and offer.engine == "Ollama":
+    if dialogue.thinking is not None and info.engine == "Ollama":
         body["reasoning_effort"] = "medium" if dialogue.thinking else "none"
     elif dialogue.thinking is not None:
         body["chat_template_kwargs"] = {"enable_thinking": dialogue.thinking}
-    if request.logprobs is not None:
-        body |= {"logprobs": True, "top_logprobs": max(1, request.logprobs)}
+    if request.top_logprobs is not None:
+        body |= {"logprobs": True, "top_logprobs": max(1, request.top_logprobs)}
     if (constraint := request.constraint) and constraint.kind == "schema":
         compile_schema(constraint)  # A server may ignore what it doesn't support.
         schema = {"name": "reply", "schema": read_schema(constraint)}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
-    elif constraint and offer.engine == "llama-server":
+    elif constraint and info.engine == "llama-server":
         body["grammar"] = constraint.source
     elif constraint:
         raise UsageError("Of the servers, only llama-server takes a grammar.")
     scales = {adapter.path: adapter.scale for adapter in dialogue.adapters}
-    if missing := [a.name for a in dialogue.adapters if a.path not in offer.adapters]:
+    if missing := [a.name for a in dialogue.adapters if a.path not in info.adapters]:
         raise ChatuiError(f"The server has no adapter {missing[0]}.", "/lora none goes on without.")
-    if offer.adapters:
+    if info.adapters:
         body["lora"] = [
-            {"id": n, "scale": scales.get(path, 0)} for path, n in offer.adapters.items()
+            {"id": n, "scale": scales.get(path, 0)} for path, n in info.adapters.items()
         ]
     return body
 
 
-def _changed(sampling: Sampling, offer: Offer) -> dict[str, Any]:
+def _changed(sampling: Sampling, info: ServerInfo) -> dict[str, Any]:
     """Settings that are at their defaults are left to the server."""
     body, defaults = {}, Sampling()
     for name in sampling.__struct_fields__:
         if name in _NOT_SAMPLING or (value := getattr(sampling, name)) == getattr(defaults, name):
             continue
-        if offer.engine == "llama-server" or name in _STANDARD:
+        if info.engine == "llama-server" or name in _STANDARD:
             body[_LLAMA_SERVERS.get(name, name)] = value
-        elif name in _WIDESPREAD and offer.engine != "Ollama":  # It would ignore them.
+        elif name in _WIDESPREAD and info.engine != "Ollama":  # It would ignore them.
             body[_WIDESPREAD[name]] = value
         else:
             raise _lacks(name)
@@ -87,13 +89,15 @@ def _messages(system: str, turns: Sequence[Turn]) -> list[dict[str, str]]:
     return opening + [{"role": turn.role, "content": turn.text} for turn in alternating(turns)]
 
 
-def odds_in(choice: dict[str, Any], count: int) -> tuple[Odds, ...]:
+def logprobs_in(choice: dict[str, Any], count: int) -> tuple[TokenLogprobs, ...]:
     def candidate(entry: dict[str, Any]) -> Candidate:
         piece = bytes(entry.get("bytes") or entry["token"].encode(errors="replace"))
         logprob = entry["logprob"]
         return Candidate(entry.get("id", -1), piece, -9999.0 if logprob is None else float(logprob))
 
     return tuple(
-        Odds(candidate(entry), tuple(map(candidate, (entry.get("top_logprobs") or [])[:count])))
+        TokenLogprobs(
+            candidate(entry), tuple(map(candidate, (entry.get("top_logprobs") or [])[:count]))
+        )
         for entry in (choice.get("logprobs") or {}).get("content") or []
     )

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from chatui.backends.remote.chat_api import odds_in
+from chatui.backends.remote.chat_api import logprobs_in
 from chatui.files.text import valid_unicode
 from chatui.protocol.dialogue import Window
 from chatui.protocol.messages import (
@@ -49,8 +49,12 @@ class ChunkReader:
                 self._last_at = time.perf_counter()
                 self._first_at, self._chunks = self._first_at or self._last_at, self._chunks + 1
                 text, inline = self._splitter.feed(content)
-                odds = odds_in(choice, request.logprobs) if request.logprobs is not None else ()
-                self._emit(Delta(request.id, text, thought + inline, 0, self._chunks, odds))
+                logprobs = (
+                    logprobs_in(choice, request.top_logprobs)
+                    if request.top_logprobs is not None
+                    else ()
+                )
+                self._emit(Delta(request.id, text, thought + inline, 0, self._chunks, logprobs))
             if reason := choice.get("finish_reason"):
                 self.reason = "length" if reason == "length" else "stop"
 

@@ -11,13 +11,13 @@ from urllib.parse import urlsplit
 import httpx2
 
 from chatui.backends.endpoint import KEY_VARIABLE, Endpoint
-from chatui.errors import ChatuiError, EngineGone, TooLong
+from chatui.errors import ChatuiError, EngineUnavailable, TooLong
 from chatui.files.text import valid_unicode
 
 _FULL = re.compile(r"exceed_context_size|context[ _](length|size|window)|max_model_len", re.I)
 
 
-class Offer(NamedTuple):
+class ServerInfo(NamedTuple):
     models: dict[str, int]
     """Each name, with its context length if the server says it."""
     engine: Literal["llama-server", "Ollama", "other"]
@@ -42,7 +42,7 @@ class Server:
             "trust_env": not is_local,
         }
 
-    def offer(self) -> Offer:
+    def info(self) -> ServerInfo:
         root = self.endpoint.url.removesuffix("/v1")
         with self.explained(), httpx2.Client(**self.client_options()) as client:
             reply = client.get(f"{self.endpoint.url}/models", timeout=20)
@@ -52,7 +52,7 @@ class Server:
             models = {valid_unicode(m["id"]): int(m.get("max_model_len") or 0) for m in entries}
             if not any(entry.get("owned_by") == "llamacpp" for entry in entries):
                 is_ollama = _is_ollama(client.get(f"{root}/api/version", timeout=20))
-                return Offer(models, "Ollama" if is_ollama else "other", True, {})
+                return ServerInfo(models, "Ollama" if is_ollama else "other", True, {})
             props, adapters = (
                 client.get(f"{root}/{p}", timeout=20) for p in ("props", "lora-adapters")
             )
@@ -66,7 +66,7 @@ class Server:
                 else {}
             )
             switches = "thinking" in about.get("chat_template", "thinking")
-            return Offer(dict.fromkeys(models, window), "llama-server", switches, paths)
+            return ServerInfo(dict.fromkeys(models, window), "llama-server", switches, paths)
 
     def refusal(self, status: int, body: str) -> ChatuiError:
         place = self.endpoint.place
@@ -83,7 +83,7 @@ class Server:
         message = " ".join(valid_unicode(message).split())[:400]
         kind: type[ChatuiError] = TooLong if _FULL.search(body) and status < 501 else ChatuiError
         if status in (502, 503, 504) or "engine_unavailable" in body:
-            kind = EngineGone
+            kind = EngineUnavailable
         hint = (
             "Check the address: it usually ends in /v1."
             if status in (301, 302, 307, 308, 404)
@@ -100,9 +100,11 @@ class Server:
             yield
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             hint = "Check the address, and that the server is running."
-            raise EngineGone(f"Can't reach {place}: {error or 'timed out'}.", hint) from None
+            raise EngineUnavailable(f"Can't reach {place}: {error or 'timed out'}.", hint) from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            raise EngineGone(f"The connection to {place} broke ({type(error).__name__}).") from None
+            raise EngineUnavailable(
+                f"The connection to {place} broke ({type(error).__name__})."
+            ) from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             cause = f"{place} doesn't answer as an OpenAI-compatible server does."
             raise ChatuiError(cause, "Check the address: it usually ends in /v1.") from None

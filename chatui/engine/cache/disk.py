@@ -1,4 +1,4 @@
-"""Snapshots that outlive the process. Whatever goes wrong here costs a re-read and nothing else."""
+"""Snapshots that outlive the process. Whatever goes wrong here costs a prefill and nothing else."""
 
 import contextlib
 import os
@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from chatui.engine.cache import snapshot_file
-from chatui.engine.cache.fingerprint import Identity
-from chatui.engine.cache.sequence import Contents, Snapshot
+from chatui.engine.cache.fingerprint import ModelFingerprint
+from chatui.engine.cache.sequence import SequenceContents, Snapshot
 from chatui.files import kv_folder
 from chatui.files.fingerprints import digest
 
@@ -17,18 +17,18 @@ _SAME_START = 64
 
 
 class DiskCache:
-    """One file for each conversation and identity, written by a thread of its own."""
+    """One file for each conversation and model, written by a thread of its own."""
 
-    def __init__(self, identity: Identity, limit: int) -> None:
-        self._identity = identity
+    def __init__(self, fingerprint: ModelFingerprint, limit: int) -> None:
+        self._fingerprint = fingerprint
         self._limit = limit
         self._writer = ThreadPoolExecutor(1)
-        self._headers: dict[kv_folder.SavedState, Contents] = {}
+        self._headers: dict[kv_folder.SavedState, SequenceContents] = {}
 
-    def catalogue(self, adapters: str) -> dict[Path, Contents]:
+    def catalogue(self, adapters: str) -> dict[Path, SequenceContents]:
         """What is there for this model and set of adapters, without its states."""
         headers = {}
-        for state in kv_folder.listing(f"*.{self._identity.layout}.*.kv"):
+        for state in kv_folder.listing(f"*.{self._fingerprint.layout}.*.kv"):
             with contextlib.suppress(OSError, snapshot_file.Unusable):
                 if state.path.name.endswith(suffix := self._suffix(adapters)):
                     headers[state] = (
@@ -60,7 +60,7 @@ class DiskCache:
         self._writer.submit(lambda: None).result()
 
     def _suffix(self, adapters: str) -> str:
-        return f".{self._identity.layout}.{digest(self._identity.weights, adapters)}.kv"
+        return f".{self._fingerprint.layout}.{digest(self._fingerprint.weights, adapters)}.kv"
 
     def _write(self, snapshot: Snapshot) -> None:
         owner = snapshot.contents.owner

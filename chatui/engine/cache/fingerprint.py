@@ -12,7 +12,7 @@ from chatui.files.shards import shards_of
 from chatui.settings import Loading
 
 
-class Identity:
+class ModelFingerprint:
     """`layout` is known at once, and rules most snapshots out. `weights` reads the whole model."""
 
     def __init__(self, context: Context, settings: Loading) -> None:

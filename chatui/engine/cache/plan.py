@@ -12,7 +12,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Memory:
+class MemoryTraits:
     """What a model's memory allows."""
 
     shifts: bool = True
@@ -29,7 +29,7 @@ class Memory:
 
 
 @dataclass(frozen=True)
-class Frame:
+class PromptOrigin:
     """Which part of a conversation some tokens were rendered from."""
 
     edition: int = 0
@@ -37,7 +37,7 @@ class Frame:
     start: str | None = None
     messages: tuple[str, ...] = ()
 
-    def has_fallen_behind(self, later: "Frame") -> bool:
+    def has_fallen_behind(self, later: "PromptOrigin") -> bool:
         """Whether the window has since moved on to one of its messages.
 
         Within an edition a message's id stands for all before it, so none of that has changed.
@@ -46,7 +46,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Held:
+class CachedSequence:
     """A cached sequence, as planning sees it."""
 
     tokens: Sequence[int]
@@ -54,7 +54,7 @@ class Held:
     """How many of the tokens this conversation may build on."""
     first_position: int = 0
     checkpoints: Sequence[int] = ()
-    frame: Frame = Frame()
+    origin: PromptOrigin = PromptOrigin()
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,12 @@ class Shift:
 
 
 @dataclass(frozen=True)
-class Goal:
+class CacheTarget:
     """Tokens that a sequence must come to hold. The last is always decoded, for its logits."""
 
     tokens: Sequence[int]
     shift: Shift | None = None
-    frame: Frame = Frame()
+    origin: PromptOrigin = PromptOrigin()
 
 
 @dataclass(frozen=True)
@@ -114,12 +114,12 @@ def find_shift(stages: Sequence[Sequence[int]]) -> Shift | None:
     return Shift(stages[0], tuple(removals)) if removals else None
 
 
-def plan(held: Held, goal: Goal, memory: Memory) -> CachePlan:
-    plans = [_keep_prefix(held, _matching(held, goal.tokens), memory)]
-    if goal.shift and memory.shifts:
-        plans.append(_shift(held, goal.shift, memory))
-    if memory.shifts and held.frame.has_fallen_behind(goal.frame):
-        plans.append(_shift(held, _catch_up(held.tokens, goal.tokens), memory))
+def plan(held: CachedSequence, target: CacheTarget, memory: MemoryTraits) -> CachePlan:
+    plans = [_keep_prefix(held, _matching(held, target.tokens), memory)]
+    if target.shift and memory.shifts:
+        plans.append(_shift(held, target.shift, memory))
+    if memory.shifts and held.origin.has_fallen_behind(target.origin):
+        plans.append(_shift(held, _catch_up(held.tokens, target.tokens), memory))
     return max(plans, key=lambda candidate: candidate.reused)
 
 
@@ -135,11 +135,11 @@ def _catch_up(held: Sequence[int], wanted: Sequence[int]) -> Shift:
     return Shift([*held[:best_end], *rest], (Span(start, best_end),) if best else ())
 
 
-def _matching(held: Held, tokens: Sequence[int]) -> int:
+def _matching(held: CachedSequence, tokens: Sequence[int]) -> int:
     return min(common_prefix(held.tokens, tokens), held.trusted, len(tokens) - 1)
 
 
-def _keep_prefix(held: Held, length: int, memory: Memory) -> CachePlan:
+def _keep_prefix(held: CachedSequence, length: int, memory: MemoryTraits) -> CachePlan:
     if length == len(held.tokens):
         return CachePlan(length)
     if not memory.recurrent and held.first_position <= memory.lookback(length):
@@ -148,7 +148,7 @@ def _keep_prefix(held: Held, length: int, memory: Memory) -> CachePlan:
     return CachePlan(max(earlier), rollback=True) if earlier else CachePlan()
 
 
-def _shift(held: Held, shift: Shift, memory: Memory) -> CachePlan:
+def _shift(held: CachedSequence, shift: Shift, memory: MemoryTraits) -> CachePlan:
     kept = _keep_prefix(held, _matching(held, shift.before), memory)
     removals = tuple(span for span in shift.removals if span.start < kept.keep)
     if not removals or removals[-1].end >= kept.keep:

@@ -1,25 +1,25 @@
-"""Lends the KV pool's sequences to jobs, each loaded with the best cache there is for it."""
+"""Gives each job a KV sequence, loaded with the best cache that there is for its prompt."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from chatui.engine.cache.disk import DiskCache
-from chatui.engine.cache.plan import Goal, plan
-from chatui.engine.cache.sequence import Contents, Owner, Sequence, Snapshot
+from chatui.engine.cache.plan import CacheTarget, plan
+from chatui.engine.cache.sequence import CacheOwner, Sequence, SequenceContents, Snapshot
 from chatui.engine.native.context import Context
 from chatui.settings import Loading
 
-# Copying a sequence takes about as long as reading a few tokens, plus one for every so many cells.
+# Copying a sequence takes about as long as prefilling a few tokens, plus one for every so many cells.
 _COPY_TOKENS, _CELLS_PER_TOKEN = 8, 64
 # The whole state is written each time, so a large one waits for a longer pause: a second per 20 MB.
 _IDLE_S, _BYTES_PER_IDLE_S = 1.0, 20_000_000
 # Every request is compared with each of them, and a server's requests never come back by name.
 _MOST_PARKED = 64
 
-_Offer = tuple[Contents, Callable[[], Snapshot | None]]
+_Source = tuple[SequenceContents, Callable[[], Snapshot | None]]
 
 
-class Pool:
+class SequencePool:
     """An idle sequence keeps its cells until another needs them or it; then it is parked."""
 
     def __init__(self, context: Context, settings: Loading, disk: DiskCache | None) -> None:
@@ -29,10 +29,10 @@ class Pool:
         # Without flash attention, every cell in the pool slows every reply.
         self._keeps_idle_cells = settings.flash_attn != "off"
         self._disk = disk
-        self._lent: list[Sequence] = []
+        self._in_use: list[Sequence] = []
         # Both run from the least to the most recently used.
         self._idle = [Sequence(context, number) for number in range(settings.parallel)]
-        self._parked: dict[Owner, Snapshot] = {}
+        self._parked: dict[CacheOwner, Snapshot] = {}
 
     @property
     def free_sequences(self) -> int:
@@ -43,53 +43,55 @@ class Pool:
         holders: list[Sequence | Snapshot] = [*self._idle, *self._parked.values()]
         return bool(self._disk) and any(holder.contents.worth_saving for holder in holders)
 
-    def lend(self, owner: Owner, goal: Goal) -> Sequence:
-        """A sequence that holds as long a prefix of the goal as can be had without decoding."""
-        sequence = self._choose(owner, goal)
-        source = self._better_than(sequence, owner, goal)
+    def acquire(self, owner: CacheOwner, target: CacheTarget) -> Sequence:
+        """A sequence that holds as long a prefix of the target as can be had without decoding."""
+        sequence = self._choose(owner, target)
+        source = self._better_than(sequence, owner, target)
         self._parked.pop(owner, None)
         if sequence.contents.owner != owner:
             self._park(sequence)
         self._idle.remove(sequence)
-        self._lent.append(sequence)
+        self._in_use.append(sequence)
         if source:
             sequence.clear()
-            self.make_room(len(source.contents.tokens))
+            self.free_up(len(source.contents.tokens))
             sequence.restore(source)
-        self.steer(sequence, owner, goal)
+        self.align(sequence, owner, target)
         return sequence
 
-    def cached(self, owner: Owner, goal: Goal) -> int:
-        """How much of the goal the pool holds now."""
-        sequences = (*self._idle, *self._lent)
-        return max(plan(sequence.held(owner), goal, self._memory).reused for sequence in sequences)
+    def cached(self, owner: CacheOwner, target: CacheTarget) -> int:
+        """How much of the target the pool holds now."""
+        sequences = (*self._idle, *self._in_use)
+        return max(
+            plan(sequence.held(owner), target, self._memory).reused for sequence in sequences
+        )
 
-    def make_room(self, cells: int) -> None:
+    def free_up(self, cells: int) -> None:
         """Park idle sequences until that many more cells can be written."""
-        free = self._unlent - sum(map(len, self._idle))
+        free = self._free_cells - sum(map(len, self._idle))
         for sequence in self._idle:
             if len(sequence) and (free < cells or not self._keeps_idle_cells):
                 free += len(sequence)
                 self._park(sequence)
                 sequence.clear()
 
-    def steer(self, sequence: Sequence, owner: Owner, goal: Goal) -> None:
-        """Cut and shift a sequence until it holds a prefix of the goal."""
-        sequence.apply(plan(sequence.held(owner), goal, self._memory))
+    def align(self, sequence: Sequence, owner: CacheOwner, target: CacheTarget) -> None:
+        """Cut and shift a sequence until it holds a prefix of the target."""
+        sequence.apply(plan(sequence.held(owner), target, self._memory))
         contents = sequence.contents
-        if owner == contents.owner and goal.frame.edition != contents.frame.edition:
+        if owner == contents.owner and target.origin.edition != contents.origin.edition:
             contents.saved = 0  # Deleting a message deletes the snapshot too.
-        contents.owner, contents.frame, contents.certain = owner, goal.frame, None
+        contents.owner, contents.origin, contents.certain = owner, target.origin, None
 
-    def take_back(self, sequence: Sequence) -> None:
-        self._lent.remove(sequence)
+    def release(self, sequence: Sequence) -> None:
+        self._in_use.remove(sequence)
         self._idle.append(sequence)
 
     def reclaim(self, in_use: list[Sequence]) -> None:
-        """Take back, emptied, what was lent to a job that then failed to start."""
-        for sequence in [lent for lent in self._lent if lent not in in_use]:
+        """Clear and release the sequences of jobs that failed to start."""
+        for sequence in [lent for lent in self._in_use if lent not in in_use]:
             sequence.clear()
-            self.take_back(sequence)
+            self.release(sequence)
 
     def save(self, idle_s: float) -> None:
         """Start writing what the disk lacks, as far as a pause of this length warrants."""
@@ -117,41 +119,43 @@ class Pool:
             self._disk.forget(conversation)
 
     @property
-    def _unlent(self) -> int:
-        return self._context.cells - sum(map(len, self._lent))
+    def _free_cells(self) -> int:
+        return self._context.cells - sum(map(len, self._in_use))
 
-    def _choose(self, owner: Owner, goal: Goal) -> Sequence:
+    def _choose(self, owner: CacheOwner, target: CacheTarget) -> Sequence:
         """The owner's best, or else an empty one, or else the least recently used."""
         if own := [sequence for sequence in self._idle if sequence.contents.owner == owner]:
-            return max(own, key=lambda each: plan(each.held(owner), goal, self._memory).reused)
+            return max(own, key=lambda each: plan(each.held(owner), target, self._memory).reused)
         return min(self._idle, key=lambda sequence: len(sequence) > 0)
 
-    def _better_than(self, sequence: Sequence, owner: Owner, goal: Goal) -> Snapshot | None:
-        """A snapshot that saves more reading than it costs to copy into the sequence."""
-        present = plan(sequence.held(owner), goal, self._memory).reused
-        if len(goal.tokens) - present <= _COPY_TOKENS:
+    def _better_than(
+        self, sequence: Sequence, owner: CacheOwner, target: CacheTarget
+    ) -> Snapshot | None:
+        """A snapshot that saves more prefill than it costs to copy into the sequence."""
+        present = plan(sequence.held(owner), target, self._memory).reused
+        if len(target.tokens) - present <= _COPY_TOKENS:
             return None
 
-        def gain(contents: Contents) -> int:
+        def gain(contents: SequenceContents) -> int:
             # A snapshot keeps only the cells that are inside a sliding window.
             length = len(contents.tokens)
-            if length > self._unlent:
+            if length > self._free_cells:
                 return 0
             first = self._memory.lookback(length) if self._memory.sliding_window else 0
-            reused = plan(contents.held(owner, first), goal, self._memory).reused
+            reused = plan(contents.held(owner, first), target, self._memory).reused
             return reused - present - _COPY_TOKENS - length // _CELLS_PER_TOKEN
 
-        offers = [(gain(contents), fetch) for contents, fetch in self._offers(sequence, owner)]
-        for worth, fetch in sorted(offers, key=lambda offer: -offer[0]):
+        sources = [(gain(contents), fetch) for contents, fetch in self._sources(sequence, owner)]
+        for worth, fetch in sorted(sources, key=lambda offer: -offer[0]):
             if worth > 0 and (snapshot := fetch()):
                 return snapshot
         return None
 
-    def _offers(self, sequence: Sequence, owner: Owner) -> Iterator[_Offer]:
+    def _sources(self, sequence: Sequence, owner: CacheOwner) -> Iterator[_Source]:
         """The cheapest to fetch come first."""
         for parked in self._parked:
             yield self._parked[parked].contents, partial(self._parked.get, parked)
-        for neighbour in (*self._idle, *self._lent):
+        for neighbour in (*self._idle, *self._in_use):
             if neighbour is not sequence:
                 # A copy, since shifting a shared cell would move it for both.
                 yield neighbour.contents, neighbour.snapshot

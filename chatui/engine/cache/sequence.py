@@ -4,7 +4,7 @@ from collections.abc import Sequence as Tokens
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from chatui.engine.cache.plan import CachePlan, Frame, Held
+from chatui.engine.cache.plan import CachedSequence, CachePlan, PromptOrigin
 from chatui.engine.native.context import Context
 
 # The system prompt's, and two each for the last two turns.
@@ -15,7 +15,7 @@ _CHECKPOINT_BYTES = 2**29
 _WORTH_SAVING_UNKEPT = 128
 
 
-class Owner(NamedTuple):
+class CacheOwner(NamedTuple):
     """Whose cells they are, and keys of the adapters and system prompt that they are under."""
 
     conversation: str = ""
@@ -25,12 +25,12 @@ class Owner(NamedTuple):
 
 
 @dataclass
-class Contents:
+class SequenceContents:
     """What a sequence's cells were computed from."""
 
-    owner: Owner = field(default_factory=Owner)
+    owner: CacheOwner = field(default_factory=CacheOwner)
     tokens: list[int] = field(default_factory=list)
-    frame: Frame = field(default_factory=Frame)
+    origin: PromptOrigin = field(default_factory=PromptOrigin)
     shifted_at: int | None = None
     """From here on, cells carry the influence of text that has left the window."""
     checkpoints: dict[int, bytearray] = field(default_factory=dict)
@@ -44,24 +44,26 @@ class Contents:
         length = len(self.tokens[: self.certain])
         return length - self.saved >= (1 if self.owner.kept else _WORTH_SAVING_UNKEPT)
 
-    def copy(self) -> "Contents":
+    def copy(self) -> "SequenceContents":
         return replace(self, tokens=list(self.tokens), checkpoints=dict(self.checkpoints))
 
-    def held(self, owner: Owner, first_position: int) -> Held:
+    def held(self, owner: CacheOwner, first_position: int) -> CachedSequence:
         if owner.adapters != self.owner.adapters:
             trusted = 0
         elif owner != self.owner and self.shifted_at is not None:
             trusted = self.shifted_at
         else:
             trusted = len(self.tokens)
-        return Held(self.tokens, trusted, first_position, sorted(self.checkpoints), self.frame)
+        return CachedSequence(
+            self.tokens, trusted, first_position, sorted(self.checkpoints), self.origin
+        )
 
 
 @dataclass(frozen=True)
 class Snapshot:
     """A sequence set aside outside the pool."""
 
-    contents: Contents
+    contents: SequenceContents
     state: bytearray
 
     @property
@@ -75,12 +77,12 @@ class Sequence:
     def __init__(self, context: Context, number: int) -> None:
         self._context = context
         self.number = number
-        self.contents = Contents()
+        self.contents = SequenceContents()
 
     def __len__(self) -> int:
         return len(self.contents.tokens)
 
-    def held(self, owner: Owner) -> Held:
+    def held(self, owner: CacheOwner) -> CachedSequence:
         return self.contents.held(owner, self._context.first_position(self.number))
 
     def extend(self, tokens: Tokens[int]) -> None:
@@ -88,12 +90,12 @@ class Sequence:
         self.contents.tokens += tokens
 
     def drop_unrecorded(self) -> None:
-        """Take out the cells of guesses that were wrong."""
+        """Take out the cells of rejected draft tokens."""
         if not self._context.truncate(self.number, len(self)):
             self.clear()
 
     def apply(self, plan: CachePlan) -> None:
-        """Carry out a plan. If llama.cpp refuses a step, all is read again."""
+        """Carry out a plan. If llama.cpp refuses a step, the sequence is cleared."""
         if not (plan.keep and self._go_back(plan) and self._shift(plan)):
             self.clear()
 

@@ -11,8 +11,8 @@ from typing import IO
 
 import msgspec
 
-from chatui.engine.cache.plan import Frame
-from chatui.engine.cache.sequence import Contents, Owner, Snapshot
+from chatui.engine.cache.plan import PromptOrigin
+from chatui.engine.cache.sequence import CacheOwner, SequenceContents, Snapshot
 from chatui.files import kv_folder
 
 _MAGIC = b"chatuiK1"
@@ -25,9 +25,9 @@ class Unusable(Exception):
 
 
 class _Header(msgspec.Struct):
-    identity: str
-    owner: Owner
-    frame: Frame
+    fingerprint: str
+    owner: CacheOwner
+    origin: PromptOrigin
     tokens: list[int]
     shifted_at: int | None
     checkpoints: list[int]
@@ -35,14 +35,14 @@ class _Header(msgspec.Struct):
     """The length and checksum of the state, and then of each checkpoint."""
 
 
-def write(path: Path, identity: str, snapshot: Snapshot) -> None:
+def write(path: Path, fingerprint: str, snapshot: Snapshot) -> None:
     contents = snapshot.contents
     parts = [snapshot.state, *contents.checkpoints.values()]
     header = msgspec.msgpack.encode(
         _Header(
-            identity,
+            fingerprint,
             contents.owner,
-            contents.frame,
+            contents.origin,
             contents.tokens,
             contents.shifted_at,
             list(contents.checkpoints),
@@ -60,7 +60,7 @@ def write(path: Path, identity: str, snapshot: Snapshot) -> None:
         kv_folder.remove(partial)
 
 
-def read(path: Path, identity: str, *, states: bool = True) -> Snapshot:
+def read(path: Path, fingerprint: str, *, states: bool = True) -> Snapshot:
     """Without `states`, they are all empty: enough to plan with."""
     try:
         with path.open("rb") as file:
@@ -68,15 +68,15 @@ def read(path: Path, identity: str, *, states: bool = True) -> Snapshot:
             if magic != _MAGIC or length > _MAX_HEADER:
                 raise Unusable("it is not a snapshot of this version")
             header = msgspec.msgpack.decode(_checked(file, length, checksum), type=_Header)
-            if header.identity != identity:
+            if header.fingerprint != fingerprint:
                 raise Unusable("it was made by another model or set-up")
             state, *rest = (_checked(file, *p) if states else bytearray() for p in header.parts)
             checkpoints = dict(zip(header.checkpoints, rest, strict=True))
     except (OSError, struct.error, ValueError) as error:
         raise Unusable(error) from None
     tokens = header.tokens
-    contents = Contents(
-        header.owner, tokens, header.frame, header.shifted_at, checkpoints, len(tokens)
+    contents = SequenceContents(
+        header.owner, tokens, header.origin, header.shifted_at, checkpoints, len(tokens)
     )
     return Snapshot(contents, state)
 

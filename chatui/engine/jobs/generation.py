@@ -1,20 +1,20 @@
-"""Writes one reply, from its prompt to its last token."""
+"""Generates one reply, from its prompt to its last token."""
 
 import secrets
 import time
 
 from msgspec.structs import replace
 
-from chatui.engine.cache.plan import Goal, Shift, Span, find_shift
-from chatui.engine.jobs.job import Job, Workshop
-from chatui.engine.native.context import Run
+from chatui.engine.cache.plan import CacheTarget, Shift, Span, find_shift
+from chatui.engine.jobs.job import Job, ModelRuntime
+from chatui.engine.native.context import BatchSlice
 from chatui.engine.native.sampler import Sampler
-from chatui.engine.sampling.constraint import Gate
-from chatui.engine.sampling.detokenizer import ReplyStream
-from chatui.engine.sampling.logprobs import odds_of
-from chatui.engine.sampling.speculation import Lookup
+from chatui.engine.sampling.constraint import AnswerConstraint
+from chatui.engine.sampling.detokenizer import Detokenizer
+from chatui.engine.sampling.logprobs import logprobs_of
+from chatui.engine.sampling.speculation import NgramLookup
 from chatui.engine.window.policy import reply_tokens_to_drop
-from chatui.engine.window.prompt_window import Framing
+from chatui.engine.window.prompt_window import PromptWindow
 from chatui.protocol.dialogue import Cut, Sampled, Turn
 from chatui.protocol.messages import (
     Accepted,
@@ -22,107 +22,113 @@ from chatui.protocol.messages import (
     Finished,
     FinishReason,
     Generate,
-    Odds,
+    TokenLogprobs,
     Usage,
     WindowMoved,
 )
 
 
-class Writing(Job):
-    """Its goal is the prompt, then as much of the reply as the window still has."""
+class GenerationJob(Job):
+    """Its target is the prompt, then as much of the reply as the window still has."""
 
-    def __init__(self, request: Generate, shop: Workshop, received: float) -> None:
-        super().__init__(request, shop)
+    def __init__(self, request: Generate, runtime: ModelRuntime, received: float) -> None:
+        super().__init__(request, runtime)
         self._received = received
         self._settings = settings = request.sampling
-        self._vocabulary = shop.builder.vocabulary
-        self._framing = Framing(shop.builder, request.dialogue, shop.window, whole=request.whole)
-        self._logprobs, self._whole = request.logprobs, request.whole
-        stages = [] if self._whole else self._framing.fit()
-        prompt, raw = self._framing.prompt, request.dialogue.raw
+        self._vocabulary = runtime.builder.vocabulary
+        self._prompt_window = PromptWindow(
+            runtime.builder, request.dialogue, runtime.window, must_fit=request.must_fit
+        )
+        self._top_logprobs, self._must_fit = request.top_logprobs, request.must_fit
+        stages = [] if self._must_fit else self._prompt_window.fit()
+        prompt, raw = self._prompt_window.prompt, request.dialogue.raw
 
         joined = not (raw or self._vocabulary.piece(prompt.tokens[-1])[-1:].isspace())
-        self._stream = ReplyStream(None if raw else prompt.text, settings.stop, skip_space=joined)
-        constraint = request.constraint
-        self._gate = (
-            Gate(self._vocabulary, constraint, self._stream.splitter) if constraint else None
+        self._detokenizer = Detokenizer(
+            None if raw else prompt.text, settings.stop, skip_space=joined
         )
-        self._sampled = shop.builder.opening(prompt, request.opening) if request.opening else []
+        constraint = request.constraint
+        self._constraint = (
+            AnswerConstraint(self._vocabulary, constraint, self._detokenizer.splitter)
+            if constraint
+            else None
+        )
+        self._sampled = runtime.builder.opening(prompt, request.opening) if request.opening else []
         self._ended = bool(self._sampled) and self._vocabulary.ends_generation(self._sampled[-1])
         del self._sampled[len(self._sampled) - self._ended :]
         self._given = len(self._sampled)
-        self._opening = self._stream.replay(map(self._admit, self._sampled))
+        self._opening = self._detokenizer.replay(map(self._admit, self._sampled))
         reply = self._still_in_window(request.opening)
-        self._goal = prompt.tokens + reply
+        self._target = prompt.tokens + reply
         self._first_token_at = self._last_token_at = 0.0
 
         self._seed = settings.seed if settings.seed >= 0 else secrets.randbelow(2**31)
         self._sampler = Sampler(
-            shop.context, settings, seed=self._seed, window=shop.window, prompt=self._goal
+            runtime.context, settings, seed=self._seed, window=runtime.window, prompt=self._target
         )
         self._checkpoints = self._plan_checkpoints()
         self._shift = find_shift([stage + reply for stage in stages])
         self._usage: Usage | None = None
-        can_guess = settings.speculation and not shop.context.memory.recurrent
-        self._lookup = Lookup(self._goal) if can_guess else None
-        self._guessed_right = 0
+        can_guess = settings.speculation and not runtime.context.memory.recurrent
+        self._lookup = NgramLookup(self._target) if can_guess else None
+        self._accepted_drafts = 0
 
     @property
     def cells_to_resume(self) -> int:
         """Cells that are about to be shifted out must first be in the pool."""
-        return min(len(self._shift.before if self._shift else self._goal), self._shop.window)
+        return min(len(self._shift.before if self._shift else self._target), self._runtime.window)
 
     def resume(self) -> None:
-        self._borrow(Goal(self._goal, self._shift, self._framing.frame))
+        self._acquire(CacheTarget(self._target, self._shift, self._prompt_window.origin))
         self._shift = None
         if self._usage:
             self._report("", "")
             return
         self._keep_within_window()
-        self._usage = Usage(prompt_tokens=len(self._goal), cached_tokens=len(self.sequence))
-        self._shop.emit(Accepted(self.request.id, len(self._goal), len(self.sequence)))
-        self._shop.emit(WindowMoved(self.request.id, self._framing.window))
+        self._usage = Usage(prompt_tokens=len(self._target), cached_tokens=len(self.sequence))
+        self._runtime.emit(Accepted(self.request.id, len(self._target), len(self.sequence)))
+        self._runtime.emit(WindowMoved(self.request.id, self._prompt_window.window))
         if self._given:
             self._report(*self._opening)
 
-    def speculate(self, cost: float, free_cells: int) -> Run | None:
+    def speculate(self, cost: float, free_cells: int) -> BatchSlice | None:
         if not (self._lookup and self.streaming):
             return None
-        most = min(free_cells, self._framing.window.size - len(self._goal))
+        most = min(free_cells, self._prompt_window.window.size - len(self._target))
         if self._settings.max_tokens > 0:
             most = min(most, self._settings.max_tokens - self._written - 1)
-        tokens = [self._goal[-1], *self._lookup.guesses(cost, most)]
-        run = Run(self.sequence.number, len(self.sequence), tokens, len(tokens))
+        tokens = [self._target[-1], *self._lookup.draft(cost, most)]
+        run = BatchSlice(self.sequence.number, len(self.sequence), tokens, len(tokens))
         return run if len(tokens) > 1 else None
 
-    def advance(self, run: Run, last_index: int) -> None:
+    def advance(self, run: BatchSlice, last_index: int) -> None:
         if run.outputs <= 1:
             super().advance(run, last_index)
             return
         for at, token in enumerate(run.tokens):
-            if self.done or token != self._goal[-1]:
+            if self.done or token != self._target[-1]:
                 break
-            self._guessed_right += at > 0
+            self._accepted_drafts += at > 0
             self.sequence.extend([token])
-            self._reached_goal(last_index - len(run.tokens) + 1 + at)
+            self._reached_target(last_index - len(run.tokens) + 1 + at)
         self.sequence.drop_unrecorded()
 
     def settle(self) -> None:
-        if not self.done and len(self._goal) > self._framing.window.size:
+        if not self.done and len(self._target) > self._prompt_window.window.size:
             self._keep_within_window()
-            self._shop.emit(WindowMoved(self.request.id, self._framing.window))
+            self._runtime.emit(WindowMoved(self.request.id, self._prompt_window.window))
 
     def _still_in_window(self, opening: Turn | None) -> list[int]:
         """A reply that is carried on may have outgrown the window before."""
-        window, tokens = self._framing.window, self._sampled
+        window, tokens = self._prompt_window.window, self._sampled
         cut, same_ids = (
             window.cut,
             opening and opening.sampled and list(opening.sampled.tokens) == tokens,
         )
         if not (opening and same_ids and cut and cut.message == opening.id):
             return list(tokens)
-        self._framing.window = replace(window, cut=replace(cut, message=self.request.id))
-        return tokens[: min(self._stream.opening, cut.tokens)] + tokens[cut.tokens :]
+        self._prompt_window.window = replace(window, cut=replace(cut, message=self.request.id))
+        return tokens[: min(self._detokenizer.opening, cut.tokens)] + tokens[cut.tokens :]
 
     @property
     def _written(self) -> int:
@@ -132,40 +138,44 @@ class Writing(Job):
     def streaming(self) -> bool:
         return bool(self._written) and self.pending == 1
 
-    def _reached_goal(self, last_index: int) -> None:
+    def _reached_target(self, last_index: int) -> None:
         if self._ended or self._settings.max_tokens == 0:
             self.finish("stop" if self._ended else "length")
             return
-        raw = None if self._logprobs is None else self._shop.context.logits(last_index).copy()
-        if self._gate:
-            self._gate.restrict(self._shop.context.logits(last_index))
+        raw = (
+            None if self._top_logprobs is None else self._runtime.context.logits(last_index).copy()
+        )
+        if self._constraint:
+            self._constraint.restrict(self._runtime.context.logits(last_index))
         token = self._sampler.sample(last_index)
-        count = self._logprobs or 0
-        self._write(token, () if raw is None else (odds_of(token, raw, count, self._vocabulary),))
+        count = self._top_logprobs or 0
+        self._write(
+            token, () if raw is None else (logprobs_of(token, raw, count, self._vocabulary),)
+        )
 
     def _admit(self, token: int) -> bytes:
         """A token's text, once any grammar has taken it."""
-        if self._gate:
-            self._gate.take(token)
+        if self._constraint:
+            self._constraint.take(token)
         return self._vocabulary.piece(token)
 
     def finish(self, reason: FinishReason) -> None:
         self.done = True
-        text, reasoning = self._stream.flush()
+        text, reasoning = self._detokenizer.flush()
         if text or reasoning:
             self._report(text, reasoning)
         count, elapsed = self._written, self._last_token_at - self._first_token_at
         usage = replace(
             self._usage or Usage(),
             completion_tokens=count,
-            speculated_tokens=self._guessed_right,
+            speculated_tokens=self._accepted_drafts,
             first_token_ms=max(0.0, self._first_token_at - self._received) * 1000,
             tokens_per_second=(count - 1) / elapsed if count > 1 and elapsed else 0.0,
         )
         sampled = Sampled(self._vocabulary.fingerprint, tuple(self._sampled))
-        self._shop.emit(Finished(self.request.id, reason, usage, sampled, self._seed))
+        self._runtime.emit(Finished(self.request.id, reason, usage, sampled, self._seed))
 
-    def _write(self, token: int, odds: tuple[Odds, ...]) -> None:
+    def _write(self, token: int, logprobs: tuple[TokenLogprobs, ...]) -> None:
         now = time.perf_counter()
         self._first_token_at = self._first_token_at or now
         if self._vocabulary.ends_generation(token):
@@ -173,51 +183,55 @@ class Writing(Job):
             return
         self._last_token_at = now
         self._sampled.append(token)
-        self._goal.append(token)
+        self._target.append(token)
         if self._lookup:
             self._lookup.add(token)
-        text, reasoning = self._stream.feed(self._admit(token))
-        self._report(text, reasoning, odds)
-        if self._stream.stopped:
+        text, reasoning = self._detokenizer.feed(self._admit(token))
+        self._report(text, reasoning, logprobs)
+        if self._detokenizer.stopped:
             self.finish("stop")
         elif self._written == self._settings.max_tokens or (
-            self._whole and len(self._goal) >= self._shop.window
+            self._must_fit and len(self._target) >= self._runtime.window
         ):
             self.finish("length")
 
-    def _report(self, text: str, reasoning: str, odds: tuple[Odds, ...] = ()) -> None:
-        used = min(len(self._goal), self._framing.window.size)
-        self._shop.emit(Delta(self.request.id, text, reasoning, used, self._written, odds))
+    def _report(self, text: str, reasoning: str, logprobs: tuple[TokenLogprobs, ...] = ()) -> None:
+        used = min(len(self._target), self._prompt_window.window.size)
+        self._runtime.emit(Delta(self.request.id, text, reasoning, used, self._written, logprobs))
 
     def _keep_within_window(self) -> None:
-        framing = self._framing
-        while len(self._goal) > framing.window.size:
-            reply = self._goal[len(framing.prompt.tokens) :]
-            if stages := framing.make_room(len(reply)):
+        prompt_window = self._prompt_window
+        while len(self._target) > prompt_window.window.size:
+            reply = self._target[len(prompt_window.prompt.tokens) :]
+            if stages := prompt_window.drop_oldest(len(reply)):
                 shift = find_shift([stage + reply for stage in stages])
-                self._goal = framing.prompt.tokens + reply
+                self._target = prompt_window.prompt.tokens + reply
                 self._checkpoints = self._plan_checkpoints()
             else:
                 shift = self._cut_reply(len(reply))
-            self._shop.pool.steer(
-                self.sequence, self._owner, Goal(self._goal, shift, framing.frame)
+            self._runtime.pool.align(
+                self.sequence, self._owner, CacheTarget(self._target, shift, prompt_window.origin)
             )
-        self._read_from = len(self.sequence)
+        self._prefill_from = len(self.sequence)
 
     def _cut_reply(self, held: int) -> Shift:
         """Drop the reply's oldest tokens, but not the mark that tells the model it is thinking."""
-        framing = self._framing
-        opening = min(self._stream.opening, held // 4)
+        prompt_window = self._prompt_window
+        opening = min(self._detokenizer.opening, held // 4)
         oldest = len(self._sampled) - (held - opening)
-        joint = self._stream.joint_from(
-            oldest + reply_tokens_to_drop(framing.window.size, held - opening)
+        point = self._detokenizer.cut_point_from(
+            oldest + reply_tokens_to_drop(prompt_window.window.size, held - opening)
         )
-        start = len(framing.prompt.tokens) + opening
-        span = Span(start, start + joint.tokens - oldest)
-        before = self._goal
-        self._goal = before[: span.start] + before[span.end :]
-        framing.window = replace(framing.window, cut=Cut(self.request.id, *joint))
+        start = len(prompt_window.prompt.tokens) + opening
+        span = Span(start, start + point.tokens - oldest)
+        before = self._target
+        self._target = before[: span.start] + before[span.end :]
+        prompt_window.window = replace(prompt_window.window, cut=Cut(self.request.id, *point))
         return Shift(before, (span,))
 
     def _plan_checkpoints(self) -> list[int]:
-        return self._framing.branch_points() if self._shop.context.memory.needs_checkpoints else []
+        return (
+            self._prompt_window.branch_points()
+            if self._runtime.context.memory.needs_checkpoints
+            else []
+        )

@@ -1,37 +1,37 @@
-"""Work that the scheduler decodes for: bringing a borrowed sequence to a goal."""
+"""What all jobs share: each decodes tokens until its KV sequence holds its target."""
 
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from chatui.engine.adapters import AdapterShelf
-from chatui.engine.cache.plan import Goal, common_prefix
-from chatui.engine.cache.pool import Pool
-from chatui.engine.cache.sequence import Owner, Sequence
-from chatui.engine.native.context import AdapterSet, Context, Run
+from chatui.engine.adapters import AdapterCache
+from chatui.engine.cache.plan import CacheTarget, common_prefix
+from chatui.engine.cache.pool import SequencePool
+from chatui.engine.cache.sequence import CacheOwner, Sequence
+from chatui.engine.native.context import AdapterSet, BatchSlice, Context
 from chatui.engine.prompt.builder import PromptBuilder
 from chatui.protocol.dialogue import Dialogue
 from chatui.protocol.messages import Event, Finished, FinishReason, Progress, Work
 
 
 @dataclass(frozen=True)
-class Workshop:
+class ModelRuntime:
     """What all the jobs on one model share."""
 
     context: Context
-    pool: Pool
+    pool: SequencePool
     builder: PromptBuilder
-    shelf: AdapterShelf
+    adapter_cache: AdapterCache
     window: int
     chunk: int
-    """The most prompt tokens that a step reads."""
+    """The most prompt tokens that a step prefills."""
     emit: Callable[[Event], None]
 
 
-def owner_of(dialogue: Dialogue, adapters: AdapterSet) -> Owner:
+def owner_of(dialogue: Dialogue, adapters: AdapterSet) -> CacheOwner:
     system = zlib.crc32(dialogue.system.encode())
-    return Owner(dialogue.conversation, adapters.key, dialogue.kept, system)
+    return CacheOwner(dialogue.conversation, adapters.key, dialogue.kept, system)
 
 
 class Job(ABC):
@@ -39,15 +39,15 @@ class Job(ABC):
 
     sequence: Sequence
 
-    def __init__(self, request: Work, shop: Workshop) -> None:
+    def __init__(self, request: Work, runtime: ModelRuntime) -> None:
         self.request = request
         self.done = False
-        self.adapters: AdapterSet = shop.shelf.combine(request.dialogue.adapters)
-        self._shop = shop
+        self.adapters: AdapterSet = runtime.adapter_cache.combine(request.dialogue.adapters)
+        self._runtime = runtime
         self._owner = owner_of(request.dialogue, self.adapters)
-        self._goal: list[int] = []
+        self._target: list[int] = []
         self._checkpoints: list[int] = []
-        self._read_from = 0
+        self._prefill_from = 0
 
     @property
     def streaming(self) -> bool:
@@ -57,41 +57,43 @@ class Job(ABC):
     @property
     def pending(self) -> int:
         """How many tokens can be decoded in one go: up to the next checkpoint."""
-        held, end = len(self.sequence), len(self._goal)
+        held, end = len(self.sequence), len(self._target)
         return next((at for at in self._checkpoints if held < at < end), end) - held
 
     @property
     def cells(self) -> int:
-        """How many it will hold once it has reached its goal."""
-        return len(self._goal)
+        """How many it will hold once it has reached its target."""
+        return len(self._target)
 
     @property
     def cells_to_resume(self) -> int:
         return self.cells
 
-    def will_read_for(self, other: "Job") -> int:
-        """How many of the tokens that it has yet to read the other needs too."""
+    def will_prefill_for(self, other: "Job") -> int:
+        """How many of the tokens that it has yet to prefill are also needed by the other job."""
         if self.streaming or self.adapters.key != other.adapters.key:
             return 0
-        return common_prefix(self._goal, other._goal) - len(self.sequence)
+        return common_prefix(self._target, other._target) - len(self.sequence)
 
-    def next_run(self, count: int) -> Run:
+    def next_slice(self, count: int) -> BatchSlice:
         held = len(self.sequence)
         if held in self._checkpoints:
             self.sequence.checkpoint()
-        tokens = self._goal[held : held + count]
-        return Run(self.sequence.number, held, tokens, int(held + count == len(self._goal)))
+        tokens = self._target[held : held + count]
+        return BatchSlice(
+            self.sequence.number, held, tokens, int(held + count == len(self._target))
+        )
 
-    def advance(self, run: Run, last_index: int) -> None:
+    def advance(self, run: BatchSlice, last_index: int) -> None:
         """Take a decoded run, whose last token was at `last_index` in the batch."""
         self.sequence.extend(run.tokens)
         if run.outputs:
-            self._reached_goal(last_index)
+            self._reached_target(last_index)
         else:
-            self._report_reading()
+            self._report_prefill()
 
-    def speculate(self, cost: float, free_cells: int) -> Run | None:
-        """A run with guesses after the pending token, if any are worth their cost."""
+    def speculate(self, cost: float, free_cells: int) -> BatchSlice | None:
+        """The pending token and some draft tokens after it, if any are worth their cost."""
         return None
 
     def settle(self) -> None:  # noqa: B027
@@ -99,19 +101,22 @@ class Job(ABC):
 
     @abstractmethod
     def resume(self) -> None:
-        """Borrow a sequence, for the first time or after having had to give one up."""
+        """Acquire a sequence, for the first time or after having had to give one up."""
 
     def finish(self, reason: FinishReason) -> None:
         self.done = True
-        self._shop.emit(Finished(self.request.id, reason))
+        self._runtime.emit(Finished(self.request.id, reason))
 
-    def _reached_goal(self, last_index: int) -> None:
+    def _reached_target(self, last_index: int) -> None:
         self.finish("stop")
 
-    def _borrow(self, goal: Goal) -> None:
-        self.sequence = self._shop.pool.lend(self._owner, goal)
-        self._read_from = len(self.sequence)
+    def _acquire(self, target: CacheTarget) -> None:
+        self.sequence = self._runtime.pool.acquire(self._owner, target)
+        self._prefill_from = len(self.sequence)
 
-    def _report_reading(self) -> None:
-        read, total = len(self.sequence) - self._read_from, len(self._goal) - self._read_from
-        self._shop.emit(Progress(self.request.id, "reading", max(0, read), total))
+    def _report_prefill(self) -> None:
+        read, total = (
+            len(self.sequence) - self._prefill_from,
+            len(self._target) - self._prefill_from,
+        )
+        self._runtime.emit(Progress(self.request.id, "prefill", max(0, read), total))

@@ -1,64 +1,64 @@
-"""Reads a reply again, for the odds that the model gave each of its tokens."""
+"""Decodes a stored reply again, to get the logprobs of its tokens."""
 
-from chatui.engine.cache.plan import Goal
-from chatui.engine.jobs.job import Job, Workshop
-from chatui.engine.native.context import Run
-from chatui.engine.sampling.logprobs import odds_of
-from chatui.engine.window.prompt_window import Framing
-from chatui.hardware.footprint import MOST_GUESSES
+from chatui.engine.cache.plan import CacheTarget
+from chatui.engine.jobs.job import Job, ModelRuntime
+from chatui.engine.native.context import BatchSlice
+from chatui.engine.sampling.logprobs import logprobs_of
+from chatui.engine.window.prompt_window import PromptWindow
+from chatui.hardware.footprint import MAX_DRAFT_TOKENS
 from chatui.protocol.messages import Score, Scored
 
 
-class Scoring(Job):
+class ScoringJob(Job):
     """Of a reply that is longer than the window, it scores as much as fits."""
 
-    def __init__(self, request: Score, shop: Workshop) -> None:
-        super().__init__(request, shop)
+    def __init__(self, request: Score, runtime: ModelRuntime) -> None:
+        super().__init__(request, runtime)
         self._alternatives = request.alternatives
-        framing = Framing(shop.builder, request.dialogue, shop.window)
-        framing.fit()
-        reply = shop.builder.opening(framing.prompt, request.reply)
-        if len(framing.prompt.tokens) + len(reply) > shop.window:
-            framing.make_room(len(reply))
-        prompt = framing.prompt.tokens
-        self._reply, self._first = reply[: shop.window - len(prompt) + 1], len(prompt) - 1
-        self._goal = prompt + self._reply[:-1]
-        self._frame = framing.frame
-        if shop.context.memory.needs_checkpoints:
-            self._checkpoints = framing.branch_points()
+        prompt_window = PromptWindow(runtime.builder, request.dialogue, runtime.window)
+        prompt_window.fit()
+        reply = runtime.builder.opening(prompt_window.prompt, request.reply)
+        if len(prompt_window.prompt.tokens) + len(reply) > runtime.window:
+            prompt_window.drop_oldest(len(reply))
+        prompt = prompt_window.prompt.tokens
+        self._reply, self._first = reply[: runtime.window - len(prompt) + 1], len(prompt) - 1
+        self._target = prompt + self._reply[:-1]
+        self._origin = prompt_window.origin
+        if runtime.context.memory.needs_checkpoints:
+            self._checkpoints = prompt_window.branch_points()
         self._scored = 0
 
     @property
     def pending(self) -> int:
         """A batch has room for the logits of only so many tokens."""
-        return min(super().pending, max(0, self._first - len(self.sequence)) + MOST_GUESSES)
+        return min(super().pending, max(0, self._first - len(self.sequence)) + MAX_DRAFT_TOKENS)
 
     def resume(self) -> None:
-        scored = self._goal[: self._first + self._scored + 1]
-        self._borrow(Goal(scored, frame=self._frame))
+        scored = self._target[: self._first + self._scored + 1]
+        self._acquire(CacheTarget(scored, origin=self._origin))
         if not self._reply:
             self.finish("stop")
 
-    def next_run(self, count: int) -> Run:
-        run = super().next_run(count)
+    def next_slice(self, count: int) -> BatchSlice:
+        run = super().next_slice(count)
         return run._replace(
             outputs=max(0, min(count, run.position + count - self._first - self._scored))
         )
 
-    def advance(self, run: Run, last_index: int) -> None:
+    def advance(self, run: BatchSlice, last_index: int) -> None:
         self.sequence.extend(run.tokens)
         if not run.outputs:
-            self._report_reading()
+            self._report_prefill()
             return
-        context, vocabulary = self._shop.context, self._shop.builder.vocabulary
+        context, vocabulary = self._runtime.context, self._runtime.builder.vocabulary
         tokens = self._reply[self._scored : self._scored + run.outputs]
-        odds = (
-            odds_of(token, context.logits(index), self._alternatives, vocabulary)
+        logprobs = (
+            logprobs_of(token, context.logits(index), self._alternatives, vocabulary)
             for index, token in enumerate(tokens, last_index - run.outputs + 1)
         )
         self._scored += run.outputs
-        self._shop.emit(
-            Scored(self.request.id, tuple(odds), len(self._reply), vocabulary.fingerprint)
+        self._runtime.emit(
+            Scored(self.request.id, tuple(logprobs), len(self._reply), vocabulary.fingerprint)
         )
         if self._scored == len(self._reply):
-            self._reached_goal(last_index)
+            self._reached_target(last_index)

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chatui.engine.cache.plan import Memory, Span
+from chatui.engine.cache.plan import MemoryTraits, Span
 from chatui.engine.native import library
 from chatui.engine.native.library import lib
 from chatui.engine.native.lora import Lora
 from chatui.engine.native.model import Model
 from chatui.errors import ChatuiError
-from chatui.hardware.footprint import BATCH_SIZE, MOST_GUESSES
+from chatui.hardware.footprint import BATCH_SIZE, MAX_DRAFT_TOKENS
 from chatui.settings import Loading
 
 _ABORTED = 2
@@ -26,7 +26,7 @@ _CACHE_TYPES = {
 }  # fmt: skip
 
 
-class Run(NamedTuple):
+class BatchSlice(NamedTuple):
     """One sequence's part of a batch. Logits come for its last `outputs` tokens."""
 
     sequence: int
@@ -62,7 +62,7 @@ class Context:
         # A recurrent model pays for a whole state per sequence, and never needs the scratch one.
         params.n_seq_max = sequences + (not model.recurrent)
         # The compute buffer is sized for this many rows of logits; by default, a whole batch.
-        params.n_outputs_max = sequences + MOST_GUESSES
+        params.n_outputs_max = sequences + MAX_DRAFT_TOKENS
         params.n_threads, params.n_threads_batch = threads, settings.threads_batch or threads
         params.flash_attn_type = _FLASH_ATTENTION[settings.flash_attn]
         params.type_k = _CACHE_TYPES[settings.cache_type_k]
@@ -84,7 +84,7 @@ class Context:
         if not self._cells:
             raise ChatuiError(f"{model.path} has no memory of earlier tokens, so it can't chat.")
         self.batch_size: int = lib.llama_n_batch(self.handle)
-        self.memory = Memory(
+        self.memory = MemoryTraits(
             shifts=bool(lib.llama_memory_can_shift(self._cells)) and _shifts_well(model, settings),
             recurrent=model.recurrent,
             sliding_window=model.sliding_window,
@@ -105,7 +105,7 @@ class Context:
         if failed:
             raise ChatuiError(f"Can't apply the adapters: {library.take_error()}.")
 
-    def decode(self, runs: Sequence[Run], abort: Callable[[], bool] | None = None) -> bool:
+    def decode(self, runs: Sequence[BatchSlice], abort: Callable[[], bool] | None = None) -> bool:
         """Decode a batch. False if `abort` ended it, which leaves its sequences half-written.
 
         `abort` is asked after every graph node, on the CPU only: too often for small batches.
@@ -164,7 +164,7 @@ class Context:
             lib.llama_memory_seq_add(self._cells, sequence, end, -1, start - end)
         # llama.cpp rotates the keys only in the next decode. State saved before it is silently
         # corrupt, as are the keys if that decode is aborted, so one token settles it here.
-        self.decode([Run(self._scratch, 0, [0], outputs=0)])
+        self.decode([BatchSlice(self._scratch, 0, [0], outputs=0)])
         return self.truncate(self._scratch, 0)
 
     def state_size(self, sequence: int) -> int:

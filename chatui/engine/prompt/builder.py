@@ -36,7 +36,7 @@ class _Spelling:
     """What sampled ids spell, and the (characters, tokens) pairs at which both can be cut."""
 
     text: str
-    joints: tuple[tuple[int, int], ...]
+    cut_points: tuple[tuple[int, int], ...]
 
 
 class PromptBuilder:
@@ -149,20 +149,20 @@ class PromptBuilder:
             spelling.text[high], offset + high
         ):
             high += 1
-        joints = [joint for joint in spelling.joints if low <= joint[0] <= high]
-        if len(joints) < 2:
+        cut_points = [point for point in spelling.cut_points if low <= point[0] <= high]
+        if len(cut_points) < 2:
             return Span(start, start), ()
-        (first, first_token), (last, last_token) = joints[0], joints[-1]
+        (first, first_token), (last, last_token) = cut_points[0], cut_points[-1]
         return Span(offset + first, offset + last), turn.sampled.tokens[first_token:last_token]
 
     def _spell_out(self, tokens: tuple[int, ...]) -> _Spelling:
         if not all(0 <= token < self.vocabulary.size for token in tokens):
             return _Spelling("", ())
         decoder = codecs.getincrementaldecoder("utf-8")("ignore")
-        parts, joints, length = [], [(0, 0)], 0
+        parts, cut_points, length = [], [(0, 0)], 0
         for count, token in enumerate(tokens, 1):
             parts.append(decoder.decode(self.vocabulary.piece(token)))
             length += len(parts[-1])
             if not decoder.getstate()[0]:
-                joints.append((length, count))
-        return _Spelling("".join(parts), tuple(joints))
+                cut_points.append((length, count))
+        return _Spelling("".join(parts), tuple(cut_points))

@@ -13,7 +13,7 @@ _MOST_BLANKS = 3
 _MARK_CANDIDATES = 64
 
 
-class Gate:
+class AnswerConstraint:
     """`splitter` is the reply's own, and must be fed each token only after `take` has had it."""
 
     def __init__(

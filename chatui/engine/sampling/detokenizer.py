@@ -8,7 +8,7 @@ from typing import NamedTuple
 from chatui.protocol.reasoning import ReasoningSplitter, unfinished_suffix
 
 
-class Joint(NamedTuple):
+class CutPoint(NamedTuple):
     """A place where a reply's tokens, answer and reasoning can all be cut."""
 
     tokens: int
@@ -16,7 +16,7 @@ class Joint(NamedTuple):
     reasoning: int
 
 
-class ReplyStream:
+class Detokenizer:
     """`skip_space` drops a first space that only joins the reply to the prompt's last word."""
 
     def __init__(
@@ -27,8 +27,8 @@ class ReplyStream:
         self._stops = stops
         self._skip_space = skip_space
         self._held = ""
-        self._end = Joint(0, 0, 0)
-        self._joints: list[Joint] = []
+        self._end = CutPoint(0, 0, 0)
+        self._cut_points: list[CutPoint] = []
         self.stopped = False
         self.opening = 0
         """How many tokens came before any text: the mark that opens the thinking."""
@@ -40,9 +40,9 @@ class ReplyStream:
         text, reasoning = self.splitter.feed(self._decoder.decode(piece))
         text = self._before_stop(text)
         tokens, text_length, reasoning_length = self._end
-        self._end = Joint(tokens + 1, text_length + len(text), reasoning_length + len(reasoning))
+        self._end = CutPoint(tokens + 1, text_length + len(text), reasoning_length + len(reasoning))
         if not (self._held or self.splitter.holds_back or self._decoder.getstate()[0]):
-            self._joints.append(self._end)
+            self._cut_points.append(self._end)
             if not (self._end.text or self._end.reasoning):
                 self.opening = self._end.tokens
         return text, reasoning
@@ -61,12 +61,12 @@ class ReplyStream:
         text, reasoning = self.splitter.flush()
         return self._before_stop(text) + self._held, reasoning
 
-    def joint_from(self, tokens: int) -> Joint:
+    def cut_point_from(self, tokens: int) -> CutPoint:
         """A place to cut at `tokens` tokens, or just after if a character or mark spans it."""
-        index = bisect_left(self._joints, (tokens,))
-        if index < len(self._joints) and self._joints[index].tokens < self._end.tokens:
-            return self._joints[index]
-        return (self._joints[index - 1] if index else Joint(0, 0, 0))._replace(tokens=tokens)
+        index = bisect_left(self._cut_points, (tokens,))
+        if index < len(self._cut_points) and self._cut_points[index].tokens < self._end.tokens:
+            return self._cut_points[index]
+        return (self._cut_points[index - 1] if index else CutPoint(0, 0, 0))._replace(tokens=tokens)
 
     def _before_stop(self, text: str) -> str:
         if not self._stops:

@@ -4,10 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chatui.engine.native.vocabulary import Vocabulary
-from chatui.protocol.messages import Candidate, Odds
+from chatui.protocol.messages import Candidate, TokenLogprobs
 
 
-def odds_of(token: int, logits: NDArray[np.float32], count: int, vocabulary: Vocabulary) -> Odds:
+def logprobs_of(
+    token: int, logits: NDArray[np.float32], count: int, vocabulary: Vocabulary
+) -> TokenLogprobs:
     """From the raw logits: before any temperature, penalty or grammar."""
     top = float(logits.max())
     total = top + float(np.log(np.exp(logits - top).sum(dtype=np.float64)))
@@ -18,4 +20,4 @@ def odds_of(token: int, logits: NDArray[np.float32], count: int, vocabulary: Voc
         return Candidate(token, vocabulary.piece(token), float(logits[token]) - total)
 
     others = sorted(map(candidate, best), key=lambda each: -each.logprob)
-    return Odds(candidate(token), tuple(others))
+    return TokenLogprobs(candidate(token), tuple(others))

@@ -1,14 +1,14 @@
-"""Guesses a reply's next tokens from where the conversation said the same thing before.
+"""Speculative decoding: drafts tokens from where the conversation said the same thing before.
 
-The guesses are decoded in one batch, and the sampler then runs on each position as it would have
-anyway. A guess counts only if the sampler picks it, so the distribution of replies is unchanged.
+The drafts are decoded in one batch, and the sampler then runs on each position as it would have
+anyway. A draft counts only if the sampler picks it, so the distribution of replies is unchanged.
 """
 
 from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from chatui.hardware.footprint import MOST_GUESSES
+from chatui.hardware.footprint import MAX_DRAFT_TOKENS
 
 _SEARCHED = (16, 8, 4, 3, 2)
 # Matches of these lengths and up are counted together. Each kind starts as if it had been tried
@@ -19,11 +19,11 @@ _WORTHWHILE = 1.15
 _EVIDENCE = 8
 
 
-class Pace:
-    """What a guess adds to the time of a step, as a share of a plain step.
+class SpeculationCost:
+    """What a draft token adds to the time of a step, as a share of a plain step.
 
     It starts from a typical figure and not from the clock, which keeps seeded replies repeatable.
-    The clock only overrules it where guessing has proved slower than not guessing.
+    The clock only overrules it where drafting has proved slower than plain decoding.
     """
 
     def __init__(self, *, on_gpu: bool) -> None:
@@ -31,8 +31,8 @@ class Pace:
         self._plain_s = 0.0
         self._saved_s: list[float] = []
 
-    def record(self, seconds: float, guesses: int, written: int) -> None:
-        if not guesses:
+    def record(self, seconds: float, draft: int, written: int) -> None:
+        if not draft:
             self._plain_s += (seconds - self._plain_s) / 4 if self._plain_s else seconds
         elif self._plain_s:
             self._saved_s.append(written * self._plain_s - seconds)
@@ -42,8 +42,8 @@ class Pace:
                 self._saved_s.clear()
 
 
-class Lookup:
-    """It also checks the guesses that it doesn't make, and so learns at no cost when to guess."""
+class NgramLookup:
+    """Tracks how often a draft would have been right, and drafts only when that pays."""
 
     def __init__(self, tokens: Sequence[int]) -> None:
         self._tokens = array("I", tokens)
@@ -65,11 +65,11 @@ class Lookup:
         else:
             self._search()
 
-    def guesses(self, cost: float, most: int) -> list[int]:
+    def draft(self, cost: float, most: int) -> list[int]:
         """As many as promise the most tokens for the time, or none."""
         best, best_rate = 0, _WORTHWHILE
         chance = expected = 1.0
-        most = min(most, MOST_GUESSES, len(self._tokens) - self._source) if self._matched else 0
+        most = min(most, MAX_DRAFT_TOKENS, len(self._tokens) - self._source) if self._matched else 0
         for count in range(1, most + 1):
             kind = self._kind(self._matched + count - 1)
             chance *= self._right[kind] / self._tries[kind]

@@ -1,10 +1,10 @@
-"""How much has to leave a full window."""
+"""How much has to leave a full context window."""
 
 from bisect import bisect_left
 from collections.abc import Callable
 
 
-def reply_room(size: int) -> int:
+def reply_reserve(size: int) -> int:
     """The least space that a prompt must leave. A longer reply moves the window as it goes."""
     return max(8, min(size // 16, 128))
 
@@ -20,7 +20,7 @@ def exchanges_to_drop(size: int, droppable: int, length_without: Callable[[int],
         return bisect_left(range(droppable), True, key=lambda n: length_without(n) <= limit)
 
     count = fewest_for(size - size // 4)
-    if count == droppable > 0 and length_without(count - 1) <= size - reply_room(size):
+    if count == droppable > 0 and length_without(count - 1) <= size - reply_reserve(size):
         return count - 1
     return count
 

@@ -1,4 +1,4 @@
-"""Keeps one request's prompt inside the window, and says how it moved."""
+"""Keeps one request's prompt inside the context window, by dropping its oldest exchanges."""
 
 import zlib
 from collections.abc import Collection, Iterable, Sequence
@@ -6,9 +6,9 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from chatui.engine.cache.plan import Frame, common_prefix
+from chatui.engine.cache.plan import PromptOrigin, common_prefix
 from chatui.engine.prompt.builder import Prompt, PromptBuilder
-from chatui.engine.window.policy import exchanges_to_drop, reply_room
+from chatui.engine.window.policy import exchanges_to_drop, reply_reserve
 from chatui.errors import ChatuiError, TooLong
 from chatui.protocol.dialogue import Cut, Dialogue, Turn, Window, exchanges, is_pinned
 
@@ -18,22 +18,22 @@ STAND_IN = Turn("", "user", "\N{REFERENCE MARK}")
 _WORTH_ESTIMATING, _PIECE = 200_000, 20_000  # In characters.
 
 
-class Framing:
+class PromptWindow:
     """The exchanges in the window, and their prompt. The last exchange and pinned ones stay."""
 
     def __init__(
-        self, builder: PromptBuilder, dialogue: Dialogue, size: int, *, whole: bool = False
+        self, builder: PromptBuilder, dialogue: Dialogue, size: int, *, must_fit: bool = False
     ) -> None:
-        """If it must fit `whole`, it is refused rather than have any of it dropped."""
+        """If it must fit `must_fit`, it is refused rather than have any of it dropped."""
         self._builder = builder
         self._dialogue = dialogue
         self._exchanges = exchanges([_after(dialogue.window.cut, t) for t in dialogue.turns])
         self.window = replace(dialogue.window, size=size)
-        staying = dialogue.turns if whole else dialogue.turns[-1:]
+        staying = dialogue.turns if must_fit else dialogue.turns[-1:]
         needed = self._far_too_many([dialogue.system, *(turn.text for turn in staying)])
         if not needed:
             self.prompt = self._build(self.turns())
-        if needed or (whole and len(self.prompt.tokens) >= size):
+        if needed or (must_fit and len(self.prompt.tokens) >= size):
             count = f"about {needed:,}" if needed else f"{len(self.prompt.tokens):,}"
             raise TooLong(
                 f"The prompt is too long: it has {count} tokens, and the window {size:,}.",
@@ -41,25 +41,25 @@ class Framing:
             )
 
     @property
-    def frame(self) -> Frame:
+    def origin(self) -> PromptOrigin:
         messages = tuple(turn.id for turn in self.turns())
         edition = zlib.crc32(self._dialogue.system.encode(), self._dialogue.revision)
-        return Frame(edition, self.window.start, messages)
+        return PromptOrigin(edition, self.window.start, messages)
 
     def turns(self, without: Collection[int] = ()) -> list[Turn]:
         """`without` has the indices of exchanges to leave out."""
         return [t for i, turns in enumerate(self._exchanges) if i not in without for t in turns]
 
     def fit(self) -> list[list[int]]:
-        """Leave room for a reply, or refuse. Returns what `make_room` does."""
+        """Leave room for a reply, or refuse. Returns what `drop_oldest` does."""
         size = self.window.size
-        room = size - reply_room(size)
-        stages = self.make_room(0) if len(self.prompt.tokens) > room else []
+        room = size - reply_reserve(size)
+        stages = self.drop_oldest(0) if len(self.prompt.tokens) > room else []
         if len(self.prompt.tokens) > room:
             raise self._too_large(room)
         return stages
 
-    def make_room(self, written: int) -> list[list[int]]:
+    def drop_oldest(self, written: int) -> list[list[int]]:
         """Drop old exchanges, given that a reply has `written` tokens so far.
 
         Returns the prompt before, and after each run of neighbouring exchanges has left;
@@ -115,7 +115,7 @@ class Framing:
         if self._far_too_many([text]):
             return []
         tokens = self._build([*self.turns()[:-1], Turn("", "user", text)]).tokens
-        return tokens if len(tokens) <= self.window.size - reply_room(self.window.size) else []
+        return tokens if len(tokens) <= self.window.size - reply_reserve(self.window.size) else []
 
     def _far_too_many(self, texts: Sequence[str]) -> int:
         """An estimate of their tokens, if the start alone is twice the window.

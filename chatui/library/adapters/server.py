@@ -24,7 +24,7 @@ class ServerAdapters:
 
     @cached_property
     def _paths(self) -> list[str]:
-        return list(self._server.offer().adapters)
+        return list(self._server.info().adapters)
 
     def scan(self, in_use: Sequence[Adapter] = ()) -> list[AdapterFile]:
         files = [AdapterFile(Path(path), adapter_name(Path(path))) for path in self._paths]

@@ -24,7 +24,7 @@ _LAYER_PART = re.compile(r"blk\.(\d{1,5})\.([^.]+)")
 _Layer = dict[str, tuple[int, ...]]
 
 
-class Facts(Struct, frozen=True):
+class ModelFacts(Struct, frozen=True):
     architecture: str
     parameters: int
     quantisation: str
@@ -32,7 +32,7 @@ class Facts(Struct, frozen=True):
     footprint: Footprint
 
 
-def facts_of(header: Header) -> Facts:
+def facts_of(header: Header) -> ModelFacts:
     """`header` has the tensors of every shard."""
     layers: dict[int, _Layer] = {}
     for name, tensor in header.tensors.items():
@@ -67,7 +67,7 @@ def facts_of(header: Header) -> Facts:
     parameters = sum(math.prod(tensor.shape) for tensor in header.tensors.values())
     known = "general.file_type" in header.metadata
     quantisation = _FILE_TYPES.get(header.number("general.file_type"), "") if known else ""
-    return Facts(header.architecture, parameters, quantisation, kind, footprint)
+    return ModelFacts(header.architecture, parameters, quantisation, kind, footprint)
 
 
 def _is_recurrent(layer: _Layer) -> bool:

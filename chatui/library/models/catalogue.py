@@ -15,7 +15,7 @@ from chatui.files import folders
 from chatui.files.fingerprints import digest, file_version
 from chatui.files.shards import shards_of
 from chatui.files.text import valid_unicode, write_text
-from chatui.library.gguf.facts import Facts, facts_of
+from chatui.library.gguf.facts import ModelFacts, facts_of
 from chatui.library.gguf.model_file import NotAChatModel, check_chat_model
 from chatui.library.models.places import Found, everywhere, known_as
 
@@ -30,14 +30,14 @@ class ModelFile(NamedTuple):
     source: str
     key: str
     """What the config file knows it by."""
-    facts: Facts | None
+    facts: ModelFacts | None
     problem: ChatuiError | None = None
 
 
 class _Entry(msgspec.Struct, array_like=True):
     """With neither facts nor a problem, the file is sound but is no chat model."""
 
-    facts: Facts | None = None
+    facts: ModelFacts | None = None
     problem: tuple[str, str] | None = None
 
 
@@ -65,7 +65,7 @@ def catalogue(own_folders: Sequence[str], used: Sequence[str] = ()) -> list[Mode
     return sorted(named, key=lambda file: (file.facts is None, file.name.lower()))
 
 
-def facts_for(path: Path, *, remember: bool = True) -> Facts:
+def facts_for(path: Path, *, remember: bool = True) -> ModelFacts:
     """Refuses, by what it is, a file that can't chat."""
     index, version = _read_index(), _version(path.absolute())
     if (entry := index.get(version)) and entry.facts:

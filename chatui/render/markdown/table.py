@@ -120,5 +120,5 @@ def _trimmed(row: Row) -> Row:
 
 
 def _rule(corners: str, widths: tuple[int, ...], palette: Palette) -> Row:
-    left, joint, right = tuple(corners)
-    return [Segment(left + joint.join("─" * (w + 2) for w in widths) + right, palette.border)]
+    left, point, right = tuple(corners)
+    return [Segment(left + point.join("─" * (w + 2) for w in widths) + right, palette.border)]

@@ -22,7 +22,7 @@ _FOLD = ("fold", 0)
 
 
 @dataclass(frozen=True)
-class Placing:
+class DisplayState:
     """What a message's look owes to its place in the conversation."""
 
     branch: tuple[int, int] = (1, 1)
@@ -60,30 +60,30 @@ class MessageView:
         self._thought = TextStream(Layout(width, palette, palette.thought, quoted=True))
         self._folded: list[Line] | None = None
 
-    def lines(self, placing: Placing) -> Joined:
+    def lines(self, state: DisplayState) -> Joined:
         head = []
-        if count := placing.dropped_before:
+        if count := state.dropped_before:
             subject = "1 earlier message is" if count == 1 else f"{count:,} earlier messages are"
             head = [*self._divider(f"{subject} outside the model's context"), BLANK]
-        head.append(self._byline(placing))
-        if placing.cut:
+        head.append(self._byline(state))
+        if state.cut:
             head += self._divider("the start of this reply is outside the model's context")
-        middle = (*self._thinking(placing).parts, *self._body(placing).parts)
-        return Joined(head, *middle, [*self._ending(placing), BLANK])
+        middle = (*self._thinking(state).parts, *self._body(state).parts)
+        return Joined(head, *middle, [*self._ending(state), BLANK])
 
-    def _ending(self, placing: Placing) -> list[Line]:
+    def _ending(self, state: DisplayState) -> list[Line]:
         """Why a reply was cut off stands where it ends, since its byline may be out of view."""
         provenance = self.message.provenance
-        if placing.live or not (provenance and (why := _ENDINGS.get(provenance.finish_reason))):
+        if state.live or not (provenance and (why := _ENDINGS.get(provenance.finish_reason))):
             return []
-        label = f"… {why}" + " · /continue goes on" * placing.continuable
+        label = f"… {why}" + " · /continue goes on" * state.continuable
         rows = wrap([Segment(label, self._palette.thought)], self._width)
         return [Line(tuple(row), DECORATION) for row in rows]
 
     def _divider(self, label: str) -> list[Line]:
         return divider(label, self._width, self._palette)
 
-    def _byline(self, placing: Placing) -> Line:
+    def _byline(self, state: DisplayState) -> Line:
         palette, provenance = self._palette, self.message.provenance
         if self.message.role == "user":
             row = [Segment("You", palette.user)]
@@ -103,7 +103,7 @@ class MessageView:
             row += [Segment(" · ", palette.muted), Segment("picked", palette.bullet)]
         if self.message.pinned:
             row += [Segment(" · ", palette.muted), Segment("pinned", palette.warning)]
-        position, count = placing.branch
+        position, count = state.branch
         switch = f" ‹ {position}/{count} ›" if count > 1 else ""
         # In a narrow pane the name gives way to what tells this reply from others.
         if (excess := width_of(row) + len(switch) - self._width) > 0 and len(row[0].text) > 8:
@@ -120,25 +120,25 @@ class MessageView:
             action=("branch", width_of(row) + len(switch) // 2),
         )
 
-    def _thinking(self, placing: Placing) -> Joined:
+    def _thinking(self, state: DisplayState) -> Joined:
         message, provenance = self.message, self.message.provenance
         if not message.reasoning:
             return Joined()
-        ongoing = placing.live and not message.text
+        ongoing = state.live and not message.text
         seconds = round(provenance.thinking_s) if provenance else 0
         label = "Thinking…" if ongoing else f"Thought for {seconds} s" if seconds else "Thought"
-        arrow = "▾" if placing.unfolded else "▸"
+        arrow = "▾" if state.unfolded else "▸"
         toggle = [Line((Segment(f"{arrow} {label}", self._palette.muted),), action=_FOLD)]
-        if not (placing.unfolded or ongoing):
+        if not (state.unfolded or ongoing):
             return Joined(toggle)
         self._thought.feed(message.reasoning[self._thought.length :])
         lines = self._thought.lines()
-        if not placing.unfolded:
+        if not state.unfolded:
             lines = Joined([lines[index] for index in range(len(lines))[-_THOUGHT_GLIMPSE:]])
         return Joined(toggle, *lines.parts, [BLANK] if message.text else [])
 
-    def _body(self, placing: Placing) -> Joined:
-        if self.message.role == "user" and not placing.unfolded:
+    def _body(self, state: DisplayState) -> Joined:
+        if self.message.role == "user" and not state.unfolded:
             if self._folded is None:
                 self._folded = self._fold()
             return Joined(self._folded)

@@ -4,7 +4,7 @@ from chatui.conversation.context_window import dropped_count, window_start
 from chatui.conversation.conversation import Conversation
 from chatui.render.lines import BLANK, Joined
 from chatui.render.palette import Palette
-from chatui.render.transcript.message import MessageView, Placing
+from chatui.render.transcript.message import DisplayState, MessageView
 from chatui.render.transcript.welcome import TIPS, Tips, opening
 
 OPENING = -1
@@ -81,7 +81,7 @@ class Pages:
         cut = conversation.window.cut
         shown = self.thinking_shown and message.role == "assistant"
         return view.lines(
-            Placing(
+            DisplayState(
                 branch=(siblings.index(message.id) + 1, len(siblings))
                 if message.id in siblings
                 else (1, 1),

@@ -121,13 +121,13 @@ class ChatCommands:
             pane.save()
         if target.is_empty:
             raise ChatuiError("This conversation has nothing to delete.")
-        whole = self.archive.delete(target)
+        tree = self.archive.delete(target)
         if pane:
-            self._workspace.seat(pane, self.archive.new())
+            self._workspace.open_in_pane(pane, self.archive.new())
         self.forget(target.id)
 
         def bring_back() -> None:
-            (added,) = self.archive.add([whole])
+            (added,) = self.archive.add([tree])
             if was_shown:
                 self.switch(self.archive.open(added.id))
 

@@ -10,7 +10,7 @@ from chatui.tui.commands.messages import MessageCommands
 from chatui.tui.commands.model import Loader
 from chatui.tui.commands.replies import PaneCommands
 from chatui.tui.commands.setup import SetupCommands
-from chatui.tui.preferences import Look
+from chatui.tui.preferences import Preferences
 from chatui.tui.screens.help import Help
 from chatui.tui.screens.palette import ActionPalette
 from chatui.tui.widgets.workspace import Workspace
@@ -19,14 +19,21 @@ from chatui.tui.widgets.workspace import Workspace
 class Dispatch:
     """`screen` has the methods of the actions that concern its own parts."""
 
-    def __init__(self, screen: object, workspace: Workspace, look: Look, loader: Loader) -> None:
-        self._screen, self._workspace, self._look, self._loader = screen, workspace, look, loader
+    def __init__(
+        self, screen: object, workspace: Workspace, preferences: Preferences, loader: Loader
+    ) -> None:
+        self._screen, self._workspace, self._preferences, self._loader = (
+            screen,
+            workspace,
+            preferences,
+            loader,
+        )
         self.chats = ChatCommands(workspace)
         self.layouts = LayoutCommands(workspace)
 
     @property
     def setup(self) -> SetupCommands:
-        return SetupCommands(self._workspace, self._look, self._loader.reload_if_needed)
+        return SetupCommands(self._workspace, self._preferences, self._loader.reload_if_needed)
 
     @property
     def _messages(self) -> MessageCommands:
@@ -53,7 +60,7 @@ class Dispatch:
         app, pane = self._workspace.app, self._workspace.pane
         first = BROWSING if app.focused is pane.transcript else LISTING
         first = "" if app.focused is pane.composer else first
-        app.push_screen(Help(self._look.keymap, remote=pane.chat.host.remote, first=first))
+        app.push_screen(Help(self._preferences.keymap, remote=pane.chat.host.remote, first=first))
 
     def do_palette(self) -> None:
         self._workspace.app.push_screen(ActionPalette())

@@ -20,7 +20,7 @@ class PaneCommands:
     def do_stop(self) -> None:
         """Stops or puts away one thing, the nearest first."""
         pane, comparison = self._pane, self._comparison
-        if pane.desk.completions.dismiss() and not pane.work.working:
+        if pane.composer_area.completions.dismiss() and not pane.work.working:
             return
         if pane.transcript.has_focus and not pane.work.busy:
             pane.composer.focus()

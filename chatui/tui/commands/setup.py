@@ -12,7 +12,7 @@ from chatui.settings import Appearance, Sampling, Setting, find_setting, setting
 from chatui.settings.layers import SCOPES, Source
 from chatui.tui.adapter_changes import AdapterChanges
 from chatui.tui.composer.completions import Values
-from chatui.tui.preferences import Look
+from chatui.tui.preferences import Preferences
 from chatui.tui.screens.adapters import AdapterMenu
 from chatui.tui.screens.editor import Editor
 from chatui.tui.screens.presets import PresetBrowser
@@ -25,12 +25,14 @@ from chatui.tui.widgets.workspace import Workspace
 class SetupCommands:
     """`reload` loads the model again if its settings have changed."""
 
-    def __init__(self, workspace: Workspace, look: Look, reload: Callable[[], None]) -> None:
+    def __init__(
+        self, workspace: Workspace, preferences: Preferences, reload: Callable[[], None]
+    ) -> None:
         self._comparison = workspace.comparison
         self._pane = pane = workspace.pane
         self._tuning = pane.chat.tuning
         self._adapters = AdapterChanges(pane)
-        self._look = look
+        self._preferences = preferences
         self._reload = reload
         self._archive = workspace.archive
 
@@ -52,7 +54,9 @@ class SetupCommands:
                 host = self._pane.chat.host
                 return partial(model_names, host.config, self._archive.models_used, host.source)
             case "theme":
-                return {n: one_line(t.description) for n, t in self._look.themes.good.items()}
+                return {
+                    n: one_line(t.description) for n, t in self._preferences.themes.good.items()
+                }
             case "thinking":
                 return {"on": "Think first", "off": "Answer at once", "auto": "As the model likes"}
             case "set":
@@ -114,7 +118,7 @@ class SetupCommands:
             self._adapters.replace(preset.adapters, then=adopt)
 
     def do_settings(self) -> None:
-        screen = SettingsScreen(self._pane.chat, self._look)
+        screen = SettingsScreen(self._pane.chat, self._preferences)
         self._pane.app.push_screen(screen, lambda _: self._changed(""))
 
     def do_set(self, line: str = "") -> None:
@@ -128,11 +132,11 @@ class SetupCommands:
             self._pane.flash(f"{setting.name} is {self._value(setting)} ({source})")
             return
         if setting.name == "theme" and value != "default":
-            self._look.themes.get(value)
+            self._preferences.themes.get(value)
         scope = SCOPES[setting.section][0]
         self._tuning.change(setting, None if value == "default" else setting.read(value), scope)
         if setting.section is Appearance:
-            self._look.refresh()
+            self._preferences.refresh()
         when = ", from the next reply" if setting.section is Sampling else ""
         self._changed(f"{setting.name} is {self._value(setting)} for {scope.value}{when}")
 
@@ -147,13 +151,13 @@ class SetupCommands:
         self._changed(f"Thinking is {state}, from the next reply")
 
     def do_theme(self, name: str = "") -> None:
-        if self._look.colourless:
+        if self._preferences.colourless:
             raise ChatuiError("Themes are off, because NO_COLOR is set.")
-        self._look.reload_themes()
+        self._preferences.reload_themes()
         if name:
             self.do_set(f"theme {name}")
         else:
-            self._pane.app.push_screen(ThemePicker(self._look), self._use_theme)
+            self._pane.app.push_screen(ThemePicker(self._preferences), self._use_theme)
 
     def _use_theme(self, name: str | None) -> None:
         try:
@@ -161,7 +165,7 @@ class SetupCommands:
                 self.do_set(f"theme {name}")
         except ChatuiError as error:
             self._pane.fail(error)
-        self._look.refresh()
+        self._preferences.refresh()
 
     def _value(self, setting: Setting) -> str:
         return setting.show(self._tuning.value(setting))

@@ -23,10 +23,10 @@ from chatui.tui.typed import is_command
 _SETTLE_S = 0.2
 
 
-class Desk(Vertical):
+class ComposerArea(Vertical):
     DEFAULT_CSS = """
-    Desk { height: auto; }
-    Desk > #attached { display: none; max-height: 6; padding: 0 2; }
+    ComposerArea { height: auto; }
+    ComposerArea > #attached { display: none; max-height: 6; padding: 0 2; }
     """
 
     def __init__(self, chat: Callable[[], Chat], arguments: Arguments) -> None:

@@ -12,7 +12,7 @@ _SAVE_EVERY_S = 0.7
 _LONGEST_COMMAND = 24  # Half of a command isn't worth keeping, or naming a conversation after.
 
 
-class Draft:
+class DraftAutosave:
     """Messages that are waiting their turn count as part of it. `save` is called as it changes."""
 
     def __init__(self, work: Conductor, owner: Widget, save: Callable[[], None]) -> None:

@@ -160,5 +160,5 @@ class Completions(Static):
     @property
     def _room(self) -> int:
         """The rows that its pane can spare, with the composer still in view."""
-        panes = [node for node in self.ancestors if node.has_class("-holds-desk")]
+        panes = [node for node in self.ancestors if node.has_class("-has-composer")]
         return getattr(panes[0], "size").height - 6 if panes else _SHOWN  # noqa: B009

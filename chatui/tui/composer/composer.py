@@ -12,8 +12,8 @@ from chatui.attachments.mentions import Attachment
 from chatui.files.text import valid_unicode
 from chatui.render.sanitise import sanitise
 from chatui.tui.composer.completions import Completion, Completions
-from chatui.tui.composer.history import Recall
-from chatui.tui.patches.text_area import NEW_LINE_KEYS, WritingArea
+from chatui.tui.composer.history import InputHistory
+from chatui.tui.patches.text_area import NEW_LINE_KEYS, SafeTextArea
 from chatui.tui.typed import is_command
 
 PLACEHOLDER = "Message, / for commands, @ for files"
@@ -27,7 +27,7 @@ def _is_showable(text: str) -> bool:
     return len(text) <= _LARGE_PASTE and sanitise(text) == text
 
 
-class Composer(WritingArea):
+class Composer(SafeTextArea):
     DEFAULT_CSS = """
     Composer, Composer:focus {
         height: auto;
@@ -56,8 +56,8 @@ class Composer(WritingArea):
         super().__init__(placeholder=PLACEHOLDER)
         self._completions = completions
         self._pastes: dict[str, str | Attachment] = {}
-        self._recall = Recall()
-        self._recalling = False
+        self._sent = InputHistory()
+        self._browsing_history = False
 
     @property
     def draft(self) -> str:
@@ -67,7 +67,7 @@ class Composer(WritingArea):
     @property
     def unsent(self) -> list[str]:
         """The draft, and whatever else is in or behind the composer that was never sent."""
-        return [self._as_sent(text) for text in self._recall.unsent(self.text) if text.strip()]
+        return [self._as_sent(text) for text in self._sent.unsent(self.text) if text.strip()]
 
     @property
     def spelled_out(self) -> str:
@@ -92,7 +92,7 @@ class Composer(WritingArea):
     def put_back(self, text: str) -> None:
         """Return text that wasn't sent, above whatever has been typed since."""
         text = mentions.detach(text)
-        typed = (s for s in self._recall.sent[::-1] if self._as_sent(s).strip() == text.strip())
+        typed = (s for s in self._sent.sent[::-1] if self._as_sent(s).strip() == text.strip())
         shown = next(typed, None) or self._presentable(text)
         self._replace_all("\n\n".join(filter(None, (shown, self.text))))
 
@@ -101,7 +101,7 @@ class Composer(WritingArea):
 
     def start_from(self, *drafts: str) -> None:
         """Drop all that is unsent, which has been put somewhere else."""
-        self._recall.reset()
+        self._sent.reset()
         self.rewrite("\n\n".join(drafts))
 
     def mention(self, path: str) -> None:
@@ -162,18 +162,18 @@ class Composer(WritingArea):
         return self._label(Attachment("", text)) if large else self._presentable(text)
 
     def on_text_area_changed(self) -> None:
-        self._completions.offer(*("",) if self._recalling else self._around_cursor)
+        self._completions.offer(*("",) if self._browsing_history else self._around_cursor)
 
     async def _on_key(self, event: events.Key) -> None:
         if event.key not in ("up", "down"):
-            self._recalling = False
+            self._browsing_history = False
         if self._handle(event.key):
             event.prevent_default()
             event.stop()
 
     def _handle(self, key: str) -> bool:
         completions = self._completions
-        if not self._recalling:
+        if not self._browsing_history:
             completions.offer(*self._around_cursor)  # Keys can arrive faster than change messages.
         if key in NEW_LINE_KEYS:
             self.type_in("\n")
@@ -202,15 +202,15 @@ class Composer(WritingArea):
 
     def _submit(self) -> None:
         if (draft := self.draft).strip():
-            set_aside = self._recall.send(self.text)
+            set_aside = self._sent.send(self.text)
             self.clear()
             if set_aside:
                 self._replace_all(set_aside)
             self.post_message(self.Submitted(draft))
 
     def _walk(self, step: int) -> bool:
-        if (text := self._recall.step(step, self.text)) is None:
+        if (text := self._sent.step(step, self.text)) is None:
             return False
-        self._recalling = True
+        self._browsing_history = True
         self._replace_all(text)
         return True

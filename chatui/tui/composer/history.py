@@ -1,7 +1,7 @@
 """Walks back through what was sent, as a shell does."""
 
 
-class Recall:
+class InputHistory:
     """What is written at any place on the way stays there, until something is sent."""
 
     def __init__(self) -> None:

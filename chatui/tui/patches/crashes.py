@@ -12,7 +12,7 @@ from textual.worker import WorkerFailed
 from chatui.errors import ChatuiError
 
 
-class CarefulApp(App[ChatuiError], inherit_bindings=False):
+class CrashSafeApp(App[ChatuiError], inherit_bindings=False):
     """It gives the terminal back and prints nothing, so that its caller can save and explain."""
 
     def save(self) -> None:

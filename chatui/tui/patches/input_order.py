@@ -14,13 +14,13 @@ from textual import events
 from textual.message import Message
 from textual.widgets import Input, TextArea
 
-from chatui.tui.patches.crashes import CarefulApp
+from chatui.tui.patches.crashes import CrashSafeApp
 
 _PATIENCE_S = 0.5
 _ROUNDS = 4  # A binding posts a message, whose handler moves the focus, and so on.
 
 
-class OrderlyApp(CarefulApp, inherit_bindings=False):
+class OrderedInputApp(CrashSafeApp, inherit_bindings=False):
     _settled = True
     _effects: deque[events.Event] | None = None
 

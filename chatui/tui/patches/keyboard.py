@@ -13,7 +13,7 @@ from textual.message import Message as Signal
 from chatui import limits
 
 
-def mend_input() -> None:
+def patch_input() -> None:
     if sys.platform == "win32":
         from textual.drivers import win32
 

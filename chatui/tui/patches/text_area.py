@@ -13,7 +13,7 @@ from chatui.render.sanitise import sanitise
 NEW_LINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
 
 
-class WritingArea(TextArea):
+class SafeTextArea(TextArea):
     """All that is pasted goes through `presentable_paste`."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("shift+backspace", "delete_left")]

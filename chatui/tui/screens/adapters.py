@@ -93,7 +93,7 @@ class AdapterMenu(Dialog[bool]):
         return action not in _LOCAL_ONLY or isinstance(self._library, AdapterLibrary)
 
     async def on_mount(self) -> None:
-        self._changes.watcher = self._hear
+        self._changes.watcher = self._receive
         self._draw()
         self.set_interval(_RESCAN_S, self._scan)
         await self._scan()
@@ -124,7 +124,7 @@ class AdapterMenu(Dialog[bool]):
         if self.is_attached and path in paths:
             self._list.highlighted = paths.index(path)
 
-    def _hear(self, news: str | ChatuiError) -> None:
+    def _receive(self, news: str | ChatuiError) -> None:
         self._news = news
         self._draw()
         if not news:
@@ -255,7 +255,7 @@ class AdapterMenu(Dialog[bool]):
             )
             await self._ask(question, file, lambda spec, layers: spec._replace(layers=layers))
         else:
-            self._hear(ChatuiError("Only a control vector has a range of layers."))
+            self._receive(ChatuiError("Only a control vector has a range of layers."))
 
     def action_none(self) -> None:
         self._changes.clear()
@@ -267,7 +267,7 @@ class AdapterMenu(Dialog[bool]):
     def action_add(self) -> None:
         def picked(source: str | None) -> None:
             if source:
-                self._hear(f"Looking for {source}…")
+                self._receive(f"Looking for {source}…")
                 self._changes.add(source, self._point_at)
 
         picker = FilePicker(

@@ -18,12 +18,12 @@ from chatui.session.chat import Chat
 from chatui.tui.actions import COMPARING, FOOTER, MESSAGE_KEYS, SIDEBAR_KEYS
 from chatui.tui.commands.model import Loader
 from chatui.tui.composer.composer import Composer
-from chatui.tui.frame_limiter import Pacer
-from chatui.tui.preferences import Look
+from chatui.tui.frame_limiter import FrameLimiter
+from chatui.tui.preferences import Preferences
 from chatui.tui.typed import as_message, parse_command
 from chatui.tui.widgets import sidebar
 from chatui.tui.widgets.containers import Row
-from chatui.tui.widgets.pane import Pane, Surroundings
+from chatui.tui.widgets.pane import AppServices, Pane
 from chatui.tui.widgets.sidebar import Sidebar
 from chatui.tui.widgets.status_bar import KeyHints, StatusBar
 from chatui.tui.widgets.tab_bar import TabBar
@@ -59,24 +59,24 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         Binding("pagedown", "page(1)"),
     ]
 
-    def __init__(self, chat: Chat, archive: Archive, look: Look, start: Start) -> None:
+    def __init__(
+        self, chat: Chat, archive: Archive, preferences: Preferences, start: Start
+    ) -> None:
         super().__init__()
-        self.look = look
+        self.preferences = preferences
         self._start = start
         self._status = StatusBar(incognito=archive.incognito)
         self._hints = KeyHints()
         self.sidebar = Sidebar(archive)
         self._sidebar_wanted = True
-        surroundings = Surroundings(
-            look,
-            Pacer(),
+        services = AppServices(
+            preferences,
+            FrameLimiter(),
             lambda name: self.dispatch.setup.arguments(name),
             self._report,
             bool(archive.trouble),
         )
-        self.workspace: Workspace = Workspace(
-            chat, archive, surroundings, asked_for=start.conversation
-        )
+        self.workspace: Workspace = Workspace(chat, archive, services, asked_for=start.conversation)
         self._loader = Loader(self.workspace)
 
     @property
@@ -87,7 +87,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def dispatch(self) -> "Dispatch":
         from chatui.tui.commands.dispatch import Dispatch
 
-        return Dispatch(self, self.workspace, self.look, self._loader)
+        return Dispatch(self, self.workspace, self.preferences, self._loader)
 
     def compose(self) -> ComposeResult:
         self.sidebar.display = self._has_room_for_sidebar
@@ -99,7 +99,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.restyle()
         self.on_pane_changed()
         self._loader.begin(named=self._start.model, trouble=self._start.trouble)
-        if mistakes := self.look.mistakes:
+        if mistakes := self.preferences.mistakes:
             lines = [f"{error.cause} {error.hint}".strip() for error in mistakes[:_MISTAKES_SHOWN]]
             more = len(mistakes) - len(lines)
             self.pane.warn(
@@ -144,7 +144,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
                 pane.copy(selected, "the selection")
             else:
                 pane.notice.dismiss()
-                pane.flash(f"To quit, press {self.look.keymap.label('quit')} or type /quit")
+                pane.flash(f"To quit, press {self.preferences.keymap.label('quit')} or type /quit")
         else:
             with self._showing_failures():
                 self.dispatch.run(name)
@@ -255,7 +255,9 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def _has_room_for_sidebar(self) -> bool:
         needed = _ROOMY if len(self.workspace.tab.panes) == 1 else _ROOMY_SPLIT
         return (
-            self._sidebar_wanted and self.look.appearance.sidebar and self.app.size.width >= needed
+            self._sidebar_wanted
+            and self.preferences.appearance.sidebar
+            and self.app.size.width >= needed
         )
 
     def _refit(self) -> None:
@@ -264,8 +266,8 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         if (shown := self._has_room_for_sidebar or in_sidebar) != self.sidebar.display:
             self.sidebar.display = shown
             self.on_pane_changed()
-        self._hints.display = self.look.appearance.key_hints and self.app.size.height >= LOW
-        keymap = self.look.keymap
+        self._hints.display = self.preferences.appearance.key_hints and self.app.size.height >= LOW
+        keymap = self.preferences.keymap
         if self.focused is self.sidebar.field:
             self._hints.offer(("↓", "Results"), ("Enter", "Open"), ("Esc", "Back"))
         elif self.focused in (self.pane.transcript, self.sidebar.list):

@@ -12,7 +12,7 @@ from textual.widgets import Static
 
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import sanitise
-from chatui.tui.patches.text_area import NEW_LINE_KEYS, WritingArea
+from chatui.tui.patches.text_area import NEW_LINE_KEYS, SafeTextArea
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.text import failure, plain
 
@@ -47,7 +47,7 @@ class Editor(Dialog[str]):
         self._closed_by_user = False
         self._remark = Static()
         self._remark.display = False
-        self._area = WritingArea(sanitise(text), placeholder=placeholder)
+        self._area = SafeTextArea(sanitise(text), placeholder=placeholder)
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as dialog:

@@ -50,7 +50,7 @@ class Inspector(Dialog[tuple[int, Candidate]]):
     def __init__(self, inspection: Inspection) -> None:
         super().__init__()
         self._inspection = inspection
-        self._tokens = TokenView(inspection.odds, self._list_alternatives)
+        self._tokens = TokenView(inspection.logprobs, self._list_alternatives)
         self._legend, self._alternatives = OneLine(id="legend"), Listing()
         self._alternatives.can_focus = False
         self._listed: int | None = None
@@ -77,21 +77,23 @@ class Inspector(Dialog[tuple[int, Candidate]]):
             legend = Content("  ").join(plain(label, style) for _, style, label in SURENESS)
             self._legend.show(plain("How sure it was:  ", "$text-muted") + legend)
         else:
-            count = f"{len(inspection.odds):,} of {inspection.total:,}" if inspection.total else ""
+            count = (
+                f"{len(inspection.logprobs):,} of {inspection.total:,}" if inspection.total else ""
+            )
             self._legend.show(activity("Scoring", inspection.progress, count))
 
     def _list_alternatives(self) -> None:
         if self._listed == (cursor := self._tokens.cursor):
             return
-        self._listed, odds = cursor, self._inspection.odds[cursor]
-        rows = [(str(number), each) for number, each in enumerate(odds.top, 1)]
+        self._listed, logprobs = cursor, self._inspection.logprobs[cursor]
+        rows = [(str(number), each) for number, each in enumerate(logprobs.top, 1)]
         rows += (
             []
-            if any(each.token == odds.chosen.token for each in odds.top)
-            else [(" ", odds.chosen)]
+            if any(each.token == logprobs.chosen.token for each in logprobs.top)
+            else [(" ", logprobs.chosen)]
         )
         self._alternatives.set_options(
-            _row(key, each, chosen=each.token == odds.chosen.token) for key, each in rows
+            _row(key, each, chosen=each.token == logprobs.chosen.token) for key, each in rows
         )
 
     def action_step(self, step: int) -> None:
@@ -101,14 +103,16 @@ class Inspector(Dialog[tuple[int, Candidate]]):
         self._tokens.move_rows(rows)
 
     def action_unsure(self, step: int) -> None:
-        odds, cursor = self._inspection.odds, self._tokens.cursor
-        others = range(cursor + step, len(odds) if step > 0 else -1, step)
-        self._tokens.go_to(next((at for at in others if odds[at].chosen.logprob < _UNSURE), cursor))
+        logprobs, cursor = self._inspection.logprobs, self._tokens.cursor
+        others = range(cursor + step, len(logprobs) if step > 0 else -1, step)
+        self._tokens.go_to(
+            next((at for at in others if logprobs[at].chosen.logprob < _UNSURE), cursor)
+        )
 
     def action_choose(self, index: int) -> None:
-        odds, cursor = self._inspection.odds, self._tokens.cursor
-        if odds and index < len(odds[cursor].top):
-            self.dismiss((cursor, odds[cursor].top[index]))
+        logprobs, cursor = self._inspection.logprobs, self._tokens.cursor
+        if logprobs and index < len(logprobs[cursor].top):
+            self.dismiss((cursor, logprobs[cursor].top[index]))
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.action_choose(event.option_index)

@@ -44,17 +44,17 @@ class Row(NamedTuple):
     """Whether it is only a longer path, to go on typing from."""
 
 
-class Stock(NamedTuple):
+class ModelListing(NamedTuple):
     here: list[Row]
     offered: list[Row]
 
 
-def take_stock(config: Config, used: Sequence[str], current: str) -> Stock:
+def list_models(config: Config, used: Sequence[str], current: str) -> ModelListing:
     memory, files = usable_memory(), _recent_first(config, used)
     wanting = [
         s for s in suggestions() if not ((r := parse_reference(s.name)) and model_at_hand(r))
     ]
-    return Stock(
+    return ModelListing(
         [*(_installed(file, config, memory, current) for file in files), *_served(used, current)],
         [_offer(suggestion, memory) for suggestion in wanting],
     )
@@ -150,7 +150,7 @@ def models_of(server: Endpoint) -> list[Endpoint]:
     """A server with one model needs no name for it."""
     from chatui.backends.remote.server import Server
 
-    names = Server(server).offer().models
+    names = Server(server).info().models
     return [server._replace(model=name) for name in names] if len(names) > 1 else [server]
 
 

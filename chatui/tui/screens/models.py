@@ -22,12 +22,12 @@ from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.screens.model_download import fetch
 from chatui.tui.screens.model_rows import (
+    ModelListing,
     Row,
-    Stock,
     completion_rows,
+    list_models,
     models_of,
     served_rows,
-    take_stock,
     typed_row,
 )
 from chatui.tui.text import cell, failure, plain
@@ -69,7 +69,7 @@ class ModelPicker(Dialog[Path | Endpoint]):
         super().__init__()
         self._config, self._used, self._current, self._wanted = config, used, current, wanted
         self._entered = False
-        self._stock: Stock | None = None
+        self._listing: ModelListing | None = None
         self._rows: list[Row | None] = []
         self._listed_for: str | None = None
         self._fetching: Worker[None] | None = None
@@ -92,13 +92,15 @@ class ModelPicker(Dialog[Path | Endpoint]):
     def on_mount(self) -> None:
         self._dialog.border_title, self._dialog.border_subtitle = "Models", _KEYS
         self._detail.update(plain("Looking for models…", "$text-muted"))
-        self.run_worker(self._take_stock())
+        self.run_worker(self._list_models())
 
-    async def _take_stock(self) -> None:
-        self._stock = await asyncio.to_thread(take_stock, self._config, self._used, self._current)
+    async def _list_models(self) -> None:
+        self._listing = await asyncio.to_thread(
+            list_models, self._config, self._used, self._current
+        )
         self._list_rows()
         rows = [row for row in self._rows if row]
-        is_plain = len(rows) == 1 and not (rows[0] in self._stock.offered or rows[0].completes)
+        is_plain = len(rows) == 1 and not (rows[0] in self._listing.offered or rows[0].completes)
         exact = bool(rows) and rows[0].name.removeprefix("● ").lower() == self._wanted.lower()
         if self._entered or (self._wanted and (is_plain or exact or not rows)):
             self.on_option_list_option_selected()
@@ -112,7 +114,7 @@ class ModelPicker(Dialog[Path | Endpoint]):
             self._list_rows()
 
     def _list_rows(self) -> None:
-        if self._stock is None:
+        if self._listing is None:
             return
         kept = self._row if self._listed_for == self._field.value else None  # After a resize.
         self._listed_for = typed = self._field.value
@@ -123,7 +125,7 @@ class ModelPicker(Dialog[Path | Endpoint]):
                 for row in rows
                 if all(w in f"{row.name} {row.columns} {row.source}".lower() for w in words)
             ]
-            for rows in self._stock
+            for rows in self._listing
         )
         here.sort(key=lambda row: row.name.removeprefix("● ").lower() != typed.strip().lower())
         own = typed_row(typed.strip()) if words else None
@@ -134,7 +136,7 @@ class ModelPicker(Dialog[Path | Endpoint]):
         )
         by_path = [*([own] if own else []), *completion_rows(typed.strip())]
         self._rows = [*here, *by_path, *([None] if offered else []), *offered]
-        heading = "To download" if self._stock.here else "No models were found here. To download:"
+        heading = "To download" if self._listing.here else "No models were found here. To download:"
         self._list.set_options(
             Option(plain(heading), disabled=True)
             if row is None
@@ -167,7 +169,7 @@ class ModelPicker(Dialog[Path | Endpoint]):
             self._field.action_end()
 
     def on_input_submitted(self) -> None:
-        if self._stock is None:
+        if self._listing is None:
             self._entered = True
             return
         self.on_input_changed()
@@ -191,8 +193,8 @@ class ModelPicker(Dialog[Path | Endpoint]):
         except ChatuiError as error:
             self._detail.update(failure(error))
         else:
-            self._stock, self._field.value = None, ""
-            self.run_worker(self._take_stock())
+            self._listing, self._field.value = None, ""
+            self.run_worker(self._list_models())
 
     async def _fetch(self, target: str) -> None:
         self._detail.update(plain(f"Looking for {target}…", "$primary"))
@@ -204,7 +206,10 @@ class ModelPicker(Dialog[Path | Endpoint]):
             elif server.model or len(models := await asyncio.to_thread(models_of, server)) == 1:
                 self.dismiss(server)
             else:
-                self._stock, self._fetching = Stock(served_rows(models, self._current), []), None
+                self._listing, self._fetching = (
+                    ModelListing(served_rows(models, self._current), []),
+                    None,
+                )
                 self._field.value = ""
                 self._list_rows()
         except ChatuiError as error:

@@ -43,6 +43,6 @@ class ActionProvider(Provider):
         return cast("ChatScreen", self.app.screen_stack[0])
 
     def _title(self, action: Action) -> str:
-        keymap = self._chat.look.keymap
+        keymap = self._chat.preferences.keymap
         keys = f"  ({keymap.label(action.name)})" if keymap.keys(action.name) else ""
         return f"/{action.name:<12}{action.about(remote=self._chat.pane.chat.host.remote)}{keys}"

@@ -56,7 +56,7 @@ class PresetBrowser(Dialog[Preset]):
     def __init__(self, chat: Chat) -> None:
         super().__init__()
         self._chat = chat
-        self._shelf = load_presets()
+        self._registry = load_presets()
         self._list = Listing()
         self._preview, self._remark = Static(), Static(id="remark")
         self._scroll = VerticalScroll(self._preview, can_focus=False)
@@ -73,11 +73,11 @@ class PresetBrowser(Dialog[Preset]):
         self._list_presets(self._chat.conversation.preset.name)
 
     def _list_presets(self, wanted: str) -> None:
-        self._shelf = shelf = load_presets()
-        names, in_use = list(shelf.paths), self._chat.conversation.preset.name
+        self._registry = registry = load_presets()
+        names, in_use = list(registry.paths), self._chat.conversation.preset.name
         self._list.set_options(
-            cell(n + " !" * (n in shelf.bad) + " ●" * (n == in_use), 19).stylize(
-                "$error" * (n in shelf.bad)
+            cell(n + " !" * (n in registry.bad) + " ●" * (n == in_use), 19).stylize(
+                "$error" * (n in registry.bad)
             )
             for n in names
         )
@@ -86,20 +86,20 @@ class PresetBrowser(Dialog[Preset]):
 
     @property
     def _chosen(self) -> str:
-        return list(self._shelf.paths)[self._list.highlighted or 0]
+        return list(self._registry.paths)[self._list.highlighted or 0]
 
     def on_option_list_option_highlighted(self) -> None:
-        shelf, name = self._shelf, self._chosen
-        error = shelf.bad.get(name)
-        self._preview.update(failure(error) if error else _preview(shelf.good[name]))
+        registry, name = self._registry, self._chosen
+        error = registry.bad.get(name)
+        self._preview.update(failure(error) if error else _preview(registry.good[name]))
         self._scroll.scroll_home(animate=False)
-        place = short_path(shelf.paths[name]) if shelf.is_users(name) else "Comes with chatui"
+        place = short_path(registry.paths[name]) if registry.is_users(name) else "Comes with chatui"
         self._remark.update(plain(place, "$text-muted"))
         self._doomed = ""
 
     def on_option_list_option_selected(self) -> None:
-        if self._chosen not in self._shelf.bad:
-            self.dismiss(self._shelf.good[self._chosen])
+        if self._chosen not in self._registry.bad:
+            self.dismiss(self._registry.good[self._chosen])
 
     def action_page(self, direction: int) -> None:
         self._scroll.scroll_relative(y=direction * (self._scroll.size.height - 1), animate=False)
@@ -112,7 +112,7 @@ class PresetBrowser(Dialog[Preset]):
 
         def free_path(name: str) -> Path:
             path = preset_path(name.strip())
-            if (path.stem in self._shelf.paths or os.path.lexists(path)) and path not in warned:
+            if (path.stem in self._registry.paths or os.path.lexists(path)) and path not in warned:
                 warned.add(path)
                 raise UsageError(f"There is a preset called {path.stem}.", "Enter replaces it.")
             if from_chat:
@@ -130,20 +130,20 @@ class PresetBrowser(Dialog[Preset]):
 
     def action_edit(self) -> None:
         """A bundled one stays as it is, under the user's version."""
-        source, own = self._shelf.paths[self._chosen], self._shelf.is_users(self._chosen)
+        source, own = self._registry.paths[self._chosen], self._registry.is_users(self._chosen)
         self._attempt(
             lambda: self._write(source if own else preset_path(self._chosen), read_text(source))
         )
 
     def action_delete(self) -> None:
         name = self._chosen
-        if not self._shelf.is_users(name):
+        if not self._registry.is_users(name):
             self._remark.update(plain("Only your own presets can be deleted.", "$warning"))
         elif self._doomed != name:
             self._doomed = name
             self._remark.update(plain(f"Press d again to delete {name} for good.", "$warning"))
         else:
-            self._attempt(self._shelf.paths[name].unlink, then=lambda: self._list_presets(name))
+            self._attempt(self._registry.paths[name].unlink, then=lambda: self._list_presets(name))
 
     def _write(self, path: Path, text: str) -> None:
         editor = Editor(path.name, text, accept=lambda edited: save_preset(path, edited))

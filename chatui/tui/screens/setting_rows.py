@@ -11,7 +11,7 @@ from chatui.settings.config import KEYS
 from chatui.settings.layers import SCOPES, Source
 from chatui.tui.actions import ACTIONS, Action
 from chatui.tui.keymap import key_label
-from chatui.tui.preferences import Look
+from chatui.tui.preferences import Preferences
 from chatui.tui.text import plain
 
 GROUPS = ("Sampling", "Context and cache", "Model loading", "Reasoning", "Appearance", "Keys")
@@ -72,7 +72,7 @@ class SettingRow:
 class KeyRow:
     action: Action
     chat: Chat
-    look: Look
+    preferences: Preferences
     scopes = (Source.EVERYTHING,)
 
     @property
@@ -81,11 +81,11 @@ class KeyRow:
 
     @property
     def value(self) -> str:
-        return ", ".join(map(key_label, self.look.keymap.keys(self.name))) or "none"
+        return ", ".join(map(key_label, self.preferences.keymap.keys(self.name))) or "none"
 
     @property
     def source(self) -> Source:
-        return Source.EVERYTHING if self.name in self.look.keymap.chosen else Source.DEFAULT
+        return Source.EVERYTHING if self.name in self.preferences.keymap.chosen else Source.DEFAULT
 
     @property
     def about(self) -> Content:
@@ -95,8 +95,8 @@ class KeyRow:
 
     def change(self, typed: str, scope: Source) -> None:
         """Takes a key's name, or nothing for no key."""
-        keys = self.look.keymap.checked(self.name, typed)
-        loser = self.look.keymap.actions.get(keys[0], self.name) if keys else self.name
+        keys = self.preferences.keymap.checked(self.name, typed)
+        loser = self.preferences.keymap.actions.get(keys[0], self.name) if keys else self.name
         self.chat.host.config.change((KEYS,), {self.name: keys[0] if keys else ""})
         if loser != self.name:
             raise ChatuiError(f"Saved. {key_label(keys[0])} no longer does /{loser}.")
@@ -110,9 +110,9 @@ class KeyRow:
 Row = SettingRow | KeyRow
 
 
-def rows_of(group: str, chat: Chat, look: Look) -> list[Row]:
+def rows_of(group: str, chat: Chat, preferences: Preferences) -> list[Row]:
     if group == "Keys":
-        return [KeyRow(action, chat, look) for action in ACTIONS]
+        return [KeyRow(action, chat, preferences) for action in ACTIONS]
     members = [setting for setting in settings().values() if setting.group == group]
     members.sort(key=lambda setting: setting.section is not Loading)
     return [SettingRow(setting, chat) for setting in members]

@@ -14,7 +14,7 @@ from chatui.errors import ChatuiError
 from chatui.session.chat import Chat
 from chatui.settings.layers import Source
 from chatui.tui.patches.listing import Listing
-from chatui.tui.preferences import Look
+from chatui.tui.preferences import Preferences
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.screens.picker import Picker
 from chatui.tui.screens.setting_rows import GROUPS, KeyRow, Row, SettingRow, rows_of
@@ -70,9 +70,9 @@ class SettingsScreen(Dialog[None]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f2,ctrl+c", "back", priority=True)]
 
-    def __init__(self, chat: Chat, look: Look) -> None:
+    def __init__(self, chat: Chat, preferences: Preferences) -> None:
         super().__init__()
-        self._chat, self._look = chat, look
+        self._chat, self._preferences = chat, preferences
         self._rows: list[Row] = []
         self._wanted_scope = Source.CONVERSATION
         self._groups = Choices(GROUPS, self._open_group)
@@ -92,9 +92,9 @@ class SettingsScreen(Dialog[None]):
     def on_mount(self) -> None:
         self._dialog.border_title = "Settings"
         self._chat.host.config.read()
-        self._look.refresh()
+        self._preferences.refresh()
         self._open_group(0)
-        if mistakes := self._look.mistakes:
+        if mistakes := self._preferences.mistakes:
             self.call_after_refresh(self._about.update, failure(mistakes[0]))
 
     @property
@@ -109,7 +109,7 @@ class SettingsScreen(Dialog[None]):
     def _open_group(self, index: int) -> None:
         self._stop_editing()
         self._groups.mark(index)
-        self._rows = rows_of(GROUPS[index], self._chat, self._look)
+        self._rows = rows_of(GROUPS[index], self._chat, self._preferences)
         self._list.set_options(Content() for _ in self._rows)
         self._list.highlighted = 0
         self._draw()
@@ -146,7 +146,7 @@ class SettingsScreen(Dialog[None]):
             change()
         except ChatuiError as error:
             trouble = error
-        self._look.refresh()
+        self._preferences.refresh()
         self._draw()
         if trouble:
             self._about.update(failure(trouble))
@@ -163,8 +163,8 @@ class SettingsScreen(Dialog[None]):
         if isinstance(row, KeyRow):
             self.app.push_screen(KeyCatcher(row.name), self._take)
         elif row.name == "theme":
-            self._look.reload_themes()
-            self.app.push_screen(ThemePicker(self._look), self._take)
+            self._preferences.reload_themes()
+            self.app.push_screen(ThemePicker(self._preferences), self._take)
         elif row.setting.type is bool:
             self._take(str(row.value != "true"))
         elif choices := row.setting.choices:

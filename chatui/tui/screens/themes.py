@@ -13,7 +13,7 @@ from chatui.library.registry import user_folder
 from chatui.render.markdown.layout import Layout
 from chatui.render.markdown.stream import TextStream
 from chatui.tui.patches.listing import Listing
-from chatui.tui.preferences import Look
+from chatui.tui.preferences import Preferences
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.text import cell, failure, plain, short_path
 
@@ -39,12 +39,12 @@ class ThemePicker(Dialog[str]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "dismiss")]
 
-    def __init__(self, look: Look) -> None:
+    def __init__(self, preferences: Preferences) -> None:
         super().__init__()
-        self._look = look
+        self._preferences = preferences
         self._pause: Timer | None = None
-        self._names = list(look.themes.paths)
-        bad = look.themes.bad
+        self._names = list(preferences.themes.paths)
+        bad = preferences.themes.bad
         self._list = Listing(
             *(cell(n + " !" * (n in bad), 19).stylize("$error" * (n in bad)) for n in self._names)
         )
@@ -58,7 +58,7 @@ class ThemePicker(Dialog[str]):
             yield self._about
 
     def on_mount(self) -> None:
-        current = self._look.appearance.theme
+        current = self._preferences.appearance.theme
         self._list.highlighted = self._names.index(current) if current in self._names else 0
 
     def on_option_list_option_highlighted(self) -> None:
@@ -69,14 +69,16 @@ class ThemePicker(Dialog[str]):
     def _preview(self) -> None:
         if not self.is_active:
             return
-        look, name = self._look, self._names[self._list.highlighted or 0]
-        if error := look.themes.bad.get(name):
+        preferences, name = self._preferences, self._names[self._list.highlighted or 0]
+        if error := preferences.themes.bad.get(name):
             self._about.update(failure(error))
             return
-        look.refresh(preview=name)
+        preferences.refresh(preview=name)
         folder = f"Your own go in {short_path(user_folder('themes'))}"
-        self._about.update(plain(f"{look.theme.description}\n") + plain(folder, "$text-muted"))
-        sample = TextStream(Layout(44, look.palette))
+        self._about.update(
+            plain(f"{preferences.theme.description}\n") + plain(folder, "$text-muted")
+        )
+        sample = TextStream(Layout(44, preferences.palette))
         sample.feed(_SAMPLE)
         rows = []
         for line in sample.lines():
@@ -85,5 +87,5 @@ class ThemePicker(Dialog[str]):
         self._sample.update(Text("\n").join(rows))
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        if (name := self._names[event.option_index]) not in self._look.themes.bad:
+        if (name := self._names[event.option_index]) not in self._preferences.themes.bad:
             self.dismiss(name)

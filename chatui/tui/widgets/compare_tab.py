@@ -12,38 +12,38 @@ from chatui.render.sanitise import one_line
 from chatui.session.chat import Chat
 from chatui.session.comparison import Comparison
 from chatui.settings import settings
-from chatui.tui.composer.area import Desk
-from chatui.tui.widgets.pane import Pane, Surroundings
+from chatui.tui.composer.area import ComposerArea
+from chatui.tui.widgets.pane import AppServices, Pane
 from chatui.tui.widgets.tab import Tab
 
 
 class CompareTab(Tab):
     """It stands in for the tab that it `covers` until it ends."""
 
-    def __init__(self, covers: Tab, surroundings: Surroundings, leave: Callable[[], None]) -> None:
+    def __init__(self, covers: Tab, services: AppServices, leave: Callable[[], None]) -> None:
         self.covers, self.home = covers, covers.active
         rivals = self.home.rivals or [self.home.chat.conversation.setup]
         self._comparison = Comparison(self.home.chat, rivals)
-        self._desk = Desk(lambda: self.active.chat, surroundings.arguments)
+        self._composer_area = ComposerArea(lambda: self.active.chat, services.arguments)
         self._pane_for: Callable[[Chat], Pane] = partial(
-            Pane, surroundings=surroundings, desk=self._desk
+            Pane, services=services, composer_area=self._composer_area
         )
         super().__init__([self._pane_for(side) for side in self._comparison.sides], active=1)
-        self.add_class("-holds-desk")
+        self.add_class("-has-composer")
         self._leave = leave
         self._once_idle: Callable[[], None] | None = None
         self._answering = False
 
     def compose(self) -> ComposeResult:
         yield from super().compose()
-        yield self._desk
+        yield self._composer_area
 
     def on_mount(self) -> None:
-        self._desk.composer.start_from(*self.home.composer.unsent)
-        self.home.draft.composer = self._desk.composer
+        self._composer_area.composer.start_from(*self.home.composer.unsent)
+        self.home.draft.composer = self._composer_area.composer
 
     @property
-    def seated(self) -> list[Pane]:
+    def open_panes(self) -> list[Pane]:
         return self.covers.panes
 
     @property
@@ -142,7 +142,7 @@ class CompareTab(Tab):
             prompt = "Change the marked side with /lora, /preset, /system or /set, then send"
         else:
             prompt = "A message for every side"
-        self._desk.composer.placeholder = prompt
+        self._composer_area.composer.placeholder = prompt
 
     def _traits(self, pane: Pane) -> list[str]:
         """Its values for whatever the sides differ in."""
@@ -179,11 +179,11 @@ class CompareTab(Tab):
 
     def _hand_back(self, question: str) -> None:
         if question:
-            self._desk.composer.put_back(question)
+            self._composer_area.composer.put_back(question)
 
     def _end(self, rivals: list[Pane], remark: str) -> None:
         self.home.rivals = [pane.chat.conversation.setup for pane in rivals]
-        self.home.composer.start_from(*self._desk.composer.unsent)
+        self.home.composer.start_from(*self._composer_area.composer.unsent)
         self.home.draft.composer = self.home.composer
         self._leave()
         self.home.transcript.follow()

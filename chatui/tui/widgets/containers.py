@@ -3,11 +3,11 @@
 from textual import containers
 
 
-class Backdrop(containers.Container):
+class BlankContainer(containers.Container):
     """Textual redraws every container under a changed row. A blank one costs next to nothing."""
 
     BLANK = True
 
 
-class Row(Backdrop):
+class Row(BlankContainer):
     DEFAULT_CSS = "Row { layout: horizontal; }"

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.containers import Center, Vertical
 from textual.message import Message as Signal
 
-from chatui.conversation.layout import Seat
+from chatui.conversation.layout import PaneState
 from chatui.conversation.record import Setup
 from chatui.errors import ChatuiError
 from chatui.render.adapters import set_label
@@ -16,13 +16,13 @@ from chatui.render.sanitise import one_line
 from chatui.render.transcript.welcome import COMPARING_TIPS, TIPS
 from chatui.session.chat import Chat
 from chatui.settings import Appearance
-from chatui.tui.composer.area import Desk
-from chatui.tui.composer.autosave import Draft
+from chatui.tui.composer.area import ComposerArea
+from chatui.tui.composer.autosave import DraftAutosave
 from chatui.tui.composer.completions import Arguments
 from chatui.tui.composer.composer import PLACEHOLDER, Composer
 from chatui.tui.conductor import Conductor
-from chatui.tui.frame_limiter import Pacer
-from chatui.tui.preferences import Look
+from chatui.tui.frame_limiter import FrameLimiter
+from chatui.tui.preferences import Preferences
 from chatui.tui.text import plain
 from chatui.tui.typed import as_message, is_command
 from chatui.tui.widgets.activity import OneLine, activity
@@ -35,18 +35,18 @@ _FLASH_S = 4.0
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class AppServices:
     """What all panes share. `report` is told when a pane's figures may have changed."""
 
-    look: Look
-    pacer: Pacer
+    preferences: Preferences
+    frame_limiter: FrameLimiter
     arguments: Arguments
     report: Callable[["Pane"], None]
     storeless: bool
 
 
 class Pane(Vertical):
-    """A pane that is given a `desk` shares it with others, and doesn't show it."""
+    """A pane that is given a `composer_area` shares it with others, and doesn't hold it."""
 
     DEFAULT_CSS = """
     Pane > Center > Vertical { height: auto; }
@@ -84,17 +84,21 @@ class Pane(Vertical):
     class Changed(Signal):
         """Its name, its set-up or what it is doing may be different now."""
 
-    def __init__(self, chat: Chat, surroundings: Surroundings, desk: Desk | None = None) -> None:
-        super().__init__(classes="" if desk else "-holds-desk")
-        self._surroundings = surroundings
+    def __init__(
+        self, chat: Chat, services: AppServices, composer_area: ComposerArea | None = None
+    ) -> None:
+        super().__init__(classes="" if composer_area else "-has-composer")
+        self._services = services
         self.work = Conductor(chat, self, self)
-        self.draft = Draft(self.work, self, self._save_draft)
-        self.transcript = Transcript(chat.conversation, surroundings.look.palette)
+        self.draft = DraftAutosave(self.work, self, self._save_draft)
+        self.transcript = Transcript(chat.conversation, services.preferences.palette)
         self.notice = Notice()
         self._activity = OneLine()
-        self._own_desk = desk is None
-        self.desk = desk or Desk(lambda: self.chat, surroundings.arguments)
-        self._foot = Vertical(self.notice, self._activity, *([] if desk else [self.desk]))
+        self._owns_composer = composer_area is None
+        self.composer_area = composer_area or ComposerArea(lambda: self.chat, services.arguments)
+        self._foot = Vertical(
+            self.notice, self._activity, *([] if composer_area else [self.composer_area])
+        )
         self.rivals: list[Setup] = []
         """What it was last compared with."""
         self.news = ""
@@ -112,7 +116,7 @@ class Pane(Vertical):
 
     @property
     def composer(self) -> Composer:
-        return self.desk.composer
+        return self.composer_area.composer
 
     @property
     def title(self) -> str:
@@ -124,11 +128,13 @@ class Pane(Vertical):
         return set_label(self.chat.conversation.adapters, 30)
 
     @property
-    def seat(self) -> Seat:
+    def state(self) -> PaneState:
         conversation = self.chat.conversation
         if conversation.is_empty:
-            return Seat(conversation.id, conversation.name * conversation.named, conversation.setup)
-        return Seat(conversation.id)
+            return PaneState(
+                conversation.id, conversation.name * conversation.named, conversation.setup
+            )
+        return PaneState(conversation.id)
 
     @property
     def status(self) -> Status:
@@ -142,7 +148,7 @@ class Pane(Vertical):
         yield Center(self._foot)
 
     def on_mount(self) -> None:
-        if self._own_desk:
+        if self._owns_composer:
             self.composer.start_from(self.chat.conversation.draft)
             self.draft.composer = self.composer
         self.restyle()
@@ -150,18 +156,23 @@ class Pane(Vertical):
             self.activated()
 
     def on_unmount(self) -> None:
-        self._surroundings.pacer.cancel(self._frame)
+        self._services.frame_limiter.cancel(self._frame)
 
     def on_mouse_down(self) -> None:
         self.post_message(self.Touched(self))
 
     def restyle(self) -> None:
-        look, transcript = self._surroundings.look, self.transcript
-        if self._appearance != look.appearance or transcript.pages.palette is not look.palette:
-            self._appearance = look.appearance
-            self._foot.styles.max_width = transcript.column = look.appearance.text_width + MARGINS
-            transcript.pages.show_thinking(look.appearance.show_thinking)
-            transcript.show(self.chat.conversation, look.palette)
+        preferences, transcript = self._services.preferences, self.transcript
+        if (
+            self._appearance != preferences.appearance
+            or transcript.pages.palette is not preferences.palette
+        ):
+            self._appearance = preferences.appearance
+            self._foot.styles.max_width = transcript.column = (
+                preferences.appearance.text_width + MARGINS
+            )
+            transcript.pages.show_thinking(preferences.appearance.show_thinking)
+            transcript.show(self.chat.conversation, preferences.palette)
         self.redraw()
 
     def set_in_view(self, in_view: bool) -> None:
@@ -173,9 +184,9 @@ class Pane(Vertical):
     def share_tab(self, *, split: bool, active: bool) -> None:
         self.BLANK = not split  # type: ignore[misc]
         self.set_class(split, "-split").set_class(active, "-active")
-        if self._own_desk:
+        if self._owns_composer:
             self.composer.placeholder = "Message" if split else PLACEHOLDER
-        tips = COMPARING_TIPS if not self._own_desk else () if split else TIPS
+        tips = COMPARING_TIPS if not self._owns_composer else () if split else TIPS
         self.transcript.pages.tips = tips
 
     def activated(self) -> None:
@@ -226,9 +237,9 @@ class Pane(Vertical):
         if figures:
             self._reported_at = 0.0
             model = self.chat.host.info
-            self._surroundings.pacer.scarce = bool(model and model.takes_every_core)
+            self._services.frame_limiter.scarce = bool(model and model.takes_every_core)
         if self.is_running and self._in_view:
-            self._surroundings.pacer.request(self._frame)
+            self._services.frame_limiter.request(self._frame)
 
     def hand_back(self, text: str) -> None:
         self.composer.put_back(text)
@@ -285,9 +296,9 @@ class Pane(Vertical):
     def _frame(self) -> None:
         if not (self._in_view and self.is_attached):
             return
-        work, state, look = self.work, self.work.state, self._surroundings.look
+        work, state, preferences = self.work, self.work.state, self._services.preferences
         self.transcript.pages.live = self.chat.reply.id if self.chat.reply else None
-        self.transcript.pages.can_continue = self._own_desk and not self.chat.host.remote
+        self.transcript.pages.can_continue = self._owns_composer and not self.chat.host.remote
         self.transcript.redraw()
         if str(trouble := self.chat.conversation.trouble) != str(self._told):
             self._told = trouble
@@ -295,18 +306,18 @@ class Pane(Vertical):
                 self.report_unsaved(trouble)
             else:
                 self.notice.dismiss()
-        hears_keys = self.has_class("-active") or not self._own_desk
+        hears_keys = self.has_class("-active") or not self._owns_composer
         self._activity.show(
             activity(
                 state.doing,
                 state.progress if state.doing else work.reading,
                 self._flash[0] if time.monotonic() < self._flash[1] else "",
-                f"{look.keymap.label('stop')} stops" if state.doing and hears_keys else "",
-                "not saved" if trouble or self._surroundings.storeless else "",
+                f"{preferences.keymap.label('stop')} stops" if state.doing and hears_keys else "",
+                "not saved" if trouble or self._services.storeless else "",
                 f"{len(work.queued)} queued" if work.queued else "",
                 "" if self.transcript.viewport.following else "↓ End jumps to the latest",
             )
         )
         if time.monotonic() - self._reported_at > _FIGURES_EVERY_S:
             self._reported_at = time.monotonic()
-            self._surroundings.report(self)
+            self._services.report(self)

@@ -7,14 +7,14 @@ from textual.widget import AwaitMount
 
 from chatui.conversation.layout import MOST_PANES, TabLayout
 from chatui.errors import ChatuiError
-from chatui.tui.widgets.containers import Backdrop
+from chatui.tui.widgets.containers import BlankContainer
 from chatui.tui.widgets.pane import Pane
 from chatui.tui.widgets.tab_bar import TabLabel
 
 _COMFORTABLE, _NARROWEST, _LOWEST = 48, 32, 10
 
 
-class Tab(Backdrop):
+class Tab(BlankContainer):
     """It is mounted when it is first shown, so that many tabs start as fast as one."""
 
     DEFAULT_CSS = """
@@ -26,13 +26,13 @@ class Tab(Backdrop):
         super().__init__()
         self.panes = panes
         self.active = panes[max(0, min(active, len(panes) - 1))]
-        self._grid = Backdrop(*panes, classes="grid")
+        self._grid = BlankContainer(*panes, classes="grid")
 
     def compose(self) -> ComposeResult:
         yield self._grid
 
     @property
-    def seated(self) -> list[Pane]:
+    def open_panes(self) -> list[Pane]:
         """The panes whose conversations are open here."""
         return self.panes
 
@@ -56,7 +56,7 @@ class Tab(Backdrop):
 
     @property
     def layout_now(self) -> TabLayout:
-        return TabLayout(tuple(pane.seat for pane in self.panes), self.panes.index(self.active))
+        return TabLayout(tuple(pane.state for pane in self.panes), self.panes.index(self.active))
 
     def require_room(self) -> None:
         if len(self.panes) == MOST_PANES:

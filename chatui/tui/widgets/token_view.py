@@ -9,7 +9,7 @@ from textual import events
 from textual.content import Content
 from textual.widget import Widget
 
-from chatui.protocol.messages import Odds
+from chatui.protocol.messages import TokenLogprobs
 from chatui.render.sanitise import sanitise
 from chatui.tui.text import plain
 
@@ -27,13 +27,13 @@ def style_for(logprob: float) -> str:
 
 
 class TokenView(Widget):
-    """Only the rows in view are drawn. `odds` may keep growing."""
+    """Only the rows in view are drawn. `logprobs` may keep growing."""
 
     DEFAULT_CSS = "TokenView { height: 1fr; }"
 
-    def __init__(self, odds: Sequence[Odds], moved: Callable[[], None]) -> None:
+    def __init__(self, logprobs: Sequence[TokenLogprobs], moved: Callable[[], None]) -> None:
         super().__init__()
-        self._odds, self._moved = odds, moved
+        self._logprobs, self._moved = logprobs, moved
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._texts: list[str] = []
         self._indents: list[int | None] = []
@@ -44,8 +44,8 @@ class TokenView(Widget):
         self.cursor = 0
 
     def catch_up(self) -> None:
-        for odds in self._odds[len(self._texts) :]:
-            text = sanitise(self._decoder.decode(odds.chosen.piece))
+        for logprobs in self._logprobs[len(self._texts) :]:
+            text = sanitise(self._decoder.decode(logprobs.chosen.piece))
             # A line break's token may also hold the next line's indentation.
             indent = len(text) - len(text.rstrip(" ")) if "\n" in text else 0
             self._indents.append(indent if "\n" in text else None)
@@ -91,7 +91,7 @@ class TokenView(Widget):
         rows: list[list[Content]] = [[] for _ in range(self.size.height)]
         for index, (row, column) in enumerate(self._places):
             if 0 <= row - self._top < len(rows):
-                style = style_for(self._odds[index].chosen.logprob) + " reverse" * (
+                style = style_for(self._logprobs[index].chosen.logprob) + " reverse" * (
                     index == self.cursor
                 )
                 shown = rows[row - self._top]

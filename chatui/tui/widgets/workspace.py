@@ -13,13 +13,13 @@ from chatui.conversation.conversation import Conversation
 from chatui.conversation.layout import MOST_PANES, Layout
 from chatui.session.chat import Chat
 from chatui.tui.widgets.compare_tab import CompareTab
-from chatui.tui.widgets.containers import Backdrop
-from chatui.tui.widgets.pane import Pane, Surroundings
+from chatui.tui.widgets.containers import BlankContainer
+from chatui.tui.widgets.pane import AppServices, Pane
 from chatui.tui.widgets.tab import Tab
 from chatui.tui.widgets.tab_bar import TabBar
 
 
-class Workspace(Backdrop):
+class Workspace(BlankContainer):
     """A conversation is open in one pane at most."""
 
     @dataclass
@@ -27,18 +27,18 @@ class Workspace(Backdrop):
         """Another pane is active, or the panes are laid out anew."""
 
     def __init__(
-        self, first: Chat, archive: Archive, surroundings: Surroundings, *, asked_for: bool
+        self, first: Chat, archive: Archive, services: AppServices, *, asked_for: bool
     ) -> None:
         """The last layout comes back if it had several panes; `first` joins it if `asked_for`."""
         super().__init__()
         self.archive = archive
-        self._surroundings = surroundings
+        self._services = services
         self._bar = TabBar()
         self._mounting: list[Awaitable[None]] = []
         self._stored = layout = archive.layout
-        self.tabs = list(self._restore(layout, first)) if len(layout.seats) > 1 else []
+        self.tabs = list(self._restore(layout, first)) if len(layout.panes) > 1 else []
         if not self.tabs or (asked_for and not self.pane_of(first.conversation.id)):
-            self.tabs.append(Tab([Pane(first, surroundings)]))
+            self.tabs.append(Tab([Pane(first, services)]))
         self.tab = self.tabs[max(0, min(layout.active, len(self.tabs) - 1))]
         if pane := asked_for and self.pane_of(first.conversation.id):
             self.tab = self._tab_of(pane)
@@ -47,13 +47,13 @@ class Workspace(Backdrop):
     def _restore(self, layout: Layout, first: Chat) -> Iterator[Tab]:
         for tab in layout.tabs:
             chats = []
-            for seat in tab.seats[:MOST_PANES]:
-                if seat.conversation == first.conversation.id:
+            for state in tab.panes[:MOST_PANES]:
+                if state.conversation == first.conversation.id:
                     chats.append(first)
-                elif conversation := self.archive.reopen(seat):
+                elif conversation := self.archive.reopen(state):
                     chats.append(first.about(conversation))
             if chats:
-                yield Tab([Pane(chat, self._surroundings) for chat in chats], tab.active)
+                yield Tab([Pane(chat, self._services) for chat in chats], tab.active)
 
     def compose(self) -> ComposeResult:
         yield self._bar
@@ -72,15 +72,17 @@ class Workspace(Backdrop):
 
     @property
     def panes(self) -> list[Pane]:
-        return [pane for tab in self.tabs for pane in dict.fromkeys([*tab.seated, *tab.panes])]
+        return [pane for tab in self.tabs for pane in dict.fromkeys([*tab.open_panes, *tab.panes])]
 
     @property
     def busy(self) -> bool:
         return any(tab.busy for tab in self.tabs)
 
     def pane_of(self, conversation: str) -> Pane | None:
-        seated = (pane for tab in self.tabs for pane in tab.seated)
-        return next((pane for pane in seated if pane.chat.conversation.id == conversation), None)
+        open_panes = (pane for tab in self.tabs for pane in tab.open_panes)
+        return next(
+            (pane for pane in open_panes if pane.chat.conversation.id == conversation), None
+        )
 
     def is_occupied(self, pane: Pane) -> bool:
         """Whether its conversation has to stay where it is."""
@@ -95,10 +97,10 @@ class Workspace(Backdrop):
         elif self.is_occupied(self.pane):
             self.open_in_tab(conversation)
         else:
-            self.seat(self.pane, conversation)
+            self.open_in_pane(self.pane, conversation)
             self._show(self.tab)
 
-    def seat(self, pane: Pane, conversation: Conversation) -> None:
+    def open_in_pane(self, pane: Pane, conversation: Conversation) -> None:
         self._put_away(pane)
         pane.switch_to(pane.chat.about(conversation))
 
@@ -129,7 +131,7 @@ class Workspace(Backdrop):
         pane, tab = self.pane, self.tab
         pane.work.require_idle()
         if len(tab.panes) == len(self.tabs) == 1:
-            self.seat(pane, replacement())
+            self.open_in_pane(pane, replacement())
             return
         if not self.comparison:
             self._put_away(pane)
@@ -151,14 +153,14 @@ class Workspace(Backdrop):
             self._show(covered if self.tab is comparison else self.tab)
             comparison.remove()
 
-        comparison = CompareTab(covered, self._surroundings, leave)
+        comparison = CompareTab(covered, self._services, leave)
         self.tabs[self.tabs.index(covered)] = comparison
         self._show(comparison)
 
     def close(self, unfinished: str) -> None:
         """Save everything. `unfinished` joins the draft of the conversation that is in use."""
         for tab in self.tabs:
-            for pane in tab.seated:
+            for pane in tab.open_panes:
                 if tab is self.tab and pane is tab.in_use:
                     pane.draft.unfinished += unfinished
                     pane.chat.conversation.updated = time.time()  # For --continue.
@@ -172,10 +174,10 @@ class Workspace(Backdrop):
             self._focus()
 
     def _pane_for(self, conversation: Conversation) -> Pane:
-        return Pane(self.pane.chat.about(conversation), self._surroundings)
+        return Pane(self.pane.chat.about(conversation), self._services)
 
     def _tab_of(self, pane: Pane) -> Tab:
-        return next(tab for tab in self.tabs if pane in (*tab.panes, *tab.seated))
+        return next(tab for tab in self.tabs if pane in (*tab.panes, *tab.open_panes))
 
     def _put_away(self, pane: Pane) -> None:
         pane.save()
