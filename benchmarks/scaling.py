@@ -12,11 +12,11 @@ import time
 from collections.abc import Callable
 from contextlib import closing, redirect_stderr, suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from benchmarks.report import ratios, row, spread
 from chatui.attachments import mentions
-from chatui.backends.remote.event_stream import EventStream
 from chatui.conversation.archive import Archive
 from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.errors import ChatuiError
@@ -35,6 +35,7 @@ from chatui.settings.config import Config, config_path
 from chatui.transfer.reading import read_conversations
 from chatui.tui.patches.keyboard import Parser
 from tests.support.driver import running
+from tests.support.events import read_events
 from tests.support.rig import Rig
 from tests.support.scripted import Scripted
 
@@ -133,7 +134,7 @@ def _cases(rig: Rig) -> dict[str, tuple[int, Callable[[int], Work]]]:
         "Markdown, nesting": (20_000, lambda n: _markdown("> - [*`_" * (n // 8))),
         "one server event, bytes": (
             800_000,
-            lambda n: _in_pieces(EventStream().feed, b"data: " + b"x" * n + b"\n\n", 4096),
+            lambda n: partial(read_events, b"data: " + b"x" * n + b"\n\n", 4096),
         ),
         "blank thinking, tokens": (
             10_000,

@@ -7,6 +7,8 @@ TEXT = 8 * 2**20
 That is about two million tokens."""
 DATA = 256 * 2**20
 """A file that a program wrote: conversations, a batch of prompts, a tokenizer."""
+EVENT = 16 * 2**20
+"""One event of a server's streamed reply."""
 TEMPLATE = 2**20
 """A chat template's source. The longest real ones have about 20 KiB."""
 

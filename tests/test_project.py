@@ -1,5 +1,8 @@
 """The docs and the package, as they are shipped."""
 
+import importlib
+import inspect
+import pkgutil
 import re
 import subprocess
 import sys
@@ -7,6 +10,7 @@ import zipfile
 
 from markdown_it import MarkdownIt
 
+from chatui import tui
 from tests.support.shared import ROOT
 
 
@@ -45,3 +49,16 @@ def test_a_wheel_finds_its_themes_prompts_and_styles_outside_the_checkout(tmp_pa
     assert found.startswith(str(tmp_path / "site/chatui/themes"))
     assert {"dusk", "concise"} <= set(found.split())
     assert (tmp_path / "site/chatui/tui/app.tcss").exists()
+
+
+def test_only_the_patches_override_textuals_private_methods():
+    overrides = {
+        f"{module.name}.{name}"
+        for module in pkgutil.walk_packages(tui.__path__, "chatui.tui.")
+        for _, kind in inspect.getmembers(importlib.import_module(module.name), inspect.isclass)
+        if kind.__module__ == module.name
+        for name, value in vars(kind).items()
+        if re.match("_[a-z]", name) and inspect.isfunction(value)
+        if any(name in vars(base) for base in kind.__mro__ if base.__module__.startswith("textual"))
+    }
+    assert {name.split(".")[2] for name in overrides} == {"patches"}, overrides

@@ -15,7 +15,7 @@ from chatui.settings import Loading
 
 
 class Benchmark:
-    """Each depth is prefilled once for each kind of attention, and a case's tokens are then removed."""
+    """Prefills each depth once for each kind of attention, and removes a case's tokens after it."""
 
     def __init__(
         self,

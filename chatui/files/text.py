@@ -10,37 +10,24 @@ from typing import IO
 from chatui import limits
 from chatui.errors import ChatuiError
 
-_CHUNK = 2**20
-
-
-def decode_text(data: bytes | bytearray, source: str) -> str:
-    """UTF-8, -16 or -32, with or without a BOM, as text with LF line ends."""
-    binary = ChatuiError(f"{source} is binary, not text.")
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        if b"\0" in data:
-            raise binary from None
-        line = data.count(b"\n", 0, error.start) + 1
-        cause = f"{source} is not Unicode text (line {line})."
-        raise ChatuiError(cause, "Save it as UTF-8.") from None
-    if "\0" in text:
-        raise binary
-    return unix_lines(text)
-
 
 def unix_lines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_stream(stream: IO[bytes], source: str, limit: int = limits.TEXT) -> str:
-    """A pipe or a device may never end, so no more than the limit is read."""
-    data = bytearray()
-    while chunk := stream.read(_CHUNK):
-        data += chunk
-        if len(data) > limit:
-            raise limits.exceeded(source, limit)
-    return decode_text(data, source)
+    """UTF-8, -16 or -32, as text with LF line ends. A pipe may never end, hence the limit."""
+    if len(data := stream.read(limit + 1)) > limit:
+        raise limits.exceeded(source, limit)
+    try:
+        if "\0" not in (text := data.decode(json.detect_encoding(data))):
+            return unix_lines(text)
+    except UnicodeDecodeError as error:
+        if b"\0" not in data:
+            line = data.count(b"\n", 0, error.start) + 1
+            cause = f"{source} is not Unicode text (line {line})."
+            raise ChatuiError(cause, "Save it as UTF-8.") from None
+    raise ChatuiError(f"{source} is binary, not text.")
 
 
 def read_text(path: Path, limit: int = limits.TEXT) -> str:

@@ -13,7 +13,7 @@ from rich.style import Style
 
 from chatui.errors import ChatuiError, did_you_mean
 from chatui.files.text import read_text
-from chatui.files.toml import TomlFile
+from chatui.files.toml import at_key, parse_toml
 from chatui.library.registry import Registry
 from chatui.settings import Appearance
 
@@ -70,22 +70,21 @@ def load_themes() -> Registry[Theme]:
 
 
 def _read(path: Path, known: dict[str, Theme]) -> Theme:
-    file = TomlFile(path, read_text(path))
-    values = file.values
+    values = parse_toml(path, read_text(path))
     kinds = {"description": str, "dark": bool, "base": str}
     kinds |= dict.fromkeys(("colours", "markdown", "code"), dict)
     for key, value in values.items():
         if key not in kinds:
-            raise file.mistake(
-                [key], ChatuiError(f"A theme has no {key}.", did_you_mean(key, kinds))
+            raise at_key(
+                path, [key], ChatuiError(f"A theme has no {key}.", did_you_mean(key, kinds))
             )
         if not isinstance(value, kinds[key]):
             kind = {str: '"text"', bool: "true or false", dict: "a [table]"}[kinds[key]]
-            raise file.mistake([key], ChatuiError(f"{key} must be {kind}."))
+            raise at_key(path, [key], ChatuiError(f"{key} must be {kind}."))
     name = values.get("base", DEFAULT_THEME if values.get("dark", True) else "paper")
     if (base := known.get(name)) is None and "base" in values:
         hint = f"Start from one of: {', '.join(known)}."
-        raise file.mistake(["base"], ChatuiError(f"There is no theme called {name}.", hint))
+        raise at_key(path, ["base"], ChatuiError(f"There is no theme called {name}.", hint))
 
     def table(key: str, names: list[str], check: Callable[[str], object]) -> dict[str, str]:
         entries = dict(_flattened(values.get(key, {})))
@@ -97,9 +96,9 @@ def _read(path: Path, known: dict[str, Theme]) -> Theme:
             except StyleSyntaxError:
                 cause = f"{value!r} is not a style."
                 error = ChatuiError(cause, 'Write it like "bold #82aef5" or "italic muted".')
-                raise file.mistake([key, *keys], error) from None
+                raise at_key(path, [key, *keys], error) from None
             except ChatuiError as error:
-                raise file.mistake([key, *keys], error) from None
+                raise at_key(path, [key, *keys], error) from None
         return {".".join(keys): str(value) for keys, value in entries.items()}
 
     own = table("colours", [each.name for each in fields(Colours)], _check_colour)

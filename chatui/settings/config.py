@@ -8,7 +8,7 @@ from typing import Any
 from chatui.errors import ChatuiError, UsageError, did_you_mean
 from chatui.files import folders
 from chatui.files.text import read_text, write_text
-from chatui.files.toml import TomlFile
+from chatui.files.toml import at_key, parse_toml
 from chatui.settings.schema import Overrides, find_setting, resolve, settings
 from chatui.settings.sections import Appearance, Library, Loading
 
@@ -37,12 +37,10 @@ class Config:
         self.keys: dict[str, Any] = {}
         self._models: dict[str, Overrides] = {}
         try:
-            self.file = TomlFile(self.path, self._text() or "")
+            values = parse_toml(self.path, self._text() or "")
         except ChatuiError as error:
-            self.file = TomlFile(self.path, "")
             self.mistakes.append(ChatuiError(error.cause, f"{error.hint} None of it applies."))
             return
-        values = dict(self.file.values)
         self.keys = self._table(values.pop(KEYS, {}), KEYS)
         models = self._table(values.pop(MODELS, {}), MODELS)
         self.everything = self._settings(values)
@@ -71,7 +69,7 @@ class Config:
 
         text = self._text()
         try:
-            TomlFile(self.path, text or "")
+            parse_toml(self.path, text or "")
             document = tomlkit.parse(_OPENING if text is None else text)
             table: Any = document
             for name in tables:
@@ -84,13 +82,13 @@ class Config:
                     table.pop(key, None)
                 else:
                     table[key] = list(value) if isinstance(value, tuple) else value
-            changed = TomlFile(self.path, text := document.as_string())
+            parse_toml(self.path, text := document.as_string())
         except ChatuiError as error:
             raise ChatuiError(f"Not saved. {error.cause}", "Mend that first.") from None
         except (TOMLKitError, AttributeError, TypeError):
             cause = f"Not saved: {'.'.join(tables)} in {self.path} is not a [table]."
             raise ChatuiError(cause, "Mend that first.") from None
-        write_text(changed.path, text)
+        write_text(self.path, text)
         self.read()
 
     def _text(self) -> str | None:
@@ -119,7 +117,7 @@ class Config:
         return values
 
     def _note(self, keys: Sequence[str], error: ChatuiError) -> None:
-        self.mistakes.append(self.file.mistake(keys, error))
+        self.mistakes.append(at_key(self.path, keys, error))
 
 
 def _unknown_table(name: str, *, in_model: bool) -> UsageError:

@@ -5,6 +5,7 @@ import re
 from textual.keys import Keys
 
 from chatui.errors import ChatuiError, UsageError, did_you_mean
+from chatui.files.toml import at_key
 from chatui.settings.config import KEYS, Config
 from chatui.tui.actions import ACTIONS, BY_NAME
 
@@ -30,7 +31,7 @@ def parse_key(text: object) -> str:
     if not set(modifiers) <= set(_MODIFIERS) or not (base in _NAMED or re.fullmatch(r"\w", base)):
         raise UsageError(f"{text} is not a key.", 'Write it like "f9", "ctrl+l" or "alt+left".')
     key = "+".join([*sorted(set(modifiers)), base])
-    is_character = base not in Keys._value2member_map_ and set(modifiers) <= {"shift"}
+    is_character = base not in set(Keys) and set(modifiers) <= {"shift"}
     if key in _FOR_WRITING or is_character:
         raise UsageError(f"{key_label(key)} is needed for writing.", "Add Ctrl or Alt to it.")
     return key
@@ -46,7 +47,7 @@ class Keymap:
             try:
                 self.chosen[name] = self.checked(name, value)
             except UsageError as error:
-                self.mistakes.append(config.file.mistake((KEYS, name), error))
+                self.mistakes.append(at_key(config.path, (KEYS, name), error))
         defaults = {key: a.name for a in ACTIONS if a.name not in self.chosen for key in a.keys}
         self.actions = defaults | {key: name for name, keys in self.chosen.items() for key in keys}
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from chatui.errors import ChatuiError
+from chatui.files.toml import at_key
 from chatui.library.themes import DEFAULT_THEME, TERMINAL_THEME, Theme, load_themes
 from chatui.render.palette import Palette
 from chatui.settings.config import Config
@@ -34,7 +35,7 @@ class Preferences:
             try:
                 self.themes.get(self.appearance.theme)
             except ChatuiError as error:
-                found.append(config.file.mistake(["theme"], error))
+                found.append(at_key(config.path, ["theme"], error))
         return found
 
     def _take(self, preview: str | None) -> None:

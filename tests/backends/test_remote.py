@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from chatui import limits
 from chatui.backends.endpoint import Endpoint, parse_endpoint
-from chatui.backends.remote.event_stream import EventStream
 from chatui.conversation.context_window import dropped_count
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, Refused, UsageError
@@ -20,6 +20,7 @@ from chatui.session.chat import Chat
 from chatui.session.host import Host
 from tests.support import llama_server as support
 from tests.support.driver import running
+from tests.support.events import read_events
 from tests.support.program import chatui, chatui_json
 from tests.support.scripted import Scripted
 from tests.support.shared import shared
@@ -204,9 +205,12 @@ async def test_the_picker_lists_a_servers_models():
     [
         (stream({"content": "Half"}, end=""), "ended in mid-reply"),
         (stream({"content": "Half"}, end='data: {"error": {"message": "OOM"}}\n\n'), "OOM"),
+        (stream({"content": "Half"}, end='error: {"message": "Old OOM"}\n\n'), "Old OOM"),
+        (stream({"content": "Half"}, end="data: " + "x" * limits.EVENT), "limit is 16 MiB"),
         (stream({"content": "Half"}, end="data: <html>\n\n"), "doesn't answer as"),
         ((500, f"Bad key {KEY}"), "HTTP 500: Bad key …"),
     ],
+    ids=["cut off", "error as data", "error line", "huge event", "not JSON", "status"],
 )
 def test_a_failure_is_named_without_the_key_and_what_came_is_kept(response, words, monkeypatch):
     monkeypatch.setenv("CHATUI_API_KEY", KEY)
@@ -231,18 +235,14 @@ def test_addresses():
 
 
 @given(
-    st.lists(st.text(st.sampled_from("a: é\n\u2028"), max_size=6), max_size=4),
+    st.lists(st.text(st.sampled_from("a: é\n\u2028"), min_size=1, max_size=6), max_size=4),
+    st.sampled_from(["data", "error"]),
     st.sampled_from(["\n", "\r\n", "\r"]),
-    st.integers(1, 7),
+    st.integers(1, 9),
 )
-def test_events_are_the_same_however_the_bytes_arrive(texts, newline, size):
-    lines = [
-        line for text in texts for line in (*(f"data: {p}" for p in text.split("\n")), ": c", "")
-    ]
-    data, parser = (newline.join([*lines, ":"])).encode(), EventStream()
-    assert [
-        e for at in range(0, len(data), size) for e in parser.feed(data[at : at + size])
-    ] == texts
+def test_events_are_the_same_however_the_bytes_arrive(texts, field, newline, size):
+    lines = [f"{field}: {text}".replace("\n", f"\n{field}: ") + "\n: c\n\n" for text in texts]
+    assert read_events("".join(lines).replace("\n", newline).encode(), size) == texts
 
 
 async def test_ollama_gets_its_own_switch_for_thinking_and_nothing_that_it_would_ignore():

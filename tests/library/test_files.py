@@ -100,7 +100,7 @@ def test_a_damaged_header_is_read_or_refused_quickly_and_in_little_memory(tiny, 
         outcomes.add(outcome)
 
     check()
-    assert outcomes == {"refused", "Facts"}
+    assert outcomes == {"refused", "ModelFacts"}
 
 
 def test_tensor_sizes_are_the_gguf_packages():

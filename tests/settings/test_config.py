@@ -48,17 +48,17 @@ def test_a_change_keeps_what_was_written_meanwhile_and_follows_a_link(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("# tempp\ntempp = 1", "line 3: There is no setting called tempp.\nDid you mean temp?"),
-        ("top_p = 7", "line 2: top_p must be a number from 0 to 1"),
-        ("[models.a]\ntop_p = 1\n[models.b]\ntop_p = 7", "line 5: top_p must be"),
-        ("[sampling]\ntemp = 1", "line 2: There is no table called [sampling]"),
-        ("[models.a]\ntheme = 'paper'", "line 3: theme can't differ by model"),
-        ("stop = [\n1,\n]", "line 2: stop must be"),
-        ("ctx_size = 5", "line 2: A window of 5 tokens"),
-        ("[keys]\nregenerat = 'f4'", "line 3: There is no action called regenerat.\nDid you mean"),
-        ("[keys]\nhelp = 'x'", "line 3: X is needed for writing"),
-        ("[keys]\nhelp = 'crtl+x'", "line 3: crtl+x is not a key"),
-        ("[keys]\nhelp = 'f4'\ncopy = 'F4'", "line 4: You have given F4 to help already"),
+        ("# tempp\ntempp = 1", "at tempp: There is no setting called tempp.\nDid you mean temp?"),
+        ("top_p = 7", "at top_p: top_p must be a number from 0 to 1"),
+        ("[models.a]\ntop_p = 1\n[models.b]\ntop_p = 7", "at models.b.top_p: top_p must be"),
+        ("[sampling]\ntemp = 1", "at sampling: There is no table called [sampling]"),
+        ("[models.a]\ntheme = 'paper'", "at models.a.theme: theme can't differ by model"),
+        ("stop = [\n1,\n]", "at stop: stop must be"),
+        ("ctx_size = 5", "at ctx_size: A window of 5 tokens"),
+        ("[keys]\nregenerat = 'f4'", "keys.regenerat: There is no action called regenerat.\nDid"),
+        ("[keys]\nhelp = 'x'", "at keys.help: X is needed for writing"),
+        ("[keys]\nhelp = 'crtl+x'", "at keys.help: crtl+x is not a key"),
+        ("[keys]\nhelp = 'f4'\ncopy = 'F4'", "at keys.copy: You have given F4 to help already"),
     ],
 )
 def test_a_mistake_is_placed_and_the_rest_applies_and_stays(text, words):
@@ -111,4 +111,4 @@ def test_ask_follows_the_file_and_a_preset_and_reports_mistakes(tiny, home):
     result = chatui("ask", tiny(), "Hi", "--preset", "short", "--json")
     assert '"completion_tokens": 2' in result.stdout
     assert '"seed": 8' in result.stdout
-    assert "line 3" in result.stderr
+    assert "at tempp" in result.stderr

@@ -22,7 +22,6 @@ with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullc
     from rich.cells import cell_len
 
     from chatui.attachments import mentions
-    from chatui.backends.remote.event_stream import EventStream
     from chatui.conversation import context_window
     from chatui.conversation.archive import Archive
     from chatui.engine.sampling.detokenizer import Detokenizer
@@ -123,13 +122,6 @@ def reasoning(data, _path):
     return True
 
 
-def event_stream(data, _path):
-    parser = EventStream()
-    events = [event for piece in _pieces(data, data) for event in parser.feed(piece)]
-    assert events == EventStream().feed(data)
-    return bool(events)
-
-
 def request(data, _path):
     try:
         document = json.loads(data)
@@ -192,9 +184,6 @@ TARGETS = {
         reasoning,
         _texts("<think> a \n</think>\nb EN", "<|START_THINKING|>a<|END_THINKING|><|START_TEXT|>b"),
         ("<think>", "</think>", "<|END_TEXT|>", "<|channel|>final<|message|>", "\n", "END", "歪"),
-    ),
-    "event_stream": Target(
-        event_stream, _texts("\ufeffdata: a\r\ndata:b\r\n\r\n: c\n\nerror: d\r\r:"), ("\r", "\n")
     ),
     "request": Target(
         request,

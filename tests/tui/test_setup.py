@@ -86,7 +86,7 @@ async def test_mistakes_in_the_users_files_show_at_the_start(home):
     put(config_path(), 'tempp = 1\ntheme = "papr"')
     put(home / "config/themes/bad.toml", "dark = 1")
     async with running(Scripted(), size=(300, 24)) as user:
-        await user.sees("line 1", "Did you mean temp?", "Did you mean paper?", "bad.toml")
+        await user.sees("at tempp", "Did you mean temp?", "Did you mean paper?", "bad.toml")
 
 
 async def test_every_action_is_in_the_help_and_the_palette_and_has_a_method():

@@ -13,8 +13,7 @@ from msgspec.structs import replace
 
 from chatui.backends.local.probe import probe
 from chatui.backends.remote.chat_api import body_for
-from chatui.backends.remote.chunks import ChunkReader, Emit
-from chatui.backends.remote.event_stream import EventStream
+from chatui.backends.remote.chunks import ChunkReader, Emit, event_data
 from chatui.backends.remote.server import Server, ServerInfo
 from chatui.errors import ChatuiError, EngineUnavailable, TooLong, did_you_mean
 from chatui.protocol.dialogue import Turn, Window, exchanges, is_pinned
@@ -145,26 +144,25 @@ class RemoteBackend:
         emit(finished)
 
     async def _stream(self, body: dict[str, Any], chunks: ChunkReader) -> None:
-        server, stream = self._server, EventStream()
+        server = self._server
         with server.explained():
             async with (
                 httpx2.AsyncClient(**server.client_options()) as client,
                 client.stream(
                     "POST", f"{server.endpoint.url}/chat/completions", json=body
                 ) as reply,
-                aclosing(reply.aiter_bytes()) as body_bytes,
+                aclosing(event_data(reply)) as events,
             ):
                 if reply.status_code != httpx2.codes.OK:
                     raise server.refusal(
                         reply.status_code, (await reply.aread()).decode(errors="replace")
                     )
-                async for chunk in body_bytes:
-                    for data in stream.feed(chunk):
-                        if data.strip() == "[DONE]":
-                            return
-                        if "error" in (value := json.loads(data)) or "choices" not in value:
-                            raise server.refusal(reply.status_code, data)
-                        chunks.take(value)
+                async for data in events:
+                    if data.strip() == "[DONE]":
+                        return
+                    if "error" in (value := json.loads(data)) or "choices" not in value:
+                        raise server.refusal(reply.status_code, data)
+                    chunks.take(value)
         if chunks.reason is None:
             raise EngineUnavailable(
                 f"The connection to {server.endpoint.place} ended in mid-reply."

@@ -1,9 +1,13 @@
 """A server's streamed response, as the events that a local engine would send."""
 
+import re
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from typing import Any
 
+import httpx2
+
+from chatui import limits
 from chatui.backends.remote.chat_api import logprobs_in
 from chatui.files.text import valid_unicode
 from chatui.protocol.dialogue import Window
@@ -20,6 +24,31 @@ from chatui.protocol.messages import (
 from chatui.protocol.reasoning import ReasoningSplitter
 
 Emit = Callable[[Event], None]
+
+
+async def event_data(response: httpx2.Response) -> AsyncGenerator[str, None]:
+    """The data of each server-sent event, whatever content type the server claims."""
+
+    async def with_errors_as_data() -> AsyncIterator[bytes]:
+        """Older llama-servers send failures in `error:` lines, which a standard reader skips."""
+        sent = b"\n"
+        async for chunk in response.aiter_bytes():
+            yield re.sub(rb"([\r\n]error:)", rb"\1\ndata:", sent + chunk)[len(sent) :]
+            sent = (sent + chunk)[-len("error:") :]
+
+    stream = httpx2.Response(
+        200,
+        headers={"content-type": "text/event-stream"},
+        content=with_errors_as_data(),
+        request=response.request,
+        default_encoding="utf-8-sig",
+    )
+    try:
+        async for event in httpx2.EventSource(stream, limits.EVENT):
+            if event.data:
+                yield event.data
+    except httpx2.SSEError:
+        raise limits.exceeded("An event from the server", limits.EVENT) from None
 
 
 class ChunkReader:

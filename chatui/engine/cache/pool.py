@@ -9,7 +9,7 @@ from chatui.engine.cache.sequence import CacheOwner, Sequence, SequenceContents,
 from chatui.engine.native.context import Context
 from chatui.settings import Loading
 
-# Copying a sequence takes about as long as prefilling a few tokens, plus one for every so many cells.
+# Copying a sequence costs as much as prefilling a few tokens, plus one for every so many cells.
 _COPY_TOKENS, _CELLS_PER_TOKEN = 8, 64
 # The whole state is written each time, so a large one waits for a longer pause: a second per 20 MB.
 _IDLE_S, _BYTES_PER_IDLE_S = 1.0, 20_000_000

@@ -164,7 +164,7 @@ class Composer(SafeTextArea):
     def on_text_area_changed(self) -> None:
         self._completions.offer(*("",) if self._browsing_history else self._around_cursor)
 
-    async def _on_key(self, event: events.Key) -> None:
+    def on_key(self, event: events.Key) -> None:
         if event.key not in ("up", "down"):
             self._browsing_history = False
         if self._handle(event.key):

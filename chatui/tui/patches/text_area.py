@@ -37,7 +37,7 @@ class SafeTextArea(TextArea):
     def action_paste(self) -> None:
         self.type_in(self.presentable_paste(self.app.clipboard))
 
-    async def _on_paste(self, event: events.Paste) -> None:
+    def on_paste(self, event: events.Paste) -> None:
         event.prevent_default()
         event.stop()
         self.type_in(self.presentable_paste(unix_lines(event.text)))

@@ -24,5 +24,5 @@ class Field(Input):
     def on_mount(self) -> None:
         self.cursor_blink = False
 
-    def _on_paste(self, event: events.Paste) -> None:
+    def on_paste(self, event: events.Paste) -> None:
         event.text = sanitise(unix_lines(event.text[:_LONGEST_PASTE]))
