@@ -15,6 +15,7 @@ from chatui.backends.local.backend import LocalBackend
 from chatui.conversation.context_window import window_start
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
+from chatui.conversation.parts import from_text
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.protocol.messages import Delta, Load, Progress
 from chatui.session.chat import Chat
@@ -38,8 +39,10 @@ async def long_chat(backend: LocalBackend, model: Path) -> Chat:
     )
     while not chat.conversation.path or len((await chat.preview()).tokens) < HISTORY - 20:
         number = len(chat.conversation.path)
-        chat.conversation.append(Message(role="user", text=f"What follows {number}?"))
-        chat.conversation.append(Message(role="assistant", text=f"The number {number + 1} does."))
+        chat.conversation.append(Message(role="user", parts=from_text(f"What follows {number}?")))
+        chat.conversation.append(
+            Message(role="assistant", parts=from_text(f"The number {number + 1} does."))
+        )
     return chat
 
 

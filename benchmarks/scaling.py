@@ -16,8 +16,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.report import ratios, row, spread
-from chatui.attachments import mentions
+from chatui.attachments.files import attach
 from chatui.conversation.archive import Archive
+from chatui.conversation.parts import from_text, render
 from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.errors import ChatuiError
 from chatui.files import folders
@@ -63,7 +64,7 @@ def _in_pieces(feed: Callable[..., object], data: str | bytes, size: int) -> Wor
 
 def _attachment(size: int) -> Work:
     path = _file(_text(size))
-    return lambda: mentions.split(mentions.attach(f"Read @{path}"))
+    return lambda: render(attach(from_text(f"Read @{path}")))
 
 
 def _paste(size: int) -> Work:

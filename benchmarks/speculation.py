@@ -12,6 +12,7 @@ from benchmarks.cache import worker
 from benchmarks.report import ratios, row, spread
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
+from chatui.conversation.parts import from_text
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.session.chat import Chat
 from chatui.session.host import Host
@@ -58,7 +59,7 @@ async def measure(model: Path, rounds: int) -> None:
         for name, (question, opening, flags) in CASES.items():
             host = Host(backend, AdapterLibrary(model), flags | {"max_tokens": 170})
             chat, rates = Chat(host, Conversation()), defaultdict(list)
-            chat.conversation.append(Message(role="user", text=question))
+            chat.conversation.append(Message(role="user", parts=from_text(question)))
             for number in range(rounds):
                 for speculation in (True, False) if number % 2 else (False, True):
                     host.flags["speculation"] = speculation

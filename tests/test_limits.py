@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from chatui import limits
+from chatui.conversation.parts import from_text
 from chatui.errors import Refused
 from tests.support.driver import running
 from tests.support.program import CHATUI
@@ -44,7 +45,7 @@ async def test_a_paste_past_the_limit_is_refused_and_the_draft_stays():
         await user.paste("Mine")
         await user.paste("x" * (limits.TEXT + 1))
         await user.sees("That paste is too large")
-        assert user.pane.composer.draft == "Mine"
+        assert user.pane.composer.draft == from_text("Mine")
 
 
 def test_a_message_of_megabytes_is_refused_from_its_start(tiny, monkeypatch):

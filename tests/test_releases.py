@@ -9,6 +9,7 @@ import pytest
 from chatui import __version__
 from chatui.conversation.archive import Archive
 from chatui.conversation.message import Message
+from chatui.conversation.parts import from_text
 from chatui.files import folders
 from chatui.library.presets import load_presets
 from chatui.settings.config import Config
@@ -26,19 +27,10 @@ def recorded(folder, name):
     return json.loads((folder / name).read_text(encoding="utf-8"))
 
 
-def cut_down(new, old):
-    """`new` without what has been added since `old`."""
-    if isinstance(new, dict) and isinstance(old, dict):
-        return {key: cut_down(new.get(key), old[key]) for key in old}
-    if isinstance(new, list) and isinstance(old, list):
-        return [cut_down(*pair) for pair in zip(new, old, strict=True)]
-    return new
-
-
 def assert_whole(conversation, folder):
     then = recorded(folder, "export.json")
     del then["version"]
-    assert cut_down(json.loads(to_json(conversation)), then) == then
+    assert release.cut_down(json.loads(to_json(conversation)), then) == then
     assert "And dinner?" in to_picks(conversation)
 
 
@@ -52,9 +44,9 @@ def test_its_database_opens_whole_and_can_be_gone_on_with(folder):
     shutil.copy(folder / "conversations.db", folders.data())
     with closing(Archive.on_disk()) as archive:
         assert_whole(trip := archive.named("Trip"), folder)
-        assert archive.named("Hello").draft == "An unsent draft"
+        assert archive.named("Hello").draft == from_text("An unsent draft")
         assert [archive.reopen(state).name for state in archive.layout.panes] == ["Trip", "Hello"]
-        trip.append(Message(role="user", text="And the morning after?"))
+        trip.append(Message(role="user", parts=from_text("And the morning after?")))
         trip.save()
         for words in ("東京", "cafe", "morning after"):
             assert {hit.name for hit in archive.search(words)} == {"Trip"}

@@ -17,6 +17,7 @@ from chatui.conversation.archive import Archive
 from chatui.conversation.context_window import dropped_count
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
+from chatui.conversation.parts import Parts, from_text
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import read_stream, valid_unicode
 from chatui.protocol.messages import MAX_LOGPROBS, Delta, Event, Progress, TokenLogprobs
@@ -61,7 +62,7 @@ def ask(
         raise UsageError("--logprobs needs --json.")
     earlier = read_message_list(Path(messages)) if messages else MessageList("", [])
     if text := "\n\n".join(part for part in (valid_unicode(prompt), _piped()) if part.strip()):
-        earlier.messages.append(Message(role="user", text=text))
+        earlier.messages.append(Message(role="user", parts=from_text(text)))
     if not earlier.messages or earlier.messages[-1].role != "user":
         raise UsageError(
             "There is nothing to answer.", "Give a PROMPT after the MODEL, or pipe text in."
@@ -88,7 +89,7 @@ def ask(
         *history, question = earlier.messages
         for message in earlier.messages if dry_run else history:
             conversation.append(message)
-        asyncio.run(_preview(chat) if dry_run else _answer(chat, question.text, as_json=as_json))
+        asyncio.run(_preview(chat) if dry_run else _answer(chat, question.parts, as_json=as_json))
     if trouble := conversation.trouble:
         raise ChatuiError(f"The conversation was not kept whole. {trouble.cause}", trouble.hint)
 
@@ -106,7 +107,7 @@ async def _preview(chat: Chat) -> None:
     output_json({"prompt": preview.prompt, "tokens": preview.tokens})
 
 
-async def _answer(chat: Chat, question: str, *, as_json: bool) -> None:
+async def _answer(chat: Chat, question: Parts, *, as_json: bool) -> None:
     await load_model(chat.host)
     printer = _Printer(quiet=as_json)
     loop = asyncio.get_running_loop()

@@ -17,8 +17,9 @@ from chatui.conversation.layout import Layout, PaneState
 from chatui.conversation.message import Message, new_id
 from chatui.conversation.record import Record
 from chatui.conversation.store.database import Database, StoreError, default_path
+from chatui.conversation.store.rows import record_row
 from chatui.conversation.store.search import Hit, search
-from chatui.conversation.store.tables import Summary, Tables, columns
+from chatui.conversation.store.tables import Summary, Tables
 from chatui.errors import ChatuiError, UsageError
 from chatui.files import kv_folder
 from chatui.files.fingerprints import digest
@@ -202,7 +203,7 @@ class Archive:
         conversation.save()
         fork = ConversationTree(Record(**conversation.values()), messages).with_ids(new_id(), ids)
         record = fork.record
-        record.leaf, record.length, record.draft = fork.messages[-1].id, len(messages), ""
+        record.leaf, record.length, record.draft = fork.messages[-1].id, len(messages), ()
         record.name, record.named, record.updated = f"{record.name} (fork)", True, time.time()
         return self.open(self.add([fork])[0].id)
 
@@ -236,10 +237,10 @@ class Archive:
         new = [message for message in tree.messages if message.id not in known]
         if present is None:
             record.name = tables.free_name(record.name, record.id)
-            tables.write_record(columns(record), ())
+            tables.write_record(record_row(record), ())
         elif new and present.leaf in {message.parent for message in new}:
             # It only went on from where this copy ends, so that is what to show.
-            tables.write_record(columns(record), ("leaf", "length", "updated"))
+            tables.write_record(record_row(record), ("leaf", "length", "updated"))
         tables.write_messages(record.id, new)
         return Added(record.id, (present or record).name, len(new), present is None)
 

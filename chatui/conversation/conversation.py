@@ -8,11 +8,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from chatui.attachments import mentions
 from chatui.conversation.message import ComparisonEntry, Message
+from chatui.conversation.parts import Document, Parts, content, join_drafts, words
 from chatui.conversation.record import Record
 from chatui.conversation.store.database import StoreError
-from chatui.conversation.store.tables import Tables, columns
+from chatui.conversation.store.rows import DRAFT_COLUMNS, record_row
+from chatui.conversation.store.tables import Tables
 from chatui.conversation.tree import MessageTree, Removal
 from chatui.files import kv_folder
 
@@ -31,7 +32,7 @@ class Conversation(Record):
         self.read_only = False
         self.revived = False
         """Set when saving brings it back after another process has deleted it."""
-        self._saved: dict[str, Any] = columns(self) if record else {}
+        self._saved: dict[str, Any] = record_row(self) if record else {}
         self._write_trouble: StoreError | None = None
 
     @property
@@ -87,11 +88,11 @@ class Conversation(Record):
         """Keep both drafts, if another process has stored its own since this one's."""
         with suppress(StoreError):
             stored = self.path.tables.record(self.id) if self.path.tables else None
-            if stored and self.draft and stored.draft != self._saved.get("draft"):
-                self._saved["draft"] = theirs = stored.draft
-                self.draft = (
-                    theirs if self.draft in theirs else f"{theirs}\n\n{self.draft}".lstrip()
-                )
+            theirs = {name: record_row(stored)[name] for name in DRAFT_COLUMNS} if stored else {}
+            if stored and self.draft and not theirs.items() <= self._saved.items():
+                self._saved |= theirs
+                has_ours = content(self.draft) in content(stored.draft)
+                self.draft = stored.draft if has_ours else join_drafts(stored.draft, self.draft)
 
     def save(self, *, durable: bool = True) -> None:
         """A failure is left in `trouble`, and the chat goes on."""
@@ -105,7 +106,7 @@ class Conversation(Record):
         tree, tables = self.path, self.path.tables
         self.leaf, self.length = tree[-1].id if tree else None, len(tree)
         if not self.named:
-            self.name = title_for(tree[0].text if tree else self.draft)
+            self.name = title_for(tree[0].parts if tree else self.draft)
         if tables is None or self.read_only:
             return
         if self.is_empty:
@@ -114,7 +115,7 @@ class Conversation(Record):
                     tables.remove_messages(tree.removed)
                     tables.remove_conversation(self.id, only_if_empty=True)
             values = {}
-        elif tree.unsaved or tree.removed or columns(self) != self._saved:
+        elif tree.unsaved or tree.removed or record_row(self) != self._saved:
             with tables.database.transaction(durable=durable):
                 values = self._write_rows(tables)
         else:
@@ -129,10 +130,10 @@ class Conversation(Record):
         self.named = self.named or (len(tree) > 1 and bool(tree[-1].text))
         if self.name != self._saved.get("name") or tables.record(self.id) is None:
             self.name = tables.free_name(self.name, self.id)
-        values = columns(self)
+        values = record_row(self)
         changed = {name for name, value in values.items() if value != self._saved.get(name)}
-        if changed & {"leaf", "length"}:
-            changed |= {"leaf", "length"}
+        for together in ({"leaf", "length"}, DRAFT_COLUMNS):
+            changed |= together if changed & together else set()
         created = tables.write_record(values, changed)
         if created and self._saved:
             self.revived = True
@@ -147,10 +148,9 @@ def tidy_name(text: str) -> str:
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
 
 
-def title_for(text: str) -> str:
-    parts = mentions.split(text)
-    first = next((part.text for part in parts if not isinstance(part, str)), "")
-    words = tidy_name((mentions.words(text) or first)[:400])
-    if len(words) <= _TITLE_LENGTH:
-        return words or "Untitled"
-    return textwrap.wrap(words, _TITLE_LENGTH - 1)[0].rstrip(" ,.:;") + "…"
+def title_for(parts: Parts) -> str:
+    first = next((part.text for part in parts if isinstance(part, Document)), "")
+    title = tidy_name((words(parts) or first)[:400])
+    if len(title) <= _TITLE_LENGTH:
+        return title or "Untitled"
+    return textwrap.wrap(title, _TITLE_LENGTH - 1)[0].rstrip(" ,.:;") + "…"

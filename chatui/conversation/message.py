@@ -5,7 +5,8 @@ import time
 
 from msgspec import Struct, field
 
-from chatui.protocol.dialogue import Adapter, Role, Sampled, Turn
+from chatui.conversation.parts import Parts, content, render
+from chatui.protocol.dialogue import Adapter, Role, Sampled, ToolCall, Turn
 from chatui.protocol.messages import FinishReason, Usage
 from chatui.settings import Sampling
 
@@ -39,12 +40,20 @@ class Message(Struct, kw_only=True):
     id: str = field(default_factory=new_id)
     parent: str | None = None
     role: Role
-    text: str = ""
+    parts: Parts = ()
     reasoning: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    """The call that a tool's message answers."""
     created: float = field(default_factory=time.time)
     pinned: bool = False
     sampled: Sampled | None = None
     provenance: Provenance | None = None
 
+    @property
+    def text(self) -> str:
+        return content(self.parts)
+
     def as_turn(self) -> Turn:
-        return Turn(self.id, self.role, self.text, self.reasoning, self.sampled, self.pinned)
+        said = (self.role, render(self.parts), self.reasoning, self.sampled)
+        return Turn(self.id, *said, self.pinned, self.calls, self.call_id)

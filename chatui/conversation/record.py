@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from chatui.conversation.message import new_id
+from chatui.conversation.parts import Parts
 from chatui.library.presets import AppliedPreset
 from chatui.protocol.dialogue import Adapter, Window
 
@@ -31,10 +32,14 @@ class Record:
     model: str = ""
     """The path of the model that last replied."""
     system: str = ""
-    draft: str = ""
+    draft: Parts = ()
     settings: dict[str, Any] = field(default_factory=dict)
     preset: AppliedPreset = field(default_factory=AppliedPreset)
     adapters: tuple[Adapter, ...] = ()
+    adapters_model: str = ""
+    """The model that `adapters` are for. If it is empty, they are for `model`."""
+    other_adapters: dict[str, tuple[Adapter, ...]] = field(default_factory=dict)
+    """Its adapters under the other models that it has been used with."""
     window: Window = field(default_factory=Window)
     leaf: str | None = None
     length: int = 0

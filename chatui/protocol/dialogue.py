@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 MOST_CHARACTERS_PER_TOKEN = 12
 """No ordinary text averages more, so what is longer can be left out of a window uncounted."""
 
-Role = Literal["user", "assistant"]
+Role = Literal["user", "assistant", "tool"]
 AdapterKind = Literal["lora", "control"]
 
 
@@ -32,8 +32,16 @@ class Sampled(Struct, frozen=True):
     tokens: tuple[int, ...]
 
 
+class ToolCall(Struct, frozen=True):
+    """A reply's request to run a tool. `arguments` is JSON, as the model wrote it."""
+
+    id: str
+    name: str
+    arguments: str
+
+
 class Turn(Struct, frozen=True):
-    """A message, as much of it as a prompt needs."""
+    """A message as a prompt needs it, with its parts rendered to the text that the model reads."""
 
     id: str
     role: Role
@@ -41,6 +49,23 @@ class Turn(Struct, frozen=True):
     reasoning: str = ""
     sampled: Sampled | None = None
     pinned: bool = False
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    """The call that a tool's message answers."""
+
+    def as_chat_message(self) -> dict[str, Any]:
+        """In the shape that chat templates and the OpenAI API share."""
+        message: dict[str, Any] = {"role": self.role, "content": self.text}
+        if self.calls:
+            message["tool_calls"] = [
+                {
+                    "id": c.id,
+                    "type": "function",
+                    "function": {"name": c.name, "arguments": c.arguments},
+                }
+                for c in self.calls
+            ]
+        return message | ({"tool_call_id": self.call_id} if self.call_id else {})
 
 
 class Cut(Struct, frozen=True):
@@ -95,13 +120,18 @@ def is_pinned(exchange: Sequence[Turn]) -> bool:
 
 
 def alternating(turns: Sequence[Turn]) -> list[Turn]:
-    """User first, then turn about, with no empty reply: many templates refuse anything else."""
+    """User first, then turn about, with no empty reply: many templates refuse anything else.
+
+    Tool calls and their results stay as they are.
+    """
     merged: list[Turn] = []
     for turn in turns:
-        if turn.role == "assistant" and not turn.text.strip():
+        if turn.role == "assistant" and not (turn.text.strip() or turn.calls):
             continue
-        if merged and merged[-1].role == turn.role:
-            merged[-1] = replace(merged[-1], text=f"{merged[-1].text}\n\n{turn.text}")
+        if merged and merged[-1].role == turn.role != "tool" and not merged[-1].calls:
+            merged[-1] = replace(
+                merged[-1], text=f"{merged[-1].text}\n\n{turn.text}", calls=turn.calls
+            )
         else:
             merged.append(turn)
     return merged if merged and merged[0].role == "user" else [Turn("", "user", ""), *merged]

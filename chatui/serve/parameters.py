@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from chatui.conversation.message import Message
+from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError, UsageError, did_you_mean
 from chatui.files.text import valid_unicode
 from chatui.library.adapters.spec import parse_scale
@@ -117,7 +118,7 @@ def _prompt(value: object) -> MessageList:
     text = value[0] if isinstance(value, list) and len(value) == 1 else value
     if not (isinstance(text, str) and text):
         raise UsageError("prompt must be one string, and not an empty one.")
-    return MessageList("", [Message(role="user", text=valid_unicode(text))])
+    return MessageList("", [Message(role="user", parts=from_text(valid_unicode(text)))])
 
 
 def _choose(model: str, asked: list[Any] | None, served: ServedModel) -> tuple[str, list[Adapter]]:

@@ -11,6 +11,7 @@ from chatui.backends import outcome
 from chatui.conversation import context_window
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, Provenance, new_id
+from chatui.conversation.parts import Parts, from_text
 from chatui.errors import ChatuiError, Refused
 from chatui.protocol.dialogue import Adapter, Dialogue, Turn, Window
 from chatui.protocol.messages import (
@@ -61,10 +62,13 @@ class Chat:
         chat.tuning.waived = set(self.tuning.waived)
         return chat
 
-    async def send(self, text: str, observe: Observer, *, at: int | None = None) -> Message:
+    async def send(
+        self, message: str | Parts, observe: Observer, *, at: int | None = None
+    ) -> Message:
         """With `at`, the message is another version of the one at that index."""
+        parts = from_text(message) if isinstance(message, str) else message
         with self._branching(at):
-            self.conversation.append(Message(role="user", text=text))
+            self.conversation.append(Message(role="user", parts=parts))
             try:
                 return await self.answer(observe)
             except Refused:
@@ -98,7 +102,7 @@ class Chat:
     def rewrite_reply(self, index: int, text: str) -> None:
         """Put the user's own version of a reply beside it."""
         self.conversation.path.rewind(index)
-        self.conversation.append(Message(role="assistant", text=text))
+        self.conversation.append(Message(role="assistant", parts=from_text(text)))
         self.conversation.save()
 
     async def answer(self, observe: Observer, opening: Turn | None = None) -> Message:

@@ -5,6 +5,7 @@ from typing import Any
 
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import ComparisonEntry, Message, new_id
+from chatui.conversation.parts import Parts
 from chatui.conversation.record import Setup
 from chatui.errors import ChatuiError
 from chatui.session.chat import Chat
@@ -67,13 +68,13 @@ class Comparison:
     def replies(self) -> list[Message | None]:
         return [side.reply for side in self._conversations()]
 
-    def ask(self, text: str) -> None:
+    def ask(self, parts: Parts) -> None:
         """Get the sides ready to answer a new message."""
         if any(self.replies):
             raise ChatuiError("Pick a reply first.", "The conversation goes on from it.")
         self.end_round()
         self._begin_round()
-        self.home.conversation.append(Message(role="user", text=text))
+        self.home.conversation.append(Message(role="user", parts=parts))
         self._asked = True
         self._line_up()
 
@@ -88,14 +89,15 @@ class Comparison:
             path.rewind(len(path) - 1)
         self._line_up()
 
-    def end_round(self) -> str:
+    def end_round(self) -> Parts:
         """Without a pick, go on from the first reply. If none came, the question is taken back."""
-        conversation, question = self.home.conversation, ""
+        conversation = self.home.conversation
+        question: Parts = ()
         path = conversation.path
         if reply := next(filter(None, self.replies), None):
             path.show(reply.id)
         elif self._asked and not path.children(path[-1].id):
-            question = path[-1].text
+            question = path[-1].parts
             conversation.retract()
         elif self._round and path:
             path.show(path[-1].id if self._asked or not self._leaf else self._leaf)

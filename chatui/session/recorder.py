@@ -5,6 +5,7 @@ import time
 
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, Provenance
+from chatui.conversation.parts import from_text
 from chatui.errors import Refused
 from chatui.protocol.messages import Accepted, Delta, Event, Finished, WindowMoved
 
@@ -44,7 +45,7 @@ class ReplyRecorder:
             case WindowMoved():
                 self._conversation.window = event.window
             case Delta():
-                reply.text += event.text
+                reply.parts = from_text(reply.text + event.text)
                 if event.reasoning:
                     reply.reasoning += event.reasoning
                     self._thinking_since = self._thinking_since or time.monotonic()

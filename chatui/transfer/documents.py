@@ -7,9 +7,9 @@ from typing import Literal
 
 from markdown_it import MarkdownIt
 
-from chatui.attachments.mentions import Attachment, split
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
+from chatui.conversation.parts import Document, Part, Text, render
 from chatui.transfer.native import to_json
 from chatui.transfer.picks import to_picks
 
@@ -35,8 +35,8 @@ blockquote { margin-left: 0; padding-left: 1rem; border-left: 3px solid #8886; }
 
 
 def _speaker(message: Message) -> str:
-    if message.role == "user":
-        return "You"
+    if message.role != "assistant":
+        return "You" if message.role == "user" else "Tool"
     provenance = message.provenance
     if provenance is None:
         return "Assistant"
@@ -52,16 +52,20 @@ def to_markdown(conversation: Conversation) -> str:
         parts.append(f"## {_speaker(message)}")
         if message.reasoning:
             parts.append("\n".join(f"> {line}".rstrip() for line in message.reasoning.split("\n")))
-        parts += [
-            _closed(part.strip("\n")) if isinstance(part, str) else _fenced(part)
-            for part in (split(message.text) if message.role == "user" else [message.text])
-        ]
+        parts += map(_markdown_of, message.parts)
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _fenced(attachment: Attachment) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", attachment.text))])
-    return f"{attachment.name or 'Paste'}:\n\n{fence}\n{attachment.text}\n{fence}"
+def _markdown_of(part: Part) -> str:
+    if isinstance(part, Text):
+        return _closed(part.text.strip("\n"))
+    title, text = (
+        (f"{part.name or 'Paste'}:\n\n", part.text)
+        if isinstance(part, Document)
+        else ("", part.rendered)
+    )
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{title}{fence}\n{text}\n{fence}"
 
 
 def _closed(text: str) -> str:
@@ -83,7 +87,7 @@ def to_html(conversation: Conversation) -> str:
     if conversation.system:
         sections.append(("system", "System", plain(conversation.system)))
     for message in conversation.path:
-        body = plain(message.text) if message.role == "user" else markdown.render(message.text)
+        body = (markdown.render if message.role == "assistant" else plain)(render(message.parts))
         if message.reasoning:
             body = f"<details><summary>Thinking</summary>{plain(message.reasoning)}</details>{body}"
         sections.append((message.role, _speaker(message), body))

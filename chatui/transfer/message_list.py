@@ -4,6 +4,7 @@ import json
 from typing import NamedTuple
 
 from chatui.conversation.message import Message
+from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError
 from chatui.files.text import valid_unicode
 
@@ -32,7 +33,7 @@ def parse_message_list(document: object, source: str) -> MessageList:
             system.append(text)
         elif role in ("user", "assistant"):
             reasoning = _text(entry.get("reasoning_content") or "", place)
-            messages.append(Message(role=role, text=text, reasoning=reasoning))
+            messages.append(Message(role=role, parts=from_text(text), reasoning=reasoning))
         else:
             raise ChatuiError(
                 f"{place} has the role {json.dumps(role)}.",

@@ -1,23 +1,48 @@
 """chatui's own JSON: a conversation with every branch, which imports back whole."""
 
 import re
+import time
 from datetime import datetime
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from chatui.conversation.archive import ConversationTree
 from chatui.conversation.conversation import Conversation, tidy_name, title_for
-from chatui.conversation.message import Message
+from chatui.conversation.legacy import parse_tags
+from chatui.conversation.message import Message, Provenance, new_id
+from chatui.conversation.parts import Media, Parts, Recalled, content, from_text
 from chatui.conversation.record import Record
 from chatui.errors import ChatuiError
 from chatui.library.presets import AppliedPreset
-from chatui.protocol.dialogue import Adapter, Window
+from chatui.protocol.dialogue import Adapter, Role, Sampled, ToolCall, Window
 from chatui.settings import Sampling, resolve
 
 FORMAT, VERSION = "chatui", 1
 _EARLIEST_TIME, _LATEST_TIME = 2e5, 4e9  # Windows can't convert times in the first day of 1970.
+
+
+class _Node(Struct, kw_only=True):
+    """A message in the export."""
+
+    id: str = field(default_factory=new_id)
+    parent: str | None = None
+    role: Role
+    text: str = ""
+    parts: Parts = ()
+    reasoning: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    created: float = field(default_factory=time.time)
+    pinned: bool = False
+    sampled: Sampled | None = None
+    provenance: Provenance | None = None
+
+    def as_message(self) -> Message:
+        values = msgspec.structs.asdict(self)
+        values["parts"] = _parts(values.pop("text"), self.parts, tagged=self.role == "user")
+        return Message(**values)
 
 
 class _Document(Struct, kw_only=True):
@@ -30,14 +55,17 @@ class _Document(Struct, kw_only=True):
     model: str = ""
     system: str = ""
     draft: str = ""
+    draft_parts: Parts = ()
     settings: dict[str, Any] = {}
     preset: AppliedPreset = AppliedPreset()
     adapters: tuple[Adapter, ...] = ()
+    adapters_model: str = ""
+    other_adapters: dict[str, tuple[Adapter, ...]] = {}
     window: Window = Window()
     messages: list[dict[str, Any]] = []
     """The shown branch, for other programs. It is not read back."""
     leaf: str | None = None
-    tree: list[Message]
+    tree: list[_Node]
 
 
 _SHARED = [name for name in _Document.__struct_fields__ if name in Record.__dataclass_fields__]
@@ -46,11 +74,11 @@ _SHARED = [name for name in _Document.__struct_fields__ if name in Record.__data
 def to_json(conversation: Conversation) -> str:
     tree = ConversationTree.of(conversation)
     shown = [{"role": "system", "content": conversation.system}] if conversation.system else []
-    shown += [{"role": message.role, "content": message.text} for message in conversation.path]
+    shown += [m.as_turn().as_chat_message() | {"content": m.text} for m in conversation.path]
     shared = {name: getattr(tree.record, name) for name in _SHARED}
-    document = _Document(
-        format=FORMAT, version=VERSION, messages=shown, tree=tree.messages, **shared
-    )
+    shared |= {"draft": content(conversation.draft), "draft_parts": conversation.draft}
+    nodes = [_Node(**msgspec.structs.asdict(m), text=m.text) for m in tree.messages]
+    document = _Document(format=FORMAT, version=VERSION, messages=shown, tree=nodes, **shared)
     encoded = msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
     # A line for each token id would be most of the file.
     return (
@@ -74,11 +102,20 @@ def from_json(value: dict[str, Any], source: str) -> ConversationTree:
     record = Record(
         **{name: getattr(document, name) for name in _SHARED}, named=True, length=length
     )
-    record.name = tidy_name(record.name) or title_for("")
+    record.name = tidy_name(record.name) or title_for(())
+    record.draft = _parts(document.draft, document.draft_parts)
     record.updated = min(max(record.updated, _EARLIEST_TIME), _LATEST_TIME)
     known = sampling.__struct_fields__
     record.settings = {name: getattr(sampling, name) for name in record.settings if name in known}
-    return ConversationTree(record, document.tree)
+    return ConversationTree(record, [node.as_message() for node in document.tree])
+
+
+def _parts(text: str, parts: Parts, *, tagged: bool = True) -> Parts:
+    """`text` wins where they differ: 0.1.0 wrote no parts, and an edit by hand changes the text."""
+    if content(parts) == text:
+        return parts
+    others = (part for part in parts if isinstance(part, Media | Recalled))
+    return (*others, *(parse_tags(text) if tagged else from_text(text)))
 
 
 def _shown_length(document: _Document) -> int:

@@ -76,6 +76,6 @@ def _as_tree(listed: MessageList, source: str) -> ConversationTree:
     for number, message in enumerate(messages):
         message.id, message.parent = digest(key, number), leaf
         leaf = message.id
-    name = title_for(messages[0].text)
+    name = title_for(messages[0].parts)
     record = Record(id=key, name=name, named=True, system=system, leaf=leaf, length=len(messages))
     return ConversationTree(record, messages)

@@ -9,7 +9,8 @@ from typing import Protocol
 from textual.widget import Widget
 from textual.worker import Worker
 
-from chatui.attachments.mentions import attach
+from chatui.attachments.files import attach
+from chatui.conversation.parts import Parts, render
 from chatui.errors import ChatuiError, LoadStopped, Refused
 from chatui.protocol.messages import Accepted, Delta, Event, Progress
 from chatui.session.chat import Chat, Observer
@@ -30,7 +31,7 @@ class Audience(Protocol):
     def reply_begins(self) -> None: ...
     def reply_ends(self) -> None: ...
     def changed(self) -> None: ...
-    def hand_back(self, text: str) -> None: ...
+    def hand_back(self, text: Parts) -> None: ...
     def warn(self, text: str) -> None: ...
     def fail(self, error: ChatuiError) -> None: ...
     def loaded(self) -> None: ...
@@ -45,8 +46,8 @@ class Conductor:
         self.state = ReplyProgress()
         self.reading: Progress | None = None
         self.busy = False
-        self.queued: list[str] = []
-        self.unsent = ""
+        self.queued: list[Parts] = []
+        self.unsent: Parts = ()
         """A message that has left the composer or the queue, and isn't in the conversation yet."""
         self._owner = owner
         self._audience = audience
@@ -76,7 +77,7 @@ class Conductor:
         self.chat, self.state = chat, ReplyProgress()
         self.read_ahead()
 
-    def send(self, text: str) -> None:
+    def send(self, text: Parts) -> None:
         """Send a message now, or once the reply that is being written has ended."""
         if self.busy:
             self.queued.append(text)
@@ -84,7 +85,7 @@ class Conductor:
         else:
             self.begin(partial(self.chat.send, text), unsent=text)
 
-    def begin(self, reply: Reply, *, unsent: str = "") -> None:
+    def begin(self, reply: Reply, *, unsent: Parts = ()) -> None:
         """Run one of the chat's ways to get a reply. `unsent` goes back if it is refused."""
         self.require_idle()
         self.busy, self._stopped, self.unsent = True, False, unsent
@@ -117,7 +118,7 @@ class Conductor:
                 partial(self._read_ahead, delay), group=_READING, exclusive=True
             )
 
-    def typed(self, draft: str) -> None:
+    def typed(self, draft: Parts) -> None:
         if self._typing.change(draft) and (self._reader is None or self._reader.is_finished):
             self.read_ahead(delay=0)
 
@@ -146,11 +147,11 @@ class Conductor:
             self.state.rest()
         self._audience.progressed(figures=True)
 
-    async def _reply(self, reply: Reply, unsent: str) -> None:
+    async def _reply(self, reply: Reply, unsent: Parts) -> None:
         self._audience.progressed(figures=False)
         try:
             async with self._turnstile:
-                self.unsent = ""
+                self.unsent = ()
             if not self._stopped:
                 self._audience.reply_begins()
                 await reply(self._observe)
@@ -193,7 +194,7 @@ class Conductor:
                     return
                 # The next reply meets the same failure, and reports it.
                 with suppress(ChatuiError):
-                    text = await asyncio.to_thread(attach, draft) if "@" in draft else draft
+                    text = render(await asyncio.to_thread(attach, draft))
                     await chat.read_ahead(observe, text, paused=paused)
         finally:
             self.reading = None

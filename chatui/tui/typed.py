@@ -2,6 +2,7 @@
 
 import re
 
+from chatui.conversation.parts import Document, Parts, Text, is_inline, merged
 from chatui.errors import UsageError, did_you_mean
 from chatui.settings import settings
 from chatui.tui.actions import BY_NAME, Action
@@ -15,20 +16,46 @@ _KNOWN_AS = {
 }  # fmt: skip
 
 
-def is_command(text: str) -> bool:
+def is_command(draft: Parts) -> bool:
     """Or the start of one. A message may begin with a path."""
-    return bool(_COMMAND.match(text))
+    return bool(_COMMAND.match(_opening(draft)))
 
 
-def as_message(text: str) -> str:
-    """A doubled slash sends what would be a command."""
-    escaped = text.startswith("//") and text != "//" and is_command(text[1:])
-    return text[escaped:].rstrip().lstrip("\n")
+def _opening(draft: Parts) -> str:
+    return draft[0].text if draft and isinstance(draft[0], Text) else ""
 
 
-def parse_command(text: str) -> tuple[Action, str] | None:
+def as_message(draft: Parts) -> Parts:
+    """Without stray white space around its words. A doubled slash sends what would be a command."""
+    parts, text = list(draft), _opening(draft)
+    if text:
+        escaped = text.startswith("//") and text != "//" and bool(_COMMAND.match(text[1:]))
+        parts[0] = Text(text[escaped:].lstrip("\n"))
+    for index, part in enumerate(parts):
+        if isinstance(part, Text):
+            text = part.text.lstrip() if index and not is_inline(parts[index - 1]) else part.text
+            parts[index] = Text(text.rstrip() if index == len(parts) - 1 else text)
+    return merged(parts)
+
+
+def spelled_out(draft: Parts) -> str:
+    """Its words with its pastes in place, for editing as plain text."""
+    return "".join(p.text for p in draft if isinstance(p, Text | Document) and is_inline(p))
+
+
+def edited(draft: Parts, text: str) -> Parts:
+    """The draft with `text` in place of what `spelled_out` gave. An untouched paste stays one."""
+    parts = [part for part in draft if not is_inline(part)]
+    for paste in draft:
+        if isinstance(paste, Document) and is_inline(paste) and paste.text and paste.text in text:
+            before, _, text = text.partition(paste.text)
+            parts += [Text(before), paste]
+    return merged([*parts, Text(text)])
+
+
+def parse_command(draft: Parts) -> tuple[Action, str] | None:
     """None for a message."""
-    if not ((command := _COMMAND.match(text)) and command[1]):
+    if not ((command := _COMMAND.match(text := _opening(draft))) and command[1]):
         return None
     name, argument = command[1].lower(), text[command.end() :].rstrip()
     as_text = "To send it as text, start with //."

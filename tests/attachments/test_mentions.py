@@ -3,13 +3,12 @@ import shutil
 import subprocess
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from chatui import limits
-from chatui.attachments.mentions import Attachment, attach, detach, split
+from chatui.attachments.files import attach, detach
 from chatui.attachments.paths import complete_path, list_files
 from chatui.conversation.conversation import title_for
+from chatui.conversation.parts import Document, Text, from_text, render
 from chatui.errors import ChatuiError
 from tests.support.encodings import SAVED_AS, put
 from tests.support.program import posix_only
@@ -26,29 +25,29 @@ def folder(tmp_path, monkeypatch):
 def test_a_file_goes_before_the_words_however_it_was_saved(folder, save):
     put(folder / "a b.txt", save("Café\n</file>\n"))
     typed = 'Explain @"a b.txt".'
-    sent = attach(typed)
-    assert sent == f'<file name="a b.txt" lines="2">\nCafé\n</file>\n</file>\n\n{typed}'
-    assert split(sent) == [Attachment("a b.txt", "Café\n</file>"), f"\n\n{typed}"]
-    assert (detach(sent), attach(sent), title_for(sent)) == (typed, sent, typed)
+    sent = attach(draft := from_text(typed))
+    assert render(sent) == f'<file name="a b.txt" lines="2">\nCafé\n</file>\n</file>\n\n{typed}'
+    assert sent == (Document("a b.txt", "Café\n</file>"), Text(typed))
+    assert (detach(sent), attach(sent), title_for(sent)) == (draft, sent, typed)
 
 
 def test_only_mentions_of_files_outside_code_attach(folder):
     put(folder / "a.py", "x")
     (folder / "tests").mkdir()
     for text in ("me@a.py", "@someone and @scope/pkg", "`@a.py`", "```\n@a.py\n```", "@tests"):
-        assert attach(text) == text
-    assert attach("(@a.py), @a.py?").count("<file") == 1
+        assert attach(from_text(text)) == from_text(text)
+    assert attach(from_text("(@a.py), @a.py?"))[:-1] == (Document("a.py", "x"),)
 
 
 @pytest.mark.parametrize("text", ["请看@a.py和@设计.md，有错吗？", "見て：@a.pyと @设计.mdを見て"])
 def test_a_mention_needs_no_spaces_in_a_script_that_has_none(folder, text):
     names = [put(folder / name, "x").name for name in ("a.py", "设计.md")]
-    assert [part.name for part in split(attach(text)) if isinstance(part, Attachment)] == names
+    assert [part.name for part in attach(from_text(text))[:-1]] == names
 
 
 def test_a_file_that_is_gone_stays_in_a_message_that_comes_back(folder):
     path = put(folder / "a.py", "x")
-    sent = attach("@a.py")
+    sent = attach(from_text("@a.py"))
     path.unlink()
     assert detach(sent) == sent
 
@@ -61,16 +60,7 @@ def test_what_is_no_text_file_is_refused_with_the_reason(folder):
     reasons = {"a.png": "binary", "d/big.log": "too large", "d/": "a folder", "d/pipe": "a pipe"}
     for name, reason in reasons.items():
         with pytest.raises(ChatuiError, match=reason):
-            attach(f"See @{name}")
-
-
-LINES = ['<paste lines="1">', '<file name="a" lines="2">', "</paste>", "</file>", "x", ""]
-
-
-@given(st.lists(st.sampled_from(LINES), max_size=12).map("\n".join))
-def test_splitting_loses_nothing_and_no_content_ends_an_attachment(text):
-    assert "".join(p if isinstance(p, str) else p.block for p in split(text)) == text
-    assert split(Attachment('a"b', text).block) == [Attachment('a"b', text)]
+            attach(from_text(f"See @{name}"))
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")

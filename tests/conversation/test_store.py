@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chatui.attachments.mentions import Attachment
 from chatui.conversation.archive import Archive
 from chatui.conversation.message import Message, Provenance
+from chatui.conversation.parts import Document, Media, Recalled, Text, from_text
 from chatui.conversation.store.database import StoreError, default_path
 from chatui.errors import ChatuiError
-from chatui.protocol.dialogue import Adapter, Cut, Sampled, Window
+from chatui.protocol.dialogue import Adapter, Cut, Sampled, ToolCall, Window
 from chatui.protocol.messages import Usage
 from chatui.settings import Sampling
 from tests.support.conversations import stored, texts
@@ -34,12 +34,15 @@ def test_everything_about_a_conversation_comes_back():
         finish_reason="length",
         usage=Usage(prompt_tokens=3, first_token_ms=1.5),
     )
-    reply = Message(role="assistant", text="a\0'; --", reasoning="r", pinned=True)
+    reply = Message(role="assistant", parts=from_text("a\0'; --"), reasoning="r", pinned=True)
     reply.provenance, reply.sampled = provenance, Sampled("v", (1, 2))
+    reply.calls = (ToolCall("c1", "weather", '{"city": "Oslo"}'),)
     conversation.append(reply)
+    result = (Media("image", "map.png", b"\0\xff"), Recalled("notes", "Rain"), Text("4 °C"))
+    conversation.append(Message(role="tool", parts=result, call_id="c1"))
     kept = {
         "system": "S",
-        "draft": "unsent",
+        "draft": (Text("unsent"), Document("", "pasted")),
         "settings": {"temp": 0.2},
         "adapters": provenance.adapters,
         "window": Window(512, reply.id, Cut(reply.id, 1, 2, 3)),
@@ -63,7 +66,7 @@ def test_the_store_is_the_users_alone_and_says_its_format():
     queries = ("PRAGMA journal_mode", "PRAGMA user_version", "SELECT name FROM migrations")
     assert [database.execute(q).fetchone()[0] for q in queries] == [
         "wal",
-        2,
+        3,
         "conversations and messages",
     ]
 
@@ -95,13 +98,13 @@ def test_the_stored_tree_is_the_one_in_memory_and_undo_restores_it(steps):
 
     archive = Archive.in_memory()
     conversation = archive.new("name")
-    conversation.draft = "keeps it stored"
+    conversation.draft = from_text("keeps it stored")
     for count, (step, number) in enumerate(steps):
         path = conversation.path
         index = number % len(path) if path else None
         if step in "ae" or index is None:
             path.rewind(index if step == "e" and path else len(path))
-            conversation.append(Message(role="user", text=str(count)))
+            conversation.append(Message(role="user", parts=from_text(str(count))))
         elif step == "b":
             siblings = path.children(path[index].parent)
             path.show(siblings[number % len(siblings)])
@@ -160,12 +163,28 @@ def test_an_excerpt_shows_the_match():
 
 
 def test_an_attachment_is_found_by_its_name_and_text_but_not_by_its_tags():
-    stored("First", Attachment("a&b.py", "needle = 1").block + "\n\nExplain it")
+    stored("First", (Document("a&b.py", "needle = 1"), Text("Explain it")))
     search = Archive.on_disk().search
     assert [hit.excerpt for hit in search("explain")] == ["Explain it a&b.py needle = 1"]
     assert search("needle")
     assert search("b.py")
     assert not search("lines")
+
+
+def test_media_are_stored_once_and_go_with_their_last_message():
+    archive, picture = Archive.on_disk(), Media("image", "a.png", b"pixels" * 9)
+    first, second = (stored("Q", "A", (picture,), archive=archive) for _ in range(2))
+
+    def blobs():
+        return [row[0] for row in first.path.tables.database.query("SELECT data FROM blobs")]
+
+    assert blobs() == [picture.data]
+    archive.delete(first)
+    assert archive.open(second.id).path[-1].parts == (picture,)
+    removal = second.delete(2)
+    assert blobs() == []
+    second.undelete(removal)
+    assert archive.open(second.id).path[-1].parts == (picture,)
 
 
 def test_deleting_leaves_no_trace_in_the_files():
@@ -183,7 +202,7 @@ def test_no_copy_of_deleted_text_stays_in_the_pages_of_other_messages():
     chats = {word: stored(word, archive=archive) for word in ("zanzibarism", "other")}
     for word in chance.choices(list(chats), k=600):
         text = " ".join(f"{word}{chance.randrange(999)}" for _ in range(chance.randrange(3, 80)))
-        chats[word].append(Message(role="user", text=text))
+        chats[word].append(Message(role="user", parts=from_text(text)))
         chats[word].save(durable=False)
     archive.delete(chats["zanzibarism"])
     archive.close()
@@ -210,9 +229,9 @@ def test_a_fork_is_a_conversation_of_its_own():
 def test_two_writers_of_one_conversation_lose_nothing():
     stored("Q", "A")
     one, two = (Archive.on_disk().named("Q") for _ in range(2))
-    one.append(Message(role="user", text="From one"))
+    one.append(Message(role="user", parts=from_text("From one")))
     one.system = "Set by one"
-    two.append(Message(role="user", text="From two"))
+    two.append(Message(role="user", parts=from_text("From two")))
     one.save()
     two.save()
     merged = Archive.on_disk().named("Q")
@@ -224,7 +243,7 @@ def test_a_conversation_that_is_deleted_elsewhere_comes_back_if_it_goes_on():
     mine = stored("Q", "A")
     other = Archive.on_disk()
     other.delete(other.named("Q"))
-    mine.append(Message(role="user", text="More"))
+    mine.append(Message(role="user", parts=from_text("More")))
     mine.save()
     assert texts(other.named("Q")) == ["Q", "A", "More"]
     assert mine.revived
@@ -234,11 +253,11 @@ def test_two_drafts_for_one_conversation_are_both_kept():
     stored("Q", "A")
     opened = [(archive, archive.named("Q")) for archive in (Archive.on_disk(), Archive.on_disk())]
     for (_, conversation), draft in zip(opened, ("one", "two"), strict=True):
-        conversation.draft = draft
+        conversation.draft = from_text(draft)
         conversation.save()
     for archive, conversation in opened:
         archive.leave(conversation)
-    assert Archive.on_disk().named("Q").draft == "two\n\none"
+    assert Archive.on_disk().named("Q").draft == from_text("two\n\none")
 
 
 def test_processes_that_start_together_share_a_new_store():
@@ -256,7 +275,7 @@ def test_on_a_full_disk_the_chat_goes_on_and_is_saved_once_there_is_room():
     conversation = stored("Q", "A", archive=archive)
     database = conversation.path.tables.database
     database.query("PRAGMA max_page_count = 1")
-    conversation.append(Message(role="user", text="long " * 9000))
+    conversation.append(Message(role="user", parts=from_text("long " * 9000)))
     archive.leave(conversation)
     assert "is full" in conversation.trouble.cause
     assert len(archive.open(conversation.id).path) == 3
@@ -313,7 +332,7 @@ def test_damage_that_is_found_midway_stops_all_writing():
     archive = Archive.on_disk()
     conversation = archive.open(archive.summaries()[0].id)
     assert 50 < len(list(conversation.path)) < 100
-    conversation.append(Message(role="user", text="More"))
+    conversation.append(Message(role="user", parts=from_text("More")))
     archive.leave(conversation)
     assert "damaged" in conversation.trouble.cause
     archive.close()

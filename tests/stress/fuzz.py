@@ -21,9 +21,10 @@ if __name__ == "__main__":
 with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullcontext():
     from rich.cells import cell_len
 
-    from chatui.attachments import mentions
     from chatui.conversation import context_window
     from chatui.conversation.archive import Archive
+    from chatui.conversation.legacy import parse_tags
+    from chatui.conversation.parts import render
     from chatui.engine.sampling.detokenizer import Detokenizer
     from chatui.errors import ChatuiError
     from chatui.hardware import fitting
@@ -105,8 +106,7 @@ def markdown(data, _path):
     for line in whole.lines():
         assert not re.search("[\x00-\x1f\x7f-\x9f]", line.text)
         assert sum(cell_len(part.text.rstrip(" ")) for part in line.segments) <= width
-    parts = mentions.split(text)
-    assert "".join(part if isinstance(part, str) else part.block for part in parts) == text
+    assert render(parse_tags(text)) == text
     return True
 
 

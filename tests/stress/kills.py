@@ -19,6 +19,7 @@ from dataclasses import dataclass
 import psutil
 
 from chatui.conversation.archive import Archive
+from chatui.conversation.parts import from_text
 from chatui.conversation.store.database import default_path
 from chatui.library.models.locate import locate_model
 from tests.support.program import wait_until
@@ -92,9 +93,11 @@ def run(model, count, seed):
             database.execute("INSERT INTO search (search) VALUES ('integrity-check')")
         with closing(Archive.on_disk()) as archive:
             conversation = archive.named("kills")
-            if conversation.draft == sent[-1]:  # The worker died first, so it was handed back.
+            if conversation.draft == from_text(
+                sent[-1]
+            ):  # The worker died first, so it was handed back.
                 sent.pop()
-                conversation.draft = ""
+                conversation.draft = from_text("")
                 conversation.save()
             messages = list(conversation.path)
         assert [message.text for message in messages if message.role == "user"] == sent

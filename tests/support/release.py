@@ -36,6 +36,15 @@ from tests.support.shared import ROOT, SMALL_MODEL
 RELEASES = ROOT / "tests/releases"
 
 
+def cut_down(new, old):
+    """`new` without what has been added since `old`."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {key: cut_down(new.get(key), old[key]) for key in old}
+    if isinstance(new, list) and isinstance(old, list):
+        return [cut_down(*pair) for pair in zip(new, old, strict=True)]
+    return new
+
+
 def names():
     """Everything that a script or a config file can name."""
     commands = typer.main.get_command(application()).commands

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chatui.attachments.mentions import Attachment
 from chatui.conversation.archive import Archive, ConversationTree
 from chatui.conversation.message import Message, Provenance
+from chatui.conversation.parts import Document, Media, Recalled, Text, from_text
 from chatui.errors import ChatuiError
-from chatui.protocol.dialogue import Sampled, Window
+from chatui.protocol.dialogue import Sampled, ToolCall, Window
 from chatui.transfer.documents import to_html, to_markdown
 from chatui.transfer.native import to_json
 from chatui.transfer.reading import read_conversations
@@ -29,7 +29,9 @@ def imported(archive, tmp_path, text):
 def branched():
     conversation = stored("Q1", "A1", "Q2", "A2")
     conversation.path.rewind(1)
-    reply = Message(role="assistant", text='"tokens": [\n1,\n 2]', reasoning="why", pinned=True)
+    reply = Message(
+        role="assistant", parts=from_text('"tokens": [\n1,\n 2]'), reasoning="why", pinned=True
+    )
     reply.sampled, reply.provenance = Sampled("v", (1, 2, 3)), Provenance(model="M", seed=3)
     conversation.append(reply)
     conversation.system, conversation.window = "S", Window(512, reply.id)
@@ -48,10 +50,33 @@ def test_json_imports_back_whole_and_only_once(tmp_path):
     assert ConversationTree.of(copy).messages == ConversationTree.of(conversation).messages
 
 
+def test_new_kinds_of_part_go_in_new_fields_and_come_back(tmp_path):
+    typed = '<paste lines="1">\ntyped\n</paste>'
+    parts = (
+        Media("image", "a.png", b"\xff"),
+        Recalled("r", "old"),
+        Document("f", "x"),
+        Text(typed),
+    )
+    conversation, archive = stored(parts, "", name="Rich"), Archive.in_memory()
+    conversation.path[-1].calls = (ToolCall("c1", "look", "{}"),)
+    conversation.append(Message(role="tool", parts=from_text("Seen"), call_id="c1"))
+    conversation.draft = (Text("See "), Document("", "this"))
+    exported = json.loads(to_json(conversation))
+    question, call, result = exported["messages"]
+    text = f'<file name="f" lines="1">\nx\n</file>\n\n{typed}'
+    assert (question["content"], exported["tree"][0]["text"]) == (text, text)
+    assert exported["draft"] == 'See \n<paste lines="1">\nthis\n</paste>'
+    assert (call["tool_calls"][0]["id"], result["tool_call_id"]) == ("c1", "c1")
+    imported(archive, tmp_path, json.dumps(exported))
+    copy = archive.named("Rich")
+    assert (list(copy.path), copy.draft) == (list(conversation.path), conversation.draft)
+
+
 def test_a_later_export_adds_its_new_messages_and_an_edited_one_is_kept_apart(tmp_path):
     conversation, archive = branched(), Archive.in_memory()
     imported(archive, tmp_path, to_json(conversation))
-    conversation.append(Message(role="user", text="Later"))
+    conversation.append(Message(role="user", parts=from_text("Later")))
     assert imported(archive, tmp_path, to_json(conversation))[0][1:] == ("Q1", 1, False)
     assert texts(archive.named("Q1"))[-1] == "Later"
     for _ in range(2):
@@ -131,5 +156,5 @@ def test_markdown_closes_a_code_block_that_a_stop_left_open():
 
 
 def test_markdown_fences_an_attachment():
-    text = Attachment("a.md", "```\n<b>").block + "\n\nWhy?"
+    text = (Document("a.md", "```\n<b>"), Text("Why?"))
     assert "a.md:\n\n````\n```\n<b>\n````\n\nWhy?" in to_markdown(stored(text))

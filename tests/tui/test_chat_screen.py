@@ -6,6 +6,7 @@ import pytest
 
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
+from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.protocol.dialogue import Window
@@ -272,7 +273,9 @@ async def test_a_reply_that_was_cut_off_says_so_where_it_ends():
 async def test_only_visible_messages_are_laid_out(monkeypatch):
     conversation = Conversation()
     for number in range(2000):
-        conversation.append(Message(role=("user", "assistant")[number % 2], text=f"Text {number}"))
+        conversation.append(
+            Message(role=("user", "assistant")[number % 2], parts=from_text(f"Text {number}"))
+        )
     laid_out, lines = set(), MessageView.lines
     monkeypatch.setattr(
         MessageView, "lines", lambda view, p: laid_out.add(view.message.id) or lines(view, p)

@@ -1,6 +1,7 @@
 """The sidebar, and what can be done to messages."""
 
 from chatui.conversation.archive import Archive
+from chatui.conversation.parts import from_text
 from chatui.conversation.store.database import StoreError
 from chatui.protocol.messages import Forget
 from chatui.tui.widgets import sidebar
@@ -21,7 +22,9 @@ async def test_the_question_is_on_disk_before_the_reply_and_the_reply_as_it_stre
     async with running(backend) as user:
         await user.enter("Hi")
         await user.enter("Queued")
-        await user.until(lambda: Archive.on_disk().summaries() and on_disk("Hi").draft == "Queued")
+        await user.until(
+            lambda: Archive.on_disk().summaries() and on_disk("Hi").draft == from_text("Queued")
+        )
         assert (texts(on_disk("Hi"))[0], backend.requests) == ("Hi", [])
         backend.ready.set()
         backend.put("Half")
@@ -42,7 +45,7 @@ async def test_each_conversation_keeps_its_draft():
         assert "Today" not in user.screen, "at 80 columns the sidebar folds away again"
         await user.press("ctrl+o", "up", "enter")
         await user.sees("first draft")
-    assert on_disk("Older").draft == "second"
+    assert on_disk("Older").draft == from_text("second")
 
 
 async def test_a_draft_outlasts_recalling_editing_and_sending_an_earlier_message():
@@ -56,7 +59,7 @@ async def test_a_draft_outlasts_recalling_editing_and_sending_an_earlier_message
         await user.until(lambda: len(backend.requests) == 2)
         assert (backend.requests[1].dialogue.turns[-1].text, composer.text) == ("First!", "careful")
         await user.press("up")
-    assert on_disk("First").draft == "careful"
+    assert on_disk("First").draft == from_text("careful")
 
 
 async def test_a_draft_that_is_set_aside_stays_with_its_conversation():
@@ -64,7 +67,7 @@ async def test_a_draft_that_is_set_aside_stays_with_its_conversation():
         await user.say("First")
         await user.press(*"careful", "up", "!", "ctrl+n", "down")
         assert user.pane.composer.text == ""
-    assert on_disk("First").draft == "First!\n\ncareful"
+    assert on_disk("First").draft == from_text("First!\n\ncareful")
 
 
 async def test_a_jump_to_another_branch_is_not_undone_once_the_chat_has_gone_on_from_it():
@@ -180,7 +183,7 @@ async def test_quitting_in_the_middle_of_an_edit_keeps_it_as_the_draft():
     async with running(Scripted(), stored("Q", "A")) as user:
         await user.enter("/edit")
         await user.press(*" more", "ctrl+q")
-    assert on_disk("Q").draft == "Q more"
+    assert on_disk("Q").draft == from_text("Q more")
 
 
 async def test_a_message_can_be_deleted_and_brought_back_or_forked_from():

@@ -214,6 +214,7 @@ async def test_a_file_that_cannot_go_is_refused_and_the_words_stay(project):
         await user.paste("See @logo.png")
         await user.sees("logo.png is binary")
         await user.press("enter")
+        await user.until(lambda: user.pane.notice.display)
         assert (user.pane.composer.text, backend.requests) == ("See @logo.png", [])
         await user.press("ctrl+u")
         await user.paste("See @huge.txt")

@@ -4,6 +4,7 @@ import json
 
 from chatui.conversation.archive import Archive
 from chatui.conversation.layout import Layout, PaneState, TabLayout
+from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError
 from chatui.transfer.picks import to_picks
 from tests.support.conversations import stored, texts
@@ -174,7 +175,7 @@ async def test_a_message_that_every_side_refuses_comes_back_once():
         await user.sees("Too long.")
         await user.until(lambda: user.pane.composer.text == "A long one")
     conversation = Archive.on_disk().named("A long one")
-    assert (texts(conversation), conversation.draft) == ([], "A long one")
+    assert (texts(conversation), conversation.draft) == ([], from_text("A long one"))
 
 
 async def test_panes_that_do_not_fit_show_one_at_a_time():

@@ -84,9 +84,9 @@ def _lacks(name: str) -> UsageError:
     return UsageError(f"This server has no {name}.", f"Reset it: /set {name} default")
 
 
-def _messages(system: str, turns: Sequence[Turn]) -> list[dict[str, str]]:
+def _messages(system: str, turns: Sequence[Turn]) -> list[dict[str, Any]]:
     opening = [{"role": "system", "content": system}] if system else []
-    return opening + [{"role": turn.role, "content": turn.text} for turn in alternating(turns)]
+    return opening + [turn.as_chat_message() for turn in alternating(turns)]
 
 
 def logprobs_in(choice: dict[str, Any], count: int) -> tuple[TokenLogprobs, ...]:

@@ -112,12 +112,17 @@ class Database:
         self._use_wal()
         if version < len(MIGRATIONS):
             with self.transaction():
-                for name, statements in MIGRATIONS[self._version() :]:  # Another process may have.
-                    for statement in statements:
-                        self.query(statement)
-                    self.query("INSERT INTO migrations VALUES (?, datetime())", name)
-                self.query(f"PRAGMA user_version = {len(MIGRATIONS)}")
-                self.query(f"PRAGMA application_id = {_APPLICATION}")
+                self._migrate(self._version())  # Another process may have done so meanwhile.
+
+    def _migrate(self, version: int) -> None:
+        if self.path and 0 < version < len(MIGRATIONS):
+            _copy(self.path, self.path.with_suffix(f".v{version}.db"))
+        for name, steps in MIGRATIONS[version:]:
+            for step in steps:
+                self.query(step) if isinstance(step, str) else step(self.query)
+            self.query("INSERT INTO migrations VALUES (?, datetime())", name)
+        self.query(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        self.query(f"PRAGMA application_id = {_APPLICATION}")
 
     def _version(self) -> int:
         ((application, version, tables),) = self.query(
@@ -148,3 +153,19 @@ class Database:
                 ):
                     raise
                 time.sleep(0.01)
+
+
+def _copy(source: Path, target: Path) -> None:
+    """The copy appears whole or not at all. The caller holds the lock that keeps writers out."""
+    partial = target.with_suffix(".partial")
+    try:
+        os.close(os.open(partial, os.O_CREAT | os.O_WRONLY | os.O_TRUNC, 0o600))
+        with (
+            contextlib.closing(sqlite3.connect(source)) as old,
+            contextlib.closing(sqlite3.connect(partial)) as copy,
+        ):
+            copy.execute("PRAGMA journal_mode = OFF")
+            old.backup(copy)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -3,7 +3,32 @@
 The list only ever grows: a release must open whatever an earlier one stored.
 """
 
-MIGRATIONS: tuple[tuple[str, tuple[str, ...]], ...] = (
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from chatui.conversation.legacy import parse_tags
+from chatui.conversation.parts import from_text
+
+Query = Callable[..., list[Any]]
+Step = str | Callable[[Query], None]
+
+
+def _tags_to_parts(query: Query) -> None:
+    for table, text, parts, typed_by_user in (
+        ("messages", "text", "parts", "role = 'user'"),
+        ("conversations", "draft", "draft_parts", "true"),
+    ):
+        tagged = f"SELECT id FROM {table} WHERE {typed_by_user} AND instr({text}, ' lines=\"')"
+        for (row,) in query(tagged):
+            ((old,),) = query(f"SELECT {text} FROM {table} WHERE id = ?", row)
+            if (new := parse_tags(old)) != from_text(old):
+                update = f"UPDATE {table} SET {text} = '', {parts} = ? WHERE id = ?"
+                query(update, msgspec.json.encode(new).decode(), row)
+
+
+MIGRATIONS: tuple[tuple[str, tuple[Step, ...]], ...] = (
     (
         "conversations and messages",
         (
@@ -54,6 +79,28 @@ MIGRATIONS: tuple[tuple[str, tuple[str, ...]], ...] = (
         (
             "ALTER TABLE conversations ADD COLUMN preset TEXT NOT NULL DEFAULT '{}'",
             "CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+        ),
+    ),
+    (
+        "parts, tool calls, media, and adapters by model",
+        (
+            "ALTER TABLE messages ADD COLUMN parts TEXT",
+            "ALTER TABLE messages ADD COLUMN calls TEXT NOT NULL DEFAULT '[]'",
+            "ALTER TABLE messages ADD COLUMN call_id TEXT NOT NULL DEFAULT ''",
+            "ALTER TABLE conversations ADD COLUMN draft_parts TEXT",
+            "ALTER TABLE conversations ADD COLUMN adapters_model TEXT NOT NULL DEFAULT ''",
+            "ALTER TABLE conversations ADD COLUMN other_adapters TEXT NOT NULL DEFAULT '{}'",
+            "CREATE TABLE blobs (digest TEXT PRIMARY KEY, data BLOB NOT NULL)",
+            """CREATE TABLE blob_uses (
+                message TEXT NOT NULL REFERENCES messages (id) ON DELETE CASCADE,
+                digest TEXT NOT NULL,
+                PRIMARY KEY (message, digest)
+            )""",
+            "CREATE INDEX blob_uses_by_digest ON blob_uses (digest)",
+            """CREATE TRIGGER drop_unused_blob AFTER DELETE ON blob_uses
+                WHEN NOT EXISTS (SELECT 1 FROM blob_uses WHERE digest = old.digest)
+                BEGIN DELETE FROM blobs WHERE digest = old.digest; END""",
+            _tags_to_parts,
         ),
     ),
 )

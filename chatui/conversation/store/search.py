@@ -5,8 +5,9 @@ import unicodedata
 from bisect import bisect_left
 from typing import NamedTuple
 
-from chatui.attachments.mentions import untagged
+from chatui.conversation.parts import searchable
 from chatui.conversation.store.database import Database
+from chatui.conversation.store.rows import message_from
 from chatui.files.text import valid_unicode
 
 # Latin accents, the vowel marks of Hebrew and Arabic, and the mark that makes an emoji.
@@ -40,7 +41,6 @@ def fold(text: str) -> str:
 
 
 def index_words(text: str) -> str:
-    text = untagged(text)
     return fold(text) if text.isascii() else re.sub(_UNSPACED, r" \1 ", fold(text))
 
 
@@ -56,7 +56,7 @@ def search(database: Database, text: str, limit: int = -1) -> list[Hit]:
     # Quoted, a word is never an operator.
     query = " ".join('"' + index_words(word).replace('"', '""') + '"*' for word in words)
     rows = database.query(
-        """SELECT c.id, c.name, m.id, m.text
+        """SELECT c.name, m.*
         FROM (SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?) AS found
         JOIN messages AS m ON m.number = found.rowid
         JOIN conversations AS c ON c.id = m.conversation
@@ -65,7 +65,11 @@ def search(database: Database, text: str, limit: int = -1) -> list[Hit]:
         limit,
     )
     hits = hits[:limit] if limit >= 0 else hits
-    return hits + [Hit(row[0], row[1], row[2], _excerpt(row[3], words[0])) for row in rows]
+    with database.explained():
+        for row in rows:
+            found = searchable(message_from(row, lambda _: b"").parts)
+            hits.append(Hit(row["conversation"], row["name"], row["id"], _excerpt(found, words[0])))
+    return hits
 
 
 def spans(text: str, query: str) -> list[tuple[int, int]]:
@@ -85,7 +89,6 @@ def spans(text: str, query: str) -> list[tuple[int, int]]:
 
 
 def _excerpt(text: str, word: str) -> str:
-    text = untagged(text)
     at = min(spans(text, word), default=(0, 0))[0]
     start = max(0, at - _BEFORE)
     if start and (space := _SPACE.search(text, start - 1, at)):

@@ -1,4 +1,4 @@
-"""Records and messages to and from their rows."""
+"""Reads and writes conversations, messages and their media."""
 
 import contextlib
 from collections.abc import Collection, Iterable
@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from chatui.conversation.message import Message
+from chatui.conversation.parts import Media, searchable
 from chatui.conversation.record import Record
 from chatui.conversation.store.database import Database, StoreError
+from chatui.conversation.store.rows import digest_of, message_from, message_row, record_from
 from chatui.conversation.store.search import index_words
 
 T = TypeVar("T")
 
-_JSON = ("settings", "preset", "adapters", "window", "provenance", "sampled")
 _SCRUB = "scrub the search index"
 
 
@@ -23,16 +24,6 @@ class Summary(NamedTuple):
     updated: float
     messages: int
     model: str
-
-
-def columns(record: Record) -> dict[str, Any]:
-    return {name: _to_column(name, value) for name, value in record.values().items()}
-
-
-def _to_column(name: str, value: object) -> object:
-    if name in _JSON and value is not None:
-        return msgspec.json.encode(value).decode()
-    return msgspec.to_builtins(value)
 
 
 class Tables:
@@ -61,7 +52,8 @@ class Tables:
 
     def record(self, conversation: str) -> Record | None:
         rows = self._query("SELECT * FROM conversations WHERE id = ?", conversation)
-        return self._decode(rows, Record)[0] if rows else None
+        with self.database.explained():
+            return record_from(rows[0]) if rows else None
 
     def write_record(self, values: dict[str, Any], changed: Collection[str]) -> bool:
         """Only `changed` columns are updated, so that two processes undo none of each other's work.
@@ -99,7 +91,7 @@ class Tables:
             message,
             limit,
         )
-        return self._decode(rows, Message)
+        return self._messages(rows)
 
     def children(self, conversation: str, parent: str | None) -> list[str]:
         sql = "SELECT id FROM messages WHERE conversation = ? AND parent IS ?"
@@ -113,11 +105,11 @@ class Tables:
 
     def messages(self, conversation: str) -> list[Message]:
         sql = "SELECT * FROM messages WHERE conversation = ? ORDER BY number"
-        return self._decode(self._query(sql, conversation), Message)
+        return self._messages(self._query(sql, conversation))
 
     def write_messages(self, conversation: str, messages: Iterable[Message]) -> None:
         for message in messages:
-            values = {n: _to_column(n, v) for n, v in msgspec.structs.asdict(message).items()}
+            values = message_row(message)
             self._query(
                 f"""INSERT INTO messages (conversation, {", ".join(values)})
                 VALUES (?{", ?" * len(values)}) ON CONFLICT (id)
@@ -126,7 +118,11 @@ class Tables:
                 *values.values(),
             )
             sql = "REPLACE INTO search (rowid, words) SELECT number, ? FROM messages WHERE id = ?"
-            self._query(sql, index_words(message.text), message.id)
+            self._query(sql, index_words(searchable(message.parts)), message.id)
+            for media in (part for part in message.parts if isinstance(part, Media)):
+                digest = digest_of(media)
+                self._query("INSERT OR IGNORE INTO blobs VALUES (?, ?)", digest, media.data)
+                self._query("INSERT OR IGNORE INTO blob_uses VALUES (?, ?)", message.id, digest)
 
     def remove_messages(self, messages: Collection[str]) -> None:
         for message in messages:
@@ -164,10 +160,10 @@ class Tables:
                 self._query("PRAGMA wal_checkpoint(TRUNCATE)")
         self.database.close()
 
-    def _decode(self, rows: list[Any], kind: type[T]) -> list[T]:
+    def _messages(self, rows: list[Any]) -> list[Message]:
+        def read_blob(digest: str) -> bytes:
+            found = self._query("SELECT data FROM blobs WHERE digest = ?", digest)
+            return bytes(found[0][0]) if found else b""  # Another process has just deleted it.
+
         with self.database.explained():
-            values = [
-                {n: msgspec.json.decode(v) if n in _JSON and v else v for n, v in dict(row).items()}
-                for row in rows
-            ]
-            return [msgspec.convert(value, kind, strict=False) for value in values]
+            return [message_from(row, read_blob) for row in rows]

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from chatui.engine.cache.plan import Span, common_prefix
 from chatui.engine.native.vocabulary import Vocabulary
 from chatui.engine.prompt.template import ChatTemplate
 from chatui.engine.prompt.tokenizer import PromptTokenizer
-from chatui.protocol.dialogue import Turn
+from chatui.protocol.dialogue import ToolCall, Turn
 from chatui.protocol.reasoning import lead_in
 
 _BREAK, _OPEN, _CLOSE = "\ud800", "\ud801", "\ud802"
@@ -98,10 +98,7 @@ class PromptBuilder:
     ) -> tuple[str, list[int], list[tuple[int, Turn]]]:
         """The text, the breaks in it, and where each reply with sampled ids starts."""
         system = self._defuse(system)
-        safe = [
-            replace(turn, text=self._defuse(turn.text), reasoning=self._defuse(turn.reasoning))
-            for turn in turns
-        ]
+        safe = list(map(self._defused, turns))
         signed = self._template.render(system, safe, date, thinking)
         labelled = [self._label(turn, index) for index, turn in enumerate(safe)]
         if labelled != safe:
@@ -118,6 +115,13 @@ class PromptBuilder:
                 replies.append((sign.start() - removed, turns[int(sign[1])]))
             removed += len(sign[0])
         return _SIGNS.sub("", signed), breaks, replies
+
+    def _defused(self, turn: Turn) -> Turn:
+        """So that nothing in it is read as a control token."""
+        defuse = self._defuse
+        calls = tuple(ToolCall(*map(defuse, astuple(call))) for call in turn.calls)
+        text, reasoning, call_id = map(defuse, (turn.text, turn.reasoning, turn.call_id))
+        return replace(turn, text=text, reasoning=reasoning, calls=calls, call_id=call_id)
 
     def _break_markers(self, text: str) -> str:
         edges = [0, *(start + 1 for start, _ in self._tokenizer.markers.find(text)), len(text)]

@@ -45,7 +45,7 @@ class ChatTemplate:
     ) -> str:
         """The prompt for the next reply."""
         messages = [
-            {"role": turn.role, "content": turn.text}
+            turn.as_chat_message()
             | ({"reasoning_content": turn.reasoning} if turn.reasoning else {})
             for turn in alternating(turns)
         ]

@@ -6,8 +6,8 @@ from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
-from chatui.attachments.mentions import split
 from chatui.conversation.message import Message
+from chatui.conversation.parts import Document, Media, Text, render
 from chatui.render.adapters import set_label
 from chatui.render.lines import BLANK, DECORATION, Joined, Line, as_lines, width_of, wrap
 from chatui.render.markdown.layout import Layout
@@ -40,6 +40,10 @@ def paragraph(text: str, style: Style, width: int, palette: Palette) -> list[Lin
     return list(stream.lines())
 
 
+def lines_label(document: Document) -> str:
+    return f"{document.lines:,} line{'s' * (document.lines > 1)}"
+
+
 def divider(label: str, width: int, palette: Palette) -> list[Line]:
     rule = width - cell_len(label) - 2
     if rule < 2:
@@ -55,7 +59,7 @@ class MessageView:
         self.message = message
         self._width = width
         self._palette = palette
-        plain = palette.text if message.role == "user" else None
+        plain = None if message.role == "assistant" else palette.text
         self._text = TextStream(Layout(width, palette, plain))
         self._thought = TextStream(Layout(width, palette, palette.thought, quoted=True))
         self._folded: list[Line] | None = None
@@ -85,8 +89,8 @@ class MessageView:
 
     def _byline(self, state: DisplayState) -> Line:
         palette, provenance = self._palette, self.message.provenance
-        if self.message.role == "user":
-            row = [Segment("You", palette.user)]
+        if self.message.role != "assistant":
+            row = [Segment("You" if self.message.role == "user" else "Tool", palette.user)]
         else:
             row = [
                 Segment(
@@ -138,26 +142,26 @@ class MessageView:
         return Joined(toggle, *lines.parts, [BLANK] if message.text else [])
 
     def _body(self, state: DisplayState) -> Joined:
-        if self.message.role == "user" and not state.unfolded:
+        if self.message.role != "assistant" and not state.unfolded:
             if self._folded is None:
                 self._folded = self._fold()
             return Joined(self._folded)
-        self._text.feed(self.message.text[self._text.length :])
+        self._text.feed(render(self.message.parts)[self._text.length :])
         return self._text.lines()
 
     def _fold(self) -> list[Line]:
         """A question with a line for each attachment, and only the start of long words."""
-        palette, lines = self._palette, []
-        parts = split(self.message.text)
+        palette, parts, lines = self._palette, self.message.parts, []
         for part in parts:
-            if not isinstance(part, str):
-                name = Segment(f"▸ {one_line(part.name) or 'Paste'}", palette.accent)
-                size = f" · {part.lines:,} line{'s' * (part.lines > 1)}"
-                lines.append(Line((name, Segment(size, palette.muted)), action=_FOLD))
-            elif len(part) > _LONG_CHARACTERS or part.count("\n") > _LONG_LINES:
-                label = Segment(f"▸ Show all {len(part):,} characters", palette.muted)
-                lines += paragraph(part[:1000], palette.text, self._width, palette)[:8]
+            if not isinstance(part, Text):
+                name = part.name if isinstance(part, Document | Media) else part.source
+                size = f" · {lines_label(part)}" if isinstance(part, Document) else ""
+                title = Segment(f"▸ {one_line(name) or 'Paste'}", palette.accent)
+                lines.append(Line((title, Segment(size, palette.muted)), action=_FOLD))
+            elif len(part.text) > _LONG_CHARACTERS or part.text.count("\n") > _LONG_LINES:
+                label = Segment(f"▸ Show all {len(part.text):,} characters", palette.muted)
+                lines += paragraph(part.text[:1000], palette.text, self._width, palette)[:8]
                 lines.append(Line((label,), action=_FOLD))
-            elif text := part.strip("\n") if len(parts) > 1 else part:
+            elif text := part.text.strip("\n") if len(parts) > 1 else part.text:
                 lines += paragraph(text, palette.text, self._width, palette)
         return lines

@@ -47,7 +47,7 @@ class Pages:
 
     def unfold(self, index: int) -> None:
         """Show all of a long question."""
-        if (message := self.conversation.path[index]).role == "user":
+        if (message := self.conversation.path[index]).role != "assistant":
             self._toggled.add(message.id)
             self._frame.clear()
 

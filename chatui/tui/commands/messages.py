@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from chatui.attachments.mentions import attach, without_files
+from chatui.attachments.files import attach, detach
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import Candidate
@@ -13,6 +13,7 @@ from chatui.tui.commands.conversations import ChatCommands
 from chatui.tui.screens.editor import Editor
 from chatui.tui.screens.inspector import Inspector
 from chatui.tui.screens.picker import Picker
+from chatui.tui.typed import edited, spelled_out
 from chatui.tui.widgets.pane import Pane
 
 
@@ -70,20 +71,23 @@ class MessageCommands:
         pane, message = self._pane, self._conversation.path[index]
         pane.work.require_idle()
         is_question = message.role == "user"
-        typed = without_files(message.text) if is_question else message.text
+        draft = detach(message.parts, even_if_gone=True)
+        typed = spelled_out(draft)
 
         def check(text: str) -> None:
             if is_question:
-                attach(text, earlier=message.text)
+                attach(edited(draft, text), message.parts)
 
-        def edited(text: str | None) -> None:
+        def accepted(text: str | None) -> None:
             if not text or not text.strip():
                 return
-            text = attach(text, earlier=message.text) if is_question else text
-            if text == message.text:
+            parts = (
+                attach(edited(draft, text), message.parts) if is_question else edited(draft, text)
+            )
+            if parts == message.parts:
                 return
             if is_question:
-                pane.work.begin(partial(pane.chat.send, text, at=index), unsent=text)
+                pane.work.begin(partial(pane.chat.send, parts, at=index), unsent=parts)
             else:
                 pane.chat.rewrite_reply(index, text)
                 pane.changed()
@@ -92,7 +96,7 @@ class MessageCommands:
         title, verb = (
             ("your message", "sends") if message.role == "user" else ("the reply", "saves")
         )
-        pane.app.push_screen(Editor(f"Edit {title}", typed, verb=verb, accept=check), edited)
+        pane.app.push_screen(Editor(f"Edit {title}", typed, verb=verb, accept=check), accepted)
 
     def regenerate(self, index: int) -> None:
         self._pane.work.begin(partial(self._pane.chat.regenerate, at=index))

@@ -2,12 +2,13 @@
 
 from functools import partial
 
+from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError, UsageError
 from chatui.tui.commands.messages import MessageCommands
 from chatui.tui.external_editor import edit_externally
 from chatui.tui.screens.context import ContextView
 from chatui.tui.screens.editor import Editor
-from chatui.tui.typed import unquoted
+from chatui.tui.typed import edited, spelled_out, unquoted
 from chatui.tui.widgets.workspace import Workspace
 
 
@@ -46,7 +47,9 @@ class PaneCommands:
     def do_begin(self, words: str = "") -> None:
         pane = self._pane
         if words:
-            pane.work.begin(partial(pane.chat.start_with, words), unsent=f"/begin {words}")
+            pane.work.begin(
+                partial(pane.chat.start_with, words), unsent=from_text(f"/begin {words}")
+            )
             return
         pane.work.require_idle()
         editor = Editor("Begin the reply with", "", placeholder="Its first words", verb="goes on")
@@ -66,7 +69,8 @@ class PaneCommands:
 
     def do_editor(self) -> None:
         composer = self._pane.composer
-        composer.rewrite(edit_externally(self._pane.app, composer.spelled_out))
+        text = edit_externally(self._pane.app, spelled_out(composer.draft))
+        composer.rewrite(edited(composer.draft, text))
 
     def do_copy(self) -> None:
         self._messages.copy(self._messages.last("assistant"))

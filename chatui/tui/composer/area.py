@@ -9,11 +9,13 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Static
 
-from chatui.attachments import mentions
-from chatui.attachments.mentions import Attachment
+from chatui.attachments.files import read_mentioned
+from chatui.attachments.mentions import mentions
+from chatui.conversation.parts import Document, Parts
 from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN
 from chatui.render.sanitise import one_line
+from chatui.render.transcript.message import lines_label
 from chatui.session.chat import Chat
 from chatui.tui.composer.completions import Arguments, Completions
 from chatui.tui.composer.composer import Composer
@@ -33,7 +35,7 @@ class ComposerArea(Vertical):
         super().__init__()
         self._chat = chat
         self._attached = Static(id="attached")
-        self._counts: dict[str, int] = {}
+        self._counts: dict[Document, int] = {}
         self.completions = Completions(arguments)
         self.composer = Composer(self.completions)
 
@@ -44,31 +46,32 @@ class ComposerArea(Vertical):
 
     def on_text_area_changed(self) -> None:
         text = self.composer.text
-        if "@" in text or "[Paste" in text or self._attached.display:
+        if "@" in text or "[" in text or self._attached.display:
             self.run_worker(self._list_attachments, exclusive=True)  # type: ignore[arg-type]
 
     async def _list_attachments(self) -> None:
         await asyncio.sleep(_SETTLE_S if self.composer.text else 0)
-        draft = "" if is_command(self.composer.text) else self.composer.draft
+        draft = () if is_command(self.composer.draft) else self.composer.draft
         found, remarks = await asyncio.to_thread(_gather, draft, self.completions.completing)
         self._show([*map(self._line, found), *remarks])
-        self._counts = {a.block: self._counts[a.block] for a in found if a.block in self._counts}
+        self._counts = {each: self._counts[each] for each in found if each in self._counts}
         with suppress(ChatuiError):  # Sending meets the same failure, and reports it.
-            new = [each for each in found if each.block not in self._counts]
+            new = [each for each in found if each not in self._counts]
             if new and not self._chat().host.remote:
                 await self._chat().host.load()
-                blocks = [each.block for each in new if not self._cannot_fit(each)]
-                self._counts.update(zip(blocks, await self._chat().count(blocks), strict=True))
+                new = [each for each in new if not self._cannot_fit(each)]
+                counts = await self._chat().count([each.rendered for each in new])
+                self._counts.update(zip(new, counts, strict=True))
                 self._show([*map(self._line, found), *remarks])
 
-    def _cannot_fit(self, attachment: Attachment) -> bool:
+    def _cannot_fit(self, attachment: Document) -> bool:
         """Counting takes the engine from its replies, so these aren't counted."""
         model = self._chat().host.info
         return bool(model and len(attachment.text) > model.window * MOST_CHARACTERS_PER_TOKEN)
 
-    def _line(self, attachment: Attachment) -> Content:
-        model, count = self._chat().host.info, self._counts.get(attachment.block)
-        cost = f"{attachment.lines:,} line{'s' * (attachment.lines > 1)}"
+    def _line(self, attachment: Document) -> Content:
+        model, count = self._chat().host.info, self._counts.get(attachment)
+        cost = lines_label(attachment)
         cost += "" if count is None else f" · {count:,} tokens"
         line = plain(f"+ {one_line(attachment.name) or 'Paste'}", "$accent")
         line += plain(f" · {cost}", "$text-muted")
@@ -81,13 +84,13 @@ class ComposerArea(Vertical):
         self._attached.display = bool(lines)
 
 
-def _gather(draft: str, unfinished: str | None) -> tuple[list[Attachment], list[Content]]:
+def _gather(draft: Parts, unfinished: str | None) -> tuple[list[Document], list[Content]]:
     """What would be attached, and a line for each mention that wouldn't."""
-    found = [part for part in mentions.split(draft) if isinstance(part, Attachment)]
+    found = [part for part in draft if isinstance(part, Document)]
     remarks = []
-    for name in mentions.mentions(draft):
+    for name in mentions(draft):
         try:
-            if file := mentions.read_attachment(name):
+            if file := read_mentioned(name):
                 found.append(file)
             elif name != unfinished:
                 remarks.append(

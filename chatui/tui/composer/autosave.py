@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from textual.widget import Widget
 
+from chatui.conversation.parts import Parts, content, join_drafts
 from chatui.tui.composer.composer import Composer
 from chatui.tui.conductor import Conductor
 from chatui.tui.typed import is_command
@@ -20,7 +21,7 @@ class DraftAutosave:
         self._due = False
         self.composer: Composer | None = None
         """Where it is being written, once it has been shown."""
-        self.unfinished = ""
+        self.unfinished: Parts = ()
         """What was on its way, or in a dialog, when the app ended."""
 
     def changed(self) -> None:
@@ -32,10 +33,15 @@ class DraftAutosave:
         """Put it into the conversation, to be written with whatever else has changed."""
         if self.composer is None:
             return
-        typed = [t for t in self.composer.unsent if not is_command(t) or len(t) >= _LONGEST_COMMAND]
+        typed = [
+            t
+            for t in self.composer.unsent
+            if not is_command(t) or len(content(t)) >= _LONGEST_COMMAND
+        ]
         work = self._work
-        parts = (self.unfinished, work.unsent, *work.queued, *typed)
-        work.chat.conversation.draft = "\n\n".join(filter(None, parts))
+        work.chat.conversation.draft = join_drafts(
+            self.unfinished, work.unsent, *work.queued, *typed
+        )
 
     def _save_now(self) -> None:
         self._due = False

@@ -1,6 +1,5 @@
 """Where a message is written."""
 
-import re
 from dataclasses import dataclass
 
 from textual import events
@@ -8,23 +7,18 @@ from textual.message import Message as Signal
 from textual.widgets.text_area import Edit, EditResult
 
 from chatui.attachments import mentions
-from chatui.attachments.mentions import Attachment
+from chatui.attachments.files import detach
+from chatui.conversation.parts import Document, Parts, content, from_text, join_drafts
 from chatui.files.text import valid_unicode
 from chatui.render.sanitise import sanitise
 from chatui.tui.composer.completions import Completion, Completions
 from chatui.tui.composer.history import InputHistory
+from chatui.tui.composer.labels import LABEL, LARGE_PASTE, Labels
 from chatui.tui.patches.text_area import NEW_LINE_KEYS, SafeTextArea
-from chatui.tui.typed import is_command
+from chatui.tui.typed import as_message, is_command, spelled_out
 
 PLACEHOLDER = "Message, / for commands, @ for files"
-# TextArea needs seconds for a megabyte, so larger pastes are stood in for by a label.
-_LARGE_PASTE = 4000
-_LABEL = re.compile(r"\[Paste \d+: [\d,]+ characters\]")
 _WHEN_EMPTY = ("ctrl+d", "tab", "enter", "left", "right")
-
-
-def _is_showable(text: str) -> bool:
-    return len(text) <= _LARGE_PASTE and sanitise(text) == text
 
 
 class Composer(SafeTextArea):
@@ -44,7 +38,7 @@ class Composer(SafeTextArea):
 
     @dataclass
     class Submitted(Signal):
-        text: str
+        draft: Parts
 
     @dataclass
     class PassedOn(Signal):
@@ -55,54 +49,40 @@ class Composer(SafeTextArea):
     def __init__(self, completions: Completions) -> None:
         super().__init__(placeholder=PLACEHOLDER)
         self._completions = completions
-        self._pastes: dict[str, str | Attachment] = {}
+        self._labels = Labels()
         self._sent = InputHistory()
         self._browsing_history = False
 
     @property
-    def draft(self) -> str:
-        """The text as it would be sent, but for the files that it mentions."""
+    def draft(self) -> Parts:
+        """As it would be sent, but for the files that it mentions."""
         return self._as_sent(self.text)
 
     @property
-    def unsent(self) -> list[str]:
+    def unsent(self) -> list[Parts]:
         """The draft, and whatever else is in or behind the composer that was never sent."""
         return [self._as_sent(text) for text in self._sent.unsent(self.text) if text.strip()]
 
-    @property
-    def spelled_out(self) -> str:
-        """The text, with what was pasted in place of the labels."""
-        return self._expanded(self.text, tagged=False)
+    def _as_sent(self, text: str) -> Parts:
+        parts = self._labels.parts(text)
+        return from_text(spelled_out(parts)) if is_command(from_text(text)) else parts
 
-    def _as_sent(self, text: str) -> str:
-        return self._expanded(text, tagged=not is_command(text))
-
-    def _expanded(self, text: str, *, tagged: bool) -> str:
-        def expand(label: re.Match[str]) -> str:
-            paste = self._pastes.get(label[0], label[0])
-            if isinstance(paste, str):
-                return paste
-            if not tagged:
-                return paste.text
-            before, after = text[: label.start()][-1:], text[label.end() :][:1]
-            return "\n" * (before not in "\n") + paste.block + "\n" * (after not in "\n")
-
-        return _LABEL.sub(expand, text)
-
-    def put_back(self, text: str) -> None:
-        """Return text that wasn't sent, above whatever has been typed since."""
-        text = mentions.detach(text)
-        typed = (s for s in self._sent.sent[::-1] if self._as_sent(s).strip() == text.strip())
-        shown = next(typed, None) or self._presentable(text)
+    def put_back(self, draft: Parts) -> None:
+        """Return a draft that wasn't sent, above whatever has been typed since."""
+        draft = detach(draft)
+        typed = (
+            s for s in self._sent.sent[::-1] if draft in (d := self._as_sent(s), as_message(d))
+        )
+        shown = next(typed, None) or self._labels.shown(draft)
         self._replace_all("\n\n".join(filter(None, (shown, self.text))))
 
-    def rewrite(self, text: str) -> None:
-        self._replace_all(self._presentable(mentions.detach(text)))
+    def rewrite(self, draft: Parts) -> None:
+        self._replace_all(self._labels.shown(detach(draft)))
 
-    def start_from(self, *drafts: str) -> None:
+    def start_from(self, *drafts: Parts) -> None:
         """Drop all that is unsent, which has been put somewhere else."""
         self._sent.reset()
-        self.rewrite("\n\n".join(drafts))
+        self.rewrite(join_drafts(*drafts))
 
     def mention(self, path: str) -> None:
         """Without a path, this opens the list of files."""
@@ -113,32 +93,19 @@ class Composer(SafeTextArea):
 
     def edit(self, edit: Edit) -> EditResult:
         """A label is one thing: an edit that would take part of it takes all of it."""
-        if not self._pastes:
+        if not self._labels:
             return super().edit(edit)
         # Ctrl+K on the last line asks for the start of the line after it.
         start, end = (min(at, self.document.end) for at in (edit.top, edit.bottom))
-        for label in _LABEL.finditer(self.document.get_line(start[0])):
+        for label in LABEL.finditer(self.document.get_line(start[0])):
             if label.start() < start[1] < label.end():
                 inserting = start == end
                 start = (start[0], label.end() if inserting else label.start())
                 end = start if inserting else end
-        for label in _LABEL.finditer(self.document.get_line(end[0])):
+        for label in LABEL.finditer(self.document.get_line(end[0])):
             if label.start() < end[1] < label.end():
                 end = (end[0], label.end())
         return super().edit(Edit(edit.text, start, end, edit.maintain_selection_offset))
-
-    def _presentable(self, text: str) -> str:
-        return "".join(
-            part if isinstance(part, str) and _is_showable(part) else self._label(part)
-            for part in mentions.split(text)
-        )
-
-    def _label(self, paste: str | Attachment) -> str:
-        size = len(paste if isinstance(paste, str) else paste.text)
-        label = f"[Paste {len(self._pastes) + 1}: {size:,} characters]"
-        label = next((known for known, other in self._pastes.items() if other == paste), label)
-        self._pastes[label] = paste
-        return label
 
     @property
     def _around_cursor(self) -> tuple[str, str]:
@@ -158,8 +125,8 @@ class Composer(SafeTextArea):
 
     def presentable_paste(self, text: str) -> str:
         text = valid_unicode(text)
-        large = len(text) > _LARGE_PASTE
-        return self._label(Attachment("", text)) if large else self._presentable(text)
+        large = len(text) > LARGE_PASTE
+        return self._labels.shown((Document("", text),) if large else from_text(text))
 
     def on_text_area_changed(self) -> None:
         self._completions.offer(*("",) if self._browsing_history else self._around_cursor)
@@ -201,7 +168,7 @@ class Composer(SafeTextArea):
         return True
 
     def _submit(self) -> None:
-        if (draft := self.draft).strip():
+        if content(draft := self.draft).strip():
             set_aside = self._sent.send(self.text)
             self.clear()
             if set_aside:

@@ -10,8 +10,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from chatui.attachments.mentions import attach
+from chatui.attachments.files import attach
 from chatui.conversation.archive import Archive
+from chatui.conversation.parts import Parts, content
 from chatui.errors import ChatuiError, UsageError
 from chatui.render.sanitise import one_line
 from chatui.session.chat import Chat
@@ -118,13 +119,15 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self._status.report(pane.status)
 
     @contextmanager
-    def _showing_failures(self, unsent: str = "") -> Iterator[None]:
+    def _showing_failures(self, unsent: Parts = ()) -> Iterator[None]:
         try:
             yield
         except ChatuiError as error:
             self.pane.fail(error)
             # A bare command that just can't run now would only get in the way of the next one.
-            if unsent and (isinstance(error, UsageError) or not re.fullmatch(r"/\w+\s*", unsent)):
+            if unsent and (
+                isinstance(error, UsageError) or not re.fullmatch(r"/\w+\s*", content(unsent))
+            ):
                 self.pane.composer.put_back(unsent)
         except Exception:
             self.pane.draft.unfinished = unsent
@@ -172,13 +175,13 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         return self.workspace.tab.panes if self.workspace.comparison else [self.pane]
 
     def on_composer_submitted(self, event: Composer.Submitted) -> None:
-        with self._showing_failures(unsent=event.text):
-            if command := parse_command(event.text):
+        with self._showing_failures(unsent=event.draft):
+            if command := parse_command(event.draft):
                 action, argument = command
                 self.pane.notice.dismiss()
                 self.dispatch.run(action.name, *([argument] if argument else []))
             else:
-                text = attach(as_message(event.text))
+                text = attach(as_message(event.draft))
                 (self.workspace.comparison or self.pane.work).send(text)
 
     def on_composer_passed_on(self, event: Composer.PassedOn) -> None:

@@ -8,8 +8,9 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from chatui.attachments import mentions
+from chatui.attachments.files import attach
 from chatui.conversation.context_window import dropped_count, pinned_indices
+from chatui.conversation.parts import Parts, render, words
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import Previewed
 from chatui.render.sanitise import one_line
@@ -25,7 +26,7 @@ class ContextView(Dialog[None]):
     )
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,ctrl+c", "dismiss")]
 
-    def __init__(self, chat: Chat, draft: str) -> None:
+    def __init__(self, chat: Chat, draft: Parts) -> None:
         super().__init__()
         self._chat, self._draft = chat, draft
         self._summary = Static(plain("Rendering the prompt…", "$text-muted"))
@@ -42,7 +43,7 @@ class ContextView(Dialog[None]):
 
     async def _fill(self) -> None:
         try:
-            prompt = await next_prompt(self._chat, mentions.attach(self._draft))
+            prompt = await next_prompt(self._chat, render(attach(self._draft)))
             window = (await self._chat.host.load()).window
         except ChatuiError as error:
             self._summary.update(failure(error))
@@ -90,16 +91,16 @@ class ContextView(Dialog[None]):
             is_cut = conversation.window.cut and conversation.window.cut.message == message.id
             state = "pinned" if index in pinned else "cut" if is_cut else ""
             who = "You" if message.role == "user" else "Model"
-            rows.append(_row(counts[message.id], who, state, mentions.words(message.text)))
+            rows.append(_row(counts[message.id], who, state, words(message.parts)))
         rows += _dropped(len(path) - shown)
         if counts[DRAFT]:
-            rows.append(_row(counts[DRAFT], "You", "draft", self._draft))
+            rows.append(_row(counts[DRAFT], "You", "draft", words(self._draft)))
         return [*rows, _row(max(0, len(prompt.tokens) - sum(counts.values())), "Template", "", "")]
 
 
 def _row(tokens: int, who: str, state: str, text: str) -> Content:
-    words = plain(one_line(text[:200]), "$text-muted")
-    return plain(f"{tokens:>7,}  ") + cell(who, 9) + cell(state, 8).stylize("$warning") + words
+    start = plain(one_line(text[:200]), "$text-muted")
+    return plain(f"{tokens:>7,}  ") + cell(who, 9) + cell(state, 8).stylize("$warning") + start
 
 
 def _dropped(count: int) -> list[Content]:

@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.widget import AwaitMount
 
 from chatui.conversation.layout import TabLayout
+from chatui.conversation.parts import Parts
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import one_line
 from chatui.session.chat import Chat
@@ -65,7 +66,7 @@ class CompareTab(Tab):
     def on_text_area_changed(self) -> None:
         self.home.draft.changed()
 
-    def send(self, text: str) -> None:
+    def send(self, text: Parts) -> None:
         self._require_idle()
         self._comparison.ask(text)
         self._answer()
@@ -177,7 +178,7 @@ class CompareTab(Tab):
         else:
             then()
 
-    def _hand_back(self, question: str) -> None:
+    def _hand_back(self, question: Parts) -> None:
         if question:
             self._composer_area.composer.put_back(question)
 

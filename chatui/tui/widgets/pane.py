@@ -9,6 +9,7 @@ from textual.containers import Center, Vertical
 from textual.message import Message as Signal
 
 from chatui.conversation.layout import PaneState
+from chatui.conversation.parts import Parts
 from chatui.conversation.record import Setup
 from chatui.errors import ChatuiError
 from chatui.render.adapters import set_label
@@ -241,7 +242,7 @@ class Pane(Vertical):
         if self.is_running and self._in_view:
             self._services.frame_limiter.request(self._frame)
 
-    def hand_back(self, text: str) -> None:
+    def hand_back(self, text: Parts) -> None:
         self.composer.put_back(text)
 
     def flash(self, text: str, *, seconds: float = _FLASH_S) -> None:
@@ -280,7 +281,7 @@ class Pane(Vertical):
 
     def on_text_area_changed(self) -> None:
         draft = self.composer.draft
-        self.work.typed("" if is_command(draft) else as_message(draft))
+        self.work.typed(() if is_command(draft) else as_message(draft))
         self.draft.changed()
 
     def _save_draft(self) -> None:

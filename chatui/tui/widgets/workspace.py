@@ -11,6 +11,7 @@ from textual.message import Message as Signal
 from chatui.conversation.archive import Archive
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.layout import MOST_PANES, Layout
+from chatui.conversation.parts import from_text, join_drafts
 from chatui.session.chat import Chat
 from chatui.tui.widgets.compare_tab import CompareTab
 from chatui.tui.widgets.containers import BlankContainer
@@ -162,7 +163,9 @@ class Workspace(BlankContainer):
         for tab in self.tabs:
             for pane in tab.open_panes:
                 if tab is self.tab and pane is tab.in_use:
-                    pane.draft.unfinished += unfinished
+                    pane.draft.unfinished = join_drafts(
+                        pane.draft.unfinished, from_text(unfinished)
+                    )
                     pane.chat.conversation.updated = time.time()  # For --continue.
                 self._put_away(pane)
         self._store_layout()

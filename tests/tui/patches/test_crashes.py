@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from chatui.conversation.archive import Archive
+from chatui.conversation.parts import content
 from chatui.files import folders
 from tests.support.conversations import stored
 from tests.support.program import chatui, wait_until
@@ -70,7 +71,7 @@ def on_a_line(*arguments, before=""):
 
 def only_draft():
     archive = Archive.on_disk()
-    return archive.open(archive.summaries()[0].id).draft
+    return content(archive.open(archive.summaries()[0].id).draft)
 
 
 @pytest.mark.parametrize("place", BUGS)

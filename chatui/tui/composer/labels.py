@@ -1,0 +1,42 @@
+"""Stands a short label in for each part of a draft that can't be shown in the composer."""
+
+import re
+
+from chatui.conversation.parts import Document, Media, Part, Parts, Text, merged
+from chatui.render.sanitise import sanitise
+
+LABEL = re.compile(r"(\[(?:Paste|File) \d+: [\d,]+ (?:characters|bytes)\])")
+LARGE_PASTE = 4000
+"""Textual's TextArea needs seconds for a megabyte, so longer text is not put into it."""
+
+
+class Labels:
+    def __init__(self) -> None:
+        self._parts: dict[str, Part] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._parts)
+
+    def shown(self, draft: Parts) -> str:
+        return "".join(map(self._shown, draft))
+
+    def parts(self, shown: str) -> Parts:
+        return merged(self._parts.get(piece) or Text(piece) for piece in LABEL.split(shown))
+
+    def _shown(self, part: Part) -> str:
+        if (
+            isinstance(part, Text)
+            and len(part.text) <= LARGE_PASTE
+            and sanitise(part.text) == part.text
+        ):
+            return part.text
+        is_file = isinstance(part, Document | Media) and part.name
+        size = (
+            f"{len(part.data):,} bytes"
+            if isinstance(part, Media)
+            else f"{len(part.text):,} characters"
+        )
+        new = f"[{'File' if is_file else 'Paste'} {len(self._parts) + 1}: {size}]"
+        label = next((label for label, known in self._parts.items() if known == part), new)
+        self._parts[label] = part
+        return label
