@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.cache import first_token, long_chat, report, worker
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.library.gguf.header import read_header
+from chatui.session.adapter_changes import AdapterChanges
 from tests.support.adapters import write_peft
 
 
@@ -29,21 +30,21 @@ async def measure(model: Path) -> dict[str, tuple[float, int]]:
     with worker(model, 4096, cache_disk=0) as backend:
         chat = await long_chat(backend, model)
         a, b, c = (
-            chat.host.adapters.choose(AdapterSpec(write_adapter(model, name, alpha)))
+            chat.model.adapters.choose(AdapterSpec(write_adapter(model, name, alpha)))
             for name, alpha in {"a": 0.1, "b": 0.2, "c": 0.3}.items()
         )
-        await chat.use_adapters([a])
+        await AdapterChanges(chat, print).set([a])
         results = {"cold read": await first_token(chat)}
         since = len(chat.conversation.path)
 
-        await chat.use_adapters([b])
+        await AdapterChanges(chat, print).set([b])
         results["first swap, sent at once"] = await first_token(chat)
-        await chat.use_adapters([c])
-        await chat.read_ahead(lambda _: None)
+        await AdapterChanges(chat, print).set([c])
+        await chat.prefill()
         results["first swap, read while typing"] = await first_token(chat)
 
         chat.conversation.path.rewind(since)  # So that this case, too, has one new message to read.
-        await chat.use_adapters([a])
+        await AdapterChanges(chat, print).set([a])
         results["return, sent at once"] = await first_token(chat)
         return results
 

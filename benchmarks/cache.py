@@ -16,11 +16,11 @@ from chatui.conversation.context_window import window_start
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
-from chatui.library.adapters.library import AdapterLibrary
 from chatui.protocol.messages import Delta, Load, Progress
-from chatui.session.chat import Chat
-from chatui.session.host import Host
+from chatui.session.inspection import current_prompt
+from chatui.session.session import Session
 from chatui.settings import Loading
+from tests.support.sessions import session_on, watched
 
 HISTORY = 2000
 QUESTION = "What is the capital of France, please?"
@@ -33,11 +33,9 @@ def worker(model: Path, window: int, **settings: int) -> closing[LocalBackend]:
     return closing(backend)
 
 
-async def long_chat(backend: LocalBackend, model: Path) -> Chat:
-    chat = Chat(
-        Host(backend, AdapterLibrary(model), FLAGS), Conversation("You are a helpful assistant.")
-    )
-    while not chat.conversation.path or len((await chat.preview()).tokens) < HISTORY - 20:
+async def long_chat(backend: LocalBackend, model: Path) -> Session:
+    chat = session_on(backend, model, FLAGS, Conversation("You are a helpful assistant."))
+    while not chat.conversation.path or len((await current_prompt(chat)).tokens) < HISTORY - 20:
         number = len(chat.conversation.path)
         chat.conversation.append(Message(role="user", parts=from_text(f"What follows {number}?")))
         chat.conversation.append(
@@ -46,29 +44,28 @@ async def long_chat(backend: LocalBackend, model: Path) -> Chat:
     return chat
 
 
-async def first_token(chat: Chat) -> tuple[float, int]:
+async def first_token(chat: Session) -> tuple[float, int]:
     """Milliseconds from the send, and how many tokens were read in them."""
     began, arrivals = time.perf_counter(), []
-    reply = await chat.send(
-        QUESTION, lambda event: isinstance(event, Delta) and arrivals.append(time.perf_counter())
-    )
+    chat.listener = lambda event: isinstance(event, Delta) and arrivals.append(time.perf_counter())
+    reply = await chat.send(QUESTION)
     usage = reply.provenance.usage
     return (arrivals[0] - began) * 1000, usage.prompt_tokens - usage.cached_tokens
 
 
-async def stop_while_reading(chat: Chat) -> float:
+async def stop_while_reading(chat: Session) -> float:
     asked = []
 
     def stop() -> None:
         asked.append(time.perf_counter())
-        chat.stop()
+        chat.stop_reply()
 
     def observe(event: object) -> None:
         if isinstance(event, Progress) and event.done == 256:
             asyncio.get_running_loop().call_later(0.05, stop)
 
     chat.conversation.system = "Another system prompt, so that all is read again."
-    await chat.send(QUESTION, observe)
+    await watched(chat, observe, chat.send(QUESTION))
     return (time.perf_counter() - asked[0]) * 1000
 
 

@@ -23,11 +23,11 @@ from benchmarks.decode import ENDLESS
 from benchmarks.report import ratios, row, spread
 from chatui.backends.local.worker import log_path
 from chatui.conversation.archive import Archive
-from chatui.session.chat import Chat
-from chatui.session.host import Host
+from chatui.session.session import Session
 from tests.support.conversations import stored
 from tests.support.program import CHATUI, wait_until
 from tests.support.rig import Rig
+from tests.support.sessions import session_on
 from tests.support.shared import ROOT
 from tests.support.terminal import terminal
 
@@ -76,17 +76,17 @@ def _memory_mb(model: Path) -> tuple[float, float]:
     return interface / 1e6, (worker - sum(map(float, buffers)) * 2**20) / 1e6
 
 
-def _turn_ms(chat: Chat) -> float:
+def _turn_ms(chat: Session) -> float:
     """CPU time from the send until reading begins: the store, template, tokens and plan."""
     began, accepted = time.thread_time(), []
-    rig, decode = chat.host.backend, chat.host.backend.context.decode
+    rig, decode = chat.model.backend, chat.model.backend.context.decode
 
     def timed_decode(*arguments: object) -> bool:
         accepted.append(time.thread_time())
         return decode(*arguments)
 
     rig.context.decode = timed_decode
-    asyncio.run(chat.send("And then?", lambda _: None))
+    asyncio.run(chat.send("And then?"))
     del rig.context.decode
     return (accepted[0] - began) * 1000
 
@@ -114,9 +114,9 @@ def run(model: Path, rounds: int) -> None:
 
 def _compare_turns(model: Path, rounds: int) -> None:
     rig, archive = Rig(model, ctx_size=1024, parallel=2, cache_disk=0), Archive.on_disk()
-    host = Host(rig, rig.adapters, {"temp": 0, "max_tokens": 1})
+    first = session_on(rig, model, {"temp": 0, "max_tokens": 1})
     lines = [f"This is message number {n}, which has a few more words." for n in range(2000)]
-    chats = [Chat(host, stored(*lines[-count:], archive=archive)) for count in (200, 2000)]
+    chats = [first.sibling(stored(*lines[-count:], archive=archive)) for count in (200, 2000)]
     short, long = zip(
         *([_turn_ms(chat) for chat in chats] for _ in range(2 * rounds + 1)), strict=True
     )

@@ -40,8 +40,12 @@ async def _chatui(model: Path) -> tuple[Results, dict[str, Messages], float]:
             seen = conversation.path[window_start(conversation) : -1]
             prompts[step] = [{"role": "system", "content": conversation.system}]
             prompts[step] += [{"role": message.role, "content": message.text} for message in seen]
-        chat.host.flags |= {"max_tokens": WRITTEN, "logit_bias": ["2-inf"], "speculation": False}
-        reply = await chat.regenerate(lambda _: None)
+        chat.models.settings.flags |= {
+            "max_tokens": WRITTEN,
+            "logit_bias": ["2-inf"],
+            "speculation": False,
+        }
+        reply = await chat.regenerate()
         return results, prompts, reply.provenance.usage.tokens_per_second
 
 

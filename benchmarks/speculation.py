@@ -10,12 +10,9 @@ from pathlib import Path
 
 from benchmarks.cache import worker
 from benchmarks.report import ratios, row, spread
-from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
-from chatui.library.adapters.library import AdapterLibrary
-from chatui.session.chat import Chat
-from chatui.session.host import Host
+from tests.support.sessions import session_on
 
 CODE = '''def merge(left, right):
     """Merge two sorted lists into one sorted list."""
@@ -57,13 +54,13 @@ CASES = {
 async def measure(model: Path, rounds: int) -> None:
     with worker(model, 2048, cache_disk=0) as backend:
         for name, (question, opening, flags) in CASES.items():
-            host = Host(backend, AdapterLibrary(model), flags | {"max_tokens": 170})
-            chat, rates = Chat(host, Conversation()), defaultdict(list)
+            chat = session_on(backend, model, flags | {"max_tokens": 170})
+            rates = defaultdict(list)
             chat.conversation.append(Message(role="user", parts=from_text(question)))
             for number in range(rounds):
                 for speculation in (True, False) if number % 2 else (False, True):
-                    host.flags["speculation"] = speculation
-                    usage = (await chat.start_with(opening, lambda _: None)).provenance.usage
+                    chat.models.settings.flags["speculation"] = speculation
+                    usage = (await chat.begin_reply_with(opening)).provenance.usage
                     rates[speculation].append(usage.tokens_per_second)
                     if speculation:
                         guessed = f"{usage.speculated_tokens} of {usage.completion_tokens} guessed"

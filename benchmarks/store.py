@@ -16,6 +16,7 @@ from benchmarks.report import ratios, row, spread
 from chatui.conversation.archive import Archive
 from chatui.conversation.store.search import Hit
 from chatui.protocol.dialogue import Window
+from chatui.tui.commands.conversations import open_hit
 from tests.support.conversations import stored
 from tests.support.driver import Driver, running
 from tests.support.scripted import Scripted
@@ -46,16 +47,16 @@ async def _measure(conversation: str) -> dict[str, float]:
     backend = Scripted()
     async with running(backend, size=(120, 40)) as user:
         await user.pilot.pause(0.5)
-        chats = user.main.dispatch.chats
-        results = {"open": await _cpu_ms(user, lambda: chats.open(Hit(conversation, "")))}
+        hit = Hit(conversation, "")
+        results = {"open": await _cpu_ms(user, lambda: open_hit(user.main.ui, hit, ""))}
         await user.pilot.pause(0.5)
         results["scroll"] = await _cpu_ms(user, lambda: user.pane.transcript.move(-3), 20)
         await user.enter("Go on")
         results["stream"] = await _cpu_ms(user, lambda: backend.put("some more **words** "), 30)
         backend.end()
-        await user.until(lambda: not user.pane.work.busy)
+        await user.until(lambda: not user.pane.session.busy)
         for _ in range(2):
-            user.pane.chat.conversation.retract()
+            user.pane.session.conversation.retract()
     return results
 
 

@@ -12,7 +12,6 @@ from pathlib import Path
 from benchmarks.cache import FLAGS, long_chat, report
 from chatui.backends.local.backend import LocalBackend
 from chatui.conversation.archive import Archive, ConversationTree
-from chatui.library.adapters.library import AdapterLibrary
 from tests.support.driver import Driver, running
 
 MESSAGE = (
@@ -24,13 +23,13 @@ _KEY_S = 0.12
 
 
 async def _enter(user: Driver) -> tuple[float, int]:
-    path, length = user.pane.chat.conversation.path, len(user.pane.chat.conversation.path)
+    path, length = user.pane.session.conversation.path, len(user.pane.session.conversation.path)
     began = time.perf_counter()
     user.key("enter")
     while len(path) < length + 2 or not path[-1].text:
         await asyncio.sleep(0.004)
     elapsed = time.perf_counter() - began
-    await user.until(lambda: not user.pane.work.busy)
+    await user.until(lambda: not user.pane.session.busy)
     usage = path[-1].provenance.usage
     return elapsed * 1000, usage.prompt_tokens - usage.cached_tokens
 
@@ -47,9 +46,9 @@ async def _typed(user: Driver, pause_s: float) -> tuple[float, int]:
 async def measure(model: Path) -> dict[str, tuple[float, int]]:
     archive, flags = Archive.on_disk(), FLAGS | {"ctx_size": 4096, "cache_disk": 0}
     with closing(LocalBackend()) as backend:
-        async with running(backend, adapters=AdapterLibrary(model), flags=flags) as user:
-            host = user.pane.chat.host
-            host.flags["read_ahead"] = False
+        async with running(backend, model=model, flags=flags) as user:
+            settings = user.pane.session.models.settings
+            settings.flags["read_ahead"] = False
             (added,) = archive.add(
                 [ConversationTree.of((await long_chat(backend, model)).conversation)]
             )
@@ -58,7 +57,7 @@ async def measure(model: Path) -> dict[str, tuple[float, int]]:
             results = {"cold read": await _enter(user)}
             await user.paste(MESSAGE)
             results["without reading ahead"] = await _enter(user)
-            host.flags["read_ahead"] = True
+            settings.flags["read_ahead"] = True
             results["Enter as the next key"] = await _typed(user, 0)
             results["Enter a second later"] = await _typed(user, 1)
     return results

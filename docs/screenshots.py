@@ -16,7 +16,6 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
 from chatui.backends.local.backend import LocalBackend  # noqa: E402
-from chatui.library.adapters.library import AdapterLibrary  # noqa: E402
 from chatui.library.models.locate import locate_model  # noqa: E402
 from tests.support.driver import Driver, running  # noqa: E402
 
@@ -45,9 +44,9 @@ async def save(user: Driver, name: str) -> None:
 
 
 async def main(model: Path) -> None:
-    adapters = AdapterLibrary(model, [ROOT / "examples/adapters"])
+    options = {"flags": {"temp": 0}, "adapter_folders": [ROOT / "examples/adapters"]}
     with closing(LocalBackend()) as backend:
-        async with running(backend, size=(96, 26), adapters=adapters, flags={"temp": 0}) as user:
+        async with running(backend, size=(96, 26), model=model, **options) as user:
             await user.say("What is the capital of Portugal?")
             await user.enter("/tab")
             await user.say("Write a Python function that reverses a string.")

@@ -16,6 +16,7 @@ from chatui.settings.config import Config
 from chatui.transfer.native import to_json
 from chatui.transfer.picks import to_picks
 from chatui.transfer.reading import read_conversations
+from chatui.tui.commands.table import COMMANDS
 from chatui.tui.preferences import Preferences
 from tests.support import release
 
@@ -62,7 +63,7 @@ def test_its_export_imports_whole(folder):
 @each_release
 def test_its_config_preset_and_theme_mean_what_they_did(folder):
     shutil.copytree(folder / "config", folders.config(), copy_function=shutil.copy)
-    preferences = Preferences(Config(), colourless=False, on_change=lambda: None)
+    preferences = Preferences(Config(), COMMANDS)
     assert (preferences.mistakes, preferences.theme.dark) == ([], False)
     assert release.configured() == recorded(folder, "configured.json")
     assert load_presets().get("mine").settings

@@ -3,12 +3,15 @@
 from collections.abc import AsyncGenerator, Callable
 from typing import Protocol, TypeVar
 
+from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import Event, Load, ModelInfo, Progress, Task
 
 E = TypeVar("E")
 
 
 class Backend(Protocol):
+    capabilities: frozenset[Capability]
+
     def start(self, load: Load) -> None:
         """Begin to load a model in place of any other, whose requests then fail."""
 

@@ -10,9 +10,10 @@ from typing import Annotated
 import msgspec
 import typer
 
+from chatui.attachments.files import read_file
 from chatui.cli.console import complain, load_model, output, output_json, status
 from chatui.cli.opening import ModelOptions, read_config
-from chatui.cli.options import MODEL_HELP, ChatOption, with_model_options
+from chatui.cli.options import MODEL_HELP, AttachOption, ChatOption, with_model_options
 from chatui.conversation.archive import Archive
 from chatui.conversation.context_window import dropped_count
 from chatui.conversation.conversation import Conversation
@@ -20,10 +21,13 @@ from chatui.conversation.message import Message
 from chatui.conversation.parts import Parts, from_text
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import read_stream, valid_unicode
-from chatui.protocol.messages import MAX_LOGPROBS, Delta, Event, Progress, TokenLogprobs
-from chatui.session.chat import Chat
+from chatui.protocol.capabilities import Capability
+from chatui.protocol.messages import MAX_LOGPROBS, Delta, Progress, TokenLogprobs
 from chatui.session.completion import logprobs_json
 from chatui.session.constraints import constraint_of
+from chatui.session.events import SessionEvent, Warned
+from chatui.session.inspection import current_prompt
+from chatui.session.session import Session
 from chatui.transfer.message_list import MessageList
 from chatui.transfer.reading import read_message_list
 
@@ -34,6 +38,7 @@ def ask(
     prompt: Annotated[
         str, typer.Argument(help="The message. Piped input is added to it.", metavar="PROMPT")
     ] = "",
+    attach: AttachOption = None,
     messages: Annotated[
         str | None,
         typer.Option(help="Earlier turns, as a JSON list of {role, content}.", metavar="FILE"),
@@ -63,7 +68,13 @@ def ask(
     earlier = read_message_list(Path(messages)) if messages else MessageList("", [])
     if text := "\n\n".join(part for part in (valid_unicode(prompt), _piped()) if part.strip()):
         earlier.messages.append(Message(role="user", parts=from_text(text)))
-    if not earlier.messages or earlier.messages[-1].role != "user":
+    files = tuple(map(read_file, dict.fromkeys(attach or ())))
+    is_asked = bool(earlier.messages) and earlier.messages[-1].role == "user"
+    if files and is_asked:
+        earlier.messages[-1].parts = (*files, *earlier.messages[-1].parts)
+    elif files:
+        earlier.messages.append(Message(role="user", parts=files))
+    elif not is_asked:
         raise UsageError(
             "There is nothing to answer.", "Give a PROMPT after the MODEL, or pipe text in."
         )
@@ -80,16 +91,20 @@ def ask(
                 "Leave out --messages, or give --chat a new name.",
             )
         conversation.system = earlier.system or conversation.system
-        chat = stack.enter_context(
-            options.open_chat(
+        session = stack.enter_context(
+            options.open_session(
                 model, conversation, read_config(), fixed={"parallel": 1}, vocabulary_only=dry_run
             )
         )
-        chat.top_logprobs = logprobs
+        session.top_logprobs = logprobs
         *history, question = earlier.messages
         for message in earlier.messages if dry_run else history:
             conversation.append(message)
-        asyncio.run(_preview(chat) if dry_run else _answer(chat, question.parts, as_json=as_json))
+        asyncio.run(
+            _preview(session) if dry_run else _answer(session, question.parts, as_json=as_json)
+        )
+        if chat_name is not None and not dry_run:
+            archive.note_model(session.model.source, latest=False)
     if trouble := conversation.trouble:
         raise ChatuiError(f"The conversation was not kept whole. {trouble.cause}", trouble.hint)
 
@@ -100,30 +115,31 @@ def _piped() -> str:
     return read_stream(sys.stdin.buffer, "The piped input").rstrip("\n")
 
 
-async def _preview(chat: Chat) -> None:
-    chat.host.require_local("--dry-run")
-    await load_model(chat.host)
-    preview = await chat.preview()
+async def _preview(session: Session) -> None:
+    session.model.require(Capability.TOKENIZE, "--dry-run")
+    await load_model(session.model)
+    preview = await current_prompt(session)
     output_json({"prompt": preview.prompt, "tokens": preview.tokens})
 
 
-async def _answer(chat: Chat, question: Parts, *, as_json: bool) -> None:
-    await load_model(chat.host)
+async def _answer(session: Session, question: Parts, *, as_json: bool) -> None:
+    await load_model(session.model)
     printer = _Printer(quiet=as_json)
+    session.listener = printer.show
     loop = asyncio.get_running_loop()
 
     def interrupt(*_: object) -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A second one doesn't wait.
-        loop.call_soon_threadsafe(chat.stop)
+        loop.call_soon_threadsafe(session.stop)
 
     signal.signal(signal.SIGINT, interrupt)
     try:
-        reply = await chat.send(question, printer.show)
+        reply = await session.send(question)
     finally:
         printer.end()
 
     assert reply.provenance
-    dropped = dropped_count(chat.conversation)
+    dropped = dropped_count(session.conversation)
     if as_json:
         output_json(
             {
@@ -134,7 +150,11 @@ async def _answer(chat: Chat, question: Parts, *, as_json: bool) -> None:
                 "dropped_messages": dropped,
                 "seed": reply.provenance.seed,
             }
-            | ({} if chat.top_logprobs is None else {"logprobs": logprobs_json(printer.logprobs)})
+            | (
+                {}
+                if session.top_logprobs is None
+                else {"logprobs": logprobs_json(printer.logprobs)}
+            )
         )
     elif dropped:
         complain(f"{dropped} earlier messages are outside the model's context.")
@@ -153,9 +173,11 @@ class _Printer:
         self._last = ""
         self.logprobs: list[TokenLogprobs] = []
 
-    def show(self, event: Event) -> None:
+    def show(self, event: SessionEvent) -> None:
         self.logprobs += event.logprobs if isinstance(event, Delta) else ()
-        if isinstance(event, Delta) and event.text and not self._quiet:
+        if isinstance(event, Warned):
+            complain(event.text)
+        elif isinstance(event, Delta) and event.text and not self._quiet:
             if not self._last:
                 status("")
             output(event.text)

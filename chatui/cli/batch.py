@@ -16,7 +16,7 @@ from chatui.cli.options import MODEL_HELP, with_model_options
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, EngineUnavailable
 from chatui.session import batch as batching
-from chatui.session.chat import Chat
+from chatui.session.session import Session
 
 _PARALLEL = 8
 
@@ -50,11 +50,11 @@ def batch(
         refresh_per_second=2,
     )
 
-    async def run(chat: Chat) -> float:
+    async def run(session: Session) -> float:
         nonlocal errors
-        await load_model(chat.host)
-        await chat.check_constraint()
-        rows = batching.resume(out, stamped := batching.under(chat, lines))
+        await load_model(session.model)
+        await batching.check_constraint(session)
+        rows = batching.resume(out, stamped := batching.under(session, lines))
         done, errors = len(rows), sum("error" in row for row in rows)
         if done:
             complain(f"{done:,} of {len(lines):,} lines have their rows already.")
@@ -69,15 +69,15 @@ def batch(
 
         try:
             with bar, out.open("ab") as file:
-                await batching.run(chat, stamped[done:], file, written)
+                await batching.run(session, stamped[done:], file, written)
         except OSError as error:
             raise ChatuiError(f"Can't write {out}: {error.strerror}.") from None
         return time.perf_counter() - began
 
     fixed = {"parallel": options.settings.get("parallel", _PARALLEL)}
     try:
-        with options.open_chat(model, Conversation(), read_config(), fixed=fixed) as chat:
-            seconds = asyncio.run(run(chat))
+        with options.open_session(model, Conversation(), read_config(), fixed=fixed) as session:
+            seconds = asyncio.run(run(session))
     except (KeyboardInterrupt, EngineUnavailable):
         complain("Stopped. The same command goes on from here.")
         raise

@@ -15,7 +15,7 @@ import typer
 from chatui.errors import ChatuiError
 from chatui.library.progress import Report
 from chatui.render.sanitise import one_line, sanitise
-from chatui.session.host import Host
+from chatui.session.models import Model
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _STATUS_WIDTH = 39  # It is cleared with spaces, since Windows' old console has no code for that.
@@ -64,12 +64,12 @@ def status(text: str) -> None:
         print(f"\r{'':{_STATUS_WIDTH}}\r{text}", end="", file=sys.stderr, flush=True)
 
 
-async def load_model(host: Host) -> None:
+async def load_model(model: Model) -> None:
     try:
-        model = await host.load(lambda event: status(f"Loading the model… {event.done}%"))
+        info = await model.load(lambda event: status(f"Loading the model… {event.done}%"))
     finally:
         status("")
-    for notice in model.notices:
+    for notice in info.notices:
         complain(notice)
 
 

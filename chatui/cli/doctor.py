@@ -23,9 +23,10 @@ from chatui.settings.config import Config
 
 def doctor(as_json: JsonFlag = False) -> None:
     """Report the build, the devices and the folders, and what needs mending."""
+    from chatui.tui.commands.table import COMMANDS
     from chatui.tui.preferences import Preferences
 
-    preferences = Preferences(Config(), colourless=False, on_change=lambda: None)
+    preferences = Preferences(Config(), COMMANDS)
     problems = [*preferences.mistakes, *load_presets().bad.values()]
     build: Build | None = None
     try:

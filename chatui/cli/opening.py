@@ -1,8 +1,9 @@
-"""From a command's options to a chat whose model is loading."""
+"""From a command's options to a session whose model is loading."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,11 @@ from chatui.library.adapters.spec import AdapterSpec
 from chatui.library.models.catalogue import facts_for
 from chatui.library.models.locate import locate_model
 from chatui.library.presets import Preset
-from chatui.session.chat import Chat
-from chatui.session.host import Host
+from chatui.session.models import Models
+from chatui.session.session import Session
 from chatui.settings import Overrides
 from chatui.settings.config import Config
+from chatui.settings.shared import SharedSettings
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class ModelOptions:
         return any(each is not None for each in (self.system, self.preset, self.adapters))
 
     @contextmanager
-    def open_chat(
+    def open_session(
         self,
         model: str | None,
         conversation: Conversation,
@@ -47,46 +49,44 @@ class ModelOptions:
         fixed: Overrides | None = None,
         vocabulary_only: bool = False,
         logged: bool = True,
-    ) -> Iterator[Chat]:
+    ) -> Iterator[Session]:
         """Fetch the model if need be, begin to load it, and apply the options to a conversation."""
-        with closing(LocalBackend(logged=logged)) as backend:  # It imports llama.cpp meanwhile.
-            host = Host(
-                backend,
-                None,
-                self.settings,
-                config=config,
-                fixed=fixed,
-                template=self.template,
-                adapter_folders=self.adapter_folders,
-            )
+        models = Models(
+            SharedSettings(config, self.settings, fixed),
+            partial(LocalBackend, logged=logged),
+            template=self.template,
+            adapter_folders=self.adapter_folders,
+        )
+        with closing(models):
             if model is not None and (endpoint := parse_endpoint(model)):
-                host.switch(endpoint)
+                models.use(endpoint)
             elif model is not None:
                 path = find_model(model, config)
                 facts_for(path, remember=logged and not vocabulary_only)
-                host.switch(path, vocabulary_only=vocabulary_only)
-            self._set_up(conversation, host)
-            yield Chat(host, conversation)
+                models.use(path, vocabulary_only=vocabulary_only)
+            session = Session(models, conversation)
+            self._set_up(session)
+            yield session
             status("Saving the cache…")
-            backend.close()
+            models.close()
             status("")
 
-    def _set_up(self, conversation: Conversation, host: Host) -> None:
+    def _set_up(self, session: Session) -> None:
         """A flag replaces what a conversation has, and a preset fills in what it lacks."""
-        specs = self.adapters
+        conversation, model, specs = session.conversation, session.models.chosen, self.adapters
         if self.preset:
-            conversation.preset = self.preset.applied
-            conversation.system = conversation.system or self.preset.system
+            session.settings.fill_in(self.preset)
             if specs is None and self.preset.adapters and not conversation.adapters:
                 specs = list(self.preset.adapters)
         if self.system is not None:
             conversation.system = self.system
-        if specs and not host.source:
+        if specs and model is None:
             raise UsageError("Adapters are made for one model.", "Give it as MODEL.")
         if specs is not None:
             with file_progress() as report:
-                chosen = {a.path: a for a in (host.adapters.choose(spec, report) for spec in specs)}
-            conversation.adapters = tuple(chosen.values())
+                chosen = [session.model.adapters.choose(spec, report) for spec in specs]
+            conversation.switch_adapters(model.source if model else conversation.adapters_owner)
+            conversation.adapters = tuple({adapter.path: adapter for adapter in chosen}.values())
 
 
 def find_model(name: str, config: Config, *, download: bool = True) -> Path:

@@ -25,6 +25,10 @@ ChatOption = Annotated[
     str | None,
     typer.Option("--chat", help="Go on with this saved conversation, or start it.", metavar="NAME"),
 ]
+AttachOption = Annotated[
+    list[str] | None,
+    typer.Option("-a", "--attach", help="Attach a text file. Repeatable.", metavar="PATH"),
+]
 _PANELS = {"Loading": schema(Loading), "Sampling": schema(Sampling)}
 
 

@@ -8,10 +8,11 @@ from typing import Annotated
 
 import typer
 
+from chatui.attachments.files import read_file
 from chatui.backends.endpoint import parse_endpoint
 from chatui.cli.console import complain, started
 from chatui.cli.opening import ModelOptions
-from chatui.cli.options import MODEL_HELP, ChatOption, with_model_options
+from chatui.cli.options import MODEL_HELP, AttachOption, ChatOption, with_model_options
 from chatui.conversation.archive import Archive, models_used
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.store.database import StoreError
@@ -26,6 +27,7 @@ def run(
         str | None,
         typer.Argument(help=f"{MODEL_HELP} By default the last used, or a list.", metavar="MODEL"),
     ] = None,
+    attach: AttachOption = None,
     chat_name: ChatOption = None,
     resume: Annotated[
         bool, typer.Option("--continue", help="Reopen the most recent conversation.")
@@ -43,31 +45,35 @@ def run(
         raise UsageError(
             "`chatui run` needs a terminal.", "For pipes and scripts, use `chatui ask`."
         )
+    files = tuple(map(read_file, dict.fromkeys(attach or ())))
     archive, conversation = _open(chat_name, resume=resume, incognito=incognito)
     with closing(archive):
+        conversation.draft = (*files, *conversation.draft)
         named, trouble = model is not None, None
-        if not named and (model := conversation.model or next(iter(archive.models_used), None)):
+        if not named and (model := _remembered_model(conversation, archive.models_used)):
             try:
                 if not parse_endpoint(model):
                     facts_for(Path(model), remember=False)
             except ChatuiError as error:
                 model, trouble = None, error
         fixed = {"cache_disk": 0} if incognito else {}
-        with options.open_chat(
+        with options.open_session(
             model, conversation, Config(), fixed=fixed, logged=not incognito
-        ) as chat:
+        ) as session:
             from chatui.tui.app import ChatApp  # Imported while the worker loads the model.
-            from chatui.tui.screens.chat import Start
+            from chatui.tui.chat_screen import Start
 
-            asked_for = chat_name is not None or resume or options.set_up_a_conversation
-            chat.host.added_adapters[:0] = archive.added_adapters
-            app = ChatApp(chat, archive, Start(asked_for, named, trouble))
+            asked_for = (
+                chat_name is not None or resume or bool(files) or options.set_up_a_conversation
+            )
+            session.models.added_adapters[:0] = archive.added_adapters
+            app = ChatApp(session, archive, Start(asked_for, named, trouble))
             app.on_first_frame = started
             try:
                 failure = app.run()
             finally:
                 app.save()
-                archive.added_adapters = chat.host.added_adapters
+                archive.added_adapters = session.models.added_adapters
                 _rescue(archive)
                 if app.leaves_a_saved_chat:
                     complain("Saved. `chatui run --continue` goes on from here.")
@@ -78,6 +84,14 @@ def run(
     if failure:
         raise failure
     raise typer.Exit(app.return_code or 0)
+
+
+def _remembered_model(conversation: Conversation, used: list[str]) -> str | None:
+    """The conversation's own, or else the last used. An imported conversation can name any server,
+    so only one that the user has chosen before is taken.
+    """
+    own = conversation.model
+    return own if own and (own in used or "://" not in own) else next(iter(used), None)
 
 
 def _open(name: str | None, *, resume: bool, incognito: bool) -> tuple[Archive, Conversation]:

@@ -15,7 +15,8 @@ from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, UsageError
 from chatui.hardware.installing import pip_install
 from chatui.library.adapters.spec import AdapterSpec
-from chatui.session.chat import Chat
+from chatui.protocol.capabilities import Capability
+from chatui.session.session import Session
 
 if TYPE_CHECKING:
     from chatui.serve.parameters import ServedModel
@@ -64,37 +65,37 @@ def serve(
         hint = "Name each one, as in --allow-origin http://localhost:3000"
         raise UsageError("With --allow-origin '*', any web page could use the model.", hint)
 
-    async def run(chat: Chat, listener: socket.socket) -> None:
-        await load_model(chat.host)
-        chat.host.require_local("Serving")
-        capacity = chat.host.loading().parallel + queue
+    async def run(session: Session, listener: socket.socket) -> None:
+        await load_model(session.model)
+        session.model.require(Capability.CONTINUE, "Serving")
+        capacity = session.model.loading().parallel + queue
         origins = [origin.rstrip("/") for origin in allow_origin or ()]
         app = create_app(
-            chat.host.backend,
-            _served_model(chat, options),
+            session.model.backend,
+            _served_model(session, options),
             capacity=capacity,
             key=key,
             local=local,
             origins=origins,
         )
         name = f"[{host}]" if ":" in host else host
-        complain(f"Serving {chat.host.name} at http://{name}:{listener.getsockname()[1]}/v1")
+        complain(f"Serving {session.model.name} at http://{name}:{listener.getsockname()[1]}/v1")
         config = uvicorn.Config(
             app, log_level="error", lifespan="off", timeout_graceful_shutdown=_SHUTDOWN_S
         )
 
         class Server(uvicorn.Server):
             async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-                chat.host.backend.unload()  # Replies end with an error, and aren't waited for.
+                session.model.backend.unload()  # Replies end with an error, and aren't waited for.
                 await super().shutdown(sockets)
 
         await Server(config).serve([listener])
 
     with (
         _listen(host, port) as listener,
-        options.open_chat(model, Conversation(), read_config()) as chat,
+        options.open_session(model, Conversation(), read_config()) as session,
     ):
-        asyncio.run(run(chat, listener))
+        asyncio.run(run(session, listener))
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -110,12 +111,14 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def _served_model(chat: Chat, options: ModelOptions) -> "ServedModel":
+def _served_model(session: Session, options: ModelOptions) -> "ServedModel":
     from chatui.serve.parameters import ServedModel
 
-    library = chat.host.adapters
+    library = session.model.adapters
     folders = [folder.absolute() for folder in options.adapter_folders]
     listed = [file for file in library.scan() if any(map(file.path.is_relative_to, folders))]
     offered = [library.choose(AdapterSpec(str(file.path))) for file in listed if not file.problem]
-    adapters = {a.name: library.loadable(a) for a in (*offered, *chat.conversation.adapters)}
-    return ServedModel(chat.host.name, chat.tuning.sampling(), chat.conversation.system, adapters)
+    adapters = {a.name: library.loadable(a) for a in (*offered, *session.conversation.adapters)}
+    return ServedModel(
+        session.model.name, session.settings.sampling(), session.conversation.system, adapters
+    )

@@ -12,13 +12,14 @@ from chatui.cli.console import JsonFlag, output, output_json, status
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, with_model_options
 from chatui.conversation.conversation import Conversation
+from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import BenchmarkCase, Progress
 from chatui.render.sanitise import one_line
 from chatui.session import benchmark
-from chatui.session.host import Host
-from chatui.settings.layers import Source
+from chatui.session.models import Model
+from chatui.settings.config import MODELS, Config
 
-Model = Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")]
+ModelArgument = Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")]
 Repetitions = Annotated[
     int, typer.Option("-r", "--repetitions", min=1, max=100, help="Runs of each test.", metavar="N")
 ]
@@ -28,11 +29,13 @@ _UNUSED_CONTEXT = {"ctx_size": 256, "parallel": 1, "cache_disk": 0}
 
 
 @contextmanager
-def _hosted(model: str, options: ModelOptions) -> Iterator[Host]:
-    with options.open_chat(model, Conversation(), read_config(), fixed=_UNUSED_CONTEXT) as chat:
-        chat.host.require_local("Measuring")
+def _loaded(model: str, options: ModelOptions) -> Iterator[Model]:
+    with options.open_session(
+        model, Conversation(), read_config(), fixed=_UNUSED_CONTEXT
+    ) as session:
+        session.model.require(Capability.KV_CACHE, "Measuring")
         try:
-            yield chat.host
+            yield session.model
         finally:
             status("")
 
@@ -43,7 +46,7 @@ def _report(event: Progress) -> None:
 
 @with_model_options
 def bench(
-    model: Model,
+    model: ModelArgument,
     n_prompt: Annotated[
         int,
         typer.Option(
@@ -65,28 +68,28 @@ def bench(
     """Measure how fast a model reads (pp) and writes (tg). -n sets the tokens to write: 128."""
     decode_tokens = max(0, options.settings.get("max_tokens", 128))
 
-    async def run(host: Host) -> dict[BenchmarkCase, list[float]]:
-        await host.load()
+    async def run(loaded: Model) -> dict[BenchmarkCase, list[float]]:
+        await loaded.load()
         for depth in depths or [0]:
             at = f" @ d{depth}" if depth else ""
             if n_prompt:
-                names[benchmark.as_configured(host, depth, prefill_tokens=n_prompt)] = (
+                names[benchmark.as_configured(loaded, depth, prefill_tokens=n_prompt)] = (
                     f"pp{n_prompt}{at}"
                 )
             if decode_tokens:
-                names[benchmark.as_configured(host, depth, decode_tokens=decode_tokens)] = (
+                names[benchmark.as_configured(loaded, depth, decode_tokens=decode_tokens)] = (
                     f"tg{decode_tokens}{at}"
                 )
-        return await benchmark.measure(host, list(names), repetitions, _report)
+        return await benchmark.measure(loaded, list(names), repetitions, _report)
 
     names: dict[BenchmarkCase, str] = {}
-    with _hosted(model, options) as host:
-        results = asyncio.run(run(host))
-    assert host.info
+    with _loaded(model, options) as loaded:
+        results = asyncio.run(run(loaded))
+    assert loaded.info
     rows = [
         {
-            "model": host.name,
-            "device": host.info.device,
+            "model": loaded.name,
+            "device": loaded.info.device,
             "threads": case.threads,
             "flash_attn": case.flash_attn,
             "test": names[case],
@@ -111,7 +114,7 @@ def bench(
 
 @with_model_options
 def tune(
-    model: Model,
+    model: ModelArgument,
     depth: Annotated[
         int,
         typer.Option(
@@ -126,17 +129,17 @@ def tune(
     options: ModelOptions,
 ) -> None:  # fmt: skip
     """Find the fastest threads, flash attention and batch size, and store them for the model."""
-    with _hosted(model, options) as host:
-        trials = asyncio.run(benchmark.tune(host, depth, repetitions, _report))
+    with _loaded(model, options) as loaded:
+        trials = asyncio.run(benchmark.tune(loaded, depth, repetitions, _report))
     winners = {trial.setting: trial.winner for trial in trials if len(trial.rates) > 1}
     if as_json:
         rates = {c.setting: {str(v): rates for v, rates in c.rates.items()} for c in trials}
-        output_json({"model": host.name, "depth": depth, "winners": winners, "rates": rates})
+        output_json({"model": loaded.name, "depth": depth, "winners": winners, "rates": rates})
     for trial in () if as_json else trials:
         output(f"{trial.setting}: tokens a second in {trial.measure}, {depth:,} tokens deep\n")
         for value, samples in sorted(trial.rates.items()):
             spread = f"{median(samples):8.1f}  ({min(samples):.1f} to {max(samples):.1f})"
             output(f"  {'▸' if value == trial.winner else ' '} {value!s:<5}{spread}\n")
     if not dry_run:
-        host.store(Source.MODEL, winners)
-        output("" if as_json else f"Stored for {one_line(host.name)} in {host.config.path}\n")
+        (config := Config()).change((MODELS, loaded.name), winners)
+        output("" if as_json else f"Stored for {one_line(loaded.name)} in {config.path}\n")

@@ -152,8 +152,9 @@ class Archive:
         """Their paths or addresses, the latest first."""
         return self._tables.note("models", list[str]) or []
 
-    def note_model(self, source: str) -> None:
-        used = dict.fromkeys([source, *self.models_used])
+    def note_model(self, source: str, *, latest: bool = True) -> None:
+        before = self.models_used
+        used = dict.fromkeys([source, *before] if latest else [*before[: _REMEMBERED - 1], source])
         self._tables.write_note("models", list(used)[:_REMEMBERED])
 
     @property

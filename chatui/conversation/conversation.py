@@ -64,6 +64,12 @@ class Conversation(Record):
         """Take back the last message, which was never answered, as if it had not been added."""
         self.path.remove(len(self.path) - 1, branch=True)
 
+    def rewrite_reply(self, index: int, parts: Parts) -> None:
+        """Put the user's own version of a reply beside it."""
+        self.path.rewind(index)
+        self.append(Message(role="assistant", parts=parts))
+        self.save()
+
     def delete(self, index: int) -> Removal:
         """Delete a message; if it is one of several versions, its whole branch."""
         message = self.path[index]

@@ -1,6 +1,7 @@
 """What a conversation is, apart from its messages."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
@@ -19,6 +20,7 @@ class Setup:
     settings: dict[str, Any] = field(default_factory=dict)
     preset: AppliedPreset = field(default_factory=AppliedPreset)
     adapters: tuple[Adapter, ...] = ()
+    adapters_model: str = ""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -49,12 +51,27 @@ class Record:
 
     @property
     def setup(self) -> Setup:
-        return Setup(self.system, dict(self.settings), self.preset, self.adapters)
+        return Setup(
+            self.system, dict(self.settings), self.preset, self.adapters, self.adapters_owner
+        )
 
     @setup.setter
     def setup(self, setup: Setup) -> None:
         self.system, self.settings = setup.system, dict(setup.settings)
         self.preset, self.adapters = setup.preset, setup.adapters
+        self.adapters_model = setup.adapters_model
+
+    @property
+    def adapters_owner(self) -> str:
+        return self.adapters_model or self.model
+
+    def switch_adapters(self, model: str, misfits: Collection[Adapter] = ()) -> None:
+        """Put its adapters aside for their model, and take those that it had with this one."""
+        if (owner := self.adapters_owner) not in ("", model):
+            others = self.other_adapters | {owner: self.adapters}
+            fitting = tuple(adapter for adapter in self.adapters if adapter not in misfits)
+            self.adapters, self.other_adapters = others.pop(model, fitting), others
+        self.adapters_model = model
 
     def values(self) -> dict[str, Any]:
         """Its own fields by name, without what a subclass adds."""

@@ -15,8 +15,8 @@ from chatui.engine.loading import load
 from chatui.engine.model_info import describe, describe_build
 from chatui.engine.native.grammar import check_grammar
 from chatui.engine.native.model import LoadCancelled, Model
+from chatui.engine.preview import preview
 from chatui.engine.prompt.builder import PromptBuilder
-from chatui.engine.prompt.preview import preview
 from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.engine.request_queue import RequestQueue
 from chatui.engine.scheduler import Scheduler, failure

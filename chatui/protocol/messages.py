@@ -59,8 +59,6 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     takes_every_core: bool = False
     """Whether any CPU time that the front uses is taken from decoding."""
     switches_thinking: bool = False
-    remote: bool = False
-    """A server only writes replies: it shows no tokens, and takes no opening."""
     sampling: dict[str, float] = {}
     fitting: str = ""
     """The window and the device that it got, and why."""

@@ -8,18 +8,22 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from chatui import limits
+from chatui.backends import outcome
+from chatui.conversation.message import Message
 from chatui.errors import ChatuiError, EngineUnavailable, UsageError, did_you_mean
 from chatui.files.fingerprints import digest
 from chatui.files.text import read_text, valid_unicode
+from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Adapter
-from chatui.protocol.messages import Generate
-from chatui.session.chat import Chat
+from chatui.protocol.messages import Finished, Generate
 from chatui.session.completion import FILE_SETTINGS, Completion, request_for
+from chatui.session.constraints import constraint_of
+from chatui.session.session import Session
 from chatui.settings import Sampling, resolve, schema
-from chatui.transfer.message_list import parse_message_list
+from chatui.transfer.message_list import MessageList, parse_message_list
 
 Row = dict[str, Any]
 
@@ -45,15 +49,15 @@ def read_lines(path: Path) -> list[Line]:
     return [Line(number, text.strip()) for number, text in lines if text.strip()]
 
 
-def under(chat: Chat, lines: list[Line]) -> list[Line]:
+def under(session: Session, lines: list[Line]) -> list[Line]:
     """So that one file never mixes the answers of two models or set-ups."""
     conversation, adapters = (
-        chat.conversation,
-        [(a.name, a.scale) for a in chat.conversation.adapters],
+        session.conversation,
+        [(a.name, a.scale) for a in session.conversation.adapters],
     )
-    sampling, defaults = asdict(chat.tuning.sampling()), asdict(Sampling())
+    sampling, defaults = asdict(session.settings.sampling()), asdict(Sampling())
     changed = {name: value for name, value in sampling.items() if value != defaults[name]}
-    setup = digest(chat.host.name, conversation.system, adapters, changed)
+    setup = digest(session.model.name, conversation.system, adapters, changed)
     return [line._replace(setup=setup) for line in lines]
 
 
@@ -78,11 +82,19 @@ def resume(path: Path, lines: list[Line]) -> list[Row]:
     return rows
 
 
+async def check_constraint(session: Session) -> None:
+    """Refuse a faulty schema or grammar now, by asking for a reply of no tokens."""
+    sampling, model = replace(session.settings.sampling(), max_tokens=0), session.model
+    if constraint_of(sampling) and model.can(Capability.TOKENIZE):
+        request = request_for(MessageList("", [Message(role="user")]), sampling)
+        await outcome(model.backend, request, Finished)
+
+
 async def run(
-    chat: Chat, lines: list[Line], out: IO[bytes], written: Callable[[Row], None]
+    session: Session, lines: list[Line], out: IO[bytes], written: Callable[[Row], None]
 ) -> None:
-    """`chat` has the set-up that every line starts from."""
-    adapters, parallel = (await chat.dialogue()).adapters, chat.host.loading().parallel
+    """`session` has the set-up that every line starts from."""
+    adapters, parallel = (await session.dialogue()).adapters, session.model.loading().parallel
     turns = asyncio.Semaphore(parallel)
 
     async def answer(line: Line) -> Row:
@@ -92,7 +104,9 @@ async def run(
             row |= {"id": document["id"]} if "id" in document else {}
             async with (
                 turns,
-                aclosing(chat.host.backend.request(_request(document, chat, adapters))) as events,
+                aclosing(
+                    session.model.backend.request(_request(document, session, adapters))
+                ) as events,
             ):
                 async for event in events:
                     reply.take(event)
@@ -137,7 +151,7 @@ def _parse(line: Line) -> Row:
     return value
 
 
-def _request(document: Row, chat: Chat, adapters: tuple[Adapter, ...]) -> Generate:
+def _request(document: Row, session: Session, adapters: tuple[Adapter, ...]) -> Generate:
     values = {"temp" if k == "temperature" else k: v for k, v in document.items() if v is not None}
     known = [*_OWN_KEYS, *(name for name in schema(Sampling) if name not in FILE_SETTINGS)]
     if unknown := next((name for name in values if name not in known), None):
@@ -149,5 +163,5 @@ def _request(document: Row, chat: Chat, adapters: tuple[Adapter, ...]) -> Genera
     if "system" in values and isinstance(entries, list):
         entries = [{"role": "system", "content": values["system"]}, *entries]
     messages = parse_message_list(entries, "this line")
-    sampling = resolve(Sampling, values, asdict(chat.tuning.sampling()))
-    return request_for(messages, sampling, system=chat.conversation.system, adapters=adapters)
+    sampling = resolve(Sampling, values, asdict(session.settings.sampling()))
+    return request_for(messages, sampling, system=session.conversation.system, adapters=adapters)

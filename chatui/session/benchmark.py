@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from chatui.conversation.message import new_id
 from chatui.protocol.messages import BenchmarkCase, Measure, Measured, Progress
-from chatui.session.host import Host
+from chatui.session.models import Model
 
 Report = Callable[[Progress], None]
 
@@ -19,12 +19,12 @@ _CLEAR_GAIN = 1.05
 
 
 async def measure(
-    host: Host, cases: Sequence[BenchmarkCase], rounds: int, report: Report
+    model: Model, cases: Sequence[BenchmarkCase], rounds: int, report: Report
 ) -> dict[BenchmarkCase, list[float]]:
     """Tokens a second. The cases take turns, because a machine's speed drifts."""
     rates: dict[BenchmarkCase, list[float]] = {case: [] for case in cases}
     order = tuple(rates) * rounds
-    async for event in host.backend.request(Measure(new_id(), order)):
+    async for event in model.backend.request(Measure(new_id(), order)):
         if isinstance(event, Progress):
             report(event)
         elif isinstance(event, Measured):
@@ -34,15 +34,15 @@ async def measure(
 
 
 def as_configured(
-    host: Host, depth: int, *, prefill_tokens: int = 0, decode_tokens: int = 0
+    model: Model, depth: int, *, prefill_tokens: int = 0, decode_tokens: int = 0
 ) -> BenchmarkCase:
     """A case of prefill or of decode, with the settings that a chat would have."""
-    settings = host.loading()
-    assert host.info
+    settings = model.loading()
+    assert model.info
     if decode_tokens:
-        return BenchmarkCase(settings.flash_attn, host.info.threads, 1, depth, decode_tokens)
-    threads = settings.threads_batch or host.info.threads
-    return BenchmarkCase(settings.flash_attn, threads, host.info.batch_size, depth, prefill_tokens)
+        return BenchmarkCase(settings.flash_attn, model.info.threads, 1, depth, decode_tokens)
+    threads = settings.threads_batch or model.info.threads
+    return BenchmarkCase(settings.flash_attn, threads, model.info.batch_size, depth, prefill_tokens)
 
 
 @dataclass
@@ -61,12 +61,12 @@ class TuningTrial:
         return best if median(gains) >= _CLEAR_GAIN else first
 
 
-async def tune(host: Host, depth: int, rounds: int, report: Report) -> list[TuningTrial]:
-    """Each setting is varied alone, from the host's own."""
-    info, settings = await host.load(), host.loading()
+async def tune(model: Model, depth: int, rounds: int, report: Report) -> list[TuningTrial]:
+    """Each setting is varied alone, from the model's own."""
+    info, settings = await model.load(), model.loading()
     flash = "off" if settings.flash_attn == "off" else "on"
-    decode = replace(as_configured(host, depth, decode_tokens=_DECODE), flash_attn=flash)
-    prefill = replace(as_configured(host, depth, prefill_tokens=_PREFILL), flash_attn=flash)
+    decode = replace(as_configured(model, depth, decode_tokens=_DECODE), flash_attn=flash)
+    prefill = replace(as_configured(model, depth, prefill_tokens=_PREFILL), flash_attn=flash)
     counts = [] if info.device == "GPU" else _thread_counts(info.threads, info.logical_cpus)
     sizes = [256, 512, 1024, 2048] if info.device == "GPU" else [64, 128, 256, 512]
     modes = [flash] if "q" in settings.cache_type_v else [flash, "on", "off"]
@@ -82,7 +82,7 @@ async def tune(host: Host, depth: int, rounds: int, report: Report) -> list[Tuni
         },
     }
     every = [case for plan in plans.values() for cases in plan.values() for case in cases]
-    rates = await measure(host, every, rounds, report)
+    rates = await measure(model, every, rounds, report)
     measures = {"threads": "writing", "flash_attn": "a typical turn"}
     return [
         TuningTrial(

@@ -1,14 +1,16 @@
 """One message answered under several set-ups at once, and the user's pick among the replies."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import ComparisonEntry, Message, new_id
 from chatui.conversation.parts import Parts
 from chatui.conversation.record import Setup
-from chatui.errors import ChatuiError
-from chatui.session.chat import Chat
+from chatui.errors import ChatuiError, Refused
+from chatui.session.session import Session
 from chatui.settings import Sampling, schema
 
 
@@ -45,11 +47,14 @@ class ComparisonSide(Conversation):
 
 
 class Comparison:
-    """Until a pick, the conversation itself ends with whichever reply came first."""
+    """A session for each side. A round is one turn of the `home` session, which waits for them.
 
-    def __init__(self, home: Chat, rivals: list[Setup]) -> None:
+    Until a pick, the conversation itself ends with whichever reply came first.
+    """
+
+    def __init__(self, home: Session, rivals: list[Setup]) -> None:
         self.home = home
-        self.sides: list[Chat] = []
+        self.sides: list[Session] = []
         self._round = ""
         self._leaf: str | None = None
         """Where the conversation ended before this round."""
@@ -57,37 +62,56 @@ class Comparison:
         for setup in (home.conversation.setup, *rivals):
             self.add(setup)
 
-    def add(self, setup: Setup) -> Chat:
+    def add(self, setup: Setup) -> Session:
         side = ComparisonSide(self.home.conversation, setup)
         if any(self.replies):  # The conversation ends with another side's.
             side.path.rewind(len(side.path) - 1)
-        self.sides.append(self.home.about(side))
+        self.sides.append(self.home.sibling(side))
         return self.sides[-1]
 
     @property
     def replies(self) -> list[Message | None]:
         return [side.reply for side in self._conversations()]
 
-    def ask(self, parts: Parts) -> None:
-        """Get the sides ready to answer a new message."""
+    def submit(self, draft: Parts) -> None:
+        """Have every side answer a new message, in the background."""
+        self.home.require_idle()
         if any(self.replies):
             raise ChatuiError("Pick a reply first.", "The conversation goes on from it.")
-        self.end_round()
-        self._begin_round()
-        self.home.conversation.append(Message(role="user", parts=parts))
-        self._asked = True
-        self._line_up()
 
-    def ask_again(self) -> None:
-        """Get the sides ready to answer the last message again."""
-        path = self.home.conversation.path
-        if not any(message.role == "user" for message in path[-2:]):
-            raise ChatuiError("There is no message to answer yet.")
-        if not self._round:
-            self._begin_round()
-        if path[-1].role != "user":
-            path.rewind(len(path) - 1)
-        self._line_up()
+        async def ask() -> None:
+            if parts := await self.home.attach(draft):
+                self.end_round()
+                self._begin_round()
+                self.home.conversation.append(Message(role="user", parts=parts))
+                self._asked = True
+                await self._answer()
+
+        self.home.start(ask, unsent=draft)
+
+    def regenerate(self) -> None:
+        """Have every side answer the last message again."""
+
+        async def ask_again() -> None:
+            path = self.home.conversation.path
+            if not any(message.role == "user" for message in path[-2:]):
+                raise Refused("There is no message to answer yet.")
+            if not self._round:
+                self._begin_round()
+            if path[-1].role != "user":
+                path.rewind(len(path) - 1)
+            await self._answer()
+
+        self.stop_then(partial(self.home.start, ask_again))
+
+    def stop(self) -> bool:
+        """False if there was nothing to stop."""
+        return any([session.stop() for session in (*self.sides, self.home)])  # noqa: C419
+
+    def stop_then(self, then: Callable[[], None]) -> None:
+        if self.home.busy:
+            self.stop()
+        self.home.when_idle(then)
 
     def end_round(self) -> Parts:
         """Without a pick, go on from the first reply. If none came, the question is taken back."""
@@ -107,9 +131,9 @@ class Comparison:
             side.path, side.round = path.view(), ""
         return question
 
-    def pick(self, chat: Chat) -> None:
+    def pick(self, session: Session) -> None:
         """Go on from this side's reply, and with its set-up."""
-        side, home = chat.conversation, self.home.conversation
+        side, home = session.conversation, self.home.conversation
         assert isinstance(side, ComparisonSide)
         if not ((reply := side.reply) and reply.provenance and reply.provenance.entry):
             raise ChatuiError("This side has no reply to pick.")
@@ -117,12 +141,12 @@ class Comparison:
         home.path.graft([reply])
         home.path.show(reply.id)
         home.setup, home.window = side.setup, side.window
-        self.home.tuning.waived = chat.tuning.waived
+        self.home.settings.waived = session.settings.waived
         home.save()
 
-    def differences(self, chat: Chat) -> dict[str, Any]:
+    def differences(self, session: Session) -> dict[str, Any]:
         """The sampling values in which this side is unlike some other."""
-        own, every = chat.tuning.sampling(), [side.tuning.sampling() for side in self.sides]
+        own, every = session.settings.sampling(), [side.settings.sampling() for side in self.sides]
         return {
             name: getattr(own, name)
             for name in schema(Sampling)
@@ -140,8 +164,14 @@ class Comparison:
         path = self.home.conversation.path
         self._leaf = path[-1].id if path else None
 
-    def _line_up(self) -> None:
+    async def _answer(self) -> None:
         home, self._round = self.home.conversation, new_id()
+        self.home.mark_sent()
         home.save()
         for side in self._conversations():
             side.path, side.window, side.round = home.path.view(), home.window, self._round
+        for session in self.sides:
+            session.start(session.answer)
+        await asyncio.gather(*(session.turns.wait() for session in self.sides))
+        if not any(self.replies):
+            self.home.unsent = self.end_round()

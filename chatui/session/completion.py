@@ -17,7 +17,6 @@ from chatui.protocol.messages import (
     Generate,
     TokenLogprobs,
 )
-from chatui.session.chat import thinking_of
 from chatui.session.constraints import constraint_of
 from chatui.settings import Sampling, schema
 from chatui.transfer.message_list import MessageList
@@ -44,7 +43,7 @@ def request_for(
         system=messages.system or system,
         turns=tuple(message.as_turn() for message in messages.messages),
         adapters=tuple(adapters),
-        thinking=thinking_of(sampling),
+        thinking=sampling.thinking,
         raw=raw,
         date=datetime.combine(date.today(), time()),  # The same all day, so prefixes are shared.
     )

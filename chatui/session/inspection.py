@@ -1,15 +1,21 @@
-"""Looking inside a conversation: a reply's logprobs, and the next prompt."""
+"""Questions that only the model can answer: a reply's logprobs, and a prompt's tokens."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 
 from msgspec.structs import replace
 
 from chatui.backends import outcome
+from chatui.conversation import context_window
 from chatui.conversation.message import Message, new_id
-from chatui.protocol.dialogue import Sampled, Turn
+from chatui.conversation.parts import Parts, render
+from chatui.errors import ChatuiError
+from chatui.protocol.capabilities import Capability
+from chatui.protocol.dialogue import Sampled, Turn, Window
 from chatui.protocol.messages import (
     Candidate,
+    Count,
+    Counted,
     Finished,
     Preview,
     Previewed,
@@ -18,8 +24,9 @@ from chatui.protocol.messages import (
     Scored,
     TokenLogprobs,
 )
-from chatui.session.chat import Chat, Observer
 from chatui.session.comparison import ComparisonSide
+from chatui.session.models import Model
+from chatui.session.session import Session
 
 ALTERNATIVES = 8
 DRAFT = "draft"
@@ -28,8 +35,8 @@ DRAFT = "draft"
 class Inspection:
     """The reply at `index`, scored under the adapters that wrote it."""
 
-    def __init__(self, chat: Chat, index: int) -> None:
-        self._chat, self._index = chat, index
+    def __init__(self, session: Session, index: int) -> None:
+        self._session, self._index = session, index
         self.logprobs: list[TokenLogprobs] = []
         self.progress: Progress | None = None
         self.total = 0
@@ -37,7 +44,7 @@ class Inspection:
         self.complete = False
 
     async def score(self, changed: Callable[[], None]) -> None:
-        conversation = self._chat.conversation
+        conversation = self._session.conversation
         reply, then = (
             conversation.path[self._index],
             ComparisonSide(conversation, conversation.setup),
@@ -46,9 +53,9 @@ class Inspection:
         if provenance := reply.provenance:
             then.adapters = provenance.adapters
             then.system = provenance.entry.system if provenance.entry else then.system
-        dialogue = await self._chat.about(then).dialogue()
+        dialogue = await self._session.sibling(then).dialogue()
         request = Score(new_id(), dialogue, reply.as_turn(), ALTERNATIVES)
-        async with aclosing(self._chat.host.backend.request(request)) as events:
+        async with aclosing(self._session.model.backend.request(request)) as events:
             async for event in events:
                 self.progress = event if isinstance(event, Progress) else None
                 if isinstance(event, Scored):
@@ -57,15 +64,50 @@ class Inspection:
                 self.complete = isinstance(event, Finished)
                 changed()
 
-    async def branch(self, position: int, choice: Candidate, observe: Observer) -> Message:
+    async def branch(self, position: int, choice: Candidate) -> Message:
         """Write the reply again from `position` on, starting with another token."""
         tokens = (*(logprobs.chosen.token for logprobs in self.logprobs[:position]), choice.token)
         opening = Turn("", "assistant", "", sampled=Sampled(self._vocabulary, tokens))
-        return await self._chat.regenerate(observe, at=self._index, opening=opening)
+        return await self._session.regenerate(at=self._index, opening=opening)
 
 
-async def next_prompt(chat: Chat, draft: str) -> Previewed:
+async def next_prompt(session: Session, draft: Parts) -> Previewed:
     """What the model would read if the draft were sent now."""
-    dialogue = await chat.dialogue()
-    dialogue = replace(dialogue, turns=(*dialogue.turns, Turn(DRAFT, "user", draft)))
-    return await outcome(chat.host.backend, Preview(new_id(), dialogue, detail=True), Previewed)
+    turn, dialogue = (
+        Turn(DRAFT, "user", render(await session.attach(draft))),
+        await session.dialogue(),
+    )
+    request = Preview(new_id(), replace(dialogue, turns=(*dialogue.turns, turn)), detail=True)
+    return await outcome(session.model.backend, request, Previewed)
+
+
+async def current_prompt(session: Session) -> Previewed:
+    """What the model would read to answer the conversation as it stands. Adapters play no part."""
+    window, thinking = (await session.model.load()).window, session.settings.sampling().thinking
+    dialogue = replace(context_window.dialogue(session.conversation, window), thinking=thinking)
+    return await outcome(session.model.backend, Preview(new_id(), dialogue), Previewed)
+
+
+async def count_tokens(model: Model, texts: Sequence[str]) -> tuple[int, ...]:
+    return (await outcome(model.backend, Count(new_id(), tuple(texts)), Counted)).counts
+
+
+async def toggle_pin(session: Session, message: Message) -> bool:
+    """Whether the message is now pinned. Pins may take half of the context window."""
+    conversation, path, model = session.conversation, session.conversation.path, session.model
+    window, index = (await model.load()).window, path.position(message.id)
+    if index is not None and not message.pinned and model.can(Capability.TOKENIZE):
+        turns = [path[at].as_turn() for at in context_window.pinned_indices(path, index)]
+        dialogue = context_window.dialogue_of(conversation, turns, Window())
+        prompt = await outcome(model.backend, Preview(new_id(), dialogue, fit=False), Previewed)
+        if (needed := len(prompt.tokens)) > window // 2:
+            raise ChatuiError(
+                f"With that exchange, the system prompt and pins would take {needed:,} tokens: "
+                f"over half of the {window:,}-token window.",
+                "Unpin another, or raise --ctx-size.",
+            )
+    if path.find(message.id):  # It may have been deleted while this waited for the model.
+        message.pinned = not message.pinned
+        path.touch(message)
+        conversation.save()
+    return message.pinned

@@ -8,20 +8,27 @@ from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError
 from chatui.library.presets import Preset
 from chatui.session.constraints import constraint_of
-from chatui.session.host import Host
+from chatui.session.models import Models
 from chatui.settings import Overrides, Sampling, Setting, resolve, schema
 from chatui.settings.layers import Layers, Source, origins, ranked
 
 
 class ConversationSettings:
-    def __init__(self, host: Host, conversation: Conversation) -> None:
-        self._host = host
+    def __init__(self, models: Models, conversation: Conversation) -> None:
+        self._models = models
         self._conversation = conversation
         self.waived: set[str] = set()
         """The flags that a later choice has replaced in this conversation."""
 
+    def for_conversation(self, conversation: Conversation) -> "ConversationSettings":
+        """With the same flags waived."""
+        settings = ConversationSettings(self._models, conversation)
+        settings.waived = set(self.waived)
+        return settings
+
     def layers(self) -> Layers:
-        layers = dict(self._host.layers())
+        model = self._models.chosen
+        layers = dict(model.layers() if model else self._models.settings.layers(""))
         layers[Source.FLAG] = {n: v for n, v in layers[Source.FLAG].items() if n not in self.waived}
         layers[Source.CONVERSATION] = self._conversation.settings
         layers[Source.PRESET] = self._conversation.preset.settings
@@ -60,9 +67,11 @@ class ConversationSettings:
         self.check(setting, value, scope)
         if setting.is_file and isinstance(value, str) and os.path.exists(value):
             value = os.path.abspath(value)  # It is kept for runs in other folders.
-        host, conversation, name = self._host, self._conversation, setting.name
+        shared, conversation, name = self._models.settings, self._conversation, setting.name
         if scope in (Source.MODEL, Source.EVERYTHING):
-            host.store(scope, {name: value})
+            shared.store(
+                scope, self._models.chosen.name if self._models.chosen else "", {name: value}
+            )
         elif scope is Source.CONVERSATION:
             conversation.settings = _with(conversation.settings, name, value)
         elif scope is Source.PRESET:
@@ -71,7 +80,7 @@ class ConversationSettings:
         if scope in (Source.CONVERSATION, Source.PRESET):
             self.waived.add(name)
         else:
-            host.flags.pop(name, None)
+            shared.flags.pop(name, None)
         conversation.save()
 
     def reset(self, setting: Setting) -> None:
@@ -80,6 +89,11 @@ class ConversationSettings:
         if source in (Source.MODEL_FILE, Source.DEFAULT):
             raise ChatuiError(f"{setting.name} has not been changed.")
         self.change(setting, None, source)
+
+    def fill_in(self, preset: Preset) -> None:
+        """Apply a preset under what the conversation and the flags already say."""
+        self._conversation.preset = preset.applied
+        self._conversation.system = self._conversation.system or preset.system
 
     def adopt(self, preset: Preset) -> list[str]:
         """Returns the names of the conversation's own values that the preset's have replaced."""

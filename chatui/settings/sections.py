@@ -119,6 +119,11 @@ class Sampling(Struct, frozen=True, kw_only=True):
         if "" in self.stop:
             raise UsageError("A stop string can't be empty.")
 
+    @property
+    def thinking(self) -> bool | None:
+        """None leaves it to the template."""
+        return {"on": True, "off": False}.get(self.reasoning)
+
     def biases(self) -> list[tuple[int, float]]:
         return [_parse_bias(entry) for entry in self.logit_bias]
 

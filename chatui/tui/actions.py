@@ -1,93 +1,32 @@
-"""Everything a user can ask for. Keys, slash commands, the palette and the help come from here."""
+"""What an action is, and the keys that aren't actions. `commands.table` lists the actions."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
+from chatui.protocol.capabilities import Capability
+from chatui.session.models import UNAVAILABLE, Models
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Action:
-    """`/name` runs the method `do_name`, with the rest of the line if it takes an `argument`."""
+    """Something that a user can ask for by `/name`, by a key or from the palette."""
 
     name: str
     help: str
     keys: tuple[str, ...] = ()
     argument: str = ""
+    """How its argument is written in the help, if it takes one."""
+    section: str = ""
     changes_history: bool = False
-    needs_local_model: bool = False
+    needs: Capability | None = None
 
     @property
     def usage(self) -> str:
         return f"/{self.name} {self.argument}".rstrip()
 
-    def about(self, *, remote: bool) -> str:
-        return (
-            "Unavailable with a server's model" if remote and self.needs_local_model else self.help
-        )
+    def about(self, models: Models) -> str:
+        return UNAVAILABLE.capitalize() if models.lacks(self.needs) else self.help
 
-
-_OnHistory = partial(Action, changes_history=True)
-
-SECTIONS = {
-    "The app": (
-        Action("help", "Show the keys and commands", ("f1",)),
-        Action("settings", "Open the settings", ("f2",)),
-        Action("theme", "Change the colours", argument="[NAME]"),
-        Action("palette", "Search the commands", ("ctrl+p",)),
-        Action("quit", "Leave chatui", ("ctrl+q",)),
-    ),
-    "Steering": (
-        Action("lora", "Choose adapters and control vectors", ("f3",), "[NAME|none]"),
-        Action("model", "Find, download or switch the model", ("f4",), "[MODEL]"),
-        Action("preset", "Browse, use and write prompts", ("f5",), "[NAME|none]"),
-        Action("system", "Set or edit the system prompt", ("ctrl+s",), "[TEXT]"),
-        Action("set", "Show or change one setting", argument="[NAME [VALUE]]"),
-        Action("thinking", "Switch the model's thinking on or off", argument="[on|off]"),
-    ),
-    "Messages": (
-        Action("stop", "Stop the reply, keeping what it has written", ("escape", "ctrl+c")),
-        Action("regenerate", "Write the last reply again", ("ctrl+r",)),
-        _OnHistory("edit", "Edit your last message, as a new branch"),
-        _OnHistory("continue", "Go on with a reply that was cut off", needs_local_model=True),
-        _OnHistory(
-            "begin",
-            "Write the last reply again, from your words",
-            argument="[TEXT]",
-            needs_local_model=True,
-        ),
-        Action("attach", "Attach a file, as @ does", argument="[FILE]"),
-        Action("editor", "Write the draft in $EDITOR", ("ctrl+g",)),
-        Action("copy", "Copy the last reply", ("ctrl+y",)),
-        Action("code", "Copy a code block of the last reply", argument="[N]"),
-        Action("thoughts", "Show or hide what the model thought"),
-        _OnHistory("inspect", "See how sure the model was, and steer it", needs_local_model=True),
-        Action("context", "See exactly what the model reads", ("ctrl+l",), needs_local_model=True),
-        Action("browse", "Pick a message to act on", ("shift+tab",)),
-        _OnHistory("pin", "Keep the last exchange in the model's context"),
-    ),
-    "Tabs and panes": (
-        Action("tab", "Open a new tab, or go to one", ("ctrl+t",), "[N]"),
-        Action("previous", "Go to the previous tab", ("f7", "ctrl+pageup")),
-        Action("next", "Go to the next tab", ("f8", "ctrl+pagedown")),
-        Action("split", "Add a pane to this tab", ("ctrl+backslash",)),
-        Action("pane", "Go to the next pane", ("f9",)),
-        Action("close", "Close this pane; its chat stays saved", ("f12",)),
-        Action("compare", "Try set-ups side by side, or stop doing so", ("f6",)),
-        Action("pick", "Go on from one side of a comparison", argument="[A|B|C|D]"),
-    ),
-    "Conversations": (
-        Action("chats", "List the saved conversations", ("ctrl+o",)),
-        Action("search", "Search all conversations", ("ctrl+f",), "[TEXT]"),
-        Action("new", "Start a new conversation", ("ctrl+n",)),
-        _OnHistory("fork", "Go on in a copy of this conversation"),
-        _OnHistory("rename", "Rename this conversation", argument="[NAME]"),
-        _OnHistory("export", "Write it to .md, .json or .html; picks to .jsonl", argument="[FILE]"),
-        _OnHistory("delete", "Delete this conversation"),
-        _OnHistory("undo", "Bring back what was last deleted"),
-    ),
-}
-ACTIONS = tuple(action for section in SECTIONS.values() for action in section)
-BY_NAME = {action.name: action for action in ACTIONS}
 
 FOOTER = (
     ("help", "Help"),

@@ -10,12 +10,13 @@ from textual import events
 
 from chatui import limits
 from chatui.conversation.archive import Archive
-from chatui.session.chat import Chat
+from chatui.session.session import Session
+from chatui.tui.chat_screen import LOW, ChatScreen, Start
 from chatui.tui.clipboard import copy_locally
+from chatui.tui.commands.table import COMMANDS
 from chatui.tui.patches.input_order import OrderedInputApp
 from chatui.tui.patches.keyboard import patch_input
 from chatui.tui.preferences import Preferences
-from chatui.tui.screens.chat import LOW, ChatScreen, Start
 from chatui.tui.theming import textual_theme
 
 if TYPE_CHECKING:
@@ -33,24 +34,27 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
     ALLOW_SELECT = False
     ENABLE_COMMAND_PALETTE = False  # It is one of our actions, so that its key can be changed.
 
-    def __init__(self, chat: Chat, archive: Archive, start: Start) -> None:
+    def __init__(self, session: Session, archive: Archive, start: Start) -> None:
         if not os.environ.get("NO_COLOR"):
             os.environ.pop("NO_COLOR", None)  # By its convention, an empty value doesn't count.
         patch_input()
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
-        self._first = (chat, archive, start)
+        self._first = (session, archive, start)
         self._main: ChatScreen | None = None
         self._editor: Editor | None = None
         self.on_first_frame: Callable[[], None] = lambda: None
         self._preferences = Preferences(
-            chat.host.config, colourless=self.no_color, on_change=self._restyle
+            session.models.settings.config,
+            COMMANDS,
+            colourless=self.no_color,
+            on_change=self._restyle,
         )
         self._restyle()
         self.animation_level = "none"
 
     def get_default_screen(self) -> ChatScreen:
-        chat, archive, start = self._first
-        self._main = ChatScreen(chat, archive, self._preferences, start)
+        session, archive, start = self._first
+        self._main = ChatScreen(session, archive, self._preferences, start)
         return self._main
 
     def on_load(self) -> None:
@@ -72,7 +76,7 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
 
     @property
     def leaves_a_saved_chat(self) -> bool:
-        last = self._main.workspace.tab.in_use.chat.conversation if self._main else None
+        last = self._main.workspace.tab.in_use.session.conversation if self._main else None
         return last is not None and last.kept and not (last.is_empty or last.trouble)
 
     def save(self) -> None:
@@ -84,7 +88,7 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
         if self._main:
             self.app_focus = True  # A file can be dropped on a window that isn't in front.
             key = event.key if isinstance(event, events.Key) else ""
-            action = self._preferences.keymap.actions.get(key)
+            action = self._preferences.keymap.bound.get(key)
             await self._main.workspace.settle()
             if action == "quit":
                 return self.exit()

@@ -1,13 +1,14 @@
 """Which key does what: the actions' own keys, under the `[keys]` of the config file."""
 
 import re
+from collections.abc import Mapping
 
 from textual.keys import Keys
 
 from chatui.errors import ChatuiError, UsageError, did_you_mean
 from chatui.files.toml import at_key
 from chatui.settings.config import KEYS, Config
-from chatui.tui.actions import ACTIONS, BY_NAME
+from chatui.tui.actions import Action
 
 _MODIFIERS = ("alt", "ctrl", "meta", "shift", "super")
 _ALIASES = {"esc": "escape", "control": "ctrl", "option": "alt", "cmd": "super", "\\": "backslash"}
@@ -40,7 +41,8 @@ def parse_key(text: object) -> str:
 class Keymap:
     """A key that the user gives to one action is taken from any other that has it by default."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, actions: Mapping[str, Action]) -> None:
+        self.actions = actions
         self.mistakes: list[ChatuiError] = []
         self.chosen: dict[str, tuple[str, ...]] = {}
         for name, value in config.keys.items():
@@ -48,12 +50,14 @@ class Keymap:
                 self.chosen[name] = self.checked(name, value)
             except UsageError as error:
                 self.mistakes.append(at_key(config.path, (KEYS, name), error))
-        defaults = {key: a.name for a in ACTIONS if a.name not in self.chosen for key in a.keys}
-        self.actions = defaults | {key: name for name, keys in self.chosen.items() for key in keys}
+        defaults = {
+            key: a.name for a in actions.values() if a.name not in self.chosen for key in a.keys
+        }
+        self.bound = defaults | {key: name for name, keys in self.chosen.items() for key in keys}
 
     def checked(self, name: str, value: object) -> tuple[str, ...]:
-        if name not in BY_NAME:
-            raise UsageError(f"There is no action called {name}.", did_you_mean(name, BY_NAME))
+        if name not in self.actions:
+            raise UsageError(f"There is no action called {name}.", did_you_mean(name, self.actions))
         keys = tuple(
             parse_key(k) for k in (value if isinstance(value, list) else [value]) if k != ""
         )
@@ -63,7 +67,7 @@ class Keymap:
         return keys
 
     def keys(self, name: str) -> list[str]:
-        return [key for key, action in self.actions.items() if action == name]
+        return [key for key, action in self.bound.items() if action == name]
 
     def label(self, name: str) -> str:
         """Its first key, or its command if it has none."""

@@ -1,18 +1,26 @@
 """The user's choices about the interface, which every widget shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from chatui.errors import ChatuiError
 from chatui.files.toml import at_key
 from chatui.library.themes import DEFAULT_THEME, TERMINAL_THEME, Theme, load_themes
 from chatui.render.palette import Palette
 from chatui.settings.config import Config
+from chatui.tui.actions import Action
 from chatui.tui.keymap import Keymap
 
 
 class Preferences:
-    def __init__(self, config: Config, *, colourless: bool, on_change: Callable[[], None]) -> None:
-        self._config = config
+    def __init__(
+        self,
+        config: Config,
+        actions: Mapping[str, Action],
+        *,
+        colourless: bool = False,
+        on_change: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._config, self._actions = config, actions
         self._on_change = on_change
         self.colourless = colourless
         self.themes = load_themes()
@@ -40,7 +48,7 @@ class Preferences:
 
     def _take(self, preview: str | None) -> None:
         self.appearance = self._config.appearance
-        self.keymap = Keymap(self._config)
+        self.keymap = Keymap(self._config, self._actions)
         # Without colour, only the terminal theme marks a selection in a way that still shows.
         name = TERMINAL_THEME if self.colourless else preview or self.appearance.theme
         theme = self.themes.good.get(name) or self.themes.good[DEFAULT_THEME]

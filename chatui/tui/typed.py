@@ -1,11 +1,15 @@
 """What the text in the composer is: a command, or a message."""
 
 import re
+from collections.abc import Mapping
+from typing import TypeVar
 
 from chatui.conversation.parts import Document, Parts, Text, is_inline, merged
 from chatui.errors import UsageError, did_you_mean
 from chatui.settings import settings
-from chatui.tui.actions import BY_NAME, Action
+from chatui.tui.actions import Action
+
+A = TypeVar("A", bound=Action)
 
 _COMMAND = re.compile(r"/([a-zA-Z]*)(?:(?<!/)\s+|\Z)")
 # What other programs, or our own footer, call them.
@@ -53,20 +57,20 @@ def edited(draft: Parts, text: str) -> Parts:
     return merged([*parts, Text(text)])
 
 
-def parse_command(draft: Parts) -> tuple[Action, str] | None:
+def parse_command(draft: Parts, actions: Mapping[str, A]) -> tuple[A, str] | None:
     """None for a message."""
     if not ((command := _COMMAND.match(text := _opening(draft))) and command[1]):
         return None
     name, argument = command[1].lower(), text[command.end() :].rstrip()
     as_text = "To send it as text, start with //."
-    if name not in BY_NAME:
-        guess = did_you_mean(f"/{_KNOWN_AS.get(name, name)}", [f"/{known}" for known in BY_NAME])
+    if name not in actions:
+        guess = did_you_mean(f"/{_KNOWN_AS.get(name, name)}", [f"/{known}" for known in actions])
         if name in settings():
             guess = f"Did you mean /set {name}?"
         raise UsageError(f"There is no /{name} command.", f"{guess} {as_text}".strip())
-    if argument and not BY_NAME[name].argument:
+    if argument and not actions[name].argument:
         raise UsageError(f"/{name} takes nothing after it.", as_text)
-    return BY_NAME[name], argument
+    return actions[name], argument
 
 
 def unquoted(path: str) -> str:

@@ -8,13 +8,10 @@ import psutil
 import pytest
 
 from chatui.backends.local.backend import LocalBackend
-from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, LoadStopped
-from chatui.library.adapters.library import AdapterLibrary
 from chatui.protocol.messages import Delta, Load
-from chatui.session.chat import Chat
-from chatui.session.host import Host
 from chatui.settings import Loading
+from tests.support.sessions import session_on, watched
 from tests.support.tiny_models import NEVER_ENDING
 
 
@@ -26,9 +23,7 @@ def backend_for(path):
 
 async def test_a_killed_worker_costs_nothing_but_the_rest_of_the_reply(tiny):
     with backend_for(tiny()) as backend:
-        chat = Chat(
-            Host(backend, AdapterLibrary(tiny()), {"logit_bias": NEVER_ENDING}), Conversation()
-        )
+        chat = session_on(backend, tiny(), {"logit_bias": NEVER_ENDING})
         pids = [backend.worker.pid]
 
         def kill(event):
@@ -36,11 +31,11 @@ async def test_a_killed_worker_costs_nothing_but_the_rest_of_the_reply(tiny):
                 psutil.Process(pids.pop()).kill()
 
         with pytest.raises(ChatuiError, match="stopped unexpectedly"):
-            await chat.send("Hi", kill)
+            await watched(chat, kill, chat.send("Hi"))
         assert chat.conversation.path[-1].text
 
-        chat.host.flags["max_tokens"] = 3
-        reply = await chat.send("Again", lambda _: None)
+        chat.models.settings.flags["max_tokens"] = 3
+        reply = await chat.send("Again")
         assert reply.provenance.usage.completion_tokens == 3
         assert len(chat.conversation.path) == 4
 

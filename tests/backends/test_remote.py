@@ -16,13 +16,14 @@ from chatui.conversation.context_window import dropped_count
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, Refused, UsageError
 from chatui.protocol.messages import Delta
-from chatui.session.chat import Chat
-from chatui.session.host import Host
+from chatui.session.inspection import toggle_pin
+from chatui.session.session import Session
 from tests.support import llama_server as support
 from tests.support.driver import running
 from tests.support.events import read_events
 from tests.support.program import chatui, chatui_json
 from tests.support.scripted import Scripted
+from tests.support.sessions import models_on, watched
 from tests.support.shared import shared
 
 SYSTEM = "You are a helpful assistant."
@@ -32,13 +33,8 @@ real = pytest.mark.skipif(not support.program(), reason=support.MISSING)
 
 
 def chat_with(url, system=SYSTEM, **flags):
-    host = Host(Scripted(), None, {"temp": 0} | flags)
-    host.switch(parse_endpoint(url))
-    return Chat(host, Conversation(system))
-
-
-def ignore(_):
-    pass
+    models = models_on(Scripted(), parse_endpoint(url), {"temp": 0} | flags)
+    return Session(models, Conversation(system))
 
 
 @pytest.fixture(scope="module")
@@ -89,20 +85,20 @@ async def test_the_menu_drives_the_servers_adapters_and_the_rest_is_unavailable(
         await user.sees("/inspect is unavailable")
         await user.press("f1")
         await user.sees("Unavailable with a server's model")
-        assert user.pane.chat.conversation.path[-1].provenance.adapters[0].name == "pirate"
+        assert user.pane.session.conversation.path[-1].provenance.adapters[0].name == "pirate"
 
 
 @real
 async def test_whole_turns_leave_when_the_server_says_that_it_is_full(server):
     chat = chat_with(server, max_tokens=4, ctx_size=4096)
-    await chat.send("My name is Ada.", ignore)
-    await chat.toggle_pin(chat.conversation.path[0])
+    await chat.send("My name is Ada.")
+    await toggle_pin(chat, chat.conversation.path[0])
     for _ in range(4):
-        reply = await chat.send("Many words follow here. " * 14, ignore)
+        reply = await chat.send("Many words follow here. " * 14)
     assert dropped_count(chat.conversation) in (2, 4, 6)
     assert reply.provenance.usage.prompt_tokens < 256
     with pytest.raises(Refused, match="context size"):
-        await chat.send("word " * 400, ignore)
+        await chat.send("word " * 400)
 
 
 @real
@@ -113,14 +109,14 @@ async def test_a_stop_and_a_dead_server_both_keep_the_partial_reply(small_model)
         def after_some(do):
             return lambda event: isinstance(event, Delta) and event.written == 3 and do()
 
-        reply = await chat.send("Tell a story.", after_some(chat.stop))
+        reply = await watched(chat, after_some(chat.stop_reply), chat.send("Tell a story."))
         assert (bool(reply.text), reply.provenance.finish_reason) == (True, "cancelled")
         with pytest.raises(ChatuiError, match="connection"):
-            await chat.send("Another.", after_some(process.kill))
+            await watched(chat, after_some(process.kill), chat.send("Another."))
     assert len(chat.conversation.path) == 4
     assert chat.conversation.path[-1].text
     with pytest.raises(Refused, match="Can't reach"):
-        await chat.send("Hello?", ignore)
+        await chat.send("Hello?")
 
 
 @real
@@ -129,10 +125,10 @@ async def test_a_grammar_is_followed_and_a_bad_one_is_not_left_for_the_server_to
 ):
     chat = chat_with(server, grammar_file=str(path := tmp_path / "g"), max_tokens=9)
     path.write_text('root ::= "yes" | "no"')
-    assert (await chat.send("Hi", ignore)).text in ("yes", "no")
+    assert (await chat.send("Hi")).text in ("yes", "no")
     path.write_text('root ::= ("yes" | "no"')
     with pytest.raises(Refused, match="line 1"):
-        await chat.send("Hi", ignore)
+        await chat.send("Hi")
 
 
 @contextmanager
@@ -179,7 +175,7 @@ def stream(*deltas, end="data: [DONE]\n\n"):
 )
 def test_reasoning_is_streamed_as_each_server_spells_it(deltas):
     with canned(["a:1b", "b:latest"], stream(*deltas)) as (url, bodies):
-        reply = asyncio.run(chat_with(f"{url}#b", top_k=5, reasoning="off").send("Hi", ignore))
+        reply = asyncio.run(chat_with(f"{url}#b", top_k=5, reasoning="off").send("Hi"))
     assert (reply.reasoning, reply.text) == ("Hm", "A\u2028B")
     assert (bodies[0]["model"], bodies[0]["top_k"], "min_p" in bodies[0]) == ("b:latest", 5, False)
     assert bodies[0]["chat_template_kwargs"] == {"enable_thinking": False}
@@ -197,7 +193,7 @@ async def test_the_picker_lists_a_servers_models():
             await user.enter(f"/model {url}")
             await user.sees("first", "second", "served by")
             await user.press("down", "enter")
-            await user.until(lambda: user.pane.chat.host.source == f"{url}#second")
+            await user.until(lambda: user.pane.session.model.source == f"{url}#second")
 
 
 @pytest.mark.parametrize(
@@ -215,7 +211,7 @@ async def test_the_picker_lists_a_servers_models():
 def test_a_failure_is_named_without_the_key_and_what_came_is_kept(response, words, monkeypatch):
     monkeypatch.setenv("CHATUI_API_KEY", KEY)
     with canned(["m"], response) as (url, _), pytest.raises(ChatuiError, match=words):
-        asyncio.run((chat := chat_with(url)).send("Hi", ignore))
+        asyncio.run((chat := chat_with(url)).send("Hi"))
     assert [m.text for m in chat.conversation.path] == (
         ["Hi", "Half"] if response[0] == 200 else []
     )
@@ -247,7 +243,7 @@ def test_events_are_the_same_however_the_bytes_arrive(texts, field, newline, siz
 
 async def test_ollama_gets_its_own_switch_for_thinking_and_nothing_that_it_would_ignore():
     with canned(["m"], stream({"content": "A"}), ollama=True) as (url, bodies):
-        await chat_with(url, reasoning="off").send("Hi", ignore)
+        await chat_with(url, reasoning="off").send("Hi")
         assert bodies[0]["reasoning_effort"] == "none"
         with pytest.raises(Refused, match="no top_k"):
-            await chat_with(url, top_k=3).send("Hi", ignore)
+            await chat_with(url, top_k=3).send("Hi")

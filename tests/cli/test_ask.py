@@ -177,3 +177,24 @@ def test_every_way_out_is_quiet_and_leaves_no_worker(tiny, end, status):
         end(process)
         assert (process.stderr.read(), process.wait()) == (b"", status)
     wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_attached_files_go_before_the_prompt_in_which_a_mention_is_only_text(tiny, tmp_path):
+    for name in "abc":
+        (tmp_path / name).write_text(f"Text {name}\n", encoding="utf-16")
+    files = (
+        '<file name="a" lines="1">\nText a\n</file>\n\n<file name="b" lines="1">\nText b\n</file>'
+    )
+    arguments = ("ask", tiny(), "See @c", "-a", "a", "--attach", "b", "--chat", "c", "-n", "1")
+    assert f"{files}\n\nSee @c<" in chatui_json(*arguments, "--dry-run", cwd=tmp_path)["prompt"]
+    assert chatui(*arguments, cwd=tmp_path).returncode == 0
+    parts = chatui_json("export", "c", "--format", "json")["tree"][0]["parts"]
+    assert [part["type"] for part in parts] == ["document", "document", "text"]
+    alone = chatui_json("ask", tiny(), "-a", "a", "-a", "b", "--dry-run", cwd=tmp_path)
+    assert f"{files}<" in alone["prompt"]
+
+
+@pytest.mark.parametrize(("name", "cause"), [("gone", "Can't read gone"), (".", "a folder")])
+def test_a_file_that_cannot_be_attached_is_named(tiny, name, cause):
+    result = chatui("ask", tiny(), "Hi", "-a", name)
+    assert (result.returncode, result.stdout, cause in result.stderr) == (1, "", True)

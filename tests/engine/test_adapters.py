@@ -10,17 +10,19 @@ from chatui.errors import ChatuiError, Refused
 from chatui.library.adapters.spec import parse_spec
 from chatui.protocol.dialogue import Adapter
 from chatui.protocol.messages import Delta, Finished, Progress
+from chatui.session.adapter_changes import AdapterChanges
 from tests.support import tiny_models
 from tests.support.adapters import write_lora, write_vector
 from tests.support.rig import Rig, chatter, distance
+from tests.support.sessions import watched
 from tests.support.shared import shared, shared_json
 
 SAME, DIFFERENT = 0.01, 0.1
 
 
 def use(chat, *specs):
-    adapters = [chat.host.adapters.choose(parse_spec(str(spec))) for spec in specs]
-    asyncio.run(chat.use_adapters(adapters))
+    adapters = [chat.model.adapters.choose(parse_spec(str(spec))) for spec in specs]
+    asyncio.run(AdapterChanges(chat, print).set(adapters))
     return adapters
 
 
@@ -124,7 +126,7 @@ def test_a_parked_cache_catches_up_with_a_window_that_has_moved(tmp_path, a, b, 
 def test_a_change_during_a_reply_applies_to_the_next_one(tiny, a):
     rig = Rig(tiny())
     chat = chatter(rig, 8)
-    adapters = (chat.host.adapters.choose(parse_spec(str(a))),)
+    adapters = (chat.model.adapters.choose(parse_spec(str(a))),)
 
     def change(event):
         if isinstance(event, Delta):
@@ -162,7 +164,7 @@ def test_what_llama_cpp_refuses_leaves_the_set_as_it_was(tiny, a, tmp_path):
     odd = tmp_path / "odd.gguf"
     odd.write_bytes(a.read_bytes().replace(b"\x04\0\0\0\0\0\0\0lora", b"\x04\0\0\0\0\0\0\0ia3_"))
     with pytest.raises(ChatuiError, match="ia3_"):
-        asyncio.run(chat.use_adapters([Adapter(str(odd), "odd")]))
+        asyncio.run(AdapterChanges(chat, print).set([Adapter(str(odd), "odd")]))
     rig.say(chat, "Hi")
     assert rig.error_against_cold(adapters=active) < SAME
 
@@ -199,7 +201,7 @@ def test_reading_ahead_leaves_only_the_next_message_or_a_regeneration(tiny, tmp_
     for seed, act in enumerate((lambda: rig.say(chat, "Next"), lambda: rig.regenerate(chat))):
         adapters = use(chat, write_lora(tmp_path / f"{seed}.gguf", seed, architecture=target))
         events = []
-        asyncio.run(chat.read_ahead(events.append))
+        asyncio.run(watched(chat, events.append, chat.prefill()))
         assert len([event for event in events if isinstance(event, Progress)]) > 2
         assert read(act()) < 20
         assert rig.error_against_cold(adapters=adapters) < SAME
@@ -213,13 +215,13 @@ def test_a_message_takes_over_from_reading_ahead_where_it_got_to(tiny, a):
 
     async def race():
         events = []
-        reading = asyncio.ensure_future(chat.read_ahead(events.append))
+        reading = asyncio.ensure_future(watched(chat, events.append, chat.prefill()))
         while len(events) < 2:
             await asyncio.sleep(0)
         rig.samples.clear()
-        reply = await chat.send("Next", lambda _: None)
+        reply = await chat.send("Next")
         await reading
-        return events, reply
+        return [event for event in events if getattr(event, "id", "") == events[0].id], reply
 
     (*_, progress, end), reply = asyncio.run(race())
     assert end == Finished(end.id, "cancelled")

@@ -13,9 +13,12 @@ from chatui.conversation.context_window import pinned_indices, window_start
 from chatui.errors import ChatuiError, Refused
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.messages import Delta, Progress, WindowMoved
+from chatui.session.adapter_changes import AdapterChanges
+from chatui.session.inspection import toggle_pin
 from tests.support import templates, tiny_models
 from tests.support.adapters import write_lora
 from tests.support.rig import Rig
+from tests.support.sessions import watched
 
 WINDOW = 320
 ARCHITECTURES = {"attention": "llama", "sliding": "gemma3", "hybrid": "lfm2"}
@@ -64,12 +67,12 @@ class User:
             self.rig.engine.close()
         self.rig = Rig(self.model, ctx_size=WINDOW, template=self.template, cache_ram=number % 2)
         chat = self.rig.chat(temp=1, logit_bias=LETTERS_ONLY)
-        self.chat = chat.about(Archive.on_disk().named(self.name, create=True))
+        self.chat = chat.sibling(Archive.on_disk().named(self.name, create=True))
         self.chat.conversation.system = "Be brief."
 
-    def reply(self, begin, number, *, tokens=10, stop_at=None):
+    def reply(self, turn, number, *, tokens=10, stop_at=None):
         rig, chat, expected = self.rig, self.chat, []
-        chat.host.flags |= {"seed": number, "max_tokens": tokens}
+        chat.models.settings.flags |= {"seed": number, "max_tokens": tokens}
         rig.samples, events = [], itertools.count()
         rig.script(rig.vocabulary.tokenize("hm</think>A") if self.template else [])
 
@@ -79,10 +82,10 @@ class User:
                     rendered_window(chat.conversation, "<think>\n" if self.template else "")
                 )
             if isinstance(event, Delta | Progress | WindowMoved) and next(events) == stop_at:
-                chat.stop()
+                chat.stop_reply()
 
         with contextlib.suppress(Refused):
-            asyncio.run(begin(observe))
+            asyncio.run(watched(chat, observe, turn))
         if rig.samples:
             assert rig.text(rig.samples[0][0]) == expected[0]
         for index in (0, -1) if rig.samples else ():
@@ -99,21 +102,21 @@ class User:
         words = f"Note {number}" + " and on" * (number % 7)
         if what in ("send", "long", "stop") or at is None:
             options = {"long": {"tokens": 4 * number + 12}, "stop": {"stop_at": number % 6}}
-            self.reply(lambda observe: chat.send(words, observe), number, **options.get(what, {}))
+            self.reply(chat.send(words), number, **options.get(what, {}))
         elif what == "edit":
-            self.reply(lambda observe: chat.send(words, observe, at=at), number)
+            self.reply(chat.send(words, at=at), number)
         elif what == "regenerate":
-            self.reply(lambda observe: chat.regenerate(observe, at=at), number)
+            self.reply(chat.regenerate(at=at), number)
         elif what == "pin":
             with contextlib.suppress(ChatuiError):
-                asyncio.run(chat.toggle_pin(path[questions[number % len(questions)]]))
+                asyncio.run(toggle_pin(chat, path[questions[number % len(questions)]]))
         elif what == "swap":
             chosen = [
-                chat.host.adapters.choose(AdapterSpec(str(a))) for a in self.adapters[: number % 3]
+                chat.model.adapters.choose(AdapterSpec(str(a))) for a in self.adapters[: number % 3]
             ]
-            asyncio.run(chat.use_adapters(chosen))
+            asyncio.run(AdapterChanges(chat, print).set(chosen))
             if number % 2:
-                asyncio.run(chat.read_ahead(lambda _: None))
+                asyncio.run(chat.prefill())
         elif what == "delete":
             chat.conversation.delete(len(path) - 1 - number % min(4, len(path)))
         elif what == "other":

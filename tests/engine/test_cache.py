@@ -34,7 +34,7 @@ def test_a_warm_turn_reads_only_what_is_new_and_matches_a_cold_read(small_model)
     chat = rig.chat(SYSTEM, temp=1.5, top_k=0, min_p=0, top_p=1, max_tokens=40)
     replies = [rig.say(chat, "Invent some words.")]
     for seed in range(5):
-        chat.host.flags["seed"] = seed
+        chat.models.settings.flags["seed"] = seed
         replies.append(rig.say(chat, "More, please."))
         assert only_what_is_new(rig, replies[-1], "More, please.")
     assert rig.error_against_cold() < SAME
@@ -187,7 +187,7 @@ def test_old_exchanges_leave_in_the_middle_of_a_reply_without_a_read(small_model
     chat = rig.chat(SYSTEM, max_tokens=12)
     for country in CAPITALS:
         rig.say(chat, f"What is the capital of {country}?")
-    chat.host.flags |= {"max_tokens": 100, "logit_bias": ["2-inf"]}
+    chat.models.settings.flags |= {"max_tokens": 100, "logit_bias": ["2-inf"]}
     events = []
     reply = rig.say(chat, "Tell a long story.", events.append)
     moves = sum(isinstance(event, WindowMoved) for event in events) - 1
@@ -260,7 +260,7 @@ def test_a_stop_aborts_the_batch_that_is_being_read_and_keeps_the_earlier_ones(a
         if progress and progress[-1].done > 250:
             nodes.append(None)
             if len(nodes) == 25:
-                chat.stop()
+                chat.stop_reply()
 
     rig.during_decode = stop_in_mid_graph
     reply = rig.say(
@@ -277,11 +277,11 @@ def test_a_stopped_reply_is_kept_and_built_upon(small_model):
     rig = Rig(small_model, ctx_size=512)
     chat = rig.chat(SYSTEM, logit_bias=["2-inf"], max_tokens=60)
     reply = rig.say(
-        chat, "Tell a story.", lambda e: isinstance(e, Delta) and e.used > 60 and chat.stop()
+        chat, "Tell a story.", lambda e: isinstance(e, Delta) and e.used > 60 and chat.stop_reply()
     )
     assert reply.provenance.finish_reason == "cancelled"
     assert reply.text == rig.text(reply.sampled.tokens) != ""
-    chat.host.flags["max_tokens"] = 1
+    chat.models.settings.flags["max_tokens"] = 1
     assert only_what_is_new(rig, rig.say(chat, "Go on."), "Go on.")
 
 

@@ -7,11 +7,13 @@ from datetime import datetime
 
 import pytest
 
+from chatui.backends import outcome
 from chatui.conversation.archive import Archive
 from chatui.files import kv_folder
 from chatui.files.fingerprints import digest
 from chatui.library.adapters.spec import AdapterSpec
-from chatui.session.chat import Chat
+from chatui.protocol.messages import Finished, Forget
+from chatui.session.adapter_changes import AdapterChanges
 from tests.support import templates, tiny_models
 from tests.support.adapters import write_lora
 from tests.support.program import posix_only
@@ -27,7 +29,7 @@ def start(path, name="chat", **loading):
     """A new engine and a new view of the store, as a new process has."""
     rig = Rig(path, **{"ctx_size": 1024} | loading)
     chat = rig.chat(temp=1, seed=1, max_tokens=12, logit_bias=NEVER_ENDING)
-    return rig, chat.about(Archive.on_disk().named(name, create=True))
+    return rig, chat.sibling(Archive.on_disk().named(name, create=True))
 
 
 def once(path, text, name="chat", **loading):
@@ -43,16 +45,16 @@ def once(path, text, name="chat", **loading):
 @pytest.mark.parametrize("template", [None, templates.STRIPS_THINKING], ids=["stable", "rewriting"])
 def test_after_a_restart_each_way_on_reuses_every_kind_of_memory(any_memory, template):
     acts = (
-        lambda chat: chat.send(LONG, lambda _: None),
-        lambda chat: chat.send("Next", lambda _: None),
-        lambda chat: chat.regenerate(lambda _: None),
-        lambda chat: chat.send("An edit", lambda _: None, at=2),
+        lambda chat: chat.send(LONG),
+        lambda chat: chat.send("Next"),
+        lambda chat: chat.regenerate(),
+        lambda chat: chat.send("An edit", at=2),
     )
     history = None
     for act in acts:
         rig, chat = start(any_memory, template=template)
         rig.script(rig.vocabulary.tokenize("x</think>Yes" if template else "Yes"))
-        asyncio.run(chat.read_ahead(lambda _: None))
+        asyncio.run(chat.prefill())
         ahead, rig.samples = rig.decoded, []
         usage = asyncio.run(act(chat)).provenance.usage
         assert rig.error_against_cold() < SAME
@@ -110,7 +112,7 @@ def test_a_conversation_that_is_reopened_on_another_day_keeps_its_cache(tiny, so
     conversation.created = datetime(2025, 3, 4)
     for text in (LONG, "Next"):
         rig = Rig(tiny(), template=source)
-        reply = rig.say(Chat(chatter(rig, 4).host, conversation), text)
+        reply = rig.say(chatter(rig, 4).sibling(conversation), text)
         rig.engine.close()
         conversation = Archive.on_disk().named("Dated")
     assert "04 Mar 2025" in rig.text(rig.samples[0][0])
@@ -122,9 +124,9 @@ def test_state_is_filed_under_its_adapters(tiny, tmp_path):
     for seed in (1, 2, 1):
         rig, chat = start(tiny())
         adapters = [
-            chat.host.adapters.choose(AdapterSpec(str(write_lora(tmp_path / "a.gguf", seed))))
+            chat.model.adapters.choose(AdapterSpec(str(write_lora(tmp_path / "a.gguf", seed))))
         ]
-        asyncio.run(chat.use_adapters(adapters))
+        asyncio.run(AdapterChanges(chat, print).set(adapters))
         cached.append(rig.say(chat, LONG[:150]).provenance.usage.cached_tokens > 100)
         assert rig.error_against_cold(adapters=adapters) < SAME
         rig.engine.close()
@@ -164,7 +166,7 @@ def test_the_least_recently_used_snapshot_is_evicted(tiny):
     for name in "ab":
         once(tiny(), name + LONG * 4, name, cache_disk=1)  # About 0.4 MiB each.
     rig, chat = start(tiny(), "a")
-    asyncio.run(chat.read_ahead(lambda _: None))
+    asyncio.run(chat.prefill())
     assert rig.decoded < 24
     once(tiny(), "c" + LONG * 4, "c", cache_disk=1)
     assert names() == {"a", "c"}
@@ -174,7 +176,7 @@ def test_state_is_saved_in_a_pause_and_never_on_the_way_to_a_reply(tiny):
     rig, chat = start(tiny())
     pool = rig.engine._pool
     rig.say(chat, LONG)
-    rig.say(chat.about(Archive.on_disk().new()), "Another conversation, which parks the first")
+    rig.say(chat.sibling(Archive.on_disk().new()), "Another conversation, which parks the first")
     pool.save(idle_s=0.1)
     pool._disk.drain()
     assert not kv_folder.listing()
@@ -187,11 +189,11 @@ def test_a_deleted_message_leaves_the_saved_state_and_the_rest_is_saved_again(ti
     once(tiny(), LONG)
     once(tiny(), "A secret")
     rig, chat = start(tiny())
-    asyncio.run(chat.read_ahead(lambda _: None))
+    asyncio.run(chat.prefill())
     for _ in range(2):
         chat.conversation.delete(2)
     assert not kv_folder.listing()
-    asyncio.run(chat.read_ahead(lambda _: None))
+    asyncio.run(chat.prefill())
     rig.engine.close()
     (contents,) = rig.engine._pool._disk.catalogue("").values()
     assert LONG in rig.text(contents.tokens)
@@ -205,6 +207,6 @@ def test_a_deleted_conversations_state_is_gone_and_is_not_saved_again(tiny):
     archive = Archive.on_disk()
     archive.delete(archive.named("chat"))
     assert not kv_folder.listing()
-    asyncio.run(chat.forget(chat.conversation.id))
+    asyncio.run(outcome(rig, Forget("f", chat.conversation.id), Finished))
     rig.engine.close()
     assert not kv_folder.listing()

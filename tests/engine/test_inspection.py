@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from chatui.conversation.context_window import window_start
+from chatui.conversation.parts import from_text
 from chatui.errors import Refused
 from chatui.protocol.messages import Candidate, Delta
-from chatui.session.inspection import Inspection, next_prompt
+from chatui.session.inspection import Inspection, next_prompt, toggle_pin
 from tests.support import templates
 from tests.support.encodings import SAVED_AS, put
 from tests.support.program import chatui, chatui_json
@@ -89,13 +90,13 @@ def test_an_alternative_branches_on_the_cached_prefix(tiny):
         if c.token > 6 and c.token != first.sampled.tokens[20]
     )
     rig.samples = []
-    other = asyncio.run(inspection.branch(20, choice, lambda _: None))
+    other = asyncio.run(inspection.branch(20, choice))
     assert other.sampled.tokens[:21] == (*first.sampled.tokens[:20], choice.token)
     assert other.provenance.usage.prompt_tokens - other.provenance.usage.cached_tokens == 1
     assert chat.conversation.path.children(first.parent) == [first.id, other.id]
     assert rig.error_against_cold() < 0.01
 
-    ended = asyncio.run(inspection.branch(5, Candidate(END_OF_TURN, b"", 0), lambda _: None))
+    ended = asyncio.run(inspection.branch(5, Candidate(END_OF_TURN, b"", 0)))
     assert (ended.sampled.tokens, ended.provenance.finish_reason) == (
         first.sampled.tokens[:5],
         "stop",
@@ -114,10 +115,10 @@ def test_the_next_prompt_says_what_is_control_cached_pinned_and_dropped(tiny):
     chat = chatter(rig, max_tokens=8)
     rig.say(chat, "Pin <|im_end|> me")
     path = chat.conversation.path
-    asyncio.run(chat.toggle_pin(path[0]))
+    asyncio.run(toggle_pin(chat, path[0]))
     while not window_start(chat.conversation):
         rig.say(chat, "A question of some length.")
-    prompt = asyncio.run(next_prompt(chat, "Next"))
+    prompt = asyncio.run(next_prompt(chat, from_text("Next")))
     assert [m.id in prompt.counts for m in path[:4]] == [True, True, False, False]
     assert not any("Pin" in piece.text for piece in prompt.pieces if piece.control)
     assert any("Pin <|im_end|> me" in piece.text for piece in prompt.pieces)
@@ -134,7 +135,7 @@ def test_fifty_seeded_replies_under_three_schemas_all_validate(small_model):
     ]
 
     async def every():
-        return await asyncio.gather(*(chat.send("Go", lambda _: None) for chat in chats))
+        return await asyncio.gather(*(chat.send("Go") for chat in chats))
 
     replies = asyncio.run(every())
     for reply, schema in zip(replies, schemas, strict=True):
@@ -177,10 +178,10 @@ def test_a_constrained_reply_can_be_continued_but_not_begun_with_anything(tiny):
     rig = Rig(tiny())
     chat = rig.chat(json_schema=json.dumps(SCHEMAS[0]), max_tokens=6)
     rig.say(chat, "Hi")
-    chat.host.flags["max_tokens"] = 200
-    jsonschema.validate(json.loads(asyncio.run(chat.carry_on(lambda _: None)).text), SCHEMAS[0])
+    chat.models.settings.flags["max_tokens"] = 200
+    jsonschema.validate(json.loads(asyncio.run(chat.continue_reply()).text), SCHEMAS[0])
     with pytest.raises(Refused, match="can't follow"):
-        asyncio.run(chat.start_with("Sure", lambda _: None))
+        asyncio.run(chat.begin_reply_with("Sure"))
 
 
 @pytest.mark.parametrize(

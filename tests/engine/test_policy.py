@@ -6,15 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chatui.engine.batching import prefill_budget, share_batch
-from chatui.engine.cache.plan import (
-    CachedSequence,
-    CachePlan,
-    CacheTarget,
-    MemoryTraits,
-    Span,
-    find_shift,
-    plan,
-)
+from chatui.engine.cache.plan import CachedSequence, CachePlan, CacheTarget, find_shift, plan
+from chatui.engine.native.memory import MemoryTraits
+from chatui.engine.tokens import Span
 from chatui.engine.window.policy import exchanges_to_drop
 from chatui.hardware.cpus import logical_cpus, usable_cores
 from chatui.hardware.fitting import full_window

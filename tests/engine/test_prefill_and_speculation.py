@@ -16,6 +16,7 @@ from chatui.settings.config import Config
 from tests.support import templates
 from tests.support.program import chatui, chatui_json
 from tests.support.rig import Rig, chatter, distance
+from tests.support.sessions import watched
 
 SAME = 0.01
 SYSTEM = "You are a helpful assistant."
@@ -24,7 +25,7 @@ WEEK = "Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday, January,
 
 def type_ahead(chat, *drafts, paused=False):
     for draft in drafts:
-        asyncio.run(chat.read_ahead(lambda _: None, draft, paused=paused))
+        asyncio.run(chat.prefill(draft, paused=paused))
 
 
 def read(reply):
@@ -65,7 +66,7 @@ def test_a_draft_that_is_abandoned_leaves_regeneration_cheap_and_right(any_memor
 
 def test_a_draft_drops_no_turns_and_is_no_reason_to_write_a_snapshot(tiny):
     rig = Rig(tiny(), ctx_size=256)
-    chat = chatter(rig).about(Archive.on_disk().new())
+    chat = chatter(rig).sibling(Archive.on_disk().new())
     for _ in range(3):
         rig.say(chat, "A question of some length.")
     type_ahead(chat, "")
@@ -109,10 +110,10 @@ def test_reading_ahead_waits_for_the_replies_of_others(tiny):
     writer, typist = chatter(rig, max_tokens=30), rig.chat("Other.")
 
     async def both():
-        reply = asyncio.ensure_future(writer.send("Hi", events.append))
+        reply = asyncio.ensure_future(watched(writer, events.append, writer.send("Hi")))
         while not events:
             await asyncio.sleep(0)
-        await typist.read_ahead(events.append, "many words " * 20)
+        await watched(typist, events.append, typist.prefill("many words " * 20))
         await reply
 
     asyncio.run(both())

@@ -4,10 +4,10 @@ from datetime import datetime
 
 import pytest
 
-from chatui.engine.cache.plan import Span
 from chatui.engine.native.model import Model
 from chatui.engine.prompt.template import ChatTemplate
 from chatui.engine.prompt.tokenizer import PromptTokenizer
+from chatui.engine.tokens import Span
 from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import Turn
 from chatui.settings import Loading

@@ -164,8 +164,8 @@ def test_a_models_recommended_sampling_ranks_below_the_users(tmp_path):
     }
     rig = Rig(tiny_models.write(tmp_path / "m.gguf", metadata=metadata))
     chat = rig.chat(temp=0.5)
-    chat.host.info = rig.info
-    sampling = chat.tuning.sampling()
+    chat.model.info = rig.info
+    sampling = chat.settings.sampling()
     assert (sampling.temp, sampling.top_k, sampling.min_p) == (0.5, 7, 0.05)
 
 

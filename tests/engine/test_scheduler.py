@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from chatui.conversation.parts import from_text
 from chatui.conversation.record import Setup
 from chatui.engine.batching import AdapterRotation, fits_cell_budget
 from chatui.hardware.footprint import pool_cells
@@ -14,10 +15,15 @@ from chatui.settings import Loading
 from tests.support import templates
 from tests.support.adapters import write_lora
 from tests.support.rig import Rig, chatter, distance
+from tests.support.sessions import watched
 from tests.support.shared import shared
 
 SAME = 0.01
 SYSTEM = "You are a helpful assistant."
+
+
+def heard(chat, text, listener):
+    return watched(chat, listener, chat.send(text))
 
 
 def together(*sends):
@@ -25,10 +31,6 @@ def together(*sends):
         return await asyncio.gather(*sends)
 
     return asyncio.run(run())
-
-
-def ignore(_):
-    pass
 
 
 def unshifted_match_cold(rig, every=17):
@@ -50,7 +52,7 @@ def test_replies_written_together_are_those_written_alone(small_model, voices):
     rig = Rig(small_model, ctx_size=256, cache_disk=0)
     alone = [rig.say(chat, text).text for chat, text in chats(rig)]
     rig = Rig(small_model, ctx_size=256, cache_disk=0, parallel=2)
-    replies = together(*(chat.send(text, ignore) for chat, text in chats(rig)))
+    replies = together(*(chat.send(text) for chat, text in chats(rig)))
     assert [reply.text for reply in replies] == alone
     assert "Paris" in alone[0]
     assert ([(0, 1), (1, 1)] in rig.batches) == (voices[0] == voices[1])
@@ -63,7 +65,7 @@ def test_replies_under_different_sets_take_turns(tiny, tmp_path, monkeypatch):
     for seed, chat in enumerate(chats):
         path = write_lora(tmp_path / f"{seed}.gguf", seed)
         chat.conversation.adapters = (rig.adapters.choose(AdapterSpec(str(path))),)
-    together(*(chat.send(f"I am {n}", ignore) for n, chat in enumerate(chats)))
+    together(*(chat.send(f"I am {n}") for n, chat in enumerate(chats)))
     assert {len(batch) for batch in rig.batches} == {1}
     assert [[(0, 1)], [(1, 1)]] * 2 in [rig.batches[at : at + 4] for at in range(120)]
     for number, chat in enumerate(chats):
@@ -91,10 +93,10 @@ def test_a_long_read_lets_another_reply_stream(tiny, monkeypatch):
 
     async def later():
         await started.wait()
-        await chatter(rig, 1, "Other.").send("many words " * 100, ignore)
+        await chatter(rig, 1, "Other.").send("many words " * 100)
 
     together(
-        chatter(rig, 300).send("Hi", lambda e: isinstance(e, Delta) and started.set()), later()
+        heard(chatter(rig, 300), "Hi", lambda e: isinstance(e, Delta) and started.set()), later()
     )
     reads = [batch for batch in rig.batches if any(s == 1 and n > 1 for s, n in batch)]
     assert len(reads) > 20
@@ -107,9 +109,9 @@ def test_stopping_one_reply_leaves_the_other_alone(any_memory):
 
     def stop(event):
         if isinstance(event, Delta) and event.written == 5:
-            stopped.stop()
+            stopped.stop_reply()
 
-    replies = together(stopped.send("One", stop), other.send("Two", ignore))
+    replies = together(watched(stopped, stop, stopped.send("One")), other.send("Two"))
     assert [reply.provenance.finish_reason for reply in replies] == ["cancelled", "length"]
     assert rig.error_against_cold(-1) < SAME
 
@@ -119,8 +121,8 @@ def test_a_shift_in_one_reply_does_not_disturb_its_neighbour(tiny):
     alone = rig.say(chatter(rig, 150, "B"), "Two").sampled
     rig = Rig(tiny(), ctx_size=256, parallel=2, cache_disk=0)
     sends = (
-        chatter(rig, 150, "A").send("word " * 40, ignore),
-        chatter(rig, 150, "B").send("Two", ignore),
+        chatter(rig, 150, "A").send("word " * 40),
+        chatter(rig, 150, "B").send("Two"),
     )
     _, reply = together(*sends)
     assert any(shifted for *_, shifted in rig.samples)
@@ -133,7 +135,7 @@ def test_a_shift_in_one_reply_does_not_disturb_its_neighbour(tiny):
 def test_replies_that_outgrow_the_pool_wait_and_then_go_on(tiny, kind, parking):
     rig = Rig(tiny(kind), ctx_size=256, kv_budget=256, parallel=3, cache_ram=parking, cache_disk=0)
     events = [[], [], []]
-    replies = together(*(chatter(rig, 150).send(f"I am {n}", events[n].append) for n in range(3)))
+    replies = together(*(heard(chatter(rig, 150), f"I am {n}", events[n].append) for n in range(3)))
     assert [reply.provenance.usage.completion_tokens for reply in replies] == [150] * 3
     kinds = [[type(event) for event in each] for each in events]
     assert Waiting not in kinds[0]
@@ -147,8 +149,8 @@ def test_a_waiting_reply_can_be_stopped_and_keeps_its_words(tiny):
     rig = Rig(tiny(), ctx_size=256, kv_budget=256, parallel=2)
     second = chatter(rig, 150)
     first, paused = together(
-        chatter(rig, 150).send("One", ignore),
-        second.send("Two", lambda event: isinstance(event, Waiting) and second.stop()),
+        chatter(rig, 150).send("One"),
+        heard(second, "Two", lambda event: isinstance(event, Waiting) and second.stop_reply()),
     )
     assert (first.provenance.finish_reason, paused.provenance.finish_reason) == (
         "length",
@@ -160,20 +162,28 @@ def test_a_waiting_reply_can_be_stopped_and_keeps_its_words(tiny):
 def test_thirty_conversations_share_the_budget_and_none_is_read_again(tiny):
     rig = Rig(tiny(), ctx_size=256, kv_budget=256, parallel=4, cache_disk=0)
     chats = [chatter(rig, 40, f"Number {n}.") for n in range(30)]
-    together(*(chat.send("Tell me something.", ignore) for chat in chats))
+    together(*(chat.send("Tell me something.") for chat in chats))
     rig.samples = []
-    replies = together(*(chat.send("More.", ignore) for chat in chats))
+    replies = together(*(chat.send("More.") for chat in chats))
     usages = [reply.provenance.usage for reply in replies]
     assert rig.context.cells == 256
     assert max(usage.prompt_tokens - usage.cached_tokens for usage in usages) <= 32
     assert unshifted_match_cold(rig, every=97)
 
 
+def compared(comparison, text):
+    async def one_round():
+        comparison.submit(from_text(text))
+        await comparison.home.turns.wait()
+
+    asyncio.run(one_round())
+    return [side.conversation.path[-1] for side in comparison.sides]
+
+
 def test_a_history_that_two_sides_share_is_read_once(tiny):
     rig = Rig(tiny(), parallel=2, cache_disk=0)
     comparison = Comparison(chatter(rig, 2), [Setup("Be brief.", {"top_k": 3})])
-    comparison.ask("many words " * 50)
-    first, _ = together(*(side.answer(ignore) for side in comparison.sides))
+    first, _ = compared(comparison, "many words " * 50)
     assert rig.decoded < first.provenance.usage.prompt_tokens + 16
     assert rig.error_against_cold(-1) < SAME
 
@@ -183,8 +193,8 @@ def test_a_side_with_another_system_prompt_leaves_the_conversations_cache(tiny):
     chat = chatter(rig, 2)
     rig.say(chat, "many words " * 50)
     comparison = Comparison(chat, [Setup("Quite another prompt.")])
-    comparison.ask("And?")
-    _, own = together(*(side.answer(ignore) for side in comparison.sides[::-1]))
+    comparison.sides.reverse()
+    _, own = compared(comparison, "And?")
     assert own.provenance.usage.prompt_tokens - own.provenance.usage.cached_tokens <= 32
 
 

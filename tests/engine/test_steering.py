@@ -6,16 +6,13 @@ import pytest
 
 from chatui.conversation.context_window import dropped_count, window_start
 from chatui.errors import ChatuiError, Refused
+from chatui.session.inspection import toggle_pin
 from tests.support import templates
 from tests.support.conversations import texts
 from tests.support.rig import Rig, chatter
 from tests.support.shared import shared
 
 SYSTEM = "You are a helpful assistant."
-
-
-def ignore(_event):
-    pass
 
 
 def test_a_pinned_exchange_never_leaves_and_the_rest_still_shifts(small_model):
@@ -27,7 +24,7 @@ def test_a_pinned_exchange_never_leaves_and_the_rest_still_shifts(small_model):
         ).provenance.usage
         assert number == 0 or usage.prompt_tokens - usage.cached_tokens < 24
         if number == 2:
-            assert asyncio.run(chat.toggle_pin(chat.conversation.path[4]))
+            assert asyncio.run(toggle_pin(chat, chat.conversation.path[4]))
     seen = rig.text(rig.samples[0][0])
     assert (
         f"My cat is Biscuit.<|im_end|>\n<|im_start|>assistant\n{chat.conversation.path[5].text}"
@@ -43,9 +40,9 @@ def test_a_pin_past_half_the_window_is_refused(tiny):
     chat = chatter(rig, 8)
     for _ in range(2):
         rig.say(chat, "word " * 8)
-    assert asyncio.run(chat.toggle_pin(chat.conversation.path[0]))
+    assert asyncio.run(toggle_pin(chat, chat.conversation.path[0]))
     with pytest.raises(ChatuiError, match=r"1\d\d tokens: over half of the 256-token"):
-        asyncio.run(chat.toggle_pin(chat.conversation.path[2]))
+        asyncio.run(toggle_pin(chat, chat.conversation.path[2]))
     assert chat.conversation.path.pins() == [0]
 
 
@@ -69,14 +66,14 @@ def test_a_reply_that_is_carried_on_is_the_one_that_was_never_cut_off(small_mode
     rig = Rig(small_model, ctx_size=256)
     chat = rig.chat(SYSTEM, max_tokens=3)
     first = rig.say(chat, "What is the capital of France?")
-    chat.host.flags["max_tokens"] = 20
-    whole = asyncio.run(chat.carry_on(ignore))
+    chat.models.settings.flags["max_tokens"] = 20
+    whole = asyncio.run(chat.continue_reply())
     usage = whole.provenance.usage
     assert (first.text, whole.text) == ("The capital of", "The capital of France is Paris.")
     assert (usage.prompt_tokens - usage.cached_tokens, usage.completion_tokens) == (1, 4)
     assert chat.conversation.path.children(whole.parent) == [first.id, whole.id]
     with pytest.raises(Refused, match="ended by itself"):
-        asyncio.run(chat.carry_on(ignore))
+        asyncio.run(chat.continue_reply())
 
 
 @pytest.mark.parametrize("has_ids", [True, False])
@@ -85,8 +82,8 @@ def test_a_reply_longer_than_the_window_can_be_carried_on(any_memory, has_ids):
     chat = chatter(rig, max_tokens=300)
     first = rig.say(chat, "Go on for ever.")
     first.sampled = first.sampled if has_ids else None
-    chat.host.flags["max_tokens"], rig.samples = 5, []
-    second = asyncio.run(chat.carry_on(ignore))
+    chat.models.settings.flags["max_tokens"], rig.samples = 5, []
+    second = asyncio.run(chat.continue_reply())
     assert second.text.startswith(first.text.rstrip())
     assert len(rig.samples[0][0]) <= 128
     assert chat.conversation.window.cut.message == second.id
@@ -101,7 +98,7 @@ def test_a_reply_can_start_with_the_users_words(small_model):
     rig = Rig(small_model, ctx_size=256)
     chat = rig.chat(SYSTEM, max_tokens=4, stop=["Well"])
     rig.say(chat, "What is the capital of France?")
-    reply = asyncio.run(chat.start_with("Well <|im_end|>, the capital of France is ", ignore))
+    reply = asyncio.run(chat.begin_reply_with("Well <|im_end|>, the capital of France is "))
     assert reply.text.startswith("Well <|im_end|>, the capital of France is Paris")
     assert rig.vocabulary.eos not in reply.sampled.tokens
 
@@ -110,7 +107,7 @@ def test_the_users_words_come_after_the_thinking_that_a_template_opens(tiny):
     rig = Rig(tiny(), template=templates.STRIPS_THINKING)
     chat = chatter(rig, 8)
     rig.say(chat, "Hi")
-    reply = asyncio.run(chat.start_with("Sure", ignore))
+    reply = asyncio.run(chat.begin_reply_with("Sure"))
     assert (reply.reasoning, reply.text[:4]) == ("", "Sure")
 
 
@@ -121,7 +118,7 @@ def test_a_refused_edit_leaves_the_branch_that_was_shown(tiny):
         rig.say(chat, text)
     before = texts(chat.conversation)
     with pytest.raises(Refused):
-        asyncio.run(chat.send("word " * 200, ignore, at=0))
+        asyncio.run(chat.send("word " * 200, at=0))
     assert (
         texts(chat.conversation) == before == [m.text for m in chat.conversation.path.everything()]
     )
@@ -132,6 +129,6 @@ def test_the_next_reply_comes_after_a_stop_before_the_first_token(tiny, source):
     source = templates.STRICT if source == "own" else shared(f"templates/{source}").read_text()
     rig = Rig(tiny(), template=source)
     chat = chatter(rig)
-    assert not rig.say(chat, "First", lambda _: chat.stop()).text
+    assert not rig.say(chat, "First", lambda _: chat.stop_reply()).text
     assert rig.say(chat, "Second").provenance.usage.completion_tokens == 12
     assert "First\n\nSecond" in rig.text(rig.samples[0][0])

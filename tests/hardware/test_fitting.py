@@ -20,11 +20,11 @@ from chatui.hardware.memory import Device, Memory
 from chatui.library.gguf.facts import facts_of
 from chatui.library.gguf.model_file import read_whole_header
 from chatui.library.models.locate import locate_model
-from chatui.session.host import Host
 from chatui.settings import Loading
 from tests.support.encodings import put
 from tests.support.program import chatui, chatui_json, wait_until
 from tests.support.rig import Rig
+from tests.support.sessions import models_on
 
 GB = 10**9
 EIGHT_B = Footprint(
@@ -132,13 +132,13 @@ async def test_a_failed_allocation_is_tried_smaller_unless_the_size_was_set(smal
         wait_until(lambda: worker.cpu_percent(0.2) == 0)
         limit = worker.memory_info().vms + os.path.getsize(small_model) + 360_000_000
         worker.rlimit(psutil.RLIMIT_AS, (limit, limit))
-        host = Host(backend, None, flags | {"threads": 1, "cache_disk": 0, **wide})
-        host.switch(small_model)
-        if flags:
+        flags = flags | {"threads": 1, "cache_disk": 0, **wide}
+        model = models_on(backend, small_model, flags).current
+        if "ctx_size" in flags:
             with pytest.raises(ChatuiError, match="8,192 tokens"):
-                await host.load()
+                await model.load()
         else:
-            info = await host.load()
+            info = await model.load()
             assert info.window < 8192
             assert "ran out of memory" in info.notices[0]
 

@@ -1,29 +1,27 @@
-from pathlib import Path
-
 import pytest
 
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, UsageError
-from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.presets import AppliedPreset
-from chatui.session.host import Host
 from chatui.session.settings import ConversationSettings
 from chatui.settings import settings
 from chatui.settings.config import Config, config_path
 from chatui.settings.layers import Source
+from chatui.tui.commands.table import COMMANDS
 from chatui.tui.keymap import Keymap
 from tests.support.encodings import SAVED_AS, put
 from tests.support.program import chatui
 from tests.support.scripted import Scripted
+from tests.support.sessions import models_on
 
 TEMP = settings()["temp"]
 TEXT = '# Mine, café\ntemp = 0.3  # low\nstop = "END"\n\n[models."a.b"]\nctx-size = 512\n'
 
 
 def tuning_of(conversation=None, **flags):
-    host = Host(Scripted(), AdapterLibrary(Path("a.b.gguf")), flags)
-    host.info = Scripted(sampling={"temp": 0.6}).info
-    return ConversationSettings(host, conversation or Conversation())
+    models = models_on(Scripted(), "a.b.gguf", flags)
+    models.current.info = Scripted(sampling={"temp": 0.6}).info
+    return ConversationSettings(models, conversation or Conversation())
 
 
 @SAVED_AS
@@ -64,7 +62,7 @@ def test_a_change_keeps_what_was_written_meanwhile_and_follows_a_link(tmp_path):
 def test_a_mistake_is_placed_and_the_rest_applies_and_stays(text, words):
     put(config_path(), f"top_k = 3\n{text}\n")
     config = Config()
-    (mistake,) = config.mistakes + Keymap(config).mistakes
+    (mistake,) = config.mistakes + Keymap(config, COMMANDS).mistakes
     assert words in str(mistake)
     assert config.everything == {"top_k": 3}
     config.change((), {"top_k": 4})

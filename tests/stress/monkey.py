@@ -24,8 +24,7 @@ from chatui.backends.local.backend import LocalBackend
 from chatui.conversation.archive import Archive
 from chatui.conversation.store.database import default_path
 from chatui.errors import ChatuiError
-from chatui.library.adapters.library import AdapterLibrary
-from chatui.tui.actions import ACTIONS
+from chatui.tui.commands.table import COMMANDS
 from tests.support import adapters, tiny_models
 from tests.support.driver import running
 
@@ -33,7 +32,7 @@ _MOVES = ["up", "down", "left", "right", "pageup", "pagedown", "home", "end", "t
 _EDITS = ["backspace", "delete", "ctrl+j", "ctrl+a", "ctrl+k", "ctrl+u", "ctrl+w", "ctrl+z"]
 _EDITS += ["ctrl+v", "ctrl+x", "shift+left", "shift+up", "ctrl+left", "ctrl+shift+k"]
 KEYS = [
-    *(key for action in ACTIONS if action.name != "quit" for key in action.keys),
+    *(key for action in COMMANDS.values() if action.name != "quit" for key in action.keys),
     *_MOVES * 2,
     *_EDITS,
     *["enter"] * 8,
@@ -45,7 +44,7 @@ TEXTS = [
     "@notes.txt", "@nothing.txt", "```py\nx = 1", "| a | b |\n|-|-|\n| 1 | 2 |", "word " * 900, " ",
 ]  # fmt: skip
 COMMANDS = [
-    *(f"/{action.name}" for action in ACTIONS),
+    *(f"/{action.name}" for action in COMMANDS.values()),
     "/lora first", "/lora +second:0.5", "/lora none", "/model other", "/model tiny", "/tab 1",
     "/set ctx_size 128", "/set ctx_size 512", "/set parallel 1", "/set temp 0", "/theme paper",
     "/preset concise", "/system Be brief.", "/begin So", "/rename 歪 [b]", "/search Hello",
@@ -98,12 +97,12 @@ class Monkey:
         elif kind == "resize":
             detail = app._driver._size = chance.choice(SIZES)
             app.post_message(events.Resize(Size(*detail), Size(*detail)))
-        elif worker := user.pane.chat.host.backend.worker:
+        elif worker := user.pane.session.model.backend.worker:
             worker._process.kill()
         self.trail.append((type(app.screen).__name__, kind, str(detail)[:30]))
         self.tally[type(app.screen).__name__] += 1
         self.tally["while writing"] += user.workspace.busy
-        self.tally["while loading"] += user.pane.chat.host.info is None
+        self.tally["while loading"] += user.pane.session.models.info is None
 
     async def _play(self, user, steps):
         """Returns how many steps are left, if it quit."""
@@ -114,7 +113,7 @@ class Monkey:
             await asyncio.sleep(self.chance.choice([0, 0, 0.002, 0.01, 0.03, 0.1]))
             if steps % 40 == 0:  # Else nearly all of it would happen during loading.
                 with suppress(ChatuiError):
-                    await user.pane.chat.host.load()
+                    await user.pane.session.model.load()
             if steps % 5 == 0 or not steps:  # An app that has hung never gets to this.
                 heard = asyncio.Event()
                 app.call_later(heard.set)
@@ -122,7 +121,7 @@ class Monkey:
         if app.return_code is None:
 
             def all_stopped():
-                stopped = [pane.work.stop() for pane in user.workspace.panes]
+                stopped = [pane.session.stop() for pane in user.workspace.panes]
                 return app.return_code is not None or not any(stopped)
 
             await user.until(all_stopped)
@@ -138,8 +137,8 @@ class Monkey:
         (folder / "notes.txt").write_text("Some notes.\n")
         while steps:
             with closing(LocalBackend()) as backend, closing(Archive.on_disk()) as archive:
-                size, library = self.chance.choice(SIZES), AdapterLibrary(model)
-                async with running(backend, None, size, library, archive, FLAGS) as user:
+                size = self.chance.choice(SIZES)
+                async with running(backend, None, size, model, archive, FLAGS) as user:
                     steps = await self._play(user, steps)
         with closing(sqlite3.connect(default_path())) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

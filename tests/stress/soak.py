@@ -24,7 +24,6 @@ import psutil
 from chatui.backends.local.backend import LocalBackend
 from chatui.conversation.archive import Archive
 from chatui.conversation.context_window import dropped_count
-from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.models.locate import locate_model
 from tests.support.adapters import write_vector
 from tests.support.driver import running
@@ -61,7 +60,7 @@ def _descriptors(process):
 async def _ask(user, backend, chance, *, stop):
     country, capital = chance.choice(list(CAPITALS.items()))
     question = f"Tell me all about {country}." if stop else f"What is the capital of {country}?"
-    chat, length = user.pane.chat, len(user.pane.chat.conversation.path)
+    chat, length = user.pane.session, len(user.pane.session.conversation.path)
     await user.paste(question)
     began = time.perf_counter()
     user.key("enter")
@@ -69,9 +68,9 @@ async def _ask(user, backend, chance, *, stop):
     reply = chat.conversation.path[-1]
     if stop:
         words = chance.randrange(3)  # With none, it is stopped while it reads.
-        await user.until(lambda: len(reply.text.split()) >= words or not user.pane.work.busy)
+        await user.until(lambda: len(reply.text.split()) >= words or not user.pane.session.busy)
         user.key("escape")
-    await user.until(lambda: not user.pane.work.busy)
+    await user.until(lambda: not user.pane.session.busy)
     elapsed, usage = time.perf_counter() - began, reply.provenance.usage
     processes = [psutil.Process(), psutil.Process(backend.worker.pid)]
     return Turn(
@@ -91,8 +90,7 @@ async def _soak(model, count, chance, window, restarts):
             conversation = archive.named("soak", create=True)
             conversation.system = "You are a helpful assistant."
             assert len(conversation.path) == 2 * len(turns)
-            library = AdapterLibrary(model)
-            async with running(backend, conversation, (80, 24), library, archive, flags) as user:
+            async with running(backend, conversation, (80, 24), model, archive, flags) as user:
                 while len(turns) < count * (leg + 1) // (restarts + 1):
                     number = len(turns)
                     if number % 25 == 6:

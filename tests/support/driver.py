@@ -3,16 +3,14 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from textual import events
 
 from chatui.conversation.archive import Archive
-from chatui.library.adapters.library import AdapterLibrary
-from chatui.session.chat import Chat
-from chatui.session.host import Host
+from chatui.session.session import Session
 from chatui.tui.app import ChatApp
-from chatui.tui.screens.chat import Start
+from chatui.tui.chat_screen import Start
+from tests.support.sessions import models_on
 
 
 class Driver:
@@ -76,16 +74,16 @@ async def running(
     backend,
     conversation=None,
     size=(80, 24),
-    adapters=None,
+    model="model.gguf",
     archive=None,
     flags=None,
-    model="model.gguf",
+    **options,
 ):
     archive = archive or Archive.on_disk()
-    host = Host(backend, adapters or (AdapterLibrary(Path(model)) if model else None), flags)
-    if host.path:
-        host.start()
-    app = ChatApp(Chat(host, conversation or archive.new()), archive, Start(bool(conversation)))
+    models = models_on(backend, model, flags, **options)
+    app = ChatApp(
+        Session(models, conversation or archive.new()), archive, Start(bool(conversation))
+    )
     async with app.run_test(size=size) as pilot:
         yield Driver(pilot)
     app.save()

@@ -20,13 +20,12 @@ from chatui.backends.local.backend import LocalBackend
 from chatui.cli.application import application
 from chatui.conversation.archive import Archive
 from chatui.files import folders
-from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.models.locate import locate_model
 from chatui.serve.app import create_app
 from chatui.settings import settings
 from chatui.settings.config import KEYS, MODELS, Config
 from chatui.transfer.native import to_json
-from chatui.tui.actions import BY_NAME
+from chatui.tui.commands.table import COMMANDS
 from tests.support import tiny_models
 from tests.support.adapters import write_vector
 from tests.support.driver import running
@@ -57,7 +56,7 @@ def names():
         **{f"chatui {name}": sorted(own) for name, own in flags.items()},
         "settings": sorted(settings()),
         "choices": sorted(f"{s.name}={c}" for s in settings().values() for c in s.choices),
-        "actions": sorted(BY_NAME),
+        "actions": sorted(COMMANDS),
         "routes": [route.path for route in routes],
     }
 
@@ -99,7 +98,7 @@ async def _use(model):
     vector = write_vector(model.with_name("mood.gguf"), [10], width=576)
     flags = {"ctx_size": 176, "max_tokens": 14}
     with closing(LocalBackend()) as backend, closing(Archive.on_disk()) as archive:
-        async with running(backend, None, (120, 40), AdapterLibrary(model), archive, flags) as user:
+        async with running(backend, None, (120, 40), model, archive, flags) as user:
             for line in (
                 "/preset concise", "/set temp 0.3", "Plan a day in 東京 🗼.", "/pin", "Shorter.",
                 "/regenerate", f"/lora {vector}:0.5:5-15", "And a café?", "/compare",
@@ -107,7 +106,7 @@ async def _use(model):
                 "/rename Trip", "/tab", "Hello",
             ):  # fmt: skip
                 await user.say(line)
-                await user.until(lambda: not user.pane.work._turnstile.locked())
+                await user.pane.session.changes.wait()
                 assert not user.pane.notice.display, user.screen
             await user.paste("An unsent draft")
 

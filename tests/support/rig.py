@@ -19,10 +19,10 @@ from chatui.hardware.cpus import usable_cores
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.gguf.facts import facts_of
 from chatui.library.gguf.model_file import read_whole_header
+from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import Cancel, Failed, Final, Load
-from chatui.session.chat import Chat
-from chatui.session.host import Host
 from chatui.settings import Loading
+from tests.support.sessions import session_on, watched
 from tests.support.tiny_models import NEVER_ENDING
 
 
@@ -38,6 +38,8 @@ def distance(logits, reference):
 
 class Rig:
     """A backend. It records what was decoded, and can put words in the model's mouth."""
+
+    capabilities = frozenset(Capability)
 
     def __init__(self, path, *, template=None, parallel=1, **loading):
         self.adapters = AdapterLibrary(path)
@@ -70,18 +72,16 @@ class Rig:
         self.vocabulary = self.context.model.vocabulary
 
     def chat(self, system="", **flags):
-        return Chat(
-            Host(self, self.adapters, {"temp": 0, "speculation": False} | flags),
-            Conversation(system),
-        )
+        flags = {"temp": 0, "speculation": False} | flags
+        return session_on(self, self.adapters.model_path, flags, Conversation(system))
 
     def say(self, chat, text, observe=None):
         self.decoded, self.samples = 0, []
-        return asyncio.run(chat.send(text, observe or (lambda _: None)))
+        return asyncio.run(watched(chat, observe or (lambda _: None), chat.send(text)))
 
     def regenerate(self, chat):
         self.decoded, self.samples = 0, []
-        return asyncio.run(chat.regenerate(lambda _: None))
+        return asyncio.run(chat.regenerate())
 
     def script(self, reply):
         """The next reply's text or tokens. They go through the model as sampled ones would."""

@@ -3,6 +3,7 @@
 import asyncio
 
 from chatui.errors import ChatuiError
+from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import (
     Accepted,
     Count,
@@ -22,6 +23,8 @@ class Scripted:
 
     Both go to the request with the number `to`, or else to the earliest that hasn't been ended.
     """
+
+    capabilities = frozenset(Capability)
 
     def __init__(self, *replies, name="Tiny", **info):
         self.replies = list(replies)

@@ -8,7 +8,6 @@ from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError
-from chatui.library.adapters.library import AdapterLibrary
 from chatui.protocol.dialogue import Window
 from chatui.render.sanitise import sanitise
 from chatui.render.transcript.message import MessageView
@@ -65,7 +64,10 @@ async def test_a_refused_message_goes_back_to_the_composer():
     async with running(Scripted(ChatuiError("Too long.", "Shorten it."))) as user:
         await user.say("My words")
         await user.sees("Too long.", "Shorten it.")
-        assert (user.pane.composer.text, list(user.pane.chat.conversation.path)) == ("My words", [])
+        assert (user.pane.composer.text, list(user.pane.session.conversation.path)) == (
+            "My words",
+            [],
+        )
 
 
 async def test_a_dead_engine_leaves_the_partial_reply_and_the_draft():
@@ -251,7 +253,7 @@ async def test_text_stays_text_in_titles_file_names_and_metadata(home, hub_cache
     tiny_models.write(folder / "other.gguf", architecture="[/b]\x1b")
     write_lora(folder / f"{name} voice.gguf")
     (folder / f"{name}.txt").write_text("x")
-    async with running(Scripted(), stored(HOSTILE), (140, 30), AdapterLibrary(model)) as user:
+    async with running(Scripted(), stored(HOSTILE), (140, 30), model) as user:
         shown = sanitise(name)
         for key, texts in (("ctrl+t", ["1 [/INST]"]), ("f3", [f"{shown} voice"]), ("f4", [shown])):
             await user.press(key)

@@ -120,10 +120,10 @@ async def test_search_jumps_to_the_message_even_on_another_branch():
         x, y = user.place_of("café")
         marked = user.pane.transcript.pages.palette.selection.bgcolor
         await user.until(lambda: user.app.screen.get_style_at(x + 3, y).bgcolor == marked)
-        assert len(user.pane.chat.conversation.path) == 60
+        assert len(user.pane.session.conversation.path) == 60
         await user.sees("another branch")
         await user.enter("/undo")
-        await user.until(lambda: len(user.pane.chat.conversation.path) < 60)
+        await user.until(lambda: len(user.pane.session.conversation.path) < 60)
 
 
 async def test_the_list_widens_to_show_what_follows_a_match():

@@ -7,7 +7,6 @@ import pytest
 
 from chatui.conversation.archive import Archive
 from chatui.errors import ChatuiError
-from chatui.library.adapters.library import AdapterLibrary
 from chatui.settings.config import Config, config_path
 from tests.support import tiny_models
 from tests.support.adapters import write_lora
@@ -43,8 +42,8 @@ async def test_with_no_model_the_picker_opens_and_the_choice_is_remembered(model
 
 async def test_a_switch_waits_for_the_reply_and_keeps_the_chat_and_each_models_settings(models):
     put(config_path(), '[models."second [b]"]\ntemp = 0.1\nctx_size = 512\n')
-    backend, library = Scripted(), AdapterLibrary(models / "first.gguf")
-    async with running(backend, adapters=library) as user:
+    backend = Scripted()
+    async with running(backend, model=models / "first.gguf") as user:
         await user.enter(f"/lora {write_lora(models / 'pirate.gguf')}")
         await user.enter("Q1")
         await user.until(lambda: backend.requests)
@@ -59,15 +58,18 @@ async def test_a_switch_waits_for_the_reply_and_keeps_the_chat_and_each_models_s
         await user.sees("can't take them: pirate")
         await user.enter("Q2")
         await user.until(lambda: len(backend.requests) == 2)
+        backend.end()
+        await user.enter("/model first")
+        await user.sees("pirate ×1.0 │")
     request = backend.requests[1]
     assert [turn.text for turn in request.dialogue.turns] == ["Q1", "A1", "Q2"]
     assert (request.sampling.temp, request.dialogue.adapters) == (0.1, ())
-    assert [load.settings.ctx_size for load in backend.loads] == [-1, 512]
+    assert [load.settings.ctx_size for load in backend.loads] == [-1, 512, -1]
 
 
 async def test_a_failed_load_returns_to_the_picker_and_esc_to_the_last_model(models):
     backend = Scripted()
-    async with running(backend, adapters=AdapterLibrary(models / "first.gguf")) as user:
+    async with running(backend, model=models / "first.gguf") as user:
         await user.sees("CPU")
         backend.load_failures.append(ChatuiError("Unknown architecture."))
         await user.enter("/model second [b]")
@@ -79,7 +81,7 @@ async def test_a_failed_load_returns_to_the_picker_and_esc_to_the_last_model(mod
 
 async def test_the_slash_command_completes_any_part_of_a_models_name(models):
     backend = Scripted()
-    async with running(backend, adapters=AdapterLibrary(models / "first.gguf")) as user:
+    async with running(backend, model=models / "first.gguf") as user:
         await user.sees("CPU")
         await user.paste("/model ")
         await user.sees("▸first", "In use", "second [b]")
@@ -117,13 +119,13 @@ async def test_after_adding_a_first_folder_enter_takes_its_model_and_no_download
 
 async def test_a_switch_marks_no_hidden_tab_as_having_a_new_reply(models):
     backend = Scripted()
-    async with running(backend, adapters=AdapterLibrary(models / "first.gguf")) as user:
+    async with running(backend, model=models / "first.gguf") as user:
         await user.enter(f"/lora {write_lora(models / 'pirate.gguf')}")
         await user.sees("pirate ×1.0")
         await user.enter("/tab")
         await user.enter("/model second")
         await user.until(
-            lambda: not any(pane.chat.conversation.adapters for pane in user.workspace.panes)
+            lambda: not any(pane.session.conversation.adapters for pane in user.workspace.panes)
         )
         assert [tab.label.state for tab in user.workspace.tabs] == ["", ""]
 

@@ -6,12 +6,11 @@ import pytest
 
 from chatui.conversation.archive import Archive
 from chatui.errors import ChatuiError
-from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.presets import load_presets
 from chatui.library.themes import load_themes
 from chatui.protocol.messages import Prefill
 from chatui.settings.config import Config, config_path
-from chatui.tui.actions import ACTIONS
+from chatui.tui.commands.table import COMMANDS
 from tests.support.adapters import write_lora
 from tests.support.driver import running
 from tests.support.encodings import put
@@ -89,13 +88,12 @@ async def test_mistakes_in_the_users_files_show_at_the_start(home):
         await user.sees("at tempp", "Did you mean temp?", "Did you mean paper?", "bad.toml")
 
 
-async def test_every_action_is_in_the_help_and_the_palette_and_has_a_method():
+async def test_every_action_is_in_the_help_and_the_palette():
     async with running(Scripted(), size=(100, 120)) as user:
-        assert all(user.main.dispatch.handler(action.name) for action in ACTIONS)
         await user.press("f1")
-        await user.sees(*(action.usage for action in ACTIONS))
+        await user.sees(*(action.usage for action in COMMANDS.values()))
         await user.press("escape", "ctrl+p")
-        await user.sees(*(f"/{action.name} " for action in ACTIONS))
+        await user.sees(*(f"/{action.name} " for action in COMMANDS.values()))
 
 
 async def test_a_preset_is_previewed_used_and_replaced_whole():
@@ -118,20 +116,20 @@ async def test_a_preset_is_previewed_used_and_replaced_whole():
 
 async def test_the_setup_is_saved_as_a_preset_with_its_adapters(tiny, tmp_path):
     write_lora(tmp_path / "pirate.gguf")
-    async with running(Scripted(), adapters=AdapterLibrary(tiny(), [tmp_path])) as user:
+    async with running(Scripted(), model=tiny(), adapter_folders=[tmp_path]) as user:
         for line in ("/system Be odd.", "/set top_k 3", "/lora pirate:0.5"):
             await user.enter(line)
         await user.sees("pirate ×0.5")
-        setup = user.pane.chat.conversation.setup
+        setup = user.pane.session.conversation.setup
         await user.press("f5", "s", *"odd", "enter")
         await user.sees("odd.md")
         await user.press("escape")
         for line in ("/preset none", "/lora none", "/set top_k 9", "/preset odd"):
             await user.enter(line)
         await user.sees("Using odd")
-        conversation = user.pane.chat.conversation
+        conversation = user.pane.session.conversation
         assert (conversation.system, conversation.adapters) == (setup.system, setup.adapters)
-        assert user.pane.chat.tuning.sampling().top_k == 3
+        assert user.pane.session.settings.sampling().top_k == 3
 
 
 async def test_presets_are_written_checked_and_deleted():

@@ -1,6 +1,8 @@
 """End to end: the installed program, a real terminal and the real model."""
 
 import re
+import select
+import socket
 from contextlib import closing
 
 import psutil
@@ -10,6 +12,7 @@ from chatui.conversation.store.database import default_path
 from chatui.files import kv_folder
 from tests.stress import kills
 from tests.support import tiny_models
+from tests.support.conversations import stored
 from tests.support.program import wait_until
 from tests.support.terminal import terminal
 
@@ -184,3 +187,28 @@ def test_a_newcomer_picks_a_model_and_switches_in_mid_conversation(small_model, 
         user.sees("/8k")
         user.say("What is the capital of France?")
         user.sees("Ada", "Paris")
+
+
+def test_a_file_from_the_command_line_waits_in_the_composer(small_model, tmp_path):
+    (tmp_path / "notes.txt").write_text("The password is swordfish.\n")
+    with terminal("run", small_model, "-a", tmp_path / "notes.txt", "--temp", "0") as user:
+        user.sees("[File 1: 26 characters]", "notes.txt · 1 line · ")
+        user.say(" What is the password?")
+        user.sees("tok/s")
+    question = Archive.on_disk().named("What is the password?").path[0]
+    assert [part.text for part in question.parts] == [
+        "The password is swordfish.",
+        "What is the password?",
+    ]
+
+
+def test_an_imported_conversation_cannot_name_a_server_that_was_never_chosen(tiny):
+    archive = Archive.on_disk()
+    conversation = stored("Q", "A", archive=archive)
+    archive.note_model(str(tiny()))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        conversation.model = f"http://127.0.0.1:{server.getsockname()[1]}/v1"
+        conversation.save()
+        with terminal("run", "--continue") as user:
+            user.sees("attention", f"Last answered by {conversation.model}")
+        assert not select.select([server], [], [], 0)[0]

@@ -28,7 +28,7 @@ async def test_panes_have_their_own_setups_and_stop_alone():
         backend.put("From the right", to=1)
         await user.press("escape")
         await user.sees("stopped")
-        assert [pane.work.busy for pane in user.workspace.panes] == [True, False]
+        assert [pane.session.busy for pane in user.workspace.panes] == [True, False]
         await user.click("From the left")
         await user.press("escape")
         await user.until(lambda: not user.workspace.busy)
@@ -81,7 +81,7 @@ async def test_one_pane_alone_does_not_come_back():
     async with running(Scripted("A1")) as user:
         await user.say("Q1")
     async with running(Scripted()) as user:
-        assert not user.pane.chat.conversation.path
+        assert not user.pane.session.conversation.path
 
 
 async def test_thirty_tabs_fit_the_bar_and_only_the_shown_one_is_built():

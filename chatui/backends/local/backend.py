@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from chatui.backends.local.worker import Worker
 from chatui.errors import ChatuiError, EngineUnavailable, LoadStopped, NoModel
+from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import (
     Cancel,
     Event,
@@ -25,10 +26,14 @@ from chatui.protocol.messages import (
 )
 
 _LOAD = "load"
+_leaving: list[threading.Thread] = []
+"""Each waits for a worker to exit. The next model waits for them, as two may not fit in memory."""
 
 
 class LocalBackend:
     """The worker starts at once, so that it overlaps with whatever the front does to get ready."""
+
+    capabilities = frozenset(Capability)
 
     def __init__(self, *, logged: bool = True) -> None:
         self._load: Load | None = None
@@ -36,7 +41,6 @@ class LocalBackend:
         self._streams: dict[str, asyncio.Queue[Event]] = {}
         self._loading: asyncio.Task[ModelInfo] | None = None
         self._watchers: list[Callable[[Progress], None]] = []
-        self._leaving: list[threading.Thread] = []
         self._asked = self._given_up = False
         self.worker: Worker | None = Worker(logged=logged)
 
@@ -44,7 +48,7 @@ class LocalBackend:
         if self._asked:
             self._retire("The model was reloaded.")
         self._load = replace(load, id=_LOAD)
-        if self.worker:
+        if self.worker and not _leaving:
             self._ask_for_model()
 
     async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
@@ -82,8 +86,8 @@ class LocalBackend:
 
     def close(self) -> None:
         self.unload()
-        while self._leaving:
-            self._leaving.pop().join()
+        while _leaving:
+            _leaving.pop().join()
 
     def _retire(self, reason: str | None = None) -> None:
         """Let the worker save its KV state and exit, and fail whatever was waiting for it."""
@@ -91,8 +95,8 @@ class LocalBackend:
         if worker:
             # A worker that is still loading has nothing to put away.
             closing = partial(worker.close, wait=_LOAD not in self._streams)
-            self._leaving.append(threading.Thread(target=closing))
-            self._leaving[-1].start()
+            _leaving.append(threading.Thread(target=closing))
+            _leaving[-1].start()
             for request in list(self._streams):
                 if request == _LOAD and reason:
                     self._deliver(Finished(request, "cancelled"))
@@ -117,11 +121,11 @@ class LocalBackend:
     async def _start_and_load(self) -> ModelInfo:
         task = asyncio.current_task()
         try:
-            for leaving in list(self._leaving):  # Two models may not fit in memory together.
+            for leaving in list(_leaving):
                 await asyncio.to_thread(leaving.join)
             if self._given_up or self._loading is not task:
                 raise LoadStopped("Loading was stopped.")
-            self._leaving.clear()
+            _leaving[:] = [thread for thread in _leaving if thread.is_alive()]
             self._ask_for_model()
             events = self._open_stream(_LOAD)
             arguments = (self.worker, asyncio.get_running_loop())

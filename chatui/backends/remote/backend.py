@@ -16,6 +16,7 @@ from chatui.backends.remote.chat_api import body_for
 from chatui.backends.remote.chunks import ChunkReader, Emit, event_data
 from chatui.backends.remote.server import Server, ServerInfo
 from chatui.errors import ChatuiError, EngineUnavailable, TooLong, did_you_mean
+from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Turn, Window, exchanges, is_pinned
 from chatui.protocol.messages import (
     Event,
@@ -35,6 +36,8 @@ _FULL_SHARE, _KEPT_SHARE = 0.9, 0.75
 
 
 class RemoteBackend:
+    capabilities = frozenset({Capability.THINKING})
+
     def __init__(self, server: Server) -> None:
         self._server = server
         self._settings = Loading()
@@ -57,7 +60,6 @@ class RemoteBackend:
                 device=self._server.endpoint.place,
                 window=self._settings.ctx_size if self._settings.ctx_size > 0 else stated,
                 switches_thinking=server_info.switches_thinking,
-                remote=True,
             )
             self._known = (info, model, server_info)
         return self._known[0]

@@ -3,29 +3,9 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-
-class Span(NamedTuple):
-    start: int
-    end: int
-
-
-@dataclass(frozen=True)
-class MemoryTraits:
-    """What a model's memory allows."""
-
-    shifts: bool = True
-    recurrent: bool = False
-    sliding_window: int = 0
-
-    @property
-    def needs_checkpoints(self) -> bool:
-        return self.recurrent or self.sliding_window > 0
-
-    def lookback(self, position: int) -> int:
-        """The oldest cell that the sliding layers need in order to go on from `position`."""
-        return max(0, position - self.sliding_window)
+from chatui.engine.native.memory import MemoryTraits
+from chatui.engine.tokens import Span, common_prefix
 
 
 @dataclass(frozen=True)
@@ -85,13 +65,6 @@ class CachePlan:
     @property
     def reused(self) -> int:
         return self.keep - sum(end - start for start, end in self.removals)
-
-
-def common_prefix(a: Sequence[object], b: Sequence[object]) -> int:
-    for index, (left, right) in enumerate(zip(a, b, strict=False)):
-        if left != right:
-            return index
-    return min(len(a), len(b))
 
 
 def find_shift(stages: Sequence[Sequence[int]]) -> Shift | None:

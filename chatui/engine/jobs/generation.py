@@ -5,7 +5,7 @@ import time
 
 from msgspec.structs import replace
 
-from chatui.engine.cache.plan import CacheTarget, Shift, Span, find_shift
+from chatui.engine.cache.plan import CacheTarget, Shift, find_shift
 from chatui.engine.jobs.job import Job, ModelRuntime
 from chatui.engine.native.context import BatchSlice
 from chatui.engine.native.sampler import Sampler
@@ -13,6 +13,7 @@ from chatui.engine.sampling.constraint import AnswerConstraint
 from chatui.engine.sampling.detokenizer import Detokenizer
 from chatui.engine.sampling.logprobs import logprobs_of
 from chatui.engine.sampling.speculation import NgramLookup
+from chatui.engine.tokens import Span
 from chatui.engine.window.policy import reply_tokens_to_drop
 from chatui.engine.window.prompt_window import PromptWindow
 from chatui.protocol.dialogue import Cut, Sampled, Turn

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from chatui.engine.adapters import AdapterCache
-from chatui.engine.cache.plan import CacheTarget, common_prefix
+from chatui.engine.cache.plan import CacheTarget
 from chatui.engine.cache.pool import SequencePool
 from chatui.engine.cache.sequence import CacheOwner, Sequence
 from chatui.engine.native.context import AdapterSet, BatchSlice, Context
 from chatui.engine.prompt.builder import PromptBuilder
+from chatui.engine.tokens import common_prefix
 from chatui.protocol.dialogue import Dialogue
 from chatui.protocol.messages import Event, Finished, FinishReason, Progress, Work
 

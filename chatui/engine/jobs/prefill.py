@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
-from chatui.engine.cache.plan import CacheTarget, common_prefix
+from chatui.engine.cache.plan import CacheTarget
 from chatui.engine.jobs.job import Job, ModelRuntime
+from chatui.engine.tokens import common_prefix
 from chatui.engine.window.prompt_window import STAND_IN, PromptWindow
 from chatui.protocol.messages import Accepted, Prefill
 

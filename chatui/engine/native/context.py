@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chatui.engine.cache.plan import MemoryTraits, Span
 from chatui.engine.native import library
 from chatui.engine.native.library import lib
 from chatui.engine.native.lora import Lora
+from chatui.engine.native.memory import MemoryTraits
 from chatui.engine.native.model import Model
+from chatui.engine.tokens import Span
 from chatui.errors import ChatuiError
 from chatui.hardware.footprint import BATCH_SIZE, MAX_DRAFT_TOKENS
 from chatui.settings import Loading

@@ -13,10 +13,10 @@ from functools import lru_cache
 
 from msgspec.structs import astuple, replace
 
-from chatui.engine.cache.plan import Span, common_prefix
 from chatui.engine.native.vocabulary import Vocabulary
 from chatui.engine.prompt.template import ChatTemplate
 from chatui.engine.prompt.tokenizer import PromptTokenizer
+from chatui.engine.tokens import Span, common_prefix
 from chatui.protocol.dialogue import ToolCall, Turn
 from chatui.protocol.reasoning import lead_in
 

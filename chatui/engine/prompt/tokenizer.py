@@ -6,8 +6,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from chatui.engine.cache.plan import Span
 from chatui.engine.native.vocabulary import Vocabulary
+from chatui.engine.tokens import Span
 
 _C_WHITESPACE = " \t\n\r\v\f"
 

@@ -6,8 +6,9 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from chatui.engine.cache.plan import PromptOrigin, common_prefix
+from chatui.engine.cache.plan import PromptOrigin
 from chatui.engine.prompt.builder import Prompt, PromptBuilder
+from chatui.engine.tokens import common_prefix
 from chatui.engine.window.policy import exchanges_to_drop, reply_reserve
 from chatui.errors import ChatuiError, TooLong
 from chatui.protocol.dialogue import Cut, Dialogue, Turn, Window, exchanges, is_pinned

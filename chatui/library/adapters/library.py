@@ -109,9 +109,9 @@ class AdapterLibrary:
         return Adapter(str(file.path), name, file.kind, spec.scale, spec.layers)
 
     def misfits(self, adapters: Sequence[Adapter]) -> list[Adapter]:
-        """Those that are sound, but were made for another model."""
+        """Those that can't be used with this model."""
         inspected = ((adapter, self._inspect(Path(adapter.path))) for adapter in adapters)
-        return [a for a, file in inspected if isinstance(file, AdapterFile) and file.problem]
+        return [a for a, file in inspected if isinstance(file, ChatuiError) or file.problem]
 
     def forget(self, path: Path) -> str:
         """Stop listing one that was added by hand. Returns the path that an engine knows it by."""

@@ -6,174 +6,170 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
+from chatui.backends import outcome
 from chatui.conversation.archive import check_name
 from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import new_id
 from chatui.conversation.store.search import Hit
 from chatui.errors import ChatuiError, UsageError
-from chatui.tui.screens.question import Question
+from chatui.protocol.messages import Finished, Forget
+from chatui.tui.commands.context import Context, Undo
 from chatui.tui.text import short_path
 from chatui.tui.typed import unquoted
-from chatui.tui.widgets.pane import Pane
-from chatui.tui.widgets.workspace import Workspace
 
 
-class _Undo(NamedTuple):
-    act: Callable[[], None]
-    remark: str = "Brought back"
-    holds: Callable[[], bool] = lambda: True
+def switch(ui: Context, conversation: Conversation) -> None:
+    """Go to it, in order to change it."""
+    if conversation is not ui.conversation:
+        ui.workspace.open(conversation)
+    _require_free(ui, conversation)
 
 
-class ChatCommands:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self.archive = workspace.archive
-        self._undo: list[_Undo] = []
+def at_hand(ui: Context, conversation: str) -> Conversation:
+    pane = ui.workspace.pane_of(conversation)
+    return pane.session.conversation if pane else ui.workspace.archive.open(conversation)
 
-    @property
-    def _pane(self) -> Pane:
-        return self._workspace.pane
 
-    @property
-    def _current(self) -> Conversation:
-        return self._pane.chat.conversation
+def open_hit(ui: Context, hit: Hit, query: str, *, where: str = "open") -> None:
+    workspace, conversation = ui.workspace, at_hand(ui, hit.conversation)
+    ways = {"tab": workspace.open_in_tab, "split": workspace.open_beside}
+    if where in ways and not (workspace.pane_of(conversation.id) or workspace.comparison):
+        ways[where](conversation)
+    else:
+        workspace.open(conversation)
+    pane, path = ui.pane, conversation.path
+    if hit.message and path and path.position(hit.message) is None and path.find(hit.message):
+        _require_free(ui, conversation)
+        back = partial(_show_branch, ui, conversation.id, path[-1].id)
+        path.show(hit.message)
+        pane.forget_figures()
+        unchanged = partial(_ends_with, ui, conversation.id, path[-1].id)
+        _undoable(
+            ui,
+            "That match is on another branch, now shown. /undo goes back.",
+            Undo(back, "Back on the earlier branch", unchanged),
+        )
+    if ui.conversation is conversation and (index := path.position(hit.message)) is not None:
+        pane.transcript.show_match(index, query)
 
-    def switch(self, conversation: Conversation) -> None:
-        """Go to it, in order to change it."""
-        if conversation is not self._current:
-            self._workspace.open(conversation)
-        self._require_free(conversation)
 
-    def at_hand(self, conversation: str) -> Conversation:
-        pane = self._workspace.pane_of(conversation)
-        return pane.chat.conversation if pane else self.archive.open(conversation)
+def _ends_with(ui: Context, conversation: str, leaf: str) -> bool:
+    with suppress(ChatuiError):
+        return bool(path := at_hand(ui, conversation).path) and path[-1].id == leaf
+    return False
 
-    def open(self, hit: Hit, query: str = "", *, where: str = "open") -> None:
-        workspace, conversation = self._workspace, self.at_hand(hit.conversation)
-        ways = {"tab": workspace.open_in_tab, "split": workspace.open_beside}
-        if where in ways and not (workspace.pane_of(conversation.id) or workspace.comparison):
-            ways[where](conversation)
-        else:
-            workspace.open(conversation)
-        pane, path = self._pane, conversation.path
-        if hit.message and path and path.position(hit.message) is None and path.find(hit.message):
-            self._require_free(conversation)
-            back = partial(self._show_branch, conversation.id, path[-1].id)
-            path.show(hit.message)
-            pane.work.forget_figures()
-            unchanged = partial(self._ends_with, conversation.id, path[-1].id)
-            self._undoable(
-                "That match is on another branch, now shown. /undo goes back.",
-                _Undo(back, "Back on the earlier branch", unchanged),
-            )
-        if self._current is conversation and (index := path.position(hit.message)) is not None:
-            pane.transcript.show_match(index, query)
 
-    def _ends_with(self, conversation: str, leaf: str) -> bool:
-        with suppress(ChatuiError):
-            return bool(path := self.at_hand(conversation).path) and path[-1].id == leaf
-        return False
+def _show_branch(ui: Context, conversation: str, leaf: str) -> None:
+    switch(ui, target := at_hand(ui, conversation))
+    if target.path.find(leaf):
+        target.path.show(leaf, leaf=True)
+        ui.pane.forget_figures()
+        ui.pane.transcript.follow()
 
-    def _show_branch(self, conversation: str, leaf: str) -> None:
-        self.switch(target := self.at_hand(conversation))
-        if target.path.find(leaf):
-            target.path.show(leaf, leaf=True)
-            self._pane.work.forget_figures()
-            self._pane.transcript.follow()
 
-    def _require_free(self, conversation: Conversation) -> None:
-        if (pane := self._workspace.pane_of(conversation.id)) and self._workspace.is_occupied(pane):
-            pane.work.require_idle()
-            raise ChatuiError("That conversation is in a comparison.", "Pick a reply, or leave it.")
+def _require_free(ui: Context, conversation: Conversation) -> None:
+    if (pane := ui.workspace.pane_of(conversation.id)) and ui.workspace.is_occupied(pane):
+        pane.session.require_idle()
+        raise ChatuiError("That conversation is in a comparison.", "Pick a reply, or leave it.")
 
-    def do_fork(self, index: int | None = None) -> None:
-        self._pane.work.require_idle()
-        if not self._current.path:
-            raise ChatuiError("There are no messages to fork yet.")
-        last = len(self._current.path) - 1
-        self.switch(self.archive.fork(self._current, last if index is None else index))
-        self._pane.flash(f'Now in "{self._current.name}"')
 
-    def do_rename(self, name: str = "", conversation: Conversation | None = None) -> None:
-        target = conversation or self._current
+def fork(ui: Context, index: int | None = None) -> None:
+    ui.session.require_idle()
+    if not ui.conversation.path:
+        raise ChatuiError("There are no messages to fork yet.")
+    last = len(ui.conversation.path) - 1
+    switch(ui, ui.workspace.archive.fork(ui.conversation, last if index is None else index))
+    ui.pane.flash(f'Now in "{ui.conversation.name}"')
 
-        def apply(name: str) -> None:
-            self.archive.rename(target, check_name(name))
-            if target.trouble:
-                raise target.trouble
-            self._pane.changed()
-            self._pane.flash(f'Renamed to "{target.name}"')
 
-        if name:
-            apply(name)
-        else:
-            hint = "Also its name for --chat and export."
-            self._pane.app.push_screen(
-                Question("Rename", target.name, apply, hint=hint, select=True)
-            )
+def rename(ui: Context, name: str, conversation: Conversation | None = None) -> None:
+    target = conversation or ui.conversation
 
-    def do_delete(self, conversation: Conversation | None = None) -> None:
-        target = conversation or self._current
-        self._require_free(target)
-        was_shown = target is self._current
-        if pane := self._workspace.pane_of(target.id):
-            pane.save()
-        if target.is_empty:
-            raise ChatuiError("This conversation has nothing to delete.")
-        tree = self.archive.delete(target)
-        if pane:
-            self._workspace.open_in_pane(pane, self.archive.new())
-        self.forget(target.id)
+    def apply(name: str) -> None:
+        ui.workspace.archive.rename(target, check_name(name))
+        if target.trouble:
+            raise target.trouble
+        ui.pane.changed()
+        ui.pane.flash(f'Renamed to "{target.name}"')
 
-        def bring_back() -> None:
-            (added,) = self.archive.add([tree])
-            if was_shown:
-                self.switch(self.archive.open(added.id))
+    if name:
+        apply(name)
+    else:
+        from chatui.tui.screens.question import Question
 
-        self.deleted(f'"{target.name}"', bring_back)
+        hint = "Also its name for --chat and export."
+        ui.app.push_screen(Question("Rename", target.name, apply, hint=hint, select=True))
 
-    def forget(self, conversation: str) -> None:
-        async def ask_the_engine() -> None:
-            with suppress(ChatuiError):  # An engine that isn't running holds nothing.
-                await self._pane.chat.forget(conversation)
 
-        self._pane.run_worker(ask_the_engine())
+def delete(ui: Context, conversation: Conversation | None = None) -> None:
+    target = conversation or ui.conversation
+    _require_free(ui, target)
+    was_shown = target is ui.conversation
+    if pane := ui.workspace.pane_of(target.id):
+        pane.save()
+    if target.is_empty:
+        raise ChatuiError("This conversation has nothing to delete.")
+    tree = ui.workspace.archive.delete(target)
+    if pane:
+        ui.workspace.open_in_pane(pane, ui.workspace.archive.new())
+    forget(ui, target.id)
 
-    def deleted(self, what: str, bring_back: Callable[[], None]) -> None:
-        self._undoable(f"Deleted {what}. /undo brings it back, until you quit.", _Undo(bring_back))
+    def bring_back() -> None:
+        (added,) = ui.workspace.archive.add([tree])
+        if was_shown:
+            switch(ui, ui.workspace.archive.open(added.id))
 
-    def _undoable(self, notice: str, undo: _Undo) -> None:
-        self._undo.append(undo)
-        self._pane.changed()
-        self._pane.warn(notice)
+    deleted(ui, f'"{target.name}"', bring_back)
 
-    def do_undo(self) -> None:
-        while self._undo and not self._undo[-1].holds():
-            self._undo.pop()
-        if not self._undo:
-            raise ChatuiError("There is nothing to undo.")
-        self._undo[-1].act()
-        remark = self._undo.pop().remark
-        self._pane.notice.dismiss()
-        self._pane.changed()
-        self._pane.flash(remark)
 
-    def do_export(self, file: str = "") -> None:
-        from chatui.transfer.documents import SUFFIXES, WRITERS
+def forget(ui: Context, conversation: str) -> None:
+    """Have the engine drop a deleted conversation's cache, so that it can't save it again."""
 
-        if not self._current.path:
-            raise ChatuiError("There are no messages to export yet.")
-        stem = re.sub(r"\W+", "-", self._current.name).strip("-")[:60] or "chat"
-        path = Path(os.path.expanduser(unquoted(file) or f"{stem}.md")).absolute()
-        if (kind := SUFFIXES.get(path.suffix.lower())) is None:
-            raise UsageError(f"The file's name must end in {', '.join(SUFFIXES)}.")
-        if not (document := WRITERS[kind](self._current)):
-            raise ChatuiError("This conversation has no picks yet.", "/compare makes them.")
-        try:
-            with path.open("x", encoding="utf-8") as target:
-                target.write(document)
-        except OSError as error:
-            cause = f"Can't write {short_path(path)}: {error.strerror}."
-            raise ChatuiError(cause, "Name another file after /export.") from None
-        self._pane.flash(f"Wrote {short_path(path)}")
+    async def ask_the_engine() -> None:
+        with suppress(ChatuiError):  # An engine that isn't running holds nothing.
+            await outcome(ui.session.model.backend, Forget(new_id(), conversation), Finished)
+
+    ui.pane.run_worker(ask_the_engine())
+
+
+def deleted(ui: Context, what: str, bring_back: Callable[[], None]) -> None:
+    _undoable(ui, f"Deleted {what}. /undo brings it back, until you quit.", Undo(bring_back))
+
+
+def _undoable(ui: Context, notice: str, step: Undo) -> None:
+    ui.undo.append(step)
+    ui.pane.changed()
+    ui.pane.warn(notice)
+
+
+def undo(ui: Context) -> None:
+    while ui.undo and not ui.undo[-1].holds():
+        ui.undo.pop()
+    if not ui.undo:
+        raise ChatuiError("There is nothing to undo.")
+    ui.undo[-1].act()
+    remark = ui.undo.pop().remark
+    ui.pane.notice.dismiss()
+    ui.pane.changed()
+    ui.pane.flash(remark)
+
+
+def export(ui: Context, file: str) -> None:
+    from chatui.transfer.documents import SUFFIXES, WRITERS
+
+    if not ui.conversation.path:
+        raise ChatuiError("There are no messages to export yet.")
+    stem = re.sub(r"\W+", "-", ui.conversation.name).strip("-")[:60] or "chat"
+    path = Path(os.path.expanduser(unquoted(file) or f"{stem}.md")).absolute()
+    if (kind := SUFFIXES.get(path.suffix.lower())) is None:
+        raise UsageError(f"The file's name must end in {', '.join(SUFFIXES)}.")
+    if not (document := WRITERS[kind](ui.conversation)):
+        raise ChatuiError("This conversation has no picks yet.", "/compare makes them.")
+    try:
+        with path.open("x", encoding="utf-8") as target:
+            target.write(document)
+    except OSError as error:
+        cause = f"Can't write {short_path(path)}: {error.strerror}."
+        raise ChatuiError(cause, "Name another file after /export.") from None
+    ui.pane.flash(f"Wrote {short_path(path)}")

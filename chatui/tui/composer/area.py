@@ -1,7 +1,6 @@
 """The composer, under what helps to write in it: completions, and the cost of attachments."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 
 from textual.app import ComposeResult
@@ -13,11 +12,13 @@ from chatui.attachments.files import read_mentioned
 from chatui.attachments.mentions import mentions
 from chatui.conversation.parts import Document, Parts
 from chatui.errors import ChatuiError
+from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN
-from chatui.render.sanitise import one_line
+from chatui.render.adapters import shortened
 from chatui.render.transcript.message import lines_label
-from chatui.session.chat import Chat
-from chatui.tui.composer.completions import Arguments, Completions
+from chatui.session.inspection import count_tokens
+from chatui.session.models import Models
+from chatui.tui.composer.completions import Completions
 from chatui.tui.composer.composer import Composer
 from chatui.tui.text import plain
 from chatui.tui.typed import is_command
@@ -31,12 +32,12 @@ class ComposerArea(Vertical):
     ComposerArea > #attached { display: none; max-height: 6; padding: 0 2; }
     """
 
-    def __init__(self, chat: Callable[[], Chat], arguments: Arguments) -> None:
+    def __init__(self, models: Models, completions: Completions) -> None:
         super().__init__()
-        self._chat = chat
+        self._models = models
         self._attached = Static(id="attached")
         self._counts: dict[Document, int] = {}
-        self.completions = Completions(arguments)
+        self.completions = completions
         self.composer = Composer(self.completions)
 
     def compose(self) -> ComposeResult:
@@ -57,23 +58,23 @@ class ComposerArea(Vertical):
         self._counts = {each: self._counts[each] for each in found if each in self._counts}
         with suppress(ChatuiError):  # Sending meets the same failure, and reports it.
             new = [each for each in found if each not in self._counts]
-            if new and not self._chat().host.remote:
-                await self._chat().host.load()
+            if new and (model := self._models.current).can(Capability.TOKENIZE):
+                await model.load()
                 new = [each for each in new if not self._cannot_fit(each)]
-                counts = await self._chat().count([each.rendered for each in new])
+                counts = await count_tokens(model, [each.rendered for each in new])
                 self._counts.update(zip(new, counts, strict=True))
                 self._show([*map(self._line, found), *remarks])
 
     def _cannot_fit(self, attachment: Document) -> bool:
         """Counting takes the engine from its replies, so these aren't counted."""
-        model = self._chat().host.info
+        model = self._models.info
         return bool(model and len(attachment.text) > model.window * MOST_CHARACTERS_PER_TOKEN)
 
     def _line(self, attachment: Document) -> Content:
-        model, count = self._chat().host.info, self._counts.get(attachment)
+        model, count = self._models.info, self._counts.get(attachment)
         cost = lines_label(attachment)
         cost += "" if count is None else f" · {count:,} tokens"
-        line = plain(f"+ {one_line(attachment.name) or 'Paste'}", "$accent")
+        line = plain(f"+ {shortened(attachment.name, 40) or 'Paste'}", "$accent")
         line += plain(f" · {cost}", "$text-muted")
         if model and (self._cannot_fit(attachment) or (count or 0) > model.window):
             line += plain(f" · more than the {model.window:,}-token window", "$error")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from textual.widget import Widget
 
 from chatui.conversation.parts import Parts, content, join_drafts
+from chatui.session.session import Session
 from chatui.tui.composer.composer import Composer
-from chatui.tui.conductor import Conductor
 from chatui.tui.typed import is_command
 
 _SAVE_EVERY_S = 0.7
@@ -16,8 +16,8 @@ _LONGEST_COMMAND = 24  # Half of a command isn't worth keeping, or naming a conv
 class DraftAutosave:
     """Messages that are waiting their turn count as part of it. `save` is called as it changes."""
 
-    def __init__(self, work: Conductor, owner: Widget, save: Callable[[], None]) -> None:
-        self._work, self._owner, self._save = work, owner, save
+    def __init__(self, session: Session, owner: Widget, save: Callable[[], None]) -> None:
+        self._session, self._owner, self._save = session, owner, save
         self._due = False
         self.composer: Composer | None = None
         """Where it is being written, once it has been shown."""
@@ -38,9 +38,9 @@ class DraftAutosave:
             for t in self.composer.unsent
             if not is_command(t) or len(content(t)) >= _LONGEST_COMMAND
         ]
-        work = self._work
-        work.chat.conversation.draft = join_drafts(
-            self.unfinished, work.unsent, *work.queued, *typed
+        session = self._session
+        session.conversation.draft = join_drafts(
+            self.unfinished, session.unsent, *session.queued, *typed
         )
 
     def _save_now(self) -> None:

@@ -3,16 +3,17 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from textual.content import Content
+from textual.widget import Widget
 from textual.widgets import Static
 
 from chatui.attachments.mentions import MENTION_START, mention_of
 from chatui.attachments.paths import complete_path, list_files
 from chatui.render.sanitise import sanitise
-from chatui.tui.actions import ACTIONS
+from chatui.tui.actions import Action
 from chatui.tui.text import plain, remark
 
 _SHOWN, _FILES = 8, 30
@@ -48,9 +49,9 @@ class Completions(Static):
     }
     """
 
-    def __init__(self, arguments: Arguments) -> None:
+    def __init__(self, actions: Iterable[Action], arguments: Arguments) -> None:
         super().__init__()
-        self._arguments = arguments
+        self._actions, self._arguments = list(actions), arguments
         self._typed = ("", "")
         self._matches: list[Completion] = []
         self._index = 0
@@ -106,7 +107,7 @@ class Completions(Static):
         else:
             known = [
                 Completion(f"/{a.name}", len(typed), a.usage, a.help, bool(a.argument))
-                for a in ACTIONS
+                for a in self._actions
             ]
         matches = [each for each in known if each.text.startswith(typed)] or [
             each for each in known if space and argument.lower() in each.label.lower()
@@ -160,5 +161,7 @@ class Completions(Static):
     @property
     def _room(self) -> int:
         """The rows that its pane can spare, with the composer still in view."""
-        panes = [node for node in self.ancestors if node.has_class("-has-composer")]
-        return getattr(panes[0], "size").height - 6 if panes else _SHOWN  # noqa: B009
+        panes = [
+            n for n in self.ancestors if isinstance(n, Widget) and n.has_class("-has-composer")
+        ]
+        return panes[0].size.height - 6 if panes else _SHOWN

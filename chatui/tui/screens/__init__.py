@@ -1,1 +1,1 @@
-"""Screens and dialogs."""
+"""The screens and dialogs that open over the chat."""

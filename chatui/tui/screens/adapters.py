@@ -15,14 +15,14 @@ from textual.widgets import Static
 
 from chatui.errors import ChatuiError
 from chatui.library.adapters.file import AdapterFile
-from chatui.library.adapters.library import AdapterLibrary
-from chatui.library.adapters.server import ServerAdapters
 from chatui.library.adapters.spec import MAX_SCALE, AdapterSpec, parse_layers, parse_scale
 from chatui.library.convert import PEFT_FILES
 from chatui.library.hub.references import REPOSITORY
+from chatui.protocol.capabilities import Capability
 from chatui.render.adapters import layers_label, scale_label, shortened
 from chatui.render.sanitise import one_line
-from chatui.tui.adapter_changes import AdapterChanges
+from chatui.session.adapter_changes import AdapterChanges
+from chatui.session.models import Model
 from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.screens.file_picker import FilePicker
@@ -37,7 +37,7 @@ _KEYS = (
     (("Space", "on/off"), ("Enter", "only this"), ("←→ 0-9", "scale"), ("r", "regenerate")),
     (("n", "none"), ("a", "add"), ("u", "unload"), ("l", "layers"), ("Esc", "close")),
 )
-_LOCAL_ONLY = ("add", "unload", "layers")
+_ON_FILES = ("add", "unload", "layers")
 
 
 class _List(Listing, can_focus=True):
@@ -69,10 +69,10 @@ class AdapterMenu(Dialog[bool]):
         *(Binding(key, f"type_scale({key!r})", priority=True) for key in "0123456789-."),
     ]
 
-    def __init__(self, library: AdapterLibrary | ServerAdapters, changes: AdapterChanges) -> None:
+    def __init__(self, model: Model, changes: AdapterChanges) -> None:
         super().__init__()
-        self._library = library
-        self._changes = changes
+        self._model, self._library = model, model.adapters
+        self._changes, self._outer_watcher = changes, changes.watcher
         self._files: list[AdapterFile] = []
         self._scanned = False
         self._news: str | ChatuiError = ""
@@ -90,7 +90,7 @@ class AdapterMenu(Dialog[bool]):
             yield Static(Content("\n").join(hints(*row) for row in rows))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action not in _LOCAL_ONLY or isinstance(self._library, AdapterLibrary)
+        return action not in _ON_FILES or self._model.can(Capability.ADAPTER_FILES)
 
     async def on_mount(self) -> None:
         self._changes.watcher = self._receive
@@ -99,7 +99,7 @@ class AdapterMenu(Dialog[bool]):
         await self._scan()
 
     def on_unmount(self) -> None:
-        self._changes.watcher = None
+        self._changes.watcher = self._outer_watcher
 
     async def _scan(self) -> None:
         try:

@@ -8,14 +8,13 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from chatui.attachments.files import attach
 from chatui.conversation.context_window import dropped_count, pinned_indices
-from chatui.conversation.parts import Parts, render, words
+from chatui.conversation.parts import Parts, words
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import Previewed
 from chatui.render.sanitise import one_line
-from chatui.session.chat import Chat
 from chatui.session.inspection import DRAFT, next_prompt
+from chatui.session.session import Session
 from chatui.tui.screens.dialog import Dialog
 from chatui.tui.text import cell, failure, plain
 
@@ -26,9 +25,9 @@ class ContextView(Dialog[None]):
     )
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,ctrl+c", "dismiss")]
 
-    def __init__(self, chat: Chat, draft: Parts) -> None:
+    def __init__(self, session: Session, draft: Parts) -> None:
         super().__init__()
-        self._chat, self._draft = chat, draft
+        self._session, self._draft = session, draft
         self._summary = Static(plain("Rendering the prompt…", "$text-muted"))
         self._messages, self._prompt = Static(id="messages"), Static()
 
@@ -43,15 +42,15 @@ class ContextView(Dialog[None]):
 
     async def _fill(self) -> None:
         try:
-            prompt = await next_prompt(self._chat, render(attach(self._draft)))
-            window = (await self._chat.host.load()).window
+            prompt = await next_prompt(self._session, self._draft)
+            window = (await self._session.model.load()).window
         except ChatuiError as error:
             self._summary.update(failure(error))
             return
         total = len(prompt.tokens)
-        path = self._chat.conversation.path
+        path = self._session.conversation.path
         sent = sum(path.position(name) is not None for name in prompt.counts)
-        leaving = len(path) - sent - dropped_count(self._chat.conversation)
+        leaving = len(path) - sent - dropped_count(self._session.conversation)
         remark = f"\nTo make room for your next message, {leaving:,} more will be dropped."
         self._summary.update(
             plain(f"{total:,} of {window:,} tokens", "bold")
@@ -79,7 +78,7 @@ class ContextView(Dialog[None]):
         self._prompt.update(heading + Content().join(pieces))
 
     def _rows(self, prompt: Previewed) -> list[Content]:
-        conversation, counts = self._chat.conversation, prompt.counts
+        conversation, counts = self._session.conversation, prompt.counts
         path, pinned = conversation.path, pinned_indices(conversation.path)
         rows = [plain(" Tokens  From", "$text-muted")]
         if conversation.system:

@@ -38,7 +38,7 @@ class Editor(Dialog[str]):
         *,
         placeholder: str = "",
         verb: str = "saves",
-        accept: Callable[[str], None] | None = None,
+        accept: Callable[[str], object] | None = None,
     ) -> None:
         super().__init__()
         self._heading, self._verb, self._original = title, verb, text

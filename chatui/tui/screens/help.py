@@ -1,6 +1,7 @@
 """The keys and commands."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import ClassVar
 
 from rich.console import Group, RenderableType
@@ -12,7 +13,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widget import Widget
 
-from chatui.tui.actions import OTHER_KEYS, SECTIONS
+from chatui.session.models import Models
+from chatui.tui.actions import OTHER_KEYS
 from chatui.tui.keymap import Keymap, key_label
 from chatui.tui.screens.dialog import Dialog
 
@@ -56,10 +58,10 @@ class _Section(Widget):
 class Help(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,q,ctrl+c", "dismiss")]
 
-    def __init__(self, keymap: Keymap, *, remote: bool, first: str = "") -> None:
+    def __init__(self, keymap: Keymap, models: Models, *, first: str = "") -> None:
         """`first` is the section of `OTHER_KEYS` to begin with."""
         super().__init__()
-        self._keymap, self._remote, self._first = keymap, remote, first
+        self._keymap, self._models, self._first = keymap, models, first
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog") as dialog:
@@ -67,11 +69,10 @@ class Help(Dialog[None]):
             dialog.border_subtitle = "↑ ↓ scroll · Esc closes"
             if self._first:
                 yield _Section(self._first, OTHER_KEYS[self._first])
-            for title, actions in SECTIONS.items():
-                labels = (map(key_label, self._keymap.keys(a.name)[:1]) for a in actions)
+            for title, actions in groupby(self._keymap.actions.values(), lambda a: a.section):
                 rows = [
-                    (a.usage, a.about(remote=self._remote), *keys)
-                    for a, keys in zip(actions, labels, strict=True)
+                    (a.usage, a.about(self._models), *map(key_label, self._keymap.keys(a.name)[:1]))
+                    for a in actions
                 ]
                 yield _Section(title, rows)
             for title, keys in OTHER_KEYS.items():

@@ -51,10 +51,10 @@ class ModelPicker(Dialog[Path | Endpoint]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,f4,ctrl+c", "back", priority=True),
         Binding("tab", "complete", priority=True),
-        Binding("up", "move('cursor_up')"),
-        Binding("down", "move('cursor_down')"),
-        Binding("pageup", "move('page_up')"),
-        Binding("pagedown", "move('page_down')"),
+        Binding("up", "move(-1)"),
+        Binding("down", "move(1)"),
+        Binding("pageup", "page(-1)"),
+        Binding("pagedown", "page(1)"),
     ]
 
     def __init__(
@@ -159,8 +159,11 @@ class ModelPicker(Dialog[Path | Endpoint]):
                 self._row.detail if self._row else plain("Nothing matches.", "$text-muted")
             )
 
-    def action_move(self, how: str) -> None:
-        getattr(self._list, f"action_{how}")()
+    def action_move(self, step: int) -> None:
+        (self._list.action_cursor_up if step < 0 else self._list.action_cursor_down)()
+
+    def action_page(self, step: int) -> None:
+        (self._list.action_page_up if step < 0 else self._list.action_page_down)()  # type: ignore[no-untyped-call]
 
     def action_complete(self) -> None:
         self.on_input_changed()

@@ -1,17 +1,15 @@
-"""The command palette, and its entries."""
+"""The command palette."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, cast
 
 from textual.app import ComposeResult
 from textual.command import CommandList, CommandPalette, DiscoveryHit, Hit, Hits, Provider
 
-from chatui.tui.actions import ACTIONS, Action
+from chatui.session.models import Models
+from chatui.tui.keymap import Keymap
 from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog
-
-if TYPE_CHECKING:
-    from chatui.tui.screens.chat import ChatScreen
 
 
 class _List(CommandList, Listing):
@@ -19,30 +17,25 @@ class _List(CommandList, Listing):
 
 
 class ActionPalette(CommandPalette, Dialog[None]):
-    def __init__(self) -> None:
-        super().__init__([ActionProvider])
+    def __init__(self, keymap: Keymap, models: Models, perform: Callable[[str], None]) -> None:
+        entries = {}
+        for name, action in keymap.actions.items():
+            key = f"  ({keymap.label(name)})" if keymap.keys(name) else ""
+            entries[f"/{name:<12}{action.about(models)}{key}"] = partial(perform, name)
+
+        class Entries(Provider):
+            async def discover(self) -> Hits:
+                for title, run in entries.items():
+                    yield DiscoveryHit(title, run)
+
+            async def search(self, query: str) -> Hits:
+                matcher = self.matcher(query)
+                for title, run in entries.items():
+                    if score := matcher.match(title):
+                        yield Hit(score, matcher.highlight(title), run)
+
+        super().__init__([Entries])
 
     def compose(self) -> ComposeResult:
         for widget in super().compose():
             yield _List() if isinstance(widget, CommandList) else widget
-
-
-class ActionProvider(Provider):
-    async def discover(self) -> Hits:
-        for action in ACTIONS:
-            yield DiscoveryHit(self._title(action), partial(self._chat.perform, action.name))
-
-    async def search(self, query: str) -> Hits:
-        matcher = self.matcher(query)
-        for action in ACTIONS:
-            if score := matcher.match(title := self._title(action)):
-                yield Hit(score, matcher.highlight(title), partial(self._chat.perform, action.name))
-
-    @property
-    def _chat(self) -> "ChatScreen":
-        return cast("ChatScreen", self.app.screen_stack[0])
-
-    def _title(self, action: Action) -> str:
-        keymap = self._chat.preferences.keymap
-        keys = f"  ({keymap.label(action.name)})" if keymap.keys(action.name) else ""
-        return f"/{action.name:<12}{action.about(remote=self._chat.pane.chat.host.remote)}{keys}"

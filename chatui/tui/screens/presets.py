@@ -15,7 +15,7 @@ from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import read_text
 from chatui.library.presets import Preset, load_presets, preset_path, preset_text, save_preset
 from chatui.render.adapters import scale_label
-from chatui.session.chat import Chat
+from chatui.session.session import Session
 from chatui.settings import settings
 from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog
@@ -53,9 +53,9 @@ class PresetBrowser(Dialog[Preset]):
         Binding("pagedown", "page(1)", priority=True),
     ]
 
-    def __init__(self, chat: Chat) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._chat = chat
+        self._session = session
         self._registry = load_presets()
         self._list = Listing()
         self._preview, self._remark = Static(), Static(id="remark")
@@ -70,11 +70,11 @@ class PresetBrowser(Dialog[Preset]):
             yield Static(hints(*_KEYS))
 
     def on_mount(self) -> None:
-        self._list_presets(self._chat.conversation.preset.name)
+        self._list_presets(self._session.conversation.preset.name)
 
     def _list_presets(self, wanted: str) -> None:
         self._registry = registry = load_presets()
-        names, in_use = list(registry.paths), self._chat.conversation.preset.name
+        names, in_use = list(registry.paths), self._session.conversation.preset.name
         self._list.set_options(
             cell(n + " !" * (n in registry.bad) + " ●" * (n == in_use), 19).stylize(
                 "$error" * (n in registry.bad)
@@ -105,8 +105,10 @@ class PresetBrowser(Dialog[Preset]):
         self._scroll.scroll_relative(y=direction * (self._scroll.size.height - 1), animate=False)
 
     def action_create(self, from_chat: bool) -> None:
-        conversation = self._chat.conversation
-        text = preset_text(conversation.system, self._chat.tuning.chosen(), conversation.adapters)
+        conversation = self._session.conversation
+        text = preset_text(
+            conversation.system, self._session.settings.chosen(), conversation.adapters
+        )
 
         warned: set[Path] = set()
 

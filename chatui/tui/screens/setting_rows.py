@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from textual.content import Content
 
 from chatui.errors import ChatuiError
-from chatui.session.chat import Chat
+from chatui.protocol.capabilities import Capability
+from chatui.session.models import UNAVAILABLE
+from chatui.session.session import Session
 from chatui.settings import Loading, Setting, settings
 from chatui.settings.config import KEYS
 from chatui.settings.layers import SCOPES, Source
-from chatui.tui.actions import ACTIONS, Action
+from chatui.tui.actions import Action
 from chatui.tui.keymap import key_label
 from chatui.tui.preferences import Preferences
 from chatui.tui.text import plain
@@ -20,7 +22,7 @@ GROUPS = ("Sampling", "Context and cache", "Model loading", "Reasoning", "Appear
 @dataclass(frozen=True)
 class SettingRow:
     setting: Setting
-    chat: Chat
+    session: Session
 
     @property
     def name(self) -> str:
@@ -32,32 +34,32 @@ class SettingRow:
 
     @property
     def value(self) -> str:
-        return self.setting.show(self.chat.tuning.value(self.setting))
+        return self.setting.show(self.session.settings.value(self.setting))
 
     @property
     def source(self) -> Source:
-        return self.chat.tuning.origins(self.setting)[0][0]
+        return self.session.settings.origins(self.setting)[0][0]
 
     @property
     def about(self) -> Content:
-        setting, model = self.setting, self.chat.host.info
-        origins = self.chat.tuning.origins(setting)
+        setting, models = self.setting, self.session.models
+        origins = self.session.settings.origins(setting)
         chain = ", over ".join(f"{setting.show(v)} ({source.value})" for source, v in origins)
         facts = f"Takes {setting.allowed}. Now {chain}."
         remark = " Changing it reloads the model." if setting.section is Loading else ""
-        is_local = setting.section is Loading or setting.name in ("speculation", "read_ahead")
-        if self.chat.host.remote and is_local and setting.name != "ctx_size":
-            remark = " Unavailable with a server's model."
-        if setting.name == "reasoning" and model and not model.switches_thinking:
+        is_about_cache = setting.section is Loading or setting.name in ("speculation", "read_ahead")
+        if models.lacks(Capability.KV_CACHE) and is_about_cache and setting.name != "ctx_size":
+            remark = f" {UNAVAILABLE.capitalize()}."
+        if setting.name == "reasoning" and models.lacks(Capability.THINKING):
             remark = " This model's template has no such switch."
         return plain(setting.help) + plain(remark, "$warning") + plain(f"\n{facts}", "$text-muted")
 
     def check(self, typed: str, scope: Source) -> object:
-        self.chat.tuning.check(self.setting, value := self.setting.read(typed), scope)
+        self.session.settings.check(self.setting, value := self.setting.read(typed), scope)
         return value
 
     def change(self, typed: str, scope: Source) -> None:
-        self.chat.tuning.change(self.setting, self.check(typed, scope), scope)
+        self.session.settings.change(self.setting, self.check(typed, scope), scope)
         if self.source is not scope:
             raise ChatuiError(
                 f"Saved for {scope.value}, but the value for {self.source.value} comes first.",
@@ -65,13 +67,13 @@ class SettingRow:
             )
 
     def reset(self) -> None:
-        self.chat.tuning.reset(self.setting)
+        self.session.settings.reset(self.setting)
 
 
 @dataclass(frozen=True)
 class KeyRow:
     action: Action
-    chat: Chat
+    session: Session
     preferences: Preferences
     scopes = (Source.EVERYTHING,)
 
@@ -96,23 +98,25 @@ class KeyRow:
     def change(self, typed: str, scope: Source) -> None:
         """Takes a key's name, or nothing for no key."""
         keys = self.preferences.keymap.checked(self.name, typed)
-        loser = self.preferences.keymap.actions.get(keys[0], self.name) if keys else self.name
-        self.chat.host.config.change((KEYS,), {self.name: keys[0] if keys else ""})
+        loser = self.preferences.keymap.bound.get(keys[0], self.name) if keys else self.name
+        self.session.models.settings.config.change((KEYS,), {self.name: keys[0] if keys else ""})
         if loser != self.name:
             raise ChatuiError(f"Saved. {key_label(keys[0])} no longer does /{loser}.")
 
     def reset(self) -> None:
         if self.source is Source.DEFAULT:
             raise ChatuiError(f"The key for {self.name} has not been changed.")
-        self.chat.host.config.change((KEYS,), {self.name: None})
+        self.session.models.settings.config.change((KEYS,), {self.name: None})
 
 
 Row = SettingRow | KeyRow
 
 
-def rows_of(group: str, chat: Chat, preferences: Preferences) -> list[Row]:
+def rows_of(group: str, session: Session, preferences: Preferences) -> list[Row]:
     if group == "Keys":
-        return [KeyRow(action, chat, preferences) for action in ACTIONS]
+        return [
+            KeyRow(action, session, preferences) for action in preferences.keymap.actions.values()
+        ]
     members = [setting for setting in settings().values() if setting.group == group]
     members.sort(key=lambda setting: setting.section is not Loading)
-    return [SettingRow(setting, chat) for setting in members]
+    return [SettingRow(setting, session) for setting in members]

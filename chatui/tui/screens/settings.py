@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from chatui.errors import ChatuiError
-from chatui.session.chat import Chat
+from chatui.session.session import Session
 from chatui.settings.layers import Source
 from chatui.tui.patches.listing import Listing
 from chatui.tui.preferences import Preferences
@@ -70,9 +70,9 @@ class SettingsScreen(Dialog[None]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f2,ctrl+c", "back", priority=True)]
 
-    def __init__(self, chat: Chat, preferences: Preferences) -> None:
+    def __init__(self, session: Session, preferences: Preferences) -> None:
         super().__init__()
-        self._chat, self._preferences = chat, preferences
+        self._session, self._preferences = session, preferences
         self._rows: list[Row] = []
         self._wanted_scope = Source.CONVERSATION
         self._groups = Choices(GROUPS, self._open_group)
@@ -91,7 +91,7 @@ class SettingsScreen(Dialog[None]):
 
     def on_mount(self) -> None:
         self._dialog.border_title = "Settings"
-        self._chat.host.config.read()
+        self._session.models.settings.config.read()
         self._preferences.refresh()
         self._open_group(0)
         if mistakes := self._preferences.mistakes:
@@ -109,7 +109,7 @@ class SettingsScreen(Dialog[None]):
     def _open_group(self, index: int) -> None:
         self._stop_editing()
         self._groups.mark(index)
-        self._rows = rows_of(GROUPS[index], self._chat, self._preferences)
+        self._rows = rows_of(GROUPS[index], self._session, self._preferences)
         self._list.set_options(Content() for _ in self._rows)
         self._list.highlighted = 0
         self._draw()
@@ -131,10 +131,10 @@ class SettingsScreen(Dialog[None]):
         usable = [index for index, scope in enumerate(_SCOPES) if scope in self._row.scopes]
         self._scopes.mark(_SCOPES.index(self._scope), usable)
         try:
-            reloads = self._chat.host.needs_reload
+            reloads = self._session.model.needs_reload
         except ChatuiError:
             reloads = False
-        path = short_path(self._chat.host.config.path)
+        path = short_path(self._session.models.settings.config.path)
         note = (
             plain("The model reloads when you close this", "$warning") if reloads else plain(path)
         )

@@ -3,25 +3,31 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import Center, Vertical
 from textual.message import Message as Signal
 
+from chatui.conversation.conversation import Conversation
 from chatui.conversation.layout import PaneState
-from chatui.conversation.parts import Parts
 from chatui.conversation.record import Setup
 from chatui.errors import ChatuiError
+from chatui.files.shards import model_name
+from chatui.protocol.capabilities import Capability
+from chatui.protocol.messages import Delta
 from chatui.render.adapters import set_label
 from chatui.render.sanitise import one_line
 from chatui.render.transcript.welcome import COMPARING_TIPS, TIPS
-from chatui.session.chat import Chat
+from chatui.session import events
+from chatui.session.models import Models
+from chatui.session.progress import ReplyProgress
+from chatui.session.session import Session
 from chatui.settings import Appearance
 from chatui.tui.composer.area import ComposerArea
 from chatui.tui.composer.autosave import DraftAutosave
-from chatui.tui.composer.completions import Arguments
+from chatui.tui.composer.completions import Arguments, Completions
 from chatui.tui.composer.composer import PLACEHOLDER, Composer
-from chatui.tui.conductor import Conductor
 from chatui.tui.frame_limiter import FrameLimiter
 from chatui.tui.preferences import Preferences
 from chatui.tui.text import plain
@@ -44,6 +50,10 @@ class AppServices:
     arguments: Arguments
     report: Callable[["Pane"], None]
     storeless: bool
+
+    def composer_area(self, models: Models) -> ComposerArea:
+        actions = self.preferences.keymap.actions.values()
+        return ComposerArea(models, Completions(actions, self.arguments))
 
 
 class Pane(Vertical):
@@ -86,17 +96,18 @@ class Pane(Vertical):
         """Its name, its set-up or what it is doing may be different now."""
 
     def __init__(
-        self, chat: Chat, services: AppServices, composer_area: ComposerArea | None = None
+        self, session: Session, services: AppServices, composer_area: ComposerArea | None = None
     ) -> None:
         super().__init__(classes="" if composer_area else "-has-composer")
         self._services = services
-        self.work = Conductor(chat, self, self)
-        self.draft = DraftAutosave(self.work, self, self._save_draft)
-        self.transcript = Transcript(chat.conversation, services.preferences.palette)
+        self.session: Session = session
+        session.listener = self.on_session_event
+        self.draft = DraftAutosave(self.session, self, self._save_draft)
+        self.transcript = Transcript(session.conversation, services.preferences.palette)
         self.notice = Notice()
         self._activity = OneLine()
         self._owns_composer = composer_area is None
-        self.composer_area = composer_area or ComposerArea(lambda: self.chat, services.arguments)
+        self.composer_area = composer_area or services.composer_area(session.models)
         self._foot = Vertical(
             self.notice, self._activity, *([] if composer_area else [self.composer_area])
         )
@@ -112,25 +123,21 @@ class Pane(Vertical):
         self._told: ChatuiError | None = None
 
     @property
-    def chat(self) -> Chat:
-        return self.work.chat
-
-    @property
     def composer(self) -> Composer:
         return self.composer_area.composer
 
     @property
     def title(self) -> str:
-        conversation = self.chat.conversation
+        conversation = self.session.conversation
         return conversation.name if conversation.named or not conversation.is_empty else "New chat"
 
     @property
     def adapters_label(self) -> str:
-        return set_label(self.chat.conversation.adapters, 30)
+        return set_label(self.session.conversation.adapters, 30)
 
     @property
     def state(self) -> PaneState:
-        conversation = self.chat.conversation
+        conversation = self.session.conversation
         if conversation.is_empty:
             return PaneState(
                 conversation.id, conversation.name * conversation.named, conversation.setup
@@ -139,10 +146,17 @@ class Pane(Vertical):
 
     @property
     def status(self) -> Status:
-        state, chat = self.work.state, self.chat
-        used = state.used or (None if chat.conversation.path else 0)
+        state, session = self.session.progress, self.session
+        used = state.used or (None if session.conversation.path else 0)
         figures = (used, state.tokens_per_second, state.reused)
-        return Status(chat.host.info, chat.conversation.adapters, *figures)
+        return Status(session.models.info, session.conversation.adapters, *figures)
+
+    @property
+    def other_model_remark(self) -> str:
+        own, model = self.session.conversation.model, self.session.models.chosen
+        if not own or (model and model.source == own):
+            return ""
+        return f"Last answered by {own if '://' in own else model_name(Path(own))}; /model switches"
 
     def compose(self) -> ComposeResult:
         yield self.transcript
@@ -150,13 +164,14 @@ class Pane(Vertical):
 
     def on_mount(self) -> None:
         if self._owns_composer:
-            self.composer.start_from(self.chat.conversation.draft)
+            self.composer.start_from(self.session.conversation.draft)
             self.draft.composer = self.composer
         self.restyle()
         if self.has_class("-active"):
             self.activated()
 
     def on_unmount(self) -> None:
+        self.session.close()
         self._services.frame_limiter.cancel(self._frame)
 
     def on_mouse_down(self) -> None:
@@ -173,7 +188,7 @@ class Pane(Vertical):
                 preferences.appearance.text_width + MARGINS
             )
             transcript.pages.show_thinking(preferences.appearance.show_thinking)
-            transcript.show(self.chat.conversation, preferences.palette)
+            transcript.show(self.session.conversation, preferences.palette)
         self.redraw()
 
     def set_in_view(self, in_view: bool) -> None:
@@ -192,8 +207,7 @@ class Pane(Vertical):
 
     def activated(self) -> None:
         self.redraw()
-        if not self.work.busy:
-            self.work.read_ahead()
+        self.session.start_prefill()
 
     def frame(self, title: str, subtitle: str) -> None:
         """What its border says, when it shares a tab."""
@@ -201,22 +215,23 @@ class Pane(Vertical):
             self._framed = (title, subtitle)
             self.border_title, self.border_subtitle = plain(one_line(title)), plain(subtitle)
 
-    def switch_to(self, chat: Chat) -> None:
-        self.work.switch_to(chat)
+    def open(self, conversation: Conversation) -> None:
+        self.session.open(conversation)
         self.notice.dismiss()
-        self.transcript.show(chat.conversation, self.transcript.pages.palette)
-        self.composer.start_from(chat.conversation.draft)
+        self.transcript.show(conversation, self.transcript.pages.palette)
+        self.composer.start_from(conversation.draft)
         self.composer.history.clear()
         self.rivals = []
+        self.flash(self.other_model_remark)
         self.changed()
 
     def save(self, *, durable: bool = True) -> None:
         self.draft.note()
-        self.chat.conversation.save(durable=durable)
+        self.session.conversation.save(durable=durable)
 
     def changed(self) -> None:
         self.save()
-        if (conversation := self.chat.conversation).revived:
+        if (conversation := self.session.conversation).revived:
             conversation.revived = False
             self.warn(
                 "Another chatui deleted this conversation. What was open here is saved again."
@@ -224,26 +239,47 @@ class Pane(Vertical):
         self.redraw()
         self.post_message(self.Changed())
 
-    def reply_begins(self) -> None:
-        self.draft.note()  # So that the message leaves the draft as it enters the store.
-        self._flash = ("", 0.0)
-        self.notice.dismiss()
-        self.transcript.follow()
-        self.post_message(self.Changed())
+    def setup_changed(self, remark: str) -> None:
+        self.flash(remark)
+        self.changed()
+        self.session.start_prefill()
 
-    def reply_ends(self) -> None:
-        self.news = "" if self._in_view else self.news or "unread"
+    def forget_figures(self) -> None:
+        self.session.progress = ReplyProgress()
 
-    def progressed(self, *, figures: bool) -> None:
+    def on_session_event(self, event: events.SessionEvent) -> None:
+        match event:
+            case events.ReplyStarted():
+                self.draft.note()  # So that the message leaves the draft as it enters the store.
+                self._flash = ("", 0.0)
+                self.notice.dismiss()
+                self.transcript.follow()
+                self.post_message(self.Changed())
+            case events.ReplyEnded():
+                self.news = "" if self._in_view else self.news or "unread"
+            case events.DraftReturned(draft):
+                (self.draft.composer or self.composer).put_back(draft)
+            case events.Changed():
+                self.changed()
+            case events.Warned(text):
+                self.warn(text)
+            case events.TaskFailed(error):
+                self.fail(error)
+            case events.ModelLoaded():
+                self.post_message(self.Loaded())
+            case events.LoadFailed(error):
+                self.post_message(self.LoadFailed(error))
+            case _:
+                self._request_frame(figures=not isinstance(event, Delta))
+
+    def _request_frame(self, *, figures: bool) -> None:
+        """With `figures`, the status bar is brought up to date too."""
         if figures:
             self._reported_at = 0.0
-            model = self.chat.host.info
-            self._services.frame_limiter.scarce = bool(model and model.takes_every_core)
+            info = self.session.models.info
+            self._services.frame_limiter.scarce = bool(info and info.takes_every_core)
         if self.is_running and self._in_view:
             self._services.frame_limiter.request(self._frame)
-
-    def hand_back(self, text: Parts) -> None:
-        self.composer.put_back(text)
 
     def flash(self, text: str, *, seconds: float = _FLASH_S) -> None:
         """Confirm something, for a few seconds."""
@@ -261,11 +297,8 @@ class Pane(Vertical):
         self.news = "" if self._in_view else "failed"
         self.flash("")
 
-    def loaded(self) -> None:
-        self.post_message(self.Loaded())
-
-    def load_failed(self, error: ChatuiError) -> None:
-        self.post_message(self.LoadFailed(error))
+    def tell(self, news: str | ChatuiError) -> None:
+        self.fail(news) if isinstance(news, ChatuiError) else self.flash(news)
 
     def copy(self, text: str, what: str) -> None:
         self.app.copy_to_clipboard(text)
@@ -281,13 +314,13 @@ class Pane(Vertical):
 
     def on_text_area_changed(self) -> None:
         draft = self.composer.draft
-        self.work.typed(() if is_command(draft) else as_message(draft))
+        self.session.typed(() if is_command(draft) else as_message(draft))
         self.draft.changed()
 
     def _save_draft(self) -> None:
         self.save(durable=False)
         self.redraw()
-        if not self.chat.conversation.named:
+        if not self.session.conversation.named:
             self.post_message(self.Changed())
 
     def report_unsaved(self, trouble: ChatuiError) -> None:
@@ -297,11 +330,17 @@ class Pane(Vertical):
     def _frame(self) -> None:
         if not (self._in_view and self.is_attached):
             return
-        work, state, preferences = self.work, self.work.state, self._services.preferences
-        self.transcript.pages.live = self.chat.reply.id if self.chat.reply else None
-        self.transcript.pages.can_continue = self._owns_composer and not self.chat.host.remote
+        session, state, preferences = (
+            self.session,
+            self.session.progress,
+            self._services.preferences,
+        )
+        self.transcript.pages.live = self.session.reply.id if self.session.reply else None
+        self.transcript.pages.can_continue = self._owns_composer and not session.models.lacks(
+            Capability.CONTINUE
+        )
         self.transcript.redraw()
-        if str(trouble := self.chat.conversation.trouble) != str(self._told):
+        if str(trouble := self.session.conversation.trouble) != str(self._told):
             self._told = trouble
             if trouble:
                 self.report_unsaved(trouble)
@@ -311,11 +350,11 @@ class Pane(Vertical):
         self._activity.show(
             activity(
                 state.doing,
-                state.progress if state.doing else work.reading,
+                state.amount if state.doing else state.prefill,
                 self._flash[0] if time.monotonic() < self._flash[1] else "",
                 f"{preferences.keymap.label('stop')} stops" if state.doing and hears_keys else "",
                 "not saved" if trouble or self._services.storeless else "",
-                f"{len(work.queued)} queued" if work.queued else "",
+                f"{len(session.queued)} queued" if session.queued else "",
                 "" if self.transcript.viewport.following else "↓ End jumps to the latest",
             )
         )

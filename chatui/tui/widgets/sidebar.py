@@ -10,6 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
 from textual.message import Message as Signal
+from textual.widget import Widget
 from textual.widgets import OptionList
 from textual.widgets.option_list import Option
 
@@ -104,10 +105,18 @@ class Sidebar(Vertical):
         self._limit = _PAGE
         self._rows: list[_Row] = []
         self._searched = ""
+        self.wanted = True
+        """Whether it stays open where there is room."""
 
     def compose(self) -> ComposeResult:
         yield self.field
         yield self.list
+
+    def open(self, focus: Widget, query: str, current: str) -> None:
+        self.wanted = self.display = True
+        self.field.value = query
+        self.catch_up(current)
+        self.screen.set_focus(focus)
 
     def catch_up(self, current: str | None = None) -> None:
         """Show the store as it is now, with `current` as the conversation that is open."""

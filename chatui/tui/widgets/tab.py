@@ -7,6 +7,8 @@ from textual.widget import AwaitMount
 
 from chatui.conversation.layout import MOST_PANES, TabLayout
 from chatui.errors import ChatuiError
+from chatui.session.comparison import Comparison
+from chatui.session.session import Session
 from chatui.tui.widgets.containers import BlankContainer
 from chatui.tui.widgets.pane import Pane
 from chatui.tui.widgets.tab_bar import TabLabel
@@ -42,8 +44,13 @@ class Tab(BlankContainer):
         return self.active
 
     @property
+    def responder(self) -> Session | Comparison:
+        """What a draft is submitted to, and what Esc stops."""
+        return self.active.session
+
+    @property
     def busy(self) -> bool:
-        return any(pane.work.busy for pane in self.panes)
+        return any(pane.session.busy for pane in self.panes)
 
     @property
     def title(self) -> str:

@@ -12,7 +12,7 @@ from chatui.conversation.archive import Archive
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.layout import MOST_PANES, Layout
 from chatui.conversation.parts import from_text, join_drafts
-from chatui.session.chat import Chat
+from chatui.session.session import Session
 from chatui.tui.widgets.compare_tab import CompareTab
 from chatui.tui.widgets.containers import BlankContainer
 from chatui.tui.widgets.pane import AppServices, Pane
@@ -28,7 +28,7 @@ class Workspace(BlankContainer):
         """Another pane is active, or the panes are laid out anew."""
 
     def __init__(
-        self, first: Chat, archive: Archive, services: AppServices, *, asked_for: bool
+        self, first: Session, archive: Archive, services: AppServices, *, asked_for: bool
     ) -> None:
         """The last layout comes back if it had several panes; `first` joins it if `asked_for`."""
         super().__init__()
@@ -45,16 +45,16 @@ class Workspace(BlankContainer):
             self.tab = self._tab_of(pane)
             self.tab.active = pane
 
-    def _restore(self, layout: Layout, first: Chat) -> Iterator[Tab]:
+    def _restore(self, layout: Layout, first: Session) -> Iterator[Tab]:
         for tab in layout.tabs:
             chats = []
             for state in tab.panes[:MOST_PANES]:
                 if state.conversation == first.conversation.id:
                     chats.append(first)
                 elif conversation := self.archive.reopen(state):
-                    chats.append(first.about(conversation))
+                    chats.append(first.sibling(conversation))
             if chats:
-                yield Tab([Pane(chat, self._services) for chat in chats], tab.active)
+                yield Tab([Pane(session, self._services) for session in chats], tab.active)
 
     def compose(self) -> ComposeResult:
         yield self._bar
@@ -82,14 +82,14 @@ class Workspace(BlankContainer):
     def pane_of(self, conversation: str) -> Pane | None:
         open_panes = (pane for tab in self.tabs for pane in tab.open_panes)
         return next(
-            (pane for pane in open_panes if pane.chat.conversation.id == conversation), None
+            (pane for pane in open_panes if pane.session.conversation.id == conversation), None
         )
 
     def is_occupied(self, pane: Pane) -> bool:
         """Whether its conversation has to stay where it is."""
         tab = self._tab_of(pane)
         compared = isinstance(tab, CompareTab) and pane in (tab.home, *tab.panes)
-        return compared or pane.work.busy
+        return compared or pane.session.busy
 
     def open(self, conversation: Conversation) -> None:
         """Go to it if it is open. Else it takes the active pane, or a tab if that is in use."""
@@ -103,7 +103,7 @@ class Workspace(BlankContainer):
 
     def open_in_pane(self, pane: Pane, conversation: Conversation) -> None:
         self._put_away(pane)
-        pane.switch_to(pane.chat.about(conversation))
+        pane.open(conversation)
 
     def open_in_tab(self, conversation: Conversation) -> None:
         self.tabs.append(Tab([self._pane_for(conversation)]))
@@ -130,7 +130,7 @@ class Workspace(BlankContainer):
     def close_pane(self, replacement: Callable[[], Conversation]) -> None:
         """The last pane of all stays, with another conversation."""
         pane, tab = self.pane, self.tab
-        pane.work.require_idle()
+        pane.session.require_idle()
         if len(tab.panes) == len(self.tabs) == 1:
             self.open_in_pane(pane, replacement())
             return
@@ -146,7 +146,7 @@ class Workspace(BlankContainer):
             tab.remove()
 
     def compare(self) -> None:
-        self.pane.work.require_idle()
+        self.pane.session.require_idle()
         covered = self.tab
 
         def leave() -> None:
@@ -166,7 +166,7 @@ class Workspace(BlankContainer):
                     pane.draft.unfinished = join_drafts(
                         pane.draft.unfinished, from_text(unfinished)
                     )
-                    pane.chat.conversation.updated = time.time()  # For --continue.
+                    pane.session.conversation.updated = time.time()  # For --continue.
                 self._put_away(pane)
         self._store_layout()
 
@@ -177,14 +177,14 @@ class Workspace(BlankContainer):
             self._focus()
 
     def _pane_for(self, conversation: Conversation) -> Pane:
-        return Pane(self.pane.chat.about(conversation), self._services)
+        return Pane(self.pane.session.sibling(conversation), self._services)
 
     def _tab_of(self, pane: Pane) -> Tab:
         return next(tab for tab in self.tabs if pane in (*tab.panes, *tab.open_panes))
 
     def _put_away(self, pane: Pane) -> None:
         pane.save()
-        self.archive.leave(pane.chat.conversation)
+        self.archive.leave(pane.session.conversation)
 
     def _show(self, tab: Tab, *, focus: bool = True) -> None:
         self.tab = tab

@@ -18,13 +18,14 @@ from tests.support.program import chatui, wait_until
 
 termios = pytest.importorskip("termios")
 
+HELP = """import asyncio, chatui.tui.commands.app as app
+async def bug(): 1 / 0
+app.show_help = lambda ui: """
 BUGS = {
-    "an action": "from chatui.tui.commands.dispatch import Dispatch; "
-    "Dispatch.do_help = lambda _: 1 / 0",
-    "a timer": "from chatui.tui.commands.dispatch import Dispatch; import asyncio; "
-    "Dispatch.do_help = lambda _: asyncio.get_running_loop().call_soon(lambda: 1 / 0)",
-    "a worker": "from chatui.tui.commands.dispatch import Dispatch\nasync def bug(): 1 / 0\n"
-    "Dispatch.do_help = lambda self: self._workspace.run_worker(bug())",
+    "an action": HELP + "1 / 0",
+    "a timer": HELP + "asyncio.get_running_loop().call_soon(lambda: 1 / 0)",
+    "a worker": HELP + "ui.workspace.run_worker(bug())",
+    "a session's task": HELP + "ui.session.start_change(bug)",
 }
 F1, LEFT_THE_SCREEN = b"\x1bOP", b"\x1b[?1049l"
 

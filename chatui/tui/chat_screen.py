@@ -3,23 +3,23 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from chatui.attachments.files import attach
 from chatui.conversation.archive import Archive
 from chatui.conversation.parts import Parts, content
 from chatui.errors import ChatuiError, UsageError
-from chatui.render.sanitise import one_line
-from chatui.session.chat import Chat
+from chatui.session.session import Session
 from chatui.tui.actions import COMPARING, FOOTER, MESSAGE_KEYS, SIDEBAR_KEYS
-from chatui.tui.commands.model import Loader
+from chatui.tui.commands import conversations, layout, messages
+from chatui.tui.commands.context import Context
+from chatui.tui.commands.table import COMMANDS, ON_A_MESSAGE
 from chatui.tui.composer.composer import Composer
 from chatui.tui.frame_limiter import FrameLimiter
+from chatui.tui.model_loader import ModelLoader
 from chatui.tui.preferences import Preferences
 from chatui.tui.typed import as_message, parse_command
 from chatui.tui.widgets import sidebar
@@ -30,9 +30,6 @@ from chatui.tui.widgets.status_bar import KeyHints, StatusBar
 from chatui.tui.widgets.tab_bar import TabBar
 from chatui.tui.widgets.transcript import Transcript
 from chatui.tui.widgets.workspace import Workspace
-
-if TYPE_CHECKING:
-    from chatui.tui.commands.dispatch import Dispatch
 
 _ROOMY, _ROOMY_SPLIT = 80 + sidebar.WIDTH, 140 + sidebar.WIDTH
 """From this width on the sidebar stays open. Below it, it shows only while it has the focus."""
@@ -61,7 +58,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     ]
 
     def __init__(
-        self, chat: Chat, archive: Archive, preferences: Preferences, start: Start
+        self, session: Session, archive: Archive, preferences: Preferences, start: Start
     ) -> None:
         super().__init__()
         self.preferences = preferences
@@ -69,26 +66,24 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self._status = StatusBar(incognito=archive.incognito)
         self._hints = KeyHints()
         self.sidebar = Sidebar(archive)
-        self._sidebar_wanted = True
         services = AppServices(
             preferences,
             FrameLimiter(),
-            lambda name: self.dispatch.setup.arguments(name),
+            lambda name: COMMANDS[name].values(self.ui) if name in COMMANDS else {},
             self._report,
             bool(archive.trouble),
         )
-        self.workspace: Workspace = Workspace(chat, archive, services, asked_for=start.conversation)
-        self._loader = Loader(self.workspace)
+        self.workspace: Workspace = Workspace(
+            session, archive, services, asked_for=start.conversation
+        )
+        self._loader = ModelLoader(self.workspace)
+        self.ui: Context = Context(
+            self.workspace, self.sidebar, preferences, self._loader, self.perform
+        )
 
     @property
     def pane(self) -> Pane:
         return self.workspace.pane
-
-    @cached_property
-    def dispatch(self) -> "Dispatch":
-        from chatui.tui.commands.dispatch import Dispatch
-
-        return Dispatch(self, self.workspace, self.preferences, self._loader)
 
     def compose(self) -> ComposeResult:
         self.sidebar.display = self._has_room_for_sidebar
@@ -141,7 +136,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             key == "ctrl+c"
             and name == "stop"
             and not self.workspace.tab.busy
-            and not pane.work.working
+            and not pane.session.loading
         ):
             if selected := pane.composer.selected_text:
                 pane.copy(selected, "the selection")
@@ -150,21 +145,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
                 pane.flash(f"To quit, press {self.preferences.keymap.label('quit')} or type /quit")
         else:
             with self._showing_failures():
-                self.dispatch.run(name)
-
-    def do_chats(self) -> None:
-        """Asking for them again, from within them, puts the sidebar away."""
-        self._sidebar_wanted = not self.sidebar.list.has_focus
-        if self._sidebar_wanted:
-            self.sidebar.field.value = ""
-            self._open_sidebar()
-        self.set_focus(self.sidebar.list if self._sidebar_wanted else self.pane.composer)
-
-    def do_search(self, text: str = "") -> None:
-        self._sidebar_wanted = True
-        self.sidebar.field.value = one_line(text) or self.sidebar.field.value
-        self._open_sidebar()
-        self.set_focus(self.sidebar.field)
+                COMMANDS[name].run(self.ui)
 
     def action_page(self, direction: int) -> None:
         for pane in self._scrolling:
@@ -176,13 +157,12 @@ class ChatScreen(Screen[None], inherit_bindings=False):
 
     def on_composer_submitted(self, event: Composer.Submitted) -> None:
         with self._showing_failures(unsent=event.draft):
-            if command := parse_command(event.draft):
+            if command := parse_command(event.draft, COMMANDS):
                 action, argument = command
                 self.pane.notice.dismiss()
-                self.dispatch.run(action.name, *([argument] if argument else []))
+                action.run(self.ui, argument)
             else:
-                text = attach(as_message(event.draft))
-                (self.workspace.comparison or self.pane.work).send(text)
+                self.workspace.tab.responder.submit(as_message(event.draft))
 
     def on_composer_passed_on(self, event: Composer.PassedOn) -> None:
         key, is_split = event.key, len(self.workspace.tab.panes) > 1
@@ -198,38 +178,52 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         elif self.workspace.comparison and key == "enter":
             self.perform("pick")
         elif self.workspace.comparison:
-            self.dispatch.layouts.do_pane(-1 if key == "left" else 1)
+            layout.next_pane(self.ui, -1 if key == "left" else 1)
 
     def on_transcript_asked(self, event: Transcript.Asked) -> None:
         with self._showing_failures():
             if event.what == "leave":
                 self.set_focus(self.pane.composer)
             elif event.what in ("system", "undo"):
-                self.dispatch.run(event.what)
+                COMMANDS[event.what].run(self.ui)
+            elif event.index >= len(self.ui.conversation.path):
+                return
+            elif event.what == "copy":
+                messages.copy(self.ui, event.index)
+            elif event.what == "code":
+                messages.code(self.ui, event.index, event.amount)
+            elif event.what == "branch":
+                messages.branch(self.ui, event.index, event.amount)
             else:
-                self.dispatch.run_on_message(event.what, event.index, event.amount)
+                self.ui.require_no_comparison()
+                ON_A_MESSAGE[event.what](self.ui, event.index)
 
     def on_transcript_selected(self, event: Transcript.Selected) -> None:
         self.pane.copy(event.text, "the selection")
 
     def on_tab_bar_chosen(self, event: TabBar.Chosen) -> None:
-        self.dispatch.layouts.do_tab("" if event.index is None else str(event.index + 1))
+        layout.tab(self.ui, "" if event.index is None else str(event.index + 1))
 
     def on_sidebar_asked(self, event: Sidebar.Asked) -> None:
         with self._showing_failures():
             if event.what in ("search", "undo", "stop"):
                 self.perform(event.what)
             elif event.hit and event.what in ("open", "tab", "split"):
-                self.dispatch.chats.open(event.hit, self.sidebar.field.value, where=event.what)
+                conversations.open_hit(
+                    self.ui, event.hit, self.sidebar.field.value, where=event.what
+                )
             elif event.hit:
-                conversation = self.dispatch.chats.at_hand(event.hit.conversation)
-                getattr(self.dispatch.chats, f"do_{event.what}")(conversation=conversation)
+                conversation = conversations.at_hand(self.ui, event.hit.conversation)
+                if event.what == "rename":
+                    conversations.rename(self.ui, "", conversation)
+                else:
+                    conversations.delete(self.ui, conversation)
 
     def on_sidebar_failed(self, event: Sidebar.Failed) -> None:
         self.pane.fail(event.error)
 
     def on_pane_changed(self) -> None:
-        self.sidebar.catch_up(self.pane.chat.conversation.id)
+        self.sidebar.catch_up(self.pane.session.conversation.id)
         self._loader.take_chance()
 
     def on_pane_loaded(self) -> None:
@@ -250,15 +244,11 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self.sidebar.field.value = ""
         self._refit()
 
-    def _open_sidebar(self) -> None:
-        self.sidebar.display = True
-        self.on_pane_changed()
-
     @property
     def _has_room_for_sidebar(self) -> bool:
         needed = _ROOMY if len(self.workspace.tab.panes) == 1 else _ROOMY_SPLIT
         return (
-            self._sidebar_wanted
+            self.sidebar.wanted
             and self.preferences.appearance.sidebar
             and self.app.size.width >= needed
         )

@@ -1,15 +1,19 @@
-"""Changes a pane's adapters in the background, one change after another."""
+"""Changes a conversation's adapters in the background, one change after another."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
-from textual.worker import get_current_worker
-
+from chatui.backends import outcome
+from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.library.adapters.server import ServerAdapters
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.dialogue import Adapter
-from chatui.tui.widgets.pane import Pane
+from chatui.protocol.messages import Finished, LoadAdapters
+from chatui.session.events import Changed
+from chatui.session.session import Session
 
 
 class _Abandoned(Exception):
@@ -19,14 +23,14 @@ class _Abandoned(Exception):
 class AdapterChanges:
     """Each change starts from the set that the one before it left, however fast keys come."""
 
-    def __init__(self, pane: Pane) -> None:
-        self._pane = pane
-        self.watcher: Callable[[str | ChatuiError], None] | None = None
-        """The open menu, which is told of progress and failures in the pane's place."""
+    def __init__(self, session: Session, watcher: Callable[[str | ChatuiError], None]) -> None:
+        self._session = session
+        self.watcher = watcher
+        """Told of progress and of failures, and given empty text after a change that worked."""
 
     @property
     def active(self) -> tuple[Adapter, ...]:
-        return self._pane.chat.conversation.adapters
+        return self._session.conversation.adapters
 
     def find(self, path: Path) -> Adapter | None:
         return next((adapter for adapter in self.active if adapter.path == str(path)), None)
@@ -46,7 +50,7 @@ class AdapterChanges:
     def toggle(self, path: Path) -> None:
         async def change() -> None:
             if self.find(path):
-                await self._set(self._without(str(path)))
+                await self.set(self._without(str(path)))
             else:
                 await self._use(AdapterSpec(str(path)))
 
@@ -57,19 +61,38 @@ class AdapterChanges:
 
         async def change() -> None:
             chosen = [await self._choose(spec) for spec in specs]
-            await self._set(list({adapter.path: adapter for adapter in chosen}.values()))
+            await self.set(list({adapter.path: adapter for adapter in chosen}.values()))
 
         self._queue(change, then)
 
     def clear(self) -> None:
-        self._queue(lambda: self._set(()))
+        self._queue(lambda: self.set(()))
 
     def unload(self, path: Path) -> None:
         async def change() -> None:
-            await self._set(self._without(str(path)))
-            await self._pane.chat.unload_adapter(path)
+            await self.set(self._without(str(path)))
+            await self._request(LoadAdapters(new_id(), unload=(self._library.forget(path),)))
 
         self._queue(change)
+
+    async def set(self, adapters: Sequence[Adapter]) -> None:
+        """Change the set for the next reply, unless the backend can't load what is new in it."""
+        if tuple(adapters) == self.active:
+            return
+        known = {adapter.path for adapter in self.active}
+        if new := [adapter for adapter in adapters if adapter.path not in known]:
+            ready = [await asyncio.to_thread(self._library.loadable, each) for each in new]
+            await self._request(LoadAdapters(new_id(), tuple(ready)))
+        self._session.conversation.adapters = tuple(adapters)
+        self._session.conversation.save()
+        self._session.listener(Changed())
+
+    @property
+    def _library(self) -> AdapterLibrary | ServerAdapters:
+        return self._session.model.adapters
+
+    async def _request(self, request: LoadAdapters) -> None:
+        await outcome(self._session.model.backend, request, Finished)
 
     def _without(self, path: str) -> list[Adapter]:
         return [adapter for adapter in self.active if adapter.path != path]
@@ -77,51 +100,36 @@ class AdapterChanges:
     async def _use(self, spec: AdapterSpec, *, alone: bool = False) -> Adapter:
         adapter = await self._choose(spec)
         kept = {} if alone else {other.path: other for other in self.active}
-        await self._set(list((kept | {adapter.path: adapter}).values()))
+        await self.set(list((kept | {adapter.path: adapter}).values()))
         return adapter
 
     async def _choose(self, spec: AdapterSpec) -> Adapter:
-        library = self._pane.chat.host.adapters
-        loop = asyncio.get_running_loop()
-        worker = get_current_worker()
+        library, loop, waiting = self._library, asyncio.get_running_loop(), asyncio.current_task()
         shown = ""
 
         def report(task: str, done: int, total: int) -> None:
             nonlocal shown
-            if worker.is_cancelled:
+            if waiting and waiting.done():
                 raise _Abandoned  # A thread can't be cancelled from outside.
             if (text := f"{task}… {done / max(total, done, 1):.0%}") != shown:
-                loop.call_soon_threadsafe(self._tell, shown := text)
+                loop.call_soon_threadsafe(self.watcher, shown := text)
 
         adapter = await asyncio.to_thread(library.choose, spec, report)
         await asyncio.to_thread(library.loadable, adapter, report)
         return adapter
-
-    async def _set(self, adapters: Sequence[Adapter]) -> None:
-        if tuple(adapters) != self.active:
-            await self._pane.chat.use_adapters(adapters)
-            self._pane.changed()
-            self._pane.work.read_ahead()
 
     def _queue(
         self, change: Callable[[], Awaitable[object]], then: Callable[[], None] = lambda: None
     ) -> None:
         async def run() -> None:
             try:
+                await self._session.match_adapters()
                 await change()
             except ChatuiError as error:
-                self._tell(error)
+                self.watcher(error)
             else:
-                self._tell("")
+                self.watcher("")
+                self._session.start_prefill()
                 then()
 
-        self._pane.work.prepare(run)
-
-    def _tell(self, news: str | ChatuiError) -> None:
-        if self.watcher:
-            self.watcher(news)
-        elif isinstance(news, ChatuiError):
-            self._pane.fail(news)
-        else:
-            self._pane.flash(news)
-        self._pane.redraw()
+        self._session.start_change(run)

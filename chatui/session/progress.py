@@ -4,11 +4,15 @@ import time
 
 from chatui.protocol.messages import Accepted, Delta, Event, Finished, Progress, Waiting
 
+_UNREMARKABLE = 64  # Tokens that are prefilled too soon for a progress bar to be of use.
+
 
 class ReplyProgress:
     def __init__(self) -> None:
         self.doing = ""
-        self.progress: Progress | None = None
+        self.amount: Progress | None = None
+        self.prefill: Progress | None = None
+        """Of a prefill between turns."""
         self.used = 0
         self.tokens_per_second = 0.0
         self.reused: float | None = None
@@ -16,19 +20,26 @@ class ReplyProgress:
         self._unstated = False
 
     def rest(self) -> None:
-        self.doing, self.progress = "", None
+        self.doing, self.amount = "", None
+
+    def take_prefill(self, event: Event) -> None:
+        self.prefill = (
+            event if isinstance(event, Progress) and event.total > _UNREMARKABLE else None
+        )
+        if isinstance(event, Accepted):
+            self.used = event.prompt_tokens
 
     def take(self, event: Event) -> None:
         match event:
             case Progress():
-                self.progress = event
+                self.amount = event
             case Waiting():
-                self.doing, self.progress = "Waiting its turn", None
+                self.doing, self.amount = "Waiting its turn", None
             case Accepted():
-                self.doing, self.progress, self._first_at = "Reading", None, 0.0
+                self.doing, self.amount, self._first_at = "Reading", None, 0.0
                 self._note_prompt(event.prompt_tokens, event.cached_tokens)
             case Delta():
-                self.progress, self.used = None, event.used or self.used
+                self.amount, self.used = None, event.used or self.used
                 if event.text or event.reasoning:
                     self.doing = "Writing" if event.text else "Thinking"
                 now = time.monotonic()

@@ -1,7 +1,5 @@
 """Loads, reloads and switches the model under the open conversations."""
 
-import asyncio
-from contextlib import suppress
 from pathlib import Path
 
 from chatui.backends.endpoint import Endpoint
@@ -11,12 +9,12 @@ from chatui.settings.layers import Source
 from chatui.tui.widgets.workspace import Workspace
 
 
-class Loader:
+class ModelLoader:
     """A change waits until no reply is being written."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._host = workspace.pane.chat.host
+        self._models = workspace.pane.session.models
         self._due = False
         self._next: Path | Endpoint | None = None
         self._named_at_start = False
@@ -25,17 +23,15 @@ class Loader:
     def begin(self, *, named: bool, trouble: ChatuiError | None) -> None:
         """`named` if the model was given on the command line; `trouble` is why there is none."""
         self._named_at_start = named
-        if self._host.source:
-            self._workspace.pane.work.load()
+        if self._models.chosen:
+            self._workspace.pane.session.start_load()
         else:
-            self._pick(trouble)
-
-    def do_model(self, name: str = "") -> None:
-        self._pick(wanted=name)
+            self.pick(trouble)
 
     def reload_if_needed(self) -> None:
         try:
-            self._due = self._host.needs_reload or self._next is not None
+            model = self._models.chosen
+            self._due = self._next is not None or bool(model and model.needs_reload)
         except ChatuiError as error:
             self._workspace.pane.fail(error)
         if self._due and self._workspace.busy:
@@ -46,73 +42,58 @@ class Loader:
         if self._due and not self._workspace.busy:
             path, self._next, self._due = self._next, None, False
             try:
-                self._host.switch(path) if path else self._host.start()
+                self._models.use(path) if path else self._models.current.start()
             except ChatuiError as error:
-                self._pick(error)
+                self.pick(error)
                 return
             self._named_at_start, self._switched = False, self._switched or bool(path)
             for pane in self._workspace.panes:
-                pane.work.forget_figures()
+                pane.forget_figures()
                 pane.notice.dismiss()
                 pane.flash("")
-            self._workspace.pane.work.load()
+            self._workspace.pane.session.start_load()
 
     def loaded(self) -> None:
-        pane, host = self._workspace.pane, self._host
-        self._named_at_start = False
-        if host.info:
-            self._workspace.archive.note_model(host.source)
-            if not host.info.notices:
-                pane.flash(host.info.fitting, seconds=8)
-        if self._switched:
-            self._switched = False
-            pane.run_worker(self._drop_misfits())
+        pane, model = self._workspace.pane, self._models.current
+        if model.info:
+            self._workspace.archive.note_model(model.source)
+            if not model.info.notices:
+                remark = "" if self._switched else pane.other_model_remark
+                pane.flash(remark or model.info.fitting, seconds=8)
+            for each in self._workspace.panes:
+                each.session.start_change(each.session.match_adapters)
+        self._named_at_start = self._switched = False
 
     def failed(self, error: ChatuiError) -> None:
-        pane, host = self._workspace.pane, self._host
-        if not self._switched and host.fall_back():
+        pane, models = self._workspace.pane, self._models
+        if not self._switched and models.fall_back():
             pane.fail(ChatuiError(error.cause, f"The earlier settings are back. {error.hint}"))
-            pane.work.load()
+            pane.session.start_load()
             return
-        layers = host.layers()
+        layers = models.current.layers()
         if set(schema(Loading)) & {*layers[Source.MODEL], *layers[Source.EVERYTHING]}:
-            hint = f"{error.hint} Some of its settings come from {host.config.path}."
+            hint = f"{error.hint} Some of its settings come from {models.settings.config.path}."
             error = ChatuiError(error.cause, hint.strip())
-        if self._named_at_start and not (pane.composer.text or pane.work.busy):
+        if self._named_at_start and not (pane.composer.text or pane.session.busy):
             pane.app.exit(error)  # The user hasn't begun, and can mend the command in the shell.
         else:
-            self._pick(error)
+            self.pick(error)
 
-    def _pick(self, reason: ChatuiError | None = None, wanted: str = "") -> None:
+    def pick(self, reason: ChatuiError | None = None, wanted: str = "") -> None:
         from chatui.tui.screens.models import ModelPicker
 
-        host, pane = self._host, self._workspace.pane
-        current = host.source if host.info and not reason else ""
+        models, pane = self._models, self._workspace.pane
+        current = models.current.source if models.info and not reason else ""
 
         def picked(path: Path | Endpoint | None) -> None:
             if path:
                 self._next = None if str(path) == current else path
                 self.reload_if_needed()
-            elif reason and host.fall_back():
-                self._workspace.pane.work.load()
+            elif reason and models.fall_back():
+                self._workspace.pane.session.start_load()
             elif reason:
                 self._workspace.pane.fail(reason)
 
         used = self._workspace.archive.models_used
-        picker = ModelPicker(host.config, used, current, reason=reason, wanted=wanted)
+        picker = ModelPicker(models.settings.config, used, current, reason=reason, wanted=wanted)
         pane.app.push_screen(picker, picked)
-
-    async def _drop_misfits(self) -> None:
-        """Adapters that were made for the last model would keep a conversation from going on."""
-        for pane in self._workspace.panes:
-            conversation = pane.chat.conversation
-            misfits = []
-            with suppress(ChatuiError):
-                misfits = await asyncio.to_thread(
-                    self._host.adapters.misfits, conversation.adapters
-                )
-            if misfits:
-                conversation.adapters = tuple(a for a in conversation.adapters if a not in misfits)
-                names = ", ".join(adapter.name for adapter in misfits)
-                pane.warn(f"Switched off, because this model can't take them: {names}.")
-                pane.changed()

@@ -1,0 +1,40 @@
+"""Keeps a conversation's adapters in step with the model that it is used with."""
+
+import asyncio
+from collections.abc import Callable
+
+from chatui.conversation.conversation import Conversation
+from chatui.errors import ChatuiError
+from chatui.protocol.dialogue import Adapter
+from chatui.session.events import Changed, SessionEvent, Warned
+from chatui.session.models import Model
+
+
+async def match_adapters(
+    model: Model, conversation: Conversation, tell: Callable[[SessionEvent], object]
+) -> None:
+    """Bring back the adapters that it last had with this model, or else keep those that fit."""
+    before = conversation.adapters
+    is_new = model.source not in (
+        conversation.adapters_owner or model.source,
+        *conversation.other_adapters,
+    )
+    misfits = await asyncio.to_thread(model.adapters.misfits, before) if before and is_new else []
+    before = conversation.adapters  # Another task may have done this meanwhile.
+    conversation.switch_adapters(model.source, misfits)
+    if conversation.adapters != before:
+        tell(Changed())
+        if misfits:
+            names = ", ".join(adapter.name for adapter in misfits)
+            cause = f"Switched off, because this model can't take them: {names}."
+            tell(Warned(f"{cause} They come back with their own model."))
+
+
+async def loadable_adapters(model: Model, conversation: Conversation) -> tuple[Adapter, ...]:
+    """Its adapters as the model's backend takes them."""
+    try:
+        loadable = model.adapters.loadable
+        return tuple([await asyncio.to_thread(loadable, each) for each in conversation.adapters])
+    except ChatuiError as error:
+        hint = f"{error.hint} To go on without it: /lora none, or --lora none."
+        raise ChatuiError(error.cause, hint.strip()) from None

@@ -1,0 +1,182 @@
+"""The models of one run, each with its backend, and which of them is in use."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from chatui.backends import Backend
+from chatui.backends.endpoint import Endpoint
+from chatui.conversation.archive import adapters_added
+from chatui.errors import ChatuiError, NoModel
+from chatui.files.text import valid_unicode
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.library.adapters.server import ServerAdapters
+from chatui.library.models.catalogue import facts_for
+from chatui.library.models.places import known_as
+from chatui.protocol.capabilities import Capability
+from chatui.protocol.messages import Load, ModelInfo, Progress
+from chatui.settings import Loading, resolve
+from chatui.settings.layers import Layers, Source, ranked
+from chatui.settings.shared import SharedSettings
+
+UNAVAILABLE = "unavailable with a server's model"
+
+
+class Model:
+    def __init__(
+        self,
+        source: Path | Endpoint,
+        backend: Backend,
+        adapters: AdapterLibrary | ServerAdapters,
+        settings: SharedSettings,
+        template: str | None,
+    ) -> None:
+        self.backend, self.adapters = backend, adapters
+        self._settings, self._template = settings, template
+        self._path = source if isinstance(source, Path) else None
+        self.source = valid_unicode(str(source))
+        """As MODEL would name it: a path, or a server's address."""
+        self.name = known_as(self._path) if self._path else self.source
+        """What the config file knows it by."""
+        self.info: ModelInfo | None = None
+        """Known once it has loaded."""
+        self.loaded_at = 0.0
+        self._latest: tuple[Load, Layers] | None = None
+        self._last_good: tuple[Load, Layers] | None = None
+        self._started_with: Loading | None = None
+
+    def can(self, capability: Capability) -> bool:
+        if capability is Capability.THINKING and self.info:
+            return self.info.switches_thinking
+        return capability in self.backend.capabilities
+
+    def require(self, capability: Capability, what: str) -> None:
+        if not self.can(capability):
+            raise ChatuiError(f"{what} is {UNAVAILABLE}.")
+
+    def layers(self) -> Layers:
+        recommended = self.info.sampling if self.info else {}
+        return {**self._settings.layers(self.name), Source.MODEL_FILE: recommended}
+
+    def loading(self) -> Loading:
+        return resolve(Loading, *ranked(self.layers()))
+
+    @property
+    def needs_reload(self) -> bool:
+        return self.loading() != self._started_with
+
+    def start(self, *, vocabulary_only: bool = False) -> None:
+        """Begin to load it as the settings now say."""
+        path = os.fsencode(self._path or "")
+        load = Load("load", path, self.loading(), self._template, vocabulary_only, name=self.name)
+        with suppress(ChatuiError):  # The engine says what is wrong with the file.
+            if facts := self._path and facts_for(self._path, remember=False):
+                load = replace(load, footprint=facts.footprint, quantisation=facts.quantisation)
+        self._latest, self._started_with = (load, self.layers()), load.settings
+        self.backend.start(load)
+
+    def revert(self, *, settings_too: bool) -> bool:
+        """Begin to load it as it last loaded. False if that is how it has just failed."""
+        if self._last_good is None or (settings_too and self._last_good is self._latest):
+            return False
+        load, layers = self._latest = self._last_good
+        if settings_too:  # Else the next run would fail too.
+            self._settings.restore_loading(self.name, layers)
+        self._started_with = self.loading()
+        self.backend.start(load)
+        return True
+
+    async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
+        """Wait until it is ready."""
+        attempt = self._latest
+        self.info = info = await self.backend.load(on_progress)
+        self._last_good, self.loaded_at = attempt, time.monotonic()
+        return info
+
+
+class Models:
+    """Hands out models by name. One is loaded at a time, and every conversation uses that one.
+
+    `local` makes a backend for a file. The first is made at once, so that its worker starts while
+    the front gets ready. `template` is for the first model only.
+    """
+
+    def __init__(
+        self,
+        settings: SharedSettings,
+        local: Callable[[], Backend],
+        *,
+        template: str | None = None,
+        adapter_folders: Sequence[Path] = (),
+    ) -> None:
+        self.settings = settings
+        self.added_adapters: list[Path] = []
+        """Those that were named by hand, which stay listed under every model."""
+        self.chosen: Model | None = None
+        self._local, self._template, self._adapter_folders = local, template, adapter_folders
+        self._spare: list[Backend] = [local()]
+        self._models: dict[Path | Endpoint, Model] = {}
+
+    @property
+    def current(self) -> Model:
+        if self.chosen is None:
+            raise NoModel
+        return self.chosen
+
+    @property
+    def info(self) -> ModelInfo | None:
+        return self.chosen.info if self.chosen else None
+
+    def lacks(self, capability: Capability | None) -> bool:
+        """With no model chosen, nothing is known to be lacking."""
+        return bool(capability and self.chosen and not self.chosen.can(capability))
+
+    def get(self, source: Path | Endpoint) -> Model:
+        """The same object for the same source. This loads nothing and reaches no server."""
+        source = source.absolute() if isinstance(source, Path) else source
+        if source not in self._models:
+            template, self._template = self._template, None
+            self._models[source] = Model(source, *self._connect(source), self.settings, template)
+        return self._models[source]
+
+    def use(self, source: Path | Endpoint, *, vocabulary_only: bool = False) -> Model:
+        """Begin to load it, in place of the current model."""
+        model = self.get(source)
+        self._choose(model)
+        model.start(vocabulary_only=vocabulary_only)
+        return model
+
+    def fall_back(self) -> bool:
+        """After a load has failed, go back to the last one that worked, if there is another."""
+        model = max(self._models.values(), key=lambda each: each.loaded_at, default=None)
+        if model is None or not model.loaded_at:
+            return False
+        is_current = model is self.chosen
+        self._choose(model)
+        return model.revert(settings_too=is_current)
+
+    def close(self) -> None:
+        for backend in (*self._spare, *(model.backend for model in self._models.values())):
+            backend.close()
+
+    def _choose(self, model: Model) -> None:
+        for backend in self._spare:
+            backend.unload()
+        if self.chosen and self.chosen is not model:
+            self.chosen.backend.unload()
+            self.chosen.info = None
+        self.chosen = model
+
+    def _connect(self, source: Path | Endpoint) -> tuple[Backend, AdapterLibrary | ServerAdapters]:
+        if isinstance(source, Path):
+            backend = self._spare.pop() if self._spare else self._local()
+            folders, added = self._adapter_folders, self.added_adapters
+            return backend, AdapterLibrary(source, folders, added, adapters_added)
+        from chatui.backends.remote.backend import RemoteBackend
+        from chatui.backends.remote.server import Server
+
+        return RemoteBackend(Server(source)), ServerAdapters(Server(source))

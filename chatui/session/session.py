@@ -1,0 +1,341 @@
+"""One conversation's turns, from the draft to the stored reply.
+
+The coroutines, such as `send`, run one turn and raise what goes wrong. `submit` and `start` run
+them in the background, one at a time, and report failures as events.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import aclosing, contextmanager, suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from chatui.attachments.files import attach
+from chatui.conversation import context_window
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import Message, Provenance, new_id
+from chatui.conversation.parts import Parts, from_text, render, words
+from chatui.errors import ChatuiError, LoadStopped, Refused
+from chatui.protocol.capabilities import Capability
+from chatui.protocol.dialogue import Dialogue, Turn
+from chatui.protocol.messages import Event, Generate, Prefill
+from chatui.session import events
+from chatui.session.adapters import loadable_adapters, match_adapters
+from chatui.session.constraints import constraint_of
+from chatui.session.debouncer import DraftDebouncer
+from chatui.session.models import Model, Models
+from chatui.session.progress import ReplyProgress
+from chatui.session.recorder import ReplyRecorder
+from chatui.session.settings import ConversationSettings
+from chatui.session.tasks import Tasks
+
+_SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is prefilled.
+
+Work = Callable[[], Awaitable[object]]
+
+
+class Session:
+    def __init__(self, models: Models, conversation: Conversation) -> None:
+        self.models = models
+        self.conversation = conversation
+        self.settings = ConversationSettings(models, conversation)
+        self.listener: Callable[[events.SessionEvent], object] = lambda _: None
+        """Told of each event after the conversation has taken it in."""
+        self.progress = ReplyProgress()
+        self.top_logprobs: int | None = None
+        """How many alternatives each token of a reply comes with; None for no logprobs."""
+        self.reply: Message | None = None
+        """The reply that is being written."""
+        self.busy = self.loading = False
+        self.queued: list[Parts] = []
+        self.unsent: Parts = ()
+        """A draft that has left the front or the queue, and isn't a message yet."""
+        self.turns, self.changes = Tasks(), Tasks()
+        self._loads, self._prefills = Tasks(), Tasks()
+        self._changing = asyncio.Lock()  # Held while the set-up changes. A turn waits for it.
+        self._typing = DraftDebouncer()
+        self._when_idle: Callable[[], None] | None = None
+        self._cancelled_reply = ""
+        self._stopped = False
+
+    @property
+    def model(self) -> Model:
+        return self.models.current
+
+    def sibling(self, conversation: Conversation) -> "Session":
+        """A session for another conversation, with the flags that still apply to this one."""
+        session = Session(self.models, conversation)
+        session.settings = self.settings.for_conversation(conversation)
+        return session
+
+    def open(self, conversation: Conversation) -> None:
+        """Go on with another conversation, and the same model."""
+        self.require_idle()
+        self.changes.cancel()
+        self.conversation, self.progress = conversation, ReplyProgress()
+        self.settings = self.settings.for_conversation(conversation)
+        self.start_prefill()
+
+    def close(self) -> None:
+        self.listener = lambda _: None
+        for tasks in (self.turns, self.changes, self._loads, self._prefills):
+            tasks.cancel()
+
+    async def send(self, message: str | Parts, *, at: int | None = None) -> Message:
+        """Add a message and answer it. With `at`, it is another version of the one there."""
+        parts = from_text(message) if isinstance(message, str) else message
+        with self._branching(at):
+            self.conversation.append(Message(role="user", parts=parts))
+            try:
+                return await self.answer()
+            except Refused:
+                self.conversation.retract()
+                raise
+
+    async def send_draft(self, draft: Parts) -> None:
+        """As `send`, with the files that the draft mentions."""
+        if parts := await self.attach(draft):
+            await self.send(parts)
+
+    async def attach(self, draft: Parts) -> Parts:
+        """The draft with its files, or nothing if the turn was stopped while they were read."""
+        try:
+            parts = await asyncio.to_thread(attach, draft) if "@" in words(draft) else draft
+        except ChatuiError as error:
+            raise Refused(error.cause, error.hint) from None
+        return () if self.busy and self._stopped else parts
+
+    async def regenerate(self, *, at: int | None = None, opening: Turn | None = None) -> Message:
+        """Write a reply again, as a branch beside it: the last, or the one at or after `at`."""
+        path = self.conversation.path
+        if not path:
+            raise Refused("There is no reply to write again yet.")
+        at = len(path) - 1 if at is None else at
+        with self._branching(at + (path[at].role != "assistant")):
+            return await self.answer(opening)
+
+    async def begin_reply_with(self, text: str) -> Message:
+        """Write the last reply again, beginning with the user's words."""
+        return await self.regenerate(opening=Turn("", "assistant", text))
+
+    async def continue_reply(self) -> Message:
+        """Go on with a reply that was cut off. What it was stays as a branch."""
+        path = self.conversation.path
+        if not path or path[-1].role != "assistant":
+            return await self.regenerate()
+        if path[-1].provenance and path[-1].provenance.finish_reason == "stop":
+            raise Refused("The last reply ended by itself.", "Send a message to ask for more.")
+        return await self.regenerate(opening=path[-1].as_turn())
+
+    async def answer(self, opening: Turn | None = None) -> Message:
+        """Reply to the conversation as it stands. If that fails midway, what came is kept."""
+        conversation = self.conversation
+        provenance = Provenance(adapters=conversation.adapters, entry=conversation.entry())
+        self.mark_sent()
+        with ReplyRecorder(conversation, provenance) as recorder:
+            reply = self.reply = recorder.reply
+            try:
+                model = self.model
+                provenance.model = (await model.load(self._observe)).name
+                dialogue = await self.dialogue(without_last=True)
+                sampling = provenance.sampling = self.settings.sampling()
+                provenance.adapters, conversation.model = conversation.adapters, model.source
+                constraint, count = constraint_of(sampling), self.top_logprobs
+                request = Generate(reply.id, dialogue, sampling, opening, constraint, count)
+                self.listener(events.Progressed())
+                if self._cancelled_reply != reply.id:
+                    async for event in model.backend.request(request):
+                        recorder.take(event)
+                        self._observe(event)
+            except ChatuiError as error:
+                if recorder.accepted:
+                    raise
+                raise Refused(error.cause, error.hint) from error
+            finally:
+                self.reply = None
+        self.listener(events.ReplyEnded())
+        return reply
+
+    def mark_sent(self) -> None:
+        self.unsent = ()
+        self.listener(events.ReplyStarted())
+
+    async def dialogue(self, *, without_last: bool = False) -> Dialogue:
+        """The conversation as the model would get it now."""
+        model, conversation = self.model, self.conversation
+        window = (await model.load()).window
+        await self.match_adapters()
+        adapters = await loadable_adapters(model, conversation)
+        dialogue = context_window.dialogue(conversation, window, without_last=without_last)
+        return replace(dialogue, adapters=adapters, thinking=self.settings.sampling().thinking)
+
+    async def match_adapters(self) -> None:
+        await match_adapters(self.model, self.conversation, self.listener)
+
+    async def prefill(self, draft: str = "", *, paused: bool = True) -> None:
+        """Fill the cache with the conversation, and a draft, as the next turn will need them."""
+        conversation, model = self.conversation, self.model
+        wanted = self.settings.sampling().read_ahead and model.can(Capability.KV_CACHE)
+        if wanted and (draft or conversation.path or conversation.system):
+            request = Prefill(new_id(), await self.dialogue(), draft, paused)
+            if not self.reply:  # One may have begun meanwhile.
+                async with aclosing(model.backend.request(request)) as stream:
+                    async for event in stream:
+                        self.progress.take_prefill(event)
+                        self.listener(event)
+
+    def submit(self, draft: Parts) -> None:
+        """Send a draft in the background: now, or once the turns before it have ended."""
+        if self.busy:
+            self.queued.append(draft)
+            self.listener(events.Changed())
+        else:
+            self.start(partial(self.send_draft, draft), unsent=draft)
+
+    def start(self, turn: Work, *, unsent: Parts = ()) -> None:
+        """Run a turn in the background. `unsent` is returned to the front if it is refused."""
+        self.require_idle()
+        self.busy, self._stopped, self.unsent = True, False, unsent
+        self.progress.doing = "Starting"
+        self.listener(events.Changed() if self._changing.locked() else events.Progressed())
+        self.turns.start(self._run(turn, unsent))
+
+    def start_load(self) -> None:
+        self.loading, self.progress.doing = True, "Loading the model"
+        self._loads.cancel()
+        self._loads.start(self._load())
+
+    def start_change(self, change: Work) -> None:
+        """Change the set-up in the background, after any change before it."""
+
+        async def in_order() -> None:
+            async with self._changing:
+                with self._reporting_failures():
+                    await change()
+
+        self.changes.start(in_order())
+
+    def start_prefill(self, delay: float = _SETTLE_S) -> None:
+        """The cache no longer fits the conversation: update it while the user reads or types."""
+        if not self.busy:
+            self._prefills.cancel()
+            self._prefills.start(self._prefill_while_typing(delay))
+
+    def typed(self, draft: Parts) -> None:
+        if self._typing.change(draft) and not self._prefills:
+            self.start_prefill(delay=0)
+
+    def stop(self) -> bool:
+        """Stop the turn and all that waits for it. False if there was nothing to stop."""
+        self._return_queue()
+        self._stopped, self._when_idle = True, None
+        self.changes.cancel()
+        self.stop_reply()
+        if (self.busy or self.loading) and self.models.chosen:
+            self.model.backend.cancel_load()
+        return self.busy or self.loading
+
+    def stop_reply(self) -> None:
+        if self.reply and self.models.chosen:
+            self._cancelled_reply = self.reply.id
+            self.model.backend.cancel(self.reply.id)
+
+    def when_idle(self, then: Callable[[], None]) -> None:
+        """Call this now, or when the turn ends and before any queued draft is sent."""
+        if self.busy:
+            self._when_idle = then
+        else:
+            then()
+
+    def require_idle(self) -> None:
+        if self.busy:
+            raise ChatuiError("A reply is still being written.", "Esc stops it.")
+
+    async def _run(self, turn: Work, unsent: Parts) -> None:
+        failure = None
+        try:
+            async with self._changing:
+                pass
+            if not self._stopped:
+                await turn()
+        except Refused as error:
+            failure, self.unsent = ChatuiError(error.cause, error.hint), unsent
+        except ChatuiError as error:
+            hint = f"What it wrote is kept, and the next message tries again. {error.hint}"
+            failure = ChatuiError(error.cause, hint)
+        if failure:
+            self._stopped = True
+            self._return_queue()
+            self.listener(events.TaskFailed(failure))
+        unsent, then = self.unsent, self._when_idle
+        self.busy, self.unsent, self._when_idle = False, (), None
+        self.progress.rest()
+        if unsent:
+            self.listener(events.DraftReturned(unsent))
+        if then:
+            with self._reporting_failures():
+                then()
+        elif self.queued:
+            self.submit(self.queued.pop(0))
+        elif not self._stopped:
+            self.start_prefill()
+        self.listener(events.Changed())
+
+    async def _load(self) -> None:
+        try:
+            if notices := (await self.model.load(self._observe)).notices:
+                self.listener(events.Warned("\n".join(notices)))
+            self.listener(events.ModelLoaded())
+            self.start_prefill()
+        except LoadStopped:
+            self.listener(events.Warned("Loading was stopped. Sending a message starts it again."))
+        except ChatuiError as error:
+            self.listener(events.LoadFailed(error))
+        self.loading = False
+        if not self.busy:
+            self.progress.rest()
+        self.listener(events.Progressed())
+
+    async def _prefill_while_typing(self, delay: float) -> None:
+        try:
+            await asyncio.sleep(delay)
+            async for draft, paused in self._typing.stages():
+                if self.busy or not self.models.info:
+                    return
+                with suppress(ChatuiError):  # The next turn meets the same failure, and reports it.
+                    await self.match_adapters()
+                    await self.prefill(render(await self.attach(draft)), paused=paused)
+        finally:
+            self.progress.prefill = None
+            self.listener(events.Progressed())
+
+    @contextmanager
+    def _branching(self, at: int | None) -> Iterator[None]:
+        """Go on from before `at`, or return to the shown branch if that is refused."""
+        path = self.conversation.path
+        leaf = path[-1].id if path else None
+        if at is not None:
+            path.rewind(at)
+        try:
+            yield
+        except Refused:
+            if leaf:
+                path.show(leaf, leaf=True)
+            self.conversation.save()
+            raise
+
+    @contextmanager
+    def _reporting_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except ChatuiError as error:
+            self.listener(events.TaskFailed(error))
+
+    def _return_queue(self) -> None:
+        while self.queued:
+            self.listener(events.DraftReturned(self.queued.pop()))
+
+    def _observe(self, event: Event) -> None:
+        self.progress.take(event)
+        self.listener(event)

@@ -1,0 +1,33 @@
+"""Sessions on a backend that the test provides."""
+
+from pathlib import Path
+
+from chatui.conversation.conversation import Conversation
+from chatui.session.models import Models
+from chatui.session.session import Session
+from chatui.settings.config import Config
+from chatui.settings.shared import SharedSettings
+
+
+def models_on(backend, model=None, flags=None, **options):
+    """Every file that is chosen runs on this one backend."""
+    models = Models(SharedSettings(Config(), flags or {}), lambda: backend, **options)
+    if model:
+        models.use(Path(model) if isinstance(model, str) else model)
+    return models
+
+
+def session_on(backend, model, flags=None, conversation=None):
+    """The backend has its model already."""
+    models = models_on(backend, flags=flags)
+    models.chosen = models.get(model)
+    return Session(models, conversation or Conversation())
+
+
+async def watched(session, listener, turn):
+    """Awaits one of the session's coroutines, with a listener for its events."""
+    session.listener = listener
+    try:
+        return await turn
+    finally:
+        session.listener = lambda _: None
