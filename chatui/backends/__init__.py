@@ -30,7 +30,8 @@ class Backend(Protocol):
     def unload(self) -> None:
         """Begin to free the model, without waiting for that."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Free the model, and wait until that is done."""
 
 
 async def outcome(backend: Backend, request: Task, kind: type[E]) -> E:

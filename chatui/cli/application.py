@@ -11,7 +11,7 @@ from chatui import __version__
 from chatui.cli.usage import sections, usage_pieces
 
 _MODULES = {
-    "run": "run", "ask": "ask", "pull": "pull", "models": "models", "info": "models",
+    "run": "run", "ask": "ask", "pull": "models", "models": "models", "info": "models",
     "bench": "speed", "tune": "speed", "chats": "chats", "export": "chats", "picks": "chats",
     "import": "chats", "serve": "serve", "batch": "batch", "cache": "cache", "doctor": "doctor",
 }  # fmt: skip

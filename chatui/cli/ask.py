@@ -24,10 +24,10 @@ from chatui.files.text import read_stream, valid_unicode
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import MAX_LOGPROBS, Delta, Progress, TokenLogprobs
 from chatui.session.completion import logprobs_json
-from chatui.session.constraints import constraint_of
 from chatui.session.events import SessionEvent, Warned
 from chatui.session.inspection import current_prompt
 from chatui.session.session import Session
+from chatui.session.settings import constraint_of
 from chatui.transfer.message_list import MessageList
 from chatui.transfer.reading import read_message_list
 

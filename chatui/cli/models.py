@@ -1,4 +1,4 @@
-"""`chatui models` and `chatui info`."""
+"""`chatui models`, `info` and `pull`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -123,3 +123,10 @@ def info(
     output(
         f"Template\n{template.rstrip()}\n" if template else "Template  none, so ChatML is used\n"
     )
+
+
+def pull(model: Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")]) -> None:
+    """Download a model, convert it if need be, and print the path of its GGUF."""
+    path = find_model(model, read_config())
+    check_chat_model(path)
+    output(f"{path.absolute()}\n")

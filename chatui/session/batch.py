@@ -20,8 +20,8 @@ from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Adapter
 from chatui.protocol.messages import Finished, Generate
 from chatui.session.completion import FILE_SETTINGS, Completion, request_for
-from chatui.session.constraints import constraint_of
 from chatui.session.session import Session
+from chatui.session.settings import constraint_of
 from chatui.settings import Sampling, resolve, schema
 from chatui.transfer.message_list import MessageList, parse_message_list
 

@@ -17,7 +17,7 @@ from chatui.protocol.messages import (
     Generate,
     TokenLogprobs,
 )
-from chatui.session.constraints import constraint_of
+from chatui.session.settings import constraint_of
 from chatui.settings import Sampling, schema
 from chatui.transfer.message_list import MessageList
 

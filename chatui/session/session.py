@@ -22,12 +22,11 @@ from chatui.protocol.dialogue import Dialogue, Turn
 from chatui.protocol.messages import Event, Generate, Prefill
 from chatui.session import events
 from chatui.session.adapters import loadable_adapters, match_adapters
-from chatui.session.constraints import constraint_of
 from chatui.session.debouncer import DraftDebouncer
 from chatui.session.models import Model, Models
 from chatui.session.progress import ReplyProgress
 from chatui.session.recorder import ReplyRecorder
-from chatui.session.settings import ConversationSettings
+from chatui.session.settings import ConversationSettings, constraint_of
 from chatui.session.tasks import Tasks
 
 _SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is prefilled.

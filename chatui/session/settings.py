@@ -2,12 +2,14 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError
+from chatui.files.text import read_text
 from chatui.library.presets import Preset
-from chatui.session.constraints import constraint_of
+from chatui.protocol.messages import Constraint
 from chatui.session.models import Models
 from chatui.settings import Overrides, Sampling, Setting, resolve, schema
 from chatui.settings.layers import Layers, Source, origins, ranked
@@ -111,3 +113,15 @@ class ConversationSettings:
 
 def _with(values: Overrides, name: str, value: object) -> dict[str, Any]:
     return {n: v for n, v in {**values, name: value}.items() if v is not None}
+
+
+def constraint_of(sampling: Sampling) -> Constraint | None:
+    """The schema or grammar. Its file is read for each reply, so that an edit applies at once."""
+    if sampling.json_schema.lstrip().startswith("{"):
+        return Constraint("schema", sampling.json_schema, "The JSON schema")
+    if sampling.json_schema:
+        return Constraint("schema", read_text(Path(sampling.json_schema)), sampling.json_schema)
+    if sampling.grammar_file:
+        source = read_text(Path(sampling.grammar_file))
+        return Constraint("grammar", source.rstrip() + "\n", sampling.grammar_file)
+    return None

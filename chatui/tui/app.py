@@ -28,8 +28,8 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
 
     TITLE = "chatui"
     CSS_PATH = "app.tcss"
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (50, "-wide")]  # noqa: RUF012
-    VERTICAL_BREAKPOINTS = [(0, "-low"), (LOW, "-high")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (50, "-wide")]
+    VERTICAL_BREAKPOINTS = [(0, "-low"), (LOW, "-high")]
     # The transcript selects for itself, since Textual needs every line to have a fixed number.
     ALLOW_SELECT = False
     ENABLE_COMMAND_PALETTE = False  # It is one of our actions, so that its key can be changed.

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.screen import Screen
 
 from chatui.conversation.archive import Archive
@@ -52,7 +52,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = ""
     BLANK = True
     DEFAULT_CSS = "ChatScreen > Row { height: 1fr; }"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("pageup", "page(-1)"),
         Binding("pagedown", "page(1)"),
     ]

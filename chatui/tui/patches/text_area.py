@@ -1,9 +1,7 @@
 """Several lines to type in."""
 
-from typing import ClassVar
-
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.geometry import Offset
 from textual.widgets import TextArea
 
@@ -16,7 +14,7 @@ NEW_LINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
 class SafeTextArea(TextArea):
     """All that is pasted goes through `presentable_paste`."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("shift+backspace", "delete_left")]
+    BINDINGS = [Binding("shift+backspace", "delete_left")]
 
     def __init__(self, text: str = "", *, placeholder: str = "") -> None:
         super().__init__(text, placeholder=placeholder, highlight_cursor_line=False)

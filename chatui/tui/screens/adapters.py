@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
 from rich.cells import cell_len
 from rich.filesize import decimal
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Static
@@ -24,7 +24,7 @@ from chatui.render.sanitise import one_line
 from chatui.session.adapter_changes import AdapterChanges
 from chatui.session.models import Model
 from chatui.tui.patches.listing import Listing
-from chatui.tui.screens.dialog import Dialog
+from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.screens.file_picker import FilePicker
 from chatui.tui.screens.question import Question
 from chatui.tui.text import cell, failure, hints, plain, short_path
@@ -43,7 +43,7 @@ _ON_FILES = ("add", "unload", "layers")
 class _List(Listing, can_focus=True):
     """Enter belongs to the menu, so that only a click selects, and toggles."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("enter", "screen.only"),
         Binding("left", "screen.nudge(-1)"),
         Binding("right", "screen.nudge(1)"),
@@ -58,7 +58,7 @@ class AdapterMenu(Dialog[bool]):
     AdapterMenu _List { max-height: 40vh; text-wrap: nowrap; text-overflow: ellipsis; }
     AdapterMenu #detail { min-height: 2; max-height: 5; margin: 1 0; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("escape,f3,ctrl+c", "dismiss(False)"),
         Binding("r,ctrl+r", "dismiss(True)"),
         Binding("space", "switch"),
@@ -81,8 +81,7 @@ class AdapterMenu(Dialog[bool]):
         self._detail = Static(id="detail")
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as dialog:
-            dialog.border_title = "Adapters"
+        with framed(Vertical(), "Adapters"):
             yield self._columns
             yield self._list
             yield self._detail

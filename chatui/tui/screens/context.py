@@ -1,9 +1,7 @@
 """What the model sees."""
 
-from typing import ClassVar
-
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
@@ -15,7 +13,7 @@ from chatui.protocol.messages import Previewed
 from chatui.render.sanitise import one_line
 from chatui.session.inspection import DRAFT, next_prompt
 from chatui.session.session import Session
-from chatui.tui.screens.dialog import Dialog
+from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.text import cell, failure, plain
 
 
@@ -23,7 +21,7 @@ class ContextView(Dialog[None]):
     DEFAULT_CSS = (
         "ContextView #messages { margin: 1 0; text-wrap: nowrap; text-overflow: ellipsis; }"
     )
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,ctrl+c", "dismiss")]
+    BINDINGS = [Binding("escape,q,ctrl+c", "dismiss")]
 
     def __init__(self, session: Session, draft: Parts) -> None:
         super().__init__()
@@ -32,9 +30,7 @@ class ContextView(Dialog[None]):
         self._messages, self._prompt = Static(id="messages"), Static()
 
     def compose(self) -> ComposeResult:
-        with VerticalScroll(classes="dialog") as dialog:
-            dialog.border_title = "What the model reads next"
-            dialog.border_subtitle = "↑ ↓ scroll · Esc closes"
+        with framed(VerticalScroll(), "What the model reads next", "↑ ↓ scroll · Esc closes"):
             yield from (self._summary, self._messages, self._prompt)
 
     def on_mount(self) -> None:

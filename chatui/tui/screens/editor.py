@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.message import Message as Signal
 from textual.widgets import Static
@@ -13,7 +12,7 @@ from textual.widgets import Static
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import sanitise
 from chatui.tui.patches.text_area import NEW_LINE_KEYS, SafeTextArea
-from chatui.tui.screens.dialog import Dialog
+from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.text import failure, plain
 
 
@@ -21,7 +20,7 @@ class Editor(Dialog[str]):
     """Stays open until `accept` takes the text. The result is that text, or None."""
 
     DEFAULT_CSS = "Editor TextArea { height: auto; min-height: 6; max-height: 70vh; }"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("enter,ctrl+s", "accept", priority=True),
         Binding(",".join(NEW_LINE_KEYS), "new_line", priority=True),
         Binding("escape", "cancel", priority=True),
@@ -50,9 +49,9 @@ class Editor(Dialog[str]):
         self._area = SafeTextArea(sanitise(text), placeholder=placeholder)
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as dialog:
-            dialog.border_title = plain(self._heading)
-            dialog.border_subtitle = f"Enter {self._verb} · Ctrl+J new line · Esc cancels"
+        with framed(
+            Vertical(), self._heading, f"Enter {self._verb} · Ctrl+J new line · Esc cancels"
+        ):
             yield self._area
             yield self._remark
 

@@ -4,16 +4,15 @@ import contextlib
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.widgets import Static
 
 from chatui.render.sanitise import one_line, sanitise
 from chatui.tui.patches.listing import Listing
-from chatui.tui.screens.dialog import Dialog
+from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.text import plain
 from chatui.tui.widgets.field import Field
 
@@ -29,7 +28,7 @@ class FilePicker(Dialog[str]):
     DEFAULT_CSS = """
     FilePicker OptionList { height: 12; max-height: 60vh; text-wrap: nowrap; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("escape,ctrl+c", "dismiss", priority=True),
         Binding("up", "step(-1)"),
         Binding("down", "step(1)"),
@@ -56,9 +55,7 @@ class FilePicker(Dialog[str]):
         """Each as it would be typed. Those that can be entered end in a slash."""
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as dialog:
-            dialog.border_title = plain(self._heading)
-            dialog.border_subtitle = "↑ ↓ move · Enter opens · Esc cancels"
+        with framed(Vertical(), self._heading, "↑ ↓ move · Enter opens · Esc cancels"):
             yield self._field
             yield self._remark
             yield self._list

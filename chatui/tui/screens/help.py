@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import ClassVar
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.widget import Widget
 
 from chatui.session.models import Models
 from chatui.tui.actions import OTHER_KEYS
 from chatui.tui.keymap import Keymap, key_label
-from chatui.tui.screens.dialog import Dialog
+from chatui.tui.screens.dialog import Dialog, framed
 
 _NAME_WIDTH = 21
 
@@ -24,7 +23,7 @@ _NAME_WIDTH = 21
 class _Section(Widget):
     """Rows of a name, what it does and perhaps a key. A widget for each is slow to mount."""
 
-    COMPONENT_CLASSES: ClassVar[set[str]] = {"help--title", "help--key"}
+    COMPONENT_CLASSES = {"help--title", "help--key"}
     DEFAULT_CSS = """
     _Section {
         height: auto;
@@ -56,7 +55,7 @@ class _Section(Widget):
 
 
 class Help(Dialog[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,q,ctrl+c", "dismiss")]
+    BINDINGS = [Binding("escape,f1,q,ctrl+c", "dismiss")]
 
     def __init__(self, keymap: Keymap, models: Models, *, first: str = "") -> None:
         """`first` is the section of `OTHER_KEYS` to begin with."""
@@ -64,9 +63,7 @@ class Help(Dialog[None]):
         self._keymap, self._models, self._first = keymap, models, first
 
     def compose(self) -> ComposeResult:
-        with VerticalScroll(classes="dialog") as dialog:
-            dialog.border_title = "Help"
-            dialog.border_subtitle = "↑ ↓ scroll · Esc closes"
+        with framed(VerticalScroll(), "Help", "↑ ↓ scroll · Esc closes"):
             if self._first:
                 yield _Section(self._first, OTHER_KEYS[self._first])
             for title, actions in groupby(self._keymap.actions.values(), lambda a: a.section):

@@ -1,10 +1,9 @@
 """The token inspector."""
 
 import math
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import OptionList, Static
@@ -14,7 +13,7 @@ from chatui.protocol.messages import Candidate
 from chatui.render.sanitise import sanitise
 from chatui.session.inspection import ALTERNATIVES, Inspection
 from chatui.tui.patches.listing import Listing
-from chatui.tui.screens.dialog import Dialog
+from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.text import failure, hints, plain
 from chatui.tui.widgets.activity import OneLine, activity, meter
 from chatui.tui.widgets.token_view import SURENESS, TokenView, style_for
@@ -32,7 +31,7 @@ class Inspector(Dialog[tuple[int, Candidate]]):
     Inspector OptionList {{ height: {ALTERNATIVES + 1}; max-height: 45vh; }}
     Inspector OptionList {{ text-wrap: nowrap; text-overflow: ellipsis; }}
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("escape,q,ctrl+c", "dismiss"),
         Binding("left,h", "step(-1)"),
         Binding("right,l", "step(1)"),
@@ -56,8 +55,7 @@ class Inspector(Dialog[tuple[int, Candidate]]):
         self._listed: int | None = None
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as dialog:
-            dialog.border_title = "Inside the reply"
+        with framed(Vertical(), "Inside the reply"):
             yield from (self._tokens, self._legend, self._alternatives, Static(hints(*_KEYS)))
 
     def on_mount(self) -> None:

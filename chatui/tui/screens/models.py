@@ -3,10 +3,9 @@
 import asyncio
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Static
@@ -48,7 +47,7 @@ class ModelPicker(Dialog[Path | Endpoint]):
     ModelPicker OptionList > .option-list--option-disabled { color: $primary; }
     ModelPicker #detail { height: 4; margin-top: 1; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("escape,f4,ctrl+c", "back", priority=True),
         Binding("tab", "complete", priority=True),
         Binding("up", "move(-1)"),

@@ -1,17 +1,16 @@
 """A dialog that picks one of a few things."""
 
 from collections.abc import Mapping
-from typing import ClassVar
 
 from rich.cells import cell_len, set_cell_size
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.widgets import OptionList
 
 from chatui.render.sanitise import one_line
 from chatui.tui.patches.listing import Listing
-from chatui.tui.screens.dialog import Dialog
+from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.text import plain, remark
 
 
@@ -21,7 +20,7 @@ class Picker(Dialog[str]):
     DEFAULT_CSS = (
         "Picker OptionList { max-height: 75vh; text-wrap: nowrap; text-overflow: ellipsis; }"
     )
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "dismiss")]
+    BINDINGS = [Binding("escape,ctrl+c", "dismiss")]
 
     def __init__(self, title: str, choices: Mapping[str, str], *, start: str = "") -> None:
         super().__init__()
@@ -31,9 +30,7 @@ class Picker(Dialog[str]):
 
     def compose(self) -> ComposeResult:
         column = max(cell_len(one_line(name)) for name in self._choices) + 2
-        with Vertical(classes="dialog") as dialog:
-            dialog.border_title = plain(self._heading)
-            dialog.border_subtitle = "Enter chooses · Esc closes"
+        with framed(Vertical(), self._heading, "Enter chooses · Esc closes"):
             yield Listing(
                 *(
                     plain(set_cell_size(one_line(name), column)) + remark(about)

@@ -3,10 +3,9 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
@@ -18,7 +17,7 @@ from chatui.render.adapters import scale_label
 from chatui.session.session import Session
 from chatui.settings import settings
 from chatui.tui.patches.listing import Listing
-from chatui.tui.screens.dialog import Dialog
+from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.screens.editor import Editor
 from chatui.tui.screens.question import Question
 from chatui.tui.text import cell, failure, hints, plain, short_path
@@ -43,7 +42,7 @@ class PresetBrowser(Dialog[Preset]):
     PresetBrowser VerticalScroll { scrollbar-size-vertical: 1; }
     PresetBrowser #remark { margin-top: 1; min-height: 1; max-height: 3; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("escape,f5,ctrl+c", "dismiss"),
         Binding("n", "create(False)"),
         Binding("s", "create(True)"),
@@ -63,8 +62,7 @@ class PresetBrowser(Dialog[Preset]):
         self._doomed = ""
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as dialog:
-            dialog.border_title = "Prompts"
+        with framed(Vertical(), "Prompts"):
             yield Horizontal(self._list, self._scroll)
             yield self._remark
             yield Static(hints(*_KEYS))

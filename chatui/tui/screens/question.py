@@ -1,16 +1,16 @@
 """A dialog that asks for one value."""
 
 from collections.abc import Callable
-from typing import ClassVar, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.widgets import Static
 
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import one_line
-from chatui.tui.screens.dialog import Dialog
+from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.text import plain
 from chatui.tui.widgets.field import Field
 
@@ -20,7 +20,7 @@ T = TypeVar("T")
 class Question(Dialog[tuple[T]], Generic[T]):
     """Stays open until `parse` takes the answer. The result holds the value, or is None."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "dismiss", priority=True)]
+    BINDINGS = [Binding("escape,ctrl+c", "dismiss", priority=True)]
 
     def __init__(
         self, title: str, start: str, parse: Callable[[str], T], *, hint: str, select: bool = False
@@ -32,9 +32,7 @@ class Question(Dialog[tuple[T]], Generic[T]):
         self._remark = Static(plain(hint, "$text-muted"))
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as dialog:
-            dialog.border_title = plain(one_line(self._heading))
-            dialog.border_subtitle = "Enter sets · Esc cancels"
+        with framed(Vertical(), one_line(self._heading), "Enter sets · Esc cancels"):
             yield self._field
             yield self._remark
 

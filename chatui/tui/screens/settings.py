@@ -1,11 +1,10 @@
 """The settings screens."""
 
 from collections.abc import Callable
-from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Static
@@ -29,7 +28,7 @@ _SCOPES = (Source.CONVERSATION, Source.MODEL, Source.EVERYTHING)
 
 
 class _List(Listing):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("left,shift+tab", "screen.turn(-1)"),
         Binding("right,tab", "screen.turn(1)"),
         Binding("space", "select"),
@@ -68,7 +67,7 @@ class SettingsScreen(Dialog[None]):
     SettingsScreen Horizontal > .label { width: auto; padding-right: 1; color: $text-muted; }
     SettingsScreen Horizontal > Field { width: 1fr; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f2,ctrl+c", "back", priority=True)]
+    BINDINGS = [Binding("escape,f2,ctrl+c", "back", priority=True)]
 
     def __init__(self, session: Session, preferences: Preferences) -> None:
         super().__init__()

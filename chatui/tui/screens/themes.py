@@ -1,10 +1,8 @@
 """The list of themes. The whole app takes on the one under the cursor."""
 
-from typing import ClassVar
-
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.timer import Timer
 from textual.widgets import OptionList, Static
@@ -14,7 +12,7 @@ from chatui.render.markdown.layout import Layout
 from chatui.render.markdown.stream import TextStream
 from chatui.tui.patches.listing import Listing
 from chatui.tui.preferences import Preferences
-from chatui.tui.screens.dialog import Dialog
+from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.text import cell, failure, plain, short_path
 
 _SETTLE_S = 0.08  # Restyling takes far longer than a held key takes to repeat.
@@ -37,7 +35,7 @@ class ThemePicker(Dialog[str]):
     ThemePicker #sample { width: 1fr; text-wrap: nowrap; }
     ThemePicker #about { min-height: 2; margin-top: 1; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "dismiss")]
+    BINDINGS = [Binding("escape,ctrl+c", "dismiss")]
 
     def __init__(self, preferences: Preferences) -> None:
         super().__init__()
@@ -51,9 +49,7 @@ class ThemePicker(Dialog[str]):
         self._sample, self._about = Static(id="sample"), Static(id="about")
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as dialog:
-            dialog.border_title = "Themes"
-            dialog.border_subtitle = "↑ ↓ preview · Enter keeps · Esc goes back"
+        with framed(Vertical(), "Themes", "↑ ↓ preview · Enter keeps · Esc goes back"):
             yield Horizontal(self._list, self._sample)
             yield self._about
 

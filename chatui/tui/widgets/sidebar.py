@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.content import Content
 from textual.message import Message as Signal
@@ -38,9 +37,7 @@ def _period(updated: float) -> str:
 
 
 class _List(Listing):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(k.keys, k.action) for k in SIDEBAR_KEYS if k.action
-    ]
+    BINDINGS = [Binding(k.keys, k.action) for k in SIDEBAR_KEYS if k.action]
 
     _doomed = False
 
@@ -88,7 +85,7 @@ class Sidebar(Vertical):
         }}
     }}
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("up", "step(-1)"), Binding("down", "step(1)")]
+    BINDINGS = [Binding("up", "step(-1)"), Binding("down", "step(1)")]
 
     @dataclass
     class Asked(Signal):

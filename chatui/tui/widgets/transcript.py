@@ -2,11 +2,11 @@
 
 import sys
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from rich.segment import Segment
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.geometry import Region
 from textual.message import Message as Signal
 from textual.strip import Strip
@@ -37,7 +37,7 @@ class _Row(NamedTuple):
 class Transcript(Widget, can_focus=True):
     FOCUS_ON_CLICK = False
     DEFAULT_CSS = "Transcript { height: 1fr; }"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         *(Binding(key.keys, key.action) for key in MESSAGE_KEYS),
         Binding("home,g", "jump(False)"),
         Binding("end,G", "jump(True)"),
@@ -157,9 +157,8 @@ class Transcript(Widget, can_focus=True):
         return strips
 
     def render_line(self, y: int) -> Strip:
-        return self._draw(
-            self._rows[y] if y < len(self._rows) else _Row(), self.size.width, self._left
-        )
+        row = self._rows[y] if y < len(self._rows) else _Row()
+        return self._draw(row, self.size.width, self._left)
 
     def _draw(self, row: _Row, full_width: int, left: int) -> Strip:
         palette, width = self.pages.palette, self.pages.width
