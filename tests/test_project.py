@@ -22,7 +22,7 @@ def test_the_reference_page_is_current():
 
 def test_every_link_in_the_manual_leads_somewhere():
     links, places = [], set()
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         html = MarkdownIt().enable("table").render(page.read_text(encoding="utf-8"))
         for heading in re.findall(r"<h\d>(.*)</h\d>", html):
             places.add((page, re.sub(r"<.*?>|[^\w -]", "", heading).lower().replace(" ", "-")))
