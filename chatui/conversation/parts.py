@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, TypeGuard
 
 from msgspec import Struct
 
@@ -64,13 +64,20 @@ def from_text(text: str) -> Parts:
     return (Text(text),) if text else ()
 
 
+def is_plain(parts: Parts) -> TypeGuard[tuple[Text]]:
+    """Whether it is one text and nothing else, as nearly every message is."""
+    return len(parts) == 1 and isinstance(parts[0], Text)
+
+
 def is_inline(part: Part) -> bool:
     """Whether it stands among the typed words, as a paste does. Other parts stand apart."""
     return isinstance(part, Text) or (isinstance(part, Document) and not part.name)
 
 
-def render(parts: Iterable[Part]) -> str:
+def render(parts: Parts) -> str:
     """The text that a model reads. A paste gets lines of its own, and a file a blank line."""
+    if len(parts) == 1:
+        return parts[0].rendered
     pieces: list[str] = []
     before = None
     for part in parts:
@@ -84,9 +91,13 @@ def render(parts: Iterable[Part]) -> str:
     return "".join(pieces)
 
 
-def content(parts: Iterable[Part]) -> str:
+def content(parts: Parts) -> str:
     """The words and documents alone, as exports and the clipboard get them."""
-    return render(part for part in parts if isinstance(part, Text | Document))
+    return (
+        parts[0].text
+        if is_plain(parts)
+        else render(tuple(p for p in parts if isinstance(p, Text | Document)))
+    )
 
 
 def words(parts: Iterable[Part]) -> str:
@@ -97,6 +108,8 @@ def words(parts: Iterable[Part]) -> str:
 
 def searchable(parts: Parts) -> str:
     """The words, and then each attachment's name and text."""
+    if is_plain(parts):
+        return parts[0].text
     attached = [
         f"{part.name}\n{part.text}" if isinstance(part, Document) else part.name
         for part in parts

@@ -35,7 +35,7 @@ class DraftDebouncer:
                 yield draft, True
                 if draft == self.draft:
                     return
-            elif now - given_at >= _TYPING_EVERY_S and text.count(" ") != given:
+            elif text and now - given_at >= _TYPING_EVERY_S and text.count(" ") != given:
                 given, given_at = text.count(" "), now
                 yield draft, False
             else:

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from chatui.conversation.message import Message
-from chatui.conversation.parts import Media, Parts, Text, content, from_text
+from chatui.conversation.parts import Media, Parts, content, from_text, is_plain
 from chatui.conversation.record import Record
 
 Row = dict[str, Any]
@@ -30,7 +30,10 @@ def digest_of(media: Media) -> str:
 
 def record_row(record: Record) -> Row:
     text, parts = _split(record.draft)
-    return _encoded(record.values() | {"draft": text, "draft_parts": parts})
+    return _encoded(
+        record.values()
+        | {"draft": text, "draft_parts": parts, "created": record.created.isoformat()}
+    )
 
 
 def record_from(row: Mapping[str, Any]) -> Record:
@@ -60,15 +63,12 @@ def message_from(row: Mapping[str, Any], read_blob: ReadBlob) -> Message:
 
 
 def _split(parts: Parts) -> tuple[str, Parts | None]:
-    is_plain = len(parts) <= 1 and all(isinstance(part, Text) for part in parts)
-    return (content(parts), None) if is_plain else ("", parts)
+    return (content(parts), None) if is_plain(parts) or not parts else ("", parts)
 
 
 def _encoded(values: Row) -> Row:
     return {
-        name: msgspec.json.encode(value).decode()
-        if name in _JSON and value is not None
-        else msgspec.to_builtins(value)
+        name: msgspec.json.encode(value).decode() if name in _JSON and value is not None else value
         for name, value in values.items()
     }
 
