@@ -1,5 +1,7 @@
 """The part of a conversation that the model gets to see."""
 
+from msgspec.structs import replace
+
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.tree import MessageTree
 from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN, Dialogue, Turn, Window
@@ -36,9 +38,12 @@ def dialogue(conversation: Conversation, size: int, *, without_last: bool = Fals
         start = _earliest_within(path, size * MOST_CHARACTERS_PER_TOKEN)
         cut = window.cut if window.size == size else None
         window = Window(size, path[start].id if start else None, cut)
-    messages = [path[index] for index in pinned_indices(path) if index < start]
+    pinned = pinned_indices(path)
+    messages = [path[index] for index in pinned if index < start]
     messages += path[start : -1 if without_last else None]
-    return dialogue_of(conversation, [message.as_turn() for message in messages], window)
+    ids = {path[index].id for index in pinned}
+    turns = [replace(m.as_turn(), pinned=True) if m.id in ids else m.as_turn() for m in messages]
+    return dialogue_of(conversation, turns, window)
 
 
 def dialogue_of(conversation: Conversation, turns: list[Turn], window: Window) -> Dialogue:

@@ -58,7 +58,7 @@ class Engine:
         self._adapter_cache: AdapterCache | None = None
         self._pool: SequencePool | None = None
         self._weights: tuple[Model, Loading] | None = None
-        self._window = 0
+        self._window = self._max_skipped = 0
 
     def run(self) -> None:
         """Work until the inbox closes, saving KV state in the pauses and at the end."""
@@ -138,7 +138,10 @@ class Engine:
         if request.detail and self._pool and self._adapter_cache:
             owner = owner_of(dialogue, self._adapter_cache.combine(dialogue.adapters))
             target = CacheTarget(
-                prompt_window.prompt.tokens, find_shift(stages), prompt_window.origin
+                prompt_window.prompt.tokens,
+                find_shift(stages),
+                prompt_window.origin,
+                self._max_skipped,
             )
             cached = self._pool.cached(owner, target)
         self._emit(preview(request, prompt_window, builder.vocabulary, cached))
@@ -183,6 +186,7 @@ class Engine:
                 info.batch_size,
                 self._emit,
             )
+            self._max_skipped = runtime.max_skipped
             self._scheduler, self._weights = Scheduler(runtime), (model, settings)
         self._builder, self._window = builder, info.window
         self._emit(Loaded(request.id, info))

@@ -49,6 +49,7 @@ class Turn(Struct, frozen=True):
     reasoning: str = ""
     sampled: Sampled | None = None
     pinned: bool = False
+    """True for every turn of a pinned exchange."""
     calls: tuple[ToolCall, ...] = ()
     call_id: str = ""
     """The call that a tool's message answers."""
@@ -109,7 +110,8 @@ def exchanges(turns: Sequence[Turn]) -> list[list[Turn]]:
     """Each question with its replies. They leave the window together, or are pinned together."""
     groups: list[list[Turn]] = []
     for turn in turns:
-        if turn.role == "user" or not groups:
+        # A reply whose question was deleted may follow a pinned exchange that it isn't part of.
+        if turn.role == "user" or not groups or groups[-1][-1].pinned > turn.pinned:
             groups.append([])
         groups[-1].append(turn)
     return groups

@@ -16,6 +16,8 @@ from chatui.settings import Loading, Sampling
 
 MAX_LOGPROBS = 20
 
+WindowMove = Literal["shift", "gap", "reread"]
+"""What becomes of the cache when old tokens leave the context window."""
 FinishReason = Literal["stop", "length", "cancelled"]
 
 
@@ -58,6 +60,7 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     batch_size: int = 1
     takes_every_core: bool = False
     """Whether any CPU time that the front uses is taken from decoding."""
+    window_move: WindowMove = "shift"
     switches_thinking: bool = False
     sampling: dict[str, float] = {}
     fitting: str = ""

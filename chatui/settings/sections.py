@@ -152,6 +152,10 @@ class Loading(Struct, frozen=True, kw_only=True):
             high=_LIMIT,
         ),
     ] = -1
+    window_move: Annotated[
+        Literal["auto", "gap", "reread"],
+        _about("When old messages leave the window: keep the cache, or reread for exact results."),
+    ] = "auto"
     parallel: Annotated[
         int, _about("How many replies can be written at once.", "-np", low=1, high=64)
     ] = 4

@@ -32,6 +32,7 @@ ACTS = ["send"] * 6 + [
     "pin",
     "swap",
     "delete",
+    "delete old",
     "other",
     "restart",
 ]
@@ -56,16 +57,23 @@ def rendered_window(conversation, ending):
 
 
 class User:
-    def __init__(self, model, template, adapters, name):
+    def __init__(self, model, template, adapters, name, move):
         self.model, self.template, self.adapters, self.name = model, template, adapters, name
-        self.checked = self.shifted = 0
+        self.move, self.checked, self.shifted = move, 0, 0
+        self.must_be_exact = False
         self.rig = None
         self.restart(0)
 
     def restart(self, number):
         if self.rig and number % 3:  # Otherwise it is as if it had been killed.
             self.rig.engine.close()
-        self.rig = Rig(self.model, ctx_size=WINDOW, template=self.template, cache_ram=number % 2)
+        self.rig = Rig(
+            self.model,
+            ctx_size=WINDOW,
+            template=self.template,
+            cache_ram=number % 2,
+            window_move=self.move,
+        )
         chat = self.rig.chat(temp=1, logit_bias=LETTERS_ONLY)
         self.chat = chat.sibling(Archive.on_disk().named(self.name, create=True))
         self.chat.conversation.system = "Be brief."
@@ -88,6 +96,9 @@ class User:
             asyncio.run(watched(chat, observe, turn))
         if rig.samples:
             assert rig.text(rig.samples[0][0]) == expected[0]
+            # Nothing is left of a deleted message, even if it had left the window before.
+            assert not (self.must_be_exact and rig.samples[0][2])
+            self.must_be_exact = False
         for index in (0, -1) if rig.samples else ():
             tokens, _, shifted = rig.samples[index]
             assert len(tokens) <= WINDOW
@@ -119,15 +130,25 @@ class User:
                 asyncio.run(chat.prefill())
         elif what == "delete":
             chat.conversation.delete(len(path) - 1 - number % min(4, len(path)))
-        elif what == "other":
+        elif what == "delete old" and (start := window_start(chat.conversation)):
+            chat.conversation.delete(number % start)
+            self.must_be_exact = True
+            self.reply(chat.send(words), number)
+            self.must_be_exact = False
+        elif what in ("other", "delete old"):
             self.rig.say(self.rig.chat("Be brief.", max_tokens=2), words)
         else:
             self.restart(number)
 
 
 @pytest.mark.parametrize("template", [None, templates.STRIPS_THINKING], ids=["stable", "rewriting"])
-@pytest.mark.parametrize("kind", tiny_models.KINDS)
-def test_the_engine_holds_the_rendered_window_after_any_history(tiny, tmp_path, kind, template):
+@pytest.mark.parametrize(
+    ("kind", "move"),
+    [*((kind, "auto") for kind in tiny_models.KINDS), ("attention", "gap"), ("sliding", "gap")],
+)
+def test_the_engine_holds_the_rendered_window_after_any_history(
+    tiny, tmp_path, kind, move, template
+):
     adapters = [
         write_lora(tmp_path / f"{seed}.gguf", seed, architecture=ARCHITECTURES[kind])
         for seed in ((1, 2) if kind in ARCHITECTURES else ())
@@ -137,10 +158,10 @@ def test_the_engine_holds_the_rendered_window_after_any_history(tiny, tmp_path, 
     @settings(max_examples=6, phases=[Phase.generate])  # Shrinking would take many minutes.
     @given(steps)
     def check(acts):
-        users.append(User(tiny(kind), template, adapters, f"chat {len(users)}"))
+        users.append(User(tiny(kind), template, adapters, f"chat {len(users)}", move))
         for what, number in acts:
             users[-1].act(what, number)
 
     check()
     assert sum(user.checked for user in users) > 30
-    assert any(user.shifted for user in users) == (kind in ("attention", "sliding"))
+    assert any(user.shifted for user in users)

@@ -31,7 +31,7 @@ def only_what_is_new(rig, reply, question):
 
 def test_a_warm_turn_reads_only_what_is_new_and_matches_a_cold_read(small_model):
     rig = Rig(small_model, ctx_size=1024)
-    chat = rig.chat(SYSTEM, temp=1.5, top_k=0, min_p=0, top_p=1, max_tokens=40)
+    chat = rig.chat(SYSTEM, temp=1.5, top_k=0, min_p=0, top_p=1, max_tokens=40, seed=9)
     replies = [rig.say(chat, "Invent some words.")]
     for seed in range(5):
         chat.models.settings.flags["seed"] = seed
@@ -116,7 +116,6 @@ def test_overflow_and_regenerate_work_on_every_kind_of_memory(any_memory):
         for index in (0, -1):
             tokens, _, shifted = rig.samples[index]
             assert len(tokens) <= 160
-            assert not shifted or rig.context.memory.shifts
             assert shifted or rig.error_against_cold(index) < SAME_TINY
     assert window_start(chat.conversation) > 10
 

@@ -15,7 +15,7 @@ from chatui.hardware.fitting import full_window
 from chatui.settings import Loading
 
 TEN = list(range(10))
-RECURRENT = MemoryTraits(shifts=False, recurrent=True)
+RECURRENT = MemoryTraits("gap", recurrent=True)
 
 
 def test_the_last_token_is_always_decoded():
@@ -49,6 +49,14 @@ def test_a_shift_can_take_out_several_spans():
     assert result == CachePlan(10, removals=(Span(1, 3), Span(5, 8)))
 
 
+@pytest.mark.parametrize(("max_skipped", "reused"), [(7, 8), (6, 1)])
+def test_a_gap_is_left_only_while_the_positions_last(max_skipped, reused):
+    held = CachedSequence(TEN, 10, positions=[0, *range(6, 15)], inexact_from=1)
+    stages = [[*TEN, 99], [0, *TEN[3:], 99]]
+    target = CacheTarget(stages[-1], find_shift(stages), max_skipped=max_skipped)
+    assert plan(held, target, MemoryTraits("gap")).reused == reused
+
+
 def test_the_first_token_is_never_shifted_out():
     assert find_shift([TEN, TEN[3:]]) is None
 
@@ -68,8 +76,8 @@ def test_a_plan_always_leaves_a_proper_prefix_of_the_goal(data, recurrent, slidi
 
     result = plan(
         held,
-        CacheTarget(stages[-1], find_shift(stages)),
-        MemoryTraits(not recurrent, recurrent, sliding),
+        CacheTarget(stages[-1], find_shift(stages), max_skipped=9),
+        MemoryTraits("gap" if recurrent else "shift", recurrent, sliding),
     )
     left = [
         t

@@ -123,7 +123,7 @@ class Rig:
 
         def recorded_arrival(job, index):
             contents = job.sequence.contents
-            shifted = contents.shifted_at is not None
+            shifted = contents.inexact_from is not None
             self.samples.append((list(contents.tokens), logits_of(self.context, index), shifted))
             arrive(job, index)
 

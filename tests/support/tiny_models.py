@@ -9,6 +9,11 @@ from gguf import TokenType
 from chatui.engine.prompt.template import CHATML
 
 KINDS = ("attention", "sliding", "recurrent", "hybrid")
+YARN = {
+    "llama.rope.scaling.type": "yarn",
+    "llama.rope.scaling.factor": 4.0,
+    "llama.rope.scaling.original_context_length": 1024,
+}
 WIDTH, HIDDEN, SLIDING_WINDOW = 64, 96, 48
 
 _SPECIALS = [

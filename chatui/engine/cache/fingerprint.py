@@ -27,8 +27,7 @@ class ModelFingerprint:
             # `auto` lays the cache out as `on` does, whatever it then resolves to on the device.
             settings.flash_attn != "off",
             model.on_gpu,
-            # LongRoPE takes its other factors once the pool, in steps of 256, is longer than that.
-            0 < model.original_context < context.cells + -context.cells % 256,
+            context.short_rope,
         )
 
     @cached_property

@@ -1,8 +1,9 @@
 """The cheapest way from the tokens that a cache holds to the tokens that a prompt needs."""
 
 import itertools
+from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from chatui.engine.native.memory import MemoryTraits
 from chatui.engine.tokens import Span, common_prefix
@@ -16,6 +17,13 @@ class PromptOrigin:
     """Changes with the system prompt, and when a message is deleted."""
     start: str | None = None
     messages: tuple[str, ...] = ()
+    cut: bool = False
+    """Whether one of its replies has lost its own beginning."""
+
+    def leads_to(self, later: "PromptOrigin") -> bool:
+        """Whether all the text that had left this window is still, unchanged, in that history."""
+        same_window = (self.edition, self.start) == (later.edition, later.start)
+        return (same_window and later.cut >= self.cut) or self.has_fallen_behind(later)
 
     def has_fallen_behind(self, later: "PromptOrigin") -> bool:
         """Whether the window has since moved on to one of its messages.
@@ -35,6 +43,11 @@ class CachedSequence:
     first_position: int = 0
     checkpoints: Sequence[int] = ()
     origin: PromptOrigin = PromptOrigin()
+    positions: Sequence[int] = range(2**31)
+    inexact_from: int | None = None
+
+    def position_after(self, length: int) -> int:
+        return self.positions[length - 1] + 1 if length else 0
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,8 @@ class CacheTarget:
     tokens: Sequence[int]
     shift: Shift | None = None
     origin: PromptOrigin = PromptOrigin()
+    max_skipped: int = 0
+    """How many positions its gaps may add up to."""
 
 
 @dataclass(frozen=True)
@@ -88,12 +103,21 @@ def find_shift(stages: Sequence[Sequence[int]]) -> Shift | None:
 
 
 def plan(held: CachedSequence, target: CacheTarget, memory: MemoryTraits) -> CachePlan:
+    if held.inexact_from is not None and not _may_be_inexact(held, target, memory):
+        held = replace(held, trusted=min(held.trusted, held.inexact_from))
+    moves = [target.shift] if target.shift else []
+    if memory.move != "reread" and held.origin.has_fallen_behind(target.origin):
+        moves.append(_catch_up(held.tokens, target.tokens))
     plans = [_keep_prefix(held, _matching(held, target.tokens), memory)]
-    if target.shift and memory.shifts:
-        plans.append(_shift(held, target.shift, memory))
-    if memory.shifts and held.origin.has_fallen_behind(target.origin):
-        plans.append(_shift(held, _catch_up(held.tokens, target.tokens), memory))
+    plans += (_move(held, move, memory, target.max_skipped) for move in moves)
     return max(plans, key=lambda candidate: candidate.reused)
+
+
+def _may_be_inexact(held: CachedSequence, target: CacheTarget, memory: MemoryTraits) -> bool:
+    """Cells keep the influence of text that left the window, which mustn't have changed since."""
+    skipped = held.position_after(len(held.tokens)) - len(held.tokens)
+    is_current = held.origin.leads_to(target.origin)
+    return memory.move != "reread" and is_current and skipped <= target.max_skipped
 
 
 def _catch_up(held: Sequence[int], wanted: Sequence[int]) -> Shift:
@@ -115,19 +139,25 @@ def _matching(held: CachedSequence, tokens: Sequence[int]) -> int:
 def _keep_prefix(held: CachedSequence, length: int, memory: MemoryTraits) -> CachePlan:
     if length == len(held.tokens):
         return CachePlan(length)
-    if not memory.recurrent and held.first_position <= memory.lookback(length):
+    oldest = bisect_left(held.positions, memory.lookback(held.position_after(length)))
+    if not memory.recurrent and (oldest >= length or held.positions[oldest] >= held.first_position):
         return CachePlan(length)
     earlier = [position for position in held.checkpoints if position <= length]
     return CachePlan(max(earlier), rollback=True) if earlier else CachePlan()
 
 
-def _shift(held: CachedSequence, shift: Shift, memory: MemoryTraits) -> CachePlan:
+def _move(held: CachedSequence, shift: Shift, memory: MemoryTraits, max_skipped: int) -> CachePlan:
     kept = _keep_prefix(held, _matching(held, shift.before), memory)
+    # A sequence goes on from its last cell, so that one must stay.
     removals = tuple(span for span in shift.removals if span.start < kept.keep)
-    if not removals or removals[-1].end >= kept.keep:
+    if memory.move == "reread" or not removals or removals[-1].end >= kept.keep:
         return CachePlan()
-    shifted = CachePlan(kept.keep, kept.rollback, removals)
+    moved, end = CachePlan(kept.keep, kept.rollback, removals), held.position_after(kept.keep)
+    if memory.move == "gap":
+        return moved if end - moved.reused <= max_skipped else CachePlan()
     # Closing a gap brings older cells back into a sliding window, and they may be gone.
-    first = memory.lookback(kept.keep) if kept.rollback else held.first_position
+    first = bisect_left(
+        held.positions, memory.lookback(end) if kept.rollback else held.first_position
+    )
     first -= sum(min(end, first) - start for start, end in removals if start < first)
-    return shifted if first <= memory.lookback(shifted.reused) else CachePlan()
+    return moved if first <= memory.lookback(moved.reused) else CachePlan()

@@ -47,8 +47,9 @@ class SequencePool:
         """A sequence that holds as long a prefix of the target as can be had without decoding."""
         sequence = self._choose(owner, target)
         source = self._better_than(sequence, owner, target)
-        self._parked.pop(owner, None)
-        if sequence.contents.owner != owner:
+        if not (owner in self._parked and _is_being_renewed(self._parked[owner].contents, target)):
+            self._parked.pop(owner, None)
+        if sequence.contents.owner != owner or _is_being_renewed(sequence.contents, target):
             self._park(sequence)
         self._idle.remove(sequence)
         self._in_use.append(sequence)
@@ -76,7 +77,7 @@ class SequencePool:
                 sequence.clear()
 
     def align(self, sequence: Sequence, owner: CacheOwner, target: CacheTarget) -> None:
-        """Cut and shift a sequence until it holds a prefix of the target."""
+        """Cut a sequence, and move its window, until it holds a prefix of the target."""
         sequence.apply(plan(sequence.held(owner), target, self._memory))
         contents = sequence.contents
         if owner == contents.owner and target.origin.edition != contents.origin.edition:
@@ -141,7 +142,9 @@ class SequencePool:
             length = len(contents.tokens)
             if length > self._free_cells:
                 return 0
-            first = self._memory.lookback(length) if self._memory.sliding_window else 0
+            first = (
+                self._memory.lookback(contents.next_position) if self._memory.sliding_window else 0
+            )
             reused = plan(contents.held(owner, first), target, self._memory).reused
             return reused - present - _COPY_TOKENS - length // _CELLS_PER_TOKEN
 
@@ -182,3 +185,8 @@ class SequencePool:
         if self._disk and snapshot.contents.worth_saving:
             self._disk.write(snapshot)
             snapshot.contents.saved = len(snapshot.contents.tokens)
+
+
+def _is_being_renewed(contents: SequenceContents, target: CacheTarget) -> bool:
+    """Whether only its gaps keep it from being used. A reply may still want it meanwhile."""
+    return contents.skipped > target.max_skipped and contents.origin.leads_to(target.origin)

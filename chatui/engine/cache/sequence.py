@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence as Tokens
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from chatui.engine.cache.plan import CachedSequence, CachePlan, PromptOrigin
 from chatui.engine.native.context import Context
+from chatui.engine.tokens import Span
 
 # The system prompt's, and two each for the last two turns.
 _CHECKPOINTS = 5
@@ -30,8 +32,10 @@ class SequenceContents:
 
     owner: CacheOwner = field(default_factory=CacheOwner)
     tokens: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+    """Of each token. They skip ahead wherever the window has moved by leaving a gap."""
     origin: PromptOrigin = field(default_factory=PromptOrigin)
-    shifted_at: int | None = None
+    inexact_from: int | None = None
     """From here on, cells carry the influence of text that has left the window."""
     checkpoints: dict[int, bytearray] = field(default_factory=dict)
     saved: int = 0
@@ -40,22 +44,41 @@ class SequenceContents:
     """Where a draft begins, which is no reason to write a snapshot."""
 
     @property
+    def next_position(self) -> int:
+        return self.positions[-1] + 1 if self.positions else 0
+
+    @property
+    def skipped(self) -> int:
+        return self.next_position - len(self.positions)
+
+    @property
     def worth_saving(self) -> bool:
         length = len(self.tokens[: self.certain])
         return length - self.saved >= (1 if self.owner.kept else _WORTH_SAVING_UNKEPT)
 
     def copy(self) -> "SequenceContents":
-        return replace(self, tokens=list(self.tokens), checkpoints=dict(self.checkpoints))
+        return replace(
+            self,
+            tokens=list(self.tokens),
+            positions=list(self.positions),
+            checkpoints=dict(self.checkpoints),
+        )
 
     def held(self, owner: CacheOwner, first_position: int) -> CachedSequence:
         if owner.adapters != self.owner.adapters:
             trusted = 0
-        elif owner != self.owner and self.shifted_at is not None:
-            trusted = self.shifted_at
+        elif owner != self.owner and self.inexact_from is not None:
+            trusted = self.inexact_from
         else:
             trusted = len(self.tokens)
         return CachedSequence(
-            self.tokens, trusted, first_position, sorted(self.checkpoints), self.origin
+            self.tokens,
+            trusted,
+            first_position,
+            sorted(self.checkpoints),
+            self.origin,
+            self.positions,
+            self.inexact_from,
         )
 
 
@@ -87,16 +110,18 @@ class Sequence:
 
     def extend(self, tokens: Tokens[int]) -> None:
         """Record tokens that were just decoded."""
+        start = self.contents.next_position
         self.contents.tokens += tokens
+        self.contents.positions += range(start, start + len(tokens))
 
     def drop_unrecorded(self) -> None:
         """Take out the cells of rejected draft tokens."""
-        if not self._context.truncate(self.number, len(self)):
+        if not self._truncate():
             self.clear()
 
     def apply(self, plan: CachePlan) -> None:
         """Carry out a plan. If llama.cpp refuses a step, the sequence is cleared."""
-        if not (plan.keep and self._go_back(plan) and self._shift(plan)):
+        if not (plan.keep and self._go_back(plan) and self._move(plan)):
             self.clear()
 
     def clear(self) -> None:
@@ -123,7 +148,7 @@ class Sequence:
     def undo(self, safeguard: bytearray | None) -> None:
         """Take out whatever an aborted batch wrote."""
         restored = not safeguard or self._context.restore(self.number, safeguard, checkpoint=True)
-        if not (restored and self._context.truncate(self.number, len(self))):
+        if not (restored and self._truncate()):
             self.clear()
 
     def snapshot(self) -> Snapshot:
@@ -144,23 +169,42 @@ class Sequence:
         ):
             return False
         self._forget_from(plan.keep)
-        return self._context.truncate(self.number, plan.keep)
+        if plan.rollback:  # A checkpoint may have sliding-window cells that have left since.
+            for before, after in pairwise(self.contents.positions):
+                if after > before + 1 and not self._context.remove(
+                    self.number, Span(before + 1, after)
+                ):
+                    return False
+        return self._truncate()
 
-    def _shift(self, plan: CachePlan) -> bool:
+    def _truncate(self) -> bool:
+        return self._context.truncate(self.number, self.contents.next_position)
+
+    def _move(self, plan: CachePlan) -> bool:
         if not plan.removals:
             return True
         contents, first = self.contents, plan.removals[0].start
-        for start, end in reversed(plan.removals):
+        positions, shifts = contents.positions, self._context.memory.move == "shift"
+        ranges = [Span(positions[start - 1] + 1, positions[end]) for start, end in plan.removals]
+        for (start, end), (low, high) in zip(plan.removals[::-1], ranges[::-1], strict=True):
             del contents.tokens[start:end]
-        contents.checkpoints = {at: c for at, c in contents.checkpoints.items() if at <= first}
+            positions[start:] = [at - (high - low) * shifts for at in positions[end:]]
+            # A checkpoint holds its positions, which a gap leaves as they are.
+            contents.checkpoints = {
+                at if at <= start else at - (end - start): checkpoint
+                for at, checkpoint in contents.checkpoints.items()
+                if at <= start or (at > end and not shifts)
+            }
         contents.saved = min(first, contents.saved)
-        contents.shifted_at = min(first, contents.shifted_at or first)
-        return self._context.shift(self.number, plan.removals)
+        contents.inexact_from = min(first, contents.inexact_from or first)
+        if shifts:
+            return self._context.shift(self.number, ranges)
+        return all(self._context.remove(self.number, each) for each in ranges)
 
     def _forget_from(self, length: int) -> None:
         contents = self.contents
-        del contents.tokens[length:]
+        del contents.tokens[length:], contents.positions[length:]
         contents.saved = min(length, contents.saved)
         contents.checkpoints = {at: c for at, c in contents.checkpoints.items() if at <= length}
-        if contents.shifted_at is not None and contents.shifted_at >= length:
-            contents.shifted_at = None
+        if contents.inexact_from is not None and contents.inexact_from >= length:
+            contents.inexact_from = None

@@ -15,7 +15,7 @@ from chatui.engine.cache.plan import PromptOrigin
 from chatui.engine.cache.sequence import CacheOwner, SequenceContents, Snapshot
 from chatui.files import kv_folder
 
-_MAGIC = b"chatuiK1"
+_MAGIC = b"chatuiK2"
 _PREFIX = struct.Struct("<8sII")  # The magic, then the header's length and checksum.
 _MAX_HEADER = 2**27
 
@@ -29,7 +29,8 @@ class _Header(msgspec.Struct):
     owner: CacheOwner
     origin: PromptOrigin
     tokens: list[int]
-    shifted_at: int | None
+    positions: list[int]
+    inexact_from: int | None
     checkpoints: list[int]
     parts: list[tuple[int, int]]
     """The length and checksum of the state, and then of each checkpoint."""
@@ -44,7 +45,8 @@ def write(path: Path, fingerprint: str, snapshot: Snapshot) -> None:
             contents.owner,
             contents.origin,
             contents.tokens,
-            contents.shifted_at,
+            contents.positions,
+            contents.inexact_from,
             list(contents.checkpoints),
             [(len(part), zlib.crc32(part)) for part in parts],
         )
@@ -76,7 +78,13 @@ def read(path: Path, fingerprint: str, *, states: bool = True) -> Snapshot:
         raise Unusable(error) from None
     tokens = header.tokens
     contents = SequenceContents(
-        header.owner, tokens, header.origin, header.shifted_at, checkpoints, len(tokens)
+        header.owner,
+        tokens,
+        header.positions,
+        header.origin,
+        header.inexact_from,
+        checkpoints,
+        len(tokens),
     )
     return Snapshot(contents, state)
 

@@ -38,7 +38,11 @@ class GenerationJob(Job):
         self._settings = settings = request.sampling
         self._vocabulary = runtime.builder.vocabulary
         self._prompt_window = PromptWindow(
-            runtime.builder, request.dialogue, runtime.window, must_fit=request.must_fit
+            runtime.builder,
+            request.dialogue,
+            runtime.window,
+            must_fit=request.must_fit,
+            reply=request.id,
         )
         self._top_logprobs, self._must_fit = request.top_logprobs, request.must_fit
         stages = [] if self._must_fit else self._prompt_window.fit()
@@ -80,7 +84,7 @@ class GenerationJob(Job):
         return min(len(self._shift.before if self._shift else self._target), self._runtime.window)
 
     def resume(self) -> None:
-        self._acquire(CacheTarget(self._target, self._shift, self._prompt_window.origin))
+        self._acquire(self._cache_target(self._shift))
         self._shift = None
         if self._usage:
             self._report("", "")
@@ -99,7 +103,9 @@ class GenerationJob(Job):
         if self._settings.max_tokens > 0:
             most = min(most, self._settings.max_tokens - self._written - 1)
         tokens = [self._target[-1], *self._lookup.draft(cost, most)]
-        run = BatchSlice(self.sequence.number, len(self.sequence), tokens, len(tokens))
+        run = BatchSlice(
+            self.sequence.number, self.sequence.contents.next_position, tokens, len(tokens)
+        )
         return run if len(tokens) > 1 else None
 
     def advance(self, run: BatchSlice, last_index: int) -> None:
@@ -118,6 +124,10 @@ class GenerationJob(Job):
         if not self.done and len(self._target) > self._prompt_window.window.size:
             self._keep_within_window()
             self._runtime.emit(WindowMoved(self.request.id, self._prompt_window.window))
+
+    def _cache_target(self, shift: Shift | None) -> CacheTarget:
+        origin = self._prompt_window.origin
+        return CacheTarget(self._target, shift, origin, self._runtime.max_skipped)
 
     def _still_in_window(self, opening: Turn | None) -> list[int]:
         """A reply that is carried on may have outgrown the window before."""
@@ -210,9 +220,7 @@ class GenerationJob(Job):
                 self._checkpoints = self._plan_checkpoints()
             else:
                 shift = self._cut_reply(len(reply))
-            self._runtime.pool.align(
-                self.sequence, self._owner, CacheTarget(self._target, shift, prompt_window.origin)
-            )
+            self._runtime.pool.align(self.sequence, self._owner, self._cache_target(shift))
         self._prefill_from = len(self.sequence)
 
     def _cut_reply(self, held: int) -> Shift:

@@ -29,6 +29,11 @@ class ModelRuntime:
     """The most prompt tokens that a step prefills."""
     emit: Callable[[Event], None]
 
+    @property
+    def max_skipped(self) -> int:
+        """The positions that gaps may skip, with a full window still inside the trained length."""
+        return max(0, self.context.position_limit - self.window)
+
 
 def owner_of(dialogue: Dialogue, adapters: AdapterSet) -> CacheOwner:
     system = zlib.crc32(dialogue.system.encode())
@@ -82,7 +87,10 @@ class Job(ABC):
             self.sequence.checkpoint()
         tokens = self._target[held : held + count]
         return BatchSlice(
-            self.sequence.number, held, tokens, int(held + count == len(self._target))
+            self.sequence.number,
+            self.sequence.contents.next_position,
+            tokens,
+            int(held + count == len(self._target)),
         )
 
     def advance(self, run: BatchSlice, last_index: int) -> None:

@@ -31,7 +31,9 @@ class PrefillJob(Job):
             or prompt_window.prompt.tokens[: history + 1]
         )
         self._target = tokens[:-1]
-        self._planned = CacheTarget(tokens, origin=prompt_window.origin)
+        # A cache whose next gap might pass the trained length is renewed now, in idle time.
+        max_skipped = max(0, runtime.max_skipped - runtime.window // 2)
+        self._planned = CacheTarget(tokens, None, prompt_window.origin, max_skipped)
         if runtime.context.memory.needs_checkpoints:
             self._checkpoints = sorted({*prompt_window.previous_branch_points(), history})
 

@@ -35,14 +35,14 @@ class ScoringJob(Job):
 
     def resume(self) -> None:
         scored = self._target[: self._first + self._scored + 1]
-        self._acquire(CacheTarget(scored, origin=self._origin))
+        self._acquire(CacheTarget(scored, None, self._origin, self._runtime.max_skipped))
         if not self._reply:
             self.finish("stop")
 
     def next_slice(self, count: int) -> BatchSlice:
         run = super().next_slice(count)
         return run._replace(
-            outputs=max(0, min(count, run.position + count - self._first - self._scored))
+            outputs=max(0, min(count, len(self.sequence) + count - self._first - self._scored))
         )
 
     def advance(self, run: BatchSlice, last_index: int) -> None:

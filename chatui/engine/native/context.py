@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from chatui.engine.native import library
 from chatui.engine.native.library import lib
 from chatui.engine.native.lora import Lora
-from chatui.engine.native.memory import MemoryTraits
+from chatui.engine.native.memory import MemoryTraits, choose_move
 from chatui.engine.native.model import Model
 from chatui.engine.tokens import Span
 from chatui.errors import ChatuiError
@@ -85,11 +85,24 @@ class Context:
         if not self._cells:
             raise ChatuiError(f"{model.path} has no memory of earlier tokens, so it can't chat.")
         self.batch_size: int = lib.llama_n_batch(self.handle)
+        can_shift = bool(lib.llama_memory_can_shift(self._cells)) and _shifts_well(model, settings)
         self.memory = MemoryTraits(
-            shifts=bool(lib.llama_memory_can_shift(self._cells)) and _shifts_well(model, settings),
+            move=choose_move(settings.window_move, can_shift=can_shift),
             recurrent=model.recurrent,
             sliding_window=model.sliding_window,
         )
+
+    @property
+    def short_rope(self) -> bool:
+        """Whether LongRoPE takes its short factors: it goes by the pool, in steps of 256."""
+        return self.cells + -self.cells % 256 <= self.model.original_context
+
+    @property
+    def position_limit(self) -> int:
+        """How many positions the model was trained on."""
+        model = self.model
+        is_short = self.short_rope and model.rope_scaling != "yarn"
+        return model.original_context if is_short else model.trained_context
 
     def use(self, adapters: AdapterSet) -> None:
         """Decode under this set from now on. It applies to every sequence in a batch."""
@@ -154,13 +167,17 @@ class Context:
         """From where every layer holds the sequence's cells. Sliding layers lose old ones."""
         return max(0, int(lib.llama_memory_seq_pos_min(self._cells, sequence)))
 
-    def truncate(self, sequence: int, length: int) -> bool:
-        return bool(lib.llama_memory_seq_rm(self._cells, sequence, length or -1, -1))
+    def truncate(self, sequence: int, position: int) -> bool:
+        return bool(lib.llama_memory_seq_rm(self._cells, sequence, position or -1, -1))
+
+    def remove(self, sequence: int, positions: Span) -> bool:
+        """Leaves a gap. Recurrent layers go on holding what the cells had."""
+        return bool(lib.llama_memory_seq_rm(self._cells, sequence, *positions))
 
     def shift(self, sequence: int, removals: Sequence[Span]) -> bool:
-        """Remove ascending spans of cells, and slide the rest down to close the gaps."""
+        """Remove ascending spans of positions, and slide the rest down to close the gaps."""
         for start, end in reversed(removals):
-            if not lib.llama_memory_seq_rm(self._cells, sequence, start, end):
+            if not self.remove(sequence, Span(start, end)):
                 return False
             lib.llama_memory_seq_add(self._cells, sequence, end, -1, start - end)
         # llama.cpp rotates the keys only in the next decode. State saved before it is silently

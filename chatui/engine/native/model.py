@@ -73,13 +73,14 @@ class Model:
         return int(self.metadata(f"{self.architecture}.rope.scaling.original_context_length") or 0)
 
     @property
+    def rope_scaling(self) -> str:
+        return self.metadata(f"{self.architecture}.rope.scaling.type") or ""
+
+    @property
     def rope_scales_keys(self) -> bool:
         """Whether its RoPE also changes their size, as YaRN and LongRoPE do."""
-        kind, factor = (
-            self.metadata(f"{self.architecture}.rope.scaling.{key}")
-            for key in ("type", "attn_factor")
-        )
-        return kind == "yarn" or float(factor or 1) != 1
+        factor = self.metadata(f"{self.architecture}.rope.scaling.attn_factor")
+        return self.rope_scaling == "yarn" or float(factor or 1) != 1
 
     @property
     def chat_template(self) -> str | None:

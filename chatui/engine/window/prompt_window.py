@@ -23,11 +23,17 @@ class PromptWindow:
     """The exchanges in the window, and their prompt. The last exchange and pinned ones stay."""
 
     def __init__(
-        self, builder: PromptBuilder, dialogue: Dialogue, size: int, *, must_fit: bool = False
+        self,
+        builder: PromptBuilder,
+        dialogue: Dialogue,
+        size: int,
+        *,
+        must_fit: bool = False,
+        reply: str = "",
     ) -> None:
-        """If it must fit `must_fit`, it is refused rather than have any of it dropped."""
+        """With `must_fit` it is refused rather than shortened. `reply` is the id of its answer."""
         self._builder = builder
-        self._dialogue = dialogue
+        self._dialogue, self._reply = dialogue, reply
         self._exchanges = exchanges([_after(dialogue.window.cut, t) for t in dialogue.turns])
         self.window = replace(dialogue.window, size=size)
         staying = dialogue.turns if must_fit else dialogue.turns[-1:]
@@ -45,7 +51,13 @@ class PromptWindow:
     def origin(self) -> PromptOrigin:
         messages = tuple(turn.id for turn in self.turns())
         edition = zlib.crc32(self._dialogue.system.encode(), self._dialogue.revision)
-        return PromptOrigin(edition, self.window.start, messages)
+        cut = self.window.cut
+        return PromptOrigin(
+            edition,
+            self.window.start,
+            messages,
+            bool(cut and cut.message in (*messages, self._reply)),
+        )
 
     def turns(self, without: Collection[int] = ()) -> list[Turn]:
         """`without` has the indices of exchanges to leave out."""

@@ -16,6 +16,12 @@ from chatui.session.session import Session
 from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.text import cell, failure, plain
 
+_MOVES = {
+    "shift": "old messages leave and the cache shifts: nothing is read again",
+    "gap": "old messages leave a gap in the cache: nothing is read again",
+    "reread": "old messages leave and the rest is read again, for exact results",
+}
+
 
 class ContextView(Dialog[None]):
     DEFAULT_CSS = (
@@ -39,7 +45,7 @@ class ContextView(Dialog[None]):
     async def _fill(self) -> None:
         try:
             prompt = await next_prompt(self._session, self._draft)
-            window = (await self._session.model.load()).window
+            info = await self._session.model.load()
         except ChatuiError as error:
             self._summary.update(failure(error))
             return
@@ -49,10 +55,11 @@ class ContextView(Dialog[None]):
         leaving = len(path) - sent - dropped_count(self._session.conversation)
         remark = f"\nTo make room for your next message, {leaving:,} more will be dropped."
         self._summary.update(
-            plain(f"{total:,} of {window:,} tokens", "bold")
+            plain(f"{total:,} of {info.window:,} tokens", "bold")
             + plain(
                 f", of which {prompt.cached:,} are cached and {total - prompt.cached:,} to be read."
             )
+            + plain(f"\nWhen it is full, {_MOVES[info.window_move]}.", "$text-muted")
             + plain(remark if leaving > 0 else "", "$warning")
         )
         self._messages.update(Content("\n").join(self._rows(prompt)))
