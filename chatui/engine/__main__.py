@@ -32,6 +32,11 @@ def _refuse_all(requests: RequestQueue, events: IO[bytes], error: Exception) -> 
 
 def main() -> None:
     faulthandler.enable()
+    # OpenMP's threads spin while they wait for each other, by default for long enough to keep the
+    # one that they wait for off a busy core. These are read when llama.cpp is imported.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+        os.environ.setdefault("KMP_BLOCKTIME", "1")
     # Native code may print, so the events get a descriptor that nothing else knows.
     events = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

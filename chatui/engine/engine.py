@@ -20,6 +20,7 @@ from chatui.engine.prompt.builder import PromptBuilder
 from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.engine.request_queue import RequestQueue
 from chatui.engine.scheduler import Scheduler, failure
+from chatui.engine.threads import thread_counts
 from chatui.engine.window.prompt_window import PromptWindow
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import (
@@ -186,7 +187,8 @@ class Engine:
                 info.batch_size,
                 self._emit,
             )
+            decode, prefill = thread_counts(request, info.threads)
             self._max_skipped = runtime.max_skipped
-            self._scheduler, self._weights = Scheduler(runtime), (model, settings)
+            self._scheduler, self._weights = Scheduler(runtime, decode, prefill), (model, settings)
         self._builder, self._window = builder, info.window
         self._emit(Loaded(request.id, info))

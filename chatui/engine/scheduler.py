@@ -10,7 +10,9 @@ from chatui.engine.jobs.generation import GenerationJob
 from chatui.engine.jobs.job import Job, ModelRuntime
 from chatui.engine.jobs.prefill import PrefillJob
 from chatui.engine.jobs.scoring import ScoringJob
+from chatui.engine.native.context import BatchSlice
 from chatui.engine.sampling.speculation import SpeculationCost
+from chatui.engine.threads import ThreadCount
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import (
     EngineStatus,
@@ -51,7 +53,8 @@ class _Entry:
 
 
 class Scheduler:
-    def __init__(self, runtime: ModelRuntime) -> None:
+    def __init__(self, runtime: ModelRuntime, decode: ThreadCount, prefill: ThreadCount) -> None:
+        self._decode_threads, self._prefill_threads = decode, prefill
         self._runtime = runtime
         self._context = runtime.context
         self._pool = runtime.pool
@@ -172,7 +175,7 @@ class Scheduler:
             self._speculation_cost.cost, self._context.cells - job.cells
         ) or job.next_slice(1)
         self._pool.free_up(len(run.tokens))
-        self._context.decode([run])
+        self._run(self._decode_threads, [run])
         job.advance(run, len(run.tokens) - 1)
         self._speculation_cost.record(
             time.perf_counter() - began, len(run.tokens) - 1, len(job.sequence) - held
@@ -192,11 +195,13 @@ class Scheduler:
         runs = [run for _, run in batch]
 
         if max(shares) == 1:
-            self._context.decode(runs)
+            self._run(self._decode_threads, runs)
         else:
             safeguards = [(job.sequence, job.sequence.safeguard()) for job, _ in batch]
             began = time.perf_counter()
-            if not self._context.decode(runs, lambda: any(unwanted(j.request) for j, _ in batch)):
+            if not self._run(
+                self._prefill_threads, runs, lambda: any(unwanted(j.request) for j, _ in batch)
+            ):
                 for sequence, safeguard in safeguards:
                     sequence.undo(safeguard)
                 return
@@ -211,6 +216,23 @@ class Scheduler:
                 self._fail(job, error)
         for job, _ in batch:
             job.settle()
+
+    def _run(
+        self,
+        threads: ThreadCount,
+        slices: list[BatchSlice],
+        abort: Callable[[], bool] | None = None,
+    ) -> bool:
+        self._context.use_threads(threads.count)
+        began, cpu = time.perf_counter(), time.process_time()
+        if done := self._context.decode(slices, abort):
+            self._context.synchronise()
+            now, kind = (
+                time.perf_counter(),
+                (sum(len(s.tokens) for s in slices), self._context.adapters.key),
+            )
+            threads.record(kind, now - began, time.process_time() - cpu, now)
+        return done
 
     def _retire(self) -> None:
         for job in [job for job in self._jobs if job.done]:

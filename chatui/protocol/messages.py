@@ -93,6 +93,8 @@ class Load(_Frame, frozen=True):
     name: str = ""
     """What users know the model by."""
     quantisation: str = ""
+    flags: tuple[str, ...] = ()
+    """The settings that were given on the command line. A thread count given there is fixed."""
 
 
 class Probe(_Frame, frozen=True):

@@ -73,6 +73,7 @@ class Model:
         """Begin to load it as the settings now say."""
         path = os.fsencode(self._path or "")
         load = Load("load", path, self.loading(), self._template, vocabulary_only, name=self.name)
+        load = replace(load, flags=tuple(self._settings.flags))
         with suppress(ChatuiError):  # The engine says what is wrong with the file.
             if facts := self._path and facts_for(self._path, remember=False):
                 load = replace(load, footprint=facts.footprint, quantisation=facts.quantisation)

@@ -170,7 +170,11 @@ class Loading(Struct, frozen=True, kw_only=True):
     threads: Annotated[
         int,
         _about(
-            "CPU threads; 0 for the usable physical cores.", "-t", low=0, high=512, group=_MODEL
+            "The most CPU threads, or with -t exactly that many; 0 for the physical cores.",
+            "-t",
+            low=0,
+            high=512,
+            group=_MODEL,
         ),
     ] = 0
     threads_batch: Annotated[

@@ -56,7 +56,7 @@ class Context:
     ) -> None:
         self.model = model
         self._scratch = sequences
-        self._adapters = NO_ADAPTERS  # Held, because freeing an adapter doesn't detach it.
+        self.adapters = NO_ADAPTERS  # Held, because freeing an adapter doesn't detach it.
         params = lib.llama_context_default_params()
         params.n_ctx = self.cells = cells
         params.n_batch = params.n_ubatch = max(BATCH_SIZE, settings.batch_size)
@@ -106,7 +106,7 @@ class Context:
 
     def use(self, adapters: AdapterSet) -> None:
         """Decode under this set from now on. It applies to every sequence in a batch."""
-        if adapters.key == self._adapters.key:
+        if adapters.key == self.adapters.key:
             return
         count, directions = len(adapters.loras), adapters.directions
         handles = (lib.llama_adapter_lora_p_ctypes * count)(*(a.handle for a in adapters.loras))
@@ -115,7 +115,7 @@ class Context:
         width, last = self.model.width, self.model.layers - 1
         failed = lib.llama_set_adapters_lora(self.handle, handles, count, scales)
         failed |= lib.llama_set_adapter_cvec(self.handle, data, width * last, width, 1, last)
-        self._adapters = adapters._replace(key="unknown") if failed else adapters
+        self.adapters = adapters._replace(key="unknown") if failed else adapters
         if failed:
             raise ChatuiError(f"Can't apply the adapters: {library.take_error()}.")
 
