@@ -107,7 +107,8 @@ def info(
                 "state_bytes": footprint.state,
                 "window": fit.window,
                 "gpu_layers": fit.gpu_layers,
-                "estimated_bytes": footprint.needs(settings, fit.cells).total,
+                "n_cpu_moe": fit.cpu_experts,
+                "estimated_bytes": fit.needs(footprint, settings).total,
                 "template": template or None,
             }
         )

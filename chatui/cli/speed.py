@@ -25,7 +25,7 @@ Repetitions = Annotated[
 ]
 _MOST_TOKENS = 2**20
 # The cases have contexts of their own.
-_UNUSED_CONTEXT = {"ctx_size": 256, "parallel": 1, "cache_disk": 0}
+_UNUSED_CONTEXT = {"ctx_size": 256, "cache_disk": 0}
 
 
 @contextmanager

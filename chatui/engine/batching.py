@@ -34,12 +34,14 @@ def prefill_chunk(setting: int, *, on_gpu: bool) -> int:
     return setting or (BATCH_SIZE if on_gpu else _CPU_CHUNK)
 
 
-def prefill_budget(limit: int, rate: float | None, *, abortable: bool, streaming: bool) -> int:
+def prefill_budget(limit: int, rate: float | None, *, all_on_gpu: bool, streaming: bool) -> int:
     """How many prompt tokens one step may prefill, at `rate` tokens a second if that is known.
 
-    A step that can't be aborted, or that a streaming reply has to wait for, is sized by time.
+    A step is sized by time if a streaming reply has to wait for it. A GPU's step can't be aborted,
+    so it is too, unless some weights are in RAM. Those are sent to the GPU again for every step,
+    and for small steps not at all.
     """
-    if abortable and not streaming:
+    if not (all_on_gpu or streaming):
         return limit
     timely = int(rate * _STEP_S) if rate else 4 * _SMALLEST_CHUNK
     return min(limit, max(_SMALLEST_CHUNK, timely))

@@ -157,7 +157,6 @@ class Engine:
                 self._emit(Progress(request.id, "loading", percent, 100))
             return not self._requests.overtakes(request)
 
-        settings = request.settings
         fitted = load(request, progress)
         model = fitted.model
         vocabulary = model.vocabulary
@@ -172,6 +171,7 @@ class Engine:
         builder = PromptBuilder(vocabulary, template)
 
         if context := fitted.context:
+            settings = context.settings
             fingerprint = ModelFingerprint(context, settings)
             disk = (
                 DiskCache(fingerprint, settings.cache_disk * 2**20) if settings.cache_disk else None

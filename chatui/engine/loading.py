@@ -29,8 +29,15 @@ class Fitted(NamedTuple):
 def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
     settings, path = request.settings, Path(os.fsdecode(request.path))
 
-    def weights(gpu_layers: int) -> Model:
-        model = Model(path, settings, progress, gpu_layers, vocabulary_only=request.vocabulary_only)
+    def weights(gpu_layers: int, cpu_experts: int = 0) -> Model:
+        model = Model(
+            path,
+            settings,
+            progress,
+            gpu_layers,
+            cpu_experts,
+            vocabulary_only=request.vocabulary_only,
+        )
         if not model.writes_text:
             raise ChatuiError(
                 f"{path} is a {model.architecture} model, which doesn't write token by token.",
@@ -47,13 +54,16 @@ def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
     fit = planned = fitting.choose(footprint, settings, free)
     while True:
         try:
-            context, fit = _context(weights(fit.gpu_layers), request, fit)
+            context, fit = _context(weights(fit.gpu_layers, fit.cpu_experts), request, fit)
             break
         except OutOfMemory:
             if settings.gpu_layers >= 0 or not fit.gpu_layers:
                 raise
         gc.collect()  # A model and its vocabulary hold each other, and its memory is needed.
-        fit = fit._replace(gpu_layers=fit.gpu_layers * 2 // 3)
+        if settings.n_cpu_moe < 0 and fit.cpu_experts < len(footprint.experts):
+            fit = fit._replace(cpu_experts=(fit.cpu_experts + len(footprint.experts) + 1) // 2)
+        else:
+            fit = fit._replace(gpu_layers=fit.gpu_layers * 2 // 3)
 
     ideal = fitting.ideal(footprint, settings, free)
     explanation = fitting.explain(footprint, settings, free, fit)
@@ -73,7 +83,11 @@ def _context(model: Model, request: Load, fit: Fit) -> tuple[Context, Fit]:
         try:
             sequences = settings.parallel
             return Context(
-                model, settings, cells=fit.cells, sequences=sequences, threads=threads
+                model,
+                fit.applied_to(settings),
+                cells=fit.cells,
+                sequences=sequences,
+                threads=threads,
             ), fit
         except OutOfMemory:
             if (following := next(smaller, None)) is None:

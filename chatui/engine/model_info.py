@@ -64,6 +64,7 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
         threads=threads,
         logical_cpus=logical_cpus(),
         batch_size=prefill_chunk(settings.batch_size, on_gpu=model.on_gpu),
+        flash_attn=(fitted.context.settings if fitted.context else settings).flash_attn,
         takes_every_core=not model.on_gpu and threads >= logical_cpus(),
         window_move=fitted.context.memory.move if fitted.context else "shift",
         switches_thinking=template.switches_thinking,

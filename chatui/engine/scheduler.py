@@ -186,7 +186,7 @@ class Scheduler:
         budget = prefill_budget(
             min(self._runtime.chunk, self._context.batch_size - len(jobs) + 1),
             self._prefill_rate,
-            abortable=not self._context.model.on_gpu,
+            all_on_gpu=self._context.model.all_on_gpu,
             streaming=any(job.streaming for job in self._jobs),
         )
         shares = share_batch([job.pending for job in jobs], budget)
@@ -197,11 +197,12 @@ class Scheduler:
         if max(shares) == 1:
             self._run(self._decode_threads, runs)
         else:
-            safeguards = [(job.sequence, job.sequence.safeguard()) for job, _ in batch]
+            # Only the CPU can abort a step, and a safeguard copies the whole recurrent state.
+            abortable = [] if self._context.model.on_gpu else [job for job, _ in batch]
+            safeguards = [(job.sequence, job.sequence.safeguard()) for job in abortable]
+            abort = (lambda: any(unwanted(job.request) for job in abortable)) if abortable else None
             began = time.perf_counter()
-            if not self._run(
-                self._prefill_threads, runs, lambda: any(unwanted(j.request) for j, _ in batch)
-            ):
+            if not self._run(self._prefill_threads, runs, abort):
                 for sequence, safeguard in safeguards:
                     sequence.undo(safeguard)
                 return

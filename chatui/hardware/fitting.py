@@ -1,9 +1,12 @@
-"""Chooses the window and the GPU layers that the user left open, to fit the free memory."""
+"""Chooses the window, cache and GPU layers that the user left open, to fit the free memory."""
 
+import platform
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from chatui.hardware.footprint import Footprint, gigabytes, pool_cells
+from msgspec.structs import replace
+
+from chatui.hardware.footprint import Footprint, Needs, gigabytes, pool_cells
 from chatui.hardware.memory import Memory
 from chatui.settings import Loading
 from chatui.settings.sections import DEFAULT_CONTEXT_CAP
@@ -12,9 +15,12 @@ Verdict = Literal["yes", "tight", "no"]
 
 _UNSTATED_CONTEXT = 4096
 _SMALLEST_WINDOW = 1024
+_FEW_REPLIES = 4
 _WORTH_LAYERS = 4096
 """Down to this window it is better to shrink than to take layers off the GPU."""
 _SPARE_RAM, _SPARE_VRAM = 400_000_000, 600_000_000
+_SPARE_SHARED = 2**30
+"""Metal only warns past its limit, so there no failed allocation would correct the estimate."""
 
 
 class Fit(NamedTuple):
@@ -22,6 +28,16 @@ class Fit(NamedTuple):
     cells: int
     gpu_layers: int
     """The output layer counts as one, as it does for llama.cpp."""
+    cpu_experts: int = 0
+    """How many of the first layers keep their experts in RAM."""
+    swa_full: bool = False
+    flash_attn: Literal["on", "off", "auto"] = "auto"
+
+    def applied_to(self, settings: Loading) -> Loading:
+        return replace(settings, swa_full=self.swa_full, flash_attn=self.flash_attn)
+
+    def needs(self, model: Footprint, settings: Loading) -> Needs:
+        return model.needs(self.applied_to(settings), self.cells)
 
 
 def full_window(settings: Loading, trained: int) -> int:
@@ -35,18 +51,43 @@ def ideal(model: Footprint, settings: Loading, memory: Memory) -> Fit:
     """What it would get with memory to spare."""
     window, every = full_window(settings, model.trained_context), model.layers + 1
     layers = every if settings.gpu_layers < 0 else min(settings.gpu_layers, every)
-    return Fit(window, pool_cells(window, settings), layers if memory.gpus else 0)
+    layers *= bool(memory.gpus)
+    experts = min(len(model.experts), every if settings.cpu_moe else max(0, settings.n_cpu_moe))
+    # A full-size sliding-window cache is only good for shifting.
+    shifts = bool(model.sliding_window) and model.shifts and settings.window_move == "auto"
+    cells = pool_cells(window, settings)
+    flash_attn = "off" if not layers and _is_faster_without_flash(settings) else settings.flash_attn
+    return Fit(window, cells, layers, experts, settings.swa_full or shifts, flash_attn)
 
 
-def shrunk(start: Fit, settings: Loading) -> Iterator[Fit]:
+def _is_faster_without_flash(settings: Loading) -> bool:
+    """On an x86 CPU, flash attention prefills faster, but decodes much more slowly at depth.
+
+    Without it, every reply in a batch attends over the cells of all, so many replies need it.
+    """
+    return (
+        settings.flash_attn == "auto"
+        and settings.cache_type_k == settings.cache_type_v == "f16"
+        and settings.parallel <= _FEW_REPLIES
+        and platform.machine().lower() in ("x86_64", "amd64")
+    )
+
+
+def shrunk(fit: Fit, settings: Loading) -> Iterator[Fit]:
     """Ever smaller caches, as far as the user has left their size open."""
-    window, cells, layers = start
-    if cells > window and settings.kv_budget == Loading().kv_budget:
-        yield Fit(window, window, layers)
-    while settings.ctx_size < 0 and window // 2 >= _SMALLEST_WINDOW:
-        window //= 2
-        keeps_budget = settings.kv_budget != Loading().kv_budget
-        yield Fit(window, pool_cells(window, settings) if keeps_budget else window, layers)
+    if (lean := _lean(fit, settings)) != fit:
+        yield (fit := lean)
+    keeps_budget = settings.kv_budget != Loading().kv_budget
+    if fit.cells > fit.window and not keeps_budget:
+        yield fit._replace(cells=fit.window)
+    while settings.ctx_size < 0 and (window := fit.window // 2) >= _SMALLEST_WINDOW:
+        cells = pool_cells(window, settings) if keeps_budget else window
+        yield (fit := fit._replace(window=window, cells=cells))
+
+
+def _lean(fit: Fit, settings: Loading) -> Fit:
+    """Without the memory that was spent by choice, and that costs no window to give up."""
+    return fit._replace(swa_full=settings.swa_full, flash_attn=settings.flash_attn)
 
 
 def choose(model: Footprint, settings: Loading, memory: Memory) -> Fit:
@@ -57,19 +98,30 @@ def choose(model: Footprint, settings: Loading, memory: Memory) -> Fit:
     over_limit = not memory.unified or not _fits_gpu(model, settings, memory, modest[-1])
     if first.gpu_layers and settings.gpu_layers < 0 and over_limit:
         options = [*modest]
-        for layers in reversed(range(first.gpu_layers)):
-            if _fits_gpu(model, settings, memory, fewer := modest[-1]._replace(gpu_layers=layers)):
-                options += [fewer, *shrunk(fewer, settings)]
+        for less in _offloading_less(model, settings, _lean(first, settings), modest[-1]):
+            if _fits_gpu(model, settings, memory, less):
+                options += [less, *shrunk(less, settings)]
                 break
     if found := next((fit for fit in options if fits(model, settings, memory, fit)), None):
         return found
     # The weights alone are too much, so a tiny window would only add to the trouble.
-    return modest[-1]._replace(gpu_layers=options[-1].gpu_layers)
+    last = options[-1]
+    return modest[-1]._replace(gpu_layers=last.gpu_layers, cpu_experts=last.cpu_experts)
+
+
+def _offloading_less(model: Footprint, settings: Loading, full: Fit, modest: Fit) -> Iterator[Fit]:
+    """Experts leave the GPU first: a token uses few of them, so they cost the least in RAM."""
+    if model.experts and settings.n_cpu_moe < 0:
+        for experts in range(full.cpu_experts + 1, len(model.experts) + 1):
+            yield full._replace(cpu_experts=experts)
+        yield (modest := modest._replace(cpu_experts=len(model.experts)))
+    for layers in reversed(range(modest.gpu_layers)):
+        yield modest._replace(gpu_layers=layers)
 
 
 def fits(model: Footprint, settings: Loading, memory: Memory, fit: Fit) -> bool:
     in_ram, on_gpu = _split(model, settings, fit)
-    in_ram += on_gpu * memory.unified
+    in_ram += max(0, on_gpu - memory.reserved) * memory.unified
     return in_ram + _SPARE_RAM <= memory.free and _fits_gpu(model, settings, memory, fit)
 
 
@@ -83,7 +135,7 @@ def verdict(model: Footprint, settings: Loading, memory: Memory) -> Verdict:
 
 def explain(model: Footprint, settings: Loading, memory: Memory, fit: Fit) -> str:
     """What was chosen, and why."""
-    first, needs = ideal(model, settings, memory), model.needs(settings, fit.cells)
+    first, needs = ideal(model, settings, memory), fit.needs(model, settings)
     if settings.ctx_size >= 0:
         why = "as you set it"
     elif fit.window < first.window:
@@ -96,6 +148,8 @@ def explain(model: Footprint, settings: Loading, memory: Memory, fit: Fit) -> st
     elif fit.gpu_layers or first.gpu_layers:
         reason = "" if settings.gpu_layers >= 0 else " (as many as fit)"
         where = f"{fit.gpu_layers} of {model.layers + 1} layers on the GPU{reason}"
+    if fit.gpu_layers and fit.cpu_experts:
+        where = f"{where.removeprefix('all ')} but for {fit.cpu_experts} layers' experts"
     free = gigabytes(memory.free)
     free += f" + {gigabytes(memory.vram)} VRAM" if memory.gpus and not memory.unified else ""
     return f"Window {fit.window:,} ({why}), {where}. Needs {gigabytes(needs.total)}; {free} free."
@@ -103,11 +157,13 @@ def explain(model: Footprint, settings: Loading, memory: Memory, fit: Fit) -> st
 
 def _split(model: Footprint, settings: Loading, fit: Fit) -> tuple[float, float]:
     """Bytes in RAM and on the GPU. A layer's cache goes where its weights go."""
-    needs, share = model.needs(settings, fit.cells), fit.gpu_layers / (model.layers + 1)
-    on_gpu = (needs.weights - model.embeddings + needs.cache) * share + needs.scratch * bool(share)
+    needs, share = fit.needs(model, settings), fit.gpu_layers / (model.layers + 1)
+    dense = needs.weights - model.embeddings - sum(model.experts)
+    experts = sum(model.experts[max(fit.cpu_experts, model.layers + 1 - fit.gpu_layers) :])
+    on_gpu = (dense + needs.cache) * share + experts + needs.scratch * bool(share)
     return needs.total - on_gpu, on_gpu
 
 
 def _fits_gpu(model: Footprint, settings: Loading, memory: Memory, fit: Fit) -> bool:
-    spare = 0 if memory.unified else _SPARE_VRAM * len(memory.gpus)
+    spare = _SPARE_SHARED if memory.unified else _SPARE_VRAM * len(memory.gpus)
     return not fit.gpu_layers or _split(model, settings, fit)[1] + spare <= memory.vram

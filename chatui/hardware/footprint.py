@@ -8,6 +8,10 @@ from chatui.settings import Loading
 
 BATCH_SIZE = 512
 MAX_DRAFT_TOKENS = 15
+MAX_CHECKPOINTS = 5
+"""For each sequence: the system prompt's, and two each for the last two turns."""
+CHECKPOINT_BYTES = 2**29
+"""Fewer are kept past this. One can be huge, where a large model has a long sliding window."""
 _BYTES = {
     "f32": 4, "f16": 2, "bf16": 2, "q8_0": 34 / 32, "q5_1": 24 / 32, "q5_0": 22 / 32,
     "q4_1": 20 / 32, "q4_0": 18 / 32, "iq4_nl": 18 / 32,
@@ -20,6 +24,8 @@ class Needs(NamedTuple):
     weights: int
     cache: int
     scratch: int
+    checkpoints: int
+    """Of one conversation. They are always in RAM."""
 
     @property
     def total(self) -> int:
@@ -31,11 +37,18 @@ class Footprint(Struct, frozen=True, kw_only=True):
     """Bytes, in all shards."""
     embeddings: int = 0
     """The part of those that is only looked up, which llama.cpp keeps in RAM."""
+    experts: tuple[int, ...] = ()
+    """The part that is each layer's experts, in a mixture of them."""
     layers: int = 0
     trained_context: int = 0
     keys: int = 0
     values: int = 0
     """Numbers for each token, over all layers."""
+    sliding_keys: int = 0
+    sliding_values: int = 0
+    """The part of those that is in sliding-window layers."""
+    sliding_window: int = 0
+    shifts: bool = True
     state: int = 0
     """Bytes of recurrent state for each sequence."""
     width: int = 0
@@ -44,22 +57,37 @@ class Footprint(Struct, frozen=True, kw_only=True):
     vocabulary: int = 0
 
     def bytes_per_token(self, settings: Loading) -> int:
-        keys, values = _BYTES[settings.cache_type_k], _BYTES[settings.cache_type_v]
-        return round(self.keys * keys + self.values * values)
+        return _cell_bytes(self.keys, self.values, settings)
 
     def needs(self, settings: Loading, cells: int) -> Needs:
-        cells += -cells % 256  # As llama.cpp rounds it.
+        cells, batch = _padded(cells), max(BATCH_SIZE, settings.batch_size)
         cache = cells * self.bytes_per_token(settings) + self.state * settings.parallel
+        sliding = _cell_bytes(self.sliding_keys, self.sliding_values, settings)
+        if not settings.swa_full:
+            cache -= sliding * max(
+                0, cells - _padded(self.sliding_window * settings.parallel + batch)
+            )
+        checkpoint = self.state + sliding * min(cells, self.sliding_window)
+        kept = max(1, min(MAX_CHECKPOINTS, CHECKPOINT_BYTES // max(1, checkpoint)))
         # For each token of a batch: a layer's activations, and a row of the attention mask. Without
         # flash attention there is also a row of scores for every head.
         row = 2 if settings.flash_attn != "off" else 4 * (self.heads + 1)
         per_token = 4 * (3 * self.hidden + 4 * self.width) + cells * row * bool(self.keys)
         logits = 4 * self.vocabulary * (settings.parallel + MAX_DRAFT_TOKENS)
-        return Needs(
-            self.weights,
-            cache,
-            min(max(BATCH_SIZE, settings.batch_size), cells) * per_token + logits,
-        )
+        return Needs(self.weights, cache, min(batch, cells) * per_token + logits, kept * checkpoint)
+
+
+def _cell_bytes(keys: int, values: int, settings: Loading) -> int:
+    return round(keys * _BYTES[settings.cache_type_k] + values * _BYTES[settings.cache_type_v])
+
+
+def _padded(cells: int) -> int:
+    return cells + -cells % 256  # As llama.cpp rounds it.
+
+
+def experts_pattern(layer: str) -> str:
+    """A regular expression for the names of a layer's experts, which llama.cpp can read too."""
+    return rf"blk\.{layer}\.ffn_(up|down|gate|gate_up)_(ch)?exps"
 
 
 def pool_cells(window: int, settings: Loading) -> int:

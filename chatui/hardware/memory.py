@@ -31,6 +31,11 @@ class Memory(Struct, frozen=True):
     def unified(self) -> bool:
         return bool(self.gpus) and all(gpu.shares_ram for gpu in self.gpus)
 
+    @property
+    def reserved(self) -> int:
+        """What firmware has set aside for a GPU that shares the RAM: at least its excess."""
+        return max(0, sum(gpu.total for gpu in self.gpus) - self.total)
+
     def emptied(self) -> "Memory":
         return Memory(self.total, self.total, tuple(replace(g, free=g.total) for g in self.gpus))
 

@@ -58,6 +58,7 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     threads: int = 1
     logical_cpus: int = 1
     batch_size: int = 1
+    flash_attn: Literal["on", "off", "auto"] = "auto"
     takes_every_core: bool = False
     """Whether any CPU time that the front uses is taken from decoding."""
     window_move: WindowMove = "shift"

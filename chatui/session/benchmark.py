@@ -40,9 +40,11 @@ def as_configured(
     settings = model.loading()
     assert model.info
     if decode_tokens:
-        return BenchmarkCase(settings.flash_attn, model.info.threads, 1, depth, decode_tokens)
+        return BenchmarkCase(model.info.flash_attn, model.info.threads, 1, depth, decode_tokens)
     threads = settings.threads_batch or model.info.threads
-    return BenchmarkCase(settings.flash_attn, threads, model.info.batch_size, depth, prefill_tokens)
+    return BenchmarkCase(
+        model.info.flash_attn, threads, model.info.batch_size, depth, prefill_tokens
+    )
 
 
 @dataclass
@@ -64,7 +66,7 @@ class TuningTrial:
 async def tune(model: Model, depth: int, rounds: int, report: Report) -> list[TuningTrial]:
     """Each setting is varied alone, from the model's own."""
     info, settings = await model.load(), model.loading()
-    flash = "off" if settings.flash_attn == "off" else "on"
+    flash = "off" if info.flash_attn == "off" else "on"
     decode = replace(as_configured(model, depth, decode_tokens=_DECODE), flash_attn=flash)
     prefill = replace(as_configured(model, depth, prefill_tokens=_PREFILL), flash_attn=flash)
     counts = [] if info.device == "GPU" else _thread_counts(info.threads, info.logical_cpus)

@@ -207,9 +207,30 @@ class Loading(Struct, frozen=True, kw_only=True):
             group=_MODEL,
         ),
     ] = -1
+    cpu_moe: Annotated[
+        bool,
+        _about("Keep all of a mixture's experts in RAM, and the rest on the GPU.", group=_MODEL),
+    ] = False
+    n_cpu_moe: Annotated[
+        int,
+        _about(
+            "Keep the experts of this many layers in RAM; -1 for as few as it takes to fit.",
+            "-ncmoe",
+            low=-1,
+            high=9999,
+            group=_MODEL,
+        ),
+    ] = -1
+    swa_full: Annotated[
+        bool, _about("Always give sliding-window layers a full-size cache, which can shift.")
+    ] = False
     flash_attn: Annotated[
         Literal["on", "off", "auto"],
-        _about("Flash attention, which a quantised value cache needs.", "-fa", group=_MODEL),
+        _about(
+            "Flash attention; auto turns it off where that is faster on the CPU.",
+            "-fa",
+            group=_MODEL,
+        ),
     ] = "auto"
     cache_type_k: Annotated[CacheType, _about("Type of the KV cache's keys.", "-ctk")] = "f16"
     cache_type_v: Annotated[CacheType, _about("Type of the KV cache's values.", "-ctv")] = "f16"

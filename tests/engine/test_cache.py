@@ -95,7 +95,7 @@ def test_a_model_whose_keys_would_grow_with_each_shift_is_read_again(tmp_path, s
 
 
 def test_large_checkpoints_give_way_to_the_latest(tiny, monkeypatch):
-    monkeypatch.setattr("chatui.engine.cache.sequence._CHECKPOINT_BYTES", 1)
+    monkeypatch.setattr("chatui.engine.cache.sequence.CHECKPOINT_BYTES", 1)
     rig = Rig(tiny("hybrid"), ctx_size=512)
     chat = chatter(rig)
     for turn in range(3):

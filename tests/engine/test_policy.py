@@ -110,9 +110,9 @@ def test_streaming_replies_are_never_crowded_out_of_a_batch():
 
 
 def test_a_read_that_cannot_be_aborted_is_cut_by_time():
-    assert prefill_budget(512, 1000, abortable=False, streaming=False) == 150
-    assert prefill_budget(512, 100, abortable=True, streaming=True) == 15
-    assert prefill_budget(128, 100, abortable=True, streaming=False) == 128
+    assert prefill_budget(512, 1000, all_on_gpu=True, streaming=False) == 150
+    assert prefill_budget(512, 100, all_on_gpu=False, streaming=True) == 15
+    assert prefill_budget(128, 100, all_on_gpu=False, streaming=False) == 128
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,17 @@
 """The estimate against what llama.cpp allocates, and the choices that are made from it."""
 
 import os
+import platform
 import re
 import sys
 from contextlib import closing
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from chatui.backends.local.backend import LocalBackend
+from chatui.engine.native import library
 from chatui.engine.native.context import Context
 from chatui.engine.native.library import lib
 from chatui.engine.native.model import Model
@@ -23,8 +26,9 @@ from chatui.library.models.locate import locate_model
 from chatui.settings import Loading
 from tests.support.encodings import put
 from tests.support.program import chatui, chatui_json, wait_until
-from tests.support.rig import Rig
+from tests.support.rig import Rig, chatter
 from tests.support.sessions import models_on
+from tests.support.shared import shared
 
 GB = 10**9
 EIGHT_B = Footprint(
@@ -59,8 +63,10 @@ def test_the_estimate_is_within_15_percent(size, small_model, capfd):
             assert needs.total == pytest.approx(sum(sizes.values()), rel=0.15)
 
 
-def test_the_header_tells_each_kind_of_memory_and_its_cost(any_memory, capfd):
-    settings, facts = Loading(ctx_size=4096, parallel=32), facts_of(read_whole_header(any_memory))
+@pytest.mark.parametrize("swa_full", [False, True])
+def test_the_header_tells_each_kind_of_memory_and_its_cost(any_memory, swa_full, capfd):
+    settings = Loading(ctx_size=4096, parallel=32, swa_full=swa_full)
+    facts = facts_of(read_whole_header(any_memory))
     sizes, model = allocated(any_memory, settings, capfd)
     kinds = {
         "hybrid": lib.llama_model_is_hybrid(model.handle),
@@ -92,13 +98,101 @@ def gpu(size, shares_ram=False):
         (32, gpu(4), {"gpu_layers": 99}, (4096, 4096, 33), "all on the GPU"),
         (32, gpu(24), {"gpu_layers": 0}, (16384, 16384, 0), "on the CPU"),
         (7, gpu(12, shares_ram=True), {}, (8192, 8192, 33), "; 7.0 GB free"),
-        (16, gpu(4, shares_ram=True), {}, (4096, 4096, 23), "23 of 33 layers on the GPU"),
+        (16, gpu(4, shares_ram=True), {}, (4096, 4096, 16), "16 of 33 layers on the GPU"),
     ],
 )
 def test_what_the_user_left_open_is_chosen_to_fit(free, gpus, settings, chosen, words):
     arguments = (EIGHT_B, Loading(**settings), Memory(int(free * GB), 32 * GB, gpus))
-    assert (fit := fitting.choose(*arguments)) == chosen
+    assert (fit := fitting.choose(*arguments))[:3] == chosen
     assert words in fitting.explain(*arguments, fit)
+
+
+MIXTURE = replace(EIGHT_B, weights=12 * GB, experts=(GB // 3,) * 32, keys=8192, values=8192)
+SLIDING = replace(EIGHT_B, sliding_keys=28672, sliding_values=28672, sliding_window=1024)
+
+
+@pytest.mark.parametrize(
+    ("vram", "settings", "chosen"),
+    [
+        (24, {}, (16384, 33, 0)),
+        (8, {}, (16384, 33, 16)),
+        (1.5, {}, (4096, 17, 32)),
+        (24, {"cpu_moe": True}, (16384, 33, 32)),
+        (8, {"n_cpu_moe": 0}, (4096, 20, 0)),
+    ],
+)
+def test_experts_leave_the_gpu_before_layers_do(vram, settings, chosen):
+    fit = fitting.choose(MIXTURE, Loading(**settings), Memory(32 * GB, 32 * GB, gpu(vram)))
+    assert (fit.window, fit.gpu_layers, fit.cpu_experts) == chosen
+
+
+def test_llama_cpp_is_told_to_keep_just_those_experts_in_ram(capfd, monkeypatch):
+    path = shared("models/moe-qwen3.gguf")
+    monkeypatch.setattr(library, "_DEBUG", -1)
+    assert not Model(path, Loading(), lambda _: True, 99, 1).all_on_gpu
+    kept = re.findall(r"tensor (\S+) .* overridden", capfd.readouterr().err)
+    assert sorted(kept) == [f"blk.0.ffn_{part}_exps.weight" for part in ("down", "gate", "up")]
+    sizes = [read_whole_header(path).tensors[name].size for name in kept]
+    assert facts_of(read_whole_header(path)).footprint.experts[0] == sum(sizes)
+
+
+@pytest.mark.parametrize(
+    ("model", "free", "settings", "chosen"),
+    [
+        (SLIDING, 32, {}, (16384, True)),
+        (SLIDING, 7.2, {}, (16384, False)),
+        (SLIDING, 7.2, {"swa_full": True}, (8192, True)),
+        (replace(SLIDING, shifts=False), 32, {}, (16384, False)),
+    ],
+)
+def test_the_sliding_cache_is_reduced_before_the_window_is(model, free, settings, chosen):
+    fit = fitting.choose(model, Loading(**settings), Memory(int(free * GB), 32 * GB))
+    assert (fit.window, fit.swa_full) == chosen
+
+
+def test_checkpoints_are_counted_as_they_are_kept(tiny):
+    rig = Rig(tiny("recurrent"))
+    chat = chatter(rig)
+    for _ in range(5):
+        rig.say(chat, "Again?")
+    kept = sum(map(len, rig.engine._pool._idle[0].contents.checkpoints.values()))
+    footprint = facts_of(read_whole_header(tiny("recurrent"))).footprint
+    assert footprint.needs(Loading(), 4096).checkpoints == pytest.approx(kept, rel=0.02)
+
+
+def test_memory_that_firmware_gave_to_a_shared_gpu_is_not_charged_to_the_ram():
+    machine = Memory(28 * GB, 32 * GB, gpu(96, shares_ram=True))
+    verdicts = [
+        fitting.verdict(replace(EIGHT_B, weights=n * GB), Loading(), machine) for n in (60, 99)
+    ]
+    assert verdicts == ["yes", "no"]
+
+
+def test_a_gpu_step_copies_no_recurrent_state_and_is_whole_if_weights_are_in_ram(tiny, monkeypatch):
+    rig, saves, save = Rig(tiny("hybrid")), [], Context.save
+    rig.context.model.on_gpu = True
+    monkeypatch.setattr(Context, "save", lambda *a, **k: saves.append(1) or save(*a, **k))
+    rig.say(chatter(rig, 1), "many words " * 200)
+    assert (len(saves) <= 3, max(size for [(_, size)] in rig.batches)) == (True, 128)
+
+
+@pytest.mark.parametrize(
+    ("machine", "gpus", "settings", "flash"),
+    [
+        ("x86_64", (), {}, "off"),
+        ("x86_64", (), {"flash_attn": "on"}, "on"),
+        ("x86_64", (), {"cache_type_v": "q8_0"}, "auto"),
+        ("x86_64", (), {"parallel": 8}, "auto"),
+        ("x86_64", gpu(24), {}, "auto"),
+        ("arm64", (), {}, "auto"),
+    ],
+)
+def test_flash_attention_is_off_only_where_that_is_faster(
+    monkeypatch, machine, gpus, settings, flash
+):
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    fit = fitting.choose(EIGHT_B, Loading(**settings), Memory(32 * GB, 32 * GB, gpus))
+    assert fit.flash_attn == flash
 
 
 def test_a_model_fits_now_or_once_memory_is_freed_or_never():

@@ -8,11 +8,8 @@ from typing import NamedTuple
 from chatui.engine.cache.plan import CachedSequence, CachePlan, PromptOrigin
 from chatui.engine.native.context import Context
 from chatui.engine.tokens import Span
+from chatui.hardware.footprint import CHECKPOINT_BYTES, MAX_CHECKPOINTS
 
-# The system prompt's, and two each for the last two turns.
-_CHECKPOINTS = 5
-# One can have hundreds of megabytes, where a large model has a long sliding window.
-_CHECKPOINT_BYTES = 2**29
 # A conversation that isn't kept can only be of use to another that starts as it does.
 _WORTH_SAVING_UNKEPT = 128
 
@@ -132,9 +129,9 @@ class Sequence:
         checkpoints = self.contents.checkpoints
         if len(self) and len(self) not in checkpoints:
             checkpoints[len(self)] = self._context.save(self.number, checkpoint=True)
-            if len(checkpoints) > _CHECKPOINTS:
+            if len(checkpoints) > MAX_CHECKPOINTS:
                 del checkpoints[sorted(checkpoints)[1]]
-            while len(checkpoints) > 1 and sum(map(len, checkpoints.values())) > _CHECKPOINT_BYTES:
+            while len(checkpoints) > 1 and sum(map(len, checkpoints.values())) > CHECKPOINT_BYTES:
                 del checkpoints[sorted(checkpoints)[len(checkpoints) > 2]]
 
     def safeguard(self) -> bytearray | None:

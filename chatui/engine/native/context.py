@@ -54,14 +54,14 @@ class Context:
     def __init__(
         self, model: Model, settings: Loading, *, cells: int, sequences: int, threads: int
     ) -> None:
-        self.model = model
+        self.model, self.settings = model, settings
         self._scratch = sequences
         self.adapters = NO_ADAPTERS  # Held, because freeing an adapter doesn't detach it.
         params = lib.llama_context_default_params()
         params.n_ctx = self.cells = cells
         params.n_batch = params.n_ubatch = max(BATCH_SIZE, settings.batch_size)
-        # A recurrent model pays for a whole state per sequence, and never needs the scratch one.
-        params.n_seq_max = sequences + (not model.recurrent)
+        may_shift = settings.window_move == "auto" and _shifts_well(model, settings)
+        params.n_seq_max = sequences + may_shift  # Only a shift needs the scratch sequence.
         # The compute buffer is sized for this many rows of logits; by default, a whole batch.
         params.n_outputs_max = sequences + MAX_DRAFT_TOKENS
         params.n_threads, params.n_threads_batch = threads, settings.threads_batch or threads
@@ -69,7 +69,7 @@ class Context:
         params.type_k = _CACHE_TYPES[settings.cache_type_k]
         params.type_v = _CACHE_TYPES[settings.cache_type_v]
         params.kv_unified = True
-        params.swa_full = True  # A reduced sliding-window cache can't shift.
+        params.swa_full = settings.swa_full
         params.no_perf = True
         library.forget_errors()
         self.handle = lib.llama_init_from_model(model.handle, params)
@@ -85,7 +85,7 @@ class Context:
         if not self._cells:
             raise ChatuiError(f"{model.path} has no memory of earlier tokens, so it can't chat.")
         self.batch_size: int = lib.llama_n_batch(self.handle)
-        can_shift = bool(lib.llama_memory_can_shift(self._cells)) and _shifts_well(model, settings)
+        can_shift = may_shift and bool(lib.llama_memory_can_shift(self._cells))
         self.memory = MemoryTraits(
             move=choose_move(settings.window_move, can_shift=can_shift),
             recurrent=model.recurrent,
@@ -142,8 +142,6 @@ class Context:
             callback = lib.ggml_abort_callback(lambda _: abort())
             lib.llama_set_abort_callback(self.handle, callback, None)
             status = lib.llama_process(self.handle, lib.LLAMA_PROCESS_TYPE_DECODE, batch)
-            # A GPU returns before it is done, and would let chunks queue up past a stop.
-            self.synchronise()
             lib.llama_set_abort_callback(self.handle, _NO_CALLBACK, None)
         if status not in (0, _ABORTED):
             raise ChatuiError(
@@ -212,6 +210,8 @@ def _shifts_well(model: Model, settings: Loading) -> bool:
         model.recurrent
         # A shift applies RoPE again to every key in the pool, so all would grow each time.
         or model.rope_scales_keys
+        # A reduced cache has lost the cells that a shift would bring back into the window.
+        or (model.sliding_window and not settings.swa_full)
         # Metal and Vulkan have no RoPE for this type, and abort.
         or (model.on_gpu and settings.cache_type_k == "bf16")
     )

@@ -1,6 +1,7 @@
 """The GPUs that this build can use. The binding lacks these calls, so they go to ggml itself."""
 
 import ctypes
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -42,6 +43,16 @@ def devices() -> list[tuple[int, Device]]:
         shares_ram = kind == _INTEGRATED or description.startswith("Apple")
         found.append((kind, Device(name, description.strip(), free.value, total.value, shares_ram)))
     return found
+
+
+class _Override(ctypes.Structure):
+    _fields_ = (("pattern", ctypes.c_char_p), ("buffer_type", ctypes.c_void_p))
+
+
+def kept_in_ram(patterns: Sequence[str]) -> "ctypes.Array[_Override]":
+    """A model's `tensor_buft_overrides` for the tensors whose names match. A null entry ends it."""
+    cpu = _function("ggml_backend_cpu_buffer_type", ctypes.c_void_p)()
+    return (_Override * (len(patterns) + 1))(*(_Override(each.encode(), cpu) for each in patterns))
 
 
 def gpus() -> list[Device]:

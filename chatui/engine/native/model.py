@@ -7,9 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from chatui.engine.native import library
+from chatui.engine.native.devices import kept_in_ram
 from chatui.engine.native.library import lib
 from chatui.engine.native.vocabulary import Vocabulary
 from chatui.errors import ChatuiError
+from chatui.hardware.footprint import experts_pattern
 from chatui.settings import Loading
 
 
@@ -26,6 +28,7 @@ class Model:
         settings: Loading,
         progress: Callable[[float], bool],
         gpu_layers: int = 0,
+        cpu_experts: int = 0,
         *,
         vocabulary_only: bool = False,
     ) -> None:
@@ -42,6 +45,13 @@ class Model:
 
         params = lib.llama_model_default_params()
         params.n_gpu_layers = gpu_layers
+        # llama.cpp keeps pointers to both of these.
+        self._no_devices = (ctypes.c_void_p * 1)()
+        self._overrides = kept_in_ram([experts_pattern(str(n)) for n in range(cpu_experts)])
+        if not gpu_layers:  # Else large batches would still run on a GPU, and take its memory.
+            params.devices = ctypes.addressof(self._no_devices)
+        elif cpu_experts:
+            params.tensor_buft_overrides = ctypes.addressof(self._overrides)
         if settings.mlock:
             params.load_mode = lib.LLAMA_LOAD_MODE_MMAP_MLOCK
         params.vocab_only = vocabulary_only
@@ -51,6 +61,7 @@ class Model:
             raise _failure(path) if wanted else LoadCancelled
         weakref.finalize(self, lib.llama_model_free, self.handle).atexit = False
         self.vocabulary = Vocabulary(lib.llama_model_get_vocab(self.handle), self)
+        self.all_on_gpu = self.on_gpu and gpu_layers > self.layers and not cpu_experts
 
     def metadata(self, key: str) -> str | None:
         buffer = ctypes.create_string_buffer(1024)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from chatui.hardware.footprint import Footprint
+from chatui.hardware.footprint import Footprint, experts_pattern
 from chatui.library.gguf.header import MOST_LAYERS, Header
 
 MemoryKind = Literal["attention", "sliding window", "recurrent", "hybrid"]
@@ -20,6 +20,12 @@ _FILE_TYPES = {
     40: "Q1_0", 41: "Q2_0", 42: "F8_E4M3",
 }  # fmt: skip
 _LAYER_PART = re.compile(r"blk\.(\d{1,5})\.([^.]+)")
+
+# Every so many layers one has full attention, and the others slide. Most headers don't say it.
+_SLIDING_PERIODS = {
+    "gemma2": 2, "gpt-oss": 2, "gemma3": 6, "gemma3n": 5, "plamo3": 8,
+    **dict.fromkeys(("cohere2", "exaone4", "exaone-moe", "olmo2", "afmoe", "mellum"), 4),
+}  # fmt: skip
 
 _Layer = dict[str, tuple[int, ...]]
 
@@ -35,13 +41,19 @@ class ModelFacts(Struct, frozen=True):
 def facts_of(header: Header) -> ModelFacts:
     """`header` has the tensors of every shard."""
     layers: dict[int, _Layer] = {}
+    expert_bytes = [0] * min(header.number("block_count"), MOST_LAYERS)
     for name, tensor in header.tensors.items():
+        if (expert := re.match(experts_pattern(r"(\d{1,5})"), name)) and int(expert[1]) < len(
+            expert_bytes
+        ):
+            expert_bytes[int(expert[1])] += tensor.size
         if (part := _LAYER_PART.match(name)) and not name.endswith(".bias"):
             layers.setdefault(int(part[1]), {})[part[2]] = (*tensor.shape, 1, 1)
     # Some models' last layers use the cache of earlier ones, or only draft tokens.
     spare = header.number("attention.shared_kv_layers") + header.number("nextn_predict_layers")
     caching = [layers[number] for number in sorted(layers)[: len(layers) - spare]]
     cells = [_cell(header, layer) for layer in caching]
+    sliding = [cell for number, cell in enumerate(cells) if _slides(header, number)]
     recurrent = sum(map(_is_recurrent, caching))
     experts = header.number("expert_used_count") * header.number("expert_feed_forward_length")
     looked_up = ["per_layer_token_embd.weight"]
@@ -49,10 +61,15 @@ def facts_of(header: Header) -> ModelFacts:
     footprint = Footprint(
         weights=sum(tensor.size for tensor in header.tensors.values()),
         embeddings=sum(header.tensors[name].size for name in looked_up if name in header.tensors),
-        layers=min(header.number("block_count"), MOST_LAYERS),
+        experts=tuple(expert_bytes) if any(expert_bytes) else (),
+        layers=len(expert_bytes),
         trained_context=header.number("context_length"),
         keys=sum(keys for keys, _ in cells),
         values=sum(values for _, values in cells),
+        sliding_keys=sum(keys for keys, _ in sliding),
+        sliding_values=sum(values for _, values in sliding),
+        sliding_window=header.number("attention.sliding_window") if sliding else 0,
+        shifts=not recurrent and header.text(f"{header.architecture}.rope.scaling.type") != "yarn",
         state=4 * recurrent * _state(header),
         width=header.number("embedding_length"),
         hidden=max(experts, header.number("feed_forward_length")),
@@ -68,6 +85,14 @@ def facts_of(header: Header) -> ModelFacts:
     known = "general.file_type" in header.metadata
     quantisation = _FILE_TYPES.get(header.number("general.file_type"), "") if known else ""
     return ModelFacts(header.architecture, parameters, quantisation, kind, footprint)
+
+
+def _slides(header: Header, layer: int) -> bool:
+    key = "attention.sliding_window_pattern"
+    if isinstance(pattern := header.metadata.get(f"{header.architecture}.{key}"), tuple):
+        return any(pattern[layer : layer + 1])
+    period = header.number(key) or _SLIDING_PERIODS.get(header.architecture, 1)
+    return bool(header.number("attention.sliding_window")) and layer % period < period - 1
 
 
 def _is_recurrent(layer: _Layer) -> bool:

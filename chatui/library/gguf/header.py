@@ -37,6 +37,7 @@ _MAX_ARRAY = 2**22
 _MAX_TEXT = 2**25
 _MAX_SKIPPED_STRINGS = 2**23
 _BY_LAYER = (".head_count", ".head_count_kv", ".feed_forward_length")
+_PATTERN = ".sliding_window_pattern"
 _AGAIN = "Download it again."
 
 
@@ -56,7 +57,8 @@ class Tensor(NamedTuple):
 @dataclass(frozen=True)
 class Header:
     metadata: dict[str, Any]
-    """An array is given by its length, or by its largest value if it has one for each layer."""
+    """An array is given by its length, or by its largest value if it has one for each layer.
+    Only the pattern of sliding-window layers is given whole."""
     tensors: dict[str, Tensor]
 
     def text(self, key: str) -> str:
@@ -168,16 +170,17 @@ class _Parser:
 
     def _entry(self) -> tuple[str, Any]:
         key = self._string()
-        return key, self._value(self._scalar(_U32), by_layer=key.endswith(_BY_LAYER))
+        return key, self._value(self._scalar(_U32), key)
 
-    def _value(self, kind: int, *, by_layer: bool) -> Any:
+    def _value(self, kind: int, key: str) -> Any:
         if kind == _STRING:
             return self._string(_MAX_TEXT)
         if kind != _ARRAY:
             return self._scalar(self._layout(kind))
         kind, count = self._scalar(_U32), self._count(_MAX_ARRAY)
-        if by_layer and kind != _STRING and count <= MOST_LAYERS:
-            return max((self._scalar(self._layout(kind)) for _ in range(count)), default=0)
+        if key.endswith((*_BY_LAYER, _PATTERN)) and kind != _STRING and count <= MOST_LAYERS:
+            values = tuple(self._scalar(self._layout(kind)) for _ in range(count))
+            return values if key.endswith(_PATTERN) else max(values, default=0)
         if kind == _STRING:
             self._strings_left -= count
             if self._strings_left < 0:

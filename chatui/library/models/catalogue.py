@@ -15,6 +15,7 @@ from chatui.files import folders
 from chatui.files.fingerprints import digest, file_version
 from chatui.files.shards import shards_of
 from chatui.files.text import valid_unicode, write_text
+from chatui.hardware.footprint import Footprint
 from chatui.library.gguf.facts import ModelFacts, facts_of
 from chatui.library.gguf.model_file import NotAChatModel, check_chat_model
 from chatui.library.models.places import Found, everywhere, known_as
@@ -97,7 +98,7 @@ def _version(path: Path) -> str:
             versions.append(file_version(path.with_name(name)))
         except OSError:
             break
-    return digest(__version__, path, versions)
+    return digest(__version__, Footprint.__struct_fields__, path, versions)
 
 
 def _inspect(path: Path) -> _Entry:
