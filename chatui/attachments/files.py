@@ -10,6 +10,8 @@ from chatui.files.text import read_text, valid_unicode
 
 
 def read_file(name: str) -> Document:
+    if not name:
+        raise ChatuiError("The name of the file to attach is empty.")
     if os.path.isdir(os.path.expanduser(name)):
         raise ChatuiError(f"{name} is a folder, not a file.")
     return Document(valid_unicode(name), read_text(Path(name)).rstrip("\n"))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from os.path import commonprefix
 from typing import TypeVar
 
 from chatui.conversation.parts import Document, Parts, Text, is_inline, merged
@@ -12,6 +13,7 @@ from chatui.tui.actions import Action
 A = TypeVar("A", bound=Action)
 
 _COMMAND = re.compile(r"/([a-zA-Z]*)(?:(?<!/)\s+|\Z)")
+_EDGE = 40
 # What other programs, or our own footer, call them.
 _KNOWN_AS = {
     "adapter": "lora", "adapters": "lora", "prompt": "preset", "prompts": "preset",
@@ -48,13 +50,35 @@ def spelled_out(draft: Parts) -> str:
 
 
 def edited(draft: Parts, text: str) -> Parts:
-    """The draft with `text` in place of what `spelled_out` gave. An untouched paste stays one."""
-    parts = [part for part in draft if not is_inline(part)]
+    """The draft with `text` in place of what `spelled_out` gave.
+
+    What is left of a paste stays a paste, so that an `@` in it never attaches a file.
+    """
+    parts, before = [part for part in draft if not is_inline(part)], spelled_out(draft)
     for paste in draft:
-        if isinstance(paste, Document) and is_inline(paste) and paste.text and paste.text in text:
-            before, _, text = text.partition(paste.text)
-            parts += [Text(before), paste]
+        if isinstance(paste, Document) and is_inline(paste) and paste.text:
+            start, end = _remains(paste.text, before, text)
+            before = before.partition(paste.text)[2]
+            if start < end:
+                parts += [Text(text[:start]), Document("", text[start:end])]
+                text = text[end:]
     return merged([*parts, Text(text)])
+
+
+def _remains(paste: str, before: str, after: str) -> tuple[int, int]:
+    """Where a paste is after an edit. Where its edge was edited, the edit counts as pasted."""
+    if (start := after.find(paste)) >= 0:
+        return start, start + len(paste)
+    head, _, tail = before.partition(paste)
+    first, last = after.find(paste[:_EDGE]), after.rfind(paste[-_EDGE:])
+    start = first if first >= 0 else _shared(head, after)
+    end = last + _EDGE if last >= 0 else len(after) - _shared(tail[::-1], after[::-1])
+    middle = after[(start + end) // 2 : end][:_EDGE]
+    return (start, end) if max(first, last) >= 0 or middle in paste else (0, 0)
+
+
+def _shared(one: str, other: str) -> int:
+    return len(commonprefix([one, other]))  # noqa: RUF071  These are not paths.
 
 
 def parse_command(draft: Parts, actions: Mapping[str, A]) -> tuple[A, str] | None:

@@ -192,7 +192,7 @@ def test_a_newcomer_picks_a_model_and_switches_in_mid_conversation(small_model, 
 def test_a_file_from_the_command_line_waits_in_the_composer(small_model, tmp_path):
     (tmp_path / "notes.txt").write_text("The password is swordfish.\n")
     with terminal("run", small_model, "-a", tmp_path / "notes.txt", "--temp", "0") as user:
-        user.sees("[File 1: 26 characters]", "notes.txt · 1 line · ")
+        user.sees("[File 1: notes.txt]", "notes.txt · 1 line · ")
         user.say(" What is the password?")
         user.sees("tok/s")
     question = Archive.on_disk().named("What is the password?").path[0]

@@ -3,7 +3,7 @@
 from functools import partial
 
 from chatui.attachments.files import attach, detach
-from chatui.conversation.parts import Parts
+from chatui.conversation.parts import Document, Media, Parts
 from chatui.errors import ChatuiError
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import Candidate
@@ -12,6 +12,7 @@ from chatui.render.sanitise import one_line
 from chatui.session.inspection import Inspection, toggle_pin
 from chatui.tui.commands import conversations
 from chatui.tui.commands.context import Context
+from chatui.tui.composer.labels import LABEL, Labels
 from chatui.tui.typed import edited, spelled_out
 
 
@@ -69,10 +70,15 @@ def edit(ui: Context, index: int) -> None:
     pane, session, message = ui.pane, ui.session, ui.conversation.path[index]
     session.require_idle()
     is_question, draft = message.role == "user", detach(message.parts, even_if_gone=True)
+    labels = Labels()
+    files = {labels.shown((p,)): p for p in draft if isinstance(p, Document | Media) and p.name}
 
     def version(text: str) -> Parts:
         """A file that can't be attached keeps the dialog open."""
-        return attach(edited(draft, text), message.parts) if is_question else edited(draft, text)
+        removed = [file for label, file in files.items() if label not in text]
+        text = "".join(piece for piece in LABEL.split(text) if piece not in files)
+        parts = edited(tuple(part for part in draft if part not in removed), text)
+        return attach(parts, message.parts) if is_question else parts
 
     def accepted(text: str | None) -> None:
         if not (text and text.strip()) or (parts := version(text)) == message.parts:
@@ -85,7 +91,7 @@ def edit(ui: Context, index: int) -> None:
         pane.composer.focus()
 
     title, verb = ("your message", "sends") if is_question else ("the reply", "saves")
-    editor = Editor(f"Edit {title}", spelled_out(draft), verb=verb, accept=version)
+    editor = Editor(f"Edit {title}", "".join(files) + spelled_out(draft), verb=verb, accept=version)
     ui.app.push_screen(editor, accepted)
 
 

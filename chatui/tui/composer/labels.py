@@ -1,11 +1,13 @@
 """Stands a short label in for each part of a draft that can't be shown in the composer."""
 
 import re
+from pathlib import PurePath
 
 from chatui.conversation.parts import Document, Media, Part, Parts, Text, merged
+from chatui.render.adapters import shortened
 from chatui.render.sanitise import sanitise
 
-LABEL = re.compile(r"(\[(?:Paste|File) \d+: [\d,]+ (?:characters|bytes)\])")
+LABEL = re.compile(r"(\[(?:Paste|File) \d+: [^\[\]\n]+\])")
 LARGE_PASTE = 4000
 """Textual's TextArea needs seconds for a megabyte, so longer text is not put into it."""
 
@@ -30,13 +32,12 @@ class Labels:
             and sanitise(part.text) == part.text
         ):
             return part.text
-        is_file = isinstance(part, Document | Media) and part.name
-        size = (
-            f"{len(part.data):,} bytes"
-            if isinstance(part, Media)
-            else f"{len(part.text):,} characters"
-        )
-        new = f"[{'File' if is_file else 'Paste'} {len(self._parts) + 1}: {size}]"
+        number = len(self._parts) + 1
+        if isinstance(part, Media) or (isinstance(part, Document) and part.name):
+            name = shortened(PurePath(part.name).name, 30).replace("[", "(").replace("]", ")")
+            new = f"[File {number}: {name}]"
+        else:
+            new = f"[Paste {number}: {len(part.text):,} characters]"
         label = next((label for label, known in self._parts.items() if known == part), new)
         self._parts[label] = part
         return label
