@@ -65,10 +65,10 @@ def ask(
     """Print one reply, for pipes and scripts."""
     if logprobs is not None and not as_json:
         raise UsageError("--logprobs needs --json.")
+    files = tuple(map(read_file, dict.fromkeys(attach or ())))  # First, for /dev/stdin.
     earlier = read_message_list(Path(messages)) if messages else MessageList("", [])
     if text := "\n\n".join(part for part in (valid_unicode(prompt), _piped()) if part.strip()):
         earlier.messages.append(Message(role="user", parts=from_text(text)))
-    files = tuple(map(read_file, dict.fromkeys(attach or ())))
     is_asked = bool(earlier.messages) and earlier.messages[-1].role == "user"
     if files and is_asked:
         earlier.messages[-1].parts = (*files, *earlier.messages[-1].parts)
@@ -158,6 +158,9 @@ async def _answer(session: Session, question: Parts, *, as_json: bool) -> None:
         )
     elif dropped:
         complain(f"{dropped} earlier messages are outside the model's context.")
+    if reply.lacks_answer:
+        hint = "Raise --max-tokens, or end the thinking sooner with --reasoning-budget."
+        complain(f"The reply ended inside its thinking, so there is no answer. {hint}")
     sampling = reply.provenance.sampling
     if reply.provenance.finish_reason == "length" and sampling and constraint_of(sampling):
         complain("The reply reached the token limit before its schema or grammar was complete.")

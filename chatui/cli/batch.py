@@ -53,7 +53,7 @@ def batch(
     async def run(session: Session) -> float:
         nonlocal errors
         await load_model(session.model)
-        await batching.check_constraint(session)
+        await batching.check_settings(session)
         rows = batching.resume(out, stamped := batching.under(session, lines))
         done, errors = len(rows), sum("error" in row for row in rows)
         if done:

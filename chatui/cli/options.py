@@ -118,7 +118,7 @@ def _gather(
 
 
 def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
-    kind, text, metavar = setting.type, setting.help, "N"
+    kind, text, metavar = setting.type, setting.help, setting.metavar
     if setting.repeatable:
         kind, text, metavar = list[str], f"{text} Repeatable.", "TEXT"
     elif get_origin(kind) is Literal:
@@ -132,7 +132,7 @@ def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
     flags = setting.flags
     if setting.default is True:
         flags, text = (f"{flags[-1]}/--no-{flags[-1][2:]}",), f"{text} On by default."
-    shown = not setting.repeatable and kind is not bool and not setting.is_file
+    shown = not setting.repeatable and kind is not bool and setting.default != ""
     option = typer.Option(
         *flags,
         help=f"{text} Default: {setting.default}." if shown else text,

@@ -54,6 +54,11 @@ class Message(Struct, kw_only=True):
     def text(self) -> str:
         return content(self.parts)
 
+    @property
+    def lacks_answer(self) -> bool:
+        """Whether it is a reply with nothing but thinking."""
+        return bool(self.reasoning) and not (self.parts or self.calls)
+
     def as_turn(self) -> Turn:
         said = (self.role, render(self.parts), self.reasoning, self.sampled)
         return Turn(self.id, *said, self.pinned, self.calls, self.call_id)

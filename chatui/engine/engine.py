@@ -27,6 +27,7 @@ from chatui.protocol.messages import (
     Cancel,
     Count,
     Counted,
+    EndThinking,
     Event,
     Finished,
     Forget,
@@ -120,6 +121,9 @@ class Engine:
                 self._emit(Benchmark(*self._weights, request, self._emit, unwanted).run())
             case Generate() | Prefill() | Score() if self._scheduler:
                 self._scheduler.submit(request)
+            case EndThinking() if self._scheduler:
+                self._scheduler.end_thinking(request.reply)
+                self._emit(Finished(request.id, "stop"))
             case LoadAdapters() if self._adapter_cache:
                 for path in request.unload:
                     self._adapter_cache.unload(path)

@@ -90,6 +90,11 @@ class Scheduler:
                 job.finish("cancelled")
         self._retire()
 
+    def end_thinking(self, request: str) -> None:
+        for job in (*self._jobs, *(entry.job for entry in self._queue)):
+            if isinstance(job, GenerationJob) and job.request.id == request:
+                job.thinking.left = 0
+
     def cancel_where(self, condition: Callable[[Work], bool]) -> None:
         for request in [*(e.request for e in self._queue), *(j.request for j in self._jobs)]:
             if condition(request):

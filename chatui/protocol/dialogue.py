@@ -7,6 +7,8 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from chatui.settings import Sampling
+
 MOST_CHARACTERS_PER_TOKEN = 12
 """No ordinary text averages more, so what is longer can be left out of a window uncounted."""
 
@@ -86,6 +88,23 @@ class Window(Struct, frozen=True):
     cut: Cut | None = None
 
 
+class TemplateOptions(Struct, frozen=True):
+    """What a chat template is told besides the messages."""
+
+    thinking: bool | None = None
+    """None leaves it to the template."""
+    effort: str = ""
+    kwargs: str = ""
+    """A JSON object."""
+    effort_is_optional: bool = False
+    """Whether a level that the template rejects is left out, rather than being an error."""
+
+    @classmethod
+    def of(cls, sampling: Sampling) -> "TemplateOptions":
+        is_off = sampling.effort == "none"  # Only some templates know that as a level.
+        return cls(sampling.thinking, sampling.effort, sampling.chat_template_kwargs, is_off)
+
+
 class Dialogue(Struct, frozen=True, kw_only=True):
     """A conversation's window. `turns` holds no message that has already left it."""
 
@@ -98,8 +117,7 @@ class Dialogue(Struct, frozen=True, kw_only=True):
     turns: tuple[Turn, ...]
     window: Window = Window()
     adapters: tuple[Adapter, ...] = ()
-    thinking: bool | None = None
-    """None leaves it to the template."""
+    options: TemplateOptions = TemplateOptions()
     raw: bool = False
     """Whether the last turn is the whole prompt, with no template."""
     # Templates that print the date get this one, so that the cache outlives midnight.

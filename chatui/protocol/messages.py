@@ -181,6 +181,12 @@ class LoadAdapters(_Frame, frozen=True):
     unload: tuple[str, ...] = ()
 
 
+class EndThinking(_Frame, frozen=True):
+    """Have a reply that is being generated stop thinking, and answer."""
+
+    reply: str
+
+
 class Cancel(_Frame, frozen=True):
     """End the request with this id early."""
 
@@ -280,7 +286,7 @@ class Failed(_Frame, frozen=True):
 
 
 Work = Generate | Prefill | Score
-Task = Work | StatusRequest | Preview | Count | Measure | LoadAdapters | Forget
+Task = Work | StatusRequest | Preview | Count | Measure | LoadAdapters | Forget | EndThinking
 Request = Load | Probe | Task | Cancel
 Final = Loaded | Finished | Previewed | Counted | Measured | EngineStatus | Build | Failed
 Event = Progress | Waiting | Accepted | WindowMoved | Delta | Scored | Final

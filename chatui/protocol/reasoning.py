@@ -1,28 +1,59 @@
 """Splits a streamed reply into its thinking and its answer."""
 
+import re
 from collections.abc import Iterable
 
+# Harmony (gpt-oss) puts each message on a channel, named in a header that may say more besides.
+_ASSISTANT, _CHANNEL, _MESSAGE = "<|start|>assistant", "<|channel|>", "<|message|>"
+_ANALYSIS, _FINAL = (f"{_CHANNEL}{name}{_MESSAGE}" for name in ("analysis", "final"))
+_LONGEST_HEADER = 200
 # Opening and closing marks, as the model families write them.
 _THINKING = {
     "<think>": "</think>",
+    **{
+        f"<{name}>": f"</{name}>"
+        for name in (
+            "mm:think",
+            "think:opensource",
+            "ifm|think",
+            "ifm|think_fast",
+            "ifm|think_faster",
+        )
+    },
+    "<|open|>think<|sep|>": "<|close|>think<|sep|>",
+    "<|content_thinking|>": "<|end_message|>",
+    "<|think|>": "<|end|>",
     "[THINK]": "[/THINK]",
     "<seed:think>": "</seed:think>",
-    "<|channel|>analysis<|message|>": "<|end|>",
+    _ANALYSIS: "<|end|>",
     "<|channel>thought": "<channel|>",
     "<|START_THINKING|>": "<|END_THINKING|>",
     "<|inner_prefix|>": "<|inner_suffix|>",
     "Here are my reasoning steps:": "[BEGIN FINAL RESPONSE]",
 }
 _BEFORE_ANSWER = (
-    "<|start|>assistant",
-    "<|channel|>final<|message|>",
+    _ASSISTANT,
+    "<|start|> assistant",
+    "<|begin|>assistant",
+    "<|content|>",
+    "<|message_model|>",
+    "<|content_text|>",
+    "<|open|>response<|sep|>",
     "<|START_RESPONSE|>",
     "<|START_TEXT|>",
 )
 _AFTER_ANSWER = {
+    "<|content_text|>": "<|end_message|>",
+    "<|open|>response<|sep|>": "<|close|>response<|sep|><|close|>message<|sep|>",
     "<|START_RESPONSE|>": "<|END_RESPONSE|>",
     "<|START_TEXT|>": "<|END_TEXT|>",
     "[BEGIN FINAL RESPONSE]": "[END FINAL RESPONSE]",
+}
+# After these, the model could start another message of thinking, so the answer is opened too.
+_INTO_ANSWER = {
+    _ANALYSIS: _ASSISTANT + _FINAL,
+    "<|think|>": "<|begin|>assistant<|content|>",
+    "<|content_thinking|>": "<|message_model|><|content_text|>",
 }
 # Only a template opens this one: a model that writes it is just talking.
 _OPENED_BY_REPLIES = [mark for mark in _THINKING if not mark.startswith("Here")]
@@ -41,17 +72,20 @@ def unfinished_suffix(text: str, marks: Iterable[str]) -> int:
 
 
 def _open_thinking(prompt: str) -> str:
-    """The mark that closes the thinking, if the prompt ends inside it."""
+    """The mark that opened the thinking, if the prompt ends inside it."""
     end = prompt.rstrip()
-    return next((_THINKING[mark] for mark in _THINKING if end.endswith(mark)), "")
+    return next((mark for mark in _THINKING if end.endswith(mark)), "")
 
 
 def lead_in(prompt: str, reasoning: str, *, answering: bool) -> tuple[str, str]:
     """The reasoning and the mark that go between a prompt and the first words of an answer."""
-    if closer := _open_thinking(prompt):
-        return reasoning, closer if answering else ""
-    harmony, final_channel = _BEFORE_ANSWER[:2]
-    return "", final_channel if answering and prompt.endswith(harmony) else ""
+    if opener := _open_thinking(prompt):
+        return reasoning, _THINKING[opener] if answering else ""
+    return "", _FINAL if answering and prompt.endswith(_ASSISTANT) else ""
+
+
+def _is_unfinished_header(text: str) -> bool:
+    return text.startswith(_CHANNEL) and _MESSAGE not in text and len(text) < _LONGEST_HEADER
 
 
 class ReasoningSplitter:
@@ -59,11 +93,14 @@ class ReasoningSplitter:
 
     def __init__(self, prompt: str | None) -> None:
         """With no prompt, everything is the answer."""
-        self._closer = _open_thinking(prompt or "")
+        self.opener = _open_thinking(prompt or "")
+        self._closer = _THINKING.get(self.opener, "")
         self.marked = bool(self._closer)
-        self._answering = prompt is None
+        self.answering = prompt is None
         self._thought = False
-        self._answer_end = ""
+        self._answer_end = next(
+            (end for mark, end in _AFTER_ANSWER.items() if (prompt or "").endswith(mark)), ""
+        )
         self._blanks: list[str] = []  # They are dropped if the thinking ends with them.
         self.held = ""
 
@@ -75,17 +112,23 @@ class ReasoningSplitter:
     def holds_back(self) -> bool:
         return bool(self.held or self._blanks)
 
+    def closing(self) -> str:
+        """What to write in order to end the thinking now."""
+        own_line = self._closer.startswith("</") and "\n" not in "".join(self._blanks)
+        return "\n" * own_line + self._closer + _INTO_ANSWER.get(self.opener, "")
+
     def continues_mark(self, text: str) -> bool:
         """Whether, before the answer, this text would be a mark or more of one."""
         start = (self.held + text).lstrip()
         marks = (*_OPENED_BY_REPLIES, *_BEFORE_ANSWER)
-        return any(mark.startswith(start) or mark == start.rstrip() for mark in marks)
+        in_header = _is_unfinished_header(start.removesuffix(_MESSAGE))
+        return in_header or any(mark.startswith(start) or mark == start.rstrip() for mark in marks)
 
     def feed(self, text: str) -> tuple[str, str]:
         """The answer and the reasoning that are now certain."""
         self.held += text
         reasoning = ""
-        while not self._answering:
+        while not self.answering:
             if self._closer:
                 reasoning += self._think()
                 if self._closer:
@@ -101,7 +144,9 @@ class ReasoningSplitter:
         held, self.held = self.held, ""
         if self._closer:
             return "", ("".join(self._blanks) + held).rstrip()
-        return held.lstrip() if self.marked and not self._answering else held, ""
+        if not self.answering and _is_unfinished_header(held.lstrip()):
+            return "", ""
+        return held.lstrip() if self.marked and not self.answering else held, ""
 
     def _release(self, mark: str) -> str:
         certain = len(self.held) - unfinished_suffix(self.held, [mark] if mark else [])
@@ -127,15 +172,23 @@ class ReasoningSplitter:
         """Take a leading mark or begin the answer. False while it could still be either."""
         start = self.held.lstrip()
         marks = (*_OPENED_BY_REPLIES, *_BEFORE_ANSWER)
+        header, complete, rest = start.partition(_MESSAGE)
+        if complete and _is_unfinished_header(header):
+            # The last channel counts. Commentary is a remark before the answer, so is thinking too.
+            is_final = re.match(r"\s*final", header.rpartition(_CHANNEL)[2])
+            start = (_ASSISTANT if is_final else _ANALYSIS) + rest
+        elif _is_unfinished_header(start):
+            return False
         for mark in marks:
             if start.startswith(mark):
                 self.held, self.marked = start.removeprefix(mark), True
                 self._closer = _THINKING.get(mark, "")
+                self.opener = mark if self._closer else self.opener
                 self._answer_end = _AFTER_ANSWER.get(mark, self._answer_end)
                 return True
         if any(mark.startswith(start) for mark in marks):
             return False
         if self.marked:
             self.held = start
-        self._answering = True
+        self.answering = True
         return True

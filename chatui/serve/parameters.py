@@ -22,7 +22,8 @@ from chatui.transfer.message_list import MessageList, parse_message_list
 
 _RENAMED = {
     "temperature": "temp", "max_completion_tokens": "max_tokens",
-    "repetition_penalty": "repeat_penalty",
+    "repetition_penalty": "repeat_penalty", "thinking_token_budget": "reasoning_budget",
+    "reasoning_budget_tokens": "reasoning_budget", "thinking_budget_tokens": "reasoning_budget",
 }  # fmt: skip
 _WITHOUT_EFFECT = (
     "user", "metadata", "safety_identifier", "service_tier", "parallel_tool_calls",
@@ -31,7 +32,7 @@ _WITHOUT_EFFECT = (
 _ONLY_AS: dict[str, tuple[object, ...]] = {
     "n": (1,), "best_of": (1,), "echo": (False,), "store": (False,), "suffix": ("",),
     "tools": ([],), "functions": ([],), "tool_choice": ("none", "auto"), "modalities": (["text"],),
-    "function_call": ("none", "auto"), "verbosity": ("medium",), "chat_template_kwargs": ({},),
+    "function_call": ("none", "auto"), "verbosity": ("medium",),
 }  # fmt: skip
 _MOST_ITEMS = 1024
 
@@ -85,11 +86,11 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
         given.setdefault(
             "max_tokens", 16 if served.sampling.max_tokens < 0 else served.sampling.max_tokens
         )
-    if effort := take("reasoning_effort", str, ""):  # A template has only a switch.
+    if isinstance(effort := given.get("reasoning_effort"), str) and effort not in ("", "default"):
         given.setdefault("reasoning", effort != "none")
     match given.get("chat_template_kwargs"):
-        case {"enable_thinking": bool(thinking), **others} if not others:
-            given |= {"reasoning": thinking, "chat_template_kwargs": {}}
+        case {"enable_thinking": bool(thinking)}:
+            given["reasoning"] = thinking
     sampling = _sampling(given, served.sampling)
     with _blamed_on("messages"):
         request = request_for(
@@ -100,6 +101,7 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
             constraint=constraint,
             top_logprobs=logprobs,
             raw=not chat,
+            lenient=True,
         )
     return ApiRequest(request, model, stream, stream_options.get("include_usage") is True)
 

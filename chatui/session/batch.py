@@ -82,10 +82,11 @@ def resume(path: Path, lines: list[Line]) -> list[Row]:
     return rows
 
 
-async def check_constraint(session: Session) -> None:
-    """Refuse a faulty schema or grammar now, by asking for a reply of no tokens."""
+async def check_settings(session: Session) -> None:
+    """Refuse a faulty schema, grammar or template option now, by asking for an empty reply."""
     sampling, model = replace(session.settings.sampling(), max_tokens=0), session.model
-    if constraint_of(sampling) and model.can(Capability.TOKENIZE):
+    is_doubtful = constraint_of(sampling) or sampling.effort or sampling.chat_template_kwargs
+    if is_doubtful and model.can(Capability.TOKENIZE):
         request = request_for(MessageList("", [Message(role="user")]), sampling)
         await outcome(model.backend, request, Finished)
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from typing import Any
 
+from msgspec.structs import replace
+
 from chatui.conversation.message import new_id
 from chatui.errors import UsageError
-from chatui.protocol.dialogue import Adapter, Dialogue
+from chatui.protocol.dialogue import Adapter, Dialogue, TemplateOptions
 from chatui.protocol.messages import (
     Candidate,
     Constraint,
@@ -34,16 +36,21 @@ def request_for(
     constraint: Constraint | None = None,
     top_logprobs: int | None = None,
     raw: bool = False,
+    lenient: bool = False,
 ) -> Generate:
-    """Nobody is there to see turns being dropped, so a prompt that is too long is refused."""
+    """Nobody is there to see turns being dropped, so a prompt that is too long is refused.
+
+    If it is `lenient`, a reasoning effort that the template rejects is left out.
+    """
     if not messages.messages or messages.messages[-1].role != "user":
         raise UsageError("The last message must be the user's.")
+    options = TemplateOptions.of(sampling)
     dialogue = Dialogue(
         conversation=new_id(),
         system=messages.system or system,
         turns=tuple(message.as_turn() for message in messages.messages),
         adapters=tuple(adapters),
-        thinking=sampling.thinking,
+        options=replace(options, effort_is_optional=True) if lenient else options,
         raw=raw,
         date=datetime.combine(date.today(), time()),  # The same all day, so prefixes are shared.
     )

@@ -12,14 +12,15 @@ from functools import partial
 from msgspec.structs import replace
 
 from chatui.attachments.files import attach
+from chatui.backends import outcome
 from chatui.conversation import context_window
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, Provenance, new_id
 from chatui.conversation.parts import Parts, from_text, render, words
 from chatui.errors import ChatuiError, LoadStopped, Refused
 from chatui.protocol.capabilities import Capability
-from chatui.protocol.dialogue import Dialogue, Turn
-from chatui.protocol.messages import Event, Generate, Prefill
+from chatui.protocol.dialogue import Dialogue, TemplateOptions, Turn
+from chatui.protocol.messages import EndThinking, Event, Finished, Generate, Prefill
 from chatui.session import events
 from chatui.session.adapters import loadable_adapters, match_adapters
 from chatui.session.debouncer import DraftDebouncer
@@ -124,10 +125,26 @@ class Session:
         if not path or path[-1].role != "assistant":
             return await self.regenerate()
         if path[-1].provenance and path[-1].provenance.finish_reason == "stop":
+            if path[-1].lacks_answer:
+                return await self.answer_from_thinking()
             raise Refused("The last reply ended by itself.", "Send a message to ask for more.")
         return await self.regenerate(opening=path[-1].as_turn())
 
-    async def answer(self, opening: Turn | None = None) -> Message:
+    async def answer_from_thinking(self) -> Message:
+        """Have a reply that ended inside its thinking give its answer."""
+        path = self.conversation.path
+        if not (path and path[-1].lacks_answer):
+            raise Refused("The model isn't thinking.")
+        thought = path[-1].as_turn()
+        with self._branching(len(path) - 1):
+            return await self.answer(thought, at_once=True)
+
+    async def end_thinking(self) -> None:
+        """Have the reply that is being written stop thinking, and answer."""
+        if self.reply:
+            await outcome(self.model.backend, EndThinking(new_id(), self.reply.id), Finished)
+
+    async def answer(self, opening: Turn | None = None, *, at_once: bool = False) -> Message:
         """Reply to the conversation as it stands. If that fails midway, what came is kept."""
         conversation = self.conversation
         provenance = Provenance(adapters=conversation.adapters, entry=conversation.entry())
@@ -138,7 +155,10 @@ class Session:
                 model = self.model
                 provenance.model = (await model.load(self._observe)).name
                 dialogue = await self.dialogue(without_last=True)
-                sampling = provenance.sampling = self.settings.sampling()
+                sampling = self.settings.sampling()
+                sampling = provenance.sampling = (
+                    replace(sampling, reasoning_budget=0) if at_once else sampling
+                )
                 provenance.adapters, conversation.model = conversation.adapters, model.source
                 constraint, count = constraint_of(sampling), self.top_logprobs
                 request = Generate(reply.id, dialogue, sampling, opening, constraint, count)
@@ -167,7 +187,9 @@ class Session:
         await self.match_adapters()
         adapters = await loadable_adapters(model, conversation)
         dialogue = context_window.dialogue(conversation, window, without_last=without_last)
-        return replace(dialogue, adapters=adapters, thinking=self.settings.sampling().thinking)
+        return replace(
+            dialogue, adapters=adapters, options=TemplateOptions.of(self.settings.sampling())
+        )
 
     async def match_adapters(self) -> None:
         await match_adapters(self.model, self.conversation, self.listener)

@@ -51,6 +51,10 @@ class Setting:
         return (*self._meta.extra["flags"], "--" + self.name.replace("_", "-"))
 
     @property
+    def metavar(self) -> str:
+        return str(self._meta.extra["metavar"])
+
+    @property
     def repeatable(self) -> bool:
         return get_origin(self.type) is tuple
 
@@ -107,6 +111,8 @@ class Setting:
     def _lenient(self, value: object) -> object:
         if isinstance(value, bool) and "on" in self.choices:
             return "on" if value else "off"
+        if isinstance(value, dict) and self.metavar == "JSON":
+            return json.dumps(value, default=str)
         if not isinstance(value, str):
             return value
         if self.type is float:

@@ -1,6 +1,8 @@
 """Every setting, with its type, range, default and line of help."""
 
+import json
 import math
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -18,10 +20,20 @@ _REASONING, _MODEL = "Reasoning", "Model loading"
 
 
 def _about(
-    text: str, *flags: str, low: float | None = None, high: float | None = None, group: str = ""
+    text: str,
+    *flags: str,
+    low: float | None = None,
+    high: float | None = None,
+    group: str = "",
+    metavar: str = "N",
 ) -> Meta:
     """Help, short flags, range, and a screen other than its section's."""
-    return Meta(description=text, ge=low, le=high, extra={"flags": flags, "group": group})
+    return Meta(
+        description=text,
+        ge=low,
+        le=high,
+        extra={"flags": flags, "group": group, "metavar": metavar},
+    )
 
 
 class Sampling(Struct, frozen=True, kw_only=True):
@@ -99,6 +111,31 @@ class Sampling(Struct, frozen=True, kw_only=True):
         Literal["auto", "on", "off"],
         _about("Whether the model thinks first, where its template can switch.", group=_REASONING),
     ] = "auto"
+    reasoning_effort: Annotated[
+        str,
+        _about(
+            "How hard it thinks, such as low or high, if its template takes a level.",
+            group=_REASONING,
+            metavar="LEVEL",
+        ),
+    ] = "default"
+    reasoning_budget: Annotated[
+        int,
+        _about(
+            "Tokens of thinking after which it must answer; -1 for no limit.",
+            low=-1,
+            high=_LIMIT,
+            group=_REASONING,
+        ),
+    ] = -1
+    chat_template_kwargs: Annotated[
+        str,
+        _about(
+            "More variables for the chat template, as a JSON object.",
+            group=_REASONING,
+            metavar="JSON",
+        ),
+    ] = ""
     json_schema: Annotated[
         str, _about("A file with a JSON schema that the answer must follow, or the schema itself.")
     ] = ""
@@ -114,6 +151,7 @@ class Sampling(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         self.biases()
+        self.template_kwargs()
         if self.json_schema and self.grammar_file:
             raise UsageError("A reply can follow json_schema or grammar_file, but not both.")
         if "" in self.stop:
@@ -122,7 +160,21 @@ class Sampling(Struct, frozen=True, kw_only=True):
     @property
     def thinking(self) -> bool | None:
         """None leaves it to the template."""
-        return {"on": True, "off": False}.get(self.reasoning)
+        by_effort = False if self.reasoning_effort == "none" else None
+        return {"on": True, "off": False}.get(self.reasoning, by_effort)
+
+    @property
+    def effort(self) -> str:
+        return "" if self.reasoning_effort == "default" else self.reasoning_effort
+
+    def template_kwargs(self) -> dict[str, object]:
+        with suppress(ValueError, RecursionError):
+            if isinstance(kwargs := json.loads(self.chat_template_kwargs or "{}"), dict):
+                return kwargs
+        raise UsageError(
+            f"chat_template_kwargs must be a JSON object, not {self.chat_template_kwargs[:60]}.",
+            'Write it like {"enable_thinking": false}.',
+        )
 
     def biases(self) -> list[tuple[int, float]]:
         return [_parse_bias(entry) for entry in self.logit_bias]

@@ -247,3 +247,18 @@ async def test_ollama_gets_its_own_switch_for_thinking_and_nothing_that_it_would
         assert bodies[0]["reasoning_effort"] == "none"
         with pytest.raises(Refused, match="no top_k"):
             await chat_with(url, top_k=3).send("Hi")
+
+
+async def test_a_server_gets_the_level_the_budget_and_the_templates_variables():
+    flags = {"reasoning_effort": "low", "reasoning_budget": 9, "chat_template_kwargs": '{"a": 1}'}
+    with canned(["m"], stream({"content": "A"})) as (url, bodies):
+        await chat_with(url, **flags).send("Hi")
+    sent = [
+        bodies[0][k] for k in ("reasoning_effort", "thinking_token_budget", "chat_template_kwargs")
+    ]
+    assert sent == ["low", 9, {"a": 1}]
+    with canned(["m"], stream({"content": "A"}), ollama=True) as (url, bodies):
+        await chat_with(url, reasoning_effort="low").send("Hi")
+        with pytest.raises(Refused, match="no reasoning_budget"):
+            await chat_with(url, reasoning_budget=9).send("Hi")
+    assert bodies[0]["reasoning_effort"] == "low"

@@ -6,7 +6,7 @@ import subprocess
 import psutil
 import pytest
 
-from tests.support import tiny_models
+from tests.support import templates, tiny_models
 from tests.support.program import CHATUI, chatui, chatui_json, posix_only, wait_until
 
 HELPFUL = ("-sys", "You are a helpful assistant.", "--temp", "0", "-c", "256")
@@ -194,7 +194,42 @@ def test_attached_files_go_before_the_prompt_in_which_a_mention_is_only_text(tin
     assert f"{files}<" in alone["prompt"]
 
 
-@pytest.mark.parametrize(("name", "cause"), [("gone", "Can't read gone"), (".", "a folder")])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("", "is empty"), ("gone", "Can't read gone"), (".", "a folder")]
+)
 def test_a_file_that_cannot_be_attached_is_named(tiny, name, cause):
     result = chatui("ask", tiny(), "Hi", "-a", name)
     assert (result.returncode, result.stdout, cause in result.stderr) == (1, "", True)
+
+
+def test_a_reply_that_ends_inside_its_thinking_is_warned_of(tiny, tmp_path):
+    (tmp_path / "t").write_text(templates.STRIPS_THINKING)
+    arguments = ("ask", tiny(), "Hi", "--chat-template-file", tmp_path / "t", "-n", "5")
+    result = chatui(*arguments, "--logit-bias", "300+99")
+    assert (result.returncode, result.stdout, "inside its thinking" in result.stderr) == (
+        0,
+        "",
+        True,
+    )
+    result = chatui(*arguments, "--logit-bias", "300+99", "--reasoning-budget", "1")
+    assert (bool(result.stdout), result.stderr) == (True, "")
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [
+        ("--reasoning-budget", "-2"),
+        ("--chat-template-kwargs", "[1]"),
+        ("--chat-template-kwargs", "{"),
+    ],
+)
+def test_a_bad_thinking_option_is_named(tiny, flag, value):
+    result = chatui("ask", tiny(), "Hi", flag, value)
+    assert (result.returncode, flag[2:].replace("-", "_") in result.stderr) == (2, True)
+
+
+def test_piped_text_can_be_attached_as_a_file(tiny):
+    arguments = ("ask", tiny(), "Hi", "-a", "/dev/stdin", "--dry-run")
+    shown = chatui_json(*arguments, stdin="piped\n")["prompt"]
+    assert 'lines="1">\npiped\n</file>' in shown
+    assert shown.count("piped") == 1

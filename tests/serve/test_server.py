@@ -12,10 +12,14 @@ import openai
 import psutil
 import pytest
 
+from chatui.backends import outcome
+from chatui.protocol.messages import Finished
 from chatui.serve.parameters import ServedModel, read_request
 from chatui.settings import Sampling
+from tests.support import templates
 from tests.support.adapters import write_lora
 from tests.support.program import CHATUI, chatui, wait_until
+from tests.support.rig import Rig
 from tests.support.shared import shared
 
 SYSTEM = {"role": "system", "content": "You are a helpful assistant."}
@@ -214,7 +218,7 @@ def test_what_other_clients_send_by_default_is_taken(small):
     menu = ServedModel("", Sampling(), "", {})
     for name in ("reasoning_effort", "chat_template_kwargs"):
         order = read_request({"messages": HI, name: extra[name]}, menu, chat=True)
-        assert order.request.dialogue.thinking is False
+        assert order.request.dialogue.options.thinking is False
 
 
 def test_other_hosts_and_origins_are_refused(small):
@@ -254,3 +258,14 @@ def test_the_key_the_queue_and_a_dead_engine(tiny):
         chunks = create(model="any", messages=HI, logit_bias=ENDLESS, stream=True)
     with pytest.raises(openai.APIError, match="closed"):
         list(chunks)
+
+
+def test_thinking_is_steered_by_a_request_and_a_level_that_the_template_rejects_is_left_out(tiny):
+    rejects = "{{ raise_exception('No') if reasoning_effort is defined }}[{{ mood }}]"
+    rig = Rig(tiny(), template=rejects + templates.STRIPS_THINKING)
+    body = {"messages": [{"role": "user", "content": "Hi"}], "reasoning_effort": "max"}
+    body |= {"chat_template_kwargs": {"mood": "glad"}, "thinking_budget_tokens": 0, "max_tokens": 2}
+    request = read_request(body, ServedModel("m", Sampling(), "", {}), chat=True).request
+    finished = asyncio.run(outcome(rig, request, Finished))
+    assert rig.text(rig.samples[0][0]).startswith("<s>[glad]")
+    assert rig.text(finished.sampled.tokens) == "\n</think>"

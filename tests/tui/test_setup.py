@@ -8,7 +8,7 @@ from chatui.conversation.archive import Archive
 from chatui.errors import ChatuiError
 from chatui.library.presets import load_presets
 from chatui.library.themes import load_themes
-from chatui.protocol.messages import Prefill
+from chatui.protocol.messages import EndThinking, Prefill
 from chatui.settings.config import Config, config_path
 from chatui.tui.commands.table import COMMANDS
 from tests.support.adapters import write_lora
@@ -174,7 +174,11 @@ async def test_thinking_is_switched_only_where_the_template_can():
     async with running(backend) as user:
         for line in ("Hi", "/thinking", "Hi", "/thinking", "Hi"):
             await user.say(line)
-    assert [request.dialogue.thinking for request in backend.requests] == [None, False, True]
+    assert [request.dialogue.options.thinking for request in backend.requests] == [
+        None,
+        False,
+        True,
+    ]
 
 
 @pytest.fixture
@@ -235,3 +239,19 @@ async def test_the_engine_hears_of_a_draft_with_its_files_but_not_of_a_command(p
         await user.press("ctrl+u", *"/theme")
         await user.until(lambda: drafts()[-1] == "")
     assert not any("/th" in draft for draft in drafts())
+
+
+async def test_a_key_ends_the_thinking_and_a_reply_that_ended_there_offers_to_go_on():
+    backend = Scripted()
+    async with running(backend, size=(100, 24)) as user:
+        await user.enter("Hi")
+        backend.put(reasoning="Hm")
+        await user.sees("F10 answers now")
+        await user.press("f10")
+        await user.until(lambda: any(isinstance(chore, EndThinking) for chore in backend.chores))
+        backend.end("length")
+        await user.sees("token limit while thinking · /continue goes on, /answer skips")
+        await user.enter("/answer")
+        await user.until(lambda: len(backend.requests) == 2)
+    request = backend.requests[1]
+    assert (request.opening.reasoning, request.sampling.reasoning_budget) == ("Hm", 0)

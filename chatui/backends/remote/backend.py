@@ -19,6 +19,7 @@ from chatui.errors import ChatuiError, EngineUnavailable, TooLong, did_you_mean
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Turn, Window, exchanges, is_pinned
 from chatui.protocol.messages import (
+    EndThinking,
     Event,
     Finished,
     Forget,
@@ -43,6 +44,7 @@ class RemoteBackend:
         self._settings = Loading()
         self._known: tuple[ModelInfo, str, ServerInfo] | None = None
         self._replies: dict[str, asyncio.Task[None]] = {}
+        self._chunks: dict[str, ChunkReader] = {}
         self._density: dict[str, float] = {}
         """For each conversation, the tokens that a character took in its last turn."""
 
@@ -65,7 +67,9 @@ class RemoteBackend:
         return self._known[0]
 
     async def request(self, request: Task) -> AsyncGenerator[Event, None]:
-        if isinstance(request, Forget | LoadAdapters):
+        if isinstance(request, EndThinking):
+            await self._end_thinking(request.reply)
+        if isinstance(request, Forget | LoadAdapters | EndThinking):
             yield Finished(request.id, "stop")
             return
         if not isinstance(request, Generate) or request.opening or request.dialogue.raw:
@@ -84,6 +88,7 @@ class RemoteBackend:
                 task.result()
         finally:
             self._replies.pop(request.id).cancel()
+            self._chunks.pop(request.id, None)
 
     def cancel(self, request: str) -> None:
         """Closing the connection is how these servers are told."""
@@ -98,6 +103,20 @@ class RemoteBackend:
 
     def close(self) -> None:
         pass
+
+    async def _end_thinking(self, reply: str) -> None:
+        if not (self._known and (chunks := self._chunks.get(reply))):
+            return
+        server, (_, model, info) = self._server, self._known
+        if info.engine == "llama-server":
+            body = {"id": chunks.completion_id, "action": "reasoning_end", "model": model}
+            with server.explained():
+                async with httpx2.AsyncClient(**server.client_options()) as client:
+                    url = f"{server.endpoint.url}/chat/completions/control"
+                    if (await client.post(url, json=body, timeout=20)).is_success:
+                        return
+        hint = "A recent llama-server can. Set reasoning_budget instead."
+        raise ChatuiError("This server can't end the thinking in mid-reply.", hint)
 
     def _choose(self, server_info: ServerInfo) -> str:
         endpoint, names = self._server.endpoint, list(server_info.models)
@@ -132,7 +151,7 @@ class RemoteBackend:
         if _size(turns) > room * _FULL_SHARE:
             drop_to(room * _KEPT_SHARE)
         while True:
-            chunks = ChunkReader(request, window, emit)
+            chunks = self._chunks[request.id] = ChunkReader(request, window, emit)
             try:
                 await self._stream(body_for(request, turns, *self._known[1:]), chunks)
                 break

@@ -20,7 +20,7 @@ _LLAMA_SERVERS = {
 }
 _NOT_SAMPLING = (
     "temp", "top_p", "logit_bias", "reasoning", "speculation", "read_ahead", "json_schema",
-    "grammar_file",
+    "grammar_file", "reasoning_effort", "reasoning_budget", "chat_template_kwargs",
 )  # fmt: skip
 
 
@@ -41,10 +41,7 @@ def body_for(
         raise _lacks("logit_bias")
     if sampling.logit_bias:
         body["logit_bias"] = {str(token): max(bias, -100) for token, bias in sampling.biases()}
-    if dialogue.thinking is not None and info.engine == "Ollama":
-        body["reasoning_effort"] = "medium" if dialogue.thinking else "none"
-    elif dialogue.thinking is not None:
-        body["chat_template_kwargs"] = {"enable_thinking": dialogue.thinking}
+    body |= _thinking(sampling, info)
     if request.top_logprobs is not None:
         body |= {"logprobs": True, "top_logprobs": max(1, request.top_logprobs)}
     if (constraint := request.constraint) and constraint.kind == "schema":
@@ -63,6 +60,25 @@ def body_for(
             {"id": n, "scale": scales.get(path, 0)} for path, n in info.adapters.items()
         ]
     return body
+
+
+def _thinking(sampling: Sampling, info: ServerInfo) -> dict[str, Any]:
+    thinking, budget, kwargs = (
+        sampling.thinking,
+        sampling.reasoning_budget,
+        sampling.template_kwargs(),
+    )
+    body: dict[str, Any] = {"reasoning_effort": sampling.effort} if sampling.effort else {}
+    if info.engine == "Ollama":
+        if kwargs or budget >= 0:
+            raise _lacks("chat_template_kwargs" if kwargs else "reasoning_budget")
+        level = (sampling.effort or "medium") if thinking else "none"
+        return body if thinking is None else {"reasoning_effort": level}
+    if kwargs := ({} if thinking is None else {"enable_thinking": thinking}) | kwargs:
+        body["chat_template_kwargs"] = kwargs
+    if info.engine == "llama-server":
+        return body | {"thinking_budget_tokens": budget, "reasoning_control": True}
+    return body | ({"thinking_token_budget": budget} if budget >= 0 else {})
 
 
 def _changed(sampling: Sampling, info: ServerInfo) -> dict[str, Any]:

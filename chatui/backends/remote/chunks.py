@@ -60,12 +60,13 @@ class ChunkReader:
         self._began, self._first_at, self._last_at = time.perf_counter(), 0.0, 0.0
         self._chunks = 0
         self.accepted = False
+        self.completion_id = ""
         self.reason: FinishReason | None = None
 
     def take(self, chunk: dict[str, Any]) -> None:
         request = self._request
         if not self.accepted:
-            self.accepted = True
+            self.accepted, self.completion_id = True, chunk.get("id", "")
             self._emit(Accepted(request.id, 0, 0))
             self._emit(WindowMoved(request.id, self._window))
         self._usage = chunk.get("usage") or self._usage

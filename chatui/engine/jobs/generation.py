@@ -13,6 +13,7 @@ from chatui.engine.sampling.constraint import AnswerConstraint
 from chatui.engine.sampling.detokenizer import Detokenizer
 from chatui.engine.sampling.logprobs import logprobs_of
 from chatui.engine.sampling.speculation import NgramLookup
+from chatui.engine.sampling.thinking import ThinkingBudget
 from chatui.engine.tokens import Span
 from chatui.engine.window.policy import reply_tokens_to_drop
 from chatui.engine.window.prompt_window import PromptWindow
@@ -51,6 +52,9 @@ class GenerationJob(Job):
         joined = not (raw or self._vocabulary.piece(prompt.tokens[-1])[-1:].isspace())
         self._detokenizer = Detokenizer(
             None if raw else prompt.text, settings.stop, skip_space=joined
+        )
+        self.thinking = ThinkingBudget(
+            self._vocabulary, self._detokenizer, settings.reasoning_budget
         )
         constraint = request.constraint
         self._constraint = (
@@ -153,12 +157,12 @@ class GenerationJob(Job):
         if self._ended or self._settings.max_tokens == 0:
             self.finish("stop" if self._ended else "length")
             return
-        raw = (
-            None if self._top_logprobs is None else self._runtime.context.logits(last_index).copy()
-        )
-        if self._constraint:
-            self._constraint.restrict(self._runtime.context.logits(last_index))
-        token = self._sampler.sample(last_index)
+        logits = self._runtime.context.logits(last_index)
+        raw = None if self._top_logprobs is None else logits.copy()
+        if (token := self.thinking.next_token(logits)) is None:
+            if self._constraint:
+                self._constraint.restrict(logits)
+            token = self._sampler.sample(last_index)
         count = self._top_logprobs or 0
         self._write(
             token, () if raw is None else (logprobs_of(token, raw, count, self._vocabulary),)

@@ -42,6 +42,11 @@ class Vocabulary:
                 return list(ids[:count])
             capacity = -count
 
+    def tokenize_continuation(self, text: str) -> list[int]:
+        """With control tokens, and without the space that SentencePiece puts before a text."""
+        tokens = self.tokenize(text, control=True)
+        return tokens[1:] if tokens and self.piece(tokens[0]) == b" " and text[0] != " " else tokens
+
     def piece(self, token: int) -> bytes:
         """A token's bytes, which need not be whole characters. Control tokens are spelled out."""
         while True:

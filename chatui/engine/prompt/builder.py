@@ -5,6 +5,7 @@ Positions are carried through the template by lone surrogates, which no message 
 
 import codecs
 import itertools
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +18,8 @@ from chatui.engine.native.vocabulary import Vocabulary
 from chatui.engine.prompt.template import ChatTemplate
 from chatui.engine.prompt.tokenizer import PromptTokenizer
 from chatui.engine.tokens import Span, common_prefix
-from chatui.protocol.dialogue import ToolCall, Turn
+from chatui.files.text import valid_unicode
+from chatui.protocol.dialogue import TemplateOptions, ToolCall, Turn
 from chatui.protocol.reasoning import lead_in
 
 _BREAK, _OPEN, _CLOSE = "\ud800", "\ud801", "\ud802"
@@ -48,9 +50,13 @@ class PromptBuilder:
         self._defuse = lru_cache(maxsize=4096)(self._break_markers)
 
     def build(
-        self, system: str, turns: Sequence[Turn], date: datetime, thinking: bool | None = None
+        self,
+        system: str,
+        turns: Sequence[Turn],
+        date: datetime,
+        options: TemplateOptions | None = None,
     ) -> Prompt:
-        text, breaks, replies = self._render(system, turns, date, thinking)
+        text, breaks, replies = self._render(system, turns, date, options or TemplateOptions())
         tokens: list[int] = []
         at = 0
         for start, turn in replies:
@@ -94,15 +100,19 @@ class PromptBuilder:
         return self._tokenizer.tokenize(text, Span(0, len(text)), breaks, follows_text=after_word)
 
     def _render(
-        self, system: str, turns: Sequence[Turn], date: datetime, thinking: bool | None
+        self, system: str, turns: Sequence[Turn], date: datetime, options: TemplateOptions
     ) -> tuple[str, list[int], list[tuple[int, Turn]]]:
         """The text, the breaks in it, and where each reply with sampled ids starts."""
         system = self._defuse(system)
+        # Written out again, since an escape in the JSON could spell a control token.
+        kwargs = options.kwargs and json.dumps(json.loads(options.kwargs), ensure_ascii=False)
+        effort, kwargs = self._defuse(options.effort), self._defuse(valid_unicode(kwargs))
+        options = replace(options, effort=effort, kwargs=kwargs)
         safe = list(map(self._defused, turns))
-        signed = self._template.render(system, safe, date, thinking)
+        signed = self._template.render(system, safe, date, options)
         labelled = [self._label(turn, index) for index, turn in enumerate(safe)]
         if labelled != safe:
-            attempt = self._template.render(system, labelled, date, thinking)
+            attempt = self._template.render(system, labelled, date, options)
             if _LABELS.sub("", attempt) == signed:  # Else the template looks inside replies.
                 signed = attempt
 

@@ -34,11 +34,11 @@ class SandboxedTemplate:
         tree.set_environment(self._environment)
         self._template = self._environment.from_string(tree)
 
-    def render(self, **variables: object) -> str:
+    def render(self, variables: dict[str, object]) -> str:
         self._environment.deadline = time.monotonic() + TIME_LIMIT_S
         parts, size = [], 0
         with _memory_capped():
-            for part in self._template.generate(**variables):
+            for part in self._template.generate(variables):
                 size += len(part)
                 _check_size(size)
                 parts.append(part)

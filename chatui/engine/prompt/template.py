@@ -1,15 +1,18 @@
 """Turns messages into a prompt's text with the model's chat template."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 
 from jinja2 import TemplateSyntaxError
+from msgspec.structs import replace
 
 from chatui import limits
 from chatui.engine.prompt.sandbox import LimitExceeded, SandboxedTemplate
-from chatui.errors import ChatuiError
-from chatui.protocol.dialogue import Turn, alternating
+from chatui.errors import ChatuiError, UsageError
+from chatui.protocol.dialogue import TemplateOptions, Turn, alternating
 
 CHATML = (
     "{% for message in messages %}"
@@ -17,6 +20,8 @@ CHATML = (
     "{% endfor %}{{ '<|im_start|>assistant\\n' }}"
 )
 _HINT = "Give a working template with --chat-template-file."
+
+_PLAIN = TemplateOptions()
 
 _Message = dict[str, str]
 
@@ -41,7 +46,7 @@ class ChatTemplate:
             raise ChatuiError("The chat template leaves out the user's message.", _HINT)
 
     def render(
-        self, system: str, turns: Sequence[Turn], date: datetime, thinking: bool | None = None
+        self, system: str, turns: Sequence[Turn], date: datetime, options: TemplateOptions = _PLAIN
     ) -> str:
         """The prompt for the next reply."""
         messages = [
@@ -53,13 +58,33 @@ class ChatTemplate:
             messages.insert(0, {"role": "system", "content": system})
         elif system:
             messages[0]["content"] = f"{system}\n\n{messages[0]['content']}"
-        return self._run(messages, date, thinking)
+        try:
+            return self._run(messages, date, options)
+        except ChatuiError as error:
+            failure = error
+        # The setting is at fault if the template works without it.
+        with suppress(ChatuiError):
+            if options.effort:
+                text = self._run(messages, date, replace(options, effort=""))
+                if options.effort_is_optional:
+                    return text
+                failure = UsageError(
+                    f"This model doesn't take {options.effort} as its reasoning_effort.",
+                    failure.cause,
+                )
+        with suppress(ChatuiError):
+            if options.kwargs and not isinstance(failure, UsageError):
+                self._run(messages, date, replace(options, effort="", kwargs=""))
+                failure = UsageError(
+                    "This model doesn't take those chat_template_kwargs.", failure.cause
+                )
+        raise failure
 
     @property
     def switches_thinking(self) -> bool:
         question, date = [{"role": "user", "content": "Hi"}], datetime.now()
         try:
-            return self._run(question, date, True) != self._run(question, date, False)
+            return len({self._run(question, date, TemplateOptions(on)) for on in (True, False)}) > 1
         except ChatuiError:
             return False
 
@@ -75,16 +100,17 @@ class ChatTemplate:
     def _shows(self, messages: list[_Message]) -> bool:
         return "PROBE" in self._run(messages, datetime.now())
 
-    def _run(self, messages: list[_Message], date: datetime, thinking: bool | None = None) -> str:
+    def _run(
+        self, messages: list[_Message], date: datetime, options: TemplateOptions = _PLAIN
+    ) -> str:
         try:
             # `tools` stays undefined: many templates take None or [] as a wish for tool calls.
-            return self._template.render(
-                messages=messages,
-                add_generation_prompt=True,
-                strftime_now=date.strftime,
-                **self._tokens,
-                **_switches(thinking),
-            )
+            ours = {
+                "messages": messages,
+                "add_generation_prompt": True,
+                "strftime_now": date.strftime,
+            }
+            return self._template.render(_variables(options) | self._tokens | ours)
         except LimitExceeded as error:
             raise ChatuiError(f"The chat template was stopped: {error}.", _HINT) from None
         except Exception as error:  # A template can raise anything that Python can.
@@ -92,8 +118,15 @@ class ChatTemplate:
             raise ChatuiError(f"The chat template failed: {reason}", _HINT) from None
 
 
-def _switches(thinking: bool | None) -> dict[str, object]:
-    """The names by which the model families' templates are told."""
-    if thinking is None:
-        return {}
-    return {"enable_thinking": thinking, "thinking": thinking, "thinking_budget": -int(thinking)}
+def _variables(options: TemplateOptions) -> dict[str, object]:
+    """Under the names that the model families' templates use."""
+    variables: dict[str, object] = {}
+    if (thinking := options.thinking) is not None:
+        variables |= {
+            "enable_thinking": thinking,
+            "thinking": thinking,
+            "thinking_budget": -int(thinking),
+        }
+    if options.effort:
+        variables |= {"reasoning_effort": options.effort, "reasoning_strength": options.effort}
+    return variables | dict(json.loads(options.kwargs or "{}"))

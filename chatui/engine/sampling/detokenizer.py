@@ -33,6 +33,10 @@ class Detokenizer:
         self.opening = 0
         """How many tokens came before any text: the mark that opens the thinking."""
 
+    @property
+    def mid_character(self) -> bool:
+        return bool(self._decoder.getstate()[0])
+
     def feed(self, piece: bytes) -> tuple[str, str]:
         """The answer and the reasoning that one more token has made certain."""
         if self._skip_space:
@@ -41,7 +45,7 @@ class Detokenizer:
         text = self._before_stop(text)
         tokens, text_length, reasoning_length = self._end
         self._end = CutPoint(tokens + 1, text_length + len(text), reasoning_length + len(reasoning))
-        if not (self._held or self.splitter.holds_back or self._decoder.getstate()[0]):
+        if not (self._held or self.splitter.holds_back or self.mid_character):
             self._cut_points.append(self._end)
             if not (self._end.text or self._end.reasoning):
                 self.opening = self._end.tokens

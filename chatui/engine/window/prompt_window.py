@@ -154,7 +154,7 @@ class PromptWindow:
         dialogue = self._dialogue
         if dialogue.raw:
             return self._builder.verbatim(turns[-1].text)
-        return self._builder.build(dialogue.system, turns, dialogue.date, dialogue.thinking)
+        return self._builder.build(dialogue.system, turns, dialogue.date, dialogue.options)
 
     def _too_large(self, room: int) -> ChatuiError:
         needed = len(self.prompt.tokens)

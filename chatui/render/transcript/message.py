@@ -78,9 +78,15 @@ class MessageView:
     def _ending(self, state: DisplayState) -> list[Line]:
         """Why a reply was cut off stands where it ends, since its byline may be out of view."""
         provenance = self.message.provenance
-        if state.live or not (provenance and (why := _ENDINGS.get(provenance.finish_reason))):
+        if state.live or not provenance:
             return []
-        label = f"… {why}" + " · /continue goes on" * state.continuable
+        why, offer = _ENDINGS.get(provenance.finish_reason), " · /continue goes on"
+        if self.message.lacks_answer:
+            offer += ", /answer skips to the answer" * bool(why)
+            why = f"{why or 'ended'} while thinking"
+        if not why:
+            return []
+        label = f"… {why}" + offer * state.continuable
         rows = wrap([Segment(label, self._palette.thought)], self._width)
         return [Line(tuple(row), DECORATION) for row in rows]
 

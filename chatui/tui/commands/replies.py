@@ -31,6 +31,19 @@ def regenerate(ui: Context) -> None:
         ui.session.start(ui.session.regenerate)
 
 
+def answer_now(ui: Context) -> None:
+    """In a comparison, it is for every side."""
+    panes = ui.workspace.tab.panes if ui.workspace.comparison else [ui.pane]
+    for session in (
+        thinking := [p.session for p in panes if p.session.reply and p.session.reply.lacks_answer]
+    ):
+        session.start_change(session.end_thinking)
+    if not thinking:
+        if ui.workspace.tab.responder is not ui.session or ui.session.busy:
+            raise ChatuiError("The model isn't thinking.")
+        ui.session.start(ui.session.answer_from_thinking)
+
+
 def go_on(ui: Context) -> None:
     ui.session.start(ui.session.continue_reply)
 

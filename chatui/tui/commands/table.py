@@ -69,6 +69,7 @@ _SECTIONS = {
     "Messages": (
         _bare("stop", replies.stop, "Stop the reply, keeping what it has written",
               "escape", "ctrl+c"),
+        _bare("answer", replies.answer_now, "Stop the thinking, and get the answer", "f10"),
         _bare("regenerate", replies.regenerate, "Write the last reply again", "ctrl+r"),
         _on_history(_bare("edit", replies.edit_last, "Edit your last message, as a new branch")),
         _on_history(_bare("continue", replies.go_on, "Go on with a reply that was cut off"),

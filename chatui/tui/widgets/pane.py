@@ -353,6 +353,7 @@ class Pane(Vertical):
                 state.amount if state.doing else state.prefill,
                 self._flash[0] if time.monotonic() < self._flash[1] else "",
                 f"{preferences.keymap.label('stop')} stops" if state.doing and hears_keys else "",
+                f"{preferences.keymap.label('answer')} answers now" * (state.doing == "Thinking"),
                 "not saved" if trouble or self._services.storeless else "",
                 f"{len(session.queued)} queued" if session.queued else "",
                 "" if self.transcript.viewport.following else "↓ End jumps to the latest",
