@@ -70,7 +70,10 @@ def models(
             complain(f"Left out {file.name}: {file.problem and file.problem.cause}")
             continue
         fits = fitting.verdict(file.facts.footprint, config.loading(file.key), memory)
-        listed.append(_described(file.name, file.path, file.facts, fits) | {"source": file.source})
+        listed.append(
+            _described(file.name, file.path, file.facts, fits)
+            | {"source": file.source, "left_out": file.left_out}
+        )
         rows.append([one_line(text) for text in (file.name, *cells(file.facts, fits), file.source)])
     if as_json:
         output_json(listed)

@@ -85,6 +85,9 @@ class ModelOptions:
         if specs is not None:
             with file_progress() as report:
                 chosen = [session.model.adapters.choose(spec, report) for spec in specs]
+            for adapter in chosen:
+                if remark := session.model.adapters.remark(adapter):
+                    complain(f"{adapter.name}: {remark}")
             conversation.switch_adapters(model.source if model else conversation.adapters_owner)
             conversation.adapters = tuple({adapter.path: adapter for adapter in chosen}.values())
 

@@ -12,7 +12,7 @@ from chatui.library.adapters.server import ServerAdapters
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.dialogue import Adapter
 from chatui.protocol.messages import Finished, LoadAdapters
-from chatui.session.events import Changed
+from chatui.session.events import Changed, Warned
 from chatui.session.session import Session
 
 
@@ -116,6 +116,8 @@ class AdapterChanges:
 
         adapter = await asyncio.to_thread(library.choose, spec, report)
         await asyncio.to_thread(library.loadable, adapter, report)
+        if remark := library.remark(adapter):
+            self._session.listener(Warned(f"{adapter.name}: {remark}"))
         return adapter
 
     def _queue(

@@ -15,6 +15,7 @@ from chatui.errors import ChatuiError, NoModel
 from chatui.files.text import valid_unicode
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.adapters.server import ServerAdapters
+from chatui.library.models import ollama
 from chatui.library.models.catalogue import facts_for
 from chatui.library.models.places import known_as
 from chatui.protocol.capabilities import Capability
@@ -45,6 +46,7 @@ class Model:
         self.info: ModelInfo | None = None
         """Known once it has loaded."""
         self.loaded_at = 0.0
+        self._notices = tuple(ollama.notices(self._path)) if self._path else ()
         self._latest: tuple[Load, Layers] | None = None
         self._last_good: tuple[Load, Layers] | None = None
         self._started_with: Loading | None = None
@@ -94,7 +96,8 @@ class Model:
     async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
         """Wait until it is ready."""
         attempt = self._latest
-        self.info = info = await self.backend.load(on_progress)
+        info = await self.backend.load(on_progress)
+        self.info = info = replace(info, notices=(*info.notices, *self._notices))
         self._last_good, self.loaded_at = attempt, time.monotonic()
         return info
 

@@ -9,6 +9,8 @@ import pytest
 from chatui.errors import ChatuiError
 from chatui.library.adapters.library import AdapterLibrary, user_folder
 from chatui.library.adapters.spec import AdapterSpec, parse_spec
+from chatui.library.convert import lora_layout
+from chatui.library.gguf.header import read_header
 from chatui.library.models.locate import locate_model
 from tests.support import checkpoints, tiny_models
 from tests.support.adapters import write_lora, write_peft, write_vector
@@ -176,3 +178,69 @@ def test_a_scale_is_told_from_a_colon_in_a_path(text, spec):
 def test_a_scale_must_be_a_sane_number(scale):
     with pytest.raises(ChatuiError, match="A scale must be a number"):
         parse_spec(f"a.gguf:{scale}")
+
+
+LINEAR = {"qkv": (192, 32), "z": (64, 32), "b": (2, 32), "a": (2, 32)}
+ALL_LINEAR = {f"model.layers.0.linear_attn.in_proj_{part}": size for part, size in LINEAR.items()}
+ALL_LINEAR["model.layers.0.linear_attn.out_proj"] = (32, 64)
+
+
+def products(adapter):
+    """What llama.cpp adds to each tensor."""
+    alpha = adapter.fields["adapter.lora.alpha"].contents()
+    halves = {tensor.name: tensor.data.astype(float) for tensor in adapter.tensors}
+    return {
+        name.split(".")[-3]: alpha / len(a) * halves[f"{name[:-1]}b"] @ a
+        for name, a in halves.items()
+        if name.endswith("_a")
+    }
+
+
+def test_all_linear_adapts_a_hybrid_whose_matrices_are_stacked(tmp_path):
+    model = shared("models/hybrid-qwen35.gguf")
+    pairs = write_peft(tmp_path / "peft", ALL_LINEAR)
+    qkv, z, beta, alpha, out = (2 * b @ a for a, b in pairs.values())
+    ours = products(converted(model, tmp_path / "peft"))
+    expected = {"attn_qkv_gate": [qkv, z], "ssm_beta_alpha": [beta, alpha], "ssm_out": [out]}
+    for name, parts in expected.items():
+        np.testing.assert_allclose(ours[name], np.vstack(parts), atol=1e-3)
+    rig = Rig(model)
+    chat = rig.chat(max_tokens=1)
+    chat.conversation.adapters = (rig.adapters.choose(AdapterSpec(str(tmp_path / "peft"))),)
+    rig.say(chat, "Hello")
+    assert rig.error_against_cold(adapters=chat.conversation.adapters) < 0.01
+    assert rig.error_against_cold() > 0.05
+
+
+def test_value_heads_are_put_in_llama_cpps_order(tmp_path):
+    sizes = {"group_count": 2, "time_step_rank": 4, "state_size": 1}
+    metadata = {f"qwen35.ssm.{key}": value for key, value in sizes.items()}
+    model = read_header(tiny_models.write_file(tmp_path / "m.gguf", "qwen35", metadata, {}))
+    rows = np.arange(8.0)[:, None]
+    b = lora_layout.ordered_b(model, "blk.0.attn_qkv.weight", rows)
+    a = lora_layout.ordered_a(model, "blk.0.ssm_out.weight", rows.T)
+    assert b.ravel().tolist() == [0, 1, 2, 3, 4, 6, 5, 7]
+    assert a.ravel().tolist() == [0, 1, 4, 5, 2, 3, 6, 7]
+
+
+def test_the_copy_of_lm_head_that_peft_saves_is_left_out(tmp_path):
+    head = checkpoints.write_llama(tmp_path / "model")["lm_head.weight"]
+    model, copy = (
+        locate_model(str(tmp_path / "model")),
+        "base_model.model.lm_head.base_layer.weight",
+    )
+    write_peft(tmp_path / "peft", {"lm_head": head.shape}, extra={copy: head})
+    assert list(products(converted(model, tmp_path / "peft"))) == ["output"]
+    resized = np.vstack([head, head[:2]])
+    write_peft(tmp_path / "resized", {"lm_head": resized.shape}, extra={copy: resized})
+    with pytest.raises(ChatuiError, match="output"):
+        converted(model, tmp_path / "resized")
+
+
+def test_what_llama_cpp_cannot_adapt_in_gemma_4_is_remarked_on(tmp_path):
+    model = tiny_models.write(tmp_path / "m.gguf", architecture="gemma4")
+    unused = ("language_model.per_layer_model_projection", "embed_vision.embedding_projection")
+    write_peft(tmp_path / "peft", UP | {f"model.{name}": (8, 8) for name in unused})
+    library = AdapterLibrary(model)
+    assert list(products(converted(model, tmp_path / "peft"))) == ["ffn_up"]
+    assert "per_layer_model" in library.remark(library.choose(AdapterSpec(str(tmp_path / "peft"))))

@@ -222,3 +222,29 @@ def test_each_of_ollamas_names_for_a_file_works_and_the_oldest_keeps_its_setting
         "z:1b": "z:1b",
     }
     assert (locate_model("a"), known_as(blob)) == (blob, "z:1b")
+
+
+def test_ollamas_newer_store_wins_and_what_is_not_applied_is_said(user_home, copy):
+    store = user_home / ".ollama/models"
+    in_ollama(store, copy, "r.ai/library/tuned/1b")
+    model, lora = copy(store / "blobs/sha256-01"), write_lora(store / "blobs/sha256-02")
+    kinds = {"model": "01", "adapter": "02", "params": "03"}
+    layers = [
+        {"mediaType": f"application/vnd.ollama.image.{kind}", "digest": f"sha256:{digest}"}
+        for kind, digest in kinds.items()
+    ]
+    put(store / "blobs/sha256-04", json.dumps({"layers": layers}))
+    builds = [{"runner": "mlx", "digest": "sha256:05"}, {"runner": "ggml", "digest": "sha256:04"}]
+    put(store / "manifests-v2/r.ai/library/tuned/1b", json.dumps({"manifests": builds}))
+    (row,) = chatui_json("models", "--json")
+    assert (row["path"], row["left_out"]) == (str(model), ["adapter", "parameters"])
+    assert f"--lora {lora}" in chatui("ask", "tuned:1b", "Hi", "-n", 1).stderr
+
+
+@pytest.mark.parametrize(
+    ("architecture", "cause"),
+    [("gptoss", "Ollama's own"), ("eagle3", "draft model"), ("dflash", "draft model")],
+)
+def test_a_file_that_cannot_chat_is_known_by_its_header(tmp_path, architecture, cause):
+    with pytest.raises(ChatuiError, match=cause):
+        check_chat_model(tiny_models.write(tmp_path / "m.gguf", architecture=architecture))

@@ -8,6 +8,8 @@ import pytest
 from huggingface_hub import constants, scan_cache_dir
 
 from chatui.errors import ChatuiError
+from chatui.library.hub.references import parse_reference
+from chatui.library.models.checkpoints import model_at_hand
 from chatui.library.models.locate import locate_model
 from tests.support.hub import hub
 
@@ -19,9 +21,13 @@ class Stop(Exception):
 
 
 @pytest.fixture
-def server(tmp_path, monkeypatch):
-    files = {"m-Q4_K_M.gguf": CONTENT, "old/m-Q2_K.gguf": b"two"}
-    files |= {f"m-Q8_0-0000{n}-of-00002.gguf": CONTENT[n:] for n in (1, 2)}
+def files():
+    shards = {f"m-Q8_0-0000{n}-of-00002.gguf": CONTENT[n:] for n in (1, 2)}
+    return {"m-Q4_K_M.gguf": CONTENT, "old/m-Q2_K.gguf": b"two"} | shards
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch, files):
     with hub({"own/repo": files}, tmp_path / "hf") as (env, fetched):
         template = env["HF_ENDPOINT"] + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
@@ -101,3 +107,18 @@ def test_without_symlinks_a_download_is_moved_into_place_and_not_copied(server, 
     monkeypatch.setattr(shutil, "copyfile", lambda *_: pytest.fail("That needs twice the space."))
     path = locate_model("own/repo")
     assert (path.is_symlink(), path.read_bytes()) == (False, CONTENT)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"m-Q8_0.gguf": b"main", "dflash-m-Q8_0.gguf": b"draft"},
+        {"m-MXFP4.gguf": b"main", "dspark-m-MXFP4.gguf": b"draft"},
+        {"m-Q8_0.gguf": b"main", "m-MTP-Q8_0.gguf": b"draft"},
+        {"m-Q8_0.gguf": b"main", "MTP/m-Q4_K_M.gguf": b"draft"},
+        {"m-MTP-Q8_0.gguf": b"main", "mtp-m-Q8_0.gguf": b"draft"},
+    ],
+)
+def test_the_model_is_chosen_over_a_draft_and_the_choice_is_remembered(server, monkeypatch):
+    assert (path := locate_model("own/repo")).read_bytes() == b"main"
+    assert model_at_hand(parse_reference("own/repo")) == path

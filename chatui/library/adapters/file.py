@@ -26,6 +26,7 @@ class AdapterFile:
     base: str = ""
     problem: ChatuiError | None = None
     """Why it can't be used with this model."""
+    remark: str = ""
 
 
 def adapter_name(path: Path) -> str:
@@ -83,9 +84,11 @@ def _inspect_peft(folder: Path, model: Header) -> AdapterFile:
 
     adapter, name = PeftAdapter(folder), adapter_name(folder)
     adapter.check_layout(model)
-    shapes, size = adapter.shapes(), (folder / PEFT_FILES[1]).stat().st_size
+    shapes, size = adapter.shapes(model), (folder / PEFT_FILES[1]).stat().st_size
     problem = _misfit(name, adapter.base, _lora_misfit(shapes, model))
-    return AdapterFile(folder, name, "lora", size, _rank(shapes), adapter.base, problem)
+    return AdapterFile(
+        folder, name, "lora", size, _rank(shapes), adapter.base, problem, adapter.remark
+    )
 
 
 def _misfit(name: str, base: str, reason: str) -> ChatuiError | None:

@@ -35,6 +35,9 @@ from chatui.protocol.dialogue import Adapter
 _DEPTH, _DEPTH_BESIDE_MODEL = 3, 1
 
 
+_DECIDES_LAYOUT = re.compile(r"\.(attention\.head_count|ssm\.group_count|ssm\.time_step_rank)")
+
+
 def user_folder() -> Path:
     return folders.data() / "adapters"
 
@@ -108,6 +111,9 @@ class AdapterLibrary:
         name = self._names.get(file.path, file.name)
         return Adapter(str(file.path), name, file.kind, spec.scale, spec.layers)
 
+    def remark(self, adapter: Adapter) -> str:
+        return self._usable(Path(adapter.path)).remark
+
     def misfits(self, adapters: Sequence[Adapter]) -> list[Adapter]:
         """Those that can't be used with this model."""
         inspected = ((adapter, self._inspect(Path(adapter.path))) for adapter in adapters)
@@ -126,7 +132,8 @@ class AdapterLibrary:
             return replace(adapter, kind=file.kind)
         sources = [file.path / name for name in PEFT_FILES]
         # The conversion depends on the base's architecture and head counts.
-        layout = [v for k, v in self._model.metadata.items() if ".attention.head_count" in k]
+        layout = [v for k, v in self._model.metadata.items() if _DECIDES_LAYOUT.search(k)]
+        layout += ["stacked"] * any(".ssm_beta_alpha." in name for name in self._model.tensors)
         name = "-".join(map(str, (self._model.architecture, *layout))) + ".gguf"
         target = converted_path("adapters", sources, name)
         with self._converting:

@@ -48,6 +48,9 @@ class ServerAdapters:
         spelled = next((p for p in self._paths if Path(p) == Path(adapter.path)), adapter.path)
         return Adapter(spelled, adapter.name, adapter.kind, adapter.scale)
 
+    def remark(self, adapter: Adapter) -> str:
+        return ""
+
     def misfits(self, adapters: Sequence[Adapter]) -> list[Adapter]:
         return [a for a in adapters if Path(a.path) not in map(Path, self._paths)]
 

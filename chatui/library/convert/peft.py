@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import gguf
+import numpy as np
 from gguf.utility import LocalTensor
 
 from chatui.errors import ChatuiError
-from chatui.library.convert import PEFT_FILES
+from chatui.library.convert import PEFT_FILES, lora_layout
 from chatui.library.convert.output import PlannedTensor, write_gguf
 from chatui.library.convert.sources import (
     Floats,
-    interleave_rotary,
     list_tensors,
     read_floats,
     read_object,
@@ -26,26 +26,15 @@ from chatui.library.progress import Report
 
 _CONFIG, _WEIGHTS = PEFT_FILES
 
-# Whether llama.cpp's layout of an architecture reorders the query and key rows.
-_INTERLEAVED = {
-    **dict.fromkeys(("llama", "mistral3", "smollm3"), True),
-    **dict.fromkeys(("qwen2", "qwen2moe", "qwen3", "qwen3moe", "qwen35", "qwen35moe"), False),
-    **dict.fromkeys(("gemma", "gemma2", "gemma3", "gemma4"), False),
-}
-_PROJECTIONS = {
-    "self_attn.q_proj": "attn_q",
-    "self_attn.k_proj": "attn_k",
-    "self_attn.v_proj": "attn_v",
-    "self_attn.o_proj": "attn_output",
-    "mlp.gate_proj": "ffn_gate",
-    "mlp.up_proj": "ffn_up",
-    "mlp.down_proj": "ffn_down",
-}
 _HALF = re.compile(
-    r"(?:.*\.)?(?:layers\.(\d+)\.(\w+\.\w+)|lm_head)\.lora_([AB])(?:\.default)?\.weight"
+    r"(?:.*\.)?(?:layers\.(\d+)\.([\w.]+)|lm_head)\.lora_([AB])(?:\.default)?\.weight"
 )
-# These layers never see text, so leaving them out changes no reply.
-_VISION = re.compile(r"\.(vision_tower|audio_tower|vision_model|visual|multi_modal_projector)\.")
+# Leaving these out changes no reply: layers that never see text, and a copy of the base's weights.
+_UNUSED = re.compile(
+    r"\.(vision_tower|audio_tower|vision_model|visual|multi_modal_projector|embed_vision"
+    r"|embed_audio)\.|\.lm_head\.base_layer\.weight$"
+)
+_UNREACHABLE = "per_layer_model_projection"
 _UNSUPPORTED = {
     "use_dora": "DoRA",
     "modules_to_save": "whole saved modules",
@@ -79,49 +68,69 @@ class PeftAdapter:
         self._check_config()
         if not (folder / _WEIGHTS).exists() and (folder / "adapter_model.bin").exists():
             raise pickled(str(folder))
-        self._pairs = self._pair_up(list_tensors(folder / _WEIGHTS))
+        self._pairs = self._pair_up(tensors := list_tensors(folder / _WEIGHTS))
+        self.remark = ""
+        if any(_UNREACHABLE in name for name in tensors):
+            self.remark = (
+                f"Its weights for {_UNREACHABLE} are left out: llama.cpp can't adapt that."
+            )
 
     @property
     def base(self) -> str:
         return str(self._config.get("base_model_name_or_path") or "").rstrip("/").rpartition("/")[2]
 
-    def shapes(self) -> dict[str, tuple[int, ...]]:
+    def shapes(self, model: Header) -> dict[str, tuple[int, ...]]:
         """Its tensors' names and shapes, as a GGUF would list them."""
-        return {
-            f"{name}.lora_{half}": tensor.shape[::-1]
-            for name, pair in self._pairs.items()
-            for half, tensor in (("a", pair.a), ("b", pair.b))
-        }
+        return {each.name: each.shape[::-1] for each in self._planned(model)}
 
     def check_layout(self, model: Header) -> None:
-        if model.architecture not in _INTERLEAVED:
+        if model.architecture not in lora_layout.INTERLEAVED:
             raise self._refusal(f"chatui doesn't know the layout of {model.architecture} models")
 
     def convert(self, model: Header, target: Path, report: Report) -> None:
-        architecture = model.architecture
-        heads = model.metadata.get(f"{architecture}.attention.head_count")
-        kv_heads = model.metadata.get(f"{architecture}.attention.head_count_kv", heads)
-        reordered = {"attn_q": heads, "attn_k": kv_heads} if _INTERLEAVED[architecture] else {}
-
-        # llama.cpp scales each pair by alpha / rank, and rsLoRA by alpha / √rank.
-        stabilised = bool(self._config.get("use_rslora"))
-        top_rank = max(pair.rank for pair in self._pairs.values())
-        writer = gguf.GGUFWriter(None, architecture)
+        writer = gguf.GGUFWriter(None, model.architecture)
         writer.add_type("adapter")
         writer.add_string("adapter.type", "lora")
-        alpha = self._config["lora_alpha"] * (math.sqrt(top_rank) if stabilised else 1)
-        writer.add_float32("adapter.lora.alpha", alpha)
+        top_rank = max(pair.rank for pair in self._pairs.values())
+        writer.add_float32("adapter.lora.alpha", self._scale(top_rank) * top_rank)
+        write_gguf(writer, self._planned(model), target, report)
 
-        half = gguf.GGMLQuantizationType.F16
-        tensors = []
+    def _scale(self, rank: int) -> float:
+        stabilised = self._config.get("use_rslora")
+        return float(self._config["lora_alpha"] / (math.sqrt(rank) if stabilised else rank))
+
+    def _planned(self, model: Header) -> list[PlannedTensor]:
+        """Pairs that adapt one stacked tensor become one pair, with the sum of their ranks."""
+        targets: dict[tuple[str, int], dict[str, int]] = {}
         for name, pair in self._pairs.items():
-            factor = math.sqrt(pair.rank / top_rank) if stabilised else 1.0
-            read_b = partial(_read_b, pair.b, reordered.get(name.split(".")[-2]), factor)
-            tensors += [
-                PlannedTensor(f"{name}.lora_a", pair.a.shape, half, partial(read_floats, pair.a)),
-                PlannedTensor(f"{name}.lora_b", pair.b.shape, half, read_b),
+            target, first_row, rows = lora_layout.place(model, name, pair.b.shape[0])
+            targets.setdefault((target, rows), {})[name] = first_row
+        half, planned = gguf.GGMLQuantizationType.F16, []
+        for (target, rows), sources in targets.items():
+            rank = sum(self._pairs[name].rank for name in sources)
+            inputs = self._pairs[next(iter(sources))].a.shape[1]
+            read_b = partial(self._read_b, model, sources, rows, rank)
+            planned += [
+                PlannedTensor(
+                    f"{target}.lora_a", (rank, inputs), half, partial(self._read_a, model, sources)
+                ),
+                PlannedTensor(f"{target}.lora_b", (rows, rank), half, read_b),
             ]
-        write_gguf(writer, tensors, target, report)
+        return planned
+
+    def _read_a(self, model: Header, sources: dict[str, int]) -> Floats:
+        halves = (lora_layout.ordered_a(model, n, read_floats(self._pairs[n].a)) for n in sources)
+        return np.ascontiguousarray(np.concatenate(list(halves)))
+
+    def _read_b(self, model: Header, sources: dict[str, int], rows: int, rank: int) -> Floats:
+        """llama.cpp scales each pair by one alpha over its rank, so other scales go in here."""
+        top_rank, columns = max(pair.rank for pair in self._pairs.values()), []
+        for name, first in sources.items():
+            pair = self._pairs[name]
+            b = lora_layout.ordered_b(model, name, read_floats(pair.b))
+            b *= self._scale(pair.rank) * rank / (self._scale(top_rank) * top_rank)
+            columns.append(np.pad(b, ((first, rows - first - len(b)), (0, 0))))
+        return np.hstack(columns)
 
     def _refusal(self, reason: str) -> ChatuiError:
         return ChatuiError(
@@ -154,12 +163,16 @@ class PeftAdapter:
     def _pair_up(self, tensors: dict[str, LocalTensor]) -> dict[str, _Pair]:
         halves: dict[str, dict[str, LocalTensor]] = {}
         for source, tensor in tensors.items():
-            if _VISION.search(source):
+            if _UNUSED.search(source) or _UNREACHABLE in source:
                 continue
             match = _HALF.fullmatch(source)
-            if not match or (match[2] and match[2] not in _PROJECTIONS) or len(tensor.shape) != 2:
+            if (
+                not match
+                or (match[2] and match[2] not in lora_layout.PARTS)
+                or len(tensor.shape) != 2
+            ):
                 raise self._refusal(f"chatui has no place for {source}")
-            name = f"blk.{match[1]}.{_PROJECTIONS[match[2]]}" if match[2] else "output"
+            name = f"blk.{match[1]}.{lora_layout.PARTS[match[2]]}" if match[2] else "output"
             halves.setdefault(f"{name}.weight", {})[match[3]] = tensor
         for name, pair in halves.items():
             if len(pair) < 2 or not 0 < pair["A"].shape[0] == pair["B"].shape[1]:
@@ -174,9 +187,3 @@ def pickled(source: str) -> ChatuiError:
         f"{source} has its weights only as adapter_model.bin, a pickle that could run any code.",
         "Save it with save_pretrained(safe_serialization=True).",
     )
-
-
-def _read_b(tensor: LocalTensor, heads: int | None, factor: float) -> Floats:
-    values = read_floats(tensor)
-    values *= factor
-    return interleave_rotary(values, heads) if heads else values

@@ -61,6 +61,17 @@ def check_chat_model(path: Path) -> Header:
             f"{path} is a vision or audio projector, which holds no language model.",
             "Give the model's main GGUF, the one without mmproj in its name.",
         )
+    if architecture in ("dflash", "dspark", "eagle3", "gemma4-assistant"):
+        raise NotAChatModel(
+            f"{path} is a draft model ({architecture}), which only guesses for another model.",
+            "Give the model's main GGUF.",
+        )
+    has_towers = any(name.startswith(("v.", "a.", "mm.")) for name in header.tensors)
+    if architecture == "gptoss" or (has_towers and path.name.startswith("sha256-")):
+        raise ChatuiError(
+            f"{path} is in Ollama's own variant of GGUF, which llama.cpp can't load.",
+            "Get a GGUF of this model from huggingface.co.",
+        )
     if (
         header.metadata.get(f"{architecture}.pooling_type")
         or header.metadata.get(f"{architecture}.attention.causal") is False

@@ -33,6 +33,7 @@ class ModelFile(NamedTuple):
     """What the config file knows it by."""
     facts: ModelFacts | None
     problem: ChatuiError | None = None
+    left_out: tuple[str, ...] = ()
 
 
 class _Entry(msgspec.Struct, array_like=True):
@@ -56,7 +57,9 @@ def catalogue(own_folders: Sequence[str], used: Sequence[str] = ()) -> list[Mode
         if entry.facts or problem:
             first = files.get(real := os.path.realpath(found.path))
             key = first.key if first else found.name
-            file = ModelFile(found.name, found.path, found.source, key, entry.facts, problem)
+            file = ModelFile(
+                found.name, found.path, found.source, key, entry.facts, problem, found.left_out
+            )
             # One file is listed once, except under each of the names that Ollama has for it.
             is_alias = first and found.source == "Ollama" and found.name != first.name
             files.setdefault(f"{real} {found.name}" if is_alias else real, file)

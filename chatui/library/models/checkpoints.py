@@ -5,12 +5,14 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from chatui.errors import ChatuiError
 from chatui.files import folders
 from chatui.files.fingerprints import digest, file_version
 from chatui.files.shards import shards_of
+from chatui.files.text import read_text, write_text
 from chatui.library.hub.cache import cached_files
 from chatui.library.hub.references import Reference
 from chatui.library.models.places import other_programs
@@ -29,7 +31,8 @@ _DESCRIPTIONS = (
     "tokenizer_config.json",
     "chat_template.jinja",
 )
-_COMPANION = re.compile(r"mmproj|imatrix\.gguf|(^|/)(mtp|draft|eagle3?)[-/]", re.IGNORECASE)
+_COMPANION = re.compile(r"mmproj|imatrix\.gguf", re.IGNORECASE)
+_DRAFT = re.compile(r"(?<![a-z])(mtp|draft|dflash|dspark|eagle3?)(?![a-z])", re.IGNORECASE)
 _WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 
 
@@ -47,7 +50,16 @@ def model_at_hand(reference: Reference) -> Path | None:
     if file:
         first = shards_of(file)[0]
         return copies.get(first) or copies.get(first.replace("/", "_"))
-    return copies.get(_find(_quantisations(copies), quantisation) or "")
+    with suppress(ChatuiError, KeyError):
+        return copies[read_text(_choice_path(reference))]
+    # These may be only some of the repository's files, so a lone draft isn't taken for the model.
+    models = [file for file in copies if _draft_rank(file) <= bool(_DRAFT.search(name))]
+    return copies.get(_find(_quantisations(models), quantisation) or "")
+
+
+def _choice_path(reference: Reference) -> Path:
+    """Where the file that a name stood for is noted, so that the Hub needn't be asked again."""
+    return folders.cache() / "choices" / digest(*reference)
 
 
 def fetch_model(reference: Reference, report: Report) -> Path:
@@ -68,6 +80,8 @@ def fetch_model(reference: Reference, report: Report) -> Path:
         shards = shards_of(file or _choose(name, available, quantisation))
         if missing := [shard for shard in shards if shard not in files]:
             raise ChatuiError(f"{name} has no {missing[0]}.", f"It has {', '.join(available)}.")
+        with suppress(ChatuiError):
+            write_text(_choice_path(reference), shards[0])
         return repository.download(shards, report)[0]
 
     _weights(name, files)  # It says what the repository is, if it is no model.
@@ -155,15 +169,21 @@ def _weights(name: str, files: Collection[str]) -> list[str]:
 
 
 def _quantisations(files: Iterable[str]) -> dict[str, str]:
-    """The first file of each model in a repository, by its quantisation."""
+    """The first file of each model, by its quantisation. Drafts count only if there is no other."""
+    ggufs = sorted(f for f in files if f.lower().endswith(".gguf") and not _COMPANION.search(f))
+    best = min((_draft_rank(file) for file in ggufs), default=0)
     found: dict[str, str] = {}
-    for file in sorted(files):
-        if file.lower().endswith(".gguf") and not _COMPANION.search(file):
-            labels = _QUANTISATION.findall(file)
-            found.setdefault(
-                (labels[-1] if labels else Path(file).stem).upper(), shards_of(file)[0]
-            )
+    for file in (file for file in ggufs if _draft_rank(file) == best):
+        labels = _QUANTISATION.findall(file)
+        found.setdefault((labels[-1] if labels else Path(file).stem).upper(), shards_of(file)[0])
     return found
+
+
+def _draft_rank(file: str) -> int:
+    """How much a file's name suggests a draft model for speculation, from 0 to 2."""
+    if any(map(_DRAFT.match, file.split("/"))):
+        return 2
+    return int(bool(_DRAFT.search(file)))
 
 
 def _find(available: dict[str, str], wanted: str | None) -> str | None:

@@ -1,7 +1,6 @@
 """Where this machine's programs keep their models."""
 
 import contextlib
-import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,9 +13,9 @@ from chatui.files import folders
 from chatui.files.shards import model_name, shards_of
 from chatui.files.text import read_text
 from chatui.library.hub.cache import everything_in, hub_folder
+from chatui.library.models import ollama
 
 _DEPTH = 4
-_OLLAMA_MODEL = "application/vnd.ollama.image.model"
 
 
 class Found(NamedTuple):
@@ -25,6 +24,8 @@ class Found(NamedTuple):
     source: str
     origin: str = ""
     """For a download from Hugging Face, its `owner_repository_file`."""
+    left_out: tuple[str, ...] = ()
+    """What its own program would apply to it."""
 
 
 def everywhere(own_folders: Sequence[str]) -> Iterator[Found]:
@@ -90,32 +91,11 @@ def _lm_studio() -> Iterator[Found]:
 
 
 def _ollama() -> Iterator[Found]:
-    usual = (Path.home() / ".ollama/models", Path("/usr/share/ollama/.ollama/models"))
-    named = os.environ.get("OLLAMA_MODELS")
-    for store in (Path(named).absolute(), *usual) if named else usual:
-        yield from ollama_store(store)
-
-
-def ollama_store(store: Path) -> Iterator[Found]:
-    """The oldest names come first, so that adding one doesn't change what a blob is known as."""
-    try:
-        manifests = sorted(store.glob("manifests/*/*/*/*"), key=lambda m: (m.lstat().st_mtime, m))
-    except OSError:
-        return
-    for manifest in manifests:
-        host, owner, model, tag = manifest.parts[-4:]
-        with contextlib.suppress(ChatuiError, ValueError, LookupError, TypeError, AttributeError):
-            layers = json.loads(read_text(manifest))["layers"]
-            (digest, *_) = (
-                layer["digest"] for layer in layers if layer["mediaType"] == _OLLAMA_MODEL
-            )
-            prefix = "" if owner == "library" else f"{owner}/"
-            origin = f"{owner}_{model}_-{tag}.gguf" if host in ("hf.co", "huggingface.co") else ""
-            blob = store / "blobs" / Path(digest.replace(":", "-")).name
-            yield Found(blob, f"{prefix}{model}:{tag}", "Ollama", origin)
+    for store in ollama.stores():
+        for each in ollama.manifests(store):
+            yield Found(each.layers["model"], each.name, "Ollama", each.origin, each.left_out)
 
 
 def known_as(path: Path) -> str:
     """What users know a model by: Ollama's name for one of its blobs, or else its file's."""
-    store = ollama_store(path.parent.parent) if path.name.startswith("sha256-") else ()
-    return next((found.name for found in store if found.path == path), model_name(path))
+    return next((manifest.name for manifest in ollama.manifests_of(path)), model_name(path))

@@ -133,6 +133,7 @@ def _installed(file: ModelFile, config: Config, memory: Memory, current: str) ->
     plan = fitting.explain(footprint, settings, memory, fitting.choose(footprint, settings, memory))
     place = f"{file.source} · {shortened(short_path(file.path), 72 - len(file.source))}"
     in_use = _in_use(file, current)
+    place += f"\nIt runs without Ollama's {', '.join(file.left_out)}." * bool(file.left_out)
     detail = plain("In use.\n" if in_use else f"{plan}\n") + plain(place, "$text-muted")
     return Row("● " * in_use + file.name, columns, detail, str(file.path), source=file.source)
 
