@@ -7,7 +7,7 @@ PARALLEL ?= $(if $(filter Linux,$(shell uname)),-n auto --maxprocesses 4 --dist 
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench soak kills monkey fuzz screenshots
+.PHONY: run test test-models lint bench soak kills monkey fuzz screenshots
 
 run: $(VENV)/.installed
 	@$(BIN)/chatui run "$(MODEL)" --lora-dir examples/adapters $(ARGS)
@@ -15,6 +15,10 @@ run: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	@$(BIN)/python -m compileall -q chatui  # Tests start the program hundreds of times.
 	$(BIN)/pytest $(PARALLEL) $(ARGS)
+
+test-models: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.models.convert
+	$(BIN)/pytest tests/models -o faulthandler_timeout=0 $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

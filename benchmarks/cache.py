@@ -25,11 +25,12 @@ from tests.support.sessions import session_on, watched
 HISTORY = 2000
 QUESTION = "What is the capital of France, please?"
 FLAGS = {"temp": 0, "max_tokens": 1}
+ENDLESS = {"temp": 0, "logit_bias": ["0-inf", "2-inf"], "speculation": False}
 
 
-def worker(model: Path, window: int, **settings: int) -> closing[LocalBackend]:
-    backend = LocalBackend()
-    backend.start(Load("load", os.fsencode(model), Loading(ctx_size=window, **settings)))
+def worker(model: Path, window: int, **flags: int | str) -> closing[LocalBackend]:
+    backend, settings = LocalBackend(), Loading(ctx_size=window, **flags)
+    backend.start(Load("load", os.fsencode(model), settings, flags=tuple(flags)))
     return closing(backend)
 
 

@@ -83,9 +83,12 @@ def test_shifted_cells_are_rotated_to_their_new_positions(tmp_path):
     ],
     ids=["Gemma", "gpt-oss", "Phi"],
 )
-def test_a_model_whose_keys_would_grow_with_each_shift_is_read_again(tmp_path, scaling, shifts):
+def test_a_model_whose_keys_would_grow_with_each_shift_is_never_shifted(tmp_path, scaling, shifts):
     metadata = {f"llama.rope.scaling.{key}": value for key, value in scaling.items()}
     rig = Rig(tiny_models.write(tmp_path / "m.gguf", layers=1, metadata=metadata), ctx_size=128)
+    assert rig.info.window_move == ("shift" if shifts else "gap")
+    if not shifts:
+        rig = Rig(tmp_path / "m.gguf", ctx_size=128, window_move="reread")
     chat = chatter(rig)
     for turn in range(8):
         rig.say(chat, f"Question {turn}")

@@ -89,12 +89,13 @@ def test_a_model_is_known_by_its_content_not_its_name(tiny, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "other", [{"cache_type_k": "f32"}, {"flash_attn": "off"}, {"cache_disk": 0}], ids=str
+    "other", [{"cache_type_k": "f32"}, {"flash_attn": "on"}, {"cache_disk": 0}], ids=str
 )
 def test_state_from_another_set_up_is_neither_used_nor_lost(tiny, other):
-    once(tiny(), LONG)
-    assert once(tiny(), "Next", **other) == 0
-    assert once(tiny(), "Next", ctx_size=2048) > 200
+    usual = {"flash_attn": "off"}
+    once(tiny(), LONG, **usual)
+    assert once(tiny(), "Next", **usual | other) == 0
+    assert once(tiny(), "Next", ctx_size=2048, **usual) > 200
 
 
 def test_state_is_not_restored_under_other_rope_factors(tmp_path):

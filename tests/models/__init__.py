@@ -1,0 +1,1 @@
+"""Checks on larger real models: `make test-models`. They are not part of `make test`."""
