@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Document, Part, Text, render
+from chatui.markdown import html
 from chatui.transfer.native import to_json
 from chatui.transfer.picks import to_picks
 
@@ -78,7 +79,6 @@ def _closed(text: str) -> str:
 
 def to_html(conversation: Conversation) -> str:
     """Nothing in it runs or is fetched: HTML in a message is text, and an image is only a link."""
-    markdown = MarkdownIt("js-default", {"breaks": True}).disable(["image", "entity", "reference"])
 
     def plain(text: str) -> str:
         return f'<div class="plain">{escape(text)}</div>'
@@ -87,7 +87,7 @@ def to_html(conversation: Conversation) -> str:
     if conversation.system:
         sections.append(("system", "System", plain(conversation.system)))
     for message in conversation.path:
-        body = (markdown.render if message.role == "assistant" else plain)(render(message.parts))
+        body = (html.to_html if message.role == "assistant" else plain)(render(message.parts))
         if message.reasoning:
             body = f"<details><summary>Thinking</summary>{plain(message.reasoning)}</details>{body}"
         sections.append((message.role, _speaker(message), body))

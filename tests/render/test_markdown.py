@@ -1,3 +1,4 @@
+import html
 import re
 import sys
 
@@ -7,7 +8,8 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from chatui.library.themes import load_themes
-from chatui.render.markdown.blocks import code_blocks
+from chatui.markdown.blocks import code_blocks
+from chatui.markdown.html import to_html
 from chatui.render.markdown.layout import Layout
 from chatui.render.markdown.stream import TextStream
 from chatui.render.palette import Palette
@@ -20,6 +22,7 @@ FRAGMENTS = [
     *("|", "| a | b |\n", "|---|:-:|\n", "| 1 | 2 |\n" * 13),
     *("*", "**", "_", "`", "~~", "[a](https://b.c)", "\\", "<b>", "\x1b[31m", "\x9b"),
     *("many words " * 40, "x" * 350),
+    *("$", "$$", "\\(", "\\)", "\\[", "\\]", "<br>", "```markdown\n", "："),
 ]
 markdown = st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join)
 
@@ -101,10 +104,71 @@ def test_the_work_for_a_token_does_not_grow_with_the_reply(opening, unit):
         "__init__ and 2*3*4 and a_b_c",
         r"C:\Users\me \(x\) table[i](x)",
         ">>> print(1)",
+        "compile src/*.c and lib/*.h",
+        "rm *.o test_*.py file.* and **/*.c or src/**/*.h",
+        "(a+b)*(c+d)*(e+f) and x**2 + y**2 and a * b * c",
+        "f(*args, **kwargs), int *p = (int*)q, COUNT(*)",
+        r"C:\work\_old and D:\_a\_b and .\#c and \\host\share\*.txt",
+        r"find -name \*.c and grep 'a\|b'",
+        r"\(\hat{y}_{i} - \bar{y}_{j}\)",
+        r"$a_{i} * b_{j} *c*$ and $$\_x\_$$",
+        "\\[\na = b\n+ c\n- d_{i} *e*\n\\]",
+        "$$\n- x\n$$",
+        "\\begin{align}\n+ a \\\\\n\\end{align}",
+        "one<br>two",
     ],
 )
 def test_what_only_looks_like_markup_is_shown_as_written(text):
-    assert shown(text) == [text]
+    assert shown(text, 80) == text.split("\n")
+    assert html.unescape(re.sub("<.*?>", "", to_html(text))).strip() == text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("*this* and **this** and _this_", "<em>this</em> and <b>this</b> and <em>this</em>"),
+        ("***both***, (*aside.*)", "<em><b>both</b></em>, (<em>aside.</em>)"),
+        ("**a *b* c**: **`d`**", "<b>a <em>b</em> c</b>: <b><code>d</code></b>"),
+        ("**注意：**这里是**「重点」**です", "<b>注意：</b>这里是<b>「重点」</b>です"),
+        ("**/etc/** and **.env** and **N**ASA", "<b>/etc/</b> and <b>.env</b> and <b>N</b>ASA"),
+        ("**$5** or **$10**", "<b>$5</b> or <b>$10</b>"),
+        (r"**\(x_1\)** and **C:\temp\**", r"<b>\(x_1\)</b> and <b>C:\temp\</b>"),
+        (r"snake\_case and \*not\*", "snake_case and *not*"),
+    ],
+)  # fmt: skip
+def test_real_emphasis_still_works(text, expected):
+    assert to_html(text).replace("strong>", "b>") == f"<p>{expected}</p>\n"
+    assert shown(text, 80) == [re.sub("<.*?>", "", expected)]
+
+
+def test_a_formula_that_is_never_closed_ends_with_its_paragraph():
+    assert shown("\\[\n- a\n\n- b") == ["\\[", "- a", "", "• b"]
+
+
+def test_a_cell_can_hold_a_formula_with_bars_and_several_lines():
+    text = "| a | b |\n|---|---|\n| $|x|$ | one<br>two |\n| $5 | $\\|y\\|$ |"
+    assert shown(text)[3:6] == [
+        "│ $|x|$ │ one     │",
+        "│       │ two     │",
+        "│ $5    │ $\\|y\\|$ │",
+    ]
+    assert "<td>$|x|$</td><td>one<br>\ntwo</td>" in to_html(text)
+
+
+def test_a_markdown_fence_holds_the_fences_inside_it():
+    inner = "# Use\n```python\nx = 1\n```\nDone."
+    assert code_blocks(text := f"```markdown\n{inner}\n```\nAfter") == [("markdown", inner)]
+    assert to_html(text) == f"<pre><code>{inner}</code></pre>\n<p>After</p>\n"
+
+
+def test_html_has_the_blocks_that_the_screen_has():
+    text = "## T\n3. a\n   - b\n4. c\n\n> q\n\n---\n|h|\n|-:|\n|1|\nend"
+    assert to_html(text).replace("\n", "") == (
+        '<h2>T</h2><ol><li value="3"><p>a</p><ul><li><p>b</p></li></ul></li>'
+        '<li value="4"><p>c</p></li></ol><blockquote><p>q</p></blockquote><hr>'
+        '<table><tr><th align="right">h</th></tr><tr><td align="right">1</td></tr></table>'
+        "<p>end</p>"
+    )
 
 
 def test_escape_codes_are_shown_as_pictures():

@@ -313,3 +313,13 @@ async def test_tasks_are_not_eager_on_any_python():
     loop.set_task_factory(getattr(asyncio, "eager_task_factory", stand_in))
     async with running(Scripted()):
         assert loop.get_task_factory() is None
+
+
+async def test_a_key_shows_a_message_as_its_source_and_back():
+    async with running(Scripted("# Title\n**bold**")) as user:
+        await user.say("Hi")
+        assert "**bold**" not in user.screen
+        await user.press("shift+tab", "s")
+        await user.sees("# Title", "**bold**", "· source")
+        await user.press("s")
+        await user.until(lambda: "**bold**" not in user.screen)

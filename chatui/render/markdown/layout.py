@@ -6,8 +6,8 @@ from rich.cells import set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
+from chatui.markdown.blocks import Block, BlockParser, Container, Kind
 from chatui.render.lines import DECORATION, Line, Row, as_lines, fold, width_of, wrap
-from chatui.render.markdown.blocks import Block, BlockParser, Container, Kind
 from chatui.render.markdown.code import Highlighter
 from chatui.render.markdown.inline import inline
 from chatui.render.markdown.table import Table
@@ -105,7 +105,7 @@ class Layout:
                     Line((*first, Segment(("═" if text == "=" else "─") * room, palette.border)))
                 ]
             case Kind.FENCE:
-                return [self._fence_label(text, first, room)]
+                return self._fence_label(text, first, rest, room)
             case Kind.FENCE_END:
                 edge = Segment(
                     ("▀" if palette.code_edge else "─") * room, palette.code_edge or palette.border
@@ -136,12 +136,17 @@ class Layout:
             ]
         return as_lines(rows, first, rest, more=more)
 
-    def _fence_label(self, info: str, margin: Row, room: int) -> Line:
+    def _fence_label(self, info: str, first: Row, rest: Row, room: int) -> list[Line]:
+        """Models sometimes put code on this line, so it is folded rather than cut."""
         self._highlighter = Highlighter(info.partition(" ")[0].lower())
         self._fences += 1
-        label = set_cell_size(f" {info}", max(0, room - 6)) + " copy "
-        segment = Segment(label[-room:], self.palette.code_label)
-        return Line((*margin, segment), DECORATION, action=("code", self._fences))
+        style, action = self.palette.code_label, ("code", self._fences)
+        lines: list[Line] = []
+        for row in fold([Segment(info)], room - 7):
+            label = set_cell_size(" " + "".join(part.text for part in row), max(0, room - 6))
+            segment = Segment((label + (" " * 6 if lines else " copy "))[-room:], style)
+            lines.append(Line((*(rest if lines else first), segment), DECORATION, action=action))
+        return lines
 
     def _margins(self, block: Block) -> tuple[Row, Row]:
         """What goes before a block's first row, and before its other rows."""

@@ -1,11 +1,12 @@
 """Lays out a Markdown table as its rows arrive."""
 
-import re
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from rich.segment import Segment
 from rich.style import Style
 
+from chatui.markdown.cells import alignments, fitted
 from chatui.render.lines import Row, width_of, wrap
 from chatui.render.markdown.inline import inline
 from chatui.render.palette import Palette
@@ -13,21 +14,9 @@ from chatui.render.palette import Palette
 # After this many rows the columns keep their widths, so that a long table streams cheaply.
 _MEASURED_ROWS = 24
 _SLACK = 3
-_DIVIDER = re.compile(r"(?:`[^`]*`|\\\||[^|])*")
-_ALIGNMENT = re.compile(r"(:?)-+(:?)")
 
-_Cells = tuple[Row, ...]
-
-
-def _split(line: str) -> list[str]:
-    line = line.strip().removeprefix("|")
-    cells, at = [], 0
-    while at < len(line):
-        cell = _DIVIDER.match(line, at)
-        assert cell
-        cells.append(cell[0].strip().replace("\\|", "|"))
-        at = cell.end() + 1
-    return cells
+_Cells = tuple[list[Row], ...]
+"""The lines of each cell."""
 
 
 @dataclass(frozen=True)
@@ -43,14 +32,10 @@ class Table:
     @classmethod
     def open(cls, header: str, rule: str, room: int, palette: Palette) -> "Table | None":
         """None unless `rule` is a row of dashes, and the columns fit."""
-        marks = [_ALIGNMENT.fullmatch(cell) for cell in _split(rule)]
-        if "|" not in rule or not marks or not all(marks):
+        columns = alignments(header, rule)
+        if not 0 < len(columns) * 5 < room:
             return None
-        alignments = [(0.5 if mark[1] else 1.0) if mark[2] else 0.0 for mark in marks if mark]
-        columns = len(_split(header))
-        if not 0 < columns * 5 < room:
-            return None
-        table = cls(room, tuple((alignments + [0.0] * columns)[:columns]))
+        table = cls(room, columns)
         return replace(table, rows=(table._cells(header, palette.heading, palette),))
 
     def add(self, line: str, palette: Palette) -> tuple["Table", list[Row]]:
@@ -71,14 +56,16 @@ class Table:
         return [*rows, _rule("╰┴╯", widths, palette)]
 
     def _cells(self, line: str, style: Style, palette: Palette) -> _Cells:
-        cells, last = _split(line), len(self.alignments) - 1
-        cells = [*cells[:last], " | ".join(cells[last:])]  # Surplus cells must not vanish.
-        cells += [""] * (last + 1 - len(cells))
-        return tuple(inline(cell, style, palette) for cell in cells)
+        cells = fitted(line, len(self.alignments))
+        drawn = (inline(cell, style, palette, in_cell=True) for cell in cells)
+        return tuple(list(Segment.split_lines(cell)) or [[]] for cell in drawn)
 
     def _measure(self, slack: int) -> tuple[int, ...]:
         """Narrow columns get what they want; the wide ones share the rest."""
-        wanted = [max(2, *map(width_of, column)) + slack for column in zip(*self.rows, strict=True)]
+        wanted = [
+            max(2, *map(width_of, chain(*column))) + slack
+            for column in zip(*self.rows, strict=True)
+        ]
         room = self.room - 3 * len(wanted) - 1
         for done, column in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
             wanted[column] = min(wanted[column], room // (len(wanted) - done))
@@ -92,7 +79,7 @@ class Table:
 
     def _draw(self, cells: _Cells, widths: tuple[int, ...], palette: Palette) -> list[Row]:
         columns = [
-            [cell] if width_of(cell) <= width else [_trimmed(row) for row in wrap(cell, width)]
+            [row for line in cell for row in _wrapped(line, width)]
             for cell, width in zip(cells, widths, strict=True)
         ]
         bar = Segment("│", palette.border)
@@ -111,6 +98,10 @@ class Table:
                 ]
             rows.append(row)
         return rows
+
+
+def _wrapped(line: Row, width: int) -> list[Row]:
+    return [line] if width_of(line) <= width else [_trimmed(row) for row in wrap(line, width)]
 
 
 def _trimmed(row: Row) -> Row:

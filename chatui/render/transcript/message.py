@@ -55,11 +55,12 @@ def divider(label: str, width: int, palette: Palette) -> list[Line]:
 class MessageView:
     """Keeps what it has laid out, and adds only what the message has gained since."""
 
-    def __init__(self, message: Message, width: int, palette: Palette) -> None:
+    def __init__(self, message: Message, width: int, palette: Palette, *, as_source: bool) -> None:
         self.message = message
+        self._as_source = as_source
         self._width = width
         self._palette = palette
-        plain = None if message.role == "assistant" else palette.text
+        plain = None if message.role == "assistant" and not as_source else palette.text
         self._text = TextStream(Layout(width, palette, plain))
         self._thought = TextStream(Layout(width, palette, palette.thought, quoted=True))
         self._folded: list[Line] | None = None
@@ -113,6 +114,8 @@ class MessageView:
             row += [Segment(" · ", palette.muted), Segment("picked", palette.bullet)]
         if self.message.pinned:
             row += [Segment(" · ", palette.muted), Segment("pinned", palette.warning)]
+        if self._as_source:
+            row.append(Segment(" · source", palette.muted))
         position, count = state.branch
         switch = f" ‹ {position}/{count} ›" if count > 1 else ""
         # In a narrow pane the name gives way to what tells this reply from others.
@@ -148,7 +151,7 @@ class MessageView:
         return Joined(toggle, *lines.parts, [BLANK] if message.text else [])
 
     def _body(self, state: DisplayState) -> Joined:
-        if self.message.role != "assistant" and not state.unfolded:
+        if self.message.role != "assistant" and not (state.unfolded or self._as_source):
             if self._folded is None:
                 self._folded = self._fold()
             return Joined(self._folded)

@@ -23,6 +23,7 @@ class Pages:
         self.thinking_shown = False
         self.can_continue = True
         self._toggled: set[str] = set()
+        self._as_source: set[str] = set()
         self._views: dict[str, MessageView] = {}
         self._frame: dict[int, Joined] = {}
         self._window_start = 0
@@ -43,6 +44,13 @@ class Pages:
     def toggle(self, index: int) -> None:
         """Fold or unfold one message's thinking, or a long question."""
         self._toggled ^= {self.conversation.path[index].id}
+        self._frame.clear()
+
+    def toggle_source(self, index: int) -> None:
+        """Show a message as it was written, or as Markdown again."""
+        message = self.conversation.path[index].id
+        self._as_source ^= {message}
+        self._views.pop(message, None)
         self._frame.clear()
 
     def unfold(self, index: int) -> None:
@@ -72,7 +80,9 @@ class Pages:
         if index >= len(conversation.path):  # Reading back has shown the branch to be shorter.
             return Joined([BLANK])
         message = conversation.path[index]
-        view = self._views.pop(message.id, None) or MessageView(message, self.width, self.palette)
+        view = self._views.pop(message.id, None) or MessageView(
+            message, self.width, self.palette, as_source=message.id in self._as_source
+        )
         self._views[message.id] = view
         if len(self._views) > _KEPT_VIEWS:
             del self._views[next(iter(self._views))]

@@ -5,9 +5,9 @@ from functools import partial
 from chatui.attachments.files import attach, detach
 from chatui.conversation.parts import Document, Media, Parts
 from chatui.errors import ChatuiError
+from chatui.markdown.blocks import code_blocks
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import Candidate
-from chatui.render.markdown.blocks import code_blocks
 from chatui.render.sanitise import one_line
 from chatui.session.inspection import Inspection, toggle_pin
 from chatui.tui.commands import conversations

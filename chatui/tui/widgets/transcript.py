@@ -225,6 +225,11 @@ class Transcript(Widget, can_focus=True):
             self.pages.toggle(self.cursor)
             self.point_at(self.cursor)
 
+    def action_source(self) -> None:
+        if self.cursor is not None and self.pages.conversation.path:
+            self.pages.toggle_source(self.cursor)
+            self.point_at(self.cursor)
+
     def action_ask(self, what: str, amount: int = 0) -> None:
         self.post_message(self.Asked(what, self.cursor or 0, amount))
 

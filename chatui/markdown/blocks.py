@@ -15,6 +15,7 @@ _ITEM = re.compile(r"( {0,7})([-*+]|\d{1,9}[.)])( {1,4}(?! )| )")
 _FENCE = re.compile(r"( *)(`{3,}(?=[^`]*$)|~{3,}) *(\S*)")
 _HEADING = re.compile(r" {0,3}(#{1,6}) +(?=\S)")
 _RULE = re.compile(r" {0,3}([-*_=])(?: *\1){2,} *$")
+_FORMULA_OPENS = re.compile(r"^\$\$(?!.*\$\$)|^\\\[(?!.*\\\])|\\\[ *$|^\\begin\{(?!.*\\end\{)")
 
 
 class Kind(Enum):
@@ -51,6 +52,9 @@ class BlockParser:
     containers: tuple[Container, ...] = ()
     fence: str = ""
     fence_indent: int = 0
+    nested: int | None = None
+    """In a fence that holds Markdown, how many fences are open inside it."""
+    formula_end: str = ""
 
     def read(self, line: str) -> tuple["BlockParser", Block]:
         if self.fence:
@@ -58,6 +62,9 @@ class BlockParser:
             if all(container.marker != ">" for container in self.containers[len(kept) :]):
                 return self._read_code(rest)
         kept, rest = self._continue(line.expandtabs(4))
+        if self.formula_end and rest.strip():
+            end = "" if self.formula_end in rest else self.formula_end
+            return replace(self, formula_end=end), Block(Kind.VERBATIM, rest, self.containers)
         opened, rest = _open(rest, _MAX_DEPTH - len(kept))
         parser = BlockParser(kept + opened)
         block = Block(Kind.TEXT, rest, parser.containers, len(opened))
@@ -66,13 +73,19 @@ class BlockParser:
             is_item = any(container.marker != ">" for container in opened)
             return parser, block._replace(kind=Kind.TEXT if is_item else Kind.BLANK, text="")
         if fence := _FENCE.match(rest):
-            parser = replace(parser, fence=fence[2], fence_indent=len(fence[1]))
+            nested = 0 if fence[3].lower() in ("markdown", "md") else None
+            parser = replace(parser, fence=fence[2], fence_indent=len(fence[1]), nested=nested)
             return parser, block._replace(kind=Kind.FENCE, text=rest[fence.start(3) :].strip())
         if heading := _HEADING.match(rest):
             title = rest[heading.end() :]
             return parser, block._replace(kind=Kind.HEADING, text=title, level=len(heading[1]))
         if rule := _RULE.match(rest):
             return parser, block._replace(kind=Kind.RULE, text=rule[1])
+        if formula := _FORMULA_OPENS.search(rest.lstrip(" ")):
+            end = {"$$": "$$", "\\[": "\\]"}.get(formula[0].strip(), "\\end{")
+            parser = replace(parser, formula_end=end)
+            if not formula.start():
+                return parser, block._replace(kind=Kind.VERBATIM)
         if rest.startswith("    ") and not parser.containers:
             return parser, block._replace(kind=Kind.VERBATIM)
         return parser, block._replace(text=rest.lstrip(" "))
@@ -92,13 +105,15 @@ class BlockParser:
         return self.containers, line
 
     def _read_code(self, line: str) -> tuple["BlockParser", Block]:
-        mark = line.strip()
-        is_fence = mark.startswith(self.fence) and not mark.strip(self.fence[0])
-        if is_fence and _indent(line) < self.fence_indent + 4:
-            return BlockParser(self.containers), Block(Kind.FENCE_END, "", self.containers)
-        return self, Block(
-            Kind.CODE, line[min(_indent(line), self.fence_indent) :], self.containers
-        )
+        mark, parser = line.strip(), self
+        block = Block(Kind.CODE, line[min(_indent(line), self.fence_indent) :], self.containers)
+        if mark.startswith(self.fence) and _indent(line) < self.fence_indent + 4:
+            is_bare = not mark.strip(self.fence[0])
+            if is_bare and not self.nested:
+                return BlockParser(self.containers), Block(Kind.FENCE_END, "", self.containers)
+            if self.nested is not None and _FENCE.match(mark):
+                parser = replace(self, nested=self.nested + (-1 if is_bare else 1))
+        return parser, block
 
 
 def _indent(line: str) -> int:
@@ -120,6 +135,14 @@ def _open(line: str, limit: int) -> tuple[tuple[Container, ...], str]:
     return tuple(opened), line
 
 
+def read_blocks(text: str) -> list[Block]:
+    parser, blocks = BlockParser(), []
+    for line in text.replace("\r", "").split("\n"):
+        parser, block = parser.read(line)
+        blocks.append(block)
+    return blocks
+
+
 class CodeBlock(NamedTuple):
     language: str
     code: str
@@ -127,10 +150,8 @@ class CodeBlock(NamedTuple):
 
 def code_blocks(text: str) -> list[CodeBlock]:
     """The fenced blocks of a text, as they were written."""
-    parser = BlockParser()
     found: list[tuple[str, list[str]]] = []
-    for line in text.replace("\r", "").split("\n"):
-        parser, block = parser.read(line)
+    for block in read_blocks(text):
         if block.kind is Kind.FENCE:
             found.append((block.text, []))
         elif block.kind is Kind.CODE:

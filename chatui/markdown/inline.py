@@ -1,0 +1,102 @@
+"""markdown-it within a line, with rules under which paths, globs and formulas stay whole.
+
+There is no HTML and there are no entities, so `List<int>` and `&amp;` are shown as written.
+"""
+
+import re
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline, emphasis
+from markdown_it.token import Token
+
+from chatui.markdown.cells import FORMULA
+
+_NEAR = 80
+_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
+_ESCAPE = re.compile(r"\\(?:\*(?!\.)|[_`#~])")
+_WINDOWS_PATH = re.compile(r"\\[^\W_]|\b[A-Za-z]:\\|[.%]\\")
+# What stands around a run of marks that opens or closes a span. `\0` stands for the run.
+_OPENS = re.compile(r"(?<![A-Za-z0-9)\]}/\\.=+^$&%@#])[*_~]*\0(?![\s)\]},;]|/\*|$)")
+_OPENS_NO_ITALICS = re.compile(r"\0[./]")
+_CLOSES = re.compile(r"(?<=[^\s(\[{])\0(?![0-9]|(?<=/\0)/)")
+_CLOSES_NO_ITALICS = re.compile(r"\0[*_]*(?:[A-Za-z(]|\.\w)|/\0|\(\w+\0\)")
+
+
+def parse(line: str, *, in_cell: bool = False) -> list[Token]:
+    """In a table's cell, `<br>` is a line break."""
+    return _PARSER.parseInline(line, {"in_cell": in_cell})[0].children or []
+
+
+def _take(state: StateInline, silent: bool, text: str, length: int) -> bool:
+    state.pending += "" if silent else text
+    state.pos += length
+    return True
+
+
+def _formula(state: StateInline, silent: bool) -> bool:
+    found = FORMULA.match(state.src, state.pos, state.posMax)
+    return bool(found and _take(state, silent, found[0], len(found[0])))
+
+
+def _backslash(state: StateInline, silent: bool) -> bool:
+    """It escapes only a mark, and not in a path such as `C:\\work\\_old`."""
+    source, at = state.src, state.pos
+    if source[at] != "\\":
+        return False
+    before, after = source[max(0, at - _NEAR) : at], source[at : at + _NEAR]
+    word = before.rpartition(" ")[2] + after.partition(" ")[0]
+    is_escape = bool(_ESCAPE.match(after)) and not _WINDOWS_PATH.search(word)
+    # The marks that close `**C:\temp\**` are not part of the path.
+    length = 1 if not is_escape and after[1:].startswith(("**", "`")) else 2
+    length = min(length, state.posMax - at)
+    return _take(state, silent, after[is_escape:length], length)
+
+
+def _line_break(state: StateInline, silent: bool) -> bool:
+    found = state.env["in_cell"] and _BREAK.match(state.src, state.pos, state.posMax)
+    if found and not silent:
+        state.push("hardbreak", "br", 0)
+    return bool(found and _take(state, silent, "", len(found[0])))
+
+
+def _emphasis(state: StateInline, silent: bool) -> bool:
+    """CommonMark sees emphasis in `a/*.c b/*.h` and `(a)*(b)*(c)`, and none in `**注意：**这里`."""
+    start, known = state.pos, len(state.delimiters)
+    if not emphasis.tokenize(state, silent):
+        return False
+    run, before = state.src[start : state.pos], state.src[max(0, start - _NEAR) : start]
+    after = state.src[state.pos : state.pos + 3].replace("\0", "")
+    around = f"{before.rpartition(' ')[2]}\0{after}"
+    opens = _OPENS.match(around, len(around.partition("\0")[0].rstrip("*_~")))
+    is_single, is_name = len(run) == 1, run.startswith("__")
+    for delimiter in state.delimiters[known:]:
+        delimiter.open = bool(opens) and not (
+            is_name or (is_single and _OPENS_NO_ITALICS.search(around))
+        )
+        delimiter.close = bool(_CLOSES.search(around)) and not (
+            is_name or (is_single and _CLOSES_NO_ITALICS.search(around))
+        )
+    return True
+
+
+class _Parser(MarkdownIt):
+    def __init__(self) -> None:
+        super().__init__("zero")
+        self.enable(["escape", "backticks", "emphasis", "strikethrough", "link"])
+        self.inline.ruler.before("escape", "formula", _formula)
+        self.inline.ruler.at("escape", _backslash)
+        self.inline.ruler.at("emphasis", _emphasis)
+        self.inline.ruler.push("line_break", _line_break)
+
+    def validateLink(self, url: str) -> bool:
+        return url.startswith(("http://", "https://", "mailto:"))  # `table[i](x)` is no link.
+
+    def normalizeLink(self, url: str) -> str:
+        return url
+
+
+_PARSER = _Parser()
+
+
+def to_html(line: str, *, in_cell: bool = False) -> str:
+    return str(_PARSER.renderInline(line, {"in_cell": in_cell}))
