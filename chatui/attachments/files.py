@@ -6,7 +6,7 @@ from pathlib import Path
 from chatui.attachments.mentions import exists, is_file, mentions
 from chatui.conversation.parts import Document, Part, Parts
 from chatui.errors import ChatuiError
-from chatui.files.text import read_text, valid_unicode
+from chatui.files.text import argument_text, read_text
 
 
 def read_file(name: str) -> Document:
@@ -14,7 +14,7 @@ def read_file(name: str) -> Document:
         raise ChatuiError("The name of the file to attach is empty.")
     if os.path.isdir(os.path.expanduser(name)):
         raise ChatuiError(f"{name} is a folder, not a file.")
-    return Document(valid_unicode(name), read_text(Path(name)).rstrip("\n"))
+    return Document(argument_text(name), read_text(Path(name)).rstrip("\n"))
 
 
 def read_mentioned(name: str) -> Document | None:

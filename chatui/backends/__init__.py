@@ -4,9 +4,10 @@ from collections.abc import AsyncGenerator, Callable
 from typing import Protocol, TypeVar
 
 from chatui.protocol.capabilities import Capability
-from chatui.protocol.messages import Event, Load, ModelInfo, Progress, Task
+from chatui.protocol.messages import Event, Load, ModelInfo, Notice, Progress, Task
 
 E = TypeVar("E")
+LoadWatcher = Callable[[Progress | Notice], None]
 
 
 class Backend(Protocol):
@@ -15,7 +16,7 @@ class Backend(Protocol):
     def start(self, load: Load) -> None:
         """Begin to load a model in place of any other, whose requests then fail."""
 
-    async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
+    async def load(self, on_progress: LoadWatcher | None = None) -> ModelInfo:
         """Wait until the model is ready, starting the engine if it isn't running."""
 
     def request(self, request: Task) -> AsyncGenerator[Event, None]:

@@ -11,7 +11,7 @@ import msgspec
 import typer
 
 from chatui.attachments.files import read_file
-from chatui.cli.console import complain, load_model, output, output_json, status
+from chatui.cli.console import complain, load_model, output, output_json, status, warn
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, AttachOption, ChatOption, with_model_options
 from chatui.conversation.archive import Archive
@@ -20,9 +20,16 @@ from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Parts, from_text
 from chatui.errors import ChatuiError, UsageError
-from chatui.files.text import read_stream, valid_unicode
+from chatui.files.text import argument_text, read_stream
 from chatui.protocol.capabilities import Capability
-from chatui.protocol.messages import MAX_LOGPROBS, Delta, Progress, TokenLogprobs
+from chatui.protocol.messages import (
+    MAX_LOGPROBS,
+    Delta,
+    Notice,
+    Progress,
+    TokenLogprobs,
+    WasThinking,
+)
 from chatui.session.completion import logprobs_json
 from chatui.session.events import SessionEvent, Warned
 from chatui.session.inspection import current_prompt
@@ -67,7 +74,7 @@ def ask(
         raise UsageError("--logprobs needs --json.")
     files = tuple(map(read_file, dict.fromkeys(attach or ())))  # First, for /dev/stdin.
     earlier = read_message_list(Path(messages)) if messages else MessageList("", [])
-    if text := "\n\n".join(part for part in (valid_unicode(prompt), _piped()) if part.strip()):
+    if text := "\n\n".join(part for part in (argument_text(prompt), _piped()) if part.strip()):
         earlier.messages.append(Message(role="user", parts=from_text(text)))
     is_asked = bool(earlier.messages) and earlier.messages[-1].role == "user"
     if files and is_asked:
@@ -112,7 +119,7 @@ def ask(
 def _piped() -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
-    return read_stream(sys.stdin.buffer, "The piped input").rstrip("\n")
+    return read_stream(sys.stdin.buffer, "The piped input", warn=complain).rstrip("\n")
 
 
 async def _preview(session: Session) -> None:
@@ -177,9 +184,10 @@ class _Printer:
         self.logprobs: list[TokenLogprobs] = []
 
     def show(self, event: SessionEvent) -> None:
+        event = event.as_text() if isinstance(event, WasThinking) else event
         self.logprobs += event.logprobs if isinstance(event, Delta) else ()
-        if isinstance(event, Warned):
-            complain(event.text)
+        if isinstance(event, Warned | Notice):
+            warn(event.text, in_mid_line=bool(self._last) and not self._last.endswith("\n"))
         elif isinstance(event, Delta) and event.text and not self._quiet:
             if not self._last:
                 status("")

@@ -14,6 +14,7 @@ import typer
 
 from chatui.errors import ChatuiError
 from chatui.library.progress import Report
+from chatui.protocol.messages import Notice, Progress
 from chatui.render.sanitise import one_line, sanitise
 from chatui.session.models import Model
 
@@ -64,9 +65,24 @@ def status(text: str) -> None:
         print(f"\r{'':{_STATUS_WIDTH}}\r{text}", end="", file=sys.stderr, flush=True)
 
 
+def warn(text: str, *, in_mid_line: bool = False) -> None:
+    """On a line of its own, in place of the status line or below a reply's unfinished line."""
+    if text and in_mid_line and sys.stdout.isatty():
+        complain(f"\n{text}")
+    elif text:
+        status("")
+        complain(text)
+
+
 async def load_model(model: Model) -> None:
+    def watch(event: Progress | Notice) -> None:
+        if isinstance(event, Notice):
+            warn(event.text)
+        else:
+            status(f"Loading the model… {event.done}%")
+
     try:
-        info = await model.load(lambda event: status(f"Loading the model… {event.done}%"))
+        info = await model.load(watch)
     finally:
         status("")
     for notice in info.notices:

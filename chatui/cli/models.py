@@ -43,7 +43,7 @@ def _served(address: str, *, as_json: bool) -> None:
 
     if not (endpoint := parse_endpoint(address)):
         raise UsageError(f"{address} is not a server's address.", "For one model, use chatui info.")
-    offered = Server(endpoint).info().models
+    offered = Server(endpoint).models()
     rows = [
         {"name": str(endpoint._replace(model=m)), "context_length": n or None}
         for m, n in offered.items()

@@ -12,7 +12,7 @@ import typer
 from chatui.cli.console import complain
 from chatui.cli.opening import ModelOptions
 from chatui.errors import UsageError
-from chatui.files.text import read_text, valid_unicode
+from chatui.files.text import argument_text, read_text
 from chatui.library.adapters.spec import parse_spec
 from chatui.library.presets import load_presets
 from chatui.settings import Loading, Sampling, Setting, resolve, schema
@@ -82,7 +82,7 @@ def _gather(
     known = schema(Loading) | schema(Sampling)
     settings = {
         name: known[name].from_flags(
-            *map(valid_unicode, value if isinstance(value, list) else [str(value)])
+            *map(argument_text, value if isinstance(value, list) else [str(value)])
         )
         for name, value in flags.items()
         if value is not None
@@ -99,7 +99,7 @@ def _gather(
         if not system:
             complain(f"{system_prompt_file} is empty, so the model's own default applies.")
     elif system_prompt is not None:
-        system = valid_unicode(system_prompt)
+        system = argument_text(system_prompt)
     template = read_text(Path(chat_template_file)) if chat_template_file else None
     named = [*(lora or ()), *(control_vector or ())]
     adapters = [parse_spec(text) for text in named if text != "none"] if named else None

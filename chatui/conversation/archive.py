@@ -23,7 +23,7 @@ from chatui.conversation.store.tables import Summary, Tables
 from chatui.errors import ChatuiError, UsageError
 from chatui.files import kv_folder
 from chatui.files.fingerprints import digest
-from chatui.files.text import valid_unicode
+from chatui.files.text import argument_text
 
 _REMEMBERED = 20
 T = TypeVar("T")
@@ -250,7 +250,7 @@ class Archive:
 
 
 def check_name(name: str) -> str:
-    if not (name := tidy_name(valid_unicode(name))):
+    if not (name := tidy_name(argument_text(name))):
         raise UsageError("A conversation's name can't be empty.")
     return name
 

@@ -31,11 +31,11 @@ def pinned_indices(path: MessageTree, *more: int) -> list[int]:
 
 
 def dialogue(conversation: Conversation, size: int, *, without_last: bool = False) -> Dialogue:
-    """The pinned exchanges, and all that could be in a window of `size` tokens."""
+    """The pinned exchanges, and all that could be in a window of `size` tokens, 0 if unknown."""
     path, window = conversation.path, conversation.window
     start = path.position(window.start)
     if start is None or window.size != size:
-        start = _earliest_within(path, size * MOST_CHARACTERS_PER_TOKEN)
+        start = _earliest_within(path, size * MOST_CHARACTERS_PER_TOKEN) if size else 0
         cut = window.cut if window.size == size else None
         window = Window(size, path[start].id if start else None, cut)
     pinned = pinned_indices(path)

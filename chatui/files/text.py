@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 import shutil
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -15,8 +17,16 @@ def unix_lines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_stream(stream: IO[bytes], source: str, limit: int = limits.TEXT) -> str:
-    """UTF-8, -16 or -32, as text with LF line ends. A pipe may never end, hence the limit."""
+def read_stream(
+    stream: IO[bytes],
+    source: str,
+    limit: int = limits.TEXT,
+    warn: Callable[[str], None] | None = None,
+) -> str:
+    """UTF-8, -16 or -32, as text with LF line ends. A pipe may never end, hence the limit.
+
+    With `warn`, bytes that are not text are replaced rather than refused.
+    """
     if len(data := stream.read(limit + 1)) > limit:
         raise limits.exceeded(source, limit)
     try:
@@ -26,7 +36,10 @@ def read_stream(stream: IO[bytes], source: str, limit: int = limits.TEXT) -> str
         if b"\0" not in data:
             line = data.count(b"\n", 0, error.start) + 1
             cause = f"{source} is not Unicode text (line {line})."
-            raise ChatuiError(cause, "Save it as UTF-8.") from None
+            if not warn:
+                raise ChatuiError(cause, "Save it as UTF-8.") from None
+            warn(f"{cause} The bytes that aren't have been replaced with \ufffd.")
+            return unix_lines(data.decode("utf-8-sig", "replace"))
     raise ChatuiError(f"{source} is binary, not text.")
 
 
@@ -67,3 +80,8 @@ def write_text(path: Path, text: str) -> None:
 def valid_unicode(text: str) -> str:
     """Replaces the lone surrogates that JSON escapes and undecodable arguments can bring."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def argument_text(argument: str) -> str:
+    """In the C locale, Python leaves an argument's UTF-8 undecoded."""
+    return argument.encode("utf-8", sys.getfilesystemencodeerrors()).decode("utf-8", "replace")

@@ -46,7 +46,8 @@ class Turn(Struct, frozen=True):
     """A message as a prompt needs it, with its parts rendered to the text that the model reads."""
 
     id: str
-    role: Role
+    role: Role | Literal["system"]
+    """Only a request to `serve` can have a system message after the first."""
     text: str
     reasoning: str = ""
     sampled: Sampled | None = None

@@ -1,6 +1,7 @@
 """Turns a JSON schema into a grammar with llguidance, or says where it can't be."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -57,9 +58,16 @@ def _compiled(schema: dict[str, Any]) -> tuple[str, str]:
 
     try:
         grammar = LLMatcher.grammar_from_json_schema(json.dumps(schema), defaults=_LAYOUT)
-        return grammar, LLMatcher.validate_grammar(grammar).partition("\n")[0]
+        return grammar, _summary(LLMatcher.validate_grammar(grammar))
     except (ValueError, RecursionError) as error:
         return "", str(error)
+
+
+def _summary(report: str) -> str:
+    """Its first line, or for a regular expression, the line that has the reason."""
+    if report.startswith("regex parse error") and (found := re.search("(?m)^error: (.*)", report)):
+        return f"The pattern doesn't compile: {found[1]}."
+    return report.partition("\n")[0]
 
 
 def _deepest_mistake(root: dict[str, Any], reason: str) -> tuple[str, str]:

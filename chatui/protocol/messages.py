@@ -55,6 +55,7 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     quantisation: str
     device: str
     window: int
+    """0 if a server doesn't say."""
     threads: int = 1
     logical_cpus: int = 1
     batch_size: int = 1
@@ -110,12 +111,14 @@ class Generate(_Frame, frozen=True):
     dialogue: Dialogue
     sampling: Sampling
     opening: Turn | None = None
-    """What the reply begins with. It comes back as the first `Delta`."""
+    """What the reply begins with. With `echo`, it comes back as the first `Delta`."""
     constraint: Constraint | None = None
     top_logprobs: int | None = None
     """How many alternatives each token's `TokenLogprobs` has; None for no logprobs."""
     must_fit: bool = False
     """Whether nothing may leave the window: a long prompt is refused, and a long reply ends."""
+    echo: bool = True
+    use_cache: bool = True
 
 
 class Score(_Frame, frozen=True):
@@ -205,6 +208,12 @@ class Waiting(_Frame, frozen=True):
     """Other replies have the sequences or the cells that this one needs, until its next event."""
 
 
+class Notice(_Frame, frozen=True):
+    """Why nothing is coming. With no text, that has passed."""
+
+    text: str
+
+
 class Accepted(_Frame, frozen=True):
     """The prompt fits, and its prefill begins."""
 
@@ -224,6 +233,16 @@ class Delta(_Frame, frozen=True):
     used: int
     written: int
     logprobs: tuple[TokenLogprobs, ...] = ()
+
+
+class WasThinking(_Frame, frozen=True):
+    """The reply's text so far was thinking, which only its closing mark has shown."""
+
+    mark: str
+
+    def as_text(self) -> Delta:
+        """For a front that can't take back what it has written."""
+        return Delta(self.id, f"{self.mark}\n\n", "", 0, 0)
 
 
 class Scored(_Frame, frozen=True):
@@ -289,4 +308,4 @@ Work = Generate | Prefill | Score
 Task = Work | StatusRequest | Preview | Count | Measure | LoadAdapters | Forget | EndThinking
 Request = Load | Probe | Task | Cancel
 Final = Loaded | Finished | Previewed | Counted | Measured | EngineStatus | Build | Failed
-Event = Progress | Waiting | Accepted | WindowMoved | Delta | Scored | Final
+Event = Progress | Waiting | Notice | Accepted | WindowMoved | Delta | WasThinking | Scored | Final

@@ -192,3 +192,34 @@ class ReasoningSplitter:
             self.held = start
         self.answering = True
         return True
+
+
+class LateThinking:
+    """Finds a lone `</think>`, in a reply whose prompt we never saw and may have opened one."""
+
+    def __init__(self, *, expected: bool) -> None:
+        self.expected = expected
+        self.held = ""
+        self._before = ""
+        self._has_ended = False
+
+    def feed(self, text: str) -> tuple[str, str, str]:
+        """As `str.partition`. An answer that opens or quotes the mark is only talking about it."""
+        text, self.held = self.held + text, ""
+        if self._has_ended:
+            text = text.lstrip()
+            self._has_ended = not text
+        if not self.expected:
+            return text, "", ""
+        thought, mark, answer = text.partition("</think>")
+        before = self._before + thought
+        if "<think>" in before or (mark and before.endswith("`") and before[-2:] != "``"):
+            self.expected = False
+            return text, "", ""
+        if mark:
+            self.expected, self._has_ended = False, not answer.strip()
+            return thought, mark, answer.lstrip()
+        certain = len(text) - unfinished_suffix(text, ["</think>"])
+        text, self.held = text[:certain], text[certain:]
+        self._before = (self._before + text)[-len("<think>") :]
+        return text, "", ""

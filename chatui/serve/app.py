@@ -20,7 +20,14 @@ from chatui import limits
 from chatui.backends import Backend, outcome
 from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError
-from chatui.protocol.messages import Accepted, Delta, EngineStatus, Finished, StatusRequest
+from chatui.protocol.messages import (
+    Accepted,
+    Delta,
+    EngineStatus,
+    Finished,
+    StatusRequest,
+    WasThinking,
+)
 from chatui.serve.failures import ApiError, as_api_error, error_body, error_response
 from chatui.serve.guard import Guard
 from chatui.serve.parameters import ApiRequest, ServedModel, read_request
@@ -44,7 +51,7 @@ def create_app(
 
     async def models(request: Request) -> Response:
         common = {"object": "model", "created": started, "owned_by": "chatui"}
-        window = {"max_model_len": (await backend.load()).window}
+        window = {"max_model_len": (await backend.load()).window or None}
         listed = [{"id": name, **common, **window} for name in (served.model, *served.adapters)]
         if (name := request.path_params.get("name")) is None:
             return JSONResponse({"object": "list", "data": listed})
@@ -132,6 +139,8 @@ class _Completions:
                         await stream(responses.opening())
                     elif isinstance(event, Delta):
                         await stream(responses.piece(event))
+                    elif isinstance(event, WasThinking):
+                        await stream(responses.piece(event.as_text()))
                     elif isinstance(event, Finished) and streaming:
                         await stream(responses.closing(event), "data: [DONE]\n\n")
         except ChatuiError as error:

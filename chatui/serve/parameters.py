@@ -8,31 +8,39 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from chatui.conversation.message import Message
-from chatui.conversation.parts import from_text
+from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError, UsageError, did_you_mean
 from chatui.files.text import valid_unicode
 from chatui.library.adapters.spec import parse_scale
-from chatui.protocol.dialogue import Adapter
+from chatui.protocol.dialogue import Adapter, Turn
 from chatui.protocol.messages import MAX_LOGPROBS, Constraint, Generate
 from chatui.serve.failures import ApiError
 from chatui.session.completion import FILE_SETTINGS, request_for
 from chatui.settings import Sampling, resolve, schema
-from chatui.transfer.message_list import MessageList, parse_message_list
+from chatui.transfer.message_list import parse_turns
 
 _RENAMED = {
-    "temperature": "temp", "max_completion_tokens": "max_tokens",
+    "temperature": "temp", "max_completion_tokens": "max_tokens", "n_predict": "max_tokens",
     "repetition_penalty": "repeat_penalty", "thinking_token_budget": "reasoning_budget",
     "reasoning_budget_tokens": "reasoning_budget", "thinking_budget_tokens": "reasoning_budget",
+    "typical_p": "typical", "mirostat_tau": "mirostat_ent", "mirostat_eta": "mirostat_lr",
+    "dry_sequence_breakers": "dry_sequence_breaker", "think": "reasoning",
 }  # fmt: skip
 _WITHOUT_EFFECT = (
-    "user", "metadata", "safety_identifier", "service_tier", "parallel_tool_calls",
-    "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options",
+    "user", "metadata", "safety_identifier", "service_tier", "parallel_tool_calls", "store",
+    "prediction", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options",
+    "keep_alive", "ttl", "id_slot", "n_keep", "n_discard", "n_cache_reuse", "cache_salt",
+    "timings_per_token", "return_progress", "sse_ping_interval", "reasoning_control",
+    "backend_sampling", "dynatemp_exponent", "speculative", "request_id", "priority",
 )  # fmt: skip
 _ONLY_AS: dict[str, tuple[object, ...]] = {
-    "n": (1,), "best_of": (1,), "echo": (False,), "store": (False,), "suffix": ("",),
-    "tools": ([],), "functions": ([],), "tool_choice": ("none", "auto"), "modalities": (["text"],),
-    "function_call": ("none", "auto"), "verbosity": ("medium",),
+    "n": (1,), "best_of": (1,), "echo": (False,), "suffix": ("",), "tools": ([],),
+    "functions": ([],), "tool_choice": ("none", "auto"), "modalities": (["text"],),
+    "function_call": ("none", "auto"), "verbosity": ("medium",), "n_probs": (0,),
+    "min_keep": (0, 1), "min_tokens": (0,), "ignore_eos": (False,), "dynatemp_range": (0,),
+    "top_a": (0,), "tfs_z": (1,), "grammar": ("",), "lora": ([],), "options": ({},),
+    "samplers": ([], ""), "reasoning_format": ("auto", "deepseek"), "include_reasoning": (True,),
+    "add_generation_prompt": (True,),
 }  # fmt: skip
 _MOST_ITEMS = 1024
 
@@ -70,9 +78,16 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
 
     with _blamed_on("messages" if chat else "prompt"):
         if chat:
-            messages = parse_message_list(take("messages", list, None), "the request")
+            system, turns = parse_turns(take("messages", list, None), "the request")
         else:
-            messages = _prompt(given.pop("prompt", None))
+            system, turns = "", [_prompt(given.pop("prompt", None))]
+    opening = None
+    while turns and turns[-1].role == "assistant":
+        last = turns.pop()
+        opening = replace(last, text=f"{last.text}\n\n{opening.text}") if opening else last
+    if not turns and (system or opening):
+        turns = [Turn(new_id(), "user", "")]
+    use_cache = take("cache_prompt", bool, True)
     model, adapters = _choose(take("model", str, ""), take("adapters", list, None), served)
     stream, stream_options = take("stream", bool, False), take("stream_options", dict, {})
     wanted, count = (take("logprobs", bool, False), "top_logprobs") if chat else (False, "logprobs")
@@ -94,15 +109,17 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
     sampling = _sampling(given, served.sampling)
     with _blamed_on("messages"):
         request = request_for(
-            messages,
+            turns,
             sampling,
-            system=served.system,
+            system=system or served.system,
             adapters=adapters,
             constraint=constraint,
             top_logprobs=logprobs,
             raw=not chat,
             lenient=True,
         )
+    opening = opening if opening and (opening.text or opening.reasoning) else None
+    request = replace(request, opening=opening, echo=False, use_cache=use_cache)
     return ApiRequest(request, model, stream, stream_options.get("include_usage") is True)
 
 
@@ -116,11 +133,11 @@ def _blamed_on(name: str) -> Iterator[None]:
         raise ApiError(400, f"{error.cause} {error.hint}".strip(), param=name) from None
 
 
-def _prompt(value: object) -> MessageList:
+def _prompt(value: object) -> Turn:
     text = value[0] if isinstance(value, list) and len(value) == 1 else value
     if not (isinstance(text, str) and text):
         raise UsageError("prompt must be one string, and not an empty one.")
-    return MessageList("", [Message(role="user", parts=from_text(valid_unicode(text)))])
+    return Turn(new_id(), "user", valid_unicode(text))
 
 
 def _choose(model: str, asked: list[Any] | None, served: ServedModel) -> tuple[str, list[Adapter]]:
@@ -163,7 +180,7 @@ def _sampling(given: dict[str, Any], defaults: Sampling) -> Sampling:
     values = asdict(defaults)
     known = [name for name in schema(Sampling) if name not in (*FILE_SETTINGS, "read_ahead")]
     for name, value in given.items():
-        if name in _WITHOUT_EFFECT or value in _ONLY_AS.get(name, ()):
+        if name.partition(".")[0] in _WITHOUT_EFFECT or value in _ONLY_AS.get(name, ()):
             continue
         if (setting := _RENAMED.get(name, name)) not in known:
             hint = "" if name in _ONLY_AS else did_you_mean(name, [*known, *_RENAMED])
@@ -171,6 +188,10 @@ def _sampling(given: dict[str, Any], defaults: Sampling) -> Sampling:
             raise ApiError(400, cause.strip(), param=name, code="unsupported_parameter")
         if name == "logit_bias" and isinstance(value, dict):
             value = [f"{token}{_signed(bias)}" for token, bias in value.items()]
+        elif name == "top_k" and value == -1:
+            value = 0
+        elif name == "stop" and isinstance(value, str | list):
+            value = [each for each in ([value] if isinstance(value, str) else value) if each != ""]
         elif name == "seed" and type(value) is int and value != -1:
             value %= 2**32 - 1
         with _blamed_on(name):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from chatui.conversation.message import new_id
 from chatui.errors import UsageError
-from chatui.protocol.dialogue import Adapter, Dialogue, TemplateOptions
+from chatui.protocol.dialogue import Adapter, Dialogue, TemplateOptions, Turn
 from chatui.protocol.messages import (
     Candidate,
     Constraint,
@@ -18,17 +18,17 @@ from chatui.protocol.messages import (
     Finished,
     Generate,
     TokenLogprobs,
+    WasThinking,
 )
 from chatui.session.settings import constraint_of
 from chatui.settings import Sampling, schema
-from chatui.transfer.message_list import MessageList
 
 FILE_SETTINGS = [name for name, setting in schema(Sampling).items() if setting.is_file]
 """These name files on this machine, so only its user may set them."""
 
 
 def request_for(
-    messages: MessageList,
+    turns: Sequence[Turn],
     sampling: Sampling,
     *,
     system: str = "",
@@ -42,13 +42,13 @@ def request_for(
 
     If it is `lenient`, a reasoning effort that the template rejects is left out.
     """
-    if not messages.messages or messages.messages[-1].role != "user":
+    if not turns or turns[-1].role == "assistant":
         raise UsageError("The last message must be the user's.")
     options = TemplateOptions.of(sampling)
     dialogue = Dialogue(
         conversation=new_id(),
-        system=messages.system or system,
-        turns=tuple(message.as_turn() for message in messages.messages),
+        system=system,
+        turns=tuple(turns),
         adapters=tuple(adapters),
         options=replace(options, effort_is_optional=True) if lenient else options,
         raw=raw,
@@ -79,6 +79,8 @@ class Completion:
             self.text += event.text
             self.reasoning += event.reasoning
             self.logprobs += event.logprobs
+        elif isinstance(event, WasThinking):
+            self.text, self.reasoning = "", self.text.strip()
         elif isinstance(event, Finished):
             self.finished = event
 

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from chatui.backends import Backend
+from chatui.backends import Backend, LoadWatcher
 from chatui.backends.endpoint import Endpoint
 from chatui.conversation.archive import adapters_added
 from chatui.errors import ChatuiError, NoModel
+from chatui.files.fingerprints import Weights
 from chatui.files.text import valid_unicode
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.adapters.server import ServerAdapters
@@ -19,7 +20,7 @@ from chatui.library.models import ollama
 from chatui.library.models.catalogue import facts_for
 from chatui.library.models.places import known_as
 from chatui.protocol.capabilities import Capability
-from chatui.protocol.messages import Load, ModelInfo, Progress
+from chatui.protocol.messages import Load, ModelInfo
 from chatui.settings import Loading, resolve
 from chatui.settings.layers import Layers, Source, ranked
 from chatui.settings.shared import SharedSettings
@@ -60,6 +61,10 @@ class Model:
         if not self.can(capability):
             raise ChatuiError(f"{what} is {UNAVAILABLE}.")
 
+    def identity(self) -> str:
+        """The same for the same weights, under any name. A server's model has only its address."""
+        return Weights(self._path).digest() if self._path else self.source
+
     def layers(self) -> Layers:
         recommended = self.info.sampling if self.info else {}
         return {**self._settings.layers(self.name), Source.MODEL_FILE: recommended}
@@ -93,7 +98,7 @@ class Model:
         self.backend.start(load)
         return True
 
-    async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
+    async def load(self, on_progress: LoadWatcher | None = None) -> ModelInfo:
         """Wait until it is ready."""
         attempt = self._latest
         info = await self.backend.load(on_progress)
@@ -183,4 +188,5 @@ class Models:
         from chatui.backends.remote.backend import RemoteBackend
         from chatui.backends.remote.server import Server
 
-        return RemoteBackend(Server(source)), ServerAdapters(Server(source))
+        server = Server(source)
+        return RemoteBackend(server), ServerAdapters(server)

@@ -2,7 +2,7 @@
 
 import time
 
-from chatui.protocol.messages import Accepted, Delta, Event, Finished, Progress, Waiting
+from chatui.protocol.messages import Accepted, Delta, Event, Finished, Notice, Progress, Waiting
 
 _UNREMARKABLE = 64  # Tokens that are prefilled too soon for a progress bar to be of use.
 
@@ -10,6 +10,8 @@ _UNREMARKABLE = 64  # Tokens that are prefilled too soon for a progress bar to b
 class ReplyProgress:
     def __init__(self) -> None:
         self.doing = ""
+        self.notice = ""
+        """Why the reply is held up."""
         self.amount: Progress | None = None
         self.prefill: Progress | None = None
         """Of a prefill between turns."""
@@ -20,7 +22,7 @@ class ReplyProgress:
         self._unstated = False
 
     def rest(self) -> None:
-        self.doing, self.amount = "", None
+        self.doing, self.amount, self.notice = "", None, ""
 
     def take_prefill(self, event: Event) -> None:
         self.prefill = (
@@ -33,6 +35,8 @@ class ReplyProgress:
         match event:
             case Progress():
                 self.amount = event
+            case Notice():
+                self.notice = event.text
             case Waiting():
                 self.doing, self.amount = "Waiting its turn", None
             case Accepted():
@@ -52,7 +56,8 @@ class ReplyProgress:
                 usage = event.usage
                 if self._unstated:  # A server gives its figures only at the end.
                     self._note_prompt(usage.prompt_tokens, usage.cached_tokens)
-                    self.used += usage.completion_tokens
+                    self.used = usage.prompt_tokens and self.used + usage.completion_tokens
+                    self.reused = self.reused if usage.cached_tokens else None
 
     def _note_prompt(self, tokens: int, cached: int) -> None:
         self._unstated = not tokens

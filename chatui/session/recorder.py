@@ -7,7 +7,7 @@ from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, Provenance
 from chatui.conversation.parts import from_text
 from chatui.errors import Refused
-from chatui.protocol.messages import Accepted, Delta, Event, Finished, WindowMoved
+from chatui.protocol.messages import Accepted, Delta, Event, Finished, WasThinking, WindowMoved
 
 _SAVE_EVERY_S = 0.5
 
@@ -50,6 +50,8 @@ class ReplyRecorder:
                     reply.reasoning += event.reasoning
                     self._thinking_since = self._thinking_since or time.monotonic()
                     provenance.thinking_s = time.monotonic() - self._thinking_since
+            case WasThinking():
+                reply.parts, reply.reasoning = (), reply.text.strip()
             case Finished():
                 reply.sampled, provenance.seed = event.sampled, event.seed
                 provenance.finish_reason, provenance.usage = event.reason, event.usage

@@ -20,7 +20,7 @@ from chatui.conversation.parts import Parts, from_text, render, words
 from chatui.errors import ChatuiError, LoadStopped, Refused
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Dialogue, TemplateOptions, Turn
-from chatui.protocol.messages import EndThinking, Event, Finished, Generate, Prefill
+from chatui.protocol.messages import EndThinking, Event, Finished, Generate, Loaded, Prefill
 from chatui.session import events
 from chatui.session.adapters import loadable_adapters, match_adapters
 from chatui.session.debouncer import DraftDebouncer
@@ -358,5 +358,7 @@ class Session:
             self.listener(events.DraftReturned(self.queued.pop()))
 
     def _observe(self, event: Event) -> None:
+        if isinstance(event, Loaded):
+            self.model.info = event.model
         self.progress.take(event)
         self.listener(event)

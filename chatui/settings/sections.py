@@ -294,6 +294,15 @@ class Loading(Struct, frozen=True, kw_only=True):
         int,
         _about("MiB of disk for saved KV state; 0 is the same as --no-cache.", low=0, high=_LIMIT),
     ] = 8192
+    server_timeout: Annotated[
+        int,
+        _about(
+            "Seconds that a server may be silent before its reply fails; 0 for no limit.",
+            low=0,
+            high=_LIMIT,
+            group=_MODEL,
+        ),
+    ] = 0
 
     def __post_init__(self) -> None:
         if 0 < self.ctx_size < MIN_CONTEXT:

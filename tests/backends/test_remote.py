@@ -1,10 +1,6 @@
 """The remote backend, against a real llama-server and against canned responses."""
 
 import asyncio
-import json
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from hypothesis import given
@@ -13,28 +9,21 @@ from hypothesis import strategies as st
 from chatui import limits
 from chatui.backends.endpoint import Endpoint, parse_endpoint
 from chatui.conversation.context_window import dropped_count
-from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, Refused, UsageError
 from chatui.protocol.messages import Delta
 from chatui.session.inspection import toggle_pin
-from chatui.session.session import Session
 from tests.support import llama_server as support
+from tests.support.canned import OLLAMA, SYSTEM, canned, chat_with, stream
 from tests.support.driver import running
 from tests.support.events import read_events
 from tests.support.program import chatui, chatui_json
 from tests.support.scripted import Scripted
-from tests.support.sessions import models_on, watched
+from tests.support.sessions import watched
 from tests.support.shared import shared
 
-SYSTEM = "You are a helpful assistant."
 FRANCE = "What is the capital of France?"
 KEY = "sk-a-secret-key"
 real = pytest.mark.skipif(not support.program(), reason=support.MISSING)
-
-
-def chat_with(url, system=SYSTEM, **flags):
-    models = models_on(Scripted(), parse_endpoint(url), {"temp": 0} | flags)
-    return Session(models, Conversation(system))
 
 
 @pytest.fixture(scope="module")
@@ -131,40 +120,6 @@ async def test_a_grammar_is_followed_and_a_bad_one_is_not_left_for_the_server_to
         await chat.send("Hi")
 
 
-@contextmanager
-def canned(models, *responses, ollama=False):
-    """Each response is a status and a body. Gives the address, and the bodies that it got."""
-    bodies, pending = [], list(responses)
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            if self.path == "/api/version":
-                return self.reply(*((200, '{"version": "0.1"}') if ollama else (404, "")))
-            return self.reply(200, json.dumps({"data": [{"id": name} for name in models]}))
-
-        def do_POST(self):
-            bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.reply(*pending.pop(0))
-
-        def reply(self, status, body):
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(body.encode())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
-        threading.Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"http://127.0.0.1:{listener.server_port}/v1", bodies
-        listener.shutdown()
-
-
-def stream(*deltas, end="data: [DONE]\n\n"):
-    chunks = (json.dumps({"choices": [{"delta": delta}]}, ensure_ascii=False) for delta in deltas)
-    return 200, ": ping\r\n\r\n" + "".join(f"data: {chunk}\r\n\r\n" for chunk in chunks) + end
-
-
 @pytest.mark.parametrize(
     "deltas",
     [
@@ -203,7 +158,7 @@ async def test_the_picker_lists_a_servers_models():
         (stream({"content": "Half"}, end='data: {"error": {"message": "OOM"}}\n\n'), "OOM"),
         (stream({"content": "Half"}, end='error: {"message": "Old OOM"}\n\n'), "Old OOM"),
         (stream({"content": "Half"}, end="data: " + "x" * limits.EVENT), "limit is 16 MiB"),
-        (stream({"content": "Half"}, end="data: <html>\n\n"), "doesn't answer as"),
+        (stream({"content": "Half"}, end="data: <html>\n\n"), "stream from .* can't be read"),
         ((500, f"Bad key {KEY}"), "HTTP 500: Bad key …"),
     ],
     ids=["cut off", "error as data", "error line", "huge event", "not JSON", "status"],
@@ -242,7 +197,7 @@ def test_events_are_the_same_however_the_bytes_arrive(texts, field, newline, siz
 
 
 async def test_ollama_gets_its_own_switch_for_thinking_and_nothing_that_it_would_ignore():
-    with canned(["m"], stream({"content": "A"}), ollama=True) as (url, bodies):
+    with canned(["m"], stream({"content": "A"}), pages=OLLAMA) as (url, bodies):
         await chat_with(url, reasoning="off").send("Hi")
         assert bodies[0]["reasoning_effort"] == "none"
         with pytest.raises(Refused, match="no top_k"):
@@ -257,7 +212,7 @@ async def test_a_server_gets_the_level_the_budget_and_the_templates_variables():
         bodies[0][k] for k in ("reasoning_effort", "thinking_token_budget", "chat_template_kwargs")
     ]
     assert sent == ["low", 9, {"a": 1}]
-    with canned(["m"], stream({"content": "A"}), ollama=True) as (url, bodies):
+    with canned(["m"], stream({"content": "A"}), pages=OLLAMA) as (url, bodies):
         await chat_with(url, reasoning_effort="low").send("Hi")
         with pytest.raises(Refused, match="no reasoning_budget"):
             await chat_with(url, reasoning_budget=9).send("Hi")

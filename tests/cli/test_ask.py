@@ -233,3 +233,18 @@ def test_piped_text_can_be_attached_as_a_file(tiny):
     shown = chatui_json(*arguments, stdin="piped\n")["prompt"]
     assert 'lines="1">\npiped\n</file>' in shown
     assert shown.count("piped") == 1
+
+
+def test_a_stray_byte_in_piped_input_is_replaced_with_a_warning_that_names_its_line(tiny):
+    command = [CHATUI, "ask", tiny(), "--dry-run"]
+    result = subprocess.run(
+        command, input=b"ok\n" * 39 + b"caf\xe9", capture_output=True, check=True
+    )
+    assert "caf\ufffd" in json.loads(result.stdout)["prompt"]
+    assert b"line 40" in result.stderr
+
+
+def test_arguments_keep_their_accents_in_the_c_locale(tiny):
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    prompt = chatui_json("ask", tiny(), "¿Qué tal?", "-sys", "Sé", "--dry-run", env=env)["prompt"]
+    assert ("¿Qué tal?" in prompt, "Sé" in prompt) == (True, True)

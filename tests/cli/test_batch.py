@@ -1,7 +1,12 @@
 import json
+import shutil
+import subprocess
 
+import psutil
+
+from tests.support.adapters import write_lora
 from tests.support.encodings import put
-from tests.support.program import chatui
+from tests.support.program import CHATUI, chatui, wait_until
 
 ENDLESS = ("--logit-bias", "2-inf", "--logit-bias", "4-inf", "--temp", "0", "--no-cache")
 
@@ -65,3 +70,49 @@ def test_a_bad_grammar_stops_it_before_any_row(tiny, tmp_path):
     prompts, grammar = put(tmp_path / "in", '"a"'), put(tmp_path / "g", "root ::= (")
     result = chatui("batch", tiny(), prompts, "-o", tmp_path / "out", "--grammar-file", grammar)
     assert ("line 1" in result.stderr, (tmp_path / "out").exists()) == (True, False)
+
+
+def test_a_json_list_gives_a_row_for_each_prompt_and_a_list_of_messages_only_one(tiny, tmp_path):
+    messages = [{"role": role, "content": "x"} for role in ("user", "assistant", "user")]
+    for count, document in ((3, ["a", {"prompt": "b"}, messages]), (1, messages)):
+        prompts, out = put(tmp_path / "in", json.dumps(document, indent=2)), tmp_path / f"{count}"
+        chatui("batch", tiny(), prompts, "-o", out, "-n", "2", *ENDLESS)
+        assert [row["completion_tokens"] for row in rows_of(out)] == [2] * count
+    result = chatui("batch", tiny(), put(prompts, '[\n"a",\n"b",\n]'), "-o", tmp_path / "none")
+    assert (result.returncode, "line 4" in result.stderr) == (1, True)
+
+
+def test_it_resumes_after_failed_lines_were_mended_or_deleted(tiny, tmp_path):
+    prompts, out = put(tmp_path / "in", '{bad\n"a"\n{worse\n"b"\n'), tmp_path / "out"
+    command = ("batch", tiny(), prompts, "-n", "2", *ENDLESS, "-o", out)
+    chatui(*command)
+    _, a, _, b = rows_of(out)
+    put(prompts, '"a"\n"mended"\n"b"\n')
+    assert "3 answered, 0 with an error" in chatui(*command).stderr
+    first, mended, last = rows_of(out)
+    assert (first, mended["line"], last) == (a | {"line": 1}, 2, b | {"line": 3})
+    assert {path.name for path in tmp_path.iterdir() if path.is_file()} == {"in", "out"}
+
+
+def test_a_second_run_into_the_same_file_is_refused(tiny, tmp_path):
+    prompts, out = put(tmp_path / "in", '"a"'), tmp_path / "out"
+    command = ["batch", tiny(), prompts, "-o", out, "-c", "16384", *ENDLESS]
+    with subprocess.Popen([CHATUI, *map(str, command)], stderr=subprocess.DEVNULL) as first:
+        try:
+            wait_until(out.exists)
+            psutil.Process(first.pid).suspend()
+            assert "Another chatui is writing" in chatui(*command).stderr
+        finally:
+            first.kill()
+    assert chatui(*command, "-n", "1").returncode == 0
+
+
+def test_a_resume_knows_the_model_and_its_adapters_by_content(tiny, tmp_path):
+    prompts, adapter = put(tmp_path / "in", '"a"'), tmp_path / "latest.gguf"
+    write_lora(adapter, seed=1)
+    rest = (prompts, "-o", tmp_path / "out", "-n", "1", "--lora", adapter)
+    chatui("batch", tiny(), *rest)
+    renamed = shutil.copy(tiny(), tmp_path / "renamed.gguf")
+    assert "1 of 1 lines have their rows" in chatui("batch", renamed, *rest).stderr
+    write_lora(adapter, seed=2)
+    assert "left as it is" in chatui("batch", tiny(), *rest).stderr

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 from contextlib import contextmanager
+from functools import partial
 
 import httpx2
 import openai
@@ -13,6 +14,7 @@ import psutil
 import pytest
 
 from chatui.backends import outcome
+from chatui.engine.prompt.template import ChatTemplate
 from chatui.protocol.messages import Finished
 from chatui.serve.parameters import ServedModel, read_request
 from chatui.settings import Sampling
@@ -269,3 +271,46 @@ def test_thinking_is_steered_by_a_request_and_a_level_that_the_template_rejects_
     finished = asyncio.run(outcome(rig, request, Finished))
     assert rig.text(rig.samples[0][0]).startswith("<s>[glad]")
     assert rig.text(finished.sampled.tokens) == "\n</think>"
+
+
+def test_what_clients_of_other_servers_send_is_taken(small):
+    extra = {"cache_prompt": True, "keep_alive": "5m", "top_k": -1, "stop": "", "store": True}
+    extra |= {"n_predict": 2, "speculative.n_max": 4, "n_probs": 0, "logit_bias": ENDLESS}
+    reply = httpx2.post(f"{small}/chat/completions", json={"messages": HI, **extra})
+    assert reply.json()["usage"]["completion_tokens"] == 2
+    reply = httpx2.post(f"{small}/chat/completions", json={"messages": HI, "ignore_eos": True})
+    assert reply.json()["error"]["param"] == "ignore_eos"
+
+
+def test_a_final_assistant_message_is_continued_and_the_cache_can_be_declined(real):
+    create = partial(client_for(real).chat.completions.create, model="", temperature=0)
+    messages = [*asking("France"), {"role": "assistant", "content": "The capital of France"}]
+    assert create(messages=messages).choices[0].message.content == " is Paris."
+    again = create(messages=messages, extra_body={"cache_prompt": False})
+    assert again.usage.prompt_tokens_details.cached_tokens == 0
+    with pytest.raises(openai.BadRequestError, match="context length"):
+        create(messages=[*HI, {"role": "assistant", "content": "word " * 300}])
+
+
+@pytest.mark.parametrize(
+    ("loop", "prompt"),
+    [
+        ("{{ m.role }}:{{ m.content }}|", "user:Hi|system:Rule|"),
+        ("{{ m.content if loop.first or m.role != 'system' }}|", "Hi\n\nRule|"),
+        ("{{ m.content if loop.first or m.role != 'system' else m.no.such }}|", "Hi\n\nRule|"),
+    ],
+    ids=["taken", "dropped", "refused"],
+)
+def test_a_later_system_message_reaches_the_model_whatever_the_template_does(loop, prompt):
+    body = {"messages": [*HI, {"role": "developer", "content": "Rule"}]}
+    dialogue = read_request(body, ServedModel("m", Sampling(), "", {}), chat=True).request.dialogue
+    template = ChatTemplate("{% for m in messages %}" + loop + "{% endfor %}", bos="", eos="")
+    assert template.render(dialogue.system, dialogue.turns, dialogue.date) == prompt
+
+
+def test_a_pattern_that_does_not_compile_gets_its_whole_reason(small):
+    shape = {"type": "json_object", "schema": {"type": "string", "pattern": "(a"}}
+    reply = httpx2.post(
+        f"{small}/chat/completions", json={"messages": HI, "response_format": shape}
+    )
+    assert "unclosed group" in reply.json()["error"]["message"]

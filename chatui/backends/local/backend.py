@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from functools import partial
 
 from msgspec.structs import replace
 
+from chatui.backends import LoadWatcher
 from chatui.backends.local.worker import Worker
 from chatui.errors import ChatuiError, EngineUnavailable, LoadStopped, NoModel
 from chatui.protocol.capabilities import Capability
@@ -40,7 +41,7 @@ class LocalBackend:
         self._logged = logged
         self._streams: dict[str, asyncio.Queue[Event]] = {}
         self._loading: asyncio.Task[ModelInfo] | None = None
-        self._watchers: list[Callable[[Progress], None]] = []
+        self._watchers: list[LoadWatcher] = []
         self._asked = self._given_up = False
         self.worker: Worker | None = Worker(logged=logged)
 
@@ -51,7 +52,7 @@ class LocalBackend:
         if self.worker and not _leaving:
             self._ask_for_model()
 
-    async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
+    async def load(self, on_progress: LoadWatcher | None = None) -> ModelInfo:
         if self._load is None:
             raise NoModel
         if self._loading is None:

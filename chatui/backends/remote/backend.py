@@ -1,21 +1,26 @@
-"""A model that another engine serves: llama-server, vLLM or Ollama."""
+"""A model that another engine serves: llama-server, vLLM, Ollama or LM Studio."""
 
 import asyncio
 import json
 from collections import deque
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 import httpx2
 from msgspec.structs import replace
 
+from chatui.backends import LoadWatcher
 from chatui.backends.local.probe import probe
 from chatui.backends.remote.chat_api import body_for
 from chatui.backends.remote.chunks import ChunkReader, Emit, event_data
+from chatui.backends.remote.connection import client_options
+from chatui.backends.remote.failures import MALFORMED, check, explained, refusal
 from chatui.backends.remote.server import Server, ServerInfo
-from chatui.errors import ChatuiError, EngineUnavailable, TooLong, did_you_mean
+from chatui.backends.remote.waiting import Tell, minding_silence, retrying
+from chatui.errors import ChatuiError, EngineUnavailable, LoadStopped, TooLong, UsageError
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Turn, Window, exchanges, is_pinned
 from chatui.protocol.messages import (
@@ -26,45 +31,48 @@ from chatui.protocol.messages import (
     Generate,
     Load,
     LoadAdapters,
+    Loaded,
     ModelInfo,
-    Progress,
+    Notice,
     Task,
 )
 from chatui.settings import Loading
-from chatui.settings.sections import DEFAULT_CONTEXT_CAP
 
 _FULL_SHARE, _KEPT_SHARE = 0.9, 0.75
+_LOAD_ON_DEMAND = ("Ollama", "LM Studio")
+"""These know a model's window only once it has answered."""
 
 
 class RemoteBackend:
     capabilities = frozenset({Capability.THINKING})
 
     def __init__(self, server: Server) -> None:
-        self._server = server
+        self._server, self._endpoint = server, server.endpoint
         self._settings = Loading()
-        self._known: tuple[ModelInfo, str, ServerInfo] | None = None
+        self._loads: set[asyncio.Task[ServerInfo]] = set()
         self._replies: dict[str, asyncio.Task[None]] = {}
         self._chunks: dict[str, ChunkReader] = {}
         self._density: dict[str, float] = {}
         """For each conversation, the tokens that a character took in its last turn."""
 
     def start(self, load: Load) -> None:
-        self._settings, self._known = load.settings, None
+        self._settings, self._server.known = load.settings, None
+        for reply in self._replies.values():
+            reply.cancel()
 
-    async def load(self, on_progress: Callable[[Progress], None] | None = None) -> ModelInfo:
-        if self._known is None:
-            server_info = await asyncio.to_thread(self._server.info)
-            model = self._choose(server_info)
-            stated = server_info.models[model] or DEFAULT_CONTEXT_CAP
-            info = ModelInfo(
-                name=PurePath(model).name.removesuffix(".gguf") or model,
-                quantisation="",
-                device=self._server.endpoint.place,
-                window=self._settings.ctx_size if self._settings.ctx_size > 0 else stated,
-                switches_thinking=server_info.switches_thinking,
-            )
-            self._known = (info, model, server_info)
-        return self._known[0]
+    async def load(self, on_progress: LoadWatcher | None = None) -> ModelInfo:
+        if known := self._server.known:
+            return self._describe(known)
+        watch = on_progress or (lambda _: None)
+        self._loads.add(task := asyncio.create_task(self._ask(lambda t: watch(Notice("", t)))))
+        try:
+            await asyncio.wait([task])
+        finally:
+            self._loads.discard(task)
+            task.cancel()
+        if task.cancelled():
+            raise LoadStopped("Loading was stopped.")
+        return self._describe(task.result())
 
     async def request(self, request: Task) -> AsyncGenerator[Event, None]:
         if isinstance(request, EndThinking):
@@ -73,7 +81,7 @@ class RemoteBackend:
             yield Finished(request.id, "stop")
             return
         if not isinstance(request, Generate) or request.opening or request.dialogue.raw:
-            raise ChatuiError("That needs a model on this machine, not a server's.")
+            raise UsageError("That needs a model on this machine, not a server's.")
         events: asyncio.Queue[Event | None] = asyncio.Queue()
         task = self._replies[request.id] = asyncio.create_task(
             self._reply(request, events.put_nowait)
@@ -86,6 +94,9 @@ class RemoteBackend:
                 yield Finished(request.id, "cancelled")
             else:
                 task.result()
+        except EngineUnavailable:
+            self._server.known = None  # It may come back with another model, window or adapters.
+            raise
         finally:
             self._replies.pop(request.id).cancel()
             self._chunks.pop(request.id, None)
@@ -96,7 +107,8 @@ class RemoteBackend:
             task.cancel()
 
     def cancel_load(self) -> None:
-        pass
+        for task in self._loads:
+            task.cancel()
 
     def unload(self) -> None:
         pass
@@ -104,35 +116,45 @@ class RemoteBackend:
     def close(self) -> None:
         pass
 
+    async def _ask(self, tell: Tell) -> ServerInfo:
+        ask = partial(asyncio.to_thread, self._server.ask)
+        return await retrying(ask, self._endpoint.place, tell)
+
+    def _describe(self, served: ServerInfo) -> ModelInfo:
+        place, sizes = self._endpoint.place, (self._settings.ctx_size, served.window)
+        window = min((size for size in sizes if size > 0), default=0)
+        unknown = (
+            f"{place} doesn't say how large its context window is, so old messages leave only "
+            "when it refuses a prompt. ctx_size sets the size."
+        )
+        return ModelInfo(
+            name=PurePath(served.model).name.removesuffix(".gguf") or served.model,
+            quantisation="",
+            device=place,
+            window=window,
+            switches_thinking=served.switches_thinking,
+            notices=() if window or served.engine in _LOAD_ON_DEMAND else (unknown,),
+        )
+
     async def _end_thinking(self, reply: str) -> None:
-        if not (self._known and (chunks := self._chunks.get(reply))):
+        if not ((served := self._server.known) and (chunks := self._chunks.get(reply))):
             return
-        server, (_, model, info) = self._server, self._known
-        if info.engine == "llama-server":
-            body = {"id": chunks.completion_id, "action": "reasoning_end", "model": model}
-            with server.explained():
-                async with httpx2.AsyncClient(**server.client_options()) as client:
-                    url = f"{server.endpoint.url}/chat/completions/control"
+        if served.engine == "llama-server":
+            body = {"id": chunks.completion_id, "action": "reasoning_end", "model": served.model}
+            with explained(self._endpoint):
+                async with httpx2.AsyncClient(**client_options(self._endpoint.url)) as client:
+                    url = f"{self._endpoint.url}/chat/completions/control"
                     if (await client.post(url, json=body, timeout=20)).is_success:
                         return
         hint = "A recent llama-server can. Set reasoning_budget instead."
         raise ChatuiError("This server can't end the thinking in mid-reply.", hint)
 
-    def _choose(self, server_info: ServerInfo) -> str:
-        endpoint, names = self._server.endpoint, list(server_info.models)
-        for name in (endpoint.model, f"{endpoint.model}:latest"):
-            if name in names:
-                return name
-        if len(names) == 1 and not endpoint.model:
-            return names[0]
-        what = f"has no model {endpoint.model}" if endpoint.model else f"serves {len(names)} models"
-        hint = did_you_mean(endpoint.model, names) if endpoint.model else ""
-        hint = hint or f"Name one as {endpoint.url}#NAME: {', '.join(names[:20])}"
-        raise ChatuiError(f"{endpoint.place} {what}.", hint if names else "")
-
     async def _reply(self, request: Generate, emit: Emit) -> None:
-        info = await self.load()
-        assert self._known
+        def tell(text: str) -> None:
+            emit(Notice(request.id, text))
+
+        served = self._server.known or await self._ask(tell)
+        size = self._describe(served).window
         if request.constraint and request.constraint.kind == "grammar":
             # llama-server ignores a grammar that it can't parse.
             await asyncio.to_thread(probe, request.constraint)
@@ -147,13 +169,14 @@ class RemoteBackend:
             return True
 
         # A prompt that only just fits would be accepted, and leave no room to answer.
-        room = info.window / self._density.get(dialogue.conversation, 1e-9) - len(dialogue.system)
-        if _size(turns) > room * _FULL_SHARE:
+        room = size / self._density.get(dialogue.conversation, 1e-9) - len(dialogue.system)
+        if size and _size(turns) > room * _FULL_SHARE:
             drop_to(room * _KEPT_SHARE)
         while True:
             chunks = self._chunks[request.id] = ChunkReader(request, window, emit)
             try:
-                await self._stream(body_for(request, turns, *self._known[1:]), chunks)
+                attempt = partial(self._stream, body_for(request, turns, served), chunks, tell)
+                await retrying(attempt, self._endpoint.place, tell)
                 break
             except TooLong:
                 if chunks.accepted or not drop_to(_size(turns) * _KEPT_SHARE):
@@ -162,32 +185,40 @@ class RemoteBackend:
         if not request.must_fit:
             characters = _size(turns) + len(dialogue.system)
             self._density[dialogue.conversation] = max(1, finished.usage.prompt_tokens) / characters
+        if not served.window and served.engine in _LOAD_ON_DEMAND:
+            with suppress(ChatuiError):
+                emit(Loaded(request.id, self._describe(await asyncio.to_thread(self._server.ask))))
         emit(finished)
 
-    async def _stream(self, body: dict[str, Any], chunks: ChunkReader) -> None:
-        server = self._server
-        with server.explained():
+    async def _stream(self, body: dict[str, Any], chunks: ChunkReader, tell: Tell) -> None:
+        endpoint = self._endpoint
+        with explained(endpoint):
             async with (
-                httpx2.AsyncClient(**server.client_options()) as client,
-                client.stream(
-                    "POST", f"{server.endpoint.url}/chat/completions", json=body
-                ) as reply,
+                minding_silence(self._settings.server_timeout, endpoint.place, tell) as heard,
+                httpx2.AsyncClient(**client_options(endpoint.url)) as client,
+                client.stream("POST", f"{endpoint.url}/chat/completions", json=body) as reply,
                 aclosing(event_data(reply)) as events,
             ):
                 if reply.status_code != httpx2.codes.OK:
-                    raise server.refusal(
-                        reply.status_code, (await reply.aread()).decode(errors="replace")
-                    )
+                    await reply.aread()
+                    check(endpoint, reply)
                 async for data in events:
+                    heard()
                     if data.strip() == "[DONE]":
                         return
-                    if "error" in (value := json.loads(data)) or "choices" not in value:
-                        raise server.refusal(reply.status_code, data)
-                    chunks.take(value)
+                    self._take(data, chunks)
         if chunks.reason is None:
-            raise EngineUnavailable(
-                f"The connection to {server.endpoint.place} ended in mid-reply."
-            )
+            raise EngineUnavailable(f"The connection to {endpoint.place} ended in mid-reply.")
+
+    def _take(self, data: str, chunks: ChunkReader) -> None:
+        try:
+            value = json.loads(data, parse_int=lambda digits: int(digits[:20]))
+            if value.get("error") or not value.keys() & {"choices", "usage"}:
+                raise refusal(self._endpoint, httpx2.codes.OK, data)
+            chunks.take(value)
+        except MALFORMED:
+            cause = f"The stream from {self._endpoint.place} has an event that can't be read."
+            raise ChatuiError(cause, "The server's log may say why.") from None
 
 
 def _size(turns: list[Turn]) -> int:

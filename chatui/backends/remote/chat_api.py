@@ -10,6 +10,7 @@ from chatui.protocol.json_schema import compile_schema, read_schema
 from chatui.protocol.messages import Candidate, Generate, TokenLogprobs
 from chatui.settings import Sampling
 
+_UNKNOWN_WINDOW = 2**16
 _STANDARD = ("presence_penalty", "frequency_penalty", "seed", "stop", "max_tokens")
 _WIDESPREAD = {"top_k": "top_k", "min_p": "min_p", "repeat_penalty": "repetition_penalty"}
 _LLAMA_SERVERS = {
@@ -24,12 +25,10 @@ _NOT_SAMPLING = (
 )  # fmt: skip
 
 
-def body_for(
-    request: Generate, turns: Sequence[Turn], model: str, info: ServerInfo
-) -> dict[str, Any]:
+def body_for(request: Generate, turns: Sequence[Turn], info: ServerInfo) -> dict[str, Any]:
     dialogue, sampling = request.dialogue, request.sampling
     body: dict[str, Any] = {
-        "model": model,
+        "model": info.model,
         "messages": _messages(dialogue.system, turns),
         "stream": True,
         "stream_options": {"include_usage": True},
@@ -87,8 +86,12 @@ def _changed(sampling: Sampling, info: ServerInfo) -> dict[str, Any]:
     for name in sampling.__struct_fields__:
         if name in _NOT_SAMPLING or (value := getattr(sampling, name)) == getattr(defaults, name):
             continue
+        if name.endswith("_last_n") and value == -1:  # llama-server rejects that.
+            value = info.window or _UNKNOWN_WINDOW
         if info.engine == "llama-server" or name in _STANDARD:
             body[_LLAMA_SERVERS.get(name, name)] = value
+        elif name in _WIDESPREAD and info.engine == "LM Studio":
+            body[name] = value
         elif name in _WIDESPREAD and info.engine != "Ollama":  # It would ignore them.
             body[_WIDESPREAD[name]] = value
         else:

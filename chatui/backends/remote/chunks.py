@@ -18,12 +18,16 @@ from chatui.protocol.messages import (
     Finished,
     FinishReason,
     Generate,
+    TokenLogprobs,
     Usage,
+    WasThinking,
     WindowMoved,
 )
-from chatui.protocol.reasoning import ReasoningSplitter
+from chatui.protocol.reasoning import LateThinking, ReasoningSplitter
 
 Emit = Callable[[Event], None]
+
+_MOST_TOKENS = 2**31
 
 
 async def event_data(response: httpx2.Response) -> AsyncGenerator[str, None]:
@@ -55,6 +59,7 @@ class ChunkReader:
     def __init__(self, request: Generate, window: Window, emit: Emit) -> None:
         self._request, self._window, self._emit = request, window, emit
         self._splitter = ReasoningSplitter("")  # Some servers leave the thinking in the text.
+        self._late = LateThinking(expected=not request.constraint)
         self._usage: dict[str, Any] = {}
         self._timings: dict[str, Any] = {}
         self._began, self._first_at, self._last_at = time.perf_counter(), 0.0, 0.0
@@ -69,12 +74,10 @@ class ChunkReader:
             self.accepted, self.completion_id = True, chunk.get("id", "")
             self._emit(Accepted(request.id, 0, 0))
             self._emit(WindowMoved(request.id, self._window))
-        self._usage = chunk.get("usage") or self._usage
-        self._timings = chunk.get("timings") or self._timings
-        for choice in chunk["choices"][:1]:
-            delta = choice.get("delta") or {}
-            content = valid_unicode(delta.get("content") or "")
-            thought = valid_unicode(delta.get("reasoning_content") or delta.get("reasoning") or "")
+        self._usage = _object(chunk.get("usage")) or self._usage
+        self._timings = _object(chunk.get("timings")) or self._timings
+        for choice in (chunk.get("choices") or [])[:1]:
+            content, thought = _said(choice.get("delta") or choice.get("message") or {})
             if content or thought:
                 self._last_at = time.perf_counter()
                 self._first_at, self._chunks = self._first_at or self._last_at, self._chunks + 1
@@ -84,19 +87,32 @@ class ChunkReader:
                     if request.top_logprobs is not None
                     else ()
                 )
-                self._emit(Delta(request.id, text, thought + inline, 0, self._chunks, logprobs))
+                self._write(text, thought + inline, logprobs)
             if reason := choice.get("finish_reason"):
                 self.reason = "length" if reason == "length" else "stop"
 
+    def _write(self, text: str, reasoning: str, logprobs: tuple[TokenLogprobs, ...]) -> None:
+        request = self._request.id
+        self._late.expected &= not (reasoning or self._splitter.marked)
+        text, mark, answer = self._late.feed(text)
+        self._emit(Delta(request, text, reasoning, 0, self._chunks, logprobs))
+        if mark:
+            self._emit(WasThinking(request, mark))
+            self._emit(Delta(request, answer, "", 0, self._chunks))
+
     def finish(self) -> Finished:
         request, usage = self._request, self._usage
-        if any(rest := self._splitter.flush()):
-            self._emit(Delta(request.id, *rest, 0, self._chunks))
+        text, reasoning = self._splitter.flush()
+        if (text := self._late.held + text) or reasoning:
+            self._emit(Delta(request.id, text, reasoning, 0, self._chunks))
 
         def count(*values: object) -> int:
-            return next((value for value in values if isinstance(value, int)), 0)
+            return next((n for n in values if isinstance(n, int) and 0 <= n < _MOST_TOKENS), 0)
 
-        details, elapsed = usage.get("prompt_tokens_details") or {}, self._last_at - self._first_at
+        details, elapsed = (
+            _object(usage.get("prompt_tokens_details")),
+            self._last_at - self._first_at,
+        )
         written = count(usage.get("completion_tokens"), self._chunks)
         figures = Usage(
             prompt_tokens=count(usage.get("prompt_tokens")),
@@ -109,3 +125,23 @@ class ChunkReader:
         return Finished(
             request.id, self.reason or "stop", figures, seed=seed if seed >= 0 else None
         )
+
+
+def _object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _said(delta: dict[str, Any]) -> tuple[str, str]:
+    """Its text and its reasoning. The content can be a list of parts of either kind."""
+    content = delta.get("content") or delta.get("refusal")
+    parts = content if isinstance(content, list) else []
+    thoughts = [part.get("thinking") for part in parts if isinstance(part, dict)]
+    return _text(content), _text(
+        delta.get("reasoning_content") or delta.get("reasoning") or thoughts
+    )
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return "".join(map(_text, value))
+    return _text(value.get("text")) if isinstance(value, dict) else valid_unicode(value or "")

@@ -1,114 +1,115 @@
-"""An OpenAI-compatible server: how to reach it, what it offers, and what its failures mean."""
+"""Asks an OpenAI-compatible server what it is and what it offers."""
 
-import json
-import os
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Literal, NamedTuple
-from urllib.parse import urlsplit
 
 import httpx2
 
-from chatui.backends.endpoint import KEY_VARIABLE, Endpoint
-from chatui.errors import ChatuiError, EngineUnavailable, TooLong
+from chatui.backends.endpoint import Endpoint
+from chatui.backends.remote.connection import client_options
+from chatui.backends.remote.failures import MALFORMED, check, explained
+from chatui.errors import ChatuiError, did_you_mean
 from chatui.files.text import valid_unicode
 
-_FULL = re.compile(r"exceed_context_size|context[ _](length|size|window)|max_model_len", re.I)
+_ANSWER_S, _LOAD_S = 20, 600  # A router loads the model that it is asked about.
+
+_Get = Callable[[str], Any]
 
 
 class ServerInfo(NamedTuple):
-    models: dict[str, int]
-    """Each name, with its context length if the server says it."""
-    engine: Literal["llama-server", "Ollama", "other"]
-    switches_thinking: bool
-    adapters: dict[str, int]
+    """What a server says about the model that the endpoint names."""
+
+    model: str
+    window: int
+    """0 if it doesn't say."""
+    engine: Literal["llama-server", "Ollama", "LM Studio", "other"] = "other"
+    switches_thinking: bool = True
+    adapters: dict[str, int] = {}  # noqa: RUF012
     """The id of each, by its path on the server."""
 
 
 class Server:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
+        self.known: ServerInfo | None = None
 
-    def client_options(self) -> dict[str, Any]:
-        """Redirects aren't followed, so the key goes to this address alone."""
-        key = os.environ.get(KEY_VARIABLE, "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise ChatuiError(f"{KEY_VARIABLE} has characters that a key can't have.")
-        is_local = urlsplit(self.endpoint.url).hostname in ("localhost", "127.0.0.1", "::1")
-        return {
-            "headers": {"Authorization": f"Bearer {key}"} if key else {},
-            "timeout": httpx2.Timeout(None, connect=10),  # Reading a long prompt can take minutes.
-            "trust_env": not is_local,
-        }
+    def models(self) -> dict[str, int]:
+        """Each name, with its context length if that is known without loading it."""
+        with self._client() as client:
+            entries = self._entries(client)
+            if len(entries) == 1 and (name := next(iter(entries))):
+                return {name: self._describe(client, name, entries[name]).window}
+            return {name: int(entry.get("max_model_len") or 0) for name, entry in entries.items()}
 
-    def info(self) -> ServerInfo:
-        root = self.endpoint.url.removesuffix("/v1")
-        with self.explained(), httpx2.Client(**self.client_options()) as client:
-            reply = client.get(f"{self.endpoint.url}/models", timeout=20)
-            if reply.status_code != httpx2.codes.OK:
-                raise self.refusal(reply.status_code, reply.text)
-            entries = reply.json()["data"] or []
-            models = {valid_unicode(m["id"]): int(m.get("max_model_len") or 0) for m in entries}
-            if not any(entry.get("owned_by") == "llamacpp" for entry in entries):
-                is_ollama = _is_ollama(client.get(f"{root}/api/version", timeout=20))
-                return ServerInfo(models, "Ollama" if is_ollama else "other", True, {})
-            props, adapters = (
-                client.get(f"{root}/{p}", timeout=20) for p in ("props", "lora-adapters")
-            )
-            if props.status_code == 401:
-                raise self.refusal(props.status_code, props.text)
-            about = props.json() if props.is_success else {}
-            window = int(about.get("default_generation_settings", {}).get("n_ctx") or 0)
-            paths = (
-                {valid_unicode(a["path"]): a["id"] for a in adapters.json()}
-                if adapters.is_success
-                else {}
-            )
-            switches = "thinking" in about.get("chat_template", "thinking")
-            return ServerInfo(dict.fromkeys(models, window), "llama-server", switches, paths)
-
-    def refusal(self, status: int, body: str) -> ChatuiError:
-        place = self.endpoint.place
-        if key := os.environ.get(KEY_VARIABLE, "").strip():
-            body = body.replace(key, "…")  # Some servers quote a key that they refuse.
-        if status in (401, 403):
-            what = "refused the key in" if key else "needs a key. Put it in"
-            return ChatuiError(f"{place} {what} the environment variable {KEY_VARIABLE}.")
-        try:
-            error = (document := json.loads(body)).get("error", document)
-            message = str(error["message"] if isinstance(error, dict) else error)
-        except (ValueError, AttributeError, KeyError, RecursionError):
-            message = body
-        message = " ".join(valid_unicode(message).split())[:400]
-        kind: type[ChatuiError] = TooLong if _FULL.search(body) and status < 501 else ChatuiError
-        if status in (502, 503, 504) or "engine_unavailable" in body:
-            kind = EngineUnavailable
-        hint = (
-            "Check the address: it usually ends in /v1."
-            if status in (301, 302, 307, 308, 404)
-            else ""
-        )
-        return kind(
-            f"{place} answered{f' HTTP {status}' if status != 200 else ''}: {message}", hint
-        )
+    def ask(self) -> ServerInfo:
+        """The answer stays in `known`."""
+        with self._client() as client:
+            entries = self._entries(client)
+            name = self._choose(list(entries))
+            self.known = info = self._describe(client, name, entries[name])
+            return info
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
-        place = self.endpoint.place
-        try:
-            yield
-        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-            hint = "Check the address, and that the server is running."
-            raise EngineUnavailable(f"Can't reach {place}: {error or 'timed out'}.", hint) from None
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            raise EngineUnavailable(
-                f"The connection to {place} broke ({type(error).__name__})."
-            ) from None
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            cause = f"{place} doesn't answer as an OpenAI-compatible server does."
-            raise ChatuiError(cause, "Check the address: it usually ends in /v1.") from None
+    def _client(self) -> Iterator[httpx2.Client]:
+        options = client_options(self.endpoint.url, timeout=_ANSWER_S)
+        with explained(self.endpoint), httpx2.Client(**options) as client:
+            yield client
+
+    def _entries(self, client: httpx2.Client) -> dict[str, Any]:
+        listed = check(self.endpoint, client.get(f"{self.endpoint.url}/models")).json()["data"]
+        return {valid_unicode(entry["id"]): entry for entry in listed or ()}
+
+    def _choose(self, names: list[str]) -> str:
+        endpoint = self.endpoint
+        for name in (endpoint.model, f"{endpoint.model}:latest"):
+            if name in names:
+                return name
+        if len(names) == 1 and not endpoint.model:
+            return names[0]
+        what = f"has no model {endpoint.model}" if endpoint.model else f"serves {len(names)} models"
+        hint = did_you_mean(endpoint.model, names) if endpoint.model else ""
+        hint = hint or f"Name one as {endpoint.url}#NAME: {', '.join(names[:20])}"
+        raise ChatuiError(f"{endpoint.place} {what}.", hint if names else "")
+
+    def _describe(self, client: httpx2.Client, name: str, entry: dict[str, Any]) -> ServerInfo:
+        root = self.endpoint.url.removesuffix("/v1")
+
+        def get(path: str) -> Any:
+            return client.get(f"{root}/{path}").json()
+
+        def get_for_model(path: str) -> Any:
+            reply = client.get(f"{root}/{path}", params={"model": name}, timeout=_LOAD_S)
+            is_needed = reply.is_success or reply.status_code in (401, 503)
+            return check(self.endpoint, reply).json() if is_needed else {}
+
+        if entry.get("owned_by") == "llamacpp":
+            return _llama_server(get_for_model, name)
+        for describe in (_ollama, _lm_studio):
+            with suppress(*MALFORMED):
+                return describe(get, name)
+        return ServerInfo(name, int(entry.get("max_model_len") or 0))
 
 
-def _is_ollama(version: httpx2.Response) -> bool:
-    return version.is_success and bool(re.match(r'\s*\{\s*"version"', version.text))
+def _llama_server(get: _Get, name: str) -> ServerInfo:
+    about = get("props")
+    window = int(about.get("default_generation_settings", {}).get("n_ctx") or 0)
+    switches = "thinking" in about.get("chat_template", "thinking")
+    adapters = {valid_unicode(each["path"]): each["id"] for each in get("lora-adapters")}
+    return ServerInfo(name, window, "llama-server", switches, adapters)
+
+
+def _ollama(get: _Get, name: str) -> ServerInfo:
+    """It lists only the models that are loaded."""
+    sizes = [m.get("context_length") for m in get("api/ps")["models"] or () if m["name"] == name]
+    return ServerInfo(name, int(next(filter(None, sizes), 0)), "Ollama")
+
+
+def _lm_studio(get: _Get, name: str) -> ServerInfo:
+    sizes = [
+        instance["config"]["context_length"]
+        for model in get("api/v1/models")["models"]
+        for instance in model["loaded_instances"]
+        if name in (model["key"], instance["id"])
+    ]
+    return ServerInfo(name, int(min(sizes, default=0)), "LM Studio")

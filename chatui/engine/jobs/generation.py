@@ -16,7 +16,7 @@ from chatui.engine.sampling.speculation import NgramLookup
 from chatui.engine.sampling.thinking import ThinkingBudget
 from chatui.engine.tokens import Span
 from chatui.engine.window.policy import reply_tokens_to_drop
-from chatui.engine.window.prompt_window import PromptWindow
+from chatui.engine.window.prompt_window import PromptWindow, too_long
 from chatui.protocol.dialogue import Cut, Sampled, Turn
 from chatui.protocol.messages import (
     Accepted,
@@ -69,6 +69,9 @@ class GenerationJob(Job):
         self._opening = self._detokenizer.replay(map(self._admit, self._sampled))
         reply = self._still_in_window(request.opening)
         self._target = prompt.tokens + reply
+        if self._must_fit and len(self._target) >= runtime.window:
+            raise too_long(f"{len(self._target):,}", runtime.window)
+        self._echo, self._use_cache = request.echo, request.use_cache
         self._first_token_at = self._last_token_at = 0.0
 
         self._seed = settings.seed if settings.seed >= 0 else secrets.randbelow(2**31)
@@ -93,11 +96,14 @@ class GenerationJob(Job):
         if self._usage:
             self._report("", "")
             return
+        if not self._use_cache:
+            self.sequence.clear()
+            self._runtime.pool.align(self.sequence, self._owner, self._cache_target(None))
         self._keep_within_window()
         self._usage = Usage(prompt_tokens=len(self._target), cached_tokens=len(self.sequence))
         self._runtime.emit(Accepted(self.request.id, len(self._target), len(self.sequence)))
         self._runtime.emit(WindowMoved(self.request.id, self._prompt_window.window))
-        if self._given:
+        if self._given and self._echo:
             self._report(*self._opening)
 
     def speculate(self, cost: float, free_cells: int) -> BatchSlice | None:

@@ -49,6 +49,18 @@ class ChatTemplate:
         self, system: str, turns: Sequence[Turn], date: datetime, options: TemplateOptions = _PLAIN
     ) -> str:
         """The prompt for the next reply."""
+        if any(turn.role == "system" for turn in turns):
+            with suppress(ChatuiError):
+                text = self._render(system, turns, date, options)
+                if all(turn.text.strip() in text for turn in turns if turn.role == "system"):
+                    return text
+            # Many templates refuse or drop a system message that isn't the first.
+            turns = [replace(t, role="user") if t.role == "system" else t for t in turns]
+        return self._render(system, turns, date, options)
+
+    def _render(
+        self, system: str, turns: Sequence[Turn], date: datetime, options: TemplateOptions
+    ) -> str:
         messages = [
             turn.as_chat_message()
             | ({"reasoning_content": turn.reasoning} if turn.reasoning else {})

@@ -42,10 +42,7 @@ class PromptWindow:
             self.prompt = self._build(self.turns())
         if needed or (must_fit and len(self.prompt.tokens) >= size):
             count = f"about {needed:,}" if needed else f"{len(self.prompt.tokens):,}"
-            raise TooLong(
-                f"The prompt is too long: it has {count} tokens, and the window {size:,}.",
-                "Shorten it, or raise --ctx-size.",
-            )
+            raise too_long(count, size)
 
     @property
     def origin(self) -> PromptOrigin:
@@ -172,6 +169,11 @@ class PromptWindow:
             f"This message is too long: it makes a prompt of {needed:,} tokens, but {limit}.",
             "Shorten it, send it in parts, or raise --ctx-size.",
         )
+
+
+def too_long(count: str, size: int) -> TooLong:
+    cause = f"The prompt is too long: it has {count} tokens, and the window {size:,}."
+    return TooLong(cause, "Shorten it, or raise --ctx-size.")
 
 
 def _futures(turns: list[Turn]) -> list[list[Turn]]:

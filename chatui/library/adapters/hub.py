@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from chatui.errors import ChatuiError
-from chatui.library.convert import PEFT_FILES
-from chatui.library.convert.peft import pickled
+from chatui.library.convert import MLX_WEIGHTS, PEFT_FILES
+from chatui.library.convert.peft import made_by_mlx, pickled
 from chatui.library.hub.cache import cached_files
 from chatui.library.hub.repository import Repository
 from chatui.library.progress import Report
@@ -37,6 +37,8 @@ def _wanted(files: list[str]) -> list[str]:
 def _nothing_usable(name: str, files: list[str]) -> ChatuiError:
     if "adapter_model.bin" in files:
         return pickled(name)
+    if MLX_WEIGHTS in files:
+        return made_by_mlx(name)
     return ChatuiError(
         f"{name} is not an adapter: it has neither {PEFT_FILES[1]} nor a single GGUF.",
         "If it holds several adapters, download one and give its path.",

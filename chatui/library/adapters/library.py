@@ -23,7 +23,7 @@ from chatui.library.adapters.file import (
     layer_count,
 )
 from chatui.library.adapters.spec import AdapterSpec
-from chatui.library.convert import PEFT_FILES
+from chatui.library.convert import MLX_WEIGHTS, PEFT_FILES
 from chatui.library.gguf.header import Header
 from chatui.library.gguf.model_file import read_whole_header
 from chatui.library.hub.references import REPOSITORY
@@ -169,7 +169,8 @@ class AdapterLibrary:
     def _locate(self, source: str, report: Report) -> Path:
         path = Path(os.path.abspath(os.path.expanduser(source)))
         if os.path.lexists(path):
-            return path.parent if path.name in (*PEFT_FILES, "adapter_model.bin") else path
+            is_inside = path.name in (*PEFT_FILES, "adapter_model.bin", MLX_WEIGHTS)
+            return path.parent if is_inside else path
         listed = self.scan()
         if not any(source in (f.name, adapter_name(f.path)) for f in listed if not f.problem):
             paths = {file.path for file in listed}

@@ -1,7 +1,6 @@
 """The adapters that a llama-server was started with, as an `AdapterLibrary` would list them."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,11 +21,12 @@ class ServerAdapters:
     def __init__(self, server: "Server") -> None:
         self._server = server
 
-    @cached_property
+    @property
     def _paths(self) -> list[str]:
-        return list(self._server.info().adapters)
+        return list((self._server.known or self._server.ask()).adapters)
 
     def scan(self, in_use: Sequence[Adapter] = ()) -> list[AdapterFile]:
+        self._server.ask()  # It may have been started again, with others.
         files = [AdapterFile(Path(path), adapter_name(Path(path))) for path in self._paths]
         gone = ChatuiError("The server doesn't have this adapter.")
         return files + [

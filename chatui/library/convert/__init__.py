@@ -1,3 +1,4 @@
 """Converts safetensors checkpoints to GGUF, without PyTorch."""
 
 PEFT_FILES = ("adapter_config.json", "adapter_model.safetensors")
+MLX_WEIGHTS = "adapters.safetensors"

@@ -13,7 +13,7 @@ import numpy as np
 from gguf.utility import LocalTensor
 
 from chatui.errors import ChatuiError
-from chatui.library.convert import PEFT_FILES, lora_layout
+from chatui.library.convert import MLX_WEIGHTS, PEFT_FILES, lora_layout
 from chatui.library.convert.output import PlannedTensor, write_gguf
 from chatui.library.convert.sources import (
     Floats,
@@ -64,6 +64,8 @@ class PeftAdapter:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        if (folder / MLX_WEIGHTS).exists() and not (folder / _WEIGHTS).exists():
+            raise made_by_mlx(str(folder))
         self._config = read_object(folder / _CONFIG)
         self._check_config()
         if not (folder / _WEIGHTS).exists() and (folder / "adapter_model.bin").exists():
@@ -180,6 +182,13 @@ class PeftAdapter:
         if not halves:
             raise self._refusal("it has no LoRA weights for the language model")
         return {name: _Pair(pair["A"], pair["B"]) for name, pair in halves.items()}
+
+
+def made_by_mlx(source: str) -> ChatuiError:
+    return ChatuiError(
+        f"{source} is an adapter in MLX's format, which chatui can't read.",
+        "Merge it into its model with mlx_lm.fuse --dequantize, and give that folder as MODEL.",
+    )
 
 
 def pickled(source: str) -> ChatuiError:

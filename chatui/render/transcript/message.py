@@ -60,8 +60,9 @@ class MessageView:
         self._as_source = as_source
         self._width = width
         self._palette = palette
-        plain = None if message.role == "assistant" and not as_source else palette.text
-        self._text = TextStream(Layout(width, palette, plain))
+        self._plain = None if message.role == "assistant" and not as_source else palette.text
+        self._text = TextStream(Layout(width, palette, self._plain))
+        self._has_thought = False
         self._thought = TextStream(Layout(width, palette, palette.thought, quoted=True))
         self._folded: list[Line] | None = None
 
@@ -155,6 +156,9 @@ class MessageView:
             if self._folded is None:
                 self._folded = self._fold()
             return Joined(self._folded)
+        if self.message.reasoning and not self._has_thought:  # Its text may have become that.
+            self._has_thought = True
+            self._text = TextStream(Layout(self._width, self._palette, self._plain))
         self._text.feed(render(self.message.parts)[self._text.length :])
         return self._text.lines()
 

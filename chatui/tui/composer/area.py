@@ -68,7 +68,7 @@ class ComposerArea(Vertical):
     def _cannot_fit(self, attachment: Document) -> bool:
         """Counting takes the engine from its replies, so these aren't counted."""
         model = self._models.info
-        return bool(model and len(attachment.text) > model.window * MOST_CHARACTERS_PER_TOKEN)
+        return bool(model and 0 < model.window * MOST_CHARACTERS_PER_TOKEN < len(attachment.text))
 
     def _line(self, attachment: Document) -> Content:
         model, count = self._models.info, self._counts.get(attachment)

@@ -151,7 +151,7 @@ def models_of(server: Endpoint) -> list[Endpoint]:
     """A server with one model needs no name for it."""
     from chatui.backends.remote.server import Server
 
-    names = Server(server).info().models
+    names = Server(server).models()
     return [server._replace(model=name) for name in names] if len(names) > 1 else [server]
 
 

@@ -48,7 +48,8 @@ class SettingRow:
         facts = f"Takes {setting.allowed}. Now {chain}."
         remark = " Changing it reloads the model." if setting.section is Loading else ""
         is_about_cache = setting.section is Loading or setting.name in ("speculation", "read_ahead")
-        if models.lacks(Capability.KV_CACHE) and is_about_cache and setting.name != "ctx_size":
+        is_about_cache &= setting.name not in ("ctx_size", "server_timeout")
+        if models.lacks(Capability.KV_CACHE) and is_about_cache:
             remark = f" {UNAVAILABLE.capitalize()}."
         if setting.name == "reasoning" and models.lacks(Capability.THINKING):
             remark = " This model's template has no such switch."

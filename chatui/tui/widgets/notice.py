@@ -18,6 +18,7 @@ class Notice(Static):
     }
     Notice.failure { border-left: outer $error; }
     """
+    _shown = ""
 
     def fail(self, error: ChatuiError) -> None:
         hint = plain(f"\n{way_out(error)}", "$text-muted") if error.hint else plain("")
@@ -27,6 +28,12 @@ class Notice(Static):
     def warn(self, text: str) -> None:
         self.update(plain(text))
         self.remove_class("failure").display = True
+
+    def show(self, text: str) -> None:
+        """For a warning that lasts as long as its cause. It may be called for every frame."""
+        if text != self._shown:
+            self._shown = text
+            self.warn(text) if text else self.dismiss()
 
     def dismiss(self) -> None:
         self.display = False

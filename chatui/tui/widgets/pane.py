@@ -106,10 +106,14 @@ class Pane(Vertical):
         self.transcript = Transcript(session.conversation, services.preferences.palette)
         self.notice = Notice()
         self._activity = OneLine()
+        self._held_up = Notice()
         self._owns_composer = composer_area is None
         self.composer_area = composer_area or services.composer_area(session.models)
         self._foot = Vertical(
-            self.notice, self._activity, *([] if composer_area else [self.composer_area])
+            self.notice,
+            self._held_up,
+            self._activity,
+            *([] if composer_area else [self.composer_area]),
         )
         self.rivals: list[Setup] = []
         """What it was last compared with."""
@@ -346,6 +350,7 @@ class Pane(Vertical):
                 self.report_unsaved(trouble)
             else:
                 self.notice.dismiss()
+        self._held_up.show(state.notice)
         hears_keys = self.has_class("-active") or not self._owns_composer
         self._activity.show(
             activity(

@@ -43,12 +43,13 @@ class StatusBar(OneLine):
         if model is None:
             self.show(plain("No model is loaded yet", "$text-muted"))
             return
-        share = (status.used or 0) / model.window
         used = "–" if status.used is None else tokens_label(status.used)
-        fields = [
-            meter(share, _METER, "$warning" if share > 0.9 else "$secondary")
-            + plain(f" {used}/{tokens_label(model.window)}")
-        ]
+        if model.window:
+            share = (status.used or 0) / model.window
+            bar = meter(share, _METER, "$warning" if share > 0.9 else "$secondary")
+            fields = [bar + plain(f" {used}/{tokens_label(model.window)}")]
+        else:
+            fields = [plain(f"{used}/?")]
         if rate := status.tokens_per_second:
             fields.append(plain(f"{rate:.{0 if rate >= 10 else 1}f} tok/s"))
         if status.reused is not None:

@@ -1,0 +1,104 @@
+"""A batch's input and output files, and which prompts the output has answered."""
+
+import json
+import os
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from chatui import limits
+from chatui.errors import ChatuiError
+from chatui.files.fingerprints import digest
+from chatui.files.text import read_text, valid_unicode, write_text
+
+Row = dict[str, Any]
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+    def stamp(self, setup: str) -> Row:
+        """What ties a row to its line. `setup` is a digest of all else that decides the answer."""
+        return {"line": self.number, "input": digest(self.text, setup)[:12]}
+
+
+def read_lines(path: Path) -> list[Line]:
+    """JSON Lines, or one JSON document: a list of prompts, or a single prompt or conversation."""
+    text = read_text(path, limits.DATA)
+    numbered = enumerate(text.split("\n"), 1)
+    lines = [Line(number, line.strip()) for number, line in numbered if line.strip()]
+    try:
+        items = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if lines and lines[0].text in ("[", "{"):
+            raise ChatuiError(f"{path} is not valid JSON: {error}.") from None
+        return lines
+    if not isinstance(items, list) or any(isinstance(i, dict) and "role" in i for i in items[:1]):
+        return [Line(lines[0].number, text.strip())]
+    return [Line(number, json.dumps(item)) for number, item in enumerate(items, 1)]
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keeps a second run from writing to the same file."""
+    if path.exists() and not path.is_file():
+        yield
+        return
+    target = Path(os.path.realpath(path))
+    lock = FileLock(target.with_name(f".{target.name}.lock"), blocking=False)
+    with explained(path):
+        target.parent.stat()
+        try:
+            lock.acquire()
+        except Timeout:
+            hint = "Wait for it to end, or name another file."
+            raise ChatuiError(f"Another chatui is writing to {path}.", hint) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            os.unlink(lock.lock_file)
+        lock.release()
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ChatuiError(f"Can't write {path}: {error.strerror or error}.") from None
+
+
+def encode(row: Row) -> str:
+    return valid_unicode(json.dumps(row, ensure_ascii=False)) + "\n"
+
+
+def resume(path: Path, lines: list[Line], setups: Sequence[str]) -> list[Row]:
+    """Leaves the file with the rows that it has for these lines, in their order, and gives those.
+
+    Only half of a last row, and the error of a line that has since changed, are ever dropped.
+    """
+    *whole, torn = path.read_bytes().split(b"\n") if path.is_file() else [b""]
+    waiting: dict[str, deque[Row]] = defaultdict(deque)
+    try:
+        found = [json.loads(row) for row in whole]
+        for row in sorted(found, key=lambda row: row["line"]):
+            waiting[row["input"]].append(row)
+        rows = []
+        for line in lines if found else ():
+            if mine := next(filter(None, (waiting[line.stamp(s)["input"]] for s in setups)), None):
+                rows.append(mine.popleft() | {"line": line.number})
+        is_ours = all("error" in row for rest in waiting.values() for row in rest)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        is_ours = False
+    if not (is_ours and b'{"line"'.startswith(torn[:7])):
+        cause = f"{path} is there already, with other lines, another model or other settings."
+        raise ChatuiError(cause, "It has been left as it is. Name another, or delete it.")
+    if torn or rows != found:
+        write_text(path, "".join(map(encode, rows)))
+    return rows
