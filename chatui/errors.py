@@ -41,6 +41,10 @@ class Refused(ChatuiError):
     """A reply never began, and the conversation is as it was before."""
 
 
+class Withdrawn(Refused):
+    """The user stopped a reply before it began."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A hint with the nearest known name, or nothing if none is near."""
     names = {each.lower(): each for each in known}

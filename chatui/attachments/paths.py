@@ -4,12 +4,14 @@ import contextlib
 import heapq
 import os
 import re
+import shlex
 import subprocess
 import time
 from collections import deque
 from collections.abc import Sequence
 
 _MOST = 20_000
+_LONGEST_DROP = 100_000
 _WALK_S = 1.5
 _NOISE = {"node_modules", "__pycache__", "venv", "site-packages"}
 
@@ -52,11 +54,37 @@ def _entries(folder: str, *, hidden: bool = False) -> list[str]:
 def complete_path(typed: str, files: Sequence[str], most: int) -> list[str]:
     """A path that leaves the working folder is completed one folder at a time."""
     if typed.startswith(("~", "./", "../", f".{os.sep}", f"..{os.sep}")) or os.path.isabs(typed):
-        start = os.path.basename(typed)
-        folder = typed.removesuffix(start)
-        names = _entries(folder, hidden=start.startswith(".")) if folder else []
-        return [folder + name for name in _best(start, names, most)]
+        return complete_in_folder(typed, most) if os.path.dirname(typed) else []
     return _best(typed, files, most)
+
+
+def complete_in_folder(typed: str, most: int, ending: str = "") -> list[str]:
+    """The folders, and the files with that ending, that a path's last part could become."""
+    start = os.path.basename(typed)
+    folder = typed.removesuffix(start)
+    names = _entries(folder, hidden=start.startswith("."))
+    names = [name for name in names if name.lower().endswith((ending, "/"))]
+    return [folder + name for name in _best(start, names, most)]
+
+
+def dropped_paths(pasted: str) -> list[str]:
+    """The paths, if that is all that it is, in any way that terminals spell a dropped file."""
+    if len(pasted := pasted.strip()) > _LONGEST_DROP:
+        return []
+    readings = [pasted.splitlines()]
+    with contextlib.suppress(ValueError):
+        readings.append([word.strip('"') for word in shlex.split(pasted, posix=os.name == "posix")])
+    for words in readings:
+        paths = [_from_url(word) if word.startswith("file://") else word for word in words]
+        if all(os.path.isabs(p) and os.path.exists(p) for p in map(os.path.expanduser, paths)):
+            return paths
+    return []
+
+
+def _from_url(url: str) -> str:
+    from urllib.request import url2pathname
+
+    return url2pathname("/" + url.removeprefix("file://").partition("/")[2])
 
 
 def _best(typed: str, paths: Sequence[str], most: int) -> list[str]:

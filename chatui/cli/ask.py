@@ -3,7 +3,9 @@
 import asyncio
 import signal
 import sys
-from contextlib import ExitStack, closing
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -37,6 +39,9 @@ from chatui.session.session import Session
 from chatui.session.settings import constraint_of
 from chatui.transfer.message_list import MessageList
 from chatui.transfer.reading import read_message_list
+from chatui.transfer.rescue import rescue, rescued
+
+_LAST_TRIES = 20
 
 
 @with_model_options
@@ -104,16 +109,39 @@ def ask(
             )
         )
         session.top_logprobs = logprobs
+        if chat_name is not None and not dry_run:
+            stack.enter_context(_kept(archive, session))
         *history, question = earlier.messages
         for message in earlier.messages if dry_run else history:
             conversation.append(message)
         asyncio.run(
             _preview(session) if dry_run else _answer(session, question.parts, as_json=as_json)
         )
-        if chat_name is not None and not dry_run:
-            archive.note_model(session.model.source, latest=False)
     if trouble := conversation.trouble:
-        raise ChatuiError(f"The conversation was not kept whole. {trouble.cause}", trouble.hint)
+        raise ChatuiError(f"The conversation was not saved. {trouble.cause}", trouble.hint)
+
+
+@contextmanager
+def _kept(archive: Archive, session: Session) -> Iterator[None]:
+    """However the command ends, its turn is stored or rescued."""
+    if count := len(rescued()):
+        complain(f"{count} unsaved chat{'s' * (count > 1)} can be recovered in `chatui run`.")
+    for name in ("SIGTERM", "SIGHUP", "SIGQUIT"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    archive.make_interactive()
+    try:
+        yield
+        for _ in range(_LAST_TRIES):  # Other scripts may be writing just now.
+            if not session.conversation.unwritten:
+                break
+            time.sleep(0.1)
+            session.conversation.save()
+        archive.note_model(session.model.source, latest=False)
+    finally:
+        if session.conversation.unwritten:
+            archive.leave(session.conversation)
+            rescue(archive, complain)
 
 
 def _piped() -> str:

@@ -7,7 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 import typer
@@ -38,7 +38,8 @@ def prepare_output() -> None:
 
 
 def complain(text: str) -> None:
-    print(sanitise(text), file=sys.stderr, flush=True)
+    with suppress(OSError):  # The terminal may have been closed.
+        print(sanitise(text), file=sys.stderr, flush=True)
 
 
 def output(text: str) -> None:

@@ -1,8 +1,8 @@
 """`chatui run`."""
 
 import sys
-import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +19,7 @@ from chatui.conversation.store.database import StoreError
 from chatui.errors import ChatuiError, UsageError
 from chatui.library.models.catalogue import facts_for
 from chatui.settings.config import Config
+from chatui.transfer.rescue import rescue
 
 
 @with_model_options
@@ -48,6 +49,7 @@ def run(
     files = tuple(map(read_file, dict.fromkeys(attach or ())))
     archive, conversation = _open(chat_name, resume=resume, incognito=incognito)
     with closing(archive):
+        archive.make_interactive()
         conversation.draft = (*files, *conversation.draft)
         named, trouble = model is not None, None
         if not named and (model := _remembered_model(conversation, archive.models_used)):
@@ -68,13 +70,12 @@ def run(
             )
             session.models.added_adapters[:0] = archive.added_adapters
             app = ChatApp(session, archive, Start(asked_for, named, trouble))
-            app.on_first_frame = started
+            app.on_first_frame, app.on_saved = started, partial(rescue, archive, complain)
             try:
                 failure = app.run()
             finally:
-                app.save()
                 archive.added_adapters = session.models.added_adapters
-                _rescue(archive)
+                app.save()
                 if app.leaves_a_saved_chat:
                     complain("Saved. `chatui run --continue` goes on from here.")
     if app.crash:
@@ -115,23 +116,3 @@ def _incognito() -> Archive:
     for model in reversed(models_used()):
         archive.note_model(model)
     return archive
-
-
-def _rescue(archive: Archive) -> None:
-    """What the store never took goes to the temporary folder, which may be on another disk."""
-    for conversation in archive.at_risk():
-        from chatui.transfer.native import to_json
-
-        try:
-            document = to_json(conversation)
-            with tempfile.NamedTemporaryFile(
-                "w", encoding="utf-8", prefix="chatui-", suffix=".json", delete=False
-            ) as file:
-                file.write(document)
-            complain(
-                f'"{conversation.name}" was not saved. To get it back: chatui import {file.name}'
-            )
-        except (OSError, ChatuiError):
-            from chatui.transfer.documents import to_markdown
-
-            complain(f"This could not be saved anywhere:\n\n{to_markdown(conversation)}")

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from chatui.conversation.conversation import Conversation, tidy_name
 from chatui.conversation.layout import Layout, PaneState
 from chatui.conversation.message import Message, new_id
+from chatui.conversation.parts import content, join_drafts
 from chatui.conversation.record import Record
 from chatui.conversation.store.database import Database, StoreError, default_path
 from chatui.conversation.store.rows import record_row
@@ -83,6 +84,10 @@ class Archive:
     @property
     def incognito(self) -> bool:
         return self._tables.database.path is None and self.trouble is None
+
+    def make_interactive(self) -> None:
+        """For while a user is watching: a locked store fails a save, which is tried again."""
+        self._tables.database.make_interactive()
 
     def close(self) -> None:
         self._tables.close()
@@ -179,9 +184,12 @@ class Archive:
     def leave(self, conversation: Conversation) -> None:
         """Save it, and hold on to any that can't be saved until they can."""
         conversation.merge_draft()
-        for held in (*self._unsaved.values(), conversation):
+        self._unsaved[conversation.id] = conversation
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        for held in self._unsaved.values():
             held.save()
-            self._unsaved[held.id] = held
         self._unsaved = {id: c for id, c in self._unsaved.items() if c.unwritten}
 
     def at_risk(self) -> list[Conversation]:
@@ -222,6 +230,24 @@ class Archive:
         """All of them or none. One that is here already only gains the messages that it lacks."""
         with self._tables.database.transaction():
             return [self._add(tree) for tree in trees]
+
+    def recover(self, tree: ConversationTree) -> str:
+        """Store what an earlier run could not, over what it did store. Gives the name."""
+        tables, record = self._tables, copy.copy(tree.record)
+        with tables.database.transaction():
+            known = self._texts(record.id)
+            if stored := tables.record(record.id):
+                is_behind = stored.leaf in (None, *(message.id for message in tree.messages))
+                ours = [record.draft, *(m.parts for m in tree.messages if m.id not in known)]
+                is_old = any(content(stored.draft).strip() in content(parts) for parts in ours)
+                draft = record.draft if is_old else join_drafts(stored.draft, record.draft)
+                record = record if is_behind else stored  # Else it has gone on since.
+                record.draft = draft
+            record.name = tables.free_name(record.name, record.id)
+            tables.write_record(row := record_row(record), list(row))
+            newer = (m for m in tree.messages if m.text.startswith(known.get(m.id, "")))
+            tables.write_messages(record.id, newer)
+        return record.name
 
     def _add(self, tree: ConversationTree) -> Added:
         tables = self._tables

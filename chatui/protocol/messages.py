@@ -212,6 +212,8 @@ class Notice(_Frame, frozen=True):
     """Why nothing is coming. With no text, that has passed."""
 
     text: str
+    hint: str = ""
+    """What can be done about it in the chat."""
 
 
 class Accepted(_Frame, frozen=True):
@@ -219,6 +221,8 @@ class Accepted(_Frame, frozen=True):
 
     prompt_tokens: int
     cached_tokens: int
+    next_prompt: int = 0
+    """After a `Prefill`, the tokens that the prompt would have if the draft were sent."""
 
 
 class WindowMoved(_Frame, frozen=True):

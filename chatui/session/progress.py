@@ -29,14 +29,14 @@ class ReplyProgress:
             event if isinstance(event, Progress) and event.total > _UNREMARKABLE else None
         )
         if isinstance(event, Accepted):
-            self.used = event.prompt_tokens
+            self.used = event.next_prompt or event.prompt_tokens
 
     def take(self, event: Event) -> None:
         match event:
             case Progress():
                 self.amount = event
             case Notice():
-                self.notice = event.text
+                self.notice = f"{event.text} {event.hint}".strip()
             case Waiting():
                 self.doing, self.amount = "Waiting its turn", None
             case Accepted():

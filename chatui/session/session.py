@@ -17,7 +17,7 @@ from chatui.conversation import context_window
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, Provenance, new_id
 from chatui.conversation.parts import Parts, from_text, render, words
-from chatui.errors import ChatuiError, LoadStopped, Refused
+from chatui.errors import ChatuiError, LoadStopped, Refused, Withdrawn
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Dialogue, TemplateOptions, Turn
 from chatui.protocol.messages import EndThinking, Event, Finished, Generate, Loaded, Prefill
@@ -167,8 +167,10 @@ class Session:
                     async for event in model.backend.request(request):
                         recorder.take(event)
                         self._observe(event)
+                if self.busy and self._stopped and not recorder.accepted:
+                    raise Withdrawn("It was stopped.")
             except ChatuiError as error:
-                if recorder.accepted:
+                if recorder.accepted or isinstance(error, Withdrawn):
                     raise
                 raise Refused(error.cause, error.hint) from error
             finally:
@@ -280,6 +282,8 @@ class Session:
                 pass
             if not self._stopped:
                 await turn()
+        except Withdrawn:
+            self.unsent = unsent
         except Refused as error:
             failure, self.unsent = ChatuiError(error.cause, error.hint), unsent
         except ChatuiError as error:

@@ -17,6 +17,7 @@ class Action:
     argument: str = ""
     """How its argument is written in the help, if it takes one."""
     section: str = ""
+    takes_path: bool = False
     changes_history: bool = False
     needs: Capability | None = None
 
@@ -105,6 +106,7 @@ OTHER_KEYS = {
         ("@", "Attach a file"),
         ("Tab", "Complete; with nothing typed, go to the next pane"),
         ("Ctrl+A E K U W", "Edit the line as in a shell"),
+        ("Ctrl+_", "Undo an edit"),
         ("Ctrl+D", "Quit, when nothing is typed"),
     ),
     "Reading": (

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from textual import events
+from textual.widgets import Input, TextArea
 
 from chatui import limits
 from chatui.conversation.archive import Archive
@@ -15,7 +16,7 @@ from chatui.tui.chat_screen import LOW, ChatScreen, Start
 from chatui.tui.clipboard import copy_locally
 from chatui.tui.commands.table import COMMANDS
 from chatui.tui.patches.input_order import OrderedInputApp
-from chatui.tui.patches.keyboard import patch_input
+from chatui.tui.patches.keyboard import as_latin, patch_input
 from chatui.tui.preferences import Preferences
 from chatui.tui.theming import textual_theme
 
@@ -43,6 +44,7 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
         self._main: ChatScreen | None = None
         self._editor: Editor | None = None
         self.on_first_frame: Callable[[], None] = lambda: None
+        self.on_saved: Callable[[], None] = lambda: None
         self._preferences = Preferences(
             session.models.settings.config,
             COMMANDS,
@@ -81,17 +83,22 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
 
     def save(self) -> None:
         """For when it has ended, in whatever way. An edit that was under way becomes the draft."""
-        if self._main:
-            self._main.workspace.close(self._editor.unfinished if self._editor else "")
+        try:
+            if self._main:
+                self._main.workspace.close(self._editor.unfinished if self._editor else "")
+        finally:
+            self.on_saved()
 
     async def take_input(self, event: events.Key | events.Paste) -> None:
         if self._main:
             self.app_focus = True  # A file can be dropped on a window that isn't in front.
+            if isinstance(event, events.Key) and not isinstance(self.focused, TextArea | Input):
+                event = as_latin(event)
             key = event.key if isinstance(event, events.Key) else ""
             action = self._preferences.keymap.bound.get(key)
             await self._main.workspace.settle()
-            if action == "quit":
-                return self.exit()
+            if action in ("quit", "suspend"):
+                return self._main.perform(action)
             if isinstance(event, events.Paste) and len(event.text) > limits.TEXT:
                 return self._main.pane.fail(limits.exceeded("That paste", limits.TEXT))
             if action and self.screen_stack == [self._main]:

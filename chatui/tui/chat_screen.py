@@ -13,6 +13,7 @@ from chatui.conversation.archive import Archive
 from chatui.conversation.parts import Parts, content
 from chatui.errors import ChatuiError, UsageError
 from chatui.session.session import Session
+from chatui.transfer.rescue import rescued
 from chatui.tui.actions import COMPARING, FOOTER, MESSAGE_KEYS, SIDEBAR_KEYS
 from chatui.tui.commands import conversations, layout, messages
 from chatui.tui.commands.context import Context
@@ -101,6 +102,9 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self.pane.warn(
                 "\n".join([*lines, *([f"`chatui doctor` lists {more} more."] if more else [])])
             )
+        if not self.workspace.archive.incognito and (count := len(rescued())):
+            what = "A chat" if count == 1 else f"{count} chats"
+            self.pane.warn(f"{what} could not be saved when chatui ended. /recover brings it back.")
         if trouble := self.workspace.archive.trouble:
             self.pane.report_unsaved(trouble)
 

@@ -38,8 +38,13 @@ class ModelLoader:
             self._workspace.pane.flash("The model reloads once no reply is being written")
         self.take_chance()
 
-    def take_chance(self) -> None:
-        if self._due and not self._workspace.busy:
+    def reload(self) -> None:
+        """At once, whatever that interrupts."""
+        self._due = True
+        self.take_chance(even_if_busy=True)
+
+    def take_chance(self, *, even_if_busy: bool = False) -> None:
+        if self._due and (even_if_busy or not self._workspace.busy):
             path, self._next, self._due = self._next, None, False
             try:
                 self._models.use(path) if path else self._models.current.start()

@@ -29,7 +29,16 @@ from tests.support import adapters, tiny_models
 from tests.support.driver import running
 
 _MOVES = ["up", "down", "left", "right", "pageup", "pagedown", "home", "end", "tab", "shift+tab"]
-_EDITS = ["backspace", "delete", "ctrl+j", "ctrl+a", "ctrl+k", "ctrl+u", "ctrl+w", "ctrl+z"]
+_EDITS = [
+    "backspace",
+    "delete",
+    "ctrl+j",
+    "ctrl+a",
+    "ctrl+k",
+    "ctrl+u",
+    "ctrl+w",
+    "ctrl+underscore",
+]
 _EDITS += ["ctrl+v", "ctrl+x", "shift+left", "shift+up", "ctrl+left", "ctrl+shift+k"]
 KEYS = [
     *(key for action in COMMANDS.values() if action.name != "quit" for key in action.keys),

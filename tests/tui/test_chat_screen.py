@@ -8,7 +8,7 @@ from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError
-from chatui.protocol.dialogue import Window
+from chatui.protocol.dialogue import Cut, Window
 from chatui.render.sanitise import sanitise
 from chatui.render.transcript.message import MessageView
 from tests.support import tiny_models
@@ -323,3 +323,15 @@ async def test_a_key_shows_a_message_as_its_source_and_back():
         await user.sees("# Title", "**bold**", "· source")
         await user.press("s")
         await user.until(lambda: "**bold**" not in user.screen)
+
+
+async def test_the_cut_marker_stands_where_the_models_view_of_a_reply_begins():
+    backend = Scripted()
+    async with running(backend) as user:
+        await user.enter("Hi")
+        backend.put("one\ntwo\nthree")
+        await user.sees("three")
+        backend.move(Window(1024, None, Cut(backend.requests[0].id, 3, len("one\ntw"), 0)))
+        await user.sees("the start of this reply")
+        rows = [user.place_of(text)[1] for text in ("one", "the start of this", "two")]
+        assert rows == sorted(rows)

@@ -23,7 +23,7 @@ async def test_a_line_can_be_cut_and_a_paste_undone_in_a_low_terminal():
         await user.paste("x" * 5000)
         await user.press("ctrl+k", "ctrl+u")
         await user.paste("one\ntwo\nthree\nfour")
-        await user.press("ctrl+z")
+        await user.press("ctrl+underscore")
         assert not user.pane.composer.text
 
 

@@ -111,19 +111,6 @@ def test_incognito_starts_with_the_last_model_and_leaves_the_store_as_it_was(tin
     assert default_path().read_bytes() == before
 
 
-def test_what_a_damaged_store_could_not_take_is_rescued_on_exit(tiny, tmp_path, monkeypatch):
-    default_path().parent.mkdir(parents=True)
-    default_path().write_text("damaged " * 999)
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    with terminal("run", tiny(), "-n", "2") as user:
-        user.sees("Not saved", "damaged")
-        user.say("Dear words")
-        user.sees("% cached")
-        user.press("C-q")
-        user.sees("chatui import", "exit 0")
-    assert "Dear words" in next(tmp_path.glob("chatui-*.json")).read_text()
-
-
 def test_kills_at_random_moments_lose_nothing(small_model):
     assert kills.run(small_model, count=3, seed=1).kills == 3
 
@@ -212,3 +199,16 @@ def test_an_imported_conversation_cannot_name_a_server_that_was_never_chosen(tin
         with terminal("run", "--continue") as user:
             user.sees("attention", f"Last answered by {conversation.model}")
         assert not select.select([server], [], [], 0)[0]
+
+
+def test_after_an_edit_the_status_bar_counts_what_the_context_view_does(tiny):
+    stored("Q", "A", *["Many more words"] * 8, name="A")
+    with terminal("run", tiny(), "--chat", "A", "-c", "256") as user:
+        before = wait_until(lambda: re.search(r"[1-9]\d*/256", user.screen))[0]
+        user.press("BTab", "g", "Down", "e")
+        user.sees("Edit the reply")
+        user.say("edited")
+        wait_until(lambda: before not in user.screen)
+        count = wait_until(lambda: re.search(r"([1-9]\d*)/256", user.screen))[1]
+        user.press("C-l")
+        user.sees(f" {count} of 256 tokens")

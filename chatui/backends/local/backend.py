@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
+import os
 import threading
 from collections.abc import AsyncGenerator
-from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from chatui.backends import LoadWatcher
 from chatui.backends.local.worker import Worker
 from chatui.errors import ChatuiError, EngineUnavailable, LoadStopped, NoModel
+from chatui.files.fingerprints import Weights
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import (
     Cancel,
@@ -21,13 +23,16 @@ from chatui.protocol.messages import (
     Load,
     Loaded,
     ModelInfo,
+    Notice,
     Progress,
     Request,
     Task,
+    Work,
 )
 
 _LOAD = "load"
-_leaving: list[threading.Thread] = []
+CHECK_S = 3.0
+_leaving: dict[threading.Thread, Worker] = {}
 """Each waits for a worker to exit. The next model waits for them, as two may not fit in memory."""
 
 
@@ -42,7 +47,9 @@ class LocalBackend:
         self._streams: dict[str, asyncio.Queue[Event]] = {}
         self._loading: asyncio.Task[ModelInfo] | None = None
         self._watchers: list[LoadWatcher] = []
-        self._asked = self._given_up = False
+        self._asked = self._given_up = self._stalled = False
+        self._cancelled: set[str] = set()
+        self._weights: Weights | None = None
         self.worker: Worker | None = Worker(logged=logged)
 
     def start(self, load: Load) -> None:
@@ -69,6 +76,9 @@ class LocalBackend:
     async def request(self, request: Task) -> AsyncGenerator[Event, None]:
         if self._loading is None or not self._loading.done():
             await self.load()
+        if isinstance(request, Work) and self._is_overwritten():
+            cause = "The model's file has been overwritten since it was loaded."
+            raise EngineUnavailable(cause, "Load it again: /reload, or start chatui again.")
         async with contextlib.aclosing(self._open_stream(request.id)) as events:
             self._send(request)
             async for event in events:
@@ -76,6 +86,7 @@ class LocalBackend:
 
     def cancel(self, request: str) -> None:
         if request in self._streams:
+            self._cancelled.add(request)
             self._send(Cancel(request))
 
     def cancel_load(self) -> None:
@@ -88,16 +99,21 @@ class LocalBackend:
     def close(self) -> None:
         self.unload()
         while _leaving:
-            _leaving.pop().join()
+            thread, worker = _leaving.popitem()
+            try:
+                thread.join()
+            finally:
+                worker.kill()  # So that Ctrl+C ends the wait.
 
     def _retire(self, reason: str | None = None) -> None:
         """Let the worker save its KV state and exit, and fail whatever was waiting for it."""
         worker, self.worker, self._loading, self._asked = self.worker, None, None, False
         if worker:
-            # A worker that is still loading has nothing to put away.
-            closing = partial(worker.close, wait=_LOAD not in self._streams)
-            _leaving.append(threading.Thread(target=closing))
-            _leaving[-1].start()
+            if _LOAD in self._streams or self._stalled or self._is_overwritten():
+                worker.kill()  # It has nothing to put away, or can't.
+            self._stalled = False
+            _leaving[thread := threading.Thread(target=worker.close)] = worker
+            thread.start()
             for request in list(self._streams):
                 if request == _LOAD and reason:
                     self._deliver(Finished(request, "cancelled"))
@@ -108,11 +124,16 @@ class LocalBackend:
                         else worker.exit_failure(request)
                     )
 
+    def _is_overwritten(self) -> bool:
+        return bool(self._weights and self._weights.were_overwritten())
+
     def _ask_for_model(self) -> None:
         assert self._load
         self.worker = self.worker or Worker(logged=self._logged)
         if not self._asked:
-            self._asked = True
+            self._asked, self._weights = True, None
+            with contextlib.suppress(OSError, ValueError):  # The engine says what is wrong.
+                self._weights = Weights(Path(os.fsdecode(self._load.path)))
             self.worker.send(self._load)
 
     def _send(self, request: Request) -> None:
@@ -124,9 +145,9 @@ class LocalBackend:
         try:
             for leaving in list(_leaving):
                 await asyncio.to_thread(leaving.join)
+                _leaving.pop(leaving, None)
             if self._given_up or self._loading is not task:
                 raise LoadStopped("Loading was stopped.")
-            _leaving[:] = [thread for thread in _leaving if thread.is_alive()]
             self._ask_for_model()
             events = self._open_stream(_LOAD)
             arguments = (self.worker, asyncio.get_running_loop())
@@ -134,7 +155,7 @@ class LocalBackend:
             async for event in events:
                 if isinstance(event, Loaded):
                     return event.model
-                if isinstance(event, Progress):
+                if isinstance(event, Progress | Notice):
                     for watcher in self._watchers:
                         watcher(event)
             raise LoadStopped("Loading was stopped.")
@@ -152,9 +173,24 @@ class LocalBackend:
     async def _drain(
         self, request: str, queue: asyncio.Queue[Event]
     ) -> AsyncGenerator[Event, None]:
+        silences, told = 0, False
         try:
             while True:
-                event = await queue.get()
+                try:
+                    async with asyncio.timeout(CHECK_S):
+                        event = await queue.get()
+                except TimeoutError:
+                    silences += 1
+                    ignores_us = request in self._cancelled and silences > 1
+                    if not told and self.worker and (self.worker.is_idle() or ignores_us):
+                        told = self._stalled = True
+                        yield Notice(
+                            request, "The engine is not responding.", "/reload restarts it."
+                        )
+                    continue
+                if told:
+                    yield Notice(request, "")
+                silences, told = 0, False
                 if isinstance(event, Failed):
                     raise event.error()
                 yield event
@@ -164,6 +200,7 @@ class LocalBackend:
             if self._streams.get(request) is queue:  # Nobody is listening any more.
                 self.cancel(request)
                 del self._streams[request]
+            self._cancelled.discard(request)
 
     def _listen(self, worker: Worker, loop: asyncio.AbstractEventLoop) -> None:
         # The loop may close before the worker does, which must then still be able to write.
@@ -175,6 +212,7 @@ class LocalBackend:
 
     def _receive(self, worker: Worker, event: Event) -> None:
         if worker is self.worker:
+            self._stalled = False
             self._deliver(event)
 
     def _deliver(self, event: Event) -> None:

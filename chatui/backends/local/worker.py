@@ -5,16 +5,21 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
+from queue import SimpleQueue
 
 from chatui.errors import EngineUnavailable
 from chatui.files import folders
+from chatui.hardware.installing import LIBRARY, pip_install
 from chatui.protocol.messages import Event, Failed, Request
 from chatui.protocol.pipe import read_events, write_frame
 
 _LOG_LIMIT = 2_000_000
-_EXIT_GRACE_S = 120.0  # It saves KV state on its way out, which can be gigabytes.
+_EXIT_GRACE_S = 120.0
+IDLE_S = 2.5
 
 
 def log_path() -> Path:
@@ -38,11 +43,25 @@ class Worker:
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         self.pid = self._process.pid
+        self._requests: SimpleQueue[Request | None] = SimpleQueue()
+        self._cpu_s, self._worked_at = -1.0, 0.0
+        # A worker that has stopped reading would block whoever wrote to its pipe.
+        threading.Thread(target=self._write, daemon=True).start()
 
     def send(self, request: Request) -> None:
-        assert self._process.stdin
-        with contextlib.suppress(OSError, ValueError):  # A dead worker is noticed by `events`.
-            write_frame(self._process.stdin, request)
+        self._requests.put(request)
+
+    def is_idle(self) -> bool:
+        """Whether it has done no work for some seconds, as far as earlier calls have seen."""
+        import psutil
+
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            family = [process, *process.children()]  # On Windows, Python has a launcher.
+            cpu_s = sum(sum(each.cpu_times()[:2]) for each in family)
+            if cpu_s != self._cpu_s or process.status() == psutil.STATUS_DISK_SLEEP:
+                self._cpu_s, self._worked_at = cpu_s, time.monotonic()
+        return time.monotonic() - self._worked_at > IDLE_S
 
     def events(self) -> Iterator[Event]:
         """Blocks between events, and ends when the process does."""
@@ -54,22 +73,37 @@ class Worker:
     def exit_failure(self, request: str) -> Failed:
         code = self._process.returncode
         how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        hint = "If memory ran out, try a smaller --ctx-size or a smaller model."
-        hint += f" Its log is {log_path()}" if self._logged else ""
+        hint = "If memory ran out, try a smaller --ctx-size or a smaller model. "
+        if code == -signal.SIGILL:
+            rebuild = pip_install(f"--force-reinstall --no-deps --no-cache-dir {LIBRARY}")
+            hint = f"llama.cpp was compiled for another processor. Compile it here: {rebuild}\n"
+        hint += f"Its log is {log_path()}" if self._logged else ""
         return Failed(
-            request, f"The engine stopped unexpectedly ({how}).", hint, EngineUnavailable.__name__
+            request,
+            f"The engine stopped unexpectedly ({how}).",
+            hint.strip(),
+            EngineUnavailable.__name__,
         )
 
-    def close(self, *, wait: bool = True) -> None:
-        """Closing its pipe is what tells the worker to exit."""
+    def close(self) -> None:
+        """Closing its pipe tells it to save its KV state and exit, which can take a while."""
+        self._requests.put(None)
+        deadline = time.monotonic() + _EXIT_GRACE_S
+        while self._process.poll() is None:
+            try:
+                self._process.wait(1)
+            except subprocess.TimeoutExpired:
+                if self.is_idle() or time.monotonic() > deadline:
+                    self.kill()
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def _write(self) -> None:
         assert self._process.stdin
-        with contextlib.suppress(OSError):
-            self._process.stdin.close()
-        try:
-            self._process.wait(_EXIT_GRACE_S if wait else 0)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        with contextlib.suppress(OSError), self._process.stdin as pipe:  # `events` notices a death.
+            while request := self._requests.get():
+                write_frame(pipe, request)
 
 
 def _usable_log() -> Path:

@@ -4,8 +4,10 @@ import contextlib
 import errno
 import os
 import sqlite3
+import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from chatui.errors import ChatuiError
 from chatui.files import folders
 
 _APPLICATION = 0x63687569  # "chui"
-_BUSY_S = 10.0
+_BUSY_S, _BRIEF_S = 10.0, 0.25
 # Without fullfsync, macOS leaves a commit in the disk's own cache.
 _SETTINGS = ("foreign_keys = ON", "secure_delete = ON", "temp_store = MEMORY", "fullfsync = ON")
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -37,6 +39,7 @@ class Database:
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self._damage: StoreError | None = None
+        self._syncs: ThreadPoolExecutor | None = None
         with self.explained():
             if path:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -54,6 +57,11 @@ class Database:
                 self._connection.close()
                 raise
 
+    def make_interactive(self) -> None:
+        """From now on, hardly wait for a lock, and leave waiting for the disk to a thread."""
+        self._syncs = ThreadPoolExecutor(1)
+        self._wait_for_locks(_BRIEF_S)
+
     def query(self, sql: str, *parameters: object) -> list[Any]:
         with self.explained():
             return self._connection.execute(sql, parameters).fetchall()
@@ -66,16 +74,20 @@ class Database:
         if self._connection.in_transaction:
             yield
             return
-        self.query(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-        self.query("BEGIN IMMEDIATE")
+        self.query(f"PRAGMA synchronous = {'FULL' if durable and not self._syncs else 'NORMAL'}")
+        self._begin()
         try:
             yield
             self.query("COMMIT")
+            if durable and self._syncs and self.path:
+                self._syncs.submit(_sync, f"{self.path}-wal")
         finally:
             if self._connection.in_transaction:
                 self._connection.rollback()
 
     def close(self) -> None:
+        if self._syncs:
+            self._syncs.shutdown()
         self._connection.close()
 
     @contextlib.contextmanager
@@ -84,6 +96,19 @@ class Database:
             yield
         except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
             raise self._explain(error) from None
+
+    def _begin(self) -> None:
+        """An interactive one waits once. Until it next gets the lock, it only tries."""
+        patience = 0.0
+        try:
+            self.query("BEGIN IMMEDIATE")
+            patience = _BRIEF_S
+        finally:
+            if self._syncs:
+                self._wait_for_locks(patience)
+
+    def _wait_for_locks(self, seconds: float) -> None:
+        self.query(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
 
     def _explain(self, error: Exception) -> StoreError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -153,6 +178,17 @@ class Database:
                 ):
                     raise
                 time.sleep(0.01)
+
+
+def _sync(log: str) -> None:
+    """SQLite keeps no lock on its log, so closing this descriptor releases none."""
+    with open(log, "r+b") as file:
+        if sys.platform == "darwin":
+            import fcntl
+
+            fcntl.fcntl(file, fcntl.F_FULLFSYNC)
+        else:
+            os.fsync(file)
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -31,6 +31,7 @@ class PrefillJob(Job):
             or prompt_window.prompt.tokens[: history + 1]
         )
         self._target = tokens[:-1]
+        self._next_prompt = 0 if request.draft else len(prompt_window.if_last_said(""))
         # A cache whose next gap might pass the trained length is renewed now, in idle time.
         max_skipped = max(0, runtime.max_skipped - runtime.window // 2)
         self._planned = CacheTarget(tokens, None, prompt_window.origin, max_skipped)
@@ -51,7 +52,9 @@ class PrefillJob(Job):
     def resume(self) -> None:
         self._acquire(self._planned)
         self.sequence.contents.certain = self._certain
-        self._runtime.emit(Accepted(self.request.id, len(self._target), len(self.sequence)))
+        self._runtime.emit(
+            Accepted(self.request.id, len(self._target), len(self.sequence), self._next_prompt)
+        )
         if self.pending:
             self._report_prefill()
         else:

@@ -30,7 +30,8 @@ class DisplayState:
     """How many earlier messages the model doesn't see, if its memory starts here."""
     live: bool = False
     continuable: bool = False
-    cut: bool = False
+    cut: int | None = None
+    """If its start has left the window, how many characters of its text have."""
     unfolded: bool = False
 
 
@@ -61,7 +62,7 @@ class MessageView:
         self._width = width
         self._palette = palette
         self._plain = None if message.role == "assistant" and not as_source else palette.text
-        self._text = TextStream(Layout(width, palette, self._plain))
+        self._text, self._lost = self._new_stream(), self._new_stream()
         self._has_thought = False
         self._thought = TextStream(Layout(width, palette, palette.thought, quoted=True))
         self._folded: list[Line] | None = None
@@ -72,10 +73,25 @@ class MessageView:
             subject = "1 earlier message is" if count == 1 else f"{count:,} earlier messages are"
             head = [*self._divider(f"{subject} outside the model's context"), BLANK]
         head.append(self._byline(state))
-        if state.cut:
-            head += self._divider("the start of this reply is outside the model's context")
-        middle = (*self._thinking(state).parts, *self._body(state).parts)
+        thinking, body = self._thinking(state), self._body(state)
+        if state.cut is not None:
+            marker = self._divider("the start of this reply is outside the model's context")
+            if state.cut:
+                lines, at = list(body), self._line_of(state.cut)
+                body = Joined(lines[:at], marker, lines[at:])
+            else:
+                head += marker
+        middle = (*thinking.parts, *body.parts)
         return Joined(head, *middle, [*self._ending(state), BLANK])
+
+    def _line_of(self, character: int) -> int:
+        if character < self._lost.length:
+            self._lost = self._new_stream()
+        self._lost.feed(self.message.text[self._lost.length : character])
+        return max(0, len(self._lost.lines()) - 1)
+
+    def _new_stream(self) -> TextStream:
+        return TextStream(Layout(self._width, self._palette, self._plain))
 
     def _ending(self, state: DisplayState) -> list[Line]:
         """Why a reply was cut off stands where it ends, since its byline may be out of view."""
@@ -158,7 +174,7 @@ class MessageView:
             return Joined(self._folded)
         if self.message.reasoning and not self._has_thought:  # Its text may have become that.
             self._has_thought = True
-            self._text = TextStream(Layout(self._width, self._palette, self._plain))
+            self._text = self._new_stream()
         self._text.feed(render(self.message.parts)[self._text.length :])
         return self._text.lines()
 

@@ -98,7 +98,7 @@ class Pages:
                 continuable=self.can_continue and index == len(conversation.path) - 1,
                 live=message.id == self.live,
                 dropped_before=dropped_count(conversation) if index == self._window_start else 0,
-                cut=cut is not None and cut.message == message.id,
+                cut=cut.text if cut and cut.message == message.id else None,
                 unfolded=shown != (message.id in self._toggled),
             )
         )

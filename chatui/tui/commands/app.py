@@ -1,5 +1,12 @@
 """Commands about the app itself."""
 
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+
+from chatui.errors import ChatuiError
 from chatui.render.sanitise import one_line
 from chatui.tui.actions import BROWSING, LISTING
 from chatui.tui.commands.context import Context
@@ -21,6 +28,23 @@ def show_palette(ui: Context) -> None:
 
 def quit_app(ui: Context) -> None:
     ui.app.exit()
+
+
+def suspend(ui: Context) -> None:
+    """As the terminal would, this stops the whole job, such as `make` too."""
+    if sys.platform == "win32" or ui.app.is_headless:
+        raise ChatuiError("This terminal can't suspend a program.")
+    for pane in ui.workspace.panes:
+        pane.save()
+    with ui.app.suspend(), suppress(OSError):
+        textuals = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        try:
+            os.killpg(0, signal.SIGTSTP)
+            while os.tcgetpgrp(0) != os.getpgrp():  # `bg` has woken it.
+                os.killpg(0, signal.SIGTSTP)
+                time.sleep(0.05)
+        finally:
+            signal.signal(signal.SIGTSTP, textuals)
 
 
 def show_chats(ui: Context) -> None:

@@ -14,6 +14,7 @@ from chatui.conversation.message import new_id
 from chatui.conversation.store.search import Hit
 from chatui.errors import ChatuiError, UsageError
 from chatui.protocol.messages import Finished, Forget
+from chatui.transfer import rescue
 from chatui.tui.commands.context import Context, Undo
 from chatui.tui.text import short_path
 from chatui.tui.typed import unquoted
@@ -173,3 +174,18 @@ def export(ui: Context, file: str) -> None:
         cause = f"Can't write {short_path(path)}: {error.strerror}."
         raise ChatuiError(cause, "Name another file after /export.") from None
     ui.pane.flash(f"Wrote {short_path(path)}")
+
+
+def recover(ui: Context) -> None:
+    workspace, archive = ui.workspace, ui.workspace.archive
+    if archive.incognito or not (paths := rescue.rescued()):
+        raise ChatuiError("There is nothing to recover.")
+    for pane in workspace.panes:
+        pane.session.require_idle()
+        pane.save()
+    for path in paths:
+        conversation = archive.named(rescue.recover(archive, path))
+        if stale := workspace.pane_of(conversation.id):
+            stale.open(conversation)
+        workspace.open(conversation)
+    ui.pane.flash("Recovered" if len(paths) == 1 else f"Recovered {len(paths)} chats")

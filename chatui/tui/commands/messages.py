@@ -87,7 +87,7 @@ def edit(ui: Context, index: int) -> None:
             session.start(partial(session.send, parts, at=index), unsent=parts)
         else:
             session.conversation.rewrite_reply(index, parts)
-            pane.changed()
+            pane.history_changed()
         pane.composer.focus()
 
     title, verb = ("your message", "sends") if is_question else ("the reply", "saves")

@@ -21,6 +21,10 @@ def model(ui: Context, name: str) -> None:
     ui.loader.pick(wanted=name)
 
 
+def reload(ui: Context) -> None:
+    ui.loader.reload()
+
+
 def model_names(ui: Context) -> Callable[[], Values]:
     from chatui.tui.screens import model_rows
 

@@ -51,13 +51,15 @@ _SECTIONS = {
         _bare("settings", setup.open_settings, "Open the settings", "f2"),
         _taking("theme [NAME]", setup.theme, "Change the colours", values=setup.theme_names),
         _bare("palette", app.show_palette, "Search the commands", "ctrl+p"),
+        _bare("suspend", app.suspend, "Go to the shell, until `fg`", "ctrl+z"),
         _bare("quit", app.quit_app, "Leave chatui", "ctrl+q"),
     ),
     "Steering": (
         _taking("lora [NAME|none]", setup.lora, "Choose adapters and control vectors", "f3",
-                values=setup.adapter_names),
+                values=setup.adapter_names, takes_path=True),
         _taking("model [MODEL]", setup.model, "Find, download or switch the model", "f4",
-                values=setup.model_names),
+                values=setup.model_names, takes_path=True),
+        _bare("reload", setup.reload, "Start the engine and load the model again"),
         _taking("preset [NAME|none]", setup.preset, "Browse, use and write prompts", "f5",
                 values=setup.preset_names),
         _taking("system [TEXT]", setup.system, "Set or edit the system prompt", "ctrl+s"),
@@ -110,6 +112,8 @@ _SECTIONS = {
                             "Write it to .md, .json or .html; picks to .jsonl")),
         _on_history(_bare("delete", conversations.delete, "Delete this conversation")),
         _on_history(_bare("undo", conversations.undo, "Bring back what was last deleted")),
+        _on_history(_bare("recover", conversations.recover,
+                          "Bring back what could not be saved when chatui ended")),
     ),
 }  # fmt: skip
 

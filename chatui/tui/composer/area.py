@@ -1,6 +1,7 @@
 """The composer, under what helps to write in it: completions, and the cost of attachments."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 from textual.app import ComposeResult
@@ -37,6 +38,8 @@ class ComposerArea(Vertical):
         self._models = models
         self._attached = Static(id="attached")
         self._counts: dict[Document, int] = {}
+        self.already_told: Callable[[], str] = str
+        """Gives the failure that is on screen already."""
         self.completions = completions
         self.composer = Composer(self.completions)
 
@@ -81,6 +84,7 @@ class ComposerArea(Vertical):
         return line
 
     def _show(self, lines: list[Content]) -> None:
+        lines = [line for line in lines if line.plain != self.already_told()]
         self._attached.update(Content("\n").join(lines))
         self._attached.display = bool(lines)
 

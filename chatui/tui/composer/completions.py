@@ -10,8 +10,8 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Static
 
-from chatui.attachments.mentions import MENTION_START, mention_of
-from chatui.attachments.paths import complete_path, list_files
+from chatui.attachments.mentions import MENTION_START, exists, is_file, mention_of
+from chatui.attachments.paths import complete_in_folder, complete_path, list_files
 from chatui.render.sanitise import sanitise
 from chatui.tui.actions import Action
 from chatui.tui.text import plain, remark
@@ -68,6 +68,13 @@ class Completions(Static):
         mention = _MENTION.search(self._typed[0][-500:])
         return mention and (mention[1] or mention[2] or "")
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether Enter should take the path as it was typed. A command may take a folder."""
+        if self.completing is not None:
+            return is_file(self.completing)
+        return exists(self._typed[0].partition(" ")[2])
+
     def offer(self, before: str, after: str = "") -> None:
         """Takes the text on either side of the cursor."""
         if (before, after) != self._typed:
@@ -112,6 +119,12 @@ class Completions(Static):
         matches = [each for each in known if each.text.startswith(typed)] or [
             each for each in known if space and argument.lower() in each.label.lower()
         ]
+        if "/" in argument and any(a.name == name and a.takes_path for a in self._actions):
+            matches += [
+                Completion(f"/{name} {path}", len(typed), path, is_file=True)
+                for path in complete_in_folder(argument, _FILES, ".gguf")
+                if sanitise(path) == path
+            ]
         # What another starts with comes first, or Tab could never reach it.
         starts = {m.text for m in matches if sum(o.text.startswith(m.text) for o in matches) > 1}
         return sorted(matches, key=lambda match: typed == "/" or match.text not in starts)

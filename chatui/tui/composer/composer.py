@@ -8,6 +8,7 @@ from textual.widgets.text_area import Edit, EditResult
 
 from chatui.attachments import mentions
 from chatui.attachments.files import detach
+from chatui.attachments.paths import dropped_paths
 from chatui.conversation.parts import Document, Parts, content, from_text, join_drafts
 from chatui.files.text import valid_unicode
 from chatui.render.sanitise import sanitise
@@ -70,11 +71,10 @@ class Composer(SafeTextArea):
     def put_back(self, draft: Parts) -> None:
         """Return a draft that wasn't sent, above whatever has been typed since."""
         draft = detach(draft)
-        typed = (
-            s for s in self._sent.sent[::-1] if draft in (d := self._as_sent(s), as_message(d))
-        )
-        shown = next(typed, None) or self._labels.shown(draft)
-        self._replace_all("\n\n".join(filter(None, (shown, self.text))))
+        sent = (s for s in self._sent.sent[::-1] if draft in (d := self._as_sent(s), as_message(d)))
+        shown = (typed := next(sent, None)) or self._labels.shown(draft)
+        if not (typed and self.text and is_command(from_text(shown))):  # Up still brings it back.
+            self._replace_all("\n\n".join(filter(None, (shown, self.text))))
 
     def rewrite(self, draft: Parts) -> None:
         self._replace_all(self._labels.shown(detach(draft)))
@@ -125,6 +125,10 @@ class Composer(SafeTextArea):
 
     def presentable_paste(self, text: str) -> str:
         text = valid_unicode(text)
+        paths = [] if is_command(self.draft) else dropped_paths(text)
+        if paths and all(map(_can_be_mentioned, paths)):
+            space = " " * bool(self._around_cursor[0][-1:].strip())
+            return space + "".join(f"{mentions.mention_of(path)} " for path in paths)
         large = len(text) > LARGE_PASTE
         return self._labels.shown((Document("", text),) if large else from_text(text))
 
@@ -150,7 +154,7 @@ class Composer(SafeTextArea):
             self._complete(choice, go_on=True)
         elif key == "enter" and self.text:
             choice = completions.choice
-            if choice and choice.is_file and not mentions.is_file(completions.completing or ""):
+            if choice and choice.is_file and not completions.is_complete:
                 self._complete(choice, go_on=True)
                 return True
             if choice and not choice.is_file:
@@ -181,3 +185,7 @@ class Composer(SafeTextArea):
         self._browsing_history = True
         self._replace_all(text)
         return True
+
+
+def _can_be_mentioned(path: str) -> bool:
+    return mentions.is_file(path) and sanitise(path) == path and not {'"', "`"} & set(path)

@@ -1,12 +1,14 @@
 """The ways in which the app can end without being asked to: a bug, or a signal."""
 
 import asyncio
+import os
 import signal
 import sys
 from typing import Any
 
 from rich.console import RenderableType
 from textual.app import App
+from textual.driver import Driver
 from textual.worker import WorkerFailed
 
 from chatui.errors import ChatuiError
@@ -27,8 +29,15 @@ class CrashSafeApp(App[ChatuiError], inherit_bindings=False):
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(self._callback_failed)
         if sys.platform != "win32" and not self.is_headless:
-            loop.add_signal_handler(signal.SIGTERM, self.exit, None, 128 + signal.SIGTERM)
-            loop.add_signal_handler(signal.SIGHUP, self._hung_up)
+            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+                loop.add_signal_handler(number, self._signalled, number)
+
+    def _build_driver(self, *arguments: Any, **options: Any) -> Driver:
+        """Textual draws on stderr, which may have been sent to a file."""
+        driver = super()._build_driver(*arguments, **options)
+        if not os.isatty(2):
+            vars(driver).update(_file=sys.__stdout__)
+        return driver
 
     def panic(self, *renderables: RenderableType) -> None:
         super().panic()
@@ -44,12 +53,12 @@ class CrashSafeApp(App[ChatuiError], inherit_bindings=False):
         else:
             loop.default_exception_handler(context)
 
-    if sys.platform != "win32":
-
-        def _hung_up(self) -> None:
-            """Closing down would write to a terminal that is gone."""
-            try:
-                self.save()
-            finally:
-                signal.signal(signal.SIGHUP, signal.SIG_DFL)
-                signal.raise_signal(signal.SIGHUP)
+    def _signalled(self, number: int) -> None:
+        if os.isatty(0):
+            self.exit(None, 128 + number)
+            return
+        try:  # Closing down would write to a terminal that is gone.
+            self.save()
+        finally:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)

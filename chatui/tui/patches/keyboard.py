@@ -1,6 +1,7 @@
 """Mends how Textual reads the terminal, which it offers no public way to change."""
 
 import os
+import re
 import sys
 import time
 import unicodedata
@@ -11,6 +12,14 @@ from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XT
 from textual.message import Message as Signal
 
 from chatui import limits
+
+_REPORT_BASE_KEYS = 4
+_KITTY_KEY = re.compile(r"\x1b\[(\d{1,6})(?::\d*)?(?::(\d{1,6}))?(;[\d:;]*)?u")
+# The letters that share a key with each Latin one, for terminals that don't name that key.
+_LATIN = {
+    **dict(zip("йцукенгшщзфывапролдячсмитьіў", "qwertyuiopasdfghjklzxcvbnmso", strict=True)),
+    **dict(zip("ςερτυθιοπασδφγηξκλζχψωβνμ", "wertyuiopasdfghjklzxcvbnm", strict=True)),
+}
 
 
 def patch_input() -> None:
@@ -24,8 +33,16 @@ def patch_input() -> None:
         # Asked to report all keys, a terminal sends an input method's whole phrase as one escape
         # sequence, which is too long for Textual. Shift+Enter needs only the first flag.
         vars(linux_driver).update(
-            XTermParser=Parser, KITTY_REPORT_ALL_KEYS=0, KITTY_REPORT_ASSOCIATED_TEXT=0
+            XTermParser=Parser,
+            KITTY_REPORT_ALL_KEYS=_REPORT_BASE_KEYS,
+            KITTY_REPORT_ASSOCIATED_TEXT=0,
         )
+
+
+def as_latin(event: events.Key) -> events.Key:
+    """For where a letter is a shortcut, and not text."""
+    letter = _LATIN.get(event.character or "")
+    return events.Key(letter, letter) if letter else event
 
 
 class Parser(XTermParser):
@@ -55,6 +72,16 @@ class Parser(XTermParser):
             if closed:
                 yield events.Paste("".join(self._paste).replace("\0", ""))
                 self._paste = None
+
+    def _parse_extended_key(self, sequence: str) -> list[events.Key] | None:  # type: ignore[override]
+        """A shortcut on a layout without Latin letters is that of the same key on a US layout."""
+        if found := _KITTY_KEY.fullmatch(sequence):
+            key, base = chr(int(found[1])), chr(int(found[2] or 0))
+            is_foreign = (key.isalpha() and key > "\u024f") or key + base == ";q"  # Greek's Q.
+            if is_foreign and found[3]:
+                key = base if found[2] else _LATIN.get(key, key)
+            sequence = f"\x1b[{ord(key)}{found[3] or ''}u"
+        return super()._parse_extended_key(sequence)
 
     def _typed(self, keys: str) -> Iterator[Signal]:
         """Textual drops a wide space, a joiner, or an emoji that is newer than this Python."""

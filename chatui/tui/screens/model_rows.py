@@ -1,16 +1,14 @@
 """The rows of the model picker."""
 
 import os
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.request import url2pathname
 
 from textual.content import Content
 
-from chatui.attachments.paths import complete_path
+from chatui.attachments.paths import complete_path, dropped_paths
 from chatui.backends.endpoint import Endpoint, parse_endpoint
 from chatui.backends.local.probe import usable_memory
 from chatui.errors import ChatuiError
@@ -83,7 +81,8 @@ def _in_use(file: ModelFile, current: str) -> bool:
 
 def typed_row(text: str) -> Row | None:
     """What the typed text stands for, if it is a path, a repository or a link."""
-    text = _undropped(text)
+    bare = text.strip("'\"")
+    text = next(iter(dropped_paths(text)), bare if os.path.exists(bare) else text)
     path = os.path.expanduser(text)
     if os.path.isdir(path) and not os.path.exists(os.path.join(path, "config.json")):
         detail = plain("Enter adds it to model_dirs, so that its models are always listed.")
@@ -112,14 +111,6 @@ def completion_rows(typed: str) -> list[Row]:
         for p in paths
         if p.lower().endswith(("/", ".gguf"))
     ]
-
-
-def _undropped(text: str) -> str:
-    """A terminal pastes a dropped file as an address, in quotes, or with backslashes."""
-    spellings = [text, text.strip("'\""), re.sub(r"\\(.)", r"\1", text)]
-    if text.startswith("file://"):
-        spellings.append(url2pathname(text.removeprefix("file://")))
-    return next((each for each in spellings if os.path.exists(os.path.expanduser(each))), text)
 
 
 def _installed(file: ModelFile, config: Config, memory: Memory, current: str) -> Row:

@@ -4,6 +4,7 @@ from textual import events
 from textual.widgets import Input
 
 from chatui.files.text import unix_lines
+from chatui.render import graphemes
 from chatui.render.sanitise import sanitise
 
 _LONGEST_PASTE = 20_000
@@ -26,3 +27,9 @@ class Field(Input):
 
     def on_paste(self, event: events.Paste) -> None:
         event.text = sanitise(unix_lines(event.text[:_LONGEST_PASTE]))
+
+    def action_delete_left(self) -> None:
+        if (at := self.cursor_position) and self.selection.is_empty:
+            self.delete(graphemes.backspace(self.value, at), at)
+        else:
+            super().action_delete_left()

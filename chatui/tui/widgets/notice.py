@@ -18,11 +18,17 @@ class Notice(Static):
     }
     Notice.failure { border-left: outer $error; }
     """
-    _shown = ""
+    _shown = _cause = ""
+
+    @property
+    def cause(self) -> str:
+        """Of the failure that it is showing."""
+        return self._cause if self.display and self.has_class("failure") else ""
 
     def fail(self, error: ChatuiError) -> None:
         hint = plain(f"\n{way_out(error)}", "$text-muted") if error.hint else plain("")
         self.update(plain(error.cause) + hint)
+        self._cause = error.cause
         self.add_class("failure").display = True
 
     def warn(self, text: str) -> None:

@@ -109,6 +109,7 @@ class Pane(Vertical):
         self._held_up = Notice()
         self._owns_composer = composer_area is None
         self.composer_area = composer_area or services.composer_area(session.models)
+        self.composer_area.already_told = lambda: self.notice.cause
         self._foot = Vertical(
             self.notice,
             self._held_up,
@@ -245,6 +246,11 @@ class Pane(Vertical):
 
     def setup_changed(self, remark: str) -> None:
         self.flash(remark)
+        self.changed()
+        self.session.start_prefill()
+
+    def history_changed(self) -> None:
+        self.forget_figures()
         self.changed()
         self.session.start_prefill()
 

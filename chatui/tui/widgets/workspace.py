@@ -19,6 +19,8 @@ from chatui.tui.widgets.pane import AppServices, Pane
 from chatui.tui.widgets.tab import Tab
 from chatui.tui.widgets.tab_bar import TabBar
 
+_RETRY_S = 1.0
+
 
 class Workspace(BlankContainer):
     """A conversation is open in one pane at most."""
@@ -62,6 +64,7 @@ class Workspace(BlankContainer):
 
     def on_mount(self) -> None:
         self._show(self.tab)
+        self.set_interval(_RETRY_S, self._retry_saving)
 
     @property
     def pane(self) -> Pane:
@@ -175,6 +178,13 @@ class Workspace(BlankContainer):
         while self._mounting:
             await self._mounting.pop(0)
             self._focus()
+
+    def _retry_saving(self) -> None:
+        self.archive.catch_up()
+        for pane in self.panes:
+            if pane.session.conversation.unwritten:
+                pane.save()
+                pane.redraw()
 
     def _pane_for(self, conversation: Conversation) -> Pane:
         return Pane(self.pane.session.sibling(conversation), self._services)

@@ -103,14 +103,14 @@ def test_a_bug_in_any_other_command_is_logged_too(tmp_path):
     assert (result.returncode, "crash.log" in result.stderr) == (1, True)
 
 
-@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGHUP", -1)])
+@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGHUP", 129)])
 def test_a_signal_saves_what_was_just_typed(tiny, name, status):
     never = "import chatui.tui.composer.autosave as draft; draft._SAVE_EVERY_S = 999"
     with on_a_line(tiny(), "--chat", "A", before=never) as line:
         line.type("¤".encode(), shows="¤".encode())
         line.process.send_signal(getattr(signal, name))
         assert line.status() == status
-        assert name == "SIGHUP" or line.modes() == line.modes_before
+        assert line.modes() == line.modes_before
     assert only_draft() == "¤"
 
 
@@ -118,7 +118,7 @@ def test_input_methods_and_pastes_arrive_as_text_and_a_copy_goes_by_osc_52(tiny)
     stored("Question", "Answer", name="A")
     typed, pasted = "山田\u3000太郎 👩\u200d🚀\u00a0", "\x1b[31mred\r" + "and more " * 9 + "\r¤"
     with on_a_line(tiny(), "--chat", "A") as line:
-        assert b"\x1b[>1u" in line.seen  # With more flags, a phrase comes as one escape sequence.
+        assert b"\x1b[>5u" in line.seen  # With more flags, a phrase comes as one escape sequence.
         line.type(f"{typed}\x1b[200~{pasted}\x1b[201~\x19".encode())
         line.sees(b"\x1b]52;c;" + base64.b64encode(b"Answer"))
         line.type(b"\x11")

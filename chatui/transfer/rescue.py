@@ -1,0 +1,99 @@
+"""Files for what the store could not take by the time that chatui ended."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+from chatui.conversation.archive import Archive, ConversationTree
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import new_id
+from chatui.conversation.record import Record
+from chatui.errors import ChatuiError
+from chatui.files import folders
+from chatui.files.fingerprints import digest
+
+Tell = Callable[[str], None]
+
+
+def rescue(archive: Archive, tell: Tell) -> None:
+    """Every ending comes through here. It waits for no lock, and raises nothing."""
+    for conversation in archive.at_risk():
+        if path := _write(conversation):
+            tell(
+                f'"{conversation.name}" was not saved, but is kept in {path}\n'
+                "The next `chatui run` offers to bring it back."
+            )
+        else:
+            from chatui.transfer.documents import to_markdown
+
+            tell(f"This could not be saved anywhere:\n\n{to_markdown(conversation)}")
+
+
+def rescued() -> list[Path]:
+    """The oldest first. Another user's file in the temporary folder doesn't count."""
+    found = []
+    for folder in _folders():
+        with suppress(OSError):
+            for path in folder.glob(f"{_prefix()}*.json"):
+                status = path.lstat()
+                if status.st_uid == getattr(os, "getuid", int)():
+                    found.append((status.st_mtime, path))
+    return [path for _, path in sorted(found)]
+
+
+def recover(archive: Archive, path: Path) -> str:
+    """Put a rescued conversation into the store, and give its name."""
+    from chatui.transfer.reading import read_conversations
+
+    if archive.trouble:
+        raise archive.trouble
+    name = archive.recover(read_conversations(path)[0])
+    with suppress(OSError):
+        path.unlink()
+    return name
+
+
+def _folders() -> Iterator[Path]:
+    """The second may be on another disk."""
+    yield folders.data()
+    with suppress(OSError):
+        yield Path(tempfile.gettempdir())
+
+
+def _prefix() -> str:
+    return f"chatui-rescued-{digest(folders.data())[:8]}-"
+
+
+def _write(conversation: Conversation) -> Path | None:
+    from chatui.transfer.native import to_json
+
+    for export in (to_json, _unsaved_part):
+        for folder in _folders():
+            path = folder / f"{_prefix()}{new_id()}.json"
+            try:
+                document = export(conversation).encode()
+                with open(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file:
+                    file.write(document)
+                    file.flush()
+                    os.fsync(file)
+                return path
+            except (OSError, ChatuiError):
+                with suppress(OSError):
+                    path.unlink()
+    return None
+
+
+def _unsaved_part(conversation: Conversation) -> str:
+    """As a conversation of its own, for when the whole can't be read or is too large to write."""
+    from chatui.transfer.native import to_json
+
+    messages = sorted(conversation.path.unsaved.values(), key=lambda message: message.created)
+    tree = ConversationTree(Record(**conversation.values()), messages)
+    tree = tree.with_ids(new_id(), {message.id: new_id() for message in messages})
+    record = tree.record
+    record.name, record.named, record.length = f"{record.name} (rescued)", True, len(messages)
+    record.leaf = tree.messages[-1].id if messages else None
+    with closing(Archive.in_memory()) as archive:
+        return to_json(archive.open(archive.add([tree])[0].id))
