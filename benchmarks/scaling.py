@@ -9,6 +9,7 @@ import json
 import os
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import closing, redirect_stderr, suppress
 from datetime import datetime
@@ -59,7 +60,8 @@ def _messages(count: int, first: str = "Hi") -> list[dict[str, str]]:
 
 
 def _in_pieces(feed: Callable[..., object], data: str | bytes, size: int) -> Work:
-    return lambda: [list(feed(data[at : at + size])) for at in range(0, len(data), size)]
+    """Only the last result is kept, or collecting the others would be what is measured."""
+    return lambda: deque((list(feed(data[at : at + size])) for at in range(0, len(data), size)), 1)
 
 
 def _attachment(size: int) -> Work:

@@ -7,6 +7,7 @@ import psutil
 from tests.support.adapters import write_lora
 from tests.support.encodings import put
 from tests.support.program import CHATUI, chatui, wait_until
+from tests.support.release import RELEASES
 
 ENDLESS = ("--logit-bias", "2-inf", "--logit-bias", "4-inf", "--temp", "0", "--no-cache")
 
@@ -116,3 +117,14 @@ def test_a_resume_knows_the_model_and_its_adapters_by_content(tiny, tmp_path):
     assert "1 of 1 lines have their rows" in chatui("batch", renamed, *rest).stderr
     write_lora(adapter, seed=2)
     assert "left as it is" in chatui("batch", tiny(), *rest).stderr
+
+
+def test_an_output_file_of_the_first_release_still_resumes(tiny, tmp_path):
+    shutil.copytree(RELEASES / "0.1.0" / "batch", tmp_path, dirs_exist_ok=True)
+    shutil.copy(tiny(), tmp_path / "tiny.gguf")
+    write_lora(tmp_path / "voice.gguf")
+    before = rows_of(out := tmp_path / "out.jsonl")
+    put(prompts := tmp_path / "in.jsonl", prompts.read_text("utf-8").replace("{broken", '"Mended"'))
+    flags = ("-o", out, "-n", "2", "-sys", "Brief", "--lora", "voice.gguf")
+    assert "3 answered" in chatui("batch", "tiny.gguf", prompts, *flags, cwd=tmp_path).stderr
+    assert rows_of(out)[:2] == before[:2]
