@@ -16,6 +16,7 @@ from chatui.errors import UsageError
 from chatui.files.text import valid_unicode
 from chatui.hardware import fitting
 from chatui.hardware.footprint import gigabytes
+from chatui.library.adapters.file import layer_count
 from chatui.library.gguf.facts import ModelFacts, facts_of
 from chatui.library.gguf.model_file import check_chat_model
 from chatui.library.models.catalogue import catalogue
@@ -88,7 +89,9 @@ def models(
 
 
 def info(
-    model: Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")],
+    model: Annotated[
+        str, typer.Argument(help="A GGUF file, or a name from `chatui models`.", metavar="MODEL")
+    ],
     as_json: JsonFlag = False,
 ) -> None:
     """Describe a model that is on this machine, without loading it."""
@@ -119,9 +122,12 @@ def info(
     cache = (
         f"{per_token / 1024:,.1f} KiB a token ({settings.cache_type_k}, {settings.cache_type_v})"
     )
+    cache = cache if per_token else "none"
     cache += f", and {gigabytes(footprint.state)} of state a reply" if footprint.state else ""
     rows = {"Name": name, "Path": str(path.absolute())}
     rows |= dict(zip(COLUMNS, cells(facts, fits), strict=True))
+    experts = header.metadata.get(f"{header.architecture}.expert_count")
+    rows["Layers"] = f"{layer_count(header)}" + (f", with {experts} experts" if experts else "")
     rows |= {"Memory": facts.memory_kind, "KV cache": cache, "It gets": explanation}
     output("".join(f"{label:<10}{one_line(valid_unicode(v))}\n" for label, v in rows.items()))
     output(

@@ -59,6 +59,11 @@ class Message(Struct, kw_only=True):
         """Whether it is a reply with nothing but thinking."""
         return bool(self.reasoning) and not (self.parts or self.calls)
 
+    @property
+    def is_unfinished(self) -> bool:
+        was_cut = self.provenance and self.provenance.finish_reason in (None, "length", "cancelled")
+        return bool(was_cut) or self.lacks_answer
+
     def as_turn(self) -> Turn:
         said = (self.role, render(self.parts), self.reasoning, self.sampled)
         return Turn(self.id, *said, self.pinned, self.calls, self.call_id)

@@ -56,6 +56,9 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
             "--gpu-layers has no effect: this build of llama.cpp found no GPU. See `chatui doctor`."
         )
     threads = settings.threads or usable_cores()
+    move = fitted.context.memory.move if fitted.context else "shift"
+    if move == "gap" and fitted.context and window >= fitted.context.position_limit:
+        move = "reread"  # There are no positions to spare for a gap.
     return ModelInfo(
         name=without_quantisation(request.name),
         quantisation=request.quantisation,
@@ -66,7 +69,7 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
         batch_size=prefill_chunk(settings.batch_size, on_gpu=model.on_gpu),
         flash_attn=(fitted.context.settings if fitted.context else settings).flash_attn,
         takes_every_core=not model.on_gpu and threads >= logical_cpus(),
-        window_move=fitted.context.memory.move if fitted.context else "shift",
+        window_move=move,
         switches_thinking=template.switches_thinking,
         sampling=_recommended_sampling(model),
         fitting=fitted.explanation,

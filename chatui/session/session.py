@@ -200,6 +200,9 @@ class Session:
         """Fill the cache with the conversation, and a draft, as the next turn will need them."""
         conversation, model = self.conversation, self.model
         wanted = self.settings.sampling().read_ahead and model.can(Capability.KV_CACHE)
+        last = conversation.path[-1] if conversation.path else None
+        if not draft and last and last.reasoning and last.is_unfinished:
+            return  # The next turn's prompt may lack the thinking that /continue needs.
         if wanted and (draft or conversation.path or conversation.system):
             request = Prefill(new_id(), await self.dialogue(), draft, paused)
             if not self.reply:  # One may have begun meanwhile.

@@ -78,6 +78,8 @@ class Setting:
         if self.type in (int, float):
             kind = "a whole number" if self.type is int else "a number"
             return f"{kind} from {self._meta.ge} to {self._meta.le}"
+        if self.metavar == "JSON":
+            return "a JSON object"
         return 'text, or a list like ["a", "b"]' if self.repeatable else "text"
 
     def from_flags(self, *typed: str) -> Any:
@@ -122,7 +124,8 @@ class Setting:
         return [value] if self.repeatable else value
 
     def _refusal(self, value: object) -> UsageError:
-        return UsageError(f"{self.name} must be {self.allowed}, not {str(value)[:60] or 'empty'}.")
+        shown = json.dumps(value, default=str) if isinstance(value, dict) else str(value)
+        return UsageError(f"{self.name} must be {self.allowed}, not {shown[:60] or 'empty'}.")
 
 
 @cache

@@ -222,7 +222,7 @@ class Loading(Struct, frozen=True, kw_only=True):
     threads: Annotated[
         int,
         _about(
-            "The most CPU threads, or with -t exactly that many; 0 for the physical cores.",
+            "CPU threads; 0 for the physical cores. Unless given as a flag, it is a ceiling.",
             "-t",
             low=0,
             high=512,
@@ -252,7 +252,7 @@ class Loading(Struct, frozen=True, kw_only=True):
     gpu_layers: Annotated[
         int,
         _about(
-            "Layers on the GPU, if the build has one; -1 for as many as fit.",
+            "Layers on the GPU, if the build has one; -1 for as many as fit, 0 to use no GPU.",
             "-ngl",
             low=-1,
             high=9999,

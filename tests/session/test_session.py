@@ -79,3 +79,14 @@ async def test_a_comparison_is_a_session_for_each_side(session):
     question, reply = (path := Archive.on_disk().named("Kept").path)
     assert question.parts[0] == Document("notes.txt", "Buy milk")
     assert (reply.provenance.entry.picked, len(path.children(question.id))) == (True, 2)
+
+
+async def test_reading_ahead_leaves_unfinished_thinking_in_the_cache_until_the_user_types():
+    session = session_on(backend := Scripted())
+    backend.put(reasoning="Hm")
+    backend.end("length")
+    await session.send("Hi")
+    await session.prefill()
+    assert backend.chores == []
+    await session.prefill("Next")
+    assert [chore.draft for chore in backend.chores] == ["Next"]

@@ -151,7 +151,7 @@ def delete(ui: Context, index: int) -> None:
     )
     if conversation.path:
         pane.transcript.point_at(index)
-        pane.session.start_prefill()
+        pane.history_changed()
     else:
         conversations.forget(ui, conversation.id)
         pane.composer.focus()

@@ -35,7 +35,7 @@ def answer_now(ui: Context) -> None:
     """In a comparison, it is for every side."""
     panes = ui.workspace.tab.panes if ui.workspace.comparison else [ui.pane]
     for session in (
-        thinking := [p.session for p in panes if p.session.reply and p.session.reply.lacks_answer]
+        thinking := [p.session for p in panes if p.session.reply and not p.session.reply.text]
     ):
         session.start_change(session.end_thinking)
     if not thinking:

@@ -65,7 +65,7 @@ _SECTIONS = {
         _taking("system [TEXT]", setup.system, "Set or edit the system prompt", "ctrl+s"),
         _taking("set [NAME [VALUE]]", setup.set_value, "Show or change one setting",
                 values=setup.setting_names),
-        _taking("thinking [on|off]", setup.thinking, "Switch the model's thinking on or off",
+        _taking("thinking [on|off|auto]", setup.thinking, "Switch the model's thinking on or off",
                 values=setup.thinking_states),
     ),
     "Messages": (
