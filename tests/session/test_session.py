@@ -3,13 +3,17 @@
 import pytest
 
 from chatui.conversation.archive import Archive
+from chatui.conversation.conversation import Conversation
 from chatui.conversation.parts import Document, Text, from_text
 from chatui.protocol.messages import Delta
 from chatui.session import events
 from chatui.session.comparison import Comparison
 from chatui.session.inspection import current_prompt
+from chatui.session.session import Session
 from tests.support.encodings import put
 from tests.support.rig import Rig, chatter
+from tests.support.scripted import Scripted
+from tests.support.sessions import models_on
 
 
 @pytest.fixture
@@ -82,7 +86,7 @@ async def test_a_comparison_is_a_session_for_each_side(session):
 
 
 async def test_reading_ahead_leaves_unfinished_thinking_in_the_cache_until_the_user_types():
-    session = session_on(backend := Scripted())
+    session = Session(models_on(backend := Scripted(), "model.gguf"), Conversation())
     backend.put(reasoning="Hm")
     backend.end("length")
     await session.send("Hi")
