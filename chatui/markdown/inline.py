@@ -11,7 +11,8 @@ from markdown_it.token import Token
 
 from chatui.markdown.cells import FORMULA
 
-_NEAR = 80
+_NEAR, _LONGEST_SPAN = 80, 1000
+_ITALICS_END = re.compile(r"(?<!\*)\*(?:\*\*)?(?!\*)")
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 _ESCAPE = re.compile(r"\\(?:\*(?!\.)|[_`#~])")
 _WINDOWS_PATH = re.compile(r"\\[^\W_]|\b[A-Za-z]:\\|[.%]\\")
@@ -69,6 +70,8 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
     around = f"{before.rpartition(' ')[2]}\0{after}"
     opens = _OPENS.match(around, len(around.partition("\0")[0].rstrip("*_~")))
     is_single, is_name = len(run) == 1, run.startswith("__")
+    if run == "*" and not _ITALICS_END.search(state.src, state.pos, state.pos + _LONGEST_SPAN):
+        opens = None  # As in `**Positional (*args):**`, where it would take half of the bold's end.
     for delimiter in state.delimiters[known:]:
         delimiter.open = bool(opens) and not (
             is_name or (is_single and _OPENS_NO_ITALICS.search(around))

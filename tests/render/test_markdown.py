@@ -131,6 +131,7 @@ def test_what_only_looks_like_markup_is_shown_as_written(text):
         ("**a *b* c**: **`d`**", "<b>a <em>b</em> c</b>: <b><code>d</code></b>"),
         ("**注意：**这里是**「重点」**です", "<b>注意：</b>这里是<b>「重点」</b>です"),
         ("**/etc/** and **.env** and **N**ASA", "<b>/etc/</b> and <b>.env</b> and <b>N</b>ASA"),
+        ("**Positional (*args):** any", "<b>Positional (*args):</b> any"),
         ("**$5** or **$10**", "<b>$5</b> or <b>$10</b>"),
         (r"**\(x_1\)** and **C:\temp\**", r"<b>\(x_1\)</b> and <b>C:\temp\</b>"),
         (r"snake\_case and \*not\*", "snake_case and *not*"),
