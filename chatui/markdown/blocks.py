@@ -10,9 +10,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 _MAX_DEPTH = 12
-_QUOTE = re.compile(r" {0,3}> ?")
+_QUOTE = re.compile(r" {0,3}>(?!=) ?")
 _ITEM = re.compile(r"( {0,7})([-*+]|\d{1,9}[.)])( {1,4}(?! )| )")
 _FENCE = re.compile(r"( *)(`{3,}(?=[^`]*$)|~{3,}) *(\S*)")
+_LATE_FENCE = re.compile(r"([^`]+:) *```(\w+) *")
 _HEADING = re.compile(r" {0,3}(#{1,6}) +(?=\S)")
 _RULE = re.compile(r" {0,3}([-*_=])(?: *\1){2,} *$")
 _FORMULA_OPENS = re.compile(r"^\$\$(?!.*\$\$)|^\\\[(?!.*\\\])|\\\[ *$|^\\begin\{(?!.*\\end\{)")
@@ -45,6 +46,8 @@ class Block(NamedTuple):
     containers: tuple[Container, ...] = ()
     opened: int = 0
     level: int = 0
+    then_fence: str = ""
+    """The language of a fence that opens at the end of this line of text."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,8 @@ class BlockParser:
             nested = 0 if fence[3].lower() in ("markdown", "md") else None
             parser = replace(parser, fence=fence[2], fence_indent=len(fence[1]), nested=nested)
             return parser, block._replace(kind=Kind.FENCE, text=rest[fence.start(3) :].strip())
+        if late := _LATE_FENCE.fullmatch(rest):
+            return replace(parser, fence="```"), block._replace(text=late[1], then_fence=late[2])
         if heading := _HEADING.match(rest):
             title = rest[heading.end() :]
             return parser, block._replace(kind=Kind.HEADING, text=title, level=len(heading[1]))
@@ -140,6 +145,8 @@ def read_blocks(text: str) -> list[Block]:
     for line in text.replace("\r", "").split("\n"):
         parser, block = parser.read(line)
         blocks.append(block)
+        if block.then_fence:
+            blocks.append(Block(Kind.FENCE, block.then_fence, block.containers))
     return blocks
 
 

@@ -11,10 +11,15 @@ from markdown_it.token import Token
 
 from chatui.markdown.cells import FORMULA
 
+_NO_EMPHASIS = (
+    re.compile(  # A quoted star, a mask, Python's arguments, or a glob like `**/dist/**`.
+        r"(?<=([\"']))\*+\1|\*{4}|\*\*?k?w?args\b(?!\*)|\*\*/\S{0,200}?/\*\*"
+    )
+)
 _NEAR, _LONGEST_SPAN = 80, 1000
 _ITALICS_END = re.compile(r"(?<!\*)\*(?:\*\*)?(?!\*)")
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
-_ESCAPE = re.compile(r"\\(?:\*(?!\.)|[_`#~])")
+_ESCAPE = re.compile(r"\\(?:\*(?!\.)|_(?!\()|[`#~])")
 _WINDOWS_PATH = re.compile(r"\\[^\W_]|\b[A-Za-z]:\\|[.%]\\")
 # What stands around a run of marks that opens or closes a span. `\0` stands for the run.
 _OPENS = re.compile(r"(?<![A-Za-z0-9)\]}/\\.=+^$&%@#])[*_~]*\0(?![\s)\]},;]|/\*|$)")
@@ -72,6 +77,7 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
     is_single, is_name = len(run) == 1, run.startswith("__")
     if run == "*" and not _ITALICS_END.search(state.src, state.pos, state.pos + _LONGEST_SPAN):
         opens = None  # As in `**Positional (*args):**`, where it would take half of the bold's end.
+    is_name |= bool(_NO_EMPHASIS.match(state.src, start))
     for delimiter in state.delimiters[known:]:
         delimiter.open = bool(opens) and not (
             is_name or (is_single and _OPENS_NO_ITALICS.search(around))

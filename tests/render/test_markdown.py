@@ -22,7 +22,7 @@ FRAGMENTS = [
     *("|", "| a | b |\n", "|---|:-:|\n", "| 1 | 2 |\n" * 13),
     *("*", "**", "_", "`", "~~", "[a](https://b.c)", "\\", "<b>", "\x1b[31m", "\x9b"),
     *("many words " * 40, "x" * 350),
-    *("$", "$$", "\\(", "\\)", "\\[", "\\]", "<br>", "```markdown\n", "："),
+    *("$", "$$", "\\(", "\\)", "\\[", "\\]", "<br>", "```markdown\n", "：", ":"),
 ]
 markdown = st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join)
 
@@ -116,6 +116,10 @@ def test_the_work_for_a_token_does_not_grow_with_the_reply(opening, unit):
         "$$\n- x\n$$",
         "\\begin{align}\n+ a \\\\\n\\end{align}",
         "one<br>two",
+        "Exclude **/node_modules/** and **/dist/**",
+        """Use "*" or "*" or '*', ****1234**** and ¯\\_(ツ)_/¯""",
+        "use *args and **kwargs, then src/**/test/**",
+        ">= 5 items",
     ],
 )
 def test_what_only_looks_like_markup_is_shown_as_written(text):
@@ -130,7 +134,7 @@ def test_what_only_looks_like_markup_is_shown_as_written(text):
         ("***both***, (*aside.*)", "<em><b>both</b></em>, (<em>aside.</em>)"),
         ("**a *b* c**: **`d`**", "<b>a <em>b</em> c</b>: <b><code>d</code></b>"),
         ("**注意：**这里是**「重点」**です", "<b>注意：</b>这里是<b>「重点」</b>です"),
-        ("**/etc/** and **.env** and **N**ASA", "<b>/etc/</b> and <b>.env</b> and <b>N</b>ASA"),
+        ("**src/** and **.env** and **N**ASA", "<b>src/</b> and <b>.env</b> and <b>N</b>ASA"),
         ("**Positional (*args):** any", "<b>Positional (*args):</b> any"),
         ("**$5** or **$10**", "<b>$5</b> or <b>$10</b>"),
         (r"**\(x_1\)** and **C:\temp\**", r"<b>\(x_1\)</b> and <b>C:\temp\</b>"),
@@ -160,6 +164,11 @@ def test_a_markdown_fence_holds_the_fences_inside_it():
     inner = "# Use\n```python\nx = 1\n```\nDone."
     assert code_blocks(text := f"```markdown\n{inner}\n```\nAfter") == [("markdown", inner)]
     assert to_html(text) == f"<pre><code>{inner}</code></pre>\n<p>After</p>\n"
+
+
+def test_a_fence_can_open_at_the_end_of_a_line_of_text():
+    assert code_blocks(text := "Run: ```sh\nmake\n```\nDone") == [("sh", "make")]
+    assert (shown(text)[0], shown(text)[-1]) == ("Run:", "Done")
 
 
 def test_html_has_the_blocks_that_the_screen_has():

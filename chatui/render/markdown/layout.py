@@ -52,7 +52,7 @@ class Layout:
             return self._draw(Block(Kind.VERBATIM, line, containers), [], more=more)
 
         self._parser, block = self._parser.read(line)
-        is_row = block.kind is Kind.TEXT and "|" in block.text and not more
+        is_row = block.kind is Kind.TEXT and "|" in block.text and not (more or block.then_fence)
         if is_row and not block.opened and (rows := self._extend_table(block)) is not None:
             return rows
         lines = self.close()
@@ -65,6 +65,9 @@ class Layout:
         if is_row:
             self._header = block
             return lines
+        if block.then_fence:
+            fence = Block(Kind.FENCE, block.then_fence, block.containers)
+            return lines + self._draw(block, []) + self._draw(fence, [])
         return lines + self._draw(block, [], more=more)
 
     def close(self) -> list[Line]:
