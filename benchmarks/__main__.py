@@ -9,7 +9,7 @@ from chatui.library.models.locate import locate_model
 
 NAMES = (
     "decode", "panes", "speculation", "typing", "cache", "adapters", "reopen", "peers", "overhead",
-    "store", "listing", "batch", "scaling", "threads", "depth",
+    "store", "listing", "batch", "scaling", "threads", "depth", "tools",
 )  # fmt: skip
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

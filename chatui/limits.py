@@ -11,6 +11,12 @@ EVENT = 16 * 2**20
 """One event of a server's streamed reply."""
 TEMPLATE = 2**20
 """A chat template's source. The longest real ones have about 20 KiB."""
+TOOLS = 512
+"""The tools that a model is offered at once."""
+TOOL_ROUNDS = 25
+"""How often a model may call tools before it answers one message."""
+TOOL_SECONDS = 120
+"""For one call, or for a server to start, unless the server has its own `timeout`."""
 
 
 def exceeded(what: str, limit: int, size: int = 0) -> ChatuiError:

@@ -9,34 +9,35 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
 from chatui.attachments.files import read_file
-from chatui.cli.console import complain, load_model, output, output_json, status, warn
+from chatui.cli.console import complain, load_model, output_json, warn
 from chatui.cli.opening import ModelOptions, read_config
-from chatui.cli.options import MODEL_HELP, AttachOption, ChatOption, with_model_options
+from chatui.cli.options import (
+    MODEL_HELP,
+    AllowToolOption,
+    AttachOption,
+    ChatOption,
+    McpConfigOption,
+    ToolsOption,
+    tool_flags,
+    with_model_options,
+)
+from chatui.cli.printing import print_turn
 from chatui.conversation.archive import Archive
-from chatui.conversation.context_window import dropped_count
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
-from chatui.conversation.parts import Parts, from_text
+from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import argument_text, read_stream
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import (
     MAX_LOGPROBS,
-    Delta,
-    Notice,
-    Progress,
-    TokenLogprobs,
-    WasThinking,
 )
-from chatui.session.completion import logprobs_json
-from chatui.session.events import SessionEvent, Warned
+from chatui.session.events import Warned
 from chatui.session.inspection import current_prompt
 from chatui.session.session import Session
-from chatui.session.settings import constraint_of
 from chatui.transfer.message_list import MessageList
 from chatui.transfer.reading import read_message_list
 from chatui.transfer.rescue import rescue, rescued
@@ -71,6 +72,9 @@ def ask(
             help="With --json, give each token's log-probability and its N likeliest alternatives.",
         ),
     ] = None,
+    mcp_config: McpConfigOption = None,
+    allow_tool: AllowToolOption = None,
+    tools: ToolsOption = None,
     *,
     options: ModelOptions,
 ) -> None:
@@ -81,12 +85,12 @@ def ask(
     earlier = read_message_list(Path(messages)) if messages else MessageList("", [])
     if text := "\n\n".join(part for part in (argument_text(prompt), _piped()) if part.strip()):
         earlier.messages.append(Message(role="user", parts=from_text(text)))
-    is_asked = bool(earlier.messages) and earlier.messages[-1].role == "user"
-    if files and is_asked:
+    last = earlier.messages[-1].role if earlier.messages else "assistant"
+    if files and last == "user":
         earlier.messages[-1].parts = (*files, *earlier.messages[-1].parts)
     elif files:
         earlier.messages.append(Message(role="user", parts=files))
-    elif not is_asked:
+    elif last == "assistant":
         raise UsageError(
             "There is nothing to answer.", "Give a PROMPT after the MODEL, or pipe text in."
         )
@@ -105,17 +109,23 @@ def ask(
         conversation.system = earlier.system or conversation.system
         session = stack.enter_context(
             options.open_session(
-                model, conversation, read_config(), fixed={"parallel": 1}, vocabulary_only=dry_run
+                model,
+                conversation,
+                read_config(),
+                fixed={"parallel": 1},
+                vocabulary_only=dry_run,
+                tools=tool_flags(mcp_config, allow_tool, tools),
             )
         )
         session.top_logprobs = logprobs
         if chat_name is not None and not dry_run:
             stack.enter_context(_kept(archive, session))
-        *history, question = earlier.messages
-        for message in earlier.messages if dry_run else history:
+        is_sent = earlier.messages[-1].role == "user" and not dry_run
+        question = earlier.messages.pop().parts if is_sent else None
+        for message in earlier.messages:
             conversation.append(message)
         asyncio.run(
-            _preview(session) if dry_run else _answer(session, question.parts, as_json=as_json)
+            _preview(session) if dry_run else print_turn(session, question, as_json=as_json)
         )
     if trouble := conversation.trouble:
         raise ChatuiError(f"The conversation was not saved. {trouble.cause}", trouble.hint)
@@ -153,83 +163,7 @@ def _piped() -> str:
 async def _preview(session: Session) -> None:
     session.model.require(Capability.TOKENIZE, "--dry-run")
     await load_model(session.model)
+    session.listener = lambda event: warn(event.text if isinstance(event, Warned) else "")
     preview = await current_prompt(session)
+    await session.tools.toolbox.close()
     output_json({"prompt": preview.prompt, "tokens": preview.tokens})
-
-
-async def _answer(session: Session, question: Parts, *, as_json: bool) -> None:
-    await load_model(session.model)
-    printer = _Printer(quiet=as_json)
-    session.listener = printer.show
-    loop = asyncio.get_running_loop()
-
-    def interrupt(*_: object) -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # A second one doesn't wait.
-        loop.call_soon_threadsafe(session.stop)
-
-    signal.signal(signal.SIGINT, interrupt)
-    try:
-        reply = await session.send(question)
-    finally:
-        printer.end()
-
-    assert reply.provenance
-    dropped = dropped_count(session.conversation)
-    if as_json:
-        output_json(
-            {
-                "text": reply.text,
-                "reasoning": reply.reasoning,
-                "finish_reason": reply.provenance.finish_reason,
-                **msgspec.structs.asdict(reply.provenance.usage),
-                "dropped_messages": dropped,
-                "seed": reply.provenance.seed,
-            }
-            | (
-                {}
-                if session.top_logprobs is None
-                else {"logprobs": logprobs_json(printer.logprobs)}
-            )
-        )
-    elif dropped:
-        complain(f"{dropped} earlier messages are outside the model's context.")
-    if reply.lacks_answer:
-        hint = "Raise --max-tokens, or end the thinking sooner with --reasoning-budget."
-        complain(f"The reply ended inside its thinking, so there is no answer. {hint}")
-    sampling = reply.provenance.sampling
-    if reply.provenance.finish_reason == "length" and sampling and constraint_of(sampling):
-        complain("The reply reached the token limit before its schema or grammar was complete.")
-    if reply.provenance.finish_reason == "cancelled":
-        raise typer.Exit(130)
-
-
-class _Printer:
-    """Streams the answer, with a status line until it begins."""
-
-    def __init__(self, *, quiet: bool) -> None:
-        self._quiet = quiet
-        self._last = ""
-        self.logprobs: list[TokenLogprobs] = []
-
-    def show(self, event: SessionEvent) -> None:
-        event = event.as_text() if isinstance(event, WasThinking) else event
-        self.logprobs += event.logprobs if isinstance(event, Delta) else ()
-        if isinstance(event, Warned | Notice):
-            warn(event.text, in_mid_line=bool(self._last) and not self._last.endswith("\n"))
-        elif isinstance(event, Delta) and event.text and not self._quiet:
-            if not self._last:
-                status("")
-            output(event.text)
-            self._last = event.text
-        elif self._last:
-            return
-        elif isinstance(event, Progress):
-            status(f"Reading… {event.done:,} of {event.total:,} tokens")
-        elif isinstance(event, Delta):
-            status("Thinking…" if event.reasoning else "")
-
-    def end(self) -> None:
-        if not self._last:
-            status("")
-        elif not self._last.endswith("\n"):
-            output("\n")

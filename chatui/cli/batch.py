@@ -12,7 +12,7 @@ from rich.console import Console
 
 from chatui.cli.console import complain, load_model
 from chatui.cli.opening import ModelOptions, read_config
-from chatui.cli.options import MODEL_HELP, with_model_options
+from chatui.cli.options import MODEL_HELP, ToolsOption, tool_flags, with_model_options
 from chatui.conversation.conversation import Conversation
 from chatui.errors import EngineUnavailable
 from chatui.protocol.messages import Notice
@@ -38,6 +38,7 @@ def batch(
         Path,
         typer.Option("-o", "--output", help="If it is there, it is resumed.", metavar="OUT.jsonl"),
     ],
+    tools: ToolsOption = None,
     *,
     options: ModelOptions,
 ) -> None:
@@ -95,7 +96,9 @@ def batch(
     try:
         with (
             batch_files.locked(out),
-            options.open_session(model, Conversation(), read_config(), fixed=fixed) as session,
+            options.open_session(
+                model, Conversation(), read_config(), fixed=fixed, tools=tool_flags(tools=tools)
+            ) as session,
             batch_files.explained(out),
         ):
             seconds = asyncio.run(run(session))

@@ -22,6 +22,7 @@ from chatui.session.session import Session
 from chatui.settings import Overrides
 from chatui.settings.config import Config
 from chatui.settings.shared import SharedSettings
+from chatui.tools.toolbox import Toolbox, ToolFlags
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class ModelOptions:
         fixed: Overrides | None = None,
         vocabulary_only: bool = False,
         logged: bool = True,
+        tools: ToolFlags | None = None,
     ) -> Iterator[Session]:
         """Fetch the model if need be, begin to load it, and apply the options to a conversation."""
         models = Models(
@@ -64,7 +66,7 @@ class ModelOptions:
                 path = find_model(model, config)
                 facts_for(path, remember=logged and not vocabulary_only)
                 models.use(path, vocabulary_only=vocabulary_only)
-            session = Session(models, conversation)
+            session = Session(models, conversation, Toolbox(config, tools, logged=logged))
             self._set_up(session)
             yield session
             status("Saving the cache…")

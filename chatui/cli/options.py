@@ -1,6 +1,7 @@
 """The options that every command which loads a model shares."""
 
 import inspect
+import json
 import os
 from collections.abc import Callable
 from functools import wraps
@@ -15,7 +16,10 @@ from chatui.errors import UsageError
 from chatui.files.text import argument_text, read_text
 from chatui.library.adapters.spec import parse_spec
 from chatui.library.presets import load_presets
+from chatui.protocol.tools import read_tools
 from chatui.settings import Loading, Sampling, Setting, resolve, schema
+from chatui.tools.config import read_servers
+from chatui.tools.toolbox import ToolFlags
 
 MODEL_HELP = (
     "A GGUF file, a name from `chatui models`, a Hugging Face owner/name:quant or link, "
@@ -29,7 +33,33 @@ AttachOption = Annotated[
     list[str] | None,
     typer.Option("-a", "--attach", help="Attach a text file. Repeatable.", metavar="PATH"),
 ]
+McpConfigOption = Annotated[
+    str | None,
+    typer.Option(help="A JSON file with mcpServers, whose tools are all on.", metavar="FILE"),
+]
+AllowToolOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Run this tool without asking: a name, SERVER/NAME or a glob. Repeatable.",
+        metavar="PATTERN",
+    ),
+]
+ToolsOption = Annotated[
+    str | None,
+    typer.Option(help="A JSON list of OpenAI tools. Their calls are reported.", metavar="FILE"),
+]
 _PANELS = {"Loading": schema(Loading), "Sampling": schema(Sampling)}
+
+
+def tool_flags(
+    mcp_config: str | None = None, allowed: list[str] | None = None, tools: str | None = None
+) -> ToolFlags:
+    try:
+        document = json.loads(read_text(Path(tools))) if tools else []
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{tools} is not valid JSON: {error}.") from None
+    servers = read_servers(Path(mcp_config)) if mcp_config else {}
+    return ToolFlags(servers, allowed or (), read_tools(document, str(tools)))
 
 
 def _adapter_option(help: str, metavar: str) -> Any:

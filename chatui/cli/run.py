@@ -12,7 +12,15 @@ from chatui.attachments.files import read_file
 from chatui.backends.endpoint import parse_endpoint
 from chatui.cli.console import complain, started
 from chatui.cli.opening import ModelOptions
-from chatui.cli.options import MODEL_HELP, AttachOption, ChatOption, with_model_options
+from chatui.cli.options import (
+    MODEL_HELP,
+    AllowToolOption,
+    AttachOption,
+    ChatOption,
+    McpConfigOption,
+    tool_flags,
+    with_model_options,
+)
 from chatui.conversation.archive import Archive, models_used
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.store.database import StoreError
@@ -36,6 +44,8 @@ def run(
     incognito: Annotated[
         bool, typer.Option("--incognito", help="Save nothing: no text, no KV state and no log.")
     ] = False,
+    mcp_config: McpConfigOption = None,
+    allow_tool: AllowToolOption = None,
     *,
     options: ModelOptions,
 ) -> None:
@@ -47,6 +57,7 @@ def run(
             "`chatui run` needs a terminal.", "For pipes and scripts, use `chatui ask`."
         )
     files = tuple(map(read_file, dict.fromkeys(attach or ())))
+    tools = tool_flags(mcp_config, allow_tool)
     archive, conversation = _open(chat_name, resume=resume, incognito=incognito)
     with closing(archive):
         archive.make_interactive()
@@ -60,7 +71,7 @@ def run(
                 model, trouble = None, error
         fixed = {"cache_disk": 0} if incognito else {}
         with options.open_session(
-            model, conversation, Config(), fixed=fixed, logged=not incognito
+            model, conversation, Config(), fixed=fixed, logged=not incognito, tools=tools
         ) as session:
             from chatui.tui.app import ChatApp  # Imported while the worker loads the model.
             from chatui.tui.chat_screen import Start

@@ -214,6 +214,7 @@ class Archive:
         record = fork.record
         record.leaf, record.length, record.draft = fork.messages[-1].id, len(messages), ()
         record.name, record.named, record.updated = f"{record.name} (fork)", True, time.time()
+        record.approved_tools = ()
         return self.open(self.add([fork])[0].id)
 
     def delete(self, conversation: Conversation) -> ConversationTree:
@@ -242,7 +243,7 @@ class Archive:
                 is_old = any(content(stored.draft).strip() in content(parts) for parts in ours)
                 draft = record.draft if is_old else join_drafts(stored.draft, record.draft)
                 record = record if is_behind else stored  # Else it has gone on since.
-                record.draft = draft
+                record.draft, record.tools = draft, stored.tools
             record.name = tables.free_name(record.name, record.id)
             tables.write_record(row := record_row(record), list(row))
             newer = (m for m in tree.messages if m.text.startswith(known.get(m.id, "")))

@@ -61,7 +61,8 @@ def dialogue_of(conversation: Conversation, turns: list[Turn], window: Window) -
 def _earliest_within(path: MessageTree, characters: int) -> int:
     for index in range(len(path) - 1, 0, -1):
         message = path[index]
-        characters -= len(message.text) + MOST_CHARACTERS_PER_TOKEN
+        shown = message.run and message.run.shown
+        characters -= (shown or len(message.text)) + MOST_CHARACTERS_PER_TOKEN
         if characters < 0 and message.role == "user":
             return index
     return 0

@@ -133,7 +133,7 @@ class Conversation(Record):
     def _write_rows(self, tables: Tables) -> dict[str, Any]:
         tree = self.path
         # A first message that is refused is taken back, so the title waits for a reply's words.
-        self.named = self.named or (len(tree) > 1 and bool(tree[-1].text))
+        self.named = self.named or (len(tree) > 1 and bool(tree[-1].text or tree[-1].calls))
         if self.name != self._saved.get("name") or tables.record(self.id) is None:
             self.name = tables.free_name(self.name, self.id)
         values = record_row(self)

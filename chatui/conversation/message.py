@@ -2,12 +2,14 @@
 
 import secrets
 import time
+from typing import Literal
 
 from msgspec import Struct, field
 
 from chatui.conversation.parts import Parts, content, render
-from chatui.protocol.dialogue import Adapter, Role, Sampled, ToolCall, Turn
+from chatui.protocol.dialogue import Adapter, Role, Sampled, Turn
 from chatui.protocol.messages import FinishReason, Usage
+from chatui.protocol.tools import ToolCall
 from chatui.settings import Sampling
 
 
@@ -36,6 +38,20 @@ class Provenance(Struct, kw_only=True):
     entry: ComparisonEntry | None = None
 
 
+RunState = Literal["asking", "running", "done", "failed", "refused", "stopped"]
+
+
+class ToolRun(Struct):
+    """How a tool's result came to be. One that is stored as asking or running was interrupted."""
+
+    tool: str
+    arguments: str
+    state: RunState
+    seconds: float = 0.0
+    shown: int | None = None
+    """If the result is too large for the window, how many of its characters the model gets."""
+
+
 class Message(Struct, kw_only=True):
     id: str = field(default_factory=new_id)
     parent: str | None = None
@@ -49,6 +65,7 @@ class Message(Struct, kw_only=True):
     pinned: bool = False
     sampled: Sampled | None = None
     provenance: Provenance | None = None
+    run: ToolRun | None = None
 
     @property
     def text(self) -> str:
@@ -65,5 +82,9 @@ class Message(Struct, kw_only=True):
         return bool(was_cut) or self.lacks_answer
 
     def as_turn(self) -> Turn:
-        said = (self.role, render(self.parts), self.reasoning, self.sampled)
+        text = render(self.parts)
+        if self.run and self.run.shown is not None:
+            rest = len(text) - self.run.shown
+            text = f"{text[: self.run.shown]}\n[Cut to fit: {rest:,} more characters are left out.]"
+        said = (self.role, text, self.reasoning, self.sampled)
         return Turn(self.id, *said, self.pinned, self.calls, self.call_id)

@@ -21,6 +21,7 @@ class Setup:
     preset: AppliedPreset = field(default_factory=AppliedPreset)
     adapters: tuple[Adapter, ...] = ()
     adapters_model: str = ""
+    tools: tuple[str, ...] = ()
 
 
 @dataclass(kw_only=True, eq=False)
@@ -42,6 +43,10 @@ class Record:
     """The model that `adapters` are for. If it is empty, they are for `model`."""
     other_adapters: dict[str, tuple[Adapter, ...]] = field(default_factory=dict)
     """Its adapters under the other models that it has been used with."""
+    tools: tuple[str, ...] = ()
+    """Patterns of the tools that are switched on."""
+    approved_tools: tuple[str, ...] = ()
+    """Those that run without asking, as `SERVER/NAME`. Neither this nor `tools` is exported."""
     window: Window = field(default_factory=Window)
     leaf: str | None = None
     length: int = 0
@@ -52,14 +57,19 @@ class Record:
     @property
     def setup(self) -> Setup:
         return Setup(
-            self.system, dict(self.settings), self.preset, self.adapters, self.adapters_owner
+            self.system,
+            dict(self.settings),
+            self.preset,
+            self.adapters,
+            self.adapters_owner,
+            self.tools,
         )
 
     @setup.setter
     def setup(self, setup: Setup) -> None:
         self.system, self.settings = setup.system, dict(setup.settings)
         self.preset, self.adapters = setup.preset, setup.adapters
-        self.adapters_model = setup.adapters_model
+        self.adapters_model, self.tools = setup.adapters_model, setup.tools
 
     @property
     def adapters_owner(self) -> str:

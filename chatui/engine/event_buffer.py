@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from chatui.protocol.messages import Delta, Event, Loaded
 
 # Each event wakes the front, which takes a core from the decoding threads and so stalls them all.
@@ -28,9 +30,8 @@ class EventBuffer:
             return
         if held := self._held.get(event.id):
             text, reasoning = held.text + event.text, held.reasoning + event.reasoning
-            event = Delta(
-                event.id, text, reasoning, event.used, event.written, held.logprobs + event.logprobs
-            )
+            logprobs = held.logprobs + event.logprobs
+            event = replace(event, text=text, reasoning=reasoning, logprobs=logprobs)
         self._held[event.id] = event
         if (now := time.monotonic()) - self._written_at >= self._interval or event.written == 1:
             self._flush()

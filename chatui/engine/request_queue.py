@@ -43,7 +43,7 @@ def _overtakes(later: Request, request: Request) -> bool:
         # The reply would only have to prefill the same batch again.
         ours, theirs = request.dialogue, later.dialogue
         alike = all(
-            getattr(ours, a) == getattr(theirs, a) for a in ("conversation", "system", "adapters")
+            getattr(ours, a) == getattr(theirs, a) for a in ("conversation", "preamble", "adapters")
         )
         return not (
             alike and (not request.draft or theirs.turns[-1].text.startswith(request.draft))

@@ -38,6 +38,8 @@ class Preset:
     settings: dict[str, Any] = field(default_factory=dict)
     adapters: tuple[AdapterSpec, ...] | None = None
     """None leaves a conversation's own."""
+    tools: tuple[str, ...] | None = None
+    """Patterns of the tools to switch on, or None likewise."""
 
     @property
     def applied(self) -> AppliedPreset:
@@ -64,7 +66,9 @@ def save_preset(path: Path, text: str) -> None:
     write_text(path, text.rstrip("\n") + "\n")
 
 
-def preset_text(system: str, settings: Overrides, adapters: Sequence[Adapter]) -> str:
+def preset_text(
+    system: str, settings: Overrides, adapters: Sequence[Adapter], tools: Sequence[str] = ()
+) -> str:
     import yaml
 
     front = {name: list(v) if isinstance(v, tuple) else v for name, v in settings.items()}
@@ -73,6 +77,8 @@ def preset_text(system: str, settings: Overrides, adapters: Sequence[Adapter]) -
             f"{a.path}:{a.scale:g}" + (f":{a.layers[0]}-{a.layers[1]}" if a.layers else "")
             for a in adapters
         ]
+    if tools:
+        front["tools"] = list(tools)
     matter = yaml.safe_dump(front, allow_unicode=True, sort_keys=False) if front else ""
     return f"---\n{matter}---\n{system}\n" if front or system.startswith("---") else f"{system}\n"
 
@@ -85,13 +91,15 @@ def parse_preset(name: str, text: str, path: Path) -> Preset:
     if not closing:
         cause = f"{path}, line {first_line - 1}: The front matter that starts here never ends."
         raise ChatuiError(cause, "Close it with a line of ---.")
-    description, settings = "", {}
+    description, settings, tools = "", {}, None
     adapters: tuple[AdapterSpec, ...] | None = None
     for key, value, line in _entries(text[opening.end() : closing.start()], first_line, path):
         values = value if isinstance(value, list) else [value]
         try:
             if key == "description":
                 description = " ".join(values)
+            elif key == "tools":
+                tools = tuple(text for text in values if text not in ("", "none"))
             elif key in _ADAPTER_KEYS:
                 specs = (_beside(parse_spec(text), path) for text in values if text != "none")
                 adapters = (*(adapters or ()), *specs)
@@ -101,7 +109,7 @@ def parse_preset(name: str, text: str, path: Path) -> Preset:
                 settings[key] = _sampling_value(key, value)
         except ChatuiError as error:
             raise ChatuiError(f"{path}, line {line}: {error.cause}", error.hint) from None
-    return Preset(name, text[closing.end() :].strip(), description, settings, adapters)
+    return Preset(name, text[closing.end() :].strip(), description, settings, adapters, tools)
 
 
 def _entries(matter: str, first_line: int, path: Path) -> list[tuple[str, str | list[str], int]]:
@@ -135,7 +143,7 @@ def _sampling_value(name: str, value: object) -> object:
         with contextlib.suppress(UsageError):
             hint = f"Put {find_setting(name).name} in the config file."
             raise ChatuiError("A preset can't set what all conversations share.", hint)
-        known = ("description", *_ADAPTER_KEYS, *schema(Sampling))
+        known = ("description", "tools", *_ADAPTER_KEYS, *schema(Sampling))
         raise UsageError(f"There is no setting called {name}.", did_you_mean(name, known))
     return getattr(resolve(Sampling, {name: value}), name)
 

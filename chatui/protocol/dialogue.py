@@ -1,16 +1,21 @@
 """A conversation as a model is given it, and the rules for that which every backend shares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import takewhile
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from chatui.protocol.tools import ToolCall
 from chatui.settings import Sampling
 
 MOST_CHARACTERS_PER_TOKEN = 12
 """No ordinary text averages more, so what is longer can be left out of a window uncounted."""
+
+NOT_RUN = "This call was not run."
+_DROPPED = "[This result no longer fits the context window.]"
 
 Role = Literal["user", "assistant", "tool"]
 AdapterKind = Literal["lora", "control"]
@@ -34,14 +39,6 @@ class Sampled(Struct, frozen=True):
     tokens: tuple[int, ...]
 
 
-class ToolCall(Struct, frozen=True):
-    """A reply's request to run a tool. `arguments` is JSON, as the model wrote it."""
-
-    id: str
-    name: str
-    arguments: str
-
-
 class Turn(Struct, frozen=True):
     """A message as a prompt needs it, with its parts rendered to the text that the model reads."""
 
@@ -61,14 +58,7 @@ class Turn(Struct, frozen=True):
         """In the shape that chat templates and the OpenAI API share."""
         message: dict[str, Any] = {"role": self.role, "content": self.text}
         if self.calls:
-            message["tool_calls"] = [
-                {
-                    "id": c.id,
-                    "type": "function",
-                    "function": {"name": c.name, "arguments": c.arguments},
-                }
-                for c in self.calls
-            ]
+            message["tool_calls"] = [call.as_api() for call in self.calls]
         return message | ({"tool_call_id": self.call_id} if self.call_id else {})
 
 
@@ -99,11 +89,13 @@ class TemplateOptions(Struct, frozen=True):
     """A JSON object."""
     effort_is_optional: bool = False
     """Whether a level that the template rejects is left out, rather than being an error."""
+    tools: str = ""
+    """As `encode_tools` gives them."""
 
     @classmethod
-    def of(cls, sampling: Sampling) -> "TemplateOptions":
+    def of(cls, sampling: Sampling, tools: str = "") -> "TemplateOptions":
         is_off = sampling.effort == "none"  # Only some templates know that as a level.
-        return cls(sampling.thinking, sampling.effort, sampling.chat_template_kwargs, is_off)
+        return cls(sampling.thinking, sampling.effort, sampling.chat_template_kwargs, is_off, tools)
 
 
 class Dialogue(Struct, frozen=True, kw_only=True):
@@ -124,6 +116,11 @@ class Dialogue(Struct, frozen=True, kw_only=True):
     # Templates that print the date get this one, so that the cache outlives midnight.
     date: datetime
 
+    @property
+    def preamble(self) -> str:
+        """All that a prompt has before its messages."""
+        return self.system + self.options.tools
+
 
 def exchanges(turns: Sequence[Turn]) -> list[list[Turn]]:
     """Each question with its replies. They leave the window together, or are pinned together."""
@@ -143,12 +140,14 @@ def is_pinned(exchange: Sequence[Turn]) -> bool:
 def alternating(turns: Sequence[Turn]) -> list[Turn]:
     """User first, then turn about, with no empty reply: many templates refuse anything else.
 
-    Tool calls and their results stay as they are.
+    Each tool call is followed by its result.
     """
     merged: list[Turn] = []
-    for turn in turns:
+    for turn in _with_results(turns):
         if turn.role == "assistant" and not (turn.text.strip() or turn.calls):
             continue
+        if merged and merged[-1].role == "tool" and turn.role == "user":
+            merged.append(Turn("", "assistant", "…"))
         if merged and merged[-1].role == turn.role != "tool" and not merged[-1].calls:
             merged[-1] = replace(
                 merged[-1], text=f"{merged[-1].text}\n\n{turn.text}", calls=turn.calls
@@ -156,3 +155,25 @@ def alternating(turns: Sequence[Turn]) -> list[Turn]:
         else:
             merged.append(turn)
     return merged if merged and merged[0].role == "user" else [Turn("", "user", ""), *merged]
+
+
+def _with_results(turns: Sequence[Turn]) -> Iterator[Turn]:
+    """A call that was never run gets a result that says so, and a result without its call goes."""
+    for index, turn in enumerate(turns):
+        if turn.role != "tool":
+            yield turn
+        if turn.calls:
+            after = (turns[at] for at in range(index + 1, len(turns)))
+            results = list(takewhile(lambda each: each.role == "tool", after))
+            for call in turn.calls:
+                result = next((each for each in results if each.call_id == call.id), None)
+                yield result or Turn("", "tool", NOT_RUN, call_id=call.id)
+                results = [each for each in results if each is not result]
+
+
+def without_oldest_result(exchange: Sequence[Turn]) -> list[Turn] | None:
+    """For when a turn's own tool rounds outgrow the window. Only the last result always stays."""
+    for index, turn in enumerate(exchange[:-1]):
+        if turn.role == "tool" and len(turn.text) > len(_DROPPED):
+            return [*exchange[:index], replace(turn, text=_DROPPED), *exchange[index + 1 :]]
+    return None

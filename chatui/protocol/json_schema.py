@@ -10,7 +10,7 @@ from chatui.errors import UsageError
 from chatui.protocol.messages import Constraint
 
 # With free spacing, a model can write blanks for ever.
-_LAYOUT: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+LAYOUT: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 _DEFINITIONS = ("$defs", "definitions")
 _BY_NAME = ("properties", "patternProperties", *_DEFINITIONS)
 _IN_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
@@ -57,7 +57,7 @@ def _compiled(schema: dict[str, Any]) -> tuple[str, str]:
     from llguidance import LLMatcher
 
     try:
-        grammar = LLMatcher.grammar_from_json_schema(json.dumps(schema), defaults=_LAYOUT)
+        grammar = LLMatcher.grammar_from_json_schema(json.dumps(schema), defaults=LAYOUT)
         return grammar, _summary(LLMatcher.validate_grammar(grammar))
     except (ValueError, RecursionError) as error:
         return "", str(error)

@@ -12,13 +12,14 @@ from chatui.errors import ChatuiError, EngineUnavailable, TooLong, UsageError
 from chatui.hardware.footprint import Footprint
 from chatui.hardware.memory import Device
 from chatui.protocol.dialogue import Adapter, Dialogue, Sampled, Turn, Window
+from chatui.protocol.tools import ToolCall, ToolChoice
 from chatui.settings import Loading, Sampling
 
 MAX_LOGPROBS = 20
 
 WindowMove = Literal["shift", "gap", "reread"]
 """What becomes of the cache when old tokens leave the context window."""
-FinishReason = Literal["stop", "length", "cancelled"]
+FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
 
 
 class Constraint(Struct, frozen=True):
@@ -64,6 +65,8 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     """Whether any CPU time that the front uses is taken from decoding."""
     window_move: WindowMove = "shift"
     switches_thinking: bool = False
+    knows_tools: bool = True
+    """Whether its template has a syntax for calls. If not, it is told of one."""
     sampling: dict[str, float] = {}
     fitting: str = ""
     """The window and the device that it got, and why."""
@@ -119,6 +122,7 @@ class Generate(_Frame, frozen=True):
     """Whether nothing may leave the window: a long prompt is refused, and a long reply ends."""
     echo: bool = True
     use_cache: bool = True
+    tool_choice: ToolChoice = ToolChoice()
 
 
 class Score(_Frame, frozen=True):
@@ -237,6 +241,8 @@ class Delta(_Frame, frozen=True):
     used: int
     written: int
     logprobs: tuple[TokenLogprobs, ...] = ()
+    calling: bool = False
+    """Whether a tool call is being written. It comes whole, with `Finished`."""
 
 
 class WasThinking(_Frame, frozen=True):
@@ -262,6 +268,7 @@ class Finished(_Frame, frozen=True):
     usage: Usage = Usage()
     sampled: Sampled | None = None
     seed: int | None = None
+    calls: tuple[ToolCall, ...] = ()
 
 
 class Previewed(_Frame, frozen=True):

@@ -91,8 +91,9 @@ def _is_unfinished_header(text: str) -> bool:
 class ReasoningSplitter:
     """Thinking is recognised only before the answer, so an answer may talk about `<think>`."""
 
-    def __init__(self, prompt: str | None) -> None:
-        """With no prompt, everything is the answer."""
+    def __init__(self, prompt: str | None, *, tools: bool = False) -> None:
+        """With no prompt, everything is the answer. With `tools`, so is a harmony tool call."""
+        self._tools = tools
         self.opener = _open_thinking(prompt or "")
         self._closer = _THINKING.get(self.opener, "")
         self.marked = bool(self._closer)
@@ -173,7 +174,9 @@ class ReasoningSplitter:
         start = self.held.lstrip()
         marks = (*_OPENED_BY_REPLIES, *_BEFORE_ANSWER)
         header, complete, rest = start.partition(_MESSAGE)
-        if complete and _is_unfinished_header(header):
+        if self._tools and header.startswith(_CHANNEL) and " to=" in header:
+            self.marked = True
+        elif complete and _is_unfinished_header(header):
             # The last channel counts. Commentary is a remark before the answer, so is thinking too.
             is_final = re.match(r"\s*final", header.rpartition(_CHANNEL)[2])
             start = (_ASSISTANT if is_final else _ANALYSIS) + rest
@@ -200,11 +203,11 @@ class LateThinking:
     def __init__(self, *, expected: bool) -> None:
         self.expected = expected
         self.held = ""
-        self._before = ""
+        self._before, self._backticks = "", 0
         self._has_ended = False
 
     def feed(self, text: str) -> tuple[str, str, str]:
-        """As `str.partition`. An answer that opens or quotes the mark is only talking about it."""
+        """As `str.partition`. An answer that opens the mark, or has it in code, is about it."""
         text, self.held = self.held + text, ""
         if self._has_ended:
             text = text.lstrip()
@@ -213,7 +216,8 @@ class LateThinking:
             return text, "", ""
         thought, mark, answer = text.partition("</think>")
         before = self._before + thought
-        if "<think>" in before or (mark and before.endswith("`") and before[-2:] != "``"):
+        self._backticks += thought.count("`")
+        if "<think>" in before or (mark and self._backticks % 2):
             self.expected = False
             return text, "", ""
         if mark:

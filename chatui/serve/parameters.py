@@ -15,7 +15,7 @@ from chatui.library.adapters.spec import parse_scale
 from chatui.protocol.dialogue import Adapter, Turn
 from chatui.protocol.messages import MAX_LOGPROBS, Constraint, Generate
 from chatui.serve.failures import ApiError
-from chatui.session.completion import FILE_SETTINGS, request_for
+from chatui.session.completion import FILE_SETTINGS, request_for, take_tools
 from chatui.settings import Sampling, resolve, schema
 from chatui.transfer.message_list import parse_turns
 
@@ -27,15 +27,15 @@ _RENAMED = {
     "dry_sequence_breakers": "dry_sequence_breaker", "think": "reasoning",
 }  # fmt: skip
 _WITHOUT_EFFECT = (
-    "user", "metadata", "safety_identifier", "service_tier", "parallel_tool_calls", "store",
+    "user", "metadata", "safety_identifier", "service_tier", "store",
     "prediction", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options",
     "keep_alive", "ttl", "id_slot", "n_keep", "n_discard", "n_cache_reuse", "cache_salt",
     "timings_per_token", "return_progress", "sse_ping_interval", "reasoning_control",
     "backend_sampling", "dynatemp_exponent", "speculative", "request_id", "priority",
 )  # fmt: skip
 _ONLY_AS: dict[str, tuple[object, ...]] = {
-    "n": (1,), "best_of": (1,), "echo": (False,), "suffix": ("",), "tools": ([],),
-    "functions": ([],), "tool_choice": ("none", "auto"), "modalities": (["text"],),
+    "n": (1,), "best_of": (1,), "echo": (False,), "suffix": ("",),
+    "functions": ([],), "modalities": (["text"],),
     "function_call": ("none", "auto"), "verbosity": ("medium",), "n_probs": (0,),
     "min_keep": (0, 1), "min_tokens": (0,), "ignore_eos": (False,), "dynatemp_range": (0,),
     "top_a": (0,), "tfs_z": (1,), "grammar": ("",), "lora": ([],), "options": ({},),
@@ -82,16 +82,21 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
         else:
             system, turns = "", [_prompt(given.pop("prompt", None))]
     opening = None
-    while turns and turns[-1].role == "assistant":
+    while turns and turns[-1].role == "assistant" and not turns[-1].calls:
         last = turns.pop()
         opening = replace(last, text=f"{last.text}\n\n{opening.text}") if opening else last
     if not turns and (system or opening):
         turns = [Turn(new_id(), "user", "")]
+    with _blamed_on("tools"):
+        tools, choice = take_tools(given)
+        if tools and not chat:
+            raise UsageError("Only /v1/chat/completions takes tools.")
     use_cache = take("cache_prompt", bool, True)
     model, adapters = _choose(take("model", str, ""), take("adapters", list, None), served)
     stream, stream_options = take("stream", bool, False), take("stream_options", dict, {})
     wanted, count = (take("logprobs", bool, False), "top_logprobs") if chat else (False, "logprobs")
     logprobs = take(count, int, 0 if wanted else None)
+    logprobs = None if chat and not (wanted or logprobs) else logprobs
     if logprobs is not None and not (0 <= logprobs <= MAX_LOGPROBS and (wanted or not chat)):
         needs = ", with logprobs true" * chat
         raise ApiError(400, f"{count} must be from 0 to {MAX_LOGPROBS}{needs}.", param=count)
@@ -117,6 +122,8 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
             top_logprobs=logprobs,
             raw=not chat,
             lenient=True,
+            tools=tools,
+            tool_choice=choice,
         )
     opening = opening if opening and (opening.text or opening.reasoning) else None
     request = replace(request, opening=opening, echo=False, use_cache=use_cache)

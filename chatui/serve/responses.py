@@ -19,9 +19,12 @@ class ResponseBuilder:
         self._offset = 0
 
     def whole(self, reply: Completion) -> Json:
-        content = {"text": reply.text}
+        content: Json = {"text": reply.text}
         if self._chat:
-            content = {"message": {"role": "assistant"} | _said(reply.text, reply.reasoning)}  # type: ignore[dict-item]
+            message = {"role": "assistant"} | _said(reply.text, reply.reasoning)
+            if calls := [call.as_api() for call in reply.finished.calls]:
+                message |= {"content": reply.text or None, "tool_calls": calls}
+            content = {"message": message}
         choice = self._choice(content, reply.logprobs, reply.finished)
         return self._envelope("chat.completion", [choice]) | _usage(reply.finished)
 
@@ -37,7 +40,9 @@ class ResponseBuilder:
         return [self._chunk(content, delta.logprobs)]
 
     def closing(self, finished: Finished) -> list[Json]:
-        chunks = [self._chunk({"delta": {}} if self._chat else {"text": ""}, (), finished)]
+        calls = ({"index": index} | call.as_api() for index, call in enumerate(finished.calls))
+        chunks = [self._chunk({"delta": {"tool_calls": [call]}}) for call in calls]
+        chunks.append(self._chunk({"delta": {}} if self._chat else {"text": ""}, (), finished))
         if self._api_request.stream_usage:
             chunks.append(self._envelope("chat.completion.chunk", []) | _usage(finished))
         return chunks
@@ -59,7 +64,7 @@ class ResponseBuilder:
     def _choice(
         self, content: Json, logprobs: Sequence[TokenLogprobs], end: Finished | None
     ) -> Json:
-        reason = end and ("stop" if end.reason == "stop" else "length")
+        reason = end and ("length" if end.reason == "cancelled" else end.reason)
         spelled = self._logprobs_json(logprobs) if logprobs else None
         return {"index": 0, **content, "logprobs": spelled, "finish_reason": reason}
 

@@ -15,14 +15,15 @@ from chatui.files.fingerprints import Weights, digest
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Adapter, Turn
 from chatui.protocol.messages import Finished, Generate
+from chatui.session.adapters import loadable_adapters
 from chatui.session.batch_files import Line, Row
-from chatui.session.completion import FILE_SETTINGS, Completion, request_for
+from chatui.session.completion import FILE_SETTINGS, Completion, call_json, request_for, take_tools
 from chatui.session.session import Session
 from chatui.session.settings import constraint_of
 from chatui.settings import Sampling, resolve, schema
 from chatui.transfer.message_list import parse_turns
 
-_OWN_KEYS = ("id", "prompt", "messages", "system")
+_OWN_KEYS = ("id", "prompt", "messages", "system", "tools", "tool_choice")
 _AHEAD = 8
 """Lines that may be under way for each sequence, so that one long reply doesn't idle the rest."""
 
@@ -33,7 +34,7 @@ async def setup_digests(session: Session) -> tuple[str, str]:
     The second is 0.1.0's, which knew the model and the adapters only by name.
     """
     conversation, model = session.conversation, session.model
-    adapters = (await session.dialogue()).adapters
+    adapters = await loadable_adapters(model, conversation)
     sampling, defaults = asdict(session.settings.sampling()), asdict(Sampling())
     changed = {name: value for name, value in sampling.items() if value != defaults[name]}
     are_files = model.can(Capability.ADAPTER_FILES)
@@ -43,8 +44,16 @@ async def setup_digests(session: Session) -> tuple[str, str]:
     ]
     by_name = [(a.name, a.scale) for a in conversation.adapters]
     return (
-        digest(model.identity(), conversation.system, by_content, changed),
-        digest(model.name, conversation.system, by_name, changed),
+        digest(
+            model.identity(),
+            conversation.system,
+            by_content,
+            changed,
+            *session.tools.toolbox.flags.declared,
+        ),
+        digest(
+            model.name, conversation.system, by_name, changed, *session.tools.toolbox.flags.declared
+        ),
     )
 
 
@@ -61,7 +70,8 @@ async def run(
     session: Session, lines: list[Line], setup: str, write: Callable[[Row], None]
 ) -> None:
     """`session` has the set-up that every line starts from."""
-    adapters, parallel = (await session.dialogue()).adapters, session.model.loading().parallel
+    adapters = await loadable_adapters(session.model, session.conversation)
+    parallel = session.model.loading().parallel
     turns = asyncio.Semaphore(parallel)
 
     async def answer(line: Line) -> Row:
@@ -84,7 +94,11 @@ async def run(
             return row | {"error": f"{error.cause} {error.hint}".strip()}
         end = reply.finished
         row |= {"text": reply.text, "reasoning": reply.reasoning, "finish_reason": end.reason}
-        return row | asdict(end.usage) | {"seed": end.seed}
+        return (
+            row
+            | asdict(end.usage)
+            | {"seed": end.seed, "tool_calls": list(map(call_json, end.calls))}
+        )
 
     waiting, running = deque(lines), deque[asyncio.Task[Row]]()
     try:
@@ -119,6 +133,7 @@ def _parse(line: Line) -> Row:
 
 def _request(document: Row, session: Session, adapters: tuple[Adapter, ...]) -> Generate:
     values = {"temp" if k == "temperature" else k: v for k, v in document.items() if v is not None}
+    tools, choice = take_tools(values, session.tools.toolbox.flags.declared)
     known = [*_OWN_KEYS, *(name for name in schema(Sampling) if name not in FILE_SETTINGS)]
     if unknown := next((name for name in values if name not in known), None):
         hint = did_you_mean(unknown, known) or "Your own data can go under id."
@@ -131,5 +146,10 @@ def _request(document: Row, session: Session, adapters: tuple[Adapter, ...]) -> 
     system, turns = parse_turns(entries, "this line")
     sampling = resolve(Sampling, values, asdict(session.settings.sampling()))
     return request_for(
-        turns, sampling, system=system or session.conversation.system, adapters=adapters
+        turns,
+        sampling,
+        system=system or session.conversation.system,
+        adapters=adapters,
+        tools=tools,
+        tool_choice=choice,
     )

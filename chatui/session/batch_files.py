@@ -35,7 +35,7 @@ def read_lines(path: Path) -> list[Line]:
     try:
         items = json.loads(text)
     except (ValueError, RecursionError) as error:
-        if lines and lines[0].text in ("[", "{"):
+        if any(line.text == "[" for line in lines) or (lines and lines[0].text == "{"):
             raise ChatuiError(f"{path} is not valid JSON: {error}.") from None
         return lines
     if not isinstance(items, list) or any(isinstance(i, dict) and "role" in i for i in items[:1]):

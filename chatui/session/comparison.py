@@ -29,7 +29,12 @@ class ComparisonSide(Conversation):
         """Its reply in this round, once that has any words."""
         last = self.path[-1] if self.path else None
         entry = last.provenance.entry if last and last.provenance else None
-        written = last and entry and entry.round == self.round and (last.text or last.reasoning)
+        written = (
+            last
+            and entry
+            and entry.round == self.round
+            and (last.text or last.reasoning or last.calls)
+        )
         return last if written else None
 
     def entry(self) -> ComparisonEntry:

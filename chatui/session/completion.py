@@ -20,6 +20,14 @@ from chatui.protocol.messages import (
     TokenLogprobs,
     WasThinking,
 )
+from chatui.protocol.tools import (
+    Definition,
+    ToolCall,
+    ToolChoice,
+    encode_tools,
+    read_choice,
+    read_tools,
+)
 from chatui.session.settings import constraint_of
 from chatui.settings import Sampling, schema
 
@@ -37,14 +45,16 @@ def request_for(
     top_logprobs: int | None = None,
     raw: bool = False,
     lenient: bool = False,
+    tools: Sequence[Definition] = (),
+    tool_choice: ToolChoice | None = None,
 ) -> Generate:
     """Nobody is there to see turns being dropped, so a prompt that is too long is refused.
 
     If it is `lenient`, a reasoning effort that the template rejects is left out.
     """
     if not turns or turns[-1].role == "assistant":
-        raise UsageError("The last message must be the user's.")
-    options = TemplateOptions.of(sampling)
+        raise UsageError("The last message must be the user's, or a tool's.")
+    options = TemplateOptions.of(sampling, encode_tools(tools))
     dialogue = Dialogue(
         conversation=new_id(),
         system=system,
@@ -62,7 +72,23 @@ def request_for(
         constraint=constraint,
         top_logprobs=top_logprobs,
         must_fit=True,
+        tool_choice=tool_choice or ToolChoice(),
     )
+
+
+def take_tools(
+    fields: dict[str, Any], default: Sequence[Definition] = ()
+) -> tuple[Sequence[Definition], ToolChoice]:
+    """Removes the OpenAI API's three fields about tools, and gives what they ask for."""
+    tools = read_tools(fields.pop("tools"), "tools") if "tools" in fields else default
+    wanted = fields.pop("tool_choice", "auto")
+    choice = read_choice(wanted, fields.pop("parallel_tool_calls", True), tools)
+    return () if wanted == "none" else tools, choice
+
+
+def call_json(call: ToolCall) -> dict[str, Any]:
+    """As `ask --json` and a batch's rows have it."""
+    return {"id": call.id, "name": call.name, "arguments": call.values() or {}}
 
 
 @dataclass

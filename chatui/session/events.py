@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from chatui.conversation.message import Message
 from chatui.conversation.parts import Parts
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import Event
@@ -29,6 +30,12 @@ class Progressed(Struct):
     """The session's `progress` is different now."""
 
 
+class ToolChanged(Struct):
+    """A call is being asked about, has begun or has ended."""
+
+    result: Message
+
+
 class Warned(Struct):
     text: str
 
@@ -47,6 +54,6 @@ class LoadFailed(Struct):
 
 SessionEvent = (
     Event
-    | ReplyStarted | ReplyEnded | DraftReturned
+    | ReplyStarted | ReplyEnded | ToolChanged | DraftReturned
     | Changed | Progressed | Warned | TaskFailed | ModelLoaded | LoadFailed
 )  # fmt: skip

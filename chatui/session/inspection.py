@@ -11,7 +11,7 @@ from chatui.conversation.message import Message, new_id
 from chatui.conversation.parts import Parts, render
 from chatui.errors import ChatuiError
 from chatui.protocol.capabilities import Capability
-from chatui.protocol.dialogue import Sampled, TemplateOptions, Turn, Window
+from chatui.protocol.dialogue import Sampled, Turn, Window
 from chatui.protocol.messages import (
     Candidate,
     Count,
@@ -84,7 +84,7 @@ async def next_prompt(session: Session, draft: Parts) -> Previewed:
 async def current_prompt(session: Session) -> Previewed:
     """What the model would read to answer the conversation as it stands. Adapters play no part."""
     window = (await session.model.load()).window
-    options = TemplateOptions.of(session.settings.sampling())
+    options = await session.template_options()
     dialogue = replace(context_window.dialogue(session.conversation, window), options=options)
     return await outcome(session.model.backend, Preview(new_id(), dialogue), Previewed)
 

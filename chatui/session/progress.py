@@ -3,6 +3,7 @@
 import time
 
 from chatui.protocol.messages import Accepted, Delta, Event, Finished, Notice, Progress, Waiting
+from chatui.session.events import SessionEvent, ToolChanged
 
 _UNREMARKABLE = 64  # Tokens that are prefilled too soon for a progress bar to be of use.
 
@@ -31,10 +32,13 @@ class ReplyProgress:
         if isinstance(event, Accepted):
             self.used = event.next_prompt or event.prompt_tokens
 
-    def take(self, event: Event) -> None:
+    def take(self, event: SessionEvent) -> None:
         match event:
             case Progress():
                 self.amount = event
+            case ToolChanged(result) if result.run:
+                doings = {"asking": "Waiting for you", "running": f"Running {result.run.tool}"}
+                self.doing, self.amount = doings.get(result.run.state, "Reading"), None
             case Notice():
                 self.notice = f"{event.text} {event.hint}".strip()
             case Waiting():
@@ -44,7 +48,9 @@ class ReplyProgress:
                 self._note_prompt(event.prompt_tokens, event.cached_tokens)
             case Delta():
                 self.amount, self.used = None, event.used or self.used
-                if event.text or event.reasoning:
+                if event.calling:
+                    self.doing = "Writing a tool call"
+                elif event.text or event.reasoning:
                     self.doing = "Writing" if event.text else "Thinking"
                 now = time.monotonic()
                 if not self._first_at:

@@ -53,7 +53,7 @@ class ReplyRecorder:
             case WasThinking():
                 reply.parts, reply.reasoning = (), reply.text.strip()
             case Finished():
-                reply.sampled, provenance.seed = event.sampled, event.seed
+                reply.sampled, reply.calls, provenance.seed = event.sampled, event.calls, event.seed
                 provenance.finish_reason, provenance.usage = event.reason, event.usage
         if isinstance(event, Delta | WindowMoved) and self._saving is None:
             self._saving = asyncio.get_running_loop().call_later(_SAVE_EVERY_S, self._save)

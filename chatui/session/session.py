@@ -11,6 +11,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from chatui import limits
 from chatui.attachments.files import attach
 from chatui.backends import outcome
 from chatui.conversation import context_window
@@ -20,7 +21,7 @@ from chatui.conversation.parts import Parts, from_text, render, words
 from chatui.errors import ChatuiError, LoadStopped, Refused, Withdrawn
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Dialogue, TemplateOptions, Turn
-from chatui.protocol.messages import EndThinking, Event, Finished, Generate, Loaded, Prefill
+from chatui.protocol.messages import EndThinking, Finished, Generate, Loaded, Prefill
 from chatui.session import events
 from chatui.session.adapters import loadable_adapters, match_adapters
 from chatui.session.debouncer import DraftDebouncer
@@ -29,6 +30,8 @@ from chatui.session.progress import ReplyProgress
 from chatui.session.recorder import ReplyRecorder
 from chatui.session.settings import ConversationSettings, constraint_of
 from chatui.session.tasks import Tasks
+from chatui.session.tool_use import ToolUse, unanswered
+from chatui.tools.toolbox import Toolbox
 
 _SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is prefilled.
 
@@ -36,12 +39,15 @@ Work = Callable[[], Awaitable[object]]
 
 
 class Session:
-    def __init__(self, models: Models, conversation: Conversation) -> None:
+    def __init__(
+        self, models: Models, conversation: Conversation, toolbox: Toolbox | None = None
+    ) -> None:
         self.models = models
         self.conversation = conversation
         self.settings = ConversationSettings(models, conversation)
         self.listener: Callable[[events.SessionEvent], object] = lambda _: None
         """Told of each event after the conversation has taken it in."""
+        self.tools = ToolUse(toolbox or Toolbox(models.settings.config), self._observe)
         self.progress = ReplyProgress()
         self.top_logprobs: int | None = None
         """How many alternatives each token of a reply comes with; None for no logprobs."""
@@ -65,7 +71,7 @@ class Session:
 
     def sibling(self, conversation: Conversation) -> "Session":
         """A session for another conversation, with the flags that still apply to this one."""
-        session = Session(self.models, conversation)
+        session = Session(self.models, conversation, self.tools.toolbox)
         session.settings = self.settings.for_conversation(conversation)
         return session
 
@@ -122,6 +128,8 @@ class Session:
     async def continue_reply(self) -> Message:
         """Go on with a reply that was cut off. What it was stays as a branch."""
         path = self.conversation.path
+        if unanswered(self.conversation):
+            return await self._use_tools(next(m for m in reversed(path) if m.calls))
         if not path or path[-1].role != "assistant":
             return await self.regenerate()
         if path[-1].provenance and path[-1].provenance.finish_reason == "stop":
@@ -145,10 +153,34 @@ class Session:
             await outcome(self.model.backend, EndThinking(new_id(), self.reply.id), Finished)
 
     async def answer(self, opening: Turn | None = None, *, at_once: bool = False) -> Message:
-        """Reply to the conversation as it stands. If that fails midway, what came is kept."""
+        """Reply to the conversation as it stands, through any rounds of tool calls."""
+        self.mark_sent()
+        self.tools.retell()
+        reply = await self._generate(opening, at_once=at_once)
+        return reply if self.conversation.entry() else await self._use_tools(reply)
+
+    async def _use_tools(self, reply: Message) -> Message:
+        for _ in range(limits.TOOL_ROUNDS):
+            calls = unanswered(self.conversation) if reply.calls else []
+            if not (calls and await self.tools.run(self.conversation, calls, self.model)):
+                return reply
+            if self.busy and self._stopped:
+                return reply
+            try:
+                reply = await self._generate()
+            except Withdrawn:
+                return reply
+            except Refused as error:  # The message that began the turn stays.
+                raise ChatuiError(error.cause, error.hint) from None
+        if reply.calls:
+            cause = f"The model is still calling tools after {limits.TOOL_ROUNDS} rounds."
+            self.listener(events.Warned(f"{cause} That is the limit for one message."))
+        return reply
+
+    async def _generate(self, opening: Turn | None = None, *, at_once: bool = False) -> Message:
+        """If this fails midway, what came is kept."""
         conversation = self.conversation
         provenance = Provenance(adapters=conversation.adapters, entry=conversation.entry())
-        self.mark_sent()
         with ReplyRecorder(conversation, provenance) as recorder:
             reply = self.reply = recorder.reply
             try:
@@ -189,9 +221,11 @@ class Session:
         await self.match_adapters()
         adapters = await loadable_adapters(model, conversation)
         dialogue = context_window.dialogue(conversation, window, without_last=without_last)
-        return replace(
-            dialogue, adapters=adapters, options=TemplateOptions.of(self.settings.sampling())
-        )
+        return replace(dialogue, adapters=adapters, options=await self.template_options())
+
+    async def template_options(self) -> TemplateOptions:
+        tools = await self.tools.offer(self.conversation, self.model)
+        return TemplateOptions.of(self.settings.sampling(), tools)
 
     async def match_adapters(self) -> None:
         await match_adapters(self.model, self.conversation, self.listener)
@@ -203,7 +237,7 @@ class Session:
         last = conversation.path[-1] if conversation.path else None
         if not draft and last and last.reasoning and last.is_unfinished:
             return  # The next turn's prompt may lack the thinking that /continue needs.
-        if wanted and (draft or conversation.path or conversation.system):
+        if wanted and (draft or conversation.path or conversation.system or conversation.tools):
             request = Prefill(new_id(), await self.dialogue(), draft, paused)
             if not self.reply:  # One may have begun meanwhile.
                 async with aclosing(model.backend.request(request)) as stream:
@@ -258,6 +292,7 @@ class Session:
         self._stopped, self._when_idle = True, None
         self.changes.cancel()
         self.stop_reply()
+        self.tools.stop()
         if (self.busy or self.loading) and self.models.chosen:
             self.model.backend.cancel_load()
         return self.busy or self.loading
@@ -364,7 +399,7 @@ class Session:
         while self.queued:
             self.listener(events.DraftReturned(self.queued.pop()))
 
-    def _observe(self, event: Event) -> None:
+    def _observe(self, event: events.SessionEvent) -> None:
         if isinstance(event, Loaded):
             self.model.info = event.model
         self.progress.take(event)

@@ -96,6 +96,7 @@ class ConversationSettings:
         """Apply a preset under what the conversation and the flags already say."""
         self._conversation.preset = preset.applied
         self._conversation.system = self._conversation.system or preset.system
+        self._conversation.tools = self._conversation.tools or preset.tools or ()
 
     def adopt(self, preset: Preset) -> list[str]:
         """Returns the names of the conversation's own values that the preset's have replaced."""
@@ -107,6 +108,7 @@ class ConversationSettings:
             for name, value in conversation.settings.items()
             if name not in preset.settings
         }
+        conversation.tools = conversation.tools if preset.tools is None else preset.tools
         self.waived |= set(preset.settings)
         return replaced
 

@@ -12,7 +12,7 @@ from chatui.files.toml import at_key, parse_toml
 from chatui.settings.schema import Overrides, find_setting, resolve, settings
 from chatui.settings.sections import Appearance, Library, Loading
 
-KEYS, MODELS = "keys", "models"
+KEYS, MODELS, MCP_SERVERS = "keys", "models", "mcp_servers"
 _OPENING = """\
 # chatui's settings. F2 in the chat changes them too, and keeps your comments.
 # Those at the top apply to everything, and those under [models."NAME"] to one model.
@@ -35,6 +35,7 @@ class Config:
         self.mistakes: list[ChatuiError] = []
         self.everything: dict[str, Any] = {}
         self.keys: dict[str, Any] = {}
+        self.mcp_servers: dict[str, Any] = {}
         self._models: dict[str, Overrides] = {}
         try:
             values = parse_toml(self.path, self._text() or "")
@@ -42,6 +43,7 @@ class Config:
             self.mistakes.append(ChatuiError(error.cause, f"{error.hint} None of it applies."))
             return
         self.keys = self._table(values.pop(KEYS, {}), KEYS)
+        self.mcp_servers = self._table(values.pop(MCP_SERVERS, {}), MCP_SERVERS)
         models = self._table(values.pop(MODELS, {}), MODELS)
         self.everything = self._settings(values)
         for name, table in models.items():
@@ -97,7 +99,7 @@ class Config:
     def _table(self, value: object, *keys: str) -> dict[str, Any]:
         if isinstance(value, dict):
             return value
-        example = '[models."NAME"]' if keys[0] == MODELS else "[keys]"
+        example = "[keys]" if keys[0] == KEYS else f'[{keys[0]}."NAME"]'
         self._note(keys, UsageError(f"{keys[-1]} should be a table, like {example}."))
         return {}
 
@@ -123,5 +125,8 @@ class Config:
 def _unknown_table(name: str, *, in_model: bool) -> UsageError:
     if in_model:
         return UsageError(f"{name} is not a setting.", 'Put a model\'s name in "quotes".')
-    hint = did_you_mean(name, (KEYS, MODELS)) or "Settings go at the top, under no heading."
+    hint = (
+        did_you_mean(name, (KEYS, MODELS, MCP_SERVERS))
+        or "Settings go at the top, under no heading."
+    )
     return UsageError(f"There is no table called [{name}].", hint)

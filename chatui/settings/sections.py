@@ -142,6 +142,9 @@ class Sampling(Struct, frozen=True, kw_only=True):
     grammar_file: Annotated[
         str, _about("A file with a GBNF grammar that the answer must follow.")
     ] = ""
+    tool_grammar: Annotated[
+        bool, _about("Once a tool call begins, hold it to a known tool and its schema.")
+    ] = True
     speculation: Annotated[
         bool, _about("Write text that repeats the conversation several tokens at a time.")
     ] = True

@@ -37,7 +37,8 @@ blockquote { margin-left: 0; padding-left: 1rem; border-left: 3px solid #8886; }
 
 def _speaker(message: Message) -> str:
     if message.role != "assistant":
-        return "You" if message.role == "user" else "Tool"
+        tool = f"Tool · {message.run.tool} · {message.run.state}" if message.run else "Tool"
+        return "You" if message.role == "user" else tool
     provenance = message.provenance
     if provenance is None:
         return "Assistant"
@@ -53,7 +54,10 @@ def to_markdown(conversation: Conversation) -> str:
         parts.append(f"## {_speaker(message)}")
         if message.reasoning:
             parts.append("\n".join(f"> {line}".rstrip() for line in message.reasoning.split("\n")))
-        parts += map(_markdown_of, message.parts)
+        parts += (
+            [_fenced(message.text)] if message.role == "tool" else map(_markdown_of, message.parts)
+        )
+        parts += (_fenced(f"{call.name}({call.arguments})") for call in message.calls)
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -65,8 +69,12 @@ def _markdown_of(part: Part) -> str:
         if isinstance(part, Document)
         else ("", part.rendered)
     )
+    return title + _fenced(text)
+
+
+def _fenced(text: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{title}{fence}\n{text}\n{fence}"
+    return f"{fence}\n{text}\n{fence}"
 
 
 def _closed(text: str) -> str:
@@ -88,6 +96,7 @@ def to_html(conversation: Conversation) -> str:
         sections.append(("system", "System", plain(conversation.system)))
     for message in conversation.path:
         body = (html.to_html if message.role == "assistant" else plain)(render(message.parts))
+        body += "".join(f"<pre>{escape(f'{c.name}({c.arguments})')}</pre>" for c in message.calls)
         if message.reasoning:
             body = f"<details><summary>Thinking</summary>{plain(message.reasoning)}</details>{body}"
         sections.append((message.role, _speaker(message), body))

@@ -3,14 +3,16 @@
 import json
 from typing import Any, NamedTuple
 
-from chatui.conversation.message import Message, new_id
+from chatui.conversation.message import Message, ToolRun, new_id
 from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError
 from chatui.files.text import valid_unicode
 from chatui.protocol.dialogue import Turn
+from chatui.protocol.tools import ToolCall, dump
 
 SHAPE = 'It should be a JSON list like [{"role": "user", "content": "Hello"}].'
-_ROLES = "Roles are user and assistant, and system before the first of those."
+_SAYING = {"content", "tool_calls"}
+_ROLES = "Roles are user, assistant and tool, and system before the first of those."
 
 
 class MessageList(NamedTuple):
@@ -23,8 +25,16 @@ def parse_message_list(document: object, source: str) -> MessageList:
     system, turns = parse_turns(document, source)
     if any(turn.role == "system" for turn in turns):
         raise ChatuiError(f"There is a system message in the middle of {source}.", _ROLES)
+    calls = {call.id: call for turn in turns for call in turn.calls}
     messages = [
-        Message(role=turn.role, parts=from_text(turn.text), reasoning=turn.reasoning)
+        Message(
+            role=turn.role,
+            parts=from_text(turn.text),
+            reasoning=turn.reasoning,
+            calls=turn.calls,
+            call_id=turn.call_id,
+            run=ToolRun(c.name, c.arguments, "done") if (c := calls.get(turn.call_id)) else None,
+        )
         for turn in turns
         if turn.role != "system"
     ]
@@ -38,23 +48,52 @@ def parse_turns(document: object, source: str) -> tuple[str, list[Turn]]:
         raise ChatuiError(f"There is no list of messages in {source}.", SHAPE)
     system: list[str] = []
     turns: list[Turn] = []
+    unanswered: list[str] = []
     for number, entry in enumerate(entries, 1):
         place = f"Message {number} of {source}"
-        if not isinstance(entry, dict) or "role" not in entry or "content" not in entry:
+        if not (isinstance(entry, dict) and "role" in entry and entry.keys() & _SAYING):
             raise ChatuiError(f"{place} needs a role and a content.", SHAPE)
-        if entry.get("tool_calls") or entry.get("function_call"):
-            raise ChatuiError(f"{place} has a tool call, and chatui has no tools.")
         role: Any = "system" if entry["role"] == "developer" else entry["role"]
-        if role not in ("system", "user", "assistant"):
+        if role not in ("system", "user", "assistant", "tool"):
             raise ChatuiError(f"{place} has the role {json.dumps(role)}.", _ROLES)
-        is_empty = role == "assistant" and entry["content"] is None
-        text = "" if is_empty else _text(entry["content"], place)
+        if entry.get("function_call"):
+            raise ChatuiError(f"{place} has a function_call.", "Give it as tool_calls.")
+        is_empty = role == "assistant" and entry.get("content") is None
+        text = "" if is_empty else _text(entry.get("content"), place)
         if role == "system" and not turns:
             system.append(text)
+        elif role == "tool":
+            if not (answered := _answered(entry.get("tool_call_id"), unanswered)):
+                raise ChatuiError(f"{place} answers no call of the assistant's message before it.")
+            turns.append(Turn(new_id(), role, text, call_id=answered))
         else:
             reasoning = _text(entry.get("reasoning_content") or "", place)
-            turns.append(Turn(new_id(), role, text, reasoning))
+            calls = _calls(entry.get("tool_calls") or [], place) if role == "assistant" else ()
+            turns.append(Turn(new_id(), role, text, reasoning, calls=calls))
+            unanswered = [call.id for call in calls]
     return "\n\n".join(system), turns
+
+
+def _calls(entries: object, place: str) -> tuple[ToolCall, ...]:
+    calls = []
+    for number, entry in enumerate(entries if isinstance(entries, list) else [None]):
+        match entry:
+            case {"function": {"name": str(name), **function}, **rest}:
+                given = function.get("arguments") or {}
+                arguments = given if isinstance(given, str) else dump(given)
+                fields = (str(rest.get("id") or f"call_{number}"), name, arguments)
+                calls.append(ToolCall(*map(valid_unicode, fields)))
+            case _:
+                raise ChatuiError(f"{place} has a tool call without a function's name.")
+    return tuple(calls)
+
+
+def _answered(call_id: object, unanswered: list[str]) -> str:
+    """A result without an id is for the first call that has none yet."""
+    found = next((each for each in unanswered if call_id in (None, each)), "")
+    if found:
+        unanswered.remove(found)
+    return found
 
 
 def _text(content: object, place: str) -> str:

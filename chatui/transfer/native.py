@@ -11,12 +11,13 @@ from msgspec import Struct, field
 from chatui.conversation.archive import ConversationTree
 from chatui.conversation.conversation import Conversation, tidy_name, title_for
 from chatui.conversation.legacy import parse_tags
-from chatui.conversation.message import Message, Provenance, new_id
+from chatui.conversation.message import Message, Provenance, ToolRun, new_id
 from chatui.conversation.parts import Media, Parts, Recalled, content, from_text
 from chatui.conversation.record import Record
 from chatui.errors import ChatuiError
 from chatui.library.presets import AppliedPreset
-from chatui.protocol.dialogue import Adapter, Role, Sampled, ToolCall, Window
+from chatui.protocol.dialogue import Adapter, Role, Sampled, Window
+from chatui.protocol.tools import ToolCall
 from chatui.settings import Sampling, resolve
 
 FORMAT, VERSION = "chatui", 1
@@ -38,6 +39,7 @@ class _Node(Struct, kw_only=True):
     pinned: bool = False
     sampled: Sampled | None = None
     provenance: Provenance | None = None
+    run: ToolRun | None = None
 
     def as_message(self) -> Message:
         values = msgspec.structs.asdict(self)

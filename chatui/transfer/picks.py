@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import ComparisonEntry, Message
@@ -12,7 +13,7 @@ def to_picks(conversation: Conversation) -> str:
     return "".join(json.dumps(pair, ensure_ascii=False) + "\n" for pair in _pairs(conversation))
 
 
-def _pairs(conversation: Conversation) -> Iterator[dict[str, list[dict[str, str]]]]:
+def _pairs(conversation: Conversation) -> Iterator[dict[str, list[dict[str, Any]]]]:
     messages = {message.id: message for message in conversation.path.everything()}
     rounds: dict[str, list[tuple[Message, ComparisonEntry]]] = {}
     for message in messages.values():
@@ -27,10 +28,17 @@ def _pairs(conversation: Conversation) -> Iterator[dict[str, list[dict[str, str]
             prompt += [{"role": "system", "content": entry.system}] if entry.system else []
             for other, _ in entries:
                 # A pair of equal replies, or with an empty one, teaches nothing.
-                if chosen.text and other.text not in ("", chosen.text):
+                if (
+                    all(map(any, (ours := _said(chosen), theirs := _said(other))))
+                    and ours != theirs
+                ):
                     pair = {"chosen": [_plain(chosen)], "rejected": [_plain(other)]}
                     yield {"prompt": prompt[::-1], **pair}
 
 
-def _plain(message: Message) -> dict[str, str]:
-    return {"role": message.role, "content": message.text}
+def _said(message: Message) -> list[str]:
+    return [message.text, *(call.name + call.arguments for call in message.calls)]
+
+
+def _plain(message: Message) -> dict[str, Any]:
+    return message.as_turn().as_chat_message() | {"content": message.text}

@@ -11,6 +11,7 @@ from chatui.conversation.record import Record
 from chatui.errors import ChatuiError
 from chatui.files.fingerprints import digest
 from chatui.files.text import read_text
+from chatui.protocol.tools import ToolCall
 from chatui.transfer import native
 from chatui.transfer.message_list import SHAPE, MessageList, parse_message_list
 
@@ -66,12 +67,16 @@ def _values(path: Path) -> list[object]:
     return values
 
 
+def _called(call: ToolCall) -> tuple[str, str]:
+    return call.name, call.arguments
+
+
 def _as_tree(listed: MessageList, source: str) -> ConversationTree:
     """Its ids come from its content, so importing it again finds it there already."""
     system, messages = listed
     if not messages:
         raise ChatuiError(f"There are no messages in {source}.", SHAPE)
-    key = digest(system, [(m.role, m.text, m.reasoning) for m in messages])
+    key = digest(system, [(m.role, m.text, m.reasoning, *map(_called, m.calls)) for m in messages])
     leaf = None
     for number, message in enumerate(messages):
         message.id, message.parent = digest(key, number), leaf

@@ -104,7 +104,8 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             )
         if not self.workspace.archive.incognito and (count := len(rescued())):
             what = "A chat" if count == 1 else f"{count} chats"
-            self.pane.warn(f"{what} could not be saved when chatui ended. /recover brings it back.")
+            back = f"/recover brings {'it' if count == 1 else 'them'} back."
+            self.pane.warn(f"{what} could not be saved when chatui ended. {back}")
         if trouble := self.workspace.archive.trouble:
             self.pane.report_unsaved(trouble)
 

@@ -46,6 +46,7 @@ def no_proxies(monkeypatch):
         (["Hm\n</th", "ink>", "\n\n", "A </think>"], "Hm", "A </think>"),
         (["Write `", "</think>` last"], "", "Write `</think>` last"),
         (["Use <th", "ink>x</think>"], "", "Use <think>x</think>"),
+        (["```py\n", "cut('</think>')\n```"], "", "```py\ncut('</think>')\n```"),
         (["a </thi"], "", "a </thi"),
     ],
 )

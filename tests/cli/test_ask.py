@@ -51,6 +51,7 @@ def test_json_has_the_reply_and_its_figures(small_model):
         "completion_tokens": 3,
         "speculated_tokens": 0,
         "dropped_messages": 0,
+        "tool_calls": [],
     }
 
 
@@ -131,7 +132,7 @@ def test_bad_input_gets_a_short_error(tiny, arguments, status, cause):
     [
         ('[{"role":\n}]', "line 2"),
         ('{"a": 1}', "no list"),
-        ('[{"role": "tool", "content": ""}]', '"tool"'),
+        ('[{"role": "tool", "content": ""}]', "answers no call"),
         ('[{"role": "user", "content": [{"type": "image_url"}]}]', "not text"),
     ],
 )

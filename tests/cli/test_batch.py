@@ -81,6 +81,8 @@ def test_a_json_list_gives_a_row_for_each_prompt_and_a_list_of_messages_only_one
         assert [row["completion_tokens"] for row in rows_of(out)] == [2] * count
     result = chatui("batch", tiny(), put(prompts, '[\n"a",\n"b",\n]'), "-o", tmp_path / "none")
     assert (result.returncode, "line 4" in result.stderr) == (1, True)
+    result = chatui("batch", tiny(), put(prompts, '// Mine\n[\n"a"\n]'), "-o", tmp_path / "none")
+    assert "not valid JSON" in result.stderr
 
 
 def test_it_resumes_after_failed_lines_were_mended_or_deleted(tiny, tmp_path):

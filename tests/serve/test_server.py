@@ -314,3 +314,24 @@ def test_a_pattern_that_does_not_compile_gets_its_whole_reason(small):
         f"{small}/chat/completions", json={"messages": HI, "response_format": shape}
     )
     assert "unclosed group" in reply.json()["error"]["message"]
+
+
+def test_the_official_client_gets_tool_calls_whole_and_streamed_and_sends_results(real):
+    schema = {"properties": {"on": {"type": "boolean"}}, "required": ["on"]}
+    tool = {"type": "function", "function": {"name": "lamp", "parameters": schema}}
+    chat, common = (
+        client_for(real).chat.completions,
+        {"model": "", "tools": [tool], "temperature": 0},
+    )
+    choice = chat.create(messages=HI, tool_choice=tool, **common).choices[0]
+    (call,) = choice.message.tool_calls
+    assert (choice.finish_reason, choice.message.content) == ("tool_calls", None)
+    assert (call.function.name, list(json.loads(call.function.arguments))) == ("lamp", ["on"])
+    one = {"tool_choice": "required", "parallel_tool_calls": False}
+    *_, called, last = chat.create(messages=HI, stream=True, **one, **common)
+    assert called.choices[0].delta.tool_calls[0].function.name == "lamp"
+    assert last.choices[0].finish_reason == "tool_calls"
+    result = {"role": "tool", "tool_call_id": call.id, "content": "Lit"}
+    assert chat.create(messages=[*HI, choice.message, result], max_tokens=2, **common).usage
+    with pytest.raises(openai.BadRequestError, match="tool_choice"):
+        chat.create(messages=HI, tool_choice={"function": {"name": "other"}}, **common)

@@ -16,6 +16,7 @@ from chatui.protocol.messages import (
     Waiting,
     WindowMoved,
 )
+from chatui.protocol.tools import ToolCall
 
 
 class Scripted:
@@ -84,8 +85,11 @@ class Scripted:
             if isinstance(reply, ChatuiError):
                 self._ended.add(number)
                 raise reply
-            self.put(reply, to=number)
-            self.end(to=number)
+            if isinstance(reply, ToolCall):
+                self._push(Finished("", "tool_calls", calls=(reply,)), number)
+            else:
+                self.put(reply, to=number)
+                self.end(to=number)
         yield Accepted(request.id, 100, 75)
         steps = self._steps.setdefault(number, asyncio.Queue())
         while not isinstance(step := await steps.get(), Finished):

@@ -22,7 +22,7 @@ from chatui.backends.remote.server import Server, ServerInfo
 from chatui.backends.remote.waiting import Tell, minding_silence, retrying
 from chatui.errors import ChatuiError, EngineUnavailable, LoadStopped, TooLong, UsageError
 from chatui.protocol.capabilities import Capability
-from chatui.protocol.dialogue import Turn, Window, exchanges, is_pinned
+from chatui.protocol.dialogue import Turn, Window, exchanges, is_pinned, without_oldest_result
 from chatui.protocol.messages import (
     EndThinking,
     Event,
@@ -163,13 +163,16 @@ class RemoteBackend:
 
         def drop_to(characters: float) -> bool:
             nonlocal turns, window
-            if request.must_fit or not (shorter := _without_oldest(turns, characters)):
+            if request.must_fit:
                 return False
-            turns, window = shorter[0], Window(window.size, shorter[1])
-            return True
+            if shorter := _without_oldest(turns, characters):
+                turns, window = shorter[0], Window(window.size, shorter[1])
+            elif leaner := without_oldest_result(turns):
+                turns = leaner
+            return bool(shorter or leaner)
 
         # A prompt that only just fits would be accepted, and leave no room to answer.
-        room = size / self._density.get(dialogue.conversation, 1e-9) - len(dialogue.system)
+        room = size / self._density.get(dialogue.conversation, 1e-9) - len(dialogue.preamble)
         if size and _size(turns) > room * _FULL_SHARE:
             drop_to(room * _KEPT_SHARE)
         while True:
@@ -183,7 +186,7 @@ class RemoteBackend:
                     raise
         finished = chunks.finish()
         if not request.must_fit:
-            characters = _size(turns) + len(dialogue.system)
+            characters = _size(turns) + len(dialogue.preamble)
             self._density[dialogue.conversation] = max(1, finished.usage.prompt_tokens) / characters
         if not served.window and served.engine in _LOAD_ON_DEMAND:
             with suppress(ChatuiError):
@@ -207,6 +210,8 @@ class RemoteBackend:
                     if data.strip() == "[DONE]":
                         return
                     self._take(data, chunks)
+        if not chunks.accepted:
+            raise ChatuiError(f"{endpoint.place} didn't answer with a stream of events.")
         if chunks.reason is None:
             raise EngineUnavailable(f"The connection to {endpoint.place} ended in mid-reply.")
 

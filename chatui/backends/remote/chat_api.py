@@ -1,5 +1,6 @@
 """Requests and chunks as the chat completions API spells them."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ _LLAMA_SERVERS = {
 _NOT_SAMPLING = (
     "temp", "top_p", "logit_bias", "reasoning", "speculation", "read_ahead", "json_schema",
     "grammar_file", "reasoning_effort", "reasoning_budget", "chat_template_kwargs",
+    "tool_grammar",
 )  # fmt: skip
 
 
@@ -40,7 +42,7 @@ def body_for(request: Generate, turns: Sequence[Turn], info: ServerInfo) -> dict
         raise _lacks("logit_bias")
     if sampling.logit_bias:
         body["logit_bias"] = {str(token): max(bias, -100) for token, bias in sampling.biases()}
-    body |= _thinking(sampling, info)
+    body |= _thinking(sampling, info) | _tools(request)
     if request.top_logprobs is not None:
         body |= {"logprobs": True, "top_logprobs": max(1, request.top_logprobs)}
     if (constraint := request.constraint) and constraint.kind == "schema":
@@ -59,6 +61,16 @@ def body_for(request: Generate, turns: Sequence[Turn], info: ServerInfo) -> dict
             {"id": n, "scale": scales.get(path, 0)} for path, n in info.adapters.items()
         ]
     return body
+
+
+def _tools(request: Generate) -> dict[str, Any]:
+    if not (tools := json.loads(request.dialogue.options.tools or "[]")):
+        return {}
+    choice = request.tool_choice
+    # llama-server can't be given a name as the choice, but can be given only that tool.
+    tools = [tool for tool in tools if choice.name in ("", tool["function"]["name"])]
+    wanted = "required" if choice.required else "auto"
+    return {"tools": tools, "tool_choice": wanted, "parallel_tool_calls": choice.parallel}
 
 
 def _thinking(sampling: Sampling, info: ServerInfo) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from chatui.protocol.messages import (
     WindowMoved,
 )
 from chatui.protocol.reasoning import LateThinking, ReasoningSplitter
+from chatui.protocol.tools import ToolCall, dump, new_call_id
 
 Emit = Callable[[Event], None]
 
@@ -64,6 +65,8 @@ class ChunkReader:
         self._timings: dict[str, Any] = {}
         self._began, self._first_at, self._last_at = time.perf_counter(), 0.0, 0.0
         self._chunks = 0
+        self._calls: list[tuple[object, str, list[str], list[str]]] = []
+        """Each one's index, id, and the pieces of its name and of its arguments."""
         self.accepted = False
         self.completion_id = ""
         self.reason: FinishReason | None = None
@@ -77,7 +80,9 @@ class ChunkReader:
         self._usage = _object(chunk.get("usage")) or self._usage
         self._timings = _object(chunk.get("timings")) or self._timings
         for choice in (chunk.get("choices") or [])[:1]:
-            content, thought = _said(choice.get("delta") or choice.get("message") or {})
+            content, thought = _said(delta := choice.get("delta") or choice.get("message") or {})
+            for piece in delta.get("tool_calls") or ():
+                self._take_call(piece)
             if content or thought:
                 self._last_at = time.perf_counter()
                 self._first_at, self._chunks = self._first_at or self._last_at, self._chunks + 1
@@ -90,6 +95,21 @@ class ChunkReader:
                 self._write(text, thought + inline, logprobs)
             if reason := choice.get("finish_reason"):
                 self.reason = "length" if reason == "length" else "stop"
+
+    def _take_call(self, piece: dict[str, Any]) -> None:
+        """Some servers give every call the index 0 or none, and tell them apart by their ids."""
+        index, id, function = (
+            piece.get("index"),
+            _text(piece.get("id")),
+            piece.get("function") or {},
+        )
+        same = (call for call in reversed(self._calls) if call[0] == index and id in ("", call[1]))
+        if not (call := next(same, None)):
+            self._calls.append(call := (index, id or new_call_id(), [], []))
+            self._emit(Delta(self._request.id, "", "", 0, self._chunks, calling=True))
+        arguments = function.get("arguments") or ""
+        call[2].append(_text(function.get("name")))
+        call[3].append(arguments if isinstance(arguments, str) else dump(arguments))
 
     def _write(self, text: str, reasoning: str, logprobs: tuple[TokenLogprobs, ...]) -> None:
         request = self._request.id
@@ -122,9 +142,13 @@ class ChunkReader:
             tokens_per_second=(written - 1) / elapsed if elapsed else 0.0,
         )
         seed = request.sampling.seed
-        return Finished(
-            request.id, self.reason or "stop", figures, seed=seed if seed >= 0 else None
+        calls = tuple(
+            ToolCall(id, "".join(dict.fromkeys(name)), valid_unicode("".join(arguments)) or "{}")
+            for _, id, name, arguments in self._calls
+            if self.reason != "length"
         )
+        reason = "tool_calls" if calls else self.reason or "stop"
+        return Finished(request.id, reason, figures, None, seed if seed >= 0 else None, calls)
 
 
 def _object(value: object) -> dict[str, Any]:

@@ -18,17 +18,18 @@ def api_key() -> str:
 
 
 def client_options(url: str, timeout: float | None = None) -> dict[str, Any]:
-    """Redirects aren't followed, so the key goes to this address alone.
-
-    Left to read the environment, httpx would fail on settings that are meant for other addresses.
-    """
+    """Redirects aren't followed, so the key goes to this address alone."""
     if not ((key := api_key()).isascii() and key.isprintable()):
         raise ChatuiError(f"{KEY_VARIABLE} has characters that a key can't have.")
-    options: dict[str, Any] = {
+    return network_options(url) | {
         "headers": {"Authorization": f"Bearer {key}"} if key else {},
         "timeout": httpx2.Timeout(timeout, connect=10),
-        "trust_env": False,
     }
+
+
+def network_options(url: str) -> dict[str, Any]:
+    """Left to read the environment, httpx would fail on settings meant for other addresses."""
+    options: dict[str, Any] = {"trust_env": False}
     variable, address = proxy_for(url)
     try:
         options["proxy"] = httpx2.Proxy(address) if address else None

@@ -26,7 +26,8 @@ async def retrying(attempt: Callable[[], Awaitable[T]], place: str, tell: Tell) 
             return await attempt()
         except Busy as busy:
             if (wait := max(pause, _seconds(busy.retry_after))) > left:
-                raise busy.failure from None
+                hint = f"It asks for a wait of {wait:,.0f} s." if wait > RETRY_S else busy.hint
+                raise type(busy.failure)(busy.cause, hint) from None
             tell(
                 f"{place} is busy (HTTP {busy.status}). "
                 f"Trying again in {math.ceil(wait)} s, and for up to {math.ceil(left)} s."

@@ -127,7 +127,9 @@ class Database:
                 "Make it and its folder writable, or set CHATUI_HOME to another folder.",
             )
         if code == sqlite3.SQLITE_BUSY:
-            return StoreError(f"Another program is keeping {self.path} locked.", "Close it.")
+            return StoreError(
+                f"Another program is keeping {self.path} locked.", "Close that program."
+            )
         return StoreError(f"Can't use {self.path}: {error}.", "Check that its disk has space.")
 
     def _prepare(self) -> None:

@@ -20,7 +20,7 @@ ReadBlob = Callable[[str], bytes]
 DRAFT_COLUMNS = {"draft", "draft_parts"}
 _JSON = {
     "settings", "preset", "adapters", "other_adapters", "window", "draft_parts",
-    "parts", "calls", "provenance", "sampled",
+    "parts", "calls", "provenance", "sampled", "run", "tools", "approved_tools",
 }  # fmt: skip
 
 

@@ -118,7 +118,8 @@ class Tables:
                 *values.values(),
             )
             sql = "REPLACE INTO search (rowid, words) SELECT number, ? FROM messages WHERE id = ?"
-            self._query(sql, index_words(searchable(message.parts)), message.id)
+            calls = "".join(f"\n{call.name} {call.arguments}" for call in message.calls)
+            self._query(sql, index_words(searchable(message.parts) + calls), message.id)
             for media in (part for part in message.parts if isinstance(part, Media)):
                 digest = digest_of(media)
                 self._query("INSERT OR IGNORE INTO blobs VALUES (?, ?)", digest, media.data)

@@ -6,10 +6,12 @@ import time
 from msgspec.structs import replace
 
 from chatui.engine.cache.plan import CacheTarget, Shift, find_shift
+from chatui.engine.calls.grammar import CallGrammar
+from chatui.engine.calls.parser import CallParser
 from chatui.engine.jobs.job import Job, ModelRuntime
 from chatui.engine.native.context import BatchSlice
 from chatui.engine.native.sampler import Sampler
-from chatui.engine.sampling.constraint import AnswerConstraint
+from chatui.engine.sampling.constraint import CallConstraint, answer_constraint
 from chatui.engine.sampling.detokenizer import Detokenizer
 from chatui.engine.sampling.logprobs import logprobs_of
 from chatui.engine.sampling.speculation import NgramLookup
@@ -28,6 +30,7 @@ from chatui.protocol.messages import (
     Usage,
     WindowMoved,
 )
+from chatui.protocol.tools import decode_tools
 
 
 class GenerationJob(Job):
@@ -50,16 +53,22 @@ class GenerationJob(Job):
         prompt, raw = self._prompt_window.prompt, request.dialogue.raw
 
         joined = not (raw or self._vocabulary.piece(prompt.tokens[-1])[-1:].isspace())
+        parser = calls = None
+        if tools := decode_tools(request.dialogue.options.tools):
+            syntax = runtime.builder.template.calls.syntax
+            parser = CallParser(syntax, tools)
+            calls = CallGrammar(self._vocabulary, syntax, tools, request.tool_choice)
         self._detokenizer = Detokenizer(
-            None if raw else prompt.text, settings.stop, skip_space=joined
+            None if raw else prompt.text, settings.stop, skip_space=joined, parser=parser
         )
         self.thinking = ThinkingBudget(
             self._vocabulary, self._detokenizer, settings.reasoning_budget
         )
-        constraint = request.constraint
-        self._constraint = (
-            AnswerConstraint(self._vocabulary, constraint, self._detokenizer.splitter)
-            if constraint
+        self._constraint = answer_constraint(
+            request, self._vocabulary, calls, self._detokenizer.splitter
+        ) or (
+            CallConstraint(self._vocabulary, calls, parser)
+            if calls and parser and settings.tool_grammar
             else None
         )
         self._sampled = runtime.builder.opening(prompt, request.opening) if request.opening else []
@@ -182,7 +191,7 @@ class GenerationJob(Job):
 
     def finish(self, reason: FinishReason) -> None:
         self.done = True
-        text, reasoning = self._detokenizer.flush()
+        text, reasoning = self._detokenizer.flush(cut_off=reason != "stop")
         if text or reasoning:
             self._report(text, reasoning)
         count, elapsed = self._written, self._last_token_at - self._first_token_at
@@ -194,7 +203,8 @@ class GenerationJob(Job):
             tokens_per_second=(count - 1) / elapsed if count > 1 and elapsed else 0.0,
         )
         sampled = Sampled(self._vocabulary.fingerprint, tuple(self._sampled))
-        self._runtime.emit(Finished(self.request.id, reason, usage, sampled, self._seed))
+        reason = "tool_calls" if (calls := self._detokenizer.calls) else reason
+        self._runtime.emit(Finished(self.request.id, reason, usage, sampled, self._seed, calls))
 
     def _write(self, token: int, logprobs: tuple[TokenLogprobs, ...]) -> None:
         now = time.perf_counter()
@@ -218,7 +228,8 @@ class GenerationJob(Job):
 
     def _report(self, text: str, reasoning: str, logprobs: tuple[TokenLogprobs, ...] = ()) -> None:
         used = min(len(self._target), self._prompt_window.window.size)
-        self._runtime.emit(Delta(self.request.id, text, reasoning, used, self._written, logprobs))
+        figures = (used, self._written, logprobs, self._detokenizer.calling)
+        self._runtime.emit(Delta(self.request.id, text, reasoning, *figures))
 
     def _keep_within_window(self) -> None:
         prompt_window = self._prompt_window

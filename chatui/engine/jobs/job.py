@@ -36,7 +36,7 @@ class ModelRuntime:
 
 
 def owner_of(dialogue: Dialogue, adapters: AdapterSet) -> CacheOwner:
-    system = zlib.crc32(dialogue.system.encode())
+    system = zlib.crc32(dialogue.preamble.encode())
     return CacheOwner(dialogue.conversation, adapters.key, dialogue.kept, system)
 
 

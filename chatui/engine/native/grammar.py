@@ -18,7 +18,6 @@ from chatui.engine.native import library
 from chatui.engine.native.library import lib
 from chatui.engine.native.vocabulary import Vocabulary
 from chatui.errors import ChatuiError, UsageError
-from chatui.protocol.json_schema import compile_schema
 from chatui.protocol.messages import Constraint
 
 _CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
@@ -46,12 +45,14 @@ class Gbnf:
         lib.llama_sampler_accept(self._handle, token)
 
 
-class JsonSchema:
-    def __init__(self, vocabulary: Vocabulary, constraint: Constraint) -> None:
+class Guidance:
+    """llguidance, for JSON schemas and tool calls. `name` is for error messages."""
+
+    def __init__(self, vocabulary: Vocabulary, grammar: str, name: str) -> None:
         from llguidance import LLMatcher
 
-        self._name, self._size = constraint.name, vocabulary.size
-        self._matcher = LLMatcher(_tokenizer(vocabulary), compile_schema(constraint), log_level=0)
+        self._name, self._size = name, vocabulary.size
+        self._matcher = LLMatcher(_tokenizer(vocabulary), grammar, log_level=0)
         self._check()
 
     def allowed(self) -> NDArray[np.bool_]:

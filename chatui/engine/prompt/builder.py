@@ -12,15 +12,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from chatui.engine.native.vocabulary import Vocabulary
 from chatui.engine.prompt.template import ChatTemplate
 from chatui.engine.prompt.tokenizer import PromptTokenizer
 from chatui.engine.tokens import Span, common_prefix
 from chatui.files.text import valid_unicode
-from chatui.protocol.dialogue import TemplateOptions, ToolCall, Turn
+from chatui.protocol.dialogue import TemplateOptions, Turn
 from chatui.protocol.reasoning import lead_in
+from chatui.protocol.tools import ToolCall, dump
 
 _BREAK, _OPEN, _CLOSE = "\ud800", "\ud801", "\ud802"
 _SIGNS = re.compile(f"{_BREAK}|{_OPEN}(\\d+){_CLOSE}")
@@ -44,7 +45,7 @@ class _Spelling:
 class PromptBuilder:
     def __init__(self, vocabulary: Vocabulary, template: ChatTemplate) -> None:
         self.vocabulary = vocabulary
-        self._template = template
+        self.template = template
         self._tokenizer = PromptTokenizer(vocabulary, template.source)
         self._spell = lru_cache(maxsize=2048)(self._spell_out)
         self._defuse = lru_cache(maxsize=4096)(self._break_markers)
@@ -107,12 +108,12 @@ class PromptBuilder:
         # Written out again, since an escape in the JSON could spell a control token.
         kwargs = options.kwargs and json.dumps(json.loads(options.kwargs), ensure_ascii=False)
         effort, kwargs = self._defuse(options.effort), self._defuse(valid_unicode(kwargs))
-        options = replace(options, effort=effort, kwargs=kwargs)
+        options = replace(options, effort=effort, kwargs=kwargs, tools=self._defuse(options.tools))
         safe = list(map(self._defused, turns))
-        signed = self._template.render(system, safe, date, options)
+        signed = self.template.render(system, safe, date, options)
         labelled = [self._label(turn, index) for index, turn in enumerate(safe)]
         if labelled != safe:
-            attempt = self._template.render(system, labelled, date, options)
+            attempt = self.template.render(system, labelled, date, options)
             if _LABELS.sub("", attempt) == signed:  # Else the template looks inside replies.
                 signed = attempt
 
@@ -129,7 +130,10 @@ class PromptBuilder:
     def _defused(self, turn: Turn) -> Turn:
         """So that nothing in it is read as a control token."""
         defuse = self._defuse
-        calls = tuple(ToolCall(*map(defuse, astuple(call))) for call in turn.calls)
+        calls = tuple(
+            ToolCall(*map(defuse, (call.id, call.name, dump(call.values() or {}))))
+            for call in turn.calls
+        )
         text, reasoning, call_id = map(defuse, (turn.text, turn.reasoning, turn.call_id))
         return replace(turn, text=text, reasoning=reasoning, calls=calls, call_id=call_id)
 

@@ -36,6 +36,7 @@ class SandboxedTemplate:
 
     def render(self, variables: dict[str, object]) -> str:
         self._environment.deadline = time.monotonic() + TIME_LIMIT_S
+        self._environment.given = set(map(id, variables.values()))
         parts, size = [], 0
         with _memory_capped():
             for part in self._template.generate(variables):
@@ -106,11 +107,19 @@ class _Environment(ImmutableSandboxedEnvironment):
             extensions=[loopcontrols, _GenerationTag],
         )
         self.deadline = float("inf")
+        self.given: set[int] = set()
         self.globals["raise_exception"] = _refuse
         del self.globals["lipsum"]
         filters = self.filters | {"tojson": _to_json}
         self.filters = {name: self._metered(function) for name, function in filters.items()}
         self.filters.update(_timed=self._timed, _bounded=_bounded)
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        """Kimi's templates keep a queue in a list of their own."""
+        is_own_list = type(obj) is list and id(obj) not in self.given
+        return (is_own_list and attr in ("append", "pop")) or super().is_safe_attribute(
+            obj, attr, value
+        )
 
     def _metered(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)

@@ -4,15 +4,18 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from jinja2 import TemplateSyntaxError
 from msgspec.structs import replace
 
 from chatui import limits
+from chatui.engine.calls.syntax import SAMPLE_TOOLS, learn
 from chatui.engine.prompt.sandbox import LimitExceeded, SandboxedTemplate
+from chatui.engine.prompt.tool_messages import CallSupport, Message
 from chatui.errors import ChatuiError, UsageError
 from chatui.protocol.dialogue import TemplateOptions, Turn, alternating
+from chatui.protocol.tools import decode_tools, encode_tools
 
 CHATML = (
     "{% for message in messages %}"
@@ -23,14 +26,13 @@ _HINT = "Give a working template with --chat-template-file."
 
 _PLAIN = TemplateOptions()
 
-_Message = dict[str, str]
-
 
 class ChatTemplate:
     def __init__(self, source: str, *, bos: str, eos: str) -> None:
         if len(source) > limits.TEMPLATE:
             raise ChatuiError(limits.exceeded("The chat template", limits.TEMPLATE).cause, _HINT)
         self.source = source
+        self._lists = lru_cache(maxsize=8)(self._lists_tools)
         self._tokens = {"bos_token": bos, "eos_token": eos}
         try:
             self._template = SandboxedTemplate(source)
@@ -61,11 +63,12 @@ class ChatTemplate:
     def _render(
         self, system: str, turns: Sequence[Turn], date: datetime, options: TemplateOptions
     ) -> str:
-        messages = [
-            turn.as_chat_message()
-            | ({"reasoning_content": turn.reasoning} if turn.reasoning else {})
-            for turn in alternating(turns)
-        ]
+        has_tools = options.tools or any(turn.calls for turn in turns)
+        calls = self.calls if has_tools else CallSupport()
+        messages = calls.messages(alternating(turns))
+        if options.tools and not (calls.renders_calls and self._lists(options.tools)):
+            system = f"{system}\n\n{calls.instructions(options.tools)}".lstrip()
+            options = replace(options, tools="")
         if system and self._has_system_role:
             messages.insert(0, {"role": "system", "content": system})
         elif system:
@@ -101,6 +104,22 @@ class ChatTemplate:
             return False
 
     @cached_property
+    def calls(self) -> CallSupport:
+        options, date = TemplateOptions(tools=encode_tools(SAMPLE_TOOLS)), datetime.now()
+        with suppress(ChatuiError, ValueError):
+            if syntax := learn(lambda m: self._run(m, date, options, add_generation_prompt=False)):
+                return CallSupport(syntax, renders_calls=True)
+        return CallSupport()
+
+    def _lists_tools(self, tools: str) -> bool:
+        """Some templates never do, and some fail on a schema that they didn't foresee."""
+        question, options = [{"role": "user", "content": "Hi"}], TemplateOptions(tools=tools)
+        with suppress(ChatuiError):
+            prompt = self._run(question, datetime.now(), options)
+            return all(tool["name"] in prompt for tool in decode_tools(tools))
+        return False
+
+    @cached_property
     def _has_system_role(self) -> bool:
         try:
             return self._shows(
@@ -109,17 +128,21 @@ class ChatTemplate:
         except ChatuiError:
             return False
 
-    def _shows(self, messages: list[_Message]) -> bool:
+    def _shows(self, messages: list[Message]) -> bool:
         return "PROBE" in self._run(messages, datetime.now())
 
     def _run(
-        self, messages: list[_Message], date: datetime, options: TemplateOptions = _PLAIN
+        self,
+        messages: list[Message],
+        date: datetime,
+        options: TemplateOptions = _PLAIN,
+        *,
+        add_generation_prompt: bool = True,
     ) -> str:
         try:
-            # `tools` stays undefined: many templates take None or [] as a wish for tool calls.
             ours = {
                 "messages": messages,
-                "add_generation_prompt": True,
+                "add_generation_prompt": add_generation_prompt,
                 "strftime_now": date.strftime,
             }
             return self._template.render(_variables(options) | self._tokens | ours)
@@ -139,6 +162,10 @@ def _variables(options: TemplateOptions) -> dict[str, object]:
             "thinking": thinking,
             "thinking_budget": -int(thinking),
         }
+    if (
+        options.tools
+    ):  # Else it stays undefined: many templates take None or [] as a wish for calls.
+        variables["tools"] = json.loads(options.tools)
     if options.effort:
         variables |= {"reasoning_effort": options.effort, "reasoning_strength": options.effort}
     return variables | dict(json.loads(options.kwargs or "{}"))

@@ -3,25 +3,75 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from chatui.engine.native.grammar import Gbnf, JsonSchema
+from chatui.engine.calls.grammar import CallGrammar
+from chatui.engine.calls.parser import CallParser
+from chatui.engine.native.grammar import Gbnf, Guidance
 from chatui.engine.native.vocabulary import Vocabulary
 from chatui.errors import ChatuiError
-from chatui.protocol.messages import Constraint
+from chatui.protocol.json_schema import compile_schema, read_schema
+from chatui.protocol.messages import Generate
 from chatui.protocol.reasoning import ReasoningSplitter
 
 _MOST_BLANKS = 3
 _MARK_CANDIDATES = 64
+_MOST_TRIES = 32  # A call that hasn't taken its usual shape by then is left alone.
+
+
+def answer_constraint(
+    request: Generate,
+    vocabulary: Vocabulary,
+    calls: CallGrammar | None,
+    splitter: ReasoningSplitter,
+) -> "AnswerConstraint | None":
+    """With both tools and a schema, a reply is calls or an answer in that schema."""
+    constraint = request.constraint
+    grammar: Gbnf | Guidance
+    if calls and request.tool_choice.required:
+        grammar = Guidance(vocabulary, calls.whole(), name := "tool_choice")
+    elif not constraint:
+        return None
+    elif constraint.kind == "grammar":
+        grammar, name = Gbnf(vocabulary, constraint), constraint.name
+    else:
+        source, name = compile_schema(constraint), constraint.name
+        source = calls.whole(read_schema(constraint) or {"type": "object"}) if calls else source
+        grammar = Guidance(vocabulary, source, name)
+    return AnswerConstraint(vocabulary, grammar, name, splitter)
+
+
+class CallConstraint:
+    """Leaves a reply free until a call begins. `parser` gets each token after `take` does."""
+
+    def __init__(self, vocabulary: Vocabulary, calls: CallGrammar, parser: CallParser) -> None:
+        self._vocabulary, self._calls, self._parser = vocabulary, calls, parser
+        self._grammar: Guidance | None = None
+        self._tries = _MOST_TRIES
+
+    def restrict(self, logits: NDArray[np.float32]) -> None:
+        if self._grammar is None and self._parser.calling and self._tries:
+            self._tries -= 1
+            if source := self._calls.after(self._parser.section):
+                self._grammar = Guidance(self._vocabulary, source, "A tool's schema")
+        if self._grammar:
+            logits[~self._grammar.allowed()] = -np.inf
+
+    def take(self, token: int) -> None:
+        if self._grammar:
+            self._grammar.accept(token)
 
 
 class AnswerConstraint:
     """`splitter` is the reply's own, and must be fed each token only after `take` has had it."""
 
     def __init__(
-        self, vocabulary: Vocabulary, constraint: Constraint, splitter: ReasoningSplitter
+        self,
+        vocabulary: Vocabulary,
+        grammar: Gbnf | Guidance,
+        name: str,
+        splitter: ReasoningSplitter,
     ) -> None:
-        kind = Gbnf if constraint.kind == "grammar" else JsonSchema
-        self._grammar = kind(vocabulary, constraint)
-        self._vocabulary, self._splitter, self._name = vocabulary, splitter, constraint.name
+        self._grammar = grammar
+        self._vocabulary, self._splitter, self._name = vocabulary, splitter, name
         self._answering = False
         self._blanks = 0
         self._allowed: NDArray[np.bool_] | None = None

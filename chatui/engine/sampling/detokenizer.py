@@ -5,7 +5,9 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from chatui.engine.calls.parser import CallParser
 from chatui.protocol.reasoning import ReasoningSplitter, unfinished_suffix
+from chatui.protocol.tools import ToolCall
 
 
 class CutPoint(NamedTuple):
@@ -20,10 +22,17 @@ class Detokenizer:
     """`skip_space` drops a first space that only joins the reply to the prompt's last word."""
 
     def __init__(
-        self, prompt: str | None, stops: Sequence[str], *, skip_space: bool = False
+        self,
+        prompt: str | None,
+        stops: Sequence[str],
+        *,
+        skip_space: bool = False,
+        parser: CallParser | None = None,
     ) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("ignore")
-        self.splitter = ReasoningSplitter(prompt)
+        self.splitter = ReasoningSplitter(prompt, tools=bool(parser))
+        self._parser = parser
+        self.calls: tuple[ToolCall, ...] = ()
         self._stops = stops
         self._skip_space = skip_space
         self._held = ""
@@ -37,17 +46,21 @@ class Detokenizer:
     def mid_character(self) -> bool:
         return bool(self._decoder.getstate()[0])
 
+    @property
+    def calling(self) -> bool:
+        return bool(self._parser and self._parser.calling)
+
     def feed(self, piece: bytes) -> tuple[str, str]:
         """The answer and the reasoning that one more token has made certain."""
         if self._skip_space:
             piece, self._skip_space = piece.removeprefix(b" "), False
         text, reasoning = self.splitter.feed(self._decoder.decode(piece))
-        text = self._before_stop(text)
+        text = self._before_stop(self._parser.feed(text) if self._parser else text)
         tokens, text_length, reasoning_length = self._end
         self._end = CutPoint(tokens + 1, text_length + len(text), reasoning_length + len(reasoning))
         if not (self._held or self.splitter.holds_back or self.mid_character):
             self._cut_points.append(self._end)
-            if not (self._end.text or self._end.reasoning):
+            if not (self._end.text or self._end.reasoning or self.calling):
                 self.opening = self._end.tokens
         return text, reasoning
 
@@ -58,11 +71,15 @@ class Detokenizer:
         self._stops = stops
         return "".join(text for text, _ in parts), "".join(reasoning for _, reasoning in parts)
 
-    def flush(self) -> tuple[str, str]:
+    def flush(self, *, cut_off: bool = False) -> tuple[str, str]:
         """What was held back. The bytes of an unfinished character are dropped."""
         if self.stopped:
             return "", ""
         text, reasoning = self.splitter.flush()
+        if self._parser:
+            text = self._parser.feed(text)
+            rest, self.calls = self._parser.finish(cut_off=cut_off)
+            text += rest
         return self._before_stop(text) + self._held, reasoning
 
     def cut_point_from(self, tokens: int) -> CutPoint:

@@ -11,7 +11,15 @@ from chatui.engine.prompt.builder import Prompt, PromptBuilder
 from chatui.engine.tokens import common_prefix
 from chatui.engine.window.policy import exchanges_to_drop, reply_reserve
 from chatui.errors import ChatuiError, TooLong
-from chatui.protocol.dialogue import Cut, Dialogue, Turn, Window, exchanges, is_pinned
+from chatui.protocol.dialogue import (
+    Cut,
+    Dialogue,
+    Turn,
+    Window,
+    exchanges,
+    is_pinned,
+    without_oldest_result,
+)
 
 STAND_IN = Turn("", "user", "\N{REFERENCE MARK}")
 """A message that hasn't been written yet."""
@@ -47,7 +55,7 @@ class PromptWindow:
     @property
     def origin(self) -> PromptOrigin:
         messages = tuple(turn.id for turn in self.turns())
-        edition = zlib.crc32(self._dialogue.system.encode(), self._dialogue.revision)
+        edition = zlib.crc32(self._dialogue.preamble.encode(), self._dialogue.revision)
         cut = self.window.cut
         return PromptOrigin(
             edition,
@@ -65,8 +73,11 @@ class PromptWindow:
         size = self.window.size
         room = size - reply_reserve(size)
         stages = self.drop_oldest(0) if len(self.prompt.tokens) > room else []
-        if len(self.prompt.tokens) > room:
-            raise self._too_large(room)
+        while len(self.prompt.tokens) > room:
+            if not (shorter := without_oldest_result(self._exchanges[-1])):
+                raise self._too_large(room)
+            self._exchanges[-1] = shorter
+            self.prompt, stages = self._build(self.turns()), []
         return stages
 
     def drop_oldest(self, written: int) -> list[list[int]]:
@@ -159,6 +170,12 @@ class PromptWindow:
         fixed = len(self._build([*pins, Turn("", "user", "")]).tokens)
         kept = "system prompt and pinned messages" if pins else "system prompt"
         limit = f"the {self.window.size:,}-token window has room for {room:,}"
+        if self._dialogue.options.tools and fixed > room // 2:
+            return TooLong(
+                f"The tools and the {kept} take {fixed:,} tokens, "
+                f"and the prompt {needed:,}, but {limit}.",
+                "Switch some tools off, or raise --ctx-size.",
+            )
         if fixed > room // 2 and fixed > needed - fixed:
             return TooLong(
                 f"The {kept} take{'' if pins else 's'} {fixed:,} tokens and this message "

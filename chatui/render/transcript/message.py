@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import astuple
 from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
@@ -14,6 +15,7 @@ from chatui.render.markdown.layout import Layout
 from chatui.render.markdown.stream import TextStream
 from chatui.render.palette import Palette
 from chatui.render.sanitise import one_line
+from chatui.render.transcript.calls import call_lines, result_lines
 
 _THOUGHT_GLIMPSE = 3
 _LONG_LINES, _LONG_CHARACTERS = 30, 4000
@@ -33,6 +35,8 @@ class DisplayState:
     cut: int | None = None
     """If its start has left the window, how many characters of its text have."""
     unfolded: bool = False
+    answered: frozenset[str] = frozenset()
+    """Its calls that have a result, and are shown with that."""
 
 
 def paragraph(text: str, style: Style, width: int, palette: Palette) -> list[Line]:
@@ -64,6 +68,7 @@ class MessageView:
         self._plain = None if message.role == "assistant" and not as_source else palette.text
         self._text, self._lost = self._new_stream(), self._new_stream()
         self._has_thought = False
+        self._tools: tuple[object, list[Line]] = (None, [])
         self._thought = TextStream(Layout(width, palette, palette.thought, quoted=True))
         self._folded: list[Line] | None = None
 
@@ -72,6 +77,8 @@ class MessageView:
         if count := state.dropped_before:
             subject = "1 earlier message is" if count == 1 else f"{count:,} earlier messages are"
             head = [*self._divider(f"{subject} outside the model's context"), BLANK]
+        if self.message.role == "tool":
+            return Joined(head, self._tool_lines(state), [BLANK])
         head.append(self._byline(state))
         thinking, body = self._thinking(state), self._body(state)
         if state.cut is not None:
@@ -81,8 +88,19 @@ class MessageView:
                 body = Joined(lines[:at], marker, lines[at:])
             else:
                 head += marker
-        middle = (*thinking.parts, *body.parts)
+        middle = (*thinking.parts, *body.parts, self._tool_lines(state))
         return Joined(head, *middle, [*self._ending(state), BLANK])
+
+    def _tool_lines(self, state: DisplayState) -> list[Line]:
+        message, look = self.message, (self._width, self._palette)
+        key = (state, message.calls, message.run and astuple(message.run))
+        if key != self._tools[0]:
+            calls = (call for call in message.calls if call.id not in state.answered)
+            lines = [line for c in calls for line in call_lines(c, *look, unfolded=state.unfolded)]
+            if message.role == "tool":
+                lines = result_lines(message, *look, live=state.live, unfolded=state.unfolded)
+            self._tools = (key, lines)
+        return self._tools[1]
 
     def _line_of(self, character: int) -> int:
         if character < self._lost.length:
@@ -102,6 +120,8 @@ class MessageView:
         if self.message.lacks_answer:
             offer += ", /answer skips to the answer" * bool(why)
             why = f"{why or 'ended'} while thinking"
+        if self.message.calls and state.continuable:
+            why, offer = "its calls have not run", " · /continue asks to run them"
         if not why:
             return []
         label = f"… {why}" + offer * state.continuable
@@ -114,7 +134,7 @@ class MessageView:
     def _byline(self, state: DisplayState) -> Line:
         palette, provenance = self._palette, self.message.provenance
         if self.message.role != "assistant":
-            row = [Segment("You" if self.message.role == "user" else "Tool", palette.user)]
+            row = [Segment("You", palette.user)]
         else:
             row = [
                 Segment(

@@ -90,6 +90,7 @@ class Pages:
         siblings = conversation.path.children(message.parent)
         cut = conversation.window.cut
         shown = self.thinking_shown and message.role == "assistant"
+        results = conversation.path[index + 1 : index + 1 + len(message.calls)]
         return view.lines(
             DisplayState(
                 branch=(siblings.index(message.id) + 1, len(siblings))
@@ -99,6 +100,7 @@ class Pages:
                 live=message.id == self.live,
                 dropped_before=dropped_count(conversation) if index == self._window_start else 0,
                 cut=cut.text if cut and cut.message == message.id else None,
+                answered=frozenset(result.call_id for result in results if result.role == "tool"),
                 unfolded=shown != (message.id in self._toggled),
             )
         )

@@ -69,6 +69,8 @@ def edit(ui: Context, index: int) -> None:
 
     pane, session, message = ui.pane, ui.session, ui.conversation.path[index]
     session.require_idle()
+    if message.role == "tool":
+        raise ChatuiError("A tool's result can't be edited.", "d deletes it.")
     is_question, draft = message.role == "user", detach(message.parts, even_if_gone=True)
     labels = Labels()
     files = {labels.shown((p,)): p for p in draft if isinstance(p, Document | Media) and p.name}

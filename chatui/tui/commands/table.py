@@ -9,7 +9,7 @@ from typing import Any
 
 from chatui.protocol.capabilities import Capability
 from chatui.tui.actions import Action
-from chatui.tui.commands import app, conversations, layout, messages, replies, setup
+from chatui.tui.commands import app, conversations, layout, messages, replies, setup, tools
 from chatui.tui.commands.context import Context
 from chatui.tui.composer.completions import Values
 
@@ -65,7 +65,7 @@ _SECTIONS = {
         _taking("system [TEXT]", setup.system, "Set or edit the system prompt", "ctrl+s"),
         _taking("set [NAME [VALUE]]", setup.set_value, "Show or change one setting",
                 values=setup.setting_names),
-        _taking("thinking [on|off|auto]", setup.thinking, "Switch the model's thinking on or off",
+        _taking("thinking [STATE]", setup.thinking, "Set the model's thinking on, off or auto",
                 values=setup.thinking_states),
     ),
     "Messages": (
@@ -91,6 +91,14 @@ _SECTIONS = {
         _bare("browse", replies.browse, "Pick a message to act on", "shift+tab"),
         _on_history(_bare("pin", replies.pin_last,
                           "Keep the last exchange in the model's context")),
+    ),
+    "Tools": (
+        _taking("tools [NAME|none]", tools.tools, "Choose the tools that the model may call",
+                "alt+t", values=tools.tool_names),
+        # Not Alt with a letter: a terminal sends the same for Esc and then that letter.
+        _bare("allow", tools.allow, "Let the waiting tool call run", "f11"),
+        _bare("always", tools.always, "Let its tool run without asking, in this chat"),
+        _taking("refuse [WHY]", tools.refuse, "Refuse it, and tell the model why", "alt+n"),
     ),
     "Tabs and panes": (
         _taking("tab [N]", layout.tab, "Open a new tab, or go to one", "ctrl+t"),

@@ -92,12 +92,14 @@ class ContextView(Dialog[None]):
             message, shown = path[index], index + 1
             is_cut = conversation.window.cut and conversation.window.cut.message == message.id
             state = "pinned" if index in pinned else "cut" if is_cut else ""
-            who = "You" if message.role == "user" else "Model"
+            who = {"user": "You", "tool": "Tool"}.get(message.role, "Model")
             rows.append(_row(counts[message.id], who, state, words(message.parts)))
         rows += _dropped(len(path) - shown)
         if counts[DRAFT]:
             rows.append(_row(counts[DRAFT], "You", "draft", words(self._draft)))
-        return [*rows, _row(max(0, len(prompt.tokens) - sum(counts.values())), "Template", "", "")]
+        rest = max(0, len(prompt.tokens) - sum(counts.values()))
+        has_tools = bool(self._session.tools.patterns(conversation))
+        return [*rows, _row(rest, "Template", "", "With the tools and their calls" * has_tools)]
 
 
 def _row(tokens: int, who: str, state: str, text: str) -> Content:

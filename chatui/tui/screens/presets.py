@@ -105,7 +105,10 @@ class PresetBrowser(Dialog[Preset]):
     def action_create(self, from_chat: bool) -> None:
         conversation = self._session.conversation
         text = preset_text(
-            conversation.system, self._session.settings.chosen(), conversation.adapters
+            conversation.system,
+            self._session.settings.chosen(),
+            conversation.adapters,
+            conversation.tools,
         )
 
         warned: set[Path] = set()

@@ -16,13 +16,13 @@ class Choices(OneLine):
         self, labels: Sequence[str], choose: Callable[[int], None], *, radio: bool = False
     ) -> None:
         super().__init__()
-        self._labels, self._choose, self._radio = labels, choose, radio
+        self.labels, self._choose, self._radio = labels, choose, radio
         self._usable: Collection[int] = ()
         self._ends: list[tuple[int, int]] = []
         self.index = 0
 
     def mark(self, index: int, usable: Collection[int] | None = None) -> None:
-        self.index, self._usable = index, usable or range(len(self._labels))
+        self.index, self._usable = index, usable or range(len(self.labels))
         self.on_resize()
 
     def on_resize(self) -> None:
@@ -36,7 +36,7 @@ class Choices(OneLine):
         self.show(line.rstrip())
 
     def _part(self, index: int) -> Content:
-        label, chosen = self._labels[index], index == self.index
+        label, chosen = self.labels[index], index == self.index
         if self._radio:
             style = "bold $primary" if chosen else "$text-muted"
             return plain(f"{'●' if chosen else '○'} {label}", style) + plain("  ")

@@ -23,7 +23,9 @@ from chatui.session import events
 from chatui.session.models import Models
 from chatui.session.progress import ReplyProgress
 from chatui.session.session import Session
+from chatui.session.tool_use import Verdict
 from chatui.settings import Appearance
+from chatui.tools import Tool
 from chatui.tui.composer.area import ComposerArea
 from chatui.tui.composer.autosave import DraftAutosave
 from chatui.tui.composer.completions import Arguments, Completions
@@ -33,6 +35,7 @@ from chatui.tui.preferences import Preferences
 from chatui.tui.text import plain
 from chatui.tui.typed import as_message, is_command
 from chatui.tui.widgets.activity import OneLine, activity
+from chatui.tui.widgets.approval import Approval
 from chatui.tui.widgets.notice import Notice
 from chatui.tui.widgets.status_bar import Status
 from chatui.tui.widgets.transcript import MARGINS, Transcript
@@ -108,11 +111,14 @@ class Pane(Vertical):
         self._activity = OneLine()
         self._held_up = Notice()
         self._owns_composer = composer_area is None
+        self.approval = Approval(services.preferences)
+        session.tools.approve = self._approve
         self.composer_area = composer_area or services.composer_area(session.models)
         self.composer_area.already_told = lambda: self.notice.cause
         self._foot = Vertical(
             self.notice,
             self._held_up,
+            self.approval,
             self._activity,
             *([] if composer_area else [self.composer_area]),
         )
@@ -282,6 +288,14 @@ class Pane(Vertical):
             case _:
                 self._request_frame(figures=not isinstance(event, Delta))
 
+    async def _approve(self, tool: Tool) -> Verdict:
+        self.transcript.follow()  # The arguments must be in view.
+        self.post_message(self.Changed())
+        try:
+            return await self.approval.ask(tool)
+        finally:
+            self.post_message(self.Changed())
+
     def _request_frame(self, *, figures: bool) -> None:
         """With `figures`, the status bar is brought up to date too."""
         if figures:
@@ -345,7 +359,9 @@ class Pane(Vertical):
             self.session.progress,
             self._services.preferences,
         )
-        self.transcript.pages.live = self.session.reply.id if self.session.reply else None
+        self.transcript.pages.live = (
+            live.id if (live := session.reply or session.tools.result) else None
+        )
         self.transcript.pages.can_continue = self._owns_composer and not session.models.lacks(
             Capability.CONTINUE
         )

@@ -59,7 +59,8 @@ class Tab(BlankContainer):
     @property
     def label(self) -> TabLabel:
         news = next((pane.news for pane in self.panes if pane.news), "")
-        return TabLabel(self.title, "busy" if self.busy else news)
+        asks = any(pane.approval.display for pane in self.panes)
+        return TabLabel(self.title, "asks" if asks else "busy" if self.busy else news)
 
     @property
     def layout_now(self) -> TabLayout:

@@ -13,7 +13,12 @@ from chatui.tui.text import plain
 from chatui.tui.widgets.activity import OneLine
 
 _WIDEST, _NARROWEST = 26, 12
-_MARKS = {"busy": ("●", "$primary"), "unread": ("✓", "$secondary"), "failed": ("!", "$error")}
+_MARKS = {
+    "busy": ("●", "$primary"),
+    "unread": ("✓", "$secondary"),
+    "failed": ("!", "$error"),
+    "asks": ("?", "$warning"),
+}
 
 
 class TabLabel(NamedTuple):

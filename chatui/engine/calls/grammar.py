@@ -1,0 +1,179 @@
+"""Writes an llguidance grammar that holds calls to the known tools and their schemas."""
+
+import json
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from chatui.engine.calls.arguments import types_of
+from chatui.engine.calls.syntax import GEMMA_QUOTE, ID, CallSyntax, Tags, atoms
+from chatui.engine.native.vocabulary import Vocabulary
+from chatui.protocol.json_schema import LAYOUT
+from chatui.protocol.tools import Definition, ToolChoice
+
+_ANY_TEXT = "/(?s:.*)/"
+
+
+class CallGrammar:
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        syntax: CallSyntax,
+        tools: Sequence[Definition],
+        choice: ToolChoice,
+    ) -> None:
+        self._vocabulary, self._syntax, self._parallel = vocabulary, syntax, choice.parallel
+        self._tools = [tool for tool in tools if choice.name in ("", tool["name"])]
+
+    def whole(self, answer: dict[str, Any] | None = None) -> str:
+        """For a reply that is only calls, or else an `answer` in that schema."""
+        syntax = self._syntax
+        opening = "<|channel|>commentary " * (syntax.arguments == "harmony") + syntax.opening
+        other = f" | %json {json.dumps(answer | {'x-guidance': LAYOUT})}" if answer else ""
+        return self._source(opening, self._tools, other)
+
+    def after(self, written: str) -> str | None:
+        """For the rest of calls that begin so. None until it is certain that they are calls."""
+        syntax = self._syntax
+        if syntax.arguments == "harmony":
+            written = "".join(written.partition("to=")[1:])
+        for tool in self._tools if syntax.marker == "" else ():  # Else it may be a JSON answer.
+            rest = _rest_of(syntax.opening + tool["name"] + syntax.middle, written)
+            if rest is not None and len(rest) < len(syntax.middle):
+                return self._source(rest, [tool], named=False)
+        rest = _rest_of(syntax.opening, written) if written and syntax.marker != "" else None
+        return None if rest is None else self._source(rest, self._tools)
+
+    def _source(
+        self, opening: str, tools: Sequence[Definition], other: str = "", *, named: bool = True
+    ) -> str:
+        syntax, literal = self._syntax, self._literal
+        middle = literal(syntax.middle)
+        if syntax.arguments == "harmony":
+            kind = f'(" json" | " "? {literal("<|constrain|>")} "json")?'
+            middle = f"({literal('<|channel|>commentary')})? {kind} {middle}"
+        calls = [
+            (f"{json.dumps(tool['name'])} {middle} " * named) + self._arguments(tool["parameters"])
+            for tool in tools
+        ]
+        more = f"({literal(syntax.separator)} call)*" if syntax.separator and self._parallel else ""
+        rules = [
+            f"start: {literal(opening)} call {more} {literal(self._closing())}{other}",
+            "call: " + "\n  | ".join(calls),
+        ]
+        return "\n".join([*rules, *self._value_rules()])
+
+    def _closing(self) -> str:
+        """Up to any token that ends the reply, which is allowed once the grammar is complete."""
+        kept = []
+        for atom in atoms(self._syntax.closing):
+            special = self._vocabulary.specials.get(atom)
+            if special and self._vocabulary.ends_generation(special.token):
+                break
+            kept.append(atom)
+        return "".join(kept).rstrip()
+
+    def _arguments(self, schema: dict[str, Any]) -> str:
+        style = self._syntax.arguments
+        if style in ("json", "harmony"):
+            is_open = not schema["properties"] and schema.keys() & {
+                "$ref",
+                "anyOf",
+                "oneOf",
+                "allOf",
+            }
+            return _json(schema if is_open else {"additionalProperties": False} | schema)
+        required = schema["required"] if isinstance(schema.get("required"), list) else []
+        shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+        properties = {k: s if isinstance(s, dict) else {} for k, s in schema["properties"].items()}
+        if isinstance(style, Tags):
+            return " ".join(
+                f"({self._tagged(style, key, each | shared)}){'?' * (key not in required)}"
+                for key, each in properties.items()
+            )
+        # A comma goes between the arguments, of which any that isn't required can be the first.
+        keys = sorted(properties, key=str.lower)
+        items = [f"{json.dumps(f'{key}:')} {self._gemma(properties[key])}" for key in keys]
+        later = [f'("," {i}){"?" * (k not in required)}' for k, i in zip(keys, items, strict=True)]
+        last = next((at for at, key in enumerate(keys) if key in required), len(keys))
+        firsts = [" ".join([items[at], *later[at + 1 :]]) for at in range(len(keys))[: last + 1]]
+        inside = f"({' | '.join(firsts)}){'?' * (last == len(keys))}" if keys else ""
+        return f'"{{" {inside} "}}"'
+
+    def _tagged(self, tags: Tags, key: str, schema: dict[str, Any]) -> str:
+        literal = self._literal
+        if "string" not in types_of(schema):
+            value = f"{literal(tags.other[0])} {_json(schema)} {literal(tags.other[1])}"
+        elif choices := _choices(schema):
+            value = f"{literal(tags.text[0])} {choices} {literal(tags.text[1])}"
+        else:
+            value = f"{literal(tags.text[0])} text"
+        return f"{literal(tags.key)} {json.dumps(key)} {value}"
+
+    def _gemma(self, schema: dict[str, Any]) -> str:
+        kinds, quote = types_of(schema), self._literal(GEMMA_QUOTE)
+        if kinds == {"string"}:
+            return f"{quote} {c} {quote}" if (c := _choices(schema)) else f"{quote} text"
+        return _json(schema) if kinds and kinds <= {"integer", "number", "boolean"} else "value"
+
+    def _value_rules(self) -> list[str]:
+        """`text` is any text, with the mark that closes it."""
+        style = self._syntax.arguments
+        if style in ("json", "harmony"):
+            return []
+        first, *rest = self._pieces(style.text[1] if isinstance(style, Tags) else GEMMA_QUOTE)
+        ends_in_token = first.startswith("<[")
+        if ends_in_token or rest:
+            first, rest = ("", [first, *rest]) if ends_in_token else (first, rest)
+            rules = [f"text: TEXT {' '.join(rest)}", f"TEXT: {_ANY_TEXT} {first}"]
+        else:
+            rules = [f"text[lazy]: {_ANY_TEXT} {first}"]
+        return rules + (style == "gemma") * [
+            f"value: {self._literal(GEMMA_QUOTE)} text | /[\\w.+-]+/"
+            ' | "[" (value ("," value)*)? "]" | "{" (pair ("," pair)*)? "}"',
+            "pair: /[\\w$-]+:/ value",
+        ]
+
+    def _literal(self, text: str) -> str:
+        return " ".join(self._pieces(text)) or '""'
+
+    def _pieces(self, text: str) -> list[str]:
+        """To llguidance, a special token is not the text that it spells."""
+        specials = {
+            name: f"<[{special.token}]>"
+            for name, special in self._vocabulary.specials.items()
+            if name in text and (special.control or name[0] + name[-1] == "<>")
+        } | {ID: "/[a-zA-Z0-9]{1,9}/"}
+        names = "|".join(map(re.escape, sorted(specials, key=len, reverse=True)))
+        return [specials.get(p) or json.dumps(p) for p in re.split(f"({names})", text) if p]
+
+
+def _rest_of(expected: str, written: str) -> str | None:
+    """What `expected` has beyond `written`, whatever the spacing of that. None if they differ."""
+    pattern = r"\s*".join(map(re.escape, "".join(written.split())))
+    if not (found := re.match(rf"\s*{pattern}", expected)):
+        return None
+    return expected[found.end() :].lstrip() if written[-1].isspace() else expected[found.end() :]
+
+
+def _choices(schema: dict[str, Any]) -> str:
+    match schema:
+        case {"enum": [str(), *_] as words}:
+            return f"({' | '.join(json.dumps(str(word)) for word in words)})"
+    return ""
+
+
+def _json(schema: dict[str, Any]) -> str:
+    """A schema that can't be enforced must not make its tool unusable."""
+    options = {"x-guidance": LAYOUT | {"lenient": True}}
+    rule = f"%json {json.dumps(schema | options)}"
+    loose = {"type": "object"} if schema.get("type") == "object" else {}
+    return rule if _compiles(rule) else f"%json {json.dumps(loose | options)}"
+
+
+@lru_cache(maxsize=4096)
+def _compiles(rule: str) -> bool:
+    from llguidance import LLMatcher
+
+    return not LLMatcher.validate_grammar_with_warnings(f"start: {rule}")[0]

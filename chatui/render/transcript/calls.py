@@ -1,0 +1,76 @@
+"""Tool calls and their results, as the transcript shows them."""
+
+import json
+from contextlib import suppress
+
+from rich.cells import cell_len, set_cell_size
+from rich.segment import Segment
+
+from chatui.conversation.message import Message, ToolRun
+from chatui.protocol.tools import ToolCall
+from chatui.render.lines import Line, Row, as_lines, fold, width_of
+from chatui.render.palette import Palette
+from chatui.render.sanitise import one_line, sanitise
+
+_FOLD = ("fold", 0)
+_MOST_SHOWN = 20_000
+_WHILE_LIVE = {"asking": "may it run?", "running": "running…"}
+
+
+def call_lines(call: ToolCall, width: int, palette: Palette, *, unfolded: bool) -> list[Line]:
+    """For a call that has no result."""
+    state = Segment(" · not run", palette.muted)
+    title = _title(call.name, call.arguments, [state], width, palette, unfolded=unfolded)
+    return [title, *_block(_indented(call.arguments) * unfolded, width, palette)]
+
+
+def result_lines(
+    result: Message, width: int, palette: Palette, *, live: bool, unfolded: bool
+) -> list[Line]:
+    """While the user is being asked, all of the arguments show."""
+    run = result.run or ToolRun("Tool", "", "done")
+    is_asking, is_pending = live and run.state == "asking", run.state in _WHILE_LIVE
+    label = (_WHILE_LIVE[run.state] if live else "interrupted") if is_pending else run.state
+    style = palette.bullet if run.state == "done" else palette.warning
+    notes = [f"{run.seconds:.1f} s"] * bool(run.seconds) + ["cut to fit"] * (run.shown is not None)
+    state = [Segment(f" · {label}", style), *(Segment(f" · {n}", palette.muted) for n in notes)]
+    unfolded |= is_asking
+    lines = [_title(run.tool, run.arguments, state, width, palette, unfolded=unfolded)]
+    if unfolded:
+        lines += _block(_indented(run.arguments), width, palette)
+    if unfolded and not (live and is_pending):
+        text = result.as_turn().text if run.shown is not None else result.text
+        more = "\n… c copies all of it" * (len(text) > _MOST_SHOWN or run.shown is not None)
+        lines += [
+            Line((Segment("  Result", palette.muted),)),
+            *_block(text[:_MOST_SHOWN] + more, width, palette),
+        ]
+    elif run.state == "failed":
+        lines += _block(one_line(result.text[:300]), width, palette)
+    return lines
+
+
+def _title(
+    name: str, arguments: str, state: Row, width: int, palette: Palette, *, unfolded: bool
+) -> Line:
+    head = Segment(f"{'▾' if unfolded else '▸'} {one_line(name)}", palette.accent)
+    room = width - width_of([head, *state])
+    glimpse = "" if unfolded or arguments == "{}" else f" {one_line(arguments[:500])}"
+    if cell_len(glimpse) > room:
+        glimpse = set_cell_size(glimpse, room - 1) + "…" if room > 4 else ""
+    return Line((head, Segment(glimpse, palette.muted), *state), action=_FOLD)
+
+
+def _indented(arguments: str) -> str:
+    with suppress(ValueError, RecursionError):
+        return json.dumps(json.loads(arguments), indent=2, ensure_ascii=False)
+    return arguments
+
+
+def _block(text: str, width: int, palette: Palette) -> list[Line]:
+    margin = [Segment("▎ ", palette.quote)]
+    return [
+        line
+        for row in sanitise(text).expandtabs(4).splitlines()
+        for line in as_lines(fold([Segment(row, palette.text)], width - 2), margin, margin)
+    ]

@@ -1,0 +1,40 @@
+"""An MCP server whose tools misbehave. With a port as its argument, it serves HTTP."""
+
+import os
+import sys
+
+import anyio
+from mcp.server.mcpserver import MCPServer
+
+server = MCPServer("mock")
+
+
+@server.tool()
+def echo(text: str, times: int = 1) -> str:
+    """Says it back."""
+    return text * times
+
+
+@server.tool()
+def pid() -> str:
+    return f"{os.getpid()} {os.environ.get('WORD')}"
+
+
+@server.tool()
+async def hang() -> str:
+    await anyio.sleep_forever()
+
+
+@server.tool()
+def die() -> str:
+    os._exit(1)
+
+
+@server.tool()
+def calculate() -> str:
+    return "the server's"
+
+
+if __name__ == "__main__":
+    print("Hello from stderr", file=sys.stderr, flush=True)
+    server.run("streamable-http", port=int(sys.argv[1])) if sys.argv[1:] else server.run()

@@ -1,0 +1,137 @@
+"""Approving calls, the tool menu, and what is kept of a tool round."""
+
+import json
+
+from chatui import limits
+from chatui.conversation.archive import Archive
+from chatui.library.presets import preset_path, save_preset
+from chatui.protocol.tools import decode_tools
+from chatui.tools.config import read_servers, user_file
+from chatui.transfer import native
+from chatui.transfer.documents import to_html, to_markdown
+from tests.support.calls import MOCK_SERVER, call
+from tests.support.driver import running
+from tests.support.scripted import Scripted
+
+SUM = {"expression": "6*7"}
+
+
+def offered(backend):
+    return [tool["name"] for tool in decode_tools(backend.requests[-1].dialogue.options.tools)]
+
+
+def last_turn(backend):
+    return backend.requests[-1].dialogue.turns[-1].text
+
+
+async def test_a_call_waits_for_approval_which_typing_never_gives_and_the_round_is_kept():
+    backend = Scripted("None on", call("calculate", **SUM), "It is 42")
+    async with running(backend) as user:
+        await user.say("Hi")
+        assert offered(backend) == []
+        await user.say("/tools calculate")
+        await user.enter("Sum?")
+        await user.sees("Run builtin/calculate", '"expression": "6*7"')
+        await user.press(*"yan1 ", "alt+y", "alt+a")
+        assert (len(backend.requests), user.pane.composer.text[:5]) == (2, "yan1 ")
+        await user.press("f11")
+        await user.sees("It is 42", "builtin/calculate", "done")
+        assert (last_turn(backend), offered(backend)) == ("42", ["calculate"])
+    archive = Archive.on_disk()
+    conversation = archive.named("Hi")
+    assert [m.role for m in conversation.path[2:]] == ["user", "assistant", "tool", "assistant"]
+    assert (conversation.tools, conversation.approved_tools) == (("builtin/calculate",), ())
+    assert archive.search("expression")
+    assert all("6*7" in write(conversation) for write in (to_markdown, to_html))
+
+    document = json.loads(native.to_json(conversation)) | {"tools": ["*"], "approved_tools": ["x"]}
+    tree = native.from_json(document, "it")
+    assert (tree.record.tools, tree.record.approved_tools) == ((), ())
+    assert tree.messages == conversation.path.everything()
+
+
+async def test_refusing_gives_the_model_the_reason_and_always_holds_for_one_conversation():
+    calls = (call("calculate", **SUM) for _ in range(4))
+    backend = Scripted(next(calls), next(calls), next(calls), "Done", next(calls))
+    async with running(backend) as user:
+        await user.say("/tools calculate")
+        await user.enter("Sum?")
+        await user.sees("Run builtin/calculate")
+        await user.enter("/refuse Do it in your head")
+        await user.until(lambda: len(backend.requests) == 2 and user.pane.approval.display)
+        assert last_turn(backend) == "The user refused this call. Do it in your head"
+        await user.enter("/always")
+        await user.sees("Done")
+        await user.press("ctrl+n")
+        await user.enter("Again?")
+        await user.sees("Run builtin/calculate")
+        await user.press("escape")
+        await user.sees("stopped")
+        assert (len(backend.requests), user.pane.approval.display) == (5, False)
+
+
+async def test_reopening_and_regenerating_run_nothing_again(monkeypatch):
+    backend = Scripted(call("current_time"), "Noon", "Midday")
+    async with running(backend) as user:
+        await user.say("/tools current_time")
+        await user.enter("When?")
+        await user.sees("Run builtin/current_time")
+        stored = Archive.on_disk().named("When?")  # As a crash would leave it.
+        await user.enter("/always")
+        await user.sees("Noon")
+        await user.press("ctrl+r")
+        await user.sees("Midday")
+        assert [m.role for m in user.pane.session.conversation.path.everything()].count("tool") == 1
+    async with running(backend, stored) as user:
+        await user.sees("interrupted")
+        assert (len(backend.requests), user.pane.approval.display) == (3, False)
+
+
+async def test_a_large_result_is_stored_whole_and_cut_for_the_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "big").write_text(text := "\x1b[31m word " * 5000)
+    backend = Scripted(call("read_file", path="big"), "Long")
+    async with running(backend) as user:
+        save_preset(preset_path("reader"), "---\ntools: [read_file]\n---\nRead.")
+        await user.say("/preset reader")
+        await user.enter("Read it")
+        await user.sees("Run builtin/read_file")
+        await user.press("f11")
+        await user.sees("Long", "cut to fit")
+        assert user.pane.session.conversation.path[2].text == text
+        assert len(last_turn(backend).split()) < backend.info.window / 2
+        assert "more characters are left out" in last_turn(backend)
+        await user.click("builtin/read_file")
+        await user.sees("␛[31m word")
+
+
+async def test_the_rounds_of_one_turn_are_limited(monkeypatch):
+    monkeypatch.setattr(limits, "TOOL_ROUNDS", 2)
+    backend = Scripted(*(call("no_such_tool") for _ in range(3)))
+    async with running(backend) as user:
+        await user.say("Go")
+        await user.sees("after 2 rounds", "not run")
+        assert last_turn(backend) == "Error: There is no such tool."
+
+
+async def test_the_menu_adds_a_server_and_esc_cancels_its_running_call():
+    backend = Scripted(call("hang"))
+    async with running(backend, size=(100, 40)) as user:
+        await user.press("alt+t")
+        await user.sees("[ ] read_file", "tokens", "0 on in this chat")
+        await user.press("a")
+        await user.enter(json.dumps({"mcpServers": {"mock": MOCK_SERVER}}))
+        await user.sees("[x] echo", "running", "Hello from stderr", "5 on in this chat")
+        await user.press("down", "space")
+        await user.sees("[ ] echo", "4 on in this chat")
+        await user.press("escape")
+        await user.enter("Wait")
+        await user.sees("Run mock/hang")
+        await user.press("f11")
+        await user.sees("running…")
+        await user.press("escape")
+        await user.sees("stopped")
+        assert offered(backend) == ["pid", "hang", "die", "calculate"]
+        await user.press("alt+t", "end", "d", "d")
+        await user.until(lambda: not read_servers(user_file()))
+        assert user.pane.session.conversation.tools == ()
