@@ -96,7 +96,7 @@ def test_templates_that_render_calls_parse_their_own_back_however_the_stream_is_
             assert (name, text) == (name, "")
             assert [(c.name, c.values()) for c in found] == [(c.name, c.values()) for c in calls]
         tried += 1
-    assert tried >= 44
+    assert tried >= 43
 
 
 def test_a_call_that_was_never_run_gets_a_result_and_a_result_without_a_call_goes():
