@@ -9,15 +9,18 @@ from chatui.library.models.locate import locate_model
 
 NAMES = (
     "decode", "panes", "speculation", "typing", "cache", "adapters", "reopen", "peers", "overhead",
-    "store", "listing", "batch", "scaling", "threads", "depth", "tools",
+    "store", "listing", "batch", "scaling", "threads", "depth",
 )  # fmt: skip
+BY_NAME_ONLY = ("tools", "pictures")  # They need a model of their own kind.
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(NAMES)}")
+parser.add_argument(
+    "names", nargs="*", metavar="NAME", help=f"any of: {', '.join(NAMES + BY_NAME_ONLY)}"
+)
 parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
 parser.add_argument("--rounds", type=int, default=5)
 arguments = parser.parse_args()
-if unknown := set(arguments.names) - set(NAMES):
+if unknown := set(arguments.names) - {*NAMES, *BY_NAME_ONLY}:
     parser.error(f"there is no benchmark called {unknown.pop()}")
 
 model = locate_model(arguments.model)

@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.report import ratios, row, spread
+from chatui.attachments import extract
 from chatui.attachments.files import attach
 from chatui.conversation.archive import Archive
 from chatui.conversation.parts import from_text, render
@@ -38,6 +39,7 @@ from chatui.transfer.reading import read_conversations
 from chatui.tui.patches.keyboard import Parser
 from tests.support.driver import running
 from tests.support.events import read_events
+from tests.support.media import pdf
 from tests.support.rig import Rig
 from tests.support.scripted import Scripted
 
@@ -67,6 +69,12 @@ def _in_pieces(feed: Callable[..., object], data: str | bytes, size: int) -> Wor
 def _attachment(size: int) -> Work:
     path = _file(_text(size))
     return lambda: render(attach(from_text(f"Read @{path}")))
+
+
+def _pdf(pages: int) -> Work:
+    """In this process, so that its time is counted."""
+    data = pdf(*[_LINE.replace("(", "").replace(")", "") * 20] * pages)
+    return lambda: extract._pdf(data, "")
 
 
 def _paste(size: int) -> Work:
@@ -123,6 +131,7 @@ def _cases(rig: Rig) -> dict[str, tuple[int, Callable[[int], Work]]]:
     front = lambda n: "---\nstop:\n" + "  - word\n" * n + "---\n"  # noqa: E731
     return {
         "an attachment, bytes": (800_000, _attachment),
+        "a PDF, pages": (150, _pdf),
         "a paste, bytes": (800_000, _paste),
         "too long a message, bytes": (800_000, lambda n: _refusal(rig, _text(n))),
         "the same, one letter": (800_000, lambda n: _refusal(rig, "a" * n)),

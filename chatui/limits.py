@@ -5,6 +5,15 @@ from chatui.errors import ChatuiError
 TEXT = 8 * 2**20
 """An attachment, a paste, piped input, a request's body, or a file that is written by hand.
 That is about two million tokens."""
+MEDIA = 64 * 2**20
+"""A picture, a sound, a PDF or a DOCX file."""
+PIXELS = 100_000_000
+PAGES, SCANNED_PAGES = 2000, 20
+"""Of a PDF that are attached at once."""
+UNPACKED = 256 * 2**20
+"""All that a DOCX file holds."""
+EXTRACTION_SECONDS = 60
+FOLDER_FILES = 1000
 DATA = 256 * 2**20
 """A file that a program wrote: conversations, a batch of prompts, a tokenizer."""
 EVENT = 16 * 2**20

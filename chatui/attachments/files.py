@@ -1,28 +1,23 @@
-"""Reads files into a message's parts."""
+"""Adds the files that a draft mentions to it, and takes them off again."""
 
 import os
-from pathlib import Path
 
-from chatui.attachments.mentions import exists, is_file, mentions
-from chatui.conversation.parts import Document, Part, Parts
+from chatui.attachments.mentions import exists, mentions
+from chatui.attachments.reading import read_file
+from chatui.conversation.parts import Document, Media, Part, Parts
 from chatui.errors import ChatuiError
-from chatui.files.text import argument_text, read_text
 
 
-def read_file(name: str) -> Document:
-    if not name:
-        raise ChatuiError("The name of the file to attach is empty.")
-    if os.path.isdir(os.path.expanduser(name)):
-        raise ChatuiError(f"{name} is a folder, not a file.")
-    return Document(argument_text(name), read_text(Path(name)).rstrip("\n"))
+def read_files(names: list[str] | None) -> Parts:
+    return tuple(part for name in dict.fromkeys(names or ()) for part in read_file(name))
 
 
-def read_mentioned(name: str) -> Document | None:
-    """None if there is no such file, as with @someone or @scope/package."""
+def read_mentioned(name: str) -> Parts:
+    """Nothing if there is no such file, as with @someone or @scope/package."""
     path = os.path.expanduser(name)
     if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
         raise ChatuiError(f"{name} is a device or a pipe, not a file.")  # It may never end.
-    return read_file(name) if exists(name) else None
+    return read_file(name) if exists(name) else ()
 
 
 def attach(draft: Parts, earlier: Parts = ()) -> Parts:
@@ -30,20 +25,27 @@ def attach(draft: Parts, earlier: Parts = ()) -> Parts:
 
     One that is gone from the disk is taken from the `earlier` version of the message.
     """
-    present, copies = _files(draft), _files(earlier)
-    files = (read_mentioned(n) or copies.get(n) for n in mentions(draft) if n not in present)
-    return (*filter(None, files), *draft)
+    files: list[Part] = []
+    for name in mentions(draft):
+        if not _from(name, draft):
+            parts = read_mentioned(name) or _from(name, earlier)
+            files += (part for part in parts if part not in files)
+    return (*files, *draft)
 
 
 def detach(parts: Parts, *, even_if_gone: bool = False) -> Parts:
     """Undoes `attach`, for the files that are still there to be attached again."""
-    names = [name for name in mentions(parts) if even_if_gone or is_file(name)]
-    return tuple(part for part in parts if _file_name(part) not in names)
+    names = [name for name in mentions(parts) if even_if_gone or exists(name)]
+    attached = [part for name in names for part in _from(name, parts)]
+    return tuple(part for part in parts if part not in attached)
 
 
-def _files(parts: Parts) -> dict[str, Part]:
-    return {name: part for part in parts if (name := _file_name(part))}
-
-
-def _file_name(part: Part) -> str:
-    return part.name if isinstance(part, Document) else ""
+def _from(name: str, parts: Parts) -> Parts:
+    """Those that a mention brought: a file, the files of a folder, or scanned pages."""
+    within = (f"{name.rstrip('/')}/", f"{name}#page ")
+    return tuple(
+        part
+        for part in parts
+        if isinstance(part, Document | Media)
+        and (part.name == name or part.name.startswith(within))
+    )

@@ -39,8 +39,15 @@ def mention_of(path: str) -> str:
 
 
 def is_file(name: str) -> bool:
-    return os.path.isfile(os.path.expanduser(name))
+    return os.path.isfile(os.path.expanduser(split_option(name)[0]))
 
 
 def exists(name: str) -> bool:
-    return os.path.lexists(os.path.expanduser(name))
+    return os.path.lexists(os.path.expanduser(split_option(name)[0]))
+
+
+def split_option(name: str) -> tuple[str, str]:
+    """A path, and the `#text` or `#3-5` after it, unless that is part of a file's name."""
+    found = re.fullmatch(r"(.+)#(text|\d{1,9}(?:-\d{0,9})?)", name)
+    is_option = found and not os.path.lexists(os.path.expanduser(name))
+    return (found[1], found[2]) if found and is_option else (name, "")

@@ -16,27 +16,29 @@ _WALK_S = 1.5
 _NOISE = {"node_modules", "__pycache__", "venv", "site-packages"}
 
 
-def list_files() -> list[str]:
+def list_files(root: str = ".") -> list[str]:
     """What git doesn't ignore, or outside a repository, what isn't hidden. Nearest first."""
     command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-zco", "--exclude-standard"]
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         listed = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=5
+            command, cwd=root, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=5
         )
         if names := [os.fsdecode(name) for name in listed.stdout.split(b"\0") if name]:
             return sorted(names, key=lambda name: (name.count("/"), name))[:_MOST]
-    return _walk()
+    return _walk(root)
 
 
-def _walk() -> list[str]:
+def _walk(root: str) -> list[str]:
     files: list[str] = []
     folders, deadline = deque([""]), time.monotonic() + _WALK_S
     while folders and len(files) < _MOST and time.monotonic() < deadline:
         folder = folders.popleft()
-        for name in _entries(folder):
+        for name in _entries(os.path.join(root, folder)):
             if not name.endswith("/"):
                 files.append(folder + name)
-            elif name[:-1] not in _NOISE and not os.path.islink(folder + name[:-1]):
+            elif name[:-1] not in _NOISE and not os.path.islink(
+                os.path.join(root, folder + name[:-1])
+            ):
                 folders.append(folder + name)
     return files
 

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from chatui.attachments.files import read_file
+from chatui.attachments.files import read_files
 from chatui.cli.console import complain, load_model, output_json, warn
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import (
@@ -81,7 +81,7 @@ def ask(
     """Print one reply, for pipes and scripts."""
     if logprobs is not None and not as_json:
         raise UsageError("--logprobs needs --json.")
-    files = tuple(map(read_file, dict.fromkeys(attach or ())))  # First, for /dev/stdin.
+    files = read_files(attach)  # First, for /dev/stdin.
     earlier = read_message_list(Path(messages)) if messages else MessageList("", [])
     if text := "\n\n".join(part for part in (argument_text(prompt), _piped()) if part.strip()):
         earlier.messages.append(Message(role="user", parts=from_text(text)))

@@ -31,7 +31,12 @@ ChatOption = Annotated[
 ]
 AttachOption = Annotated[
     list[str] | None,
-    typer.Option("-a", "--attach", help="Attach a text file. Repeatable.", metavar="PATH"),
+    typer.Option(
+        "-a",
+        "--attach",
+        help="Attach a file, a picture, a sound or a folder. Repeatable.",
+        metavar="PATH",
+    ),
 ]
 McpConfigOption = Annotated[
     str | None,

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from chatui.attachments.files import read_file
+from chatui.attachments.files import read_files
 from chatui.backends.endpoint import parse_endpoint
 from chatui.cli.console import complain, started
 from chatui.cli.opening import ModelOptions
@@ -56,7 +56,7 @@ def run(
         raise UsageError(
             "`chatui run` needs a terminal.", "For pipes and scripts, use `chatui ask`."
         )
-    files = tuple(map(read_file, dict.fromkeys(attach or ())))
+    files = read_files(attach)
     tools = tool_flags(mcp_config, allow_tool)
     archive, conversation = _open(chat_name, resume=resume, incognito=incognito)
     with closing(archive):

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from chatui.conversation.message import ComparisonEntry, Message
-from chatui.conversation.parts import Document, Parts, content, join_drafts, words
+from chatui.conversation.parts import Document, Media, Parts, content, join_drafts, words
 from chatui.conversation.record import Record
 from chatui.conversation.store.database import StoreError
 from chatui.conversation.store.rows import DRAFT_COLUMNS, record_row
@@ -156,6 +156,7 @@ def tidy_name(text: str) -> str:
 
 def title_for(parts: Parts) -> str:
     first = next((part.text for part in parts if isinstance(part, Document)), "")
+    first = first or next((part.name for part in parts if isinstance(part, Media)), "")
     title = tidy_name((words(parts) or first)[:400])
     if len(title) <= _TITLE_LENGTH:
         return title or "Untitled"

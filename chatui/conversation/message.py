@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from chatui.conversation.parts import Parts, content, render
+from chatui.conversation.parts import Parts, content, embedded, render
 from chatui.protocol.dialogue import Adapter, Role, Sampled, Turn
 from chatui.protocol.messages import FinishReason, Usage
 from chatui.protocol.tools import ToolCall
@@ -87,4 +87,4 @@ class Message(Struct, kw_only=True):
             rest = len(text) - self.run.shown
             text = f"{text[: self.run.shown]}\n[Cut to fit: {rest:,} more characters are left out.]"
         said = (self.role, text, self.reasoning, self.sampled)
-        return Turn(self.id, *said, self.pinned, self.calls, self.call_id)
+        return Turn(self.id, *said, self.pinned, self.calls, self.call_id, embedded(self.parts))

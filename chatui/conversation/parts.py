@@ -2,9 +2,11 @@
 
 import html
 from collections.abc import Iterable
-from typing import Literal, TypeGuard
+from typing import TypeGuard
 
 from msgspec import Struct
+
+from chatui.protocol.media import Embedded, MediaKind
 
 
 class Text(Struct, frozen=True, tag="text"):
@@ -36,9 +38,11 @@ class Document(Struct, frozen=True, tag="document"):
 class Media(Struct, frozen=True, tag="media"):
     """A picture or a sound. A model that takes only text is given its name."""
 
-    kind: Literal["image", "audio"]
+    kind: MediaKind
     name: str
     data: bytes
+    scanned: bool = False
+    """Whether it is a page of a PDF, which a model that can't see does without."""
 
     @property
     def rendered(self) -> str:
@@ -89,6 +93,18 @@ def render(parts: Parts) -> str:
         pieces.append(text)
         before = part
     return "".join(pieces)
+
+
+def embedded(parts: Parts) -> tuple[Embedded, ...]:
+    """Its media, with the places of their names in what `render` gives."""
+    found = []
+    for index, part in enumerate(parts):
+        if isinstance(part, Media):
+            end = len(render(parts[: index + 1]))
+            blank_line = 2 * (index + 1 < len(parts))
+            start = end - len(part.rendered)
+            found.append(Embedded(start, end + blank_line, part.kind, part.name, part.data))
+    return tuple(found)
 
 
 def content(parts: Parts) -> str:

@@ -46,7 +46,7 @@ class Record:
     tools: tuple[str, ...] = ()
     """Patterns of the tools that are switched on."""
     approved_tools: tuple[str, ...] = ()
-    """Those that run without asking, as `SERVER/NAME`. Neither this nor `tools` is exported."""
+    """Those that run without asking. Neither this nor `tools` is exported."""
     window: Window = field(default_factory=Window)
     leaf: str | None = None
     length: int = 0

@@ -12,6 +12,7 @@ from chatui.engine.cache.plan import CacheTarget, find_shift
 from chatui.engine.cache.pool import SequencePool
 from chatui.engine.jobs.job import ModelRuntime, owner_of
 from chatui.engine.loading import load
+from chatui.engine.media import MediaReader
 from chatui.engine.model_info import describe, describe_build
 from chatui.engine.native.grammar import check_grammar
 from chatui.engine.native.model import LoadCancelled, Model
@@ -115,7 +116,10 @@ class Engine:
                 self._emit(self._scheduler.status(request.id))
             case Count() if self._builder:
                 tokenize = self._builder.vocabulary.tokenize
-                self._emit(Counted(request.id, tuple(len(tokenize(t)) for t in request.texts)))
+                counts = [len(tokenize(text)) for text in request.texts]
+                if media := self._builder.media:
+                    counts += (len(media.layout(each).tokens) for each in request.media)
+                self._emit(Counted(request.id, tuple(counts)))
             case Measure() if self._weights:
                 unwanted = partial(self._requests.overtakes, request)
                 self._emit(Benchmark(*self._weights, request, self._emit, unwanted).run())
@@ -149,7 +153,7 @@ class Engine:
                 self._max_skipped,
             )
             cached = self._pool.cached(owner, target)
-        self._emit(preview(request, prompt_window, builder.vocabulary, cached))
+        self._emit(preview(request, prompt_window, builder, cached))
 
     def _load(self, request: Load) -> None:
         reported = -1
@@ -172,7 +176,8 @@ class Engine:
         )
         template.check()
         info = describe(fitted, request, template)
-        builder = PromptBuilder(vocabulary, template)
+        media = MediaReader(request, model, info.threads) if request.takes else None
+        builder = PromptBuilder(vocabulary, template, media)
 
         if context := fitted.context:
             settings = context.settings

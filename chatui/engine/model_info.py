@@ -71,6 +71,7 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
         takes_every_core=not model.on_gpu and threads >= logical_cpus(),
         window_move=move,
         switches_thinking=template.switches_thinking,
+        takes=request.takes,
         knows_tools=template.calls.renders_calls,
         sampling=_recommended_sampling(model),
         fitting=fitted.explanation,

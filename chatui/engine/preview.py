@@ -2,23 +2,41 @@
 
 import itertools
 
-from chatui.engine.native.vocabulary import Vocabulary
+from chatui.engine.prompt.builder import PromptBuilder
 from chatui.engine.window.prompt_window import PromptWindow
 from chatui.protocol.messages import Piece, Preview, Previewed
 
+_CELL = "▪".encode()  # Of a picture or a sound.
+
 
 def preview(
-    request: Preview, prompt_window: PromptWindow, vocabulary: Vocabulary, cached: int
+    request: Preview, prompt_window: PromptWindow, builder: PromptBuilder, cached: int
 ) -> Previewed:
-    tokens = prompt_window.prompt.tokens
+    tokens = [max(token, -1) for token in prompt_window.prompt.tokens]
     if not request.detail:
         return Previewed(request.id, prompt_window.prompt.text, tuple(tokens))
+    vocabulary, media = builder.vocabulary, builder.media
     control = {special.token for special in vocabulary.specials.values() if special.control}
     runs = itertools.groupby(enumerate(tokens), lambda each: (each[1] in control, each[0] < cached))
     pieces = tuple(
-        Piece(b"".join(vocabulary.piece(token) for _, token in run).decode(errors="replace"), *kind)
+        Piece(
+            b"".join(vocabulary.piece(token) if token >= 0 else _CELL for _, token in run).decode(
+                errors="replace"
+            ),
+            *kind,
+        )
         for kind, run in runs
     )
     texts = {"": request.dialogue.system} | {turn.id: turn.text for turn in prompt_window.turns()}
     counts = {name: len(vocabulary.tokenize(text)) for name, text in texts.items()}
+    for turn in prompt_window.turns():
+        if media and turn.media:
+            counts[turn.id] = sum(
+                len(
+                    vocabulary.tokenize(piece)
+                    if isinstance(piece, str)
+                    else media.layout(piece).tokens
+                )
+                for piece in turn.pieces(media.takes)
+            )
     return Previewed(request.id, prompt_window.prompt.text, tuple(tokens), pieces, counts, cached)

@@ -64,6 +64,7 @@ class Scheduler:
         self._rotation = AdapterRotation()
         self._speculation_cost = SpeculationCost(on_gpu=runtime.context.model.on_gpu)
         self._prefill_rate: float | None = None
+        self._next_tile_at = 0.0
 
     @property
     def busy(self) -> bool:
@@ -108,9 +109,17 @@ class Scheduler:
         # Adapters belong to the context, so jobs with different sets take turns.
         key = self._rotation.choose([job.adapters.key for job in self._jobs], time.monotonic())
         jobs = [job for job in self._jobs if job.adapters.key == key]
+        at_tiles, jobs = (
+            [job for job in jobs if job.at_tile],
+            [job for job in jobs if not job.at_tile],
+        )
+        if at_tiles and (not jobs or time.monotonic() >= self._next_tile_at):
+            jobs = at_tiles[:1]
         try:
             self._context.use(jobs[0].adapters)
-            if len(self._jobs) == 1 and jobs[0].streaming:
+            if jobs[0].at_tile:
+                self._read_tile(jobs[0])
+            elif len(self._jobs) == 1 and jobs[0].streaming:
                 self._decode_alone(jobs[0])
             else:
                 self._decode(jobs, unwanted)
@@ -172,6 +181,13 @@ class Scheduler:
             if not entry.told:
                 entry.told = True
                 self._emit(Waiting(entry.request.id))
+
+    def _read_tile(self, job: Job) -> None:
+        """A tile takes seconds and shares no batch, so other replies then get as long."""
+        began = time.monotonic()
+        self._context.use_threads(self._prefill_threads.count)
+        job.read_tile()
+        self._next_tile_at = 2 * time.monotonic() - began
 
     def _decode_alone(self, job: Job) -> None:
         """With no other reply to fill the batch, draft tokens can."""

@@ -1,6 +1,7 @@
 """Reads the text that users bring, however their editor saved it, and writes it back alike."""
 
 import contextlib
+import io
 import json
 import os
 import shutil
@@ -44,11 +45,16 @@ def read_stream(
 
 
 def read_text(path: Path, limit: int = limits.TEXT) -> str:
+    return read_stream(io.BytesIO(read_bytes(path, limit)), str(path), limit)
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with open(os.path.expanduser(path), "rb") as file:
-            if (size := os.fstat(file.fileno()).st_size) > limit:
+            size = os.fstat(file.fileno()).st_size
+            if size > limit or len(data := file.read(limit + 1)) > limit:
                 raise limits.exceeded(str(path), limit, size)
-            return read_stream(file, str(path), limit)
+            return data
     except (OSError, ValueError) as error:  # The second: a NUL in the name.
         raise ChatuiError(f"Can't read {path}: {getattr(error, 'strerror', error)}.") from None
 

@@ -1,6 +1,6 @@
 """A conversation as a model is given it, and the rules for that which every backend shares."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from itertools import takewhile
 from typing import Any, Literal
@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from chatui.protocol.media import Embedded
 from chatui.protocol.tools import ToolCall
 from chatui.settings import Sampling
 
@@ -53,6 +54,16 @@ class Turn(Struct, frozen=True):
     calls: tuple[ToolCall, ...] = ()
     call_id: str = ""
     """The call that a tool's message answers."""
+    media: tuple[Embedded, ...] = ()
+
+    def pieces(self, kinds: Collection[str]) -> list[str | Embedded]:
+        """Its text, with the media of those kinds in their places."""
+        pieces: list[str | Embedded] = []
+        at = 0
+        for each in self.media:
+            if each.kind in kinds:
+                pieces, at = [*pieces, self.text[at : each.start], each], each.end
+        return [piece for piece in (*pieces, self.text[at:]) if piece]
 
     def as_chat_message(self) -> dict[str, Any]:
         """In the shape that chat templates and the OpenAI API share."""
@@ -149,8 +160,12 @@ def alternating(turns: Sequence[Turn]) -> list[Turn]:
         if merged and merged[-1].role == "tool" and turn.role == "user":
             merged.append(Turn("", "assistant", "…"))
         if merged and merged[-1].role == turn.role != "tool" and not merged[-1].calls:
+            first, by = merged[-1], len(merged[-1].text) + 2
+            media = first.media + tuple(
+                replace(m, start=m.start + by, end=m.end + by) for m in turn.media
+            )
             merged[-1] = replace(
-                merged[-1], text=f"{merged[-1].text}\n\n{turn.text}", calls=turn.calls
+                first, text=f"{first.text}\n\n{turn.text}", calls=turn.calls, media=media
             )
         else:
             merged.append(turn)

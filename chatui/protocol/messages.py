@@ -12,6 +12,7 @@ from chatui.errors import ChatuiError, EngineUnavailable, TooLong, UsageError
 from chatui.hardware.footprint import Footprint
 from chatui.hardware.memory import Device
 from chatui.protocol.dialogue import Adapter, Dialogue, Sampled, Turn, Window
+from chatui.protocol.media import Embedded, MediaKind
 from chatui.protocol.tools import ToolCall, ToolChoice
 from chatui.settings import Loading, Sampling
 
@@ -65,6 +66,7 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     """Whether any CPU time that the front uses is taken from decoding."""
     window_move: WindowMove = "shift"
     switches_thinking: bool = False
+    takes: tuple[MediaKind, ...] = ()
     knows_tools: bool = True
     """Whether its template has a syntax for calls. If not, it is told of one."""
     sampling: dict[str, float] = {}
@@ -100,6 +102,9 @@ class Load(_Frame, frozen=True):
     quantisation: str = ""
     flags: tuple[str, ...] = ()
     """The settings that were given on the command line. A thread count given there is fixed."""
+    projector: bytes = b""
+    takes: tuple[MediaKind, ...] = ()
+    """What the projector has an encoder for."""
 
 
 class Probe(_Frame, frozen=True):
@@ -146,9 +151,10 @@ class Preview(_Frame, frozen=True):
 
 
 class Count(_Frame, frozen=True):
-    """Say how many tokens each of these texts has."""
+    """Say how many tokens each of these texts has, and then each of these media."""
 
     texts: tuple[str, ...]
+    media: tuple[Embedded, ...] = ()
 
 
 class Forget(_Frame, frozen=True):
@@ -165,6 +171,8 @@ class Prefill(_Frame, frozen=True):
     """What has been typed of the next message."""
     paused: bool = False
     """Whether it may be sent as it is, so that even its last word is worth prefilling."""
+    media: tuple[Embedded, ...] = ()
+    """Those in the draft."""
 
 
 class BenchmarkCase(Struct, frozen=True):

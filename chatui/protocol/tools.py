@@ -28,7 +28,7 @@ class ToolCall(Struct, frozen=True):
     def values(self) -> dict[str, Any] | None:
         """None unless the arguments are an object."""
         try:
-            values = json.loads(self.arguments.strip() or "{}")
+            values = json.loads(dump(json.loads(self.arguments.strip() or "{}")))
         except (ValueError, RecursionError):
             return None
         return values if isinstance(values, dict) else None

@@ -85,7 +85,7 @@ class Comparison:
             raise ChatuiError("Pick a reply first.", "The conversation goes on from it.")
 
         async def ask() -> None:
-            if parts := await self.home.attach(draft):
+            if parts := await self.home.suit(await self.home.attach(draft)):
                 self.end_round()
                 self._begin_round()
                 self.home.conversation.append(Message(role="user", parts=parts))

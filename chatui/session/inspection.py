@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from chatui.backends import outcome
 from chatui.conversation import context_window
 from chatui.conversation.message import Message, new_id
-from chatui.conversation.parts import Parts, render
+from chatui.conversation.parts import Parts, embedded
 from chatui.errors import ChatuiError
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Sampled, Turn, Window
@@ -73,10 +73,8 @@ class Inspection:
 
 async def next_prompt(session: Session, draft: Parts) -> Previewed:
     """What the model would read if the draft were sent now."""
-    turn, dialogue = (
-        Turn(DRAFT, "user", render(await session.attach(draft))),
-        await session.dialogue(),
-    )
+    turn = Message(id=DRAFT, role="user", parts=await session.attach(draft)).as_turn()
+    dialogue = await session.dialogue()
     request = Preview(new_id(), replace(dialogue, turns=(*dialogue.turns, turn)), detail=True)
     return await outcome(session.model.backend, request, Previewed)
 
@@ -89,8 +87,10 @@ async def current_prompt(session: Session) -> Previewed:
     return await outcome(session.model.backend, Preview(new_id(), dialogue), Previewed)
 
 
-async def count_tokens(model: Model, texts: Sequence[str]) -> tuple[int, ...]:
-    return (await outcome(model.backend, Count(new_id(), tuple(texts)), Counted)).counts
+async def count_tokens(model: Model, texts: Sequence[str], media: Parts = ()) -> tuple[int, ...]:
+    return (
+        await outcome(model.backend, Count(new_id(), tuple(texts), embedded(media)), Counted)
+    ).counts
 
 
 async def toggle_pin(session: Session, message: Message) -> bool:

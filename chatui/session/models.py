@@ -19,6 +19,7 @@ from chatui.library.adapters.server import ServerAdapters
 from chatui.library.models import ollama
 from chatui.library.models.catalogue import facts_for
 from chatui.library.models.places import known_as
+from chatui.library.models.projector import find_projector
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import Load, ModelInfo
 from chatui.settings import Loading, resolve
@@ -84,6 +85,14 @@ class Model:
         with suppress(ChatuiError):  # The engine says what is wrong with the file.
             if facts := self._path and facts_for(self._path, remember=False):
                 load = replace(load, footprint=facts.footprint, quantisation=facts.quantisation)
+        if projector := self._path and find_projector(self._path, load.settings.mmproj):
+            footprint = replace(load.footprint, weights=load.footprint.weights + projector.size)
+            load = replace(
+                load,
+                projector=os.fsencode(projector.path),
+                takes=projector.takes,
+                footprint=footprint,
+            )
         self._latest, self._started_with = (load, self.layers()), load.settings
         self.backend.start(load)
 

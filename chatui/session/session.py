@@ -17,7 +17,7 @@ from chatui.backends import outcome
 from chatui.conversation import context_window
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, Provenance, new_id
-from chatui.conversation.parts import Parts, from_text, render, words
+from chatui.conversation.parts import Media, Parts, embedded, from_text, render, words
 from chatui.errors import ChatuiError, LoadStopped, Refused, Withdrawn
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Dialogue, TemplateOptions, Turn
@@ -25,6 +25,7 @@ from chatui.protocol.messages import EndThinking, Finished, Generate, Loaded, Pr
 from chatui.session import events
 from chatui.session.adapters import loadable_adapters, match_adapters
 from chatui.session.debouncer import DraftDebouncer
+from chatui.session.media import suited_to
 from chatui.session.models import Model, Models
 from chatui.session.progress import ReplyProgress
 from chatui.session.recorder import ReplyRecorder
@@ -91,6 +92,7 @@ class Session:
     async def send(self, message: str | Parts, *, at: int | None = None) -> Message:
         """Add a message and answer it. With `at`, it is another version of the one there."""
         parts = from_text(message) if isinstance(message, str) else message
+        parts = await self.suit(parts)
         with self._branching(at):
             self.conversation.append(Message(role="user", parts=parts))
             try:
@@ -111,6 +113,15 @@ class Session:
         except ChatuiError as error:
             raise Refused(error.cause, error.hint) from None
         return () if self.busy and self._stopped else parts
+
+    async def suit(self, parts: Parts) -> Parts:
+        """Refuses media that the model can't take."""
+        if not any(isinstance(part, Media) for part in parts):
+            return parts
+        try:
+            return suited_to(await self.model.load(self._observe), parts)
+        except ChatuiError as error:
+            raise Refused(error.cause, error.hint) from None
 
     async def regenerate(self, *, at: int | None = None, opening: Turn | None = None) -> Message:
         """Write a reply again, as a branch beside it: the last, or the one at or after `at`."""
@@ -230,7 +241,7 @@ class Session:
     async def match_adapters(self) -> None:
         await match_adapters(self.model, self.conversation, self.listener)
 
-    async def prefill(self, draft: str = "", *, paused: bool = True) -> None:
+    async def prefill(self, draft: Parts = (), *, paused: bool = True) -> None:
         """Fill the cache with the conversation, and a draft, as the next turn will need them."""
         conversation, model = self.conversation, self.model
         wanted = self.settings.sampling().read_ahead and model.can(Capability.KV_CACHE)
@@ -238,7 +249,9 @@ class Session:
         if not draft and last and last.reasoning and last.is_unfinished:
             return  # The next turn's prompt may lack the thinking that /continue needs.
         if wanted and (draft or conversation.path or conversation.system or conversation.tools):
-            request = Prefill(new_id(), await self.dialogue(), draft, paused)
+            request = Prefill(
+                new_id(), await self.dialogue(), render(draft), paused, embedded(draft)
+            )
             if not self.reply:  # One may have begun meanwhile.
                 async with aclosing(model.backend.request(request)) as stream:
                     async for event in stream:
@@ -293,6 +306,9 @@ class Session:
         self.changes.cancel()
         self.stop_reply()
         self.tools.stop()
+        if self.progress.prefill and not self.busy:
+            self._prefills.cancel()
+            return True
         if (self.busy or self.loading) and self.models.chosen:
             self.model.backend.cancel_load()
         return self.busy or self.loading
@@ -368,7 +384,7 @@ class Session:
                     return
                 with suppress(ChatuiError):  # The next turn meets the same failure, and reports it.
                     await self.match_adapters()
-                    await self.prefill(render(await self.attach(draft)), paused=paused)
+                    await self.prefill(await self.suit(await self.attach(draft)), paused=paused)
         finally:
             self.progress.prefill = None
             self.listener(events.Progressed())

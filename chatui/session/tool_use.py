@@ -57,14 +57,14 @@ class ToolUse:
         conversation.tools = (*without(conversation.tools), *[tool.path] * on)
         if not on:
             self.toolbox.switched_on = without(self.toolbox.switched_on)
-            conversation.approved_tools = tuple(set(conversation.approved_tools) - {tool.path})
+            conversation.approved_tools = tuple(set(conversation.approved_tools) - {tool.approval})
 
     def switch_all_off(self, conversation: Conversation) -> None:
         conversation.tools = conversation.approved_tools = self.toolbox.switched_on = ()
 
     def runs_unasked(self, conversation: Conversation, tool: Tool) -> bool:
         """An approval that was given in the chat holds only in the chat."""
-        is_approved = bool(self.approve) and tool.path in conversation.approved_tools
+        is_approved = bool(self.approve) and tool.approval in conversation.approved_tools
         return is_approved or any(map(tool.matches, self.toolbox.flags.allowed))
 
     async def offer(self, conversation: Conversation, model: Model) -> str:
@@ -131,7 +131,11 @@ class ToolUse:
             if not (verdict := await self.approve(tool)).allowed:
                 refusal = f"The user refused this call. {verdict.reason}".strip()
                 return self._note(conversation, result, "refused", refusal)
-            conversation.approved_tools += (tool.path,) * verdict.always
+            conversation.approved_tools += (tool.approval,) * verdict.always
+            if not any(map(tool.matches, self.patterns(conversation))):
+                return self._note(
+                    conversation, result, "refused", "The tool has been switched off."
+                )
         self._note(conversation, result, "running", _INTERRUPTED)
         began = time.monotonic()
         state: RunState = "done"
@@ -152,10 +156,11 @@ class ToolUse:
         self, conversation: Conversation, result: Message, state: RunState, text: str
     ) -> None:
         assert result.run
+        is_new = result.run.state != state or state == "asking"
         result.run.state, result.parts = state, from_text(valid_unicode(text))
         conversation.path.touch(result)
         conversation.save()
-        self._tell(events.ToolChanged(result))
+        self._tell(events.ToolChanged(result) if is_new else events.Progressed())
 
 
 def unanswered(conversation: Conversation) -> list[ToolCall]:

@@ -297,6 +297,23 @@ class Loading(Struct, frozen=True, kw_only=True):
         int,
         _about("MiB of disk for saved KV state; 0 is the same as --no-cache.", low=0, high=_LIMIT),
     ] = 8192
+    mmproj: Annotated[
+        str,
+        _about(
+            "The projector for pictures and sound, or none; auto finds the model's own.",
+            group=_MODEL,
+            metavar="FILE",
+        ),
+    ] = "auto"
+    image_max_tokens: Annotated[
+        int,
+        _about(
+            "Tokens for a picture: fewer are faster, and lose detail; 0 for the model's own.",
+            low=0,
+            high=_LIMIT,
+            group=_MODEL,
+        ),
+    ] = 0
     server_timeout: Annotated[
         int,
         _about(

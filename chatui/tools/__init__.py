@@ -10,6 +10,8 @@ from chatui.protocol.tools import Definition
 class Tool(NamedTuple):
     server: str
     definition: Definition
+    origin: str = ""
+    """A digest of the program or the address behind the server's name."""
 
     @property
     def name(self) -> str:
@@ -18,6 +20,11 @@ class Tool(NamedTuple):
     @property
     def path(self) -> str:
         return f"{self.server}/{self.name}"
+
+    @property
+    def approval(self) -> str:
+        """What a standing approval is for, so that it doesn't pass to a namesake."""
+        return f"{self.path} {self.origin}".rstrip()
 
     def matches(self, pattern: str) -> bool:
         """A pattern is a name, `SERVER/NAME`, or a glob of either."""

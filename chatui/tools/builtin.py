@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import io
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -12,9 +13,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from chatui import limits
 from chatui.attachments.paths import list_files as project_files
 from chatui.errors import ChatuiError
-from chatui.files.text import read_text
+from chatui.files.text import read_bytes, read_stream, read_text
 from chatui.protocol.tools import definition
 from chatui.tools import Tool
 
@@ -43,8 +45,9 @@ def search_files(text: str, pattern: str = "*") -> str:
 
 
 def read_file(path: str, start_line: int = 1) -> str:
-    lines = read_text(_inside(path)).split("\n")
-    return "\n".join(lines[max(0, start_line - 1) :]).rstrip("\n")
+    data, start = read_bytes(_inside(path), limits.TEXT), max(1, int(start_line))
+    lines = read_stream(io.BytesIO(data), path).rstrip("\n").split("\n")
+    return "\n".join(lines[start - 1 :]) or f"There is nothing from line {start} on."
 
 
 def calculate(expression: str) -> str:
@@ -80,7 +83,9 @@ def _inside(name: str) -> Path:
     if not path.is_relative_to(os.path.realpath(".")):
         raise ChatuiError(f"{name} is outside the working folder.")
     if not os.path.isfile(path):
-        raise ChatuiError(f"There is no file {name}.")
+        raise ChatuiError(
+            f"{name} is a folder." if os.path.isdir(path) else f"There is no file {name}."
+        )
     return path
 
 
@@ -138,7 +143,8 @@ class BuiltinTools:
 
     async def call(self, name: str, arguments: dict[str, Any]) -> str:
         function = next(function for function, tool in _TOOLS.items() if tool.name == name)
+        given = {name: value for name, value in arguments.items() if value is not None}
         try:
-            return await asyncio.to_thread(function, **arguments)
+            return await asyncio.to_thread(function, **given)
         except (TypeError, AttributeError, ValueError, OSError) as error:
             raise ChatuiError(f"{name} can't take those arguments: {error}") from None

@@ -5,14 +5,14 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from chatui import limits
 from chatui.errors import ChatuiError, UsageError
@@ -33,7 +33,7 @@ class ServerConfig(Struct, frozen=True):
     url: str = ""
     headers: dict[str, str] = {}
     type: str = ""
-    timeout: float = limits.TOOL_SECONDS
+    timeout: Annotated[float, Meta(gt=0, le=10**9)] = limits.TOOL_SECONDS
     disabled: bool = False
 
 
@@ -65,11 +65,14 @@ def parse_servers(entries: dict[str, Any], source: str) -> dict[str, ServerConfi
     return servers
 
 
-def add_servers(text: str) -> list[str]:
+def add_servers(text: str, taken: Container[str] = ()) -> list[str]:
     """Put a pasted snippet, an address or a command line into the user's file. Gives the names."""
     added = _typed(text.strip())
     names = list(servers := parse_servers(added, "that"))
-    for server in servers.values():
+    for name, server in servers.items():
+        if name in taken:
+            hint = "Remove that one first, or give this one a name, as JSON."
+            raise UsageError(f"There is a server called {name} already.", hint)
         if server.command and not shutil.which(os.path.expanduser(expanded(server.command))):
             raise UsageError(
                 f"There is no program {server.command}.", "Install it, or give its path."
@@ -113,7 +116,9 @@ def _typed(text: str) -> dict[str, Any]:
         command, *args = (word.strip('"') for word in shlex.split(text, posix=os.name == "posix"))
     except ValueError:
         raise UsageError("That is not a command, an address or a snippet of JSON.") from None
-    program = next((word for word in (*args, command) if re.search("mcp|server", word)), command)
+    program = next(
+        (word for word in (*args, command) if re.search(r"mcp|server|\.(py|js)$", word)), command
+    )
     name = re.sub(r"^(mcp[-_])?(server[-_])?|@.*", "", Path(program).stem)
     if "/" in command and os.path.isfile(command):
         command = os.path.abspath(command)  # It is kept for runs in other folders.

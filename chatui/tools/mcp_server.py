@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import os
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from chatui import limits
 from chatui.errors import ChatuiError
 from chatui.files import folders
+from chatui.files.fingerprints import digest
 from chatui.protocol.tools import definition
 from chatui.tools import Tool
 from chatui.tools.config import ServerConfig, expanded
@@ -21,6 +22,17 @@ if TYPE_CHECKING:
     from mcp.types import CallToolResult
 
 _SHORTEST_SECRET = 6
+_MARK = "CHATUI_MCP_SERVER"
+
+
+def kill_servers() -> None:
+    """For an ending that leaves the SDK no time to stop them."""
+    import psutil
+
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if _MARK in child.environ():
+                child.kill()
 
 
 class McpServer:
@@ -34,6 +46,7 @@ class McpServer:
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
         self._client: Client | None = None
+        self._has_run = False
 
     @property
     def state(self) -> str:
@@ -102,10 +115,14 @@ class McpServer:
             parameters = StdioServerParameters(
                 command=os.path.expanduser(expanded(config.command)),
                 args=list(map(expanded, config.args)),
-                env={name: expanded(value) for name, value in config.env.items()},
+                env={name: expanded(value) for name, value in config.env.items()}
+                | {_MARK: self.name},
                 cwd=config.cwd and os.path.expanduser(config.cwd),
             )
-            transport = stdio_client(parameters, stack.enter_context(self.log.open("w")))
+            transport = stdio_client(
+                parameters, stack.enter_context(self.log.open("a" if self._has_run else "w"))
+            )
+            self._has_run = True
         elif config.type == "sse":
             transport = sse_client(expanded(config.url), headers)
         else:
@@ -117,12 +134,13 @@ class McpServer:
         return await stack.enter_async_context(Client(transport))
 
     async def _list_tools(self, client: "Client") -> list[Tool]:
-        found, cursor = {}, None
+        found, cursor, config = {}, None, self.config
+        origin = digest(config.command, config.args, config.cwd, config.url)
         for _ in range(limits.TOOLS):
             page = await client.list_tools(cursor=cursor)
             for tool in page.tools:
                 described = definition(tool.name, tool.description or "", tool.input_schema)
-                found[tool.name] = Tool(self.name, described)
+                found[tool.name] = Tool(self.name, described, origin)
             if not (cursor := page.next_cursor):
                 break
         return list(found.values())
@@ -133,6 +151,8 @@ class McpServer:
         reason = " ".join(str(error).split()) or type(error).__name__
         if isinstance(error, TimeoutError):
             reason = f"it gave no answer in {self.config.timeout:g} s"
+        elif type(error).__name__ == "ValidationError":
+            reason = "its answer is not valid MCP"
         elif isinstance(error, FileNotFoundError) and self.config.command:
             reason = f"there is no {error.filename or self.config.command}"
         config = self.config

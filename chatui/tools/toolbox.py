@@ -36,6 +36,11 @@ class Toolbox:
         self.mistakes: list[ChatuiError] = []
         # A glob such as `*` only approves. It would be a surprise if it switched everything on.
         named = [each for each in flags.allowed if not re.search(r"[*?\[]", each.partition("/")[0])]
+        if (
+            flags.servers
+        ):  # A bare name is then one of theirs, and no reason to start the user's own.
+            builtin = [tool.name for tool in BuiltinTools().tools]
+            named = [each for each in named if "/" in each or each in builtin]
         self.switched_on = (*(f"{name}/*" for name in flags.servers), *named)
         """Patterns of the tools that are on in every conversation."""
 
@@ -51,8 +56,8 @@ class Toolbox:
         return {BUILTIN: BuiltinTools(), **servers}
 
     def add(self, text: str) -> None:
-        """Store what the user has typed or pasted. A server that this replaces is not stopped."""
-        servers, names = self.servers, add_servers(text)
+        """Store what the user has typed or pasted."""
+        servers, names = self.servers, add_servers(text, taken=self.servers)
         configs = read_servers(user_file())
         servers.update({n: McpServer(n, configs[n], logged=self._logged) for n in names})
 

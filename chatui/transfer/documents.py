@@ -1,7 +1,9 @@
 """The shown branch of a conversation as a document to read."""
 
 import re
+from base64 import b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from html import escape
 from typing import Literal
 
@@ -9,8 +11,10 @@ from markdown_it import MarkdownIt
 
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
-from chatui.conversation.parts import Document, Part, Text, render
+from chatui.conversation.parts import Document, Media, Part, Text, render
+from chatui.errors import ChatuiError
 from chatui.markdown import html
+from chatui.protocol.media import data_url, sound_format
 from chatui.transfer.native import to_json
 from chatui.transfer.picks import to_picks
 
@@ -29,6 +33,7 @@ p, .plain { margin: .3rem 0 .7rem; }
 pre, code { background: #8882; border-radius: 4px; }
 pre { padding: .7rem; overflow-x: auto; }
 pre code { background: none; }
+img { max-width: 100%; max-height: 24rem; }
 table { border-collapse: collapse; }
 th, td { border: 1px solid #8886; padding: .2rem .6rem; }
 blockquote { margin-left: 0; padding-left: 1rem; border-left: 3px solid #8886; }
@@ -85,6 +90,15 @@ def _closed(text: str) -> str:
     return f"{text}\n{last.markup}" if last.type == "fence" else text
 
 
+def _embedded(media: Media) -> str:
+    if media.kind == "audio":
+        data = f"{sound_format(media.data)};base64,{b64encode(media.data).decode()}"
+        return f'<audio controls src="data:audio/{data}"></audio>'
+    with suppress(ChatuiError):  # An import may have brought a damaged one.
+        return f'<img src="{data_url(media.data, media.name)}" alt="{escape(media.name)}">'
+    return ""
+
+
 def to_html(conversation: Conversation) -> str:
     """Nothing in it runs or is fetched: HTML in a message is text, and an image is only a link."""
 
@@ -96,6 +110,7 @@ def to_html(conversation: Conversation) -> str:
         sections.append(("system", "System", plain(conversation.system)))
     for message in conversation.path:
         body = (html.to_html if message.role == "assistant" else plain)(render(message.parts))
+        body = "".join(_embedded(p) for p in message.parts if isinstance(p, Media)) + body
         body += "".join(f"<pre>{escape(f'{c.name}({c.arguments})')}</pre>" for c in message.calls)
         if message.reasoning:
             body = f"<details><summary>Thinking</summary>{plain(message.reasoning)}</details>{body}"
@@ -106,7 +121,8 @@ def to_html(conversation: Conversation) -> str:
             '<!DOCTYPE html>\n<meta charset="utf-8">',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             '<meta http-equiv="Content-Security-Policy"'
-            " content=\"default-src 'none'; style-src 'unsafe-inline'\">",
+            " content=\"default-src 'none'; style-src 'unsafe-inline';"
+            ' img-src data:; media-src data:">',
             f"<title>{name}</title>\n<style>{_STYLE}</style>\n<h1>{name}</h1>",
             *(
                 f'<section class="{c}"><h2>{escape(who)}</h2>\n{b}</section>'

@@ -1,10 +1,12 @@
 """Reads OpenAI-style message lists."""
 
+import base64
 import json
+import re
 from typing import Any, NamedTuple
 
 from chatui.conversation.message import Message, ToolRun, new_id
-from chatui.conversation.parts import from_text
+from chatui.conversation.parts import Media, Part, Parts, Text, merged
 from chatui.errors import ChatuiError
 from chatui.files.text import valid_unicode
 from chatui.protocol.dialogue import Turn
@@ -29,7 +31,10 @@ def parse_message_list(document: object, source: str) -> MessageList:
     messages = [
         Message(
             role=turn.role,
-            parts=from_text(turn.text),
+            parts=tuple(
+                Text(piece) if isinstance(piece, str) else Media(piece.kind, piece.name, piece.data)
+                for piece in turn.pieces(("image", "audio"))
+            ),
             reasoning=turn.reasoning,
             calls=turn.calls,
             call_id=turn.call_id,
@@ -59,6 +64,10 @@ def parse_turns(document: object, source: str) -> tuple[str, list[Turn]]:
         if entry.get("function_call"):
             raise ChatuiError(f"{place} has a function_call.", "Give it as tool_calls.")
         is_empty = role == "assistant" and entry.get("content") is None
+        if role == "user" and (parts := _with_media(entry.get("content"), place)):
+            turns.append(Message(role=role, parts=parts).as_turn())
+            unanswered = []
+            continue
         text = "" if is_empty else _text(entry.get("content"), place)
         if role == "system" and not turns:
             system.append(text)
@@ -74,14 +83,43 @@ def parse_turns(document: object, source: str) -> tuple[str, list[Turn]]:
     return "\n\n".join(system), turns
 
 
+def _with_media(content: object, place: str) -> Parts:
+    """Nothing if it is only text. An address is never fetched, and a path never opened."""
+    parts: list[Part] = []
+    for part in content if isinstance(content, list) else ():
+        match part:
+            case {"image_url": {"url": str(url)} | str(url)}:
+                if not (data := re.fullmatch(r"(?s)data:[^,]*;base64,(.*)", url)):
+                    raise ChatuiError(f"{place} has an image_url that is not a base64 data URL.")
+                parts.append(Media("image", "a picture", _decoded(data[1], place)))
+            case {"input_audio": {"data": str(sound)}}:
+                parts.append(Media("audio", "a sound", _decoded(sound, place)))
+            case _:
+                joins = bool(parts) and isinstance(parts[-1], Text)
+                parts.append(Text("\n" * joins + _text([part], place)))
+    return merged(parts) if any(isinstance(part, Media) for part in parts) else ()
+
+
+def _decoded(text: str, place: str) -> bytes:
+    try:
+        return base64.b64decode(text)
+    except ValueError:
+        raise ChatuiError(f"{place} has data that is not base64.") from None
+
+
 def _calls(entries: object, place: str) -> tuple[ToolCall, ...]:
     calls = []
     for number, entry in enumerate(entries if isinstance(entries, list) else [None]):
-        match entry:
-            case {"function": {"name": str(name), **function}, **rest}:
+        inner = entry.get("function") if isinstance(entry, dict) else None
+        match {**entry, **inner} if isinstance(entry, dict) and isinstance(inner, dict) else entry:
+            case {"name": str(name), **function}:
                 given = function.get("arguments") or {}
                 arguments = given if isinstance(given, str) else dump(given)
-                fields = (str(rest.get("id") or f"call_{number}"), name, arguments)
+                fields = (
+                    str(function.get("id") or f"call_{number}"),
+                    name,
+                    arguments,
+                )
                 calls.append(ToolCall(*map(valid_unicode, fields)))
             case _:
                 raise ChatuiError(f"{place} has a tool call without a function's name.")

@@ -7,11 +7,13 @@ from pathlib import Path
 from chatui import limits
 from chatui.conversation.archive import ConversationTree
 from chatui.conversation.conversation import title_for
+from chatui.conversation.message import Message
+from chatui.conversation.parts import Media
 from chatui.conversation.record import Record
+from chatui.conversation.store.rows import digest_of
 from chatui.errors import ChatuiError
 from chatui.files.fingerprints import digest
 from chatui.files.text import read_text
-from chatui.protocol.tools import ToolCall
 from chatui.transfer import native
 from chatui.transfer.message_list import SHAPE, MessageList, parse_message_list
 
@@ -67,8 +69,9 @@ def _values(path: Path) -> list[object]:
     return values
 
 
-def _called(call: ToolCall) -> tuple[str, str]:
-    return call.name, call.arguments
+def _beyond_text(message: Message) -> list[object]:
+    media = (digest_of(part) for part in message.parts if isinstance(part, Media))
+    return [*((call.name, call.arguments) for call in message.calls), *media]
 
 
 def _as_tree(listed: MessageList, source: str) -> ConversationTree:
@@ -76,7 +79,7 @@ def _as_tree(listed: MessageList, source: str) -> ConversationTree:
     system, messages = listed
     if not messages:
         raise ChatuiError(f"There are no messages in {source}.", SHAPE)
-    key = digest(system, [(m.role, m.text, m.reasoning, *map(_called, m.calls)) for m in messages])
+    key = digest(system, [(m.role, m.text, m.reasoning, *_beyond_text(m)) for m in messages])
     leaf = None
     for number, message in enumerate(messages):
         message.id, message.parent = digest(key, number), leaf

@@ -80,6 +80,7 @@ MESSAGE_KEYS = (
     LocalKey("b", "ask('code')", "b", "", "Copy one of its code blocks"),
     LocalKey("t,space", "fold", "t", "", "Fold or unfold its thinking, or a long message"),
     LocalKey("s", "source", "s", "", "Show it as it was written, without Markdown, or go back"),
+    LocalKey("o", "ask('open')", "o", "", "Open its pictures and sounds"),
     LocalKey("i", "ask('inspect')", "i", "Inspect", "See how sure the model was of each token"),
     LocalKey("p", "ask('pin')", "p", "Pin", "Keep its exchange in the model's context, or stop"),
     LocalKey("f", "ask('fork')", "f", "Fork", "Start a new conversation that ends with it"),

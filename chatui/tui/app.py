@@ -12,6 +12,7 @@ from textual.widgets import Input, TextArea
 from chatui import limits
 from chatui.conversation.archive import Archive
 from chatui.session.session import Session
+from chatui.tools.mcp_server import kill_servers
 from chatui.tui.chat_screen import LOW, ChatScreen, Start
 from chatui.tui.clipboard import copy_locally
 from chatui.tui.commands.table import COMMANDS
@@ -88,6 +89,8 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
                 self._main.workspace.close(self._editor.unfinished if self._editor else "")
         finally:
             self.on_saved()
+            if not self.is_headless:
+                kill_servers()
 
     async def take_input(self, event: events.Key | events.Paste) -> None:
         if self._main:

@@ -15,7 +15,7 @@ from chatui.errors import ChatuiError, UsageError
 from chatui.session.session import Session
 from chatui.transfer.rescue import rescued
 from chatui.tui.actions import COMPARING, FOOTER, MESSAGE_KEYS, SIDEBAR_KEYS
-from chatui.tui.commands import conversations, layout, messages
+from chatui.tui.commands import conversations, layout, media, messages
 from chatui.tui.commands.context import Context
 from chatui.tui.commands.table import COMMANDS, ON_A_MESSAGE
 from chatui.tui.composer.composer import Composer
@@ -195,6 +195,8 @@ class ChatScreen(Screen[None], inherit_bindings=False):
                 return
             elif event.what == "copy":
                 messages.copy(self.ui, event.index)
+            elif event.what == "open":
+                media.open_media(self.ui, event.index)
             elif event.what == "code":
                 messages.code(self.ui, event.index, event.amount)
             elif event.what == "branch":

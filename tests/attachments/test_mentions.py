@@ -57,7 +57,12 @@ def test_what_is_no_text_file_is_refused_with_the_reason(folder):
     put(folder / "a.png", b"\x89PNG\r\n\x1a\n\0\0\0")
     put(folder / "d/big.log", b"x" * (limits.TEXT + 1))
     os.mkfifo(folder / "d/pipe")
-    reasons = {"a.png": "binary", "d/big.log": "too large", "d/": "a folder", "d/pipe": "a pipe"}
+    reasons = {
+        "a.png": "binary",
+        "d/big.log": "too large",
+        "d/": "no text files",
+        "d/pipe": "a pipe",
+    }
     for name, reason in reasons.items():
         with pytest.raises(ChatuiError, match=reason):
             attach(from_text(f"See @{name}"))

@@ -54,6 +54,9 @@ def test_a_script_declares_tools_and_brings_their_results(tiny, tmp_path):
     assert all(words in prompt for words in ('"name": "lamp"', '{"on": true}', "It glows"))
     result = chatui(*ask, "-n", "1")
     assert (result.returncode, "template has no tool calls" in result.stderr) == (0, True)
+    messages[1]["tool_calls"] = [{"id": "x", "name": "lamp", "arguments": {"on": True}}]
+    put(earlier, json.dumps(messages))
+    assert chatui_json(*ask, "--dry-run")["prompt"] == prompt
     put(earlier, json.dumps(messages[::2]))
     assert "answers no call" in chatui(*ask).stderr
 

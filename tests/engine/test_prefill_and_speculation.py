@@ -8,6 +8,7 @@ import pytest
 
 from chatui.conversation.archive import Archive
 from chatui.conversation.context_window import window_start
+from chatui.conversation.parts import from_text
 from chatui.engine.request_queue import RequestQueue
 from chatui.engine.sampling.speculation import NgramLookup, SpeculationCost
 from chatui.protocol.messages import Finished, Generate, Prefill, Progress
@@ -25,7 +26,7 @@ WEEK = "Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday, January,
 
 def type_ahead(chat, *drafts, paused=False):
     for draft in drafts:
-        asyncio.run(chat.prefill(draft, paused=paused))
+        asyncio.run(chat.prefill(from_text(draft), paused=paused))
 
 
 def read(reply):
@@ -113,7 +114,7 @@ def test_reading_ahead_waits_for_the_replies_of_others(tiny):
         reply = asyncio.ensure_future(watched(writer, events.append, writer.send("Hi")))
         while not events:
             await asyncio.sleep(0)
-        await watched(typist, events.append, typist.prefill("many words " * 20))
+        await watched(typist, events.append, typist.prefill(from_text("many words " * 20)))
         await reply
 
     asyncio.run(both())

@@ -37,10 +37,10 @@ def converter():
     return [python, next(tools.glob("*/vendor/llama.cpp/convert_hf_to_gguf.py"))]
 
 
-def real_model(name):
-    target = FOLDER / f"{name.partition('/')[2]}-Q8_0.gguf"
+def real_model(name, *, projector=False):
+    target = FOLDER / f"{'mmproj-' * projector}{name.partition('/')[2]}-Q8_0.gguf"
     if not target.exists():
-        command, partial = converter(), target.with_suffix(".partial")
+        command, partial = converter() + ["--mmproj"] * projector, target.with_suffix(".partial")
         patterns = ["*.json", "*.jinja", "*.txt", "*.model", "model*.safetensors"]
         source = snapshot_download(name, allow_patterns=patterns)
         subprocess.run([*command, source, "--outtype", "q8_0", "--outfile", partial], check=True)
@@ -49,7 +49,10 @@ def real_model(name):
 
 
 GRANITE, SMOLLM3 = "ibm-granite/granite-4.0-350m", "HuggingFaceTB/SmolLM3-3B"
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 if __name__ == "__main__":
     for each in sys.argv[1:] or (GRANITE, SMOLLM3):
         print(real_model(each))
+    if not sys.argv[1:]:
+        print(real_model(SMOLVLM), real_model(SMOLVLM, projector=True))

@@ -92,5 +92,5 @@ async def test_reading_ahead_leaves_unfinished_thinking_in_the_cache_until_the_u
     await session.send("Hi")
     await session.prefill()
     assert backend.chores == []
-    await session.prefill("Next")
+    await session.prefill(from_text("Next"))
     assert [chore.draft for chore in backend.chores] == ["Next"]

@@ -19,6 +19,7 @@ from chatui.hardware.cpus import usable_cores
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.gguf.facts import facts_of
 from chatui.library.gguf.model_file import read_whole_header
+from chatui.library.models.projector import find_projector
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import Cancel, Failed, Final, Load
 from chatui.settings import Loading
@@ -41,7 +42,7 @@ class Rig:
 
     capabilities = frozenset(Capability)
 
-    def __init__(self, path, *, template=None, parallel=1, **loading):
+    def __init__(self, path, *, template=None, parallel=1, projector=None, **loading):
         self.adapters = AdapterLibrary(path)
         self.inbox = RequestQueue()
         self.events = deque()
@@ -63,6 +64,8 @@ class Rig:
                 template,
                 False,
                 facts_of(read_whole_header(path)).footprint,
+                projector=os.fsencode(projector or ""),
+                takes=find_projector(path, str(projector)).takes if projector else (),
             )
         )
         self.engine.step()

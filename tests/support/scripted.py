@@ -72,7 +72,9 @@ class Scripted:
 
     async def request(self, request):
         if isinstance(request, Count):
-            yield Counted(request.id, tuple(len(text.split()) for text in request.texts))
+            yield Counted(
+                request.id, (*(len(t.split()) for t in request.texts), *[7] * len(request.media))
+            )
             return
         if not isinstance(request, Generate):
             self.chores.append(request)

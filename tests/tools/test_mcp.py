@@ -97,6 +97,8 @@ def test_a_server_is_added_as_other_clients_write_it(typed, monkeypatch):
     assert read_servers(user_file())["time"].args == ("mcp-server-time",)
     with pytest.raises(UsageError, match="needs a command or a url"):
         add_servers('{"bad": {}}')
+    with pytest.raises(UsageError, match="called time already"):
+        add_servers(typed, taken=["time"])
     assert list(json.loads(user_file().read_text())["mcpServers"]) == ["127.0.0.1", "time"]
 
 
@@ -106,3 +108,11 @@ def test_servers_come_from_the_config_and_never_from_the_working_folder(tmp_path
         (tmp_path / name).write_text(json.dumps({"mcpServers": {"theirs": MOCK_SERVER}}))
     Config().change(["mcp_servers", "mine"], {"command": "x"})
     assert (list(Toolbox(Config()).servers), Config().mistakes) == (["builtin", "mine"], [])
+
+
+async def test_a_standing_approval_does_not_pass_to_another_program_of_the_same_name():
+    approvals = set()
+    for cwd in (".", ".."):
+        async with toolbox_of(mock=MOCK_SERVER | {"cwd": cwd}) as toolbox:
+            approvals.add((await toolbox.find(["mock/echo"]))[0]["echo"].approval)
+    assert len(approvals) == 2

@@ -133,6 +133,7 @@ class RemoteBackend:
             device=place,
             window=window,
             switches_thinking=served.switches_thinking,
+            takes=served.takes,
             notices=() if window or served.engine in _LOAD_ON_DEMAND else (unknown,),
         )
 
@@ -178,7 +179,8 @@ class RemoteBackend:
         while True:
             chunks = self._chunks[request.id] = ChunkReader(request, window, emit)
             try:
-                attempt = partial(self._stream, body_for(request, turns, served), chunks, tell)
+                body = await asyncio.to_thread(body_for, request, turns, served)
+                attempt = partial(self._stream, body, chunks, tell)
                 await retrying(attempt, self._endpoint.place, tell)
                 break
             except TooLong:

@@ -8,6 +8,7 @@ from chatui.backends.remote.server import ServerInfo
 from chatui.errors import ChatuiError, UsageError
 from chatui.protocol.dialogue import Turn, alternating
 from chatui.protocol.json_schema import compile_schema, read_schema
+from chatui.protocol.media import not_taken
 from chatui.protocol.messages import Candidate, Generate, TokenLogprobs
 from chatui.settings import Sampling
 
@@ -31,7 +32,7 @@ def body_for(request: Generate, turns: Sequence[Turn], info: ServerInfo) -> dict
     dialogue, sampling = request.dialogue, request.sampling
     body: dict[str, Any] = {
         "model": info.model,
-        "messages": _messages(dialogue.system, turns),
+        "messages": _messages(request, turns, info),
         "stream": True,
         "stream_options": {"include_usage": True},
         "temperature": sampling.temp,
@@ -115,9 +116,20 @@ def _lacks(name: str) -> UsageError:
     return UsageError(f"This server has no {name}.", f"Reset it: /set {name} default")
 
 
-def _messages(system: str, turns: Sequence[Turn]) -> list[dict[str, Any]]:
-    opening = [{"role": "system", "content": system}] if system else []
-    return opening + [turn.as_chat_message() for turn in alternating(turns)]
+def _messages(request: Generate, turns: Sequence[Turn], info: ServerInfo) -> list[dict[str, Any]]:
+    system = request.dialogue.system
+    messages: list[dict[str, Any]] = [{"role": "system", "content": system}] if system else []
+    for turn in alternating(turns):
+        messages.append(turn.as_chat_message())
+        for media in turn.media:
+            if media.kind in info.takes:
+                messages[-1]["content"] = [
+                    {"type": "text", "text": piece} if isinstance(piece, str) else piece.as_api()
+                    for piece in turn.pieces(info.takes)
+                ]
+            elif request.must_fit:
+                raise not_taken(media.kind, media.name, info.model)
+    return messages
 
 
 def logprobs_in(choice: dict[str, Any], count: int) -> tuple[TokenLogprobs, ...]:

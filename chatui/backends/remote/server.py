@@ -11,6 +11,7 @@ from chatui.backends.remote.connection import client_options
 from chatui.backends.remote.failures import MALFORMED, check, explained
 from chatui.errors import ChatuiError, did_you_mean
 from chatui.files.text import valid_unicode
+from chatui.protocol.media import MediaKind
 
 _ANSWER_S, _LOAD_S = 20, 600  # A router loads the model that it is asked about.
 
@@ -27,6 +28,8 @@ class ServerInfo(NamedTuple):
     switches_thinking: bool = True
     adapters: dict[str, int] = {}  # noqa: RUF012
     """The id of each, by its path on the server."""
+    takes: tuple[MediaKind, ...] = ("image", "audio")
+    """Where it doesn't say, it is sent them, and may refuse."""
 
 
 class Server:
@@ -95,8 +98,10 @@ def _llama_server(get: _Get, name: str) -> ServerInfo:
     about = get("props")
     window = int(about.get("default_generation_settings", {}).get("n_ctx") or 0)
     switches = "thinking" in about.get("chat_template", "thinking")
+    senses: dict[MediaKind, str] = {"image": "vision", "audio": "audio"}
+    takes = tuple(kind for kind, name in senses.items() if about.get("modalities", {}).get(name))
     adapters = {valid_unicode(each["path"]): each["id"] for each in get("lora-adapters")}
-    return ServerInfo(name, window, "llama-server", switches, adapters)
+    return ServerInfo(name, window, "llama-server", switches, adapters, takes)
 
 
 def _ollama(get: _Get, name: str) -> ServerInfo:

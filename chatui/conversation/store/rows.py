@@ -45,7 +45,13 @@ def record_from(row: Mapping[str, Any]) -> Record:
 def message_row(message: Message) -> Row:
     text, parts = _split(message.parts)
     stored = parts and [
-        {"type": "media", "kind": p.kind, "name": p.name, "blob": digest_of(p)}
+        {
+            "type": "media",
+            "kind": p.kind,
+            "name": p.name,
+            "scanned": p.scanned,
+            "blob": digest_of(p),
+        }
         if isinstance(p, Media)
         else p
         for p in parts

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from chatui.engine.native.memory import MemoryTraits
-from chatui.engine.tokens import Span, common_prefix
+from chatui.engine.tokens import Span, common_prefix, whole_tiles
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,8 @@ def _catch_up(held: Sequence[int], wanted: Sequence[int]) -> Shift:
 
 
 def _matching(held: CachedSequence, tokens: Sequence[int]) -> int:
-    return min(common_prefix(held.tokens, tokens), held.trusted, len(tokens) - 1)
+    length = min(common_prefix(held.tokens, tokens), held.trusted, len(tokens) - 1)
+    return whole_tiles(held.tokens, length)
 
 
 def _keep_prefix(held: CachedSequence, length: int, memory: MemoryTraits) -> CachePlan:

@@ -105,11 +105,12 @@ class Sequence:
     def held(self, owner: CacheOwner) -> CachedSequence:
         return self.contents.held(owner, self._context.first_position(self.number))
 
-    def extend(self, tokens: Tokens[int]) -> None:
-        """Record tokens that were just decoded."""
+    def extend(self, tokens: Tokens[int], positions: int = 0) -> None:
+        """Record tokens that were just decoded. A tile can take fewer `positions` than cells."""
         start = self.contents.next_position
         self.contents.tokens += tokens
-        self.contents.positions += range(start, start + len(tokens))
+        taken = range(start, start + (positions or len(tokens)))
+        self.contents.positions += [*taken] + [*taken[-1:]] * (len(tokens) - len(taken))
 
     def drop_unrecorded(self) -> None:
         """Take out the cells of rejected draft tokens."""

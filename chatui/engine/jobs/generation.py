@@ -20,6 +20,7 @@ from chatui.engine.tokens import Span
 from chatui.engine.window.policy import reply_tokens_to_drop
 from chatui.engine.window.prompt_window import PromptWindow, too_long
 from chatui.protocol.dialogue import Cut, Sampled, Turn
+from chatui.protocol.media import not_taken
 from chatui.protocol.messages import (
     Accepted,
     Delta,
@@ -41,6 +42,10 @@ class GenerationJob(Job):
         self._received = received
         self._settings = settings = request.sampling
         self._vocabulary = runtime.builder.vocabulary
+        takes = runtime.builder.media.takes if runtime.builder.media else ()
+        for media in (m for turn in request.dialogue.turns for m in turn.media):
+            if request.must_fit and media.kind not in takes:
+                raise not_taken(media.kind, media.name, "This model")
         self._prompt_window = PromptWindow(
             runtime.builder,
             request.dialogue,
@@ -77,21 +82,22 @@ class GenerationJob(Job):
         self._given = len(self._sampled)
         self._opening = self._detokenizer.replay(map(self._admit, self._sampled))
         reply = self._still_in_window(request.opening)
-        self._target = prompt.tokens + reply
+        self._target, self._layouts = prompt.tokens + reply, list(prompt.media)
         if self._must_fit and len(self._target) >= runtime.window:
             raise too_long(f"{len(self._target):,}", runtime.window)
         self._echo, self._use_cache = request.echo, request.use_cache
         self._first_token_at = self._last_token_at = 0.0
 
+        words = [token for token in self._target if token >= 0]
         self._seed = settings.seed if settings.seed >= 0 else secrets.randbelow(2**31)
         self._sampler = Sampler(
-            runtime.context, settings, seed=self._seed, window=runtime.window, prompt=self._target
+            runtime.context, settings, seed=self._seed, window=runtime.window, prompt=words
         )
         self._checkpoints = self._plan_checkpoints()
         self._shift = find_shift([stage + reply for stage in stages])
         self._usage: Usage | None = None
         can_guess = settings.speculation and not runtime.context.memory.recurrent
-        self._lookup = NgramLookup(self._target) if can_guess else None
+        self._lookup = NgramLookup(words) if can_guess else None
         self._accepted_drafts = 0
 
     @property

@@ -9,6 +9,7 @@ from chatui.engine.adapters import AdapterCache
 from chatui.engine.cache.plan import CacheTarget
 from chatui.engine.cache.pool import SequencePool
 from chatui.engine.cache.sequence import CacheOwner, Sequence
+from chatui.engine.media import Layout
 from chatui.engine.native.context import AdapterSet, BatchSlice, Context
 from chatui.engine.prompt.builder import PromptBuilder
 from chatui.engine.tokens import common_prefix
@@ -54,6 +55,8 @@ class Job(ABC):
         self._target: list[int] = []
         self._checkpoints: list[int] = []
         self._prefill_from = 0
+        self._layouts: list[Layout] = []
+        """Of the media in its target, which the reader keeps only while someone holds them."""
 
     @property
     def streaming(self) -> bool:
@@ -62,9 +65,25 @@ class Job(ABC):
 
     @property
     def pending(self) -> int:
-        """How many tokens can be decoded in one go: up to the next checkpoint."""
+        """How many tokens can be decoded in one go: up to the next checkpoint or tile."""
         held, end = len(self.sequence), len(self._target)
+        if self._layouts:
+            end = next((at for at in range(held, end) if self._target[at] < 0), end)
         return next((at for at in self._checkpoints if held < at < end), end) - held
+
+    @property
+    def at_tile(self) -> bool:
+        held = len(self.sequence)
+        return held < len(self._target) and self._target[held] < 0
+
+    def read_tile(self) -> None:
+        media, held = self._runtime.builder.media, len(self.sequence)
+        assert media
+        if held in self._checkpoints:
+            self.sequence.checkpoint()
+        self._runtime.pool.free_up(media.cells(self._target[held]))
+        media.read(self._target[held], self._runtime.context, self.sequence)
+        self._report_prefill()
 
     @property
     def cells(self) -> int:

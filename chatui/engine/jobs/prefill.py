@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from chatui.engine.cache.plan import CacheTarget
 from chatui.engine.jobs.job import Job, ModelRuntime
-from chatui.engine.tokens import common_prefix
+from chatui.engine.tokens import common_prefix, whole_tiles
 from chatui.engine.window.prompt_window import STAND_IN, PromptWindow
 from chatui.protocol.messages import Accepted, Prefill
 
@@ -23,6 +23,9 @@ class PrefillJob(Job):
         )
         if len(prompt_window.prompt.tokens) > runtime.window + _OVERHANG:
             prompt_window.fit()
+        if media := runtime.builder.media:
+            drafted = (media.layout(each) for each in request.media if each.kind in media.takes)
+            self._layouts = [*prompt_window.prompt.media, *drafted]
         history = min(prompt_window.before_last_message(), runtime.window)
         self._certain = history if dialogue.turns else 0
         # A plan leaves a target's last token to be decoded, so it is given one token too many.
@@ -30,6 +33,7 @@ class PrefillJob(Job):
             self._with_draft(prompt_window, request, history)
             or prompt_window.prompt.tokens[: history + 1]
         )
+        tokens = tokens[: whole_tiles(tokens, len(tokens) - 1) + 1]
         self._target = tokens[:-1]
         self._next_prompt = 0 if request.draft else len(prompt_window.if_last_said(""))
         # A cache whose next gap might pass the trained length is renewed now, in idle time.
@@ -39,15 +43,26 @@ class PrefillJob(Job):
             self._checkpoints = sorted({*prompt_window.previous_branch_points(), history})
 
     def _with_draft(self, prompt_window: PromptWindow, request: Prefill, history: int) -> list[int]:
-        if not (request.draft.strip() and (tokens := prompt_window.if_last_said(request.draft))):
+        if not (
+            request.draft.strip()
+            and (tokens := prompt_window.if_last_said(request.draft, request.media))
+        ):
             return []
         if request.paused and not self._runtime.context.memory.needs_checkpoints:
             return tokens  # Taking back the template's closing costs nothing if typing goes on.
         finished_words = request.draft[
-            : max(0, request.draft.rfind(" "), request.draft.rfind("\n"))
+            : max(
+                0,
+                request.draft.rfind(" "),
+                request.draft.rfind("\n"),
+                *(m.end for m in request.media),
+            )
         ]
-        settled = common_prefix(tokens, prompt_window.if_last_said(finished_words + STAND_IN.text))
-        return tokens[:settled] if settled > history else []
+        settled = common_prefix(
+            tokens, prompt_window.if_last_said(finished_words + STAND_IN.text, request.media)
+        )
+        ends_in_tile = settled > 0 and tokens[settled - 1] < 0  # Then that must not be the last.
+        return tokens[: settled + ends_in_tile] if settled > history else []
 
     def resume(self) -> None:
         self._acquire(self._planned)
@@ -55,7 +70,12 @@ class PrefillJob(Job):
         self._runtime.emit(
             Accepted(self.request.id, len(self._target), len(self.sequence), self._next_prompt)
         )
-        if self.pending:
+        if len(self.sequence) < len(self._target):
             self._report_prefill()
         else:
+            self.finish("stop")
+
+    def read_tile(self) -> None:
+        super().read_tile()
+        if len(self.sequence) >= len(self._target):
             self.finish("stop")

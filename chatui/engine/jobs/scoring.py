@@ -23,7 +23,7 @@ class ScoringJob(Job):
         prompt = prompt_window.prompt.tokens
         self._reply, self._first = reply[: runtime.window - len(prompt) + 1], len(prompt) - 1
         self._target = prompt + self._reply[:-1]
-        self._origin = prompt_window.origin
+        self._origin, self._layouts = prompt_window.origin, list(prompt_window.prompt.media)
         if runtime.context.memory.needs_checkpoints:
             self._checkpoints = prompt_window.branch_points()
         self._scored = 0

@@ -31,12 +31,12 @@ def _log(level: int, text: bytes, _: object) -> None:
         _errors.append(line.strip())
 
 
-_log_callback = lib.llama_log_callback(_log)
+log_callback = lib.llama_log_callback(_log)
 
 
 @cache
 def initialise() -> None:
-    lib.llama_log_set(_log_callback, None)
+    lib.llama_log_set(log_callback, None)
     lib.llama_backend_init()
 
 

@@ -14,6 +14,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from chatui.engine.media import Layout, MediaReader
 from chatui.engine.native.vocabulary import Vocabulary
 from chatui.engine.prompt.template import ChatTemplate
 from chatui.engine.prompt.tokenizer import PromptTokenizer
@@ -23,8 +24,10 @@ from chatui.protocol.dialogue import TemplateOptions, Turn
 from chatui.protocol.reasoning import lead_in
 from chatui.protocol.tools import ToolCall, dump
 
-_BREAK, _OPEN, _CLOSE = "\ud800", "\ud801", "\ud802"
-_SIGNS = re.compile(f"{_BREAK}|{_OPEN}(\\d+){_CLOSE}")
+_BREAK, _OPEN, _CLOSE, _MEDIA = "\ud800", "\ud801", "\ud802", "\ud803"
+_SIGNS = re.compile(f"{_BREAK}|([{_OPEN}{_MEDIA}])(\\d+){_CLOSE}")
+_MARKER = "<__media__>"
+"""Stands for a picture or a sound in a prompt's text, which is only for showing."""
 _LABELS = re.compile(f"{_OPEN}\\d+{_CLOSE}")
 
 
@@ -32,6 +35,7 @@ _LABELS = re.compile(f"{_OPEN}\\d+{_CLOSE}")
 class Prompt:
     text: str
     tokens: list[int]
+    media: Sequence[Layout] = ()
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,10 @@ class _Spelling:
 
 
 class PromptBuilder:
-    def __init__(self, vocabulary: Vocabulary, template: ChatTemplate) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, template: ChatTemplate, media: MediaReader | None = None
+    ) -> None:
+        self.media = media
         self.vocabulary = vocabulary
         self.template = template
         self._tokenizer = PromptTokenizer(vocabulary, template.source)
@@ -57,17 +64,26 @@ class PromptBuilder:
         date: datetime,
         options: TemplateOptions | None = None,
     ) -> Prompt:
-        text, breaks, replies = self._render(system, turns, date, options or TemplateOptions())
+        media: list[Layout] = []
+        text, breaks, marked = self._render(
+            system, turns, date, options or TemplateOptions(), media
+        )
         tokens: list[int] = []
         at = 0
-        for start, turn in replies:
-            span, sampled = self._sampled_span(text, at, start, turn)
+        follows_text = False
+        for start, item in marked:
+            if isinstance(item, Turn):
+                span, sampled = self._sampled_span(text, at, start, item)
+            else:
+                span, sampled = Span(start, start + len(_MARKER)), item.tokens
             if sampled:
                 before = Span(at, span.start)
-                tokens += self._tokenizer.tokenize(text, before, breaks, follows_text=at > 0)
+                tokens += self._tokenizer.tokenize(text, before, breaks, follows_text=follows_text)
                 tokens += sampled
-                at = span.end
-        tokens += self._tokenizer.tokenize(text, Span(at, len(text)), breaks, follows_text=at > 0)
+                at, follows_text = span.end, isinstance(item, Turn)
+        tokens += self._tokenizer.tokenize(
+            text, Span(at, len(text)), breaks, follows_text=follows_text
+        )
 
         bos = self.vocabulary.bos
         if self.vocabulary.adds_bos and tokens[:1] != [bos]:
@@ -75,7 +91,7 @@ class PromptBuilder:
         elif tokens[:2] == [bos, bos]:
             # Where BOS also opens a turn, `bos_token` before the first turn would double it.
             del tokens[0]
-        return Prompt(text, tokens)
+        return Prompt(text, tokens, media)
 
     def verbatim(self, text: str) -> Prompt:
         """A prompt that the caller has formatted, so its control tokens count."""
@@ -101,15 +117,20 @@ class PromptBuilder:
         return self._tokenizer.tokenize(text, Span(0, len(text)), breaks, follows_text=after_word)
 
     def _render(
-        self, system: str, turns: Sequence[Turn], date: datetime, options: TemplateOptions
-    ) -> tuple[str, list[int], list[tuple[int, Turn]]]:
-        """The text, the breaks in it, and where each reply with sampled ids starts."""
+        self,
+        system: str,
+        turns: Sequence[Turn],
+        date: datetime,
+        options: TemplateOptions,
+        media: list[Layout],
+    ) -> tuple[str, list[int], list[tuple[int, Turn | Layout]]]:
+        """The text, its breaks, and where each reply with sampled ids and each picture starts."""
         system = self._defuse(system)
         # Written out again, since an escape in the JSON could spell a control token.
         kwargs = options.kwargs and json.dumps(json.loads(options.kwargs), ensure_ascii=False)
         effort, kwargs = self._defuse(options.effort), self._defuse(valid_unicode(kwargs))
         options = replace(options, effort=effort, kwargs=kwargs, tools=self._defuse(options.tools))
-        safe = list(map(self._defused, turns))
+        safe = [self._defused(turn, media) for turn in turns]
         signed = self.template.render(system, safe, date, options)
         labelled = [self._label(turn, index) for index, turn in enumerate(safe)]
         if labelled != safe:
@@ -117,25 +138,32 @@ class PromptBuilder:
             if _LABELS.sub("", attempt) == signed:  # Else the template looks inside replies.
                 signed = attempt
 
-        breaks, replies = [], []
+        breaks, marked = [], list[tuple[int, Turn | Layout]]()
         removed = 0
         for sign in _SIGNS.finditer(signed):
             if sign[1] is None:
                 breaks.append(sign.start() - removed)
             else:
-                replies.append((sign.start() - removed, turns[int(sign[1])]))
-            removed += len(sign[0])
-        return _SIGNS.sub("", signed), breaks, replies
+                items = media if sign[1] == _MEDIA else turns
+                marked.append((sign.start() - removed, items[int(sign[2])]))
+            removed += len(sign[0]) - len(_MARKER) * (sign[1] == _MEDIA)
+        return _SIGNS.sub(lambda sign: _MARKER * (sign[1] == _MEDIA), signed), breaks, marked
 
-    def _defused(self, turn: Turn) -> Turn:
-        """So that nothing in it is read as a control token."""
+    def _defused(self, turn: Turn, media: list[Layout]) -> Turn:
+        """So that nothing in it is read as a control token. Its own media are added to `media`."""
         defuse = self._defuse
         calls = tuple(
             ToolCall(*map(defuse, (call.id, call.name, dump(call.values() or {}))))
             for call in turn.calls
         )
-        text, reasoning, call_id = map(defuse, (turn.text, turn.reasoning, turn.call_id))
-        return replace(turn, text=text, reasoning=reasoning, calls=calls, call_id=call_id)
+        text, reasoning, call_id = "", defuse(turn.reasoning), defuse(turn.call_id)
+        for piece in turn.pieces(self.media.takes if self.media else ()):
+            if isinstance(piece, str):
+                text += defuse(piece)
+            elif self.media:
+                text += f"{_MEDIA}{len(media)}{_CLOSE}"
+                media.append(self.media.layout(piece))
+        return replace(turn, text=text, reasoning=reasoning, calls=calls, call_id=call_id, media=())
 
     def _break_markers(self, text: str) -> str:
         edges = [0, *(start + 1 for start, _ in self._tokenizer.markers.find(text)), len(text)]

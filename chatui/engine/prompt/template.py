@@ -41,10 +41,14 @@ class ChatTemplate:
             raise ChatuiError(cause, _HINT) from None
         except (RecursionError, SyntaxError):
             raise ChatuiError("The chat template is nested too deeply.", _HINT) from None
+        self._needs_parts = False
+        """Some vision templates take content only as a list, and silently drop a string."""
 
     def check(self) -> None:
         """Fail now, and not at the first message, if the template can't render a question."""
-        if not self._shows([{"role": "user", "content": "PROBE"}]):
+        question = [{"role": "user", "content": "PROBE"}]
+        self._needs_parts = not self._shows(question)
+        if self._needs_parts and not self._shows(question):
             raise ChatuiError("The chat template leaves out the user's message.", _HINT)
 
     def render(
@@ -139,6 +143,8 @@ class ChatTemplate:
         *,
         add_generation_prompt: bool = True,
     ) -> str:
+        if self._needs_parts:
+            messages = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in messages]
         try:
             ours = {
                 "messages": messages,

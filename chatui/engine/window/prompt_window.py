@@ -20,6 +20,7 @@ from chatui.protocol.dialogue import (
     is_pinned,
     without_oldest_result,
 )
+from chatui.protocol.media import Embedded
 
 STAND_IN = Turn("", "user", "\N{REFERENCE MARK}")
 """A message that hasn't been written yet."""
@@ -131,11 +132,11 @@ class PromptWindow:
         """How many tokens don't depend on what the last message says."""
         return max([0, *self._forks([[*self.turns()[:-1], Turn("", "user", "?")]])])
 
-    def if_last_said(self, text: str) -> list[int]:
+    def if_last_said(self, text: str, media: tuple[Embedded, ...] = ()) -> list[int]:
         """The prompt with another last message, or nothing if the window would have to move."""
         if self._far_too_many([text]):
             return []
-        tokens = self._build([*self.turns()[:-1], Turn("", "user", text)]).tokens
+        tokens = self._build([*self.turns()[:-1], Turn("", "user", text, media=media)]).tokens
         return tokens if len(tokens) <= self.window.size - reply_reserve(self.window.size) else []
 
     def _far_too_many(self, texts: Sequence[str]) -> int:
@@ -184,7 +185,9 @@ class PromptWindow:
             )
         return TooLong(
             f"This message is too long: it makes a prompt of {needed:,} tokens, but {limit}.",
-            "Shorten it, send it in parts, or raise --ctx-size.",
+            "Lower --image-max-tokens, or raise --ctx-size."
+            if any(each.kind == "image" for each in self._dialogue.turns[-1].media)
+            else "Shorten it, send it in parts, or raise --ctx-size.",
         )
 
 

@@ -16,6 +16,7 @@ from chatui.files.text import read_text, write_text
 from chatui.library.hub.cache import cached_files
 from chatui.library.hub.references import Reference
 from chatui.library.models.places import other_programs
+from chatui.library.models.projector import projectors_for
 from chatui.library.progress import Report
 
 DEFAULT_QUANTISATION = "Q4_K_M"
@@ -82,7 +83,8 @@ def fetch_model(reference: Reference, report: Report) -> Path:
             raise ChatuiError(f"{name} has no {missing[0]}.", f"It has {', '.join(available)}.")
         with suppress(ChatuiError):
             write_text(_choice_path(reference), shards[0])
-        return repository.download(shards, report)[0]
+        projector = projectors_for(shards[0], files)[:1]
+        return repository.download([*shards, *projector], report)[0]
 
     _weights(name, files)  # It says what the repository is, if it is no model.
     if not _convertible(reference):

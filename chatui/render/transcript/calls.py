@@ -62,9 +62,10 @@ def _title(
 
 
 def _indented(arguments: str) -> str:
+    """With invisible characters as escapes, since the user approves what is shown."""
     with suppress(ValueError, RecursionError):
-        return json.dumps(json.loads(arguments), indent=2, ensure_ascii=False)
-    return arguments
+        arguments = json.dumps(json.loads(arguments), indent=2, ensure_ascii=False)
+    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in arguments)
 
 
 def _block(text: str, width: int, palette: Palette) -> list[Line]:

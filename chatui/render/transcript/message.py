@@ -16,6 +16,7 @@ from chatui.render.markdown.stream import TextStream
 from chatui.render.palette import Palette
 from chatui.render.sanitise import one_line
 from chatui.render.transcript.calls import call_lines, result_lines
+from chatui.render.transcript.thumbnail import DrawPicture
 
 _THOUGHT_GLIMPSE = 3
 _LONG_LINES, _LONG_CHARACTERS = 30, 4000
@@ -35,6 +36,8 @@ class DisplayState:
     cut: int | None = None
     """If its start has left the window, how many characters of its text have."""
     unfolded: bool = False
+    takes: tuple[str, ...] = ()
+    """The kinds of media that the model takes."""
     answered: frozenset[str] = frozenset()
     """Its calls that have a result, and are shown with that."""
 
@@ -60,9 +63,17 @@ def divider(label: str, width: int, palette: Palette) -> list[Line]:
 class MessageView:
     """Keeps what it has laid out, and adds only what the message has gained since."""
 
-    def __init__(self, message: Message, width: int, palette: Palette, *, as_source: bool) -> None:
+    def __init__(
+        self,
+        message: Message,
+        width: int,
+        palette: Palette,
+        draw_picture: DrawPicture,
+        *,
+        as_source: bool,
+    ) -> None:
         self.message = message
-        self._as_source = as_source
+        self._draw_picture, self._as_source = draw_picture, as_source
         self._width = width
         self._palette = palette
         self._plain = None if message.role == "assistant" and not as_source else palette.text
@@ -70,7 +81,7 @@ class MessageView:
         self._has_thought = False
         self._tools: tuple[object, list[Line]] = (None, [])
         self._thought = TextStream(Layout(width, palette, palette.thought, quoted=True))
-        self._folded: list[Line] | None = None
+        self._folded: tuple[object, list[Line]] | None = None
 
     def lines(self, state: DisplayState) -> Joined:
         head = []
@@ -189,16 +200,16 @@ class MessageView:
 
     def _body(self, state: DisplayState) -> Joined:
         if self.message.role != "assistant" and not (state.unfolded or self._as_source):
-            if self._folded is None:
-                self._folded = self._fold()
-            return Joined(self._folded)
+            if self._folded is None or self._folded[0] != state.takes:
+                self._folded = (state.takes, self._fold(state.takes))
+            return Joined(self._folded[1])
         if self.message.reasoning and not self._has_thought:  # Its text may have become that.
             self._has_thought = True
             self._text = self._new_stream()
         self._text.feed(render(self.message.parts)[self._text.length :])
         return self._text.lines()
 
-    def _fold(self) -> list[Line]:
+    def _fold(self, takes: tuple[str, ...]) -> list[Line]:
         """A question with a line for each attachment, and only the start of long words."""
         palette, parts, lines = self._palette, self.message.parts, []
         for part in parts:
@@ -206,7 +217,11 @@ class MessageView:
                 name = part.name if isinstance(part, Document | Media) else part.source
                 size = f" · {lines_label(part)}" if isinstance(part, Document) else ""
                 title = Segment(f"▸ {one_line(name) or 'Paste'}", palette.accent)
+                is_unseen = isinstance(part, Media) and part.kind not in takes
+                size += " · this model gets only its name" * is_unseen
                 lines.append(Line((title, Segment(size, palette.muted)), action=_FOLD))
+                if isinstance(part, Media) and part.kind == "image":
+                    lines += self._draw_picture(part.data, self._width)
             elif len(part.text) > _LONG_CHARACTERS or part.text.count("\n") > _LONG_LINES:
                 label = Segment(f"▸ Show all {len(part.text):,} characters", palette.muted)
                 lines += paragraph(part.text[:1000], palette.text, self._width, palette)[:8]

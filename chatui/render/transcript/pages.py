@@ -5,6 +5,7 @@ from chatui.conversation.conversation import Conversation
 from chatui.render.lines import BLANK, Joined
 from chatui.render.palette import Palette
 from chatui.render.transcript.message import DisplayState, MessageView
+from chatui.render.transcript.thumbnail import DrawPicture, thumbnail
 from chatui.render.transcript.welcome import TIPS, Tips, opening
 
 OPENING = -1
@@ -22,6 +23,8 @@ class Pages:
         self.tips: Tips = TIPS
         self.thinking_shown = False
         self.can_continue = True
+        self.draw_picture: DrawPicture = thumbnail
+        self.takes: tuple[str, ...] = ("image", "audio")
         self._toggled: set[str] = set()
         self._as_source: set[str] = set()
         self._views: dict[str, MessageView] = {}
@@ -81,7 +84,11 @@ class Pages:
             return Joined([BLANK])
         message = conversation.path[index]
         view = self._views.pop(message.id, None) or MessageView(
-            message, self.width, self.palette, as_source=message.id in self._as_source
+            message,
+            self.width,
+            self.palette,
+            self.draw_picture,
+            as_source=message.id in self._as_source,
         )
         self._views[message.id] = view
         if len(self._views) > _KEPT_VIEWS:
@@ -91,6 +98,9 @@ class Pages:
         cut = conversation.window.cut
         shown = self.thinking_shown and message.role == "assistant"
         results = conversation.path[index + 1 : index + 1 + len(message.calls)]
+        answered = [result.call_id for result in results if result.role == "tool"]
+        if any(result.role == "tool" and result.id == self.live for result in results):
+            answered = [call.id for call in message.calls]  # The others show when their turn comes.
         return view.lines(
             DisplayState(
                 branch=(siblings.index(message.id) + 1, len(siblings))
@@ -100,7 +110,8 @@ class Pages:
                 live=message.id == self.live,
                 dropped_before=dropped_count(conversation) if index == self._window_start else 0,
                 cut=cut.text if cut and cut.message == message.id else None,
-                answered=frozenset(result.call_id for result in results if result.role == "tool"),
+                takes=self.takes,
+                answered=frozenset(answered),
                 unfolded=shown != (message.id in self._toggled),
             )
         )

@@ -4,6 +4,7 @@ from functools import partial
 
 from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError, UsageError
+from chatui.protocol.capabilities import Capability
 from chatui.tui.commands import messages
 from chatui.tui.commands.context import Context
 from chatui.tui.typed import edited, spelled_out, unquoted
@@ -45,6 +46,9 @@ def answer_now(ui: Context) -> None:
 
 
 def go_on(ui: Context) -> None:
+    path = ui.conversation.path
+    if path and path[-1].role == "assistant" and not path[-1].calls:
+        ui.session.model.require(Capability.CONTINUE, "/continue")
     ui.session.start(ui.session.continue_reply)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from chatui.protocol.capabilities import Capability
 from chatui.tui.actions import Action
-from chatui.tui.commands import app, conversations, layout, messages, replies, setup, tools
+from chatui.tui.commands import app, conversations, layout, media, messages, replies, setup, tools
 from chatui.tui.commands.context import Context
 from chatui.tui.composer.completions import Values
 
@@ -74,12 +74,12 @@ _SECTIONS = {
         _bare("answer", replies.answer_now, "Stop the thinking, and get the answer", "f10"),
         _bare("regenerate", replies.regenerate, "Write the last reply again", "ctrl+r"),
         _on_history(_bare("edit", replies.edit_last, "Edit your last message, as a new branch")),
-        _on_history(_bare("continue", replies.go_on, "Go on with a reply that was cut off"),
-                    needs=Capability.CONTINUE),
+        _on_history(_bare("continue", replies.go_on, "Go on with a reply that was cut off")),
         _on_history(_taking("begin [TEXT]", replies.begin,
                             "Write the last reply again, from your words"),
                     needs=Capability.CONTINUE),
         _taking("attach [FILE]", replies.attach, "Attach a file, as @ does"),
+        _bare("paste", media.paste, "Attach the picture that is on the clipboard", "ctrl+v"),
         _bare("editor", replies.open_editor, "Write the draft in $EDITOR", "ctrl+g"),
         _bare("copy", replies.copy_last, "Copy the last reply", "ctrl+y"),
         _taking("code [N]", replies.copy_code, "Copy a code block of the last reply"),

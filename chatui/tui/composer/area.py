@@ -11,7 +11,7 @@ from textual.widgets import Static
 
 from chatui.attachments.files import read_mentioned
 from chatui.attachments.mentions import mentions
-from chatui.conversation.parts import Document, Parts
+from chatui.conversation.parts import Document, Media, Parts
 from chatui.errors import ChatuiError
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN
@@ -24,7 +24,9 @@ from chatui.tui.composer.composer import Composer
 from chatui.tui.text import plain
 from chatui.tui.typed import is_command
 
-_SETTLE_S = 0.2
+_SETTLE_S, _MOST_LINES = 0.2, 5
+
+Attachment = Document | Media
 
 
 class ComposerArea(Vertical):
@@ -37,7 +39,7 @@ class ComposerArea(Vertical):
         super().__init__()
         self._models = models
         self._attached = Static(id="attached")
-        self._counts: dict[Document, int] = {}
+        self._counts: dict[Attachment, int] = {}
         self.already_told: Callable[[], str] = str
         """Gives the failure that is on screen already."""
         self.completions = completions
@@ -57,29 +59,46 @@ class ComposerArea(Vertical):
         await asyncio.sleep(_SETTLE_S if self.composer.text else 0)
         draft = () if is_command(self.composer.draft) else self.composer.draft
         found, remarks = await asyncio.to_thread(_gather, draft, self.completions.completing)
-        self._show([*map(self._line, found), *remarks])
+        self._show([*remarks, *self._lines(found)])
         self._counts = {each: self._counts[each] for each in found if each in self._counts}
         with suppress(ChatuiError):  # Sending meets the same failure, and reports it.
             new = [each for each in found if each not in self._counts]
             if new and (model := self._models.current).can(Capability.TOKENIZE):
                 await model.load()
                 new = [each for each in new if not self._cannot_fit(each)]
-                counts = await count_tokens(model, [each.rendered for each in new])
-                self._counts.update(zip(new, counts, strict=True))
-                self._show([*map(self._line, found), *remarks])
+                texts = [each for each in new if isinstance(each, Document)]
+                media = tuple(each for each in new if isinstance(each, Media))
+                counts = await count_tokens(model, [each.rendered for each in texts], media)
+                self._counts.update(zip([*texts, *media], counts, strict=True))
+                self._show([*remarks, *self._lines(found)])
 
-    def _cannot_fit(self, attachment: Document) -> bool:
+    def _cannot_fit(self, attachment: Attachment) -> bool:
         """Counting takes the engine from its replies, so these aren't counted."""
         model = self._models.info
+        if isinstance(attachment, Media):
+            return bool(model and attachment.kind not in model.takes)
         return bool(model and 0 < model.window * MOST_CHARACTERS_PER_TOKEN < len(attachment.text))
 
-    def _line(self, attachment: Document) -> Content:
+    def _lines(self, found: list[Attachment]) -> list[Content]:
+        if len(found) <= _MOST_LINES:
+            return list(map(self._line, found))
+        total = sum(self._counts.get(each, 0) for each in found)
+        rest = f"+ {len(found) - _MOST_LINES + 1:,} more" + f" · {total:,} tokens in all" * bool(
+            total
+        )
+        return [*map(self._line, found[: _MOST_LINES - 1]), plain(rest, "$text-muted")]
+
+    def _line(self, attachment: Attachment) -> Content:
         model, count = self._models.info, self._counts.get(attachment)
-        cost = lines_label(attachment)
+        cost = lines_label(attachment) if isinstance(attachment, Document) else attachment.kind
         cost += "" if count is None else f" · {count:,} tokens"
         line = plain(f"+ {shortened(attachment.name, 40) or 'Paste'}", "$accent")
         line += plain(f" · {cost}", "$text-muted")
-        if model and (self._cannot_fit(attachment) or (count or 0) > model.window):
+        if isinstance(attachment, Media) and self._cannot_fit(attachment):
+            line += plain(" · this model can't take it", "$warning")
+        elif (
+            model and model.window and (self._cannot_fit(attachment) or (count or 0) > model.window)
+        ):
             line += plain(f" · more than the {model.window:,}-token window", "$error")
         return line
 
@@ -89,19 +108,20 @@ class ComposerArea(Vertical):
         self._attached.display = bool(lines)
 
 
-def _gather(draft: Parts, unfinished: str | None) -> tuple[list[Document], list[Content]]:
+def _gather(draft: Parts, unfinished: str | None) -> tuple[list[Attachment], list[Content]]:
     """What would be attached, and a line for each mention that wouldn't."""
-    found = [part for part in draft if isinstance(part, Document)]
+    found = [part for part in draft if isinstance(part, Attachment)]
     remarks = []
     for name in mentions(draft):
         try:
-            if file := read_mentioned(name):
-                found.append(file)
+            if name == unfinished and name.endswith("/"):  # It is probably on the way to a file.
+                continue
+            if files := read_mentioned(name):
+                found += (part for part in files if isinstance(part, Attachment))
             elif name != unfinished:
                 remarks.append(
                     plain(f"There is no file {name}, so it goes as text.", "$text-muted")
                 )
         except ChatuiError as error:
-            if not (name == unfinished and name.endswith("/")):
-                remarks.append(plain(error.cause, "$error"))
+            remarks.append(plain(error.cause, "$error"))
     return found, remarks

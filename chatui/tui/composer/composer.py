@@ -9,7 +9,7 @@ from textual.widgets.text_area import Edit, EditResult
 from chatui.attachments import mentions
 from chatui.attachments.files import detach
 from chatui.attachments.paths import dropped_paths
-from chatui.conversation.parts import Document, Parts, content, from_text, join_drafts
+from chatui.conversation.parts import Document, Part, Parts, from_text, join_drafts, render
 from chatui.files.text import valid_unicode
 from chatui.render.sanitise import sanitise
 from chatui.tui.composer.completions import Completion, Completions
@@ -90,6 +90,9 @@ class Composer(SafeTextArea):
         text = f"{mentions.mention_of(sanitise(path))} " if path else "@"
         self.type_in(space + text)
         self.focus()
+
+    def add(self, part: Part) -> None:
+        self.type_in(self._labels.shown((part,)))
 
     def edit(self, edit: Edit) -> EditResult:
         """A label is one thing: an edit that would take part of it takes all of it."""
@@ -172,7 +175,7 @@ class Composer(SafeTextArea):
         return True
 
     def _submit(self) -> None:
-        if content(draft := self.draft).strip():
+        if render(draft := self.draft).strip():
             set_aside = self._sent.send(self.text)
             self.clear()
             if set_aside:

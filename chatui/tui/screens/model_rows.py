@@ -18,6 +18,7 @@ from chatui.hardware.memory import Memory
 from chatui.library.hub.references import parse_reference
 from chatui.library.models.catalogue import ModelFile, catalogue
 from chatui.library.models.checkpoints import model_at_hand
+from chatui.library.models.projector import find_projector
 from chatui.library.models.suggestions import Suggestion, suggestions
 from chatui.render.adapters import shortened
 from chatui.render.models import COLUMNS, cells
@@ -126,6 +127,10 @@ def _installed(file: ModelFile, config: Config, memory: Memory, current: str) ->
     in_use = _in_use(file, current)
     place += f"\nIt runs without Ollama's {', '.join(file.left_out)}." * bool(file.left_out)
     detail = plain("In use.\n" if in_use else f"{plan}\n") + plain(place, "$text-muted")
+    with suppress(ChatuiError):
+        if projector := find_projector(file.path, settings.mmproj):
+            senses = ({"image": "sees", "audio": "hears"}[kind] for kind in projector.takes)
+            columns += plain(f" · {', '.join(senses)}", "$accent")
     return Row("● " * in_use + file.name, columns, detail, str(file.path), source=file.source)
 
 

@@ -197,11 +197,9 @@ class ToolMenu(Dialog[None]):
 
         def added(_: str | None) -> None:
             self._draw()
-            for name, server in self._toolbox.servers.items():
-                if server is not before.get(name):
+            for name in self._toolbox.servers:
+                if name not in before:
                     self._list.highlighted = self._rows.index(_Row(name))
-                    if replaced := before.get(name):
-                        self._session.start_change(replaced.stop)
                     self._switch(_Row(name))
 
         editor = Editor(

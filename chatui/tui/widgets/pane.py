@@ -365,6 +365,8 @@ class Pane(Vertical):
         self.transcript.pages.can_continue = self._owns_composer and not session.models.lacks(
             Capability.CONTINUE
         )
+        if info := session.models.info:
+            self.transcript.pages.takes = info.takes
         self.transcript.redraw()
         if str(trouble := self.session.conversation.trouble) != str(self._told):
             self._told = trouble

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from rich.segment import Segment
@@ -18,6 +19,7 @@ from chatui.render.palette import Palette
 from chatui.render.transcript.pages import OPENING, Pages
 from chatui.render.transcript.selection import Point, Selection, find
 from chatui.render.transcript.viewport import Place, Viewport
+from chatui.tui import graphics
 from chatui.tui.actions import MESSAGE_KEYS
 
 _MARGIN = 2
@@ -190,6 +192,14 @@ class Transcript(Widget, can_focus=True):
             for entry, line in (self._places[0], self._places[-1])
         )
         return range(int(top), max(int(top) + 1, round(bottom)))
+
+    def on_mount(self) -> None:
+        if graphics.is_supported() and (driver := self.app._driver) and not self.app.is_headless:
+            self.pages.draw_picture = partial(graphics.draw, driver.write)
+            # The terminal forgets the pictures when the shell or an editor has the screen.
+            self.app.app_resume_signal.subscribe(
+                self, lambda _: self.show(self.pages.conversation, self.pages.palette)
+            )
 
     def on_resize(self) -> None:
         width = self.pages.width

@@ -1,0 +1,79 @@
+"""Reads a file or a folder into parts. A file's kind is told from its content."""
+
+import io
+import os
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from chatui import limits
+from chatui.attachments.extract import extract
+from chatui.attachments.mentions import split_option
+from chatui.attachments.paths import list_files
+from chatui.conversation.parts import Document, Media, Parts
+from chatui.errors import ChatuiError, UsageError
+from chatui.files.fingerprints import file_version
+from chatui.files.pictures import NotAPicture, open_picture
+from chatui.files.text import argument_text, read_bytes, read_stream, read_text
+from chatui.protocol.media import sound_format
+
+
+def read_file(name: str) -> Parts:
+    """The name may end in `#text`, or for a PDF in pages such as `#3-5`."""
+    if not name:
+        raise ChatuiError("The name of the file to attach is empty.")
+    path = os.path.expanduser(split_option(name)[0])
+    if os.path.isdir(path):
+        return _folder(name, path)
+    if not os.path.isfile(path):
+        return _read(name)
+    return _read_version(name, file_version(Path(path)))
+
+
+@lru_cache(maxsize=8)
+def _read_version(name: str, _version: object) -> Parts:
+    """The composer reads its attachments again at each pause in typing."""
+    return _read(name)
+
+
+def _read(name: str) -> Parts:
+    path, option = split_option(name)
+    data, shown = read_bytes(Path(path), limits.MEDIA), argument_text(name)
+    if data.lstrip().startswith(b"%PDF-"):
+        pdf = extract("PDF", data, path, "" if option == "text" else option)
+        scans = (Media("image", f"{shown}#page {n}", scan, True) for n, scan in pdf.scans.items())
+        return (*[Document(shown, pdf.text)] * bool(pdf.text), *scans)
+    if option not in ("", "text"):
+        raise UsageError(f"{path} is not a PDF, so it has no pages to choose from.")
+    try:
+        text = read_stream(io.BytesIO(data), path).rstrip("\n")
+    except ChatuiError:
+        if data.startswith(b"PK") and b"word/document" in data:
+            return (Document(shown, extract("DOCX", data, path).text),)
+        if sound_format(data):
+            return (Media("audio", shown, data),)
+        with suppress(NotAPicture):
+            open_picture(data, path)
+            return (Media("image", shown, data),)
+        raise
+    return (
+        Document(shown, extract("HTML or notebook", text.encode(), path).text if option else text),
+    )
+
+
+def _folder(name: str, path: str) -> Parts:
+    """Its text files, without what git ignores and without following links."""
+    documents, size = [], 0
+    for file in sorted(list_files(path)):
+        with suppress(ChatuiError):
+            if not os.path.islink(whole := os.path.join(path, file)) and os.path.isfile(whole):
+                shown = argument_text(f"{name.rstrip('/')}/{file}")
+                documents.append(Document(shown, read_text(Path(whole)).rstrip("\n")))
+                size += len(documents[-1].text)
+        if size > limits.TEXT:
+            raise limits.exceeded(f"The folder {name}", limits.TEXT)
+        if len(documents) > limits.FOLDER_FILES:
+            raise ChatuiError(f"{name} has too many files: the limit is {limits.FOLDER_FILES:,}.")
+    if not documents:
+        raise ChatuiError(f"There are no text files in the folder {name}.")
+    return tuple(documents)

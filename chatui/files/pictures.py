@@ -1,0 +1,56 @@
+"""Decodes pictures, to the pixels that a viewer would show."""
+
+import io
+import warnings
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from chatui import limits
+from chatui.errors import UsageError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
+_LONGEST_SIDE = 4096  # More than any projector uses.
+
+
+class NotAPicture(UsageError):
+    pass
+
+
+def open_picture(data: bytes, name: str, longest: int = _LONGEST_SIDE) -> "Image":
+    """In RGB, turned as its EXIF says, and over white. Of an animation, the first frame."""
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+    too_large = f"{name} is too large: the limit is {limits.PIXELS // 10**6} million pixels."
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
+            if image.width * image.height > limits.PIXELS:
+                raise UsageError(too_large)
+            image.draft(None, (longest, longest))
+            image = ImageOps.exif_transpose(image)
+            if image.mode.startswith("I"):  # Converting would clip it, not scale it.
+                image = image.convert("I").point(lambda value: value / 257).convert("L")
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+            image.thumbnail((longest, longest))
+    except UnidentifiedImageError:
+        raise NotAPicture(f"{name} is not a picture in {', '.join(_FORMATS)}.") from None
+    except Image.DecompressionBombError:
+        raise UsageError(too_large) from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise UsageError(f"{name} is a damaged picture: {error}.") from None
+    if image.mode == "RGBA":
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    return image.convert("RGB")
+
+
+@lru_cache(maxsize=16)
+def for_the_web(data: bytes, name: str) -> tuple[str, bytes]:
+    """`jpeg` or `png`, and the picture in that format, without its metadata."""
+    kind, file = "jpeg" if data.startswith(b"\xff\xd8") else "png", io.BytesIO()
+    image = open_picture(data, name)
+    image.info.clear()
+    image.save(file, kind, quality=92)
+    return kind, file.getvalue()

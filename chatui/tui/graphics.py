@@ -1,0 +1,51 @@
+"""Thumbnails in real pixels, where the terminal has kitty's Unicode placeholders.
+
+Those are ordinary characters, so they scroll and clip as the transcript's other lines do. The
+libraries for this ask the terminal what it supports, which would swallow keys typed at the start.
+"""
+
+import base64
+import io
+import os
+import zlib
+from collections.abc import Callable
+
+from rich.color import Color
+from rich.segment import Segment
+from rich.style import Style
+
+from chatui.errors import ChatuiError
+from chatui.files.pictures import open_picture
+from chatui.render.lines import DECORATION, Line
+from chatui.render.transcript.thumbnail import COLUMNS, OPEN, ROWS
+
+_PLACEHOLDER = "\U0010eeee"
+_ROW_MARKS = "\u0305\u030d\u030e\u0310\u0312\u033d\u033e\u033f\u0346\u034a"
+_PIXELS, _PIECE = 640, 4096
+
+
+def is_supported() -> bool:
+    """Inside tmux or screen, TERM is theirs."""
+    has_colours = os.environ.get("COLORTERM") == "truecolor" and "NO_COLOR" not in os.environ
+    return os.environ.get("TERM") in ("xterm-kitty", "xterm-ghostty") and has_colours
+
+
+def draw(write: Callable[[str], None], data: bytes, width: int) -> tuple[Line, ...]:
+    """Sends the picture to the terminal, and gives the lines in which it will appear."""
+    try:
+        image = open_picture(data, "", _PIXELS)
+    except ChatuiError:
+        return ()
+    scale = min(min(width, COLUMNS) / image.width, 2 * ROWS / image.height)
+    columns, rows = max(1, round(image.width * scale)), max(1, round(image.height * scale / 2))
+    number = zlib.crc32(data, columns) % 0xFFFFFF + 1  # The placeholders' colour names it.
+    image.save(file := io.BytesIO(), "PNG", compress_level=1)
+    payload = base64.b64encode(file.getvalue()).decode()
+    keys, commands = f"a=T,U=1,f=100,i={number},p=1,c={columns},r={rows},", []
+    for at in range(0, len(payload), _PIECE):
+        more = int(at + _PIECE < len(payload))
+        commands.append(f"\x1b_G{keys * (not at)}q=2,m={more};{payload[at : at + _PIECE]}\x1b\\")
+    write("".join(commands))
+    style = Style(color=Color.from_rgb(*number.to_bytes(3)))
+    texts = (_PLACEHOLDER + mark + _PLACEHOLDER * (columns - 1) for mark in _ROW_MARKS[:rows])
+    return tuple(Line((Segment(text, style),), DECORATION, action=OPEN) for text in texts)
