@@ -7,8 +7,12 @@ libraries for this ask the terminal what it supports, which would swallow keys t
 import base64
 import io
 import os
+import re
+import subprocess
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 
 from rich.color import Color
 from rich.segment import Segment
@@ -17,20 +21,31 @@ from rich.style import Style
 from chatui.errors import ChatuiError
 from chatui.files.pictures import open_picture
 from chatui.render.lines import DECORATION, Line
-from chatui.render.transcript.thumbnail import COLUMNS, OPEN, ROWS
+from chatui.render.transcript.thumbnail import COLUMNS, OPEN, ROWS, thumbnail
 
 _PLACEHOLDER = "\U0010eeee"
 _ROW_MARKS = "\u0305\u030d\u030e\u0310\u0312\u033d\u033e\u033f\u0346\u034a"
+_FIRST_KITTY = (0, 28)
 _PIXELS, _PIECE = 640, 4096
 
 
-def is_supported() -> bool:
-    """Inside tmux or screen, TERM is theirs."""
-    has_colours = os.environ.get("COLORTERM") == "truecolor" and "NO_COLOR" not in os.environ
-    return os.environ.get("TERM") in ("xterm-kitty", "xterm-ghostty") and has_colours
+@cache
+def _is_supported() -> bool:
+    """Inside tmux or screen, TERM is theirs. Over SSH, kitty's version can't be known."""
+    if os.environ.get("COLORTERM") != "truecolor" or "NO_COLOR" in os.environ:
+        return False
+    if os.environ.get("TERM") == "xterm-kitty":
+        with suppress(OSError, subprocess.SubprocessError):
+            version = subprocess.check_output(["kitty", "--version"], text=True, timeout=2)
+            return tuple(map(int, re.findall(r"\d+", version)[:2])) >= _FIRST_KITTY
+    return os.environ.get("TERM") == "xterm-ghostty"
 
 
 def draw(write: Callable[[str], None], data: bytes, width: int) -> tuple[Line, ...]:
+    return in_pixels(write, data, width) if _is_supported() else thumbnail(data, width)
+
+
+def in_pixels(write: Callable[[str], None], data: bytes, width: int) -> tuple[Line, ...]:
     """Sends the picture to the terminal, and gives the lines in which it will appear."""
     try:
         image = open_picture(data, "", _PIXELS)

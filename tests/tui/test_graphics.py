@@ -11,7 +11,7 @@ from tests.support.media import encoded
 
 def test_a_picture_is_sent_in_pieces_and_its_placeholders_name_it():
     written = []
-    lines = graphics.draw(written.append, encoded(Image.effect_noise((200, 100), 90)), 30)
+    lines = graphics.in_pixels(written.append, encoded(Image.effect_noise((200, 100), 90)), 30)
     commands = re.findall(r"\x1b_G([^;]*);([^\x1b]{1,4096})\x1b\\", written[0])
     assert [keys[-1] for keys, _ in commands] == ["1"] * (len(commands) - 1) + ["0"]
     sent = base64.b64decode("".join(piece for _, piece in commands))

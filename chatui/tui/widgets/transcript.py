@@ -194,7 +194,7 @@ class Transcript(Widget, can_focus=True):
         return range(int(top), max(int(top) + 1, round(bottom)))
 
     def on_mount(self) -> None:
-        if graphics.is_supported() and (driver := self.app._driver) and not self.app.is_headless:
+        if (driver := self.app._driver) and not self.app.is_headless:
             self.pages.draw_picture = partial(graphics.draw, driver.write)
             # The terminal forgets the pictures when the shell or an editor has the screen.
             self.app.app_resume_signal.subscribe(
