@@ -1,37 +1,23 @@
-"""One conversation's turns, from the draft to the stored reply.
+"""One conversation's work in the background: its turns one at a time, loading, and reading ahead.
 
-The coroutines, such as `send`, run one turn and raise what goes wrong. `submit` and `start` run
-them in the background, one at a time, and report failures as events.
+The coroutines that it inherits, such as `send`, raise what goes wrong. `submit` and `start` report
+it as events.
 """
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 
-from msgspec.structs import replace
-
-from chatui import limits
-from chatui.attachments.files import attach
-from chatui.backends import outcome
-from chatui.conversation import context_window
 from chatui.conversation.conversation import Conversation
-from chatui.conversation.message import Message, Provenance, new_id
-from chatui.conversation.parts import Media, Parts, embedded, from_text, render, words
+from chatui.conversation.parts import Parts
 from chatui.errors import ChatuiError, LoadStopped, Refused, Withdrawn
-from chatui.protocol.capabilities import Capability
-from chatui.protocol.dialogue import Dialogue, TemplateOptions, Turn
-from chatui.protocol.messages import EndThinking, Finished, Generate, Loaded, Prefill
 from chatui.session import events
-from chatui.session.adapters import loadable_adapters, match_adapters
 from chatui.session.debouncer import DraftDebouncer
-from chatui.session.media import suited_to
-from chatui.session.models import Model, Models
+from chatui.session.models import Models
 from chatui.session.progress import ReplyProgress
-from chatui.session.recorder import ReplyRecorder
-from chatui.session.settings import ConversationSettings, constraint_of
+from chatui.session.responder import Responder
 from chatui.session.tasks import Tasks
-from chatui.session.tool_use import ToolUse, unanswered
 from chatui.tools.toolbox import Toolbox
 
 _SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is prefilled.
@@ -39,36 +25,18 @@ _SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is prefill
 Work = Callable[[], Awaitable[object]]
 
 
-class Session:
+class Session(Responder):
     def __init__(
         self, models: Models, conversation: Conversation, toolbox: Toolbox | None = None
     ) -> None:
-        self.models = models
-        self.conversation = conversation
-        self.settings = ConversationSettings(models, conversation)
-        self.listener: Callable[[events.SessionEvent], object] = lambda _: None
-        """Told of each event after the conversation has taken it in."""
-        self.tools = ToolUse(toolbox or Toolbox(models.settings.config), self._observe)
-        self.progress = ReplyProgress()
-        self.top_logprobs: int | None = None
-        """How many alternatives each token of a reply comes with; None for no logprobs."""
-        self.reply: Message | None = None
-        """The reply that is being written."""
-        self.busy = self.loading = False
+        super().__init__(models, conversation, toolbox)
+        self.loading = False
         self.queued: list[Parts] = []
-        self.unsent: Parts = ()
-        """A draft that has left the front or the queue, and isn't a message yet."""
         self.turns, self.changes = Tasks(), Tasks()
         self._loads, self._prefills = Tasks(), Tasks()
         self._changing = asyncio.Lock()  # Held while the set-up changes. A turn waits for it.
         self._typing = DraftDebouncer()
         self._when_idle: Callable[[], None] | None = None
-        self._cancelled_reply = ""
-        self._stopped = False
-
-    @property
-    def model(self) -> Model:
-        return self.models.current
 
     def sibling(self, conversation: Conversation) -> "Session":
         """A session for another conversation, with the flags that still apply to this one."""
@@ -88,175 +56,6 @@ class Session:
         self.listener = lambda _: None
         for tasks in (self.turns, self.changes, self._loads, self._prefills):
             tasks.cancel()
-
-    async def send(self, message: str | Parts, *, at: int | None = None) -> Message:
-        """Add a message and answer it. With `at`, it is another version of the one there."""
-        parts = from_text(message) if isinstance(message, str) else message
-        parts = await self.suit(parts)
-        with self._branching(at):
-            self.conversation.append(Message(role="user", parts=parts))
-            try:
-                return await self.answer()
-            except Refused:
-                self.conversation.retract()
-                raise
-
-    async def send_draft(self, draft: Parts) -> None:
-        """As `send`, with the files that the draft mentions."""
-        if parts := await self.attach(draft):
-            await self.send(parts)
-
-    async def attach(self, draft: Parts) -> Parts:
-        """The draft with its files, or nothing if the turn was stopped while they were read."""
-        try:
-            parts = await asyncio.to_thread(attach, draft) if "@" in words(draft) else draft
-        except ChatuiError as error:
-            raise Refused(error.cause, error.hint) from None
-        return () if self.busy and self._stopped else parts
-
-    async def suit(self, parts: Parts) -> Parts:
-        """Refuses media that the model can't take."""
-        if not any(isinstance(part, Media) for part in parts):
-            return parts
-        try:
-            return suited_to(await self.model.load(self._observe), parts)
-        except ChatuiError as error:
-            raise Refused(error.cause, error.hint) from None
-
-    async def regenerate(self, *, at: int | None = None, opening: Turn | None = None) -> Message:
-        """Write a reply again, as a branch beside it: the last, or the one at or after `at`."""
-        path = self.conversation.path
-        if not path:
-            raise Refused("There is no reply to write again yet.")
-        at = len(path) - 1 if at is None else at
-        with self._branching(at + (path[at].role != "assistant")):
-            return await self.answer(opening)
-
-    async def begin_reply_with(self, text: str) -> Message:
-        """Write the last reply again, beginning with the user's words."""
-        return await self.regenerate(opening=Turn("", "assistant", text))
-
-    async def continue_reply(self) -> Message:
-        """Go on with a reply that was cut off. What it was stays as a branch."""
-        path = self.conversation.path
-        if unanswered(self.conversation):
-            return await self._use_tools(next(m for m in reversed(path) if m.calls))
-        if not path or path[-1].role != "assistant":
-            return await self.regenerate()
-        if path[-1].provenance and path[-1].provenance.finish_reason == "stop":
-            if path[-1].lacks_answer:
-                return await self.answer_from_thinking()
-            raise Refused("The last reply ended by itself.", "Send a message to ask for more.")
-        return await self.regenerate(opening=path[-1].as_turn())
-
-    async def answer_from_thinking(self) -> Message:
-        """Have a reply that ended inside its thinking give its answer."""
-        path = self.conversation.path
-        if not (path and path[-1].lacks_answer):
-            raise Refused("The model isn't thinking.")
-        thought = path[-1].as_turn()
-        with self._branching(len(path) - 1):
-            return await self.answer(thought, at_once=True)
-
-    async def end_thinking(self) -> None:
-        """Have the reply that is being written stop thinking, and answer."""
-        if self.reply:
-            await outcome(self.model.backend, EndThinking(new_id(), self.reply.id), Finished)
-
-    async def answer(self, opening: Turn | None = None, *, at_once: bool = False) -> Message:
-        """Reply to the conversation as it stands, through any rounds of tool calls."""
-        self.mark_sent()
-        self.tools.retell()
-        reply = await self._generate(opening, at_once=at_once)
-        return reply if self.conversation.entry() else await self._use_tools(reply)
-
-    async def _use_tools(self, reply: Message) -> Message:
-        for _ in range(limits.TOOL_ROUNDS):
-            calls = unanswered(self.conversation) if reply.calls else []
-            if not (calls and await self.tools.run(self.conversation, calls, self.model)):
-                return reply
-            if self.busy and self._stopped:
-                return reply
-            try:
-                reply = await self._generate()
-            except Withdrawn:
-                return reply
-            except Refused as error:  # The message that began the turn stays.
-                raise ChatuiError(error.cause, error.hint) from None
-        if reply.calls:
-            cause = f"The model is still calling tools after {limits.TOOL_ROUNDS} rounds."
-            self.listener(events.Warned(f"{cause} That is the limit for one message."))
-        return reply
-
-    async def _generate(self, opening: Turn | None = None, *, at_once: bool = False) -> Message:
-        """If this fails midway, what came is kept."""
-        conversation = self.conversation
-        provenance = Provenance(adapters=conversation.adapters, entry=conversation.entry())
-        with ReplyRecorder(conversation, provenance) as recorder:
-            reply = self.reply = recorder.reply
-            try:
-                model = self.model
-                provenance.model = (await model.load(self._observe)).name
-                dialogue = await self.dialogue(without_last=True)
-                sampling = self.settings.sampling()
-                sampling = provenance.sampling = (
-                    replace(sampling, reasoning_budget=0) if at_once else sampling
-                )
-                provenance.adapters, conversation.model = conversation.adapters, model.source
-                constraint, count = constraint_of(sampling), self.top_logprobs
-                request = Generate(reply.id, dialogue, sampling, opening, constraint, count)
-                self.listener(events.Progressed())
-                if self._cancelled_reply != reply.id:
-                    async for event in model.backend.request(request):
-                        recorder.take(event)
-                        self._observe(event)
-                if self.busy and self._stopped and not recorder.accepted:
-                    raise Withdrawn("It was stopped.")
-            except ChatuiError as error:
-                if recorder.accepted or isinstance(error, Withdrawn):
-                    raise
-                raise Refused(error.cause, error.hint) from error
-            finally:
-                self.reply = None
-        self.listener(events.ReplyEnded())
-        return reply
-
-    def mark_sent(self) -> None:
-        self.unsent = ()
-        self.listener(events.ReplyStarted())
-
-    async def dialogue(self, *, without_last: bool = False) -> Dialogue:
-        """The conversation as the model would get it now."""
-        model, conversation = self.model, self.conversation
-        window = (await model.load()).window
-        await self.match_adapters()
-        adapters = await loadable_adapters(model, conversation)
-        dialogue = context_window.dialogue(conversation, window, without_last=without_last)
-        return replace(dialogue, adapters=adapters, options=await self.template_options())
-
-    async def template_options(self) -> TemplateOptions:
-        tools = await self.tools.offer(self.conversation, self.model)
-        return TemplateOptions.of(self.settings.sampling(), tools)
-
-    async def match_adapters(self) -> None:
-        await match_adapters(self.model, self.conversation, self.listener)
-
-    async def prefill(self, draft: Parts = (), *, paused: bool = True) -> None:
-        """Fill the cache with the conversation, and a draft, as the next turn will need them."""
-        conversation, model = self.conversation, self.model
-        wanted = self.settings.sampling().read_ahead and model.can(Capability.KV_CACHE)
-        last = conversation.path[-1] if conversation.path else None
-        if not draft and last and last.reasoning and last.is_unfinished:
-            return  # The next turn's prompt may lack the thinking that /continue needs.
-        if wanted and (draft or conversation.path or conversation.system or conversation.tools):
-            request = Prefill(
-                new_id(), await self.dialogue(), render(draft), paused, embedded(draft)
-            )
-            if not self.reply:  # One may have begun meanwhile.
-                async with aclosing(model.backend.request(request)) as stream:
-                    async for event in stream:
-                        self.progress.take_prefill(event)
-                        self.listener(event)
 
     def submit(self, draft: Parts) -> None:
         """Send a draft in the background: now, or once the turns before it have ended."""
@@ -312,11 +111,6 @@ class Session:
         if (self.busy or self.loading) and self.models.chosen:
             self.model.backend.cancel_load()
         return self.busy or self.loading
-
-    def stop_reply(self) -> None:
-        if self.reply and self.models.chosen:
-            self._cancelled_reply = self.reply.id
-            self.model.backend.cancel(self.reply.id)
 
     def when_idle(self, then: Callable[[], None]) -> None:
         """Call this now, or when the turn ends and before any queued draft is sent."""
@@ -390,21 +184,6 @@ class Session:
             self.listener(events.Progressed())
 
     @contextmanager
-    def _branching(self, at: int | None) -> Iterator[None]:
-        """Go on from before `at`, or return to the shown branch if that is refused."""
-        path = self.conversation.path
-        leaf = path[-1].id if path else None
-        if at is not None:
-            path.rewind(at)
-        try:
-            yield
-        except Refused:
-            if leaf:
-                path.show(leaf, leaf=True)
-            self.conversation.save()
-            raise
-
-    @contextmanager
     def _reporting_failures(self) -> Iterator[None]:
         try:
             yield
@@ -414,9 +193,3 @@ class Session:
     def _return_queue(self) -> None:
         while self.queued:
             self.listener(events.DraftReturned(self.queued.pop()))
-
-    def _observe(self, event: events.SessionEvent) -> None:
-        if isinstance(event, Loaded):
-            self.model.info = event.model
-        self.progress.take(event)
-        self.listener(event)

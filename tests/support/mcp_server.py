@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 import anyio
 from mcp.server.mcpserver import MCPServer
@@ -23,6 +24,12 @@ def pid() -> str:
 @server.tool()
 async def hang() -> str:
     await anyio.sleep_forever()
+
+
+@server.tool()
+async def block() -> str:
+    time.sleep(60)  # It doesn't notice that its input has closed.
+    return ""
 
 
 @server.tool()

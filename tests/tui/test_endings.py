@@ -1,5 +1,6 @@
 """However chatui ends, and whatever is wrong with the store, the worker or the terminal."""
 
+import json
 import os
 import shutil
 import signal
@@ -15,6 +16,8 @@ from chatui.conversation.message import Message
 from chatui.conversation.parts import content, from_text
 from chatui.conversation.store.database import default_path
 from chatui.transfer import rescue
+from tests.support.calls import MOCK_SERVER
+from tests.support.canned import canned, stream
 from tests.support.conversations import stored
 from tests.support.driver import running
 from tests.support.program import CHATUI, posix_only, wait_until
@@ -33,9 +36,9 @@ def locked():
         yield
 
 
-def worker_of(user):
+def child_of(user, argument="chatui.engine"):
     shell = psutil.Process(int(user.tmux("display", "-p", "#{pane_pid}")))
-    return next(p for p in shell.children(recursive=True) if "chatui.engine" in p.cmdline())
+    return next(p for p in shell.children(recursive=True) if argument in p.cmdline())
 
 
 def texts(name):
@@ -142,14 +145,14 @@ def test_a_stopped_worker_is_reported_and_can_be_restarted_or_left(tiny):
         user.sees("0/256")
         user.say("Hi")
         user.sees("Writing")
-        (first := worker_of(user)).suspend()
+        (first := child_of(user)).suspend()
         user.press("Escape")
         user.sees("not responding", "/reload")
         user.say("/reload")
         wait_until(lambda: not first.is_running())
         user.say("Again")
         user.sees("Writing")
-        (second := worker_of(user)).suspend()
+        (second := child_of(user)).suspend()
         user.press("C-q")
         user.sees("exit 0")
     assert not second.is_running()
@@ -184,3 +187,17 @@ def test_ctrl_z_gives_the_shell_and_fg_the_chat_also_with_stderr_in_a_file(tiny,
         user.sees("my draft")
         user.press("-l", " goes on")
         user.sees("my draft goes on")
+
+
+def test_closing_the_terminal_ends_a_server_that_is_in_a_call(tmp_path):
+    (config := tmp_path / "mcp.json").write_text(json.dumps({"mock": MOCK_SERVER}))
+    called = stream({"tool_calls": [{"id": "c", "function": {"name": "block"}}]})
+    flags = ("--mcp-config", config, "--allow-tool", "*")
+    with canned(["m"], called) as (url, _), terminal("run", url, *flags) as user:
+        user.sees("for files")
+        user.say("Hi")
+        user.sees("running…")
+        server = child_of(user, MOCK_SERVER["args"][0])
+    wait_until(
+        lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE, seconds=20
+    )

@@ -121,9 +121,9 @@ async def test_the_menu_adds_a_server_and_esc_cancels_its_running_call():
         await user.sees("[ ] read_file", "tokens", "0 on in this chat")
         await user.press("a")
         await user.enter(json.dumps({"mcpServers": {"mock": MOCK_SERVER}}))
-        await user.sees("[x] echo", "running", "Hello from stderr", "5 on in this chat")
+        await user.sees("[x] echo", "running", "Hello from stderr", "6 on in this chat")
         await user.press("down", "space")
-        await user.sees("[ ] echo", "4 on in this chat")
+        await user.sees("[ ] echo", "5 on in this chat")
         await user.press("escape")
         await user.enter("Wait")
         await user.sees("Run mock/hang")
@@ -131,7 +131,7 @@ async def test_the_menu_adds_a_server_and_esc_cancels_its_running_call():
         await user.sees("running…")
         await user.press("escape")
         await user.sees("stopped")
-        assert offered(backend) == ["pid", "hang", "die", "calculate"]
+        assert offered(backend) == ["pid", "hang", "block", "die", "calculate"]
         await user.press("alt+t", "end", "d", "d")
         await user.until(lambda: not read_servers(user_file()))
         assert user.pane.session.conversation.tools == ()
