@@ -9,7 +9,6 @@ import re
 import subprocess
 import sys
 import zipfile
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -18,6 +17,7 @@ from chatui import limits
 from chatui.errors import ChatuiError
 
 _SCAN_SIDE = 1600
+_EQUATION = b"<w:r><w:t>[an equation]</w:t></w:r>"
 
 
 class Extracted(msgspec.Struct):
@@ -59,7 +59,7 @@ def _pdf(data: bytes, pages: str) -> Extracted:
         int(first or 1), int(last or (first if first and not dash else len(document))) + 1
     )
     if not (wanted and 0 < wanted[0] <= len(document)):
-        return Extracted(refusal=f"has {len(document):,} pages, so not {pages or 'one to read'}")
+        return Extracted(refusal=f"has no page {pages or 1}: its last is {len(document):,}")
     if len(wanted := wanted[: len(document) - wanted[0] + 1]) > limits.PAGES:
         return Extracted(refusal=f"has over {limits.PAGES:,} pages. Name some, with #1-50")
     texts, scans = [], dict[int, bytes]()
@@ -82,46 +82,40 @@ def _pdf(data: bytes, pages: str) -> Extracted:
 
 
 def _docx(data: bytes, _: str) -> Extracted:
-    import docx
+    import mammoth
 
     if (
         sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).infolist())
         > limits.UNPACKED
     ):
         return Extracted(refusal=f"unpacks to over the limit of {limits.UNPACKED // 2**20} MiB")
-    return Extracted("\n\n".join(filter(str.strip, _blocks(docx.Document(io.BytesIO(data))))))
+    with (
+        zipfile.ZipFile(io.BytesIO(data)) as old,
+        zipfile.ZipFile(file := io.BytesIO(), "w") as new,
+    ):
+        for name in old.namelist():  # mammoth would silently drop simple fields and equations.
+            content = b"" if name.startswith("word/media/") else old.read(name)
+            content = re.sub(rb"</?w:fldSimple[^>]*>|</?m:oMathPara(?: [^>]*)?>", b"", content)
+            new.writestr(name, re.sub(rb"<m:oMath[ >]", _EQUATION + rb"\g<0>", content))
+    page = mammoth.convert_to_html(file, convert_image=lambda _: []).value
+    return Extracted(_markdown(page))
 
 
-def _blocks(container: Any) -> Iterator[str]:
-    """Its paragraphs and tables as Markdown, in their order."""
-    for block in container.iter_inner_content():
-        if hasattr(block, "rows"):
-            rows = [
-                [" ".join(" ".join(_blocks(cell)).split()) for cell in row.cells]
-                for row in block.rows
-            ]
-            rows[1:1] = [["---"] * len(row) for row in rows[:1]]
-            yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
-        else:
-            style = block._p.style or ""  # Its id. Looking up its name scans all the styles.
-            heading = re.fullmatch(r"Heading(\d)", style)
-            is_item = style.startswith("List") or block._p.xpath("./w:pPr/w:numPr")
-            yield ("#" * int(heading[1]) + " " if heading else "- " * bool(is_item)) + block.text
+def _markdown(page: str) -> str:
+    from markdownify import markdownify
+
+    options: dict[str, Any] = {
+        "bs4_options": "lxml", "strip": ["img", "a"], "heading_style": "ATX", "bullets": "-",
+        "sup_symbol": "<sup>", "sub_symbol": "<sub>", "table_infer_header": True,
+        "escape_underscores": False, "escape_asterisks": False,
+    }  # fmt: skip
+    return re.sub(r"\n\s*\n", "\n\n", markdownify(page, **options)).strip()
 
 
 def _markup(data: bytes, _: str) -> Extracted:
     """A notebook or a web page, in UTF-8."""
     if not data.lstrip().startswith(b"{"):
-        from markdownify import markdownify
-
-        text = markdownify(
-            data.decode(),
-            heading_style="ATX",
-            strip=["img", "a"],
-            escape_underscores=False,
-            escape_asterisks=False,
-        )
-        return Extracted(re.sub(r"\n\s*\n", "\n\n", text).strip())
+        return Extracted(_markdown(data.decode()))
     pieces = []
     for cell in json.loads(data)["cells"]:
         source = "".join(cell["source"])

@@ -62,11 +62,12 @@ def _read(name: str) -> Parts:
 
 
 def _folder(name: str, path: str) -> Parts:
-    """Its text files, without what git ignores and without following links."""
+    """Its text files, without links, what git ignores, or hidden files such as `.env`."""
     documents, size = [], 0
     for file in sorted(list_files(path)):
         with suppress(ChatuiError):
-            if not os.path.islink(whole := os.path.join(path, file)) and os.path.isfile(whole):
+            whole, is_hidden = os.path.join(path, file), "/." in f"/{file}"
+            if os.path.isfile(whole) and not (is_hidden or os.path.islink(whole)):
                 shown = argument_text(f"{name.rstrip('/')}/{file}")
                 documents.append(Document(shown, read_text(Path(whole)).rstrip("\n")))
                 size += len(documents[-1].text)

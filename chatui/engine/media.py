@@ -86,7 +86,12 @@ class MediaReader:
 
     @cached_property
     def _identity(self) -> object:
-        return Weights(self._path).digest(), self._request.settings.image_max_tokens
+        weights, settings = Weights(self._path), self._request.settings
+        # The content matters only to saved state, and its digest is kept in a file.
+        return (
+            weights.digest() if settings.cache_disk else weights.versions,
+            settings.image_max_tokens,
+        )
 
     def _layout_of(self, tile: int) -> Layout:
         """A prompt that has the tile holds on to its layout."""

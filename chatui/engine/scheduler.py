@@ -34,7 +34,10 @@ Unwanted = Callable[[Work], bool]
 
 def failure(request: str, error: Exception) -> Failed:
     if isinstance(error, ChatuiError):
-        return Failed(request, error.cause, error.hint, type(error).__name__)
+        kind = next(
+            each for each in type(error).__mro__ if each.__module__ == ChatuiError.__module__
+        )
+        return Failed(request, error.cause, error.hint, kind.__name__)
     traceback.print_exception(error)
     return Failed(
         request, f"The engine failed: {error!r}", "This is a bug; the details are in the log."

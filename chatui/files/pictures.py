@@ -3,7 +3,7 @@
 import io
 import warnings
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from chatui import limits
 from chatui.errors import UsageError
@@ -33,6 +33,8 @@ def open_picture(data: bytes, name: str, longest: int = _LONGEST_SIDE) -> "Image
             image = ImageOps.exif_transpose(image)
             if image.mode.startswith("I"):  # Converting would clip it, not scale it.
                 image = image.convert("I").point(lambda value: value / 257).convert("L")
+            elif image.mode == "F" and cast("float", image.getextrema()[1]) <= 1:
+                image = image.point(lambda value: value * 255).convert("L")
             image = image.convert("RGBA" if image.has_transparency_data else "RGB")
             image.thumbnail((longest, longest))
     except UnidentifiedImageError:

@@ -91,9 +91,9 @@ def _with_media(content: object, place: str) -> Parts:
             case {"image_url": {"url": str(url)} | str(url)}:
                 if not (data := re.fullmatch(r"(?s)data:[^,]*;base64,(.*)", url)):
                     raise ChatuiError(f"{place} has an image_url that is not a base64 data URL.")
-                parts.append(Media("image", "a picture", _decoded(data[1], place)))
+                parts.append(Media("image", "image_url", _decoded(data[1], place)))
             case {"input_audio": {"data": str(sound)}}:
-                parts.append(Media("audio", "a sound", _decoded(sound, place)))
+                parts.append(Media("audio", "input_audio", _decoded(sound, place)))
             case _:
                 joins = bool(parts) and isinstance(parts[-1], Text)
                 parts.append(Text("\n" * joins + _text([part], place)))

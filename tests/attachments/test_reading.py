@@ -8,6 +8,8 @@ import zipfile
 import docx
 import numpy as np
 import pytest
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
 from PIL import Image
 
 from chatui import limits
@@ -40,6 +42,7 @@ def read(tmp_path, monkeypatch):
     [
         *((RED, kind, (255, 0, 0)) for kind in ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")),
         (RED.convert("CMYK"), "JPEG", (255, 0, 0)),
+        (Image.new("F", (20, 10), 0.5), "TIFF", (128, 128, 128)),
         (RED.convert("P"), "PNG", (255, 0, 0)),
         (Image.new("RGBA", (20, 10)), "PNG", (255, 255, 255)),
         (Image.fromarray(np.full((10, 20), 32896, np.uint16)), "PNG", (128, 128, 128)),
@@ -65,7 +68,7 @@ def test_bad_files_are_refused_by_their_cause(read, monkeypatch):
         (noisy[: len(noisy) // 2], "", "damaged picture"),
         (encoded(Image.new("1", (11_000, 10_000))), "", "100 million pixels"),
         (pdf("One")[:60], "", "damaged, or is not a PDF"),
-        (pdf("One"), "#4", "has 1 pages, so not 4"),
+        (pdf("One"), "#4", "no page 4: its last is 1"),
         (b"plain", "#4", "not a PDF"),
         (bomb.getvalue(), "", "unpacks to over"),
         (b"\0\1\2\3\4", "", "binary"),
@@ -94,17 +97,21 @@ def test_a_docx_keeps_its_tables_in_their_place(read):
     document.add_heading("Plan", 2)
     for cell, text in zip(document.add_table(2, 2)._cells, "abcé", strict=True):
         cell.text = text
-    document.add_paragraph("Last", "List Bullet")
+    last = document.add_paragraph("Pay 10", "List Number")
+    last.add_run("3").font.superscript = True
+    last._p.append(parse_xml(f"<w:ins {nsdecls('w')}><w:r><w:t>!</w:t></w:r></w:ins>"))
+    last._p.append(parse_xml(f"<w:fldSimple {nsdecls('w')}><w:r><w:t>?</w:t></w:r></w:fldSimple>"))
     document.save(file := io.BytesIO())
     assert (
-        read(file.getvalue())[0].text == "## Plan\n\n| a | b |\n| --- | --- |\n| c | é |\n\n- Last"
+        read(file.getvalue())[0].text
+        == "## Plan\n\n| a | b |\n| --- | --- |\n| c | é |\n\n1. Pay 10<sup>3</sup>!?"
     )
 
 
 def test_pages_and_notebooks_are_source_unless_their_text_is_asked_for(read):
-    page = "<script>x()</script><h1>Café</h1><p>a_b &amp; c</p>"
+    page = "<script>x()</script><h1>Café</h1><ol><li>a_b<li>&amp; c</ol>"
     assert read(page.encode())[0].text == page
-    assert read(page.encode("utf-16"), "#text")[0].text == "# Café\n\na_b & c"
+    assert read(page.encode("utf-16"), "#text")[0].text == "# Café\n\n1. a_b\n2. & c"
     cell = {"cell_type": "code", "source": ["1+1"], "outputs": [{"data": {"text/plain": ["2"]}}]}
     assert read(json.dumps({"cells": [cell]}).encode(), "#text")[0].text == "```\n1+1\n```\n\n2"
 
@@ -114,7 +121,12 @@ def test_a_folder_gives_its_text_files_without_what_git_ignores(tmp_path, monkey
     subprocess.run(["git", "init", "-q"], check=True)
     (tmp_path / ".gitignore").write_text("*.log")
     (tmp_path / "src").mkdir()
-    for name, data in {"a.py": b"A", "b.log": b"B", "c.png": picture().data}.items():
+    for name, data in {
+        "a.py": b"A",
+        "b.log": b"B",
+        ".env": b"KEY",
+        "c.png": picture().data,
+    }.items():
         (tmp_path / "src" / name).write_bytes(data)
     parts = attach(draft := from_text("See @src/ and @src/a.py"))
     assert (parts, detach(parts)) == ((Document("src/a.py", "A"), *draft), draft)

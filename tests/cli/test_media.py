@@ -51,9 +51,9 @@ def test_serve_and_batch_take_data_urls_and_nothing_else(model, tmp_path):
     with serving(model) as (url, _):
         replies = [
             httpx2.post(f"{url}/chat/completions", json=asking(each))
-            for each in (URL, URL[:-40], "a.png", f"{url}/models")
+            for each in (URL, URL[:-40], "data:;base64,@@", "a.png", f"{url}/models")
         ]
-    assert [reply.status_code for reply in replies] == [200, 400, 400, 400]
+    assert [reply.status_code for reply in replies] == [200, 400, 400, 400, 400]
     (tmp_path / "in").write_text(json.dumps(asking(URL)))
     chatui("batch", model, "in", "-o", "out")
     row = json.loads((tmp_path / "out").read_text())

@@ -42,6 +42,7 @@ class ComposerArea(Vertical):
         self._counts: dict[Attachment, int] = {}
         self.already_told: Callable[[], str] = str
         """Gives the failure that is on screen already."""
+        self._may_have_some = False
         self.completions = completions
         self.composer = Composer(self.completions)
 
@@ -52,7 +53,8 @@ class ComposerArea(Vertical):
 
     def on_text_area_changed(self) -> None:
         text = self.composer.text
-        if "@" in text or "[" in text or self._attached.display:
+        had_some, self._may_have_some = self._may_have_some, "@" in text or "[" in text
+        if had_some or self._may_have_some:
             self.run_worker(self._list_attachments, exclusive=True)  # type: ignore[arg-type]
 
     async def _list_attachments(self) -> None:

@@ -1,6 +1,7 @@
 """The model picker."""
 
 import asyncio
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -101,6 +102,7 @@ class ModelPicker(Dialog[Path | Endpoint]):
         rows = [row for row in self._rows if row]
         is_plain = len(rows) == 1 and not (rows[0] in self._listing.offered or rows[0].completes)
         exact = bool(rows) and rows[0].name.removeprefix("● ").lower() == self._wanted.lower()
+        exact |= os.path.isfile(os.path.expanduser(self._wanted))
         if self._entered or (self._wanted and (is_plain or exact or not rows)):
             self.on_option_list_option_selected()
         self._wanted, self._entered = "", False
