@@ -11,6 +11,8 @@ from chatui.protocol.messages import Constraint
 
 # With free spacing, a model can write blanks for ever.
 LAYOUT: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+# Else a model that spells ³ as an escape is forced into the escape of a control character.
+LAYOUT["json_allow_general_unicode_escapes"] = True
 _DEFINITIONS = ("$defs", "definitions")
 _BY_NAME = ("properties", "patternProperties", *_DEFINITIONS)
 _IN_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")

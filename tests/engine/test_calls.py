@@ -201,3 +201,10 @@ def test_a_long_turn_drops_its_own_oldest_results_before_it_is_refused(small_mod
     (window := PromptWindow(Rig(small_model).engine._builder, dialogue, 700)).fit()
     assert [f"RESULT{n}" in window.prompt.text for n in range(4)] == [False, False, True, True]
     assert "QUESTION" in window.prompt.text
+
+
+def test_a_model_may_spell_a_character_as_an_escape(tiny):
+    rig, tools = rig_with(tiny(), ""), [definition("get", "", {"properties": PROPERTIES})]
+    begun = '<tool_call>\n{"name": "get", "arguments": {"text": "m\\u00b3"}}'
+    _, end = generate(rig, tools, opening=begun, choice=ToolChoice(True, parallel=False))
+    assert end.calls[0].values() == {"text": "m³"}
