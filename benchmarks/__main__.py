@@ -9,7 +9,7 @@ from chatui.library.models.locate import locate_model
 
 NAMES = (
     "decode", "panes", "speculation", "typing", "cache", "adapters", "reopen", "peers", "overhead",
-    "store", "listing", "batch", "scaling", "threads", "depth",
+    "store", "listing", "batch", "scaling", "threads", "depth", "recall", "indexing",
 )  # fmt: skip
 BY_NAME_ONLY = ("tools", "pictures")  # They need a model of their own kind.
 

@@ -34,9 +34,9 @@ async def _enter(user: Driver) -> tuple[float, int]:
     return elapsed * 1000, usage.prompt_tokens - usage.cached_tokens
 
 
-async def _typed(user: Driver, pause_s: float) -> tuple[float, int]:
+async def typed(user: Driver, message: str, pause_s: float) -> tuple[float, int]:
     await asyncio.sleep(2)
-    for character in MESSAGE:
+    for character in message:
         user.key(character)
         await asyncio.sleep(_KEY_S)
     await asyncio.sleep(pause_s)
@@ -44,7 +44,7 @@ async def _typed(user: Driver, pause_s: float) -> tuple[float, int]:
 
 
 async def measure(model: Path) -> dict[str, tuple[float, int]]:
-    archive, flags = Archive.on_disk(), FLAGS | {"ctx_size": 4096, "cache_disk": 0}
+    archive, flags = Archive.on_disk(), FLAGS | {"ctx_size": 4096, "cache_disk": 0, "recall": 0}
     with closing(LocalBackend()) as backend:
         async with running(backend, model=model, flags=flags) as user:
             settings = user.pane.session.models.settings
@@ -58,8 +58,8 @@ async def measure(model: Path) -> dict[str, tuple[float, int]]:
             await user.paste(MESSAGE)
             results["without reading ahead"] = await _enter(user)
             settings.flags["read_ahead"] = True
-            results["Enter as the next key"] = await _typed(user, 0)
-            results["Enter a second later"] = await _typed(user, 1)
+            results["Enter as the next key"] = await typed(user, MESSAGE, 0)
+            results["Enter a second later"] = await typed(user, MESSAGE, 1)
     return results
 
 

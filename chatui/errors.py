@@ -41,6 +41,10 @@ class Refused(ChatuiError):
     """A reply never began, and the conversation is as it was before."""
 
 
+class TooLarge(Refused):
+    """A message was refused because it doesn't fit the window."""
+
+
 class Withdrawn(Refused):
     """The user stopped a reply before it began."""
 

@@ -14,6 +14,8 @@ UNPACKED = 256 * 2**20
 """All that a DOCX file holds."""
 EXTRACTION_SECONDS = 60
 FOLDER_FILES = 1000
+KNOWLEDGE_FILES, KNOWLEDGE_TEXT = 50_000, 512 * 2**20
+"""In one folder that is recalled from."""
 DATA = 256 * 2**20
 """A file that a program wrote: conversations, a batch of prompts, a tokenizer."""
 EVENT = 16 * 2**20

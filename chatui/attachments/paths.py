@@ -16,7 +16,7 @@ _WALK_S = 1.5
 _NOISE = {"node_modules", "__pycache__", "venv", "site-packages"}
 
 
-def list_files(root: str = ".") -> list[str]:
+def list_files(root: str = ".", most: int = _MOST, seconds: float = _WALK_S) -> list[str]:
     """What git doesn't ignore, or outside a repository, what isn't hidden. Nearest first."""
     command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-zco", "--exclude-standard"]
     with contextlib.suppress(OSError, subprocess.SubprocessError):
@@ -24,14 +24,14 @@ def list_files(root: str = ".") -> list[str]:
             command, cwd=root, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=5
         )
         if names := [os.fsdecode(name) for name in listed.stdout.split(b"\0") if name]:
-            return sorted(names, key=lambda name: (name.count("/"), name))[:_MOST]
-    return _walk(root)
+            return sorted(names, key=lambda name: (name.count("/"), name))[:most]
+    return _walk(root, most, seconds)
 
 
-def _walk(root: str) -> list[str]:
+def _walk(root: str, most: int, seconds: float) -> list[str]:
     files: list[str] = []
-    folders, deadline = deque([""]), time.monotonic() + _WALK_S
-    while folders and len(files) < _MOST and time.monotonic() < deadline:
+    folders, deadline = deque([""]), time.monotonic() + seconds
+    while folders and len(files) < most and time.monotonic() < deadline:
         folder = folders.popleft()
         for name in _entries(os.path.join(root, folder)):
             if not name.endswith("/"):

@@ -24,12 +24,12 @@ from chatui.cli.options import (
     tool_flags,
     with_model_options,
 )
-from chatui.cli.printing import print_turn
+from chatui.cli.printing import print_turn, recalled_json
 from chatui.conversation.archive import Archive
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
-from chatui.conversation.parts import from_text
-from chatui.errors import ChatuiError, UsageError
+from chatui.conversation.parts import Document, from_text
+from chatui.errors import ChatuiError, TooLarge, TooLong, UsageError
 from chatui.files.text import argument_text, read_stream
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import (
@@ -124,9 +124,15 @@ def ask(
         question = earlier.messages.pop().parts if is_sent else None
         for message in earlier.messages:
             conversation.append(message)
-        asyncio.run(
-            _preview(session) if dry_run else print_turn(session, question, as_json=as_json)
-        )
+        try:
+            asyncio.run(
+                _preview(session) if dry_run else print_turn(session, question, as_json=as_json)
+            )
+        except (TooLarge, TooLong) as error:
+            if not any(isinstance(part, Document) for part in files):
+                raise
+            hint = "With --knowledge in place of --attach, the model gets the passages that match."
+            raise ChatuiError(error.cause, f"{error.hint} {hint}") from None
     if trouble := conversation.trouble:
         raise ChatuiError(f"The conversation was not saved. {trouble.cause}", trouble.hint)
 
@@ -164,6 +170,9 @@ async def _preview(session: Session) -> None:
     session.model.require(Capability.TOKENIZE, "--dry-run")
     await load_model(session.model)
     session.listener = lambda event: warn(event.text if isinstance(event, Warned) else "")
+    if (question := session.conversation.path[-1]).role == "user":
+        await session.recall_for(question)
     preview = await current_prompt(session)
     await session.tools.toolbox.close()
-    output_json({"prompt": preview.prompt, "tokens": preview.tokens})
+    passages = await recalled_json(session, question)
+    output_json({"prompt": preview.prompt, "tokens": preview.tokens, **passages})

@@ -10,7 +10,7 @@ from chatui.cli.console import JsonFlag, output, output_json
 from chatui.conversation.archive import Archive
 from chatui.conversation.store.database import StoreError
 from chatui.errors import ChatuiError
-from chatui.files import kv_folder
+from chatui.files import index_folder, kv_folder
 from chatui.files.fingerprints import digest
 from chatui.render.sanitise import one_line
 
@@ -21,10 +21,11 @@ def cache(
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show the saved KV state that lets conversations reopen without being read again."""
-    before = kv_folder.listing()
+    """Show the saved KV state, which spares reading conversations again, and recall's indexes."""
+    before, indexed = kv_folder.listing(), index_folder.size()
     if clear:
         kv_folder.trim(0)
+        index_folder.clear()
     states = kv_folder.listing()[::-1]
     if clear and states:
         raise ChatuiError(f"Can't delete {states[0].path}.", "Check its folder's permissions.")
@@ -43,14 +44,17 @@ def cache(
             }
             for state in states
         ]
-        output_json({"folder": str(kv_folder.location()), "bytes": total, "snapshots": snapshots})
+        sizes = {"bytes": total, "index_bytes": index_folder.size()}
+        output_json({"folder": str(kv_folder.location()), **sizes, "snapshots": snapshots})
     elif clear:
-        output(f"Cleared {_size(sum(state.size for state in before))}.\n")
+        output(f"Cleared {_size(indexed + sum(state.size for state in before))}.\n")
     else:
         for state in states:
             name = one_line(names.get(state.conversation, "(no saved conversation)"))
             output(f"{times[state]:%Y-%m-%d %H:%M} {_size(state.size):>12}  {name}\n")
         output(f"{_size(total)} in {kv_folder.location()}\n")
+        if indexed:
+            output(f"{_size(indexed)} of indexes in {index_folder.location()}\n")
 
 
 def _size(size: int) -> str:

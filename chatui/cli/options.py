@@ -17,6 +17,7 @@ from chatui.files.text import argument_text, read_text
 from chatui.library.adapters.spec import parse_spec
 from chatui.library.presets import load_presets
 from chatui.protocol.tools import read_tools
+from chatui.session.settings import knowledge_path
 from chatui.settings import Loading, Sampling, Setting, resolve, schema
 from chatui.tools.config import read_servers
 from chatui.tools.toolbox import ToolFlags
@@ -122,6 +123,8 @@ def _gather(
         for name, value in flags.items()
         if value is not None
     }
+    if "knowledge" in settings:
+        settings["knowledge"] = tuple(map(knowledge_path, flags["knowledge"]))
     if no_cache:
         settings["cache_disk"] = 0
     resolve(Loading, settings)
@@ -155,7 +158,11 @@ def _gather(
 def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
     kind, text, metavar = setting.type, setting.help, setting.metavar
     if setting.repeatable:
-        kind, text, metavar = list[str], f"{text} Repeatable.", "TEXT"
+        kind, text, metavar = (
+            list[str],
+            f"{text} Repeatable.",
+            metavar if setting.is_file else "TEXT",
+        )
     elif get_origin(kind) is Literal:
         choices = "|".join(get_args(kind))
         kind, metavar = str, "TYPE" if len(choices) > 12 else choices

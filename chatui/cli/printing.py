@@ -10,7 +10,7 @@ import typer
 from chatui.cli.console import complain, load_model, output, output_json, status, warn
 from chatui.conversation.context_window import dropped_count
 from chatui.conversation.message import Message
-from chatui.conversation.parts import Parts
+from chatui.conversation.parts import Parts, recalled
 from chatui.protocol.messages import (
     Delta,
     Notice,
@@ -20,7 +20,8 @@ from chatui.protocol.messages import (
 )
 from chatui.render.sanitise import one_line
 from chatui.session.completion import call_json, logprobs_json
-from chatui.session.events import SessionEvent, ToolChanged, Warned
+from chatui.session.events import Progressed, SessionEvent, ToolChanged, Warned
+from chatui.session.recall import recalled_tokens
 from chatui.session.session import Session
 from chatui.session.settings import constraint_of
 from chatui.session.tool_use import unanswered
@@ -29,7 +30,7 @@ from chatui.session.tool_use import unanswered
 async def print_turn(session: Session, question: Parts | None, *, as_json: bool) -> None:
     """Without a question, it answers the tool results that the conversation ends with."""
     await load_model(session.model)
-    printer = _Printer(quiet=as_json)
+    printer = _Printer(session, quiet=as_json)
     session.listener = printer.show
     loop = asyncio.get_running_loop()
 
@@ -57,6 +58,7 @@ async def print_turn(session: Session, question: Parts | None, *, as_json: bool)
                 "dropped_messages": dropped,
                 "seed": reply.provenance.seed,
                 "tool_calls": _calls_json(session.conversation.path[before:]),
+                **await recalled_json(session, session.conversation.path[before]),
             }
             | (
                 {}
@@ -79,6 +81,13 @@ async def print_turn(session: Session, question: Parts | None, *, as_json: bool)
         raise typer.Exit(130)
 
 
+async def recalled_json(session: Session, question: Message) -> dict[str, Any]:
+    return {
+        "recalled": [{"source": p.source, "text": p.text} for p in recalled(question.parts)],
+        "recalled_tokens": await recalled_tokens(session.model, question),
+    }
+
+
 def _calls_json(messages: list[Message]) -> list[dict[str, Any]]:
     calls: list[dict[str, Any]] = []
     for message in messages:
@@ -91,8 +100,8 @@ def _calls_json(messages: list[Message]) -> list[dict[str, Any]]:
 class _Printer:
     """Streams the answer, with a status line until it begins."""
 
-    def __init__(self, *, quiet: bool) -> None:
-        self._quiet = quiet
+    def __init__(self, session: Session, *, quiet: bool) -> None:
+        self._session, self._quiet = session, quiet
         self._last = ""
         self.logprobs: list[TokenLogprobs] = []
 
@@ -114,6 +123,8 @@ class _Printer:
             self._last = event.text
         elif self._last:
             return
+        elif isinstance(event, Progressed):
+            status(one_line(self._session.recall.indexing))
         elif isinstance(event, Progress):
             status(f"Reading… {event.done:,} of {event.total:,} tokens")
         elif isinstance(event, Delta):

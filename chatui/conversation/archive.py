@@ -12,17 +12,16 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from chatui.conversation.conversation import Conversation, tidy_name
+from chatui.conversation.conversation import Conversation, forget_caches, tidy_name
 from chatui.conversation.layout import Layout, PaneState
 from chatui.conversation.message import Message, new_id
-from chatui.conversation.parts import content, join_drafts
+from chatui.conversation.parts import Recalled, content, join_drafts
 from chatui.conversation.record import Record
 from chatui.conversation.store.database import Database, StoreError, default_path
 from chatui.conversation.store.rows import record_row
 from chatui.conversation.store.search import Hit, search
 from chatui.conversation.store.tables import Summary, Tables
 from chatui.errors import ChatuiError, UsageError
-from chatui.files import kv_folder
 from chatui.files.fingerprints import digest
 from chatui.files.text import argument_text
 
@@ -49,11 +48,18 @@ class ConversationTree:
         cut = replace(cut, message=ids[cut.message]) if cut and cut.message in ids else None
         record.id, record.leaf = conversation, ids.get(record.leaf or "")
         record.window = replace(window, start=ids.get(window.start or ""), cut=cut)
-        messages = [
-            replace(message, id=ids[message.id], parent=ids.get(message.parent or ""))
-            for message in self.messages
-            if message.id in ids
-        ]
+
+        def renamed(message: Message) -> Message:
+            parts = tuple(
+                replace(part, messages=tuple(ids.get(each, each) for each in part.messages))
+                if isinstance(part, Recalled)
+                else part
+                for part in message.parts
+            )
+            parent = ids.get(message.parent or "")
+            return replace(message, id=ids[message.id], parent=parent, parts=parts)
+
+        messages = [renamed(message) for message in self.messages if message.id in ids]
         return ConversationTree(record, messages)
 
 
@@ -218,13 +224,13 @@ class Archive:
         return self.open(self.add([fork])[0].id)
 
     def delete(self, conversation: Conversation) -> ConversationTree:
-        """Erases its text and its saved KV state now. `add` undoes it, from the result."""
+        """Erases its text and its caches now. `add` undoes it, from the result."""
         tree = ConversationTree.of(conversation)
         with self._tables.database.transaction():
             self._tables.remove_conversation(conversation.id)
         conversation.read_only = True
         self._unsaved.pop(conversation.id, None)
-        kv_folder.forget(conversation.id)
+        forget_caches(conversation.id)
         return tree
 
     def add(self, trees: Iterable[ConversationTree]) -> list[Added]:

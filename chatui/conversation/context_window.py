@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from chatui.conversation.conversation import Conversation
+from chatui.conversation.parts import render
 from chatui.conversation.tree import MessageTree
 from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN, Dialogue, Turn, Window
 
@@ -37,7 +38,7 @@ def dialogue(conversation: Conversation, size: int, *, without_last: bool = Fals
     if start is None or window.size != size:
         start = _earliest_within(path, size * MOST_CHARACTERS_PER_TOKEN) if size else 0
         cut = window.cut if window.size == size else None
-        window = Window(size, path[start].id if start else None, cut)
+        window = Window(size, path[start].id if start else None, cut, window.due)
     pinned = pinned_indices(path)
     messages = [path[index] for index in pinned if index < start]
     messages += path[start : -1 if without_last else None]
@@ -62,7 +63,7 @@ def _earliest_within(path: MessageTree, characters: int) -> int:
     for index in range(len(path) - 1, 0, -1):
         message = path[index]
         shown = message.run and message.run.shown
-        characters -= (shown or len(message.text)) + MOST_CHARACTERS_PER_TOKEN
+        characters -= (shown or len(render(message.parts))) + MOST_CHARACTERS_PER_TOKEN
         if characters < 0 and message.role == "user":
             return index
     return 0

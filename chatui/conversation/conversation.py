@@ -15,7 +15,7 @@ from chatui.conversation.store.database import StoreError
 from chatui.conversation.store.rows import DRAFT_COLUMNS, record_row
 from chatui.conversation.store.tables import Tables
 from chatui.conversation.tree import MessageTree, Removal
-from chatui.files import kv_folder
+from chatui.files import index_folder, kv_folder
 
 _TITLE_LENGTH = 48
 
@@ -82,7 +82,7 @@ class Conversation(Record):
         self.revision += 1
         self.save()
         if self.kept:
-            kv_folder.forget(self.id)  # Its tokens spell the deleted text.
+            forget_caches(self.id)
         return removal
 
     def undelete(self, removal: Removal) -> None:
@@ -147,6 +147,12 @@ class Conversation(Record):
         tables.remove_messages(tree.removed)
         tables.write_messages(self.id, tree.unsaved.values())
         return values
+
+
+def forget_caches(conversation: str) -> None:
+    """Both spell its text, some of which has been deleted."""
+    kv_folder.forget(conversation)
+    index_folder.remove(index_folder.path_for(conversation))
 
 
 def tidy_name(text: str) -> str:

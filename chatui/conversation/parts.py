@@ -1,12 +1,15 @@
 """The typed parts that messages and drafts are made of, and the text that they stand for."""
 
 import html
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import TypeGuard
 
 from msgspec import Struct
 
 from chatui.protocol.media import Embedded, MediaKind
+
+CHAT = "chat"
 
 
 class Text(Struct, frozen=True, tag="text"):
@@ -19,11 +22,13 @@ class Text(Struct, frozen=True, tag="text"):
         return self.text
 
 
-class Document(Struct, frozen=True, tag="document"):
+class Document(Struct, frozen=True, tag="document", omit_defaults=True):
     """The text of an attached file. A long paste is a document with no name."""
 
     name: str
     text: str
+    for_recall: bool = False
+    """Whether it is too large for the window, so that a model gets only recalled passages of it."""
 
     @property
     def lines(self) -> int:
@@ -32,7 +37,8 @@ class Document(Struct, frozen=True, tag="document"):
     @property
     def rendered(self) -> str:
         kind, name = ("file", f' name="{html.escape(self.name)}"') if self.name else ("paste", "")
-        return f'<{kind}{name} lines="{self.lines}">\n{self.text}\n</{kind}>'
+        text = "(Too long to show. Passages of it are recalled.)" if self.for_recall else self.text
+        return f'<{kind}{name} lines="{self.lines}">\n{text}\n</{kind}>'
 
 
 class Media(Struct, frozen=True, tag="media"):
@@ -49,15 +55,25 @@ class Media(Struct, frozen=True, tag="media"):
         return f"[{self.kind}: {self.name}]"
 
 
-class Recalled(Struct, frozen=True, tag="recalled"):
+class Recalled(Struct, frozen=True, tag="recalled", omit_defaults=True):
     """A passage from outside the context window that was added to a message."""
 
     source: str
     text: str
+    messages: tuple[str, ...] = ()
+    """The ids of the messages that it quotes."""
+    path: str = ""
+    line: int = 0
+    """Or the file that it quotes, and from which line if that is plain text."""
+
+    @property
+    def is_from_chat(self) -> bool:
+        """Whether it quotes what was said, rather than an attachment or a file."""
+        return bool(self.messages) and self.source.startswith(f"{CHAT}, ")
 
     @property
     def rendered(self) -> str:
-        return f'<recalled source="{html.escape(self.source)}">\n{self.text}\n</recalled>'
+        return render_passages((self,))
 
 
 Part = Text | Document | Media | Recalled
@@ -84,8 +100,7 @@ def render(parts: Parts) -> str:
         return parts[0].rendered
     pieces: list[str] = []
     before = None
-    for part in parts:
-        text = part.rendered
+    for part, text in _rendered(parts):
         if before and not is_inline(before):
             pieces.append("\n\n")
         elif before and not (isinstance(before, Text) and isinstance(part, Text)):
@@ -93,6 +108,35 @@ def render(parts: Parts) -> str:
         pieces.append(text)
         before = part
     return "".join(pieces)
+
+
+def _rendered(parts: Parts) -> Iterator[tuple[Part, str]]:
+    for kind, run in groupby(parts, type):
+        if kind is Recalled:
+            passages = recalled(run)
+            yield passages[0], render_passages(passages)
+        else:
+            yield from ((part, part.rendered) for part in run)
+
+
+def render_passages(passages: Iterable[Recalled]) -> str:
+    """In one block, which names a source once, since labels take from the passages' budget."""
+    text = "\n\n".join(
+        f"[{source}]\n" + "\n\n".join(passage.text for passage in group)
+        for source, group in groupby(passages, lambda passage: passage.source)
+    )
+    return f"<recalled>\n{text.replace('</recalled>', '&lt;/recalled>')}\n</recalled>"
+
+
+def recalled(parts: Iterable[Part]) -> list[Recalled]:
+    return [part for part in parts if isinstance(part, Recalled)]
+
+
+def with_passages(parts: Parts, passages: Iterable[Recalled] = ()) -> Parts:
+    """In place of any that it had. They follow the attachments, which are then read only once."""
+    own = [part for part in parts if not isinstance(part, Recalled)]
+    at = max((n for n, part in enumerate(own, 1) if not isinstance(part, Text)), default=0)
+    return (*own[:at], *passages, *own[at:])
 
 
 def embedded(parts: Parts) -> tuple[Embedded, ...]:
@@ -109,11 +153,10 @@ def embedded(parts: Parts) -> tuple[Embedded, ...]:
 
 def content(parts: Parts) -> str:
     """The words and documents alone, as exports and the clipboard get them."""
-    return (
-        parts[0].text
-        if is_plain(parts)
-        else render(tuple(p for p in parts if isinstance(p, Text | Document)))
-    )
+    if is_plain(parts):
+        return parts[0].text
+    whole = (Document(p.name, p.text) if isinstance(p, Document) else p for p in parts)
+    return render(tuple(part for part in whole if isinstance(part, Text | Document)))
 
 
 def words(parts: Iterable[Part]) -> str:
@@ -148,3 +191,14 @@ def merged(parts: Iterable[Part]) -> Parts:
 def join_drafts(*drafts: Parts) -> Parts:
     """One after another, with a blank line between them."""
     return merged([part for draft in drafts if draft for part in (Text("\n\n"), *draft)][1:])
+
+
+def kept_as(earlier: Parts, parts: Parts) -> Parts:
+    """With each document kept for recall if the one of its name in `earlier` is."""
+    names = {part.name for part in earlier if isinstance(part, Document) and part.for_recall}
+    return tuple(
+        Document(part.name, part.text, True)
+        if isinstance(part, Document) and part.name in names
+        else part
+        for part in parts
+    )

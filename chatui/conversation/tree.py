@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import TypeVar, overload
 
 from chatui.conversation.message import Message
+from chatui.conversation.parts import Parts, recalled, with_passages
 from chatui.conversation.store.database import StoreError
 from chatui.conversation.store.tables import Tables
 
@@ -27,6 +28,8 @@ class Removal:
     messages: list[Message]
     adopted: list[str]
     """The children that moved up to the deleted message's parent."""
+    quoting: dict[str, Parts]
+    """What each message that had recalled it was made of."""
 
 
 class MessageTree(Sequence[Message]):
@@ -173,10 +176,11 @@ class MessageTree(Sequence[Message]):
             self.unsaved.pop(gone.id, None)
             self._children[gone.id] = []
             del self.known[gone.id]
-        if adopted:
-            self._adopt(adopted, message.parent)
-            self.show(leaf.id, leaf=True)
-        return Removal(doomed, adopted)
+        if not adopted:
+            return Removal(doomed, adopted, {})
+        self._adopt(adopted, message.parent)
+        self.show(leaf.id, leaf=True)
+        return Removal(doomed, adopted, self._unquote(message.id))
 
     def restore(self, removal: Removal) -> None:
         first = removal.messages[0]
@@ -186,7 +190,24 @@ class MessageTree(Sequence[Message]):
         siblings[:] = [child for child in siblings if child not in removal.adopted]
         self.graft(removal.messages)
         self._adopt(removal.adopted, first.id)
+        for message in filter(None, map(self.find, removal.quoting)):
+            message.parts = removal.quoting[message.id]
+            self.touch(message)
         self.show(leaf if leaf and removal.adopted else first.id, leaf=bool(removal.adopted))
+
+    def _unquote(self, deleted: str) -> dict[str, Parts]:
+        """Remove the passages that were recalled from a message, on every branch."""
+        self._learn(self._read(lambda tables: tables.mentioning(self.conversation, deleted)))
+        before = {}
+        for message in list(self.known.values()):
+            passages = recalled(message.parts)
+            if len(kept := [p for p in passages if deleted not in p.messages]) < len(passages):
+                before[message.id], message.parts = (
+                    message.parts,
+                    with_passages(message.parts, kept),
+                )
+                self.touch(message)
+        return before
 
     def _adopt(self, children: list[str], parent: str | None) -> None:
         found = list(filter(None, map(self.find, children)))

@@ -31,6 +31,8 @@ from chatui.protocol.messages import (
     EndThinking,
     Event,
     Finished,
+    Fit,
+    Fitted,
     Forget,
     Generate,
     Load,
@@ -112,6 +114,8 @@ class Engine:
                     self._scheduler.cancel(request.id)
             case Preview() if self._builder:
                 self._preview(request, self._builder)
+            case Fit() if self._builder:
+                self._fit(request, self._builder)
             case StatusRequest() if self._scheduler:
                 self._emit(self._scheduler.status(request.id))
             case Count() if self._builder:
@@ -139,6 +143,15 @@ class Engine:
                 self._emit(Finished(request.id, "stop"))
             case _:
                 raise ChatuiError("No model is loaded.")
+
+    def _fit(self, request: Fit, builder: PromptBuilder) -> None:
+        prompt_window = PromptWindow(builder, request.dialogue, self._window)
+        prompt_window.fit()
+        start = prompt_window.window.start
+        if prompt_window.room < request.extra:
+            prompt_window.drop_oldest(request.extra, staying=2)
+        rate = self._scheduler.full_batch_rate if self._scheduler else None
+        self._emit(Fitted(request.id, start, prompt_window.window.start, prompt_window.room, rate))
 
     def _preview(self, request: Preview, builder: PromptBuilder) -> None:
         dialogue, cached = request.dialogue, 0

@@ -55,6 +55,9 @@ class _Entry:
     copying: bool = False
 
 
+_FULL_BATCH = 64
+
+
 class Scheduler:
     def __init__(self, runtime: ModelRuntime, decode: ThreadCount, prefill: ThreadCount) -> None:
         self._decode_threads, self._prefill_threads = decode, prefill
@@ -67,6 +70,8 @@ class Scheduler:
         self._rotation = AdapterRotation()
         self._speculation_cost = SpeculationCost(on_gpu=runtime.context.model.on_gpu)
         self._prefill_rate: float | None = None
+        self.full_batch_rate: float | None = None
+        """A few tokens are prefilled far more slowly than many, so only this says how fast."""
         self._next_tile_at = 0.0
 
     @property
@@ -231,6 +236,8 @@ class Scheduler:
                     sequence.undo(safeguard)
                 return
             self._prefill_rate = sum(shares) / (time.perf_counter() - began)
+            if sum(shares) >= min(_FULL_BATCH, self._runtime.chunk):
+                self.full_batch_rate = self._prefill_rate
 
         index = -1
         for job, run in batch:

@@ -104,7 +104,9 @@ def parse_preset(name: str, text: str, path: Path) -> Preset:
                 specs = (_beside(parse_spec(text), path) for text in values if text != "none")
                 adapters = (*(adapters or ()), *specs)
             else:
-                if key in schema(Sampling) and schema(Sampling)[key].is_file:
+                if key == "knowledge":
+                    value = [_neighbour(text, path) for text in values if text not in ("", "none")]
+                elif key in schema(Sampling) and schema(Sampling)[key].is_file:
                     value = _neighbour(values[0] if values else "", path)
                 settings[key] = _sampling_value(key, value)
         except ChatuiError as error:

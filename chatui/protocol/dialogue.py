@@ -88,6 +88,8 @@ class Window(Struct, frozen=True):
     size: int = 0
     start: str | None = None
     cut: Cut | None = None
+    due: str | None = None
+    """Where the next request must move `start` to, to make room for recalled passages."""
 
 
 class TemplateOptions(Struct, frozen=True):
@@ -142,6 +144,11 @@ def exchanges(turns: Sequence[Turn]) -> list[list[Turn]]:
             groups.append([])
         groups[-1].append(turn)
     return groups
+
+
+def count_before(groups: Sequence[Sequence[Turn]], message: str | None) -> int:
+    """How many exchanges come before the one that starts with it; 0 if none does."""
+    return next((count for count, turns in enumerate(groups) if turns[0].id == message), 0)
 
 
 def is_pinned(exchange: Sequence[Turn]) -> bool:

@@ -150,6 +150,13 @@ class Preview(_Frame, frozen=True):
     detail: bool = False
 
 
+class Fit(_Frame, frozen=True):
+    """Say where the window would start for this dialogue, and where with more tokens to come."""
+
+    dialogue: Dialogue
+    extra: int
+
+
 class Count(_Frame, frozen=True):
     """Say how many tokens each of these texts has, and then each of these media."""
 
@@ -288,6 +295,16 @@ class Previewed(_Frame, frozen=True):
     cached: int = 0
 
 
+class Fitted(_Frame, frozen=True):
+    """The last two exchanges never leave for the extra tokens, so `room` may be less than those."""
+
+    start: str | None
+    start_with_extra: str | None
+    room: int
+    prefill_rate: float | None = None
+    """Tokens a second, in the latest full batch."""
+
+
 class Counted(_Frame, frozen=True):
     counts: tuple[int, ...]
 
@@ -324,7 +341,7 @@ class Failed(_Frame, frozen=True):
 
 
 Work = Generate | Prefill | Score
-Task = Work | StatusRequest | Preview | Count | Measure | LoadAdapters | Forget | EndThinking
+Task = Work | StatusRequest | Preview | Fit | Count | Measure | LoadAdapters | Forget | EndThinking
 Request = Load | Probe | Task | Cancel
-Final = Loaded | Finished | Previewed | Counted | Measured | EngineStatus | Build | Failed
+Final = Loaded | Finished | Previewed | Fitted | Counted | Measured | EngineStatus | Build | Failed
 Event = Progress | Waiting | Notice | Accepted | WindowMoved | Delta | WasThinking | Scored | Final

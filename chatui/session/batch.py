@@ -36,6 +36,7 @@ async def setup_digests(session: Session) -> tuple[str, str]:
     conversation, model = session.conversation, session.model
     adapters = await loadable_adapters(model, conversation)
     sampling, defaults = asdict(session.settings.sampling()), asdict(Sampling())
+    del sampling["recall"], sampling["knowledge"]  # A batch never recalls.
     changed = {name: value for name, value in sampling.items() if value != defaults[name]}
     are_files = model.can(Capability.ADAPTER_FILES)
     by_content = [
@@ -134,7 +135,10 @@ def _parse(line: Line) -> Row:
 def _request(document: Row, session: Session, adapters: tuple[Adapter, ...]) -> Generate:
     values = {"temp" if k == "temperature" else k: v for k, v in document.items() if v is not None}
     tools, choice = take_tools(values, session.tools.toolbox.flags.declared)
-    known = [*_OWN_KEYS, *(name for name in schema(Sampling) if name not in FILE_SETTINGS)]
+    known = [
+        *_OWN_KEYS,
+        *(name for name in schema(Sampling) if name not in (*FILE_SETTINGS, "recall")),
+    ]
     if unknown := next((name for name in values if name not in known), None):
         hint = did_you_mean(unknown, known) or "Your own data can go under id."
         raise UsageError(f"chatui can't use the key {unknown}.", hint)

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import ComparisonEntry, Message, new_id
-from chatui.conversation.parts import Parts
+from chatui.conversation.parts import Parts, with_passages
 from chatui.conversation.record import Setup
 from chatui.errors import ChatuiError, Refused
 from chatui.session.session import Session
@@ -88,7 +89,10 @@ class Comparison:
             if parts := await self.home.suit(await self.home.attach(draft)):
                 self.end_round()
                 self._begin_round()
-                self.home.conversation.append(Message(role="user", parts=parts))
+                question = Message(role="user", parts=parts)
+                with suppress(ChatuiError):  # Each side meets the same failure, and reports it.
+                    await self.home.recall_for(question)
+                self.home.conversation.append(question)
                 self._asked = True
                 await self._answer()
 
@@ -126,7 +130,7 @@ class Comparison:
         if reply := next(filter(None, self.replies), None):
             path.show(reply.id)
         elif self._asked and not path.children(path[-1].id):
-            question = path[-1].parts
+            question = with_passages(path[-1].parts)
             conversation.retract()
         elif self._round and path:
             path.show(path[-1].id if self._asked or not self._leaf else self._leaf)

@@ -71,12 +71,14 @@ class Inspection:
         return await self._session.regenerate(at=self._index, opening=opening)
 
 
-async def next_prompt(session: Session, draft: Parts) -> Previewed:
-    """What the model would read if the draft were sent now."""
-    turn = Message(id=DRAFT, role="user", parts=await session.attach(draft)).as_turn()
+async def next_prompt(session: Session, draft: Parts) -> tuple[Message, Previewed]:
+    """The message that the draft would be if it were sent now, and what the model would read."""
+    parts = session.keeping_offered(await session.attach(draft))
+    await session.recall_for(question := Message(id=DRAFT, role="user", parts=parts))
     dialogue = await session.dialogue()
-    request = Preview(new_id(), replace(dialogue, turns=(*dialogue.turns, turn)), detail=True)
-    return await outcome(session.model.backend, request, Previewed)
+    dialogue = replace(dialogue, turns=(*dialogue.turns, question.as_turn()))
+    request = Preview(new_id(), dialogue, detail=True)
+    return question, await outcome(session.model.backend, request, Previewed)
 
 
 async def current_prompt(session: Session) -> Previewed:

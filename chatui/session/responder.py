@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -12,16 +13,26 @@ from chatui.backends import outcome
 from chatui.conversation import context_window
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, Provenance, new_id
-from chatui.conversation.parts import Media, Parts, embedded, from_text, render, words
-from chatui.errors import ChatuiError, Refused, Withdrawn
+from chatui.conversation.parts import (
+    Media,
+    Parts,
+    embedded,
+    from_text,
+    recalled,
+    render,
+    with_passages,
+    words,
+)
+from chatui.errors import ChatuiError, Refused, TooLarge, TooLong, Withdrawn
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Dialogue, TemplateOptions, Turn
-from chatui.protocol.messages import EndThinking, Finished, Generate, Loaded, Prefill
+from chatui.protocol.messages import EndThinking, Finished, Generate, Loaded, Prefill, WindowMoved
 from chatui.session import events
 from chatui.session.adapters import loadable_adapters, match_adapters
 from chatui.session.media import suited_to
 from chatui.session.models import Model, Models
 from chatui.session.progress import ReplyProgress
+from chatui.session.recall import Recall
 from chatui.session.recorder import ReplyRecorder
 from chatui.session.settings import ConversationSettings, constraint_of
 from chatui.session.tool_use import ToolUse, unanswered
@@ -38,6 +49,7 @@ class Responder:
         self.listener: Callable[[events.SessionEvent], object] = lambda _: None
         """Told of each event after the conversation has taken it in."""
         self.tools = ToolUse(toolbox or Toolbox(models.settings.config), self._observe)
+        self.recall = Recall(self._observe)
         self.progress = ReplyProgress()
         self.top_logprobs: int | None = None
         """How many alternatives each token of a reply comes with; None for no logprobs."""
@@ -53,22 +65,36 @@ class Responder:
     def model(self) -> Model:
         return self.models.current
 
-    async def send(self, message: str | Parts, *, at: int | None = None) -> Message:
-        """Add a message and answer it. With `at`, it is another version of the one there."""
+    @property
+    def reads_ahead(self) -> bool:
+        return self.settings.sampling().read_ahead and self.model.can(Capability.KV_CACHE)
+
+    async def send(
+        self, message: str | Parts, *, at: int | None = None, recall: bool = True
+    ) -> Message:
+        """Add a message and answer it. With `at`, it is another version of the one there.
+
+        Without `recall`, it keeps the passages that it has, and gets no others.
+        """
         parts = from_text(message) if isinstance(message, str) else message
-        parts = await self.suit(parts)
+        parts = await self.suit(with_passages(parts) if recall else parts)
         with self._branching(at):
-            self.conversation.append(Message(role="user", parts=parts))
+            question = self.conversation.append(Message(role="user", parts=parts))
             try:
-                return await self.answer()
+                return await self._answer_question(question, recall=recall)
             except Refused:
                 self.conversation.retract()
                 raise
 
-    async def send_draft(self, draft: Parts) -> None:
-        """As `send`, with the files that the draft mentions."""
-        if parts := await self.attach(draft):
-            await self.send(parts)
+    async def _answer_question(self, question: Message, *, recall: bool) -> Message:
+        try:
+            return await self.answer(recall=recall)
+        except TooLarge:
+            if not recalled(question.parts):
+                raise
+        question.parts = with_passages(question.parts)  # A server's room is only estimated.
+        self.conversation.path.touch(question)
+        return await self.answer()
 
     async def attach(self, draft: Parts) -> Parts:
         """The draft with its files, or nothing if the turn was stopped while they were read."""
@@ -127,11 +153,13 @@ class Responder:
         if self.reply:
             await outcome(self.model.backend, EndThinking(new_id(), self.reply.id), Finished)
 
-    async def answer(self, opening: Turn | None = None, *, at_once: bool = False) -> Message:
+    async def answer(
+        self, opening: Turn | None = None, *, at_once: bool = False, recall: bool = False
+    ) -> Message:
         """Reply to the conversation as it stands, through any rounds of tool calls."""
         self.mark_sent()
         self.tools.retell()
-        reply = await self._generate(opening, at_once=at_once)
+        reply = await self._generate(opening, at_once=at_once, recall=recall)
         return reply if self.conversation.entry() else await self._use_tools(reply)
 
     async def _use_tools(self, reply: Message) -> Message:
@@ -152,7 +180,9 @@ class Responder:
             self.listener(events.Warned(f"{cause} That is the limit for one message."))
         return reply
 
-    async def _generate(self, opening: Turn | None = None, *, at_once: bool = False) -> Message:
+    async def _generate(
+        self, opening: Turn | None = None, *, at_once: bool = False, recall: bool = False
+    ) -> Message:
         """If this fails midway, what came is kept."""
         conversation = self.conversation
         provenance = Provenance(adapters=conversation.adapters, entry=conversation.entry())
@@ -161,6 +191,8 @@ class Responder:
             try:
                 model = self.model
                 provenance.model = (await model.load(self._observe)).name
+                if recall:
+                    await self.recall_for(conversation.path[-2])
                 dialogue = await self.dialogue(without_last=True)
                 sampling = self.settings.sampling()
                 sampling = provenance.sampling = (
@@ -179,11 +211,24 @@ class Responder:
             except ChatuiError as error:
                 if recorder.accepted or isinstance(error, Withdrawn):
                     raise
-                raise Refused(error.cause, error.hint) from error
+                kind = TooLarge if isinstance(error, TooLong) else Refused
+                raise kind(error.cause, error.hint) from error
             finally:
                 self.reply = None
         self.listener(events.ReplyEnded())
         return reply
+
+    async def recall_for(self, question: Message) -> None:
+        """Give it its passages. It is the latest of the user's messages, or is to be the next."""
+        conversation = self.conversation
+        if not self.recall.is_on(self.settings):
+            return
+        dialogue = await self.dialogue()
+        turns = takewhile(lambda turn: turn.id != question.id, dialogue.turns)
+        dialogue = replace(dialogue, turns=(*turns, question.as_turn()))
+        await self.recall.add_to(question, dialogue, conversation, self.model, self.settings)
+        if recalled(question.parts) and question.id in conversation.path.known:
+            conversation.path.touch(question)
 
     def mark_sent(self) -> None:
         self.unsent = ()
@@ -208,17 +253,20 @@ class Responder:
     async def prefill(self, draft: Parts = (), *, paused: bool = True) -> None:
         """Fill the cache with the conversation, and a draft, as the next turn will need them."""
         conversation, model = self.conversation, self.model
-        wanted = self.settings.sampling().read_ahead and model.can(Capability.KV_CACHE)
         last = conversation.path[-1] if conversation.path else None
         if not draft and last and last.reasoning and last.is_unfinished:
             return  # The next turn's prompt may lack the thinking that /continue needs.
-        if wanted and (draft or conversation.path or conversation.system or conversation.tools):
+        if self.reads_ahead and (
+            draft or conversation.path or conversation.system or conversation.tools
+        ):
             request = Prefill(
                 new_id(), await self.dialogue(), render(draft), paused, embedded(draft)
             )
             if not self.reply:  # One may have begun meanwhile.
                 async with aclosing(model.backend.request(request)) as stream:
                     async for event in stream:
+                        if isinstance(event, WindowMoved):
+                            conversation.window = event.window
                         self.progress.take_prefill(event)
                         self.listener(event)
 

@@ -9,9 +9,12 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from chatui.conversation.conversation import Conversation
-from chatui.conversation.parts import Parts
-from chatui.errors import ChatuiError, LoadStopped, Refused, Withdrawn
+from chatui.conversation.message import Message
+from chatui.conversation.parts import Document, Parts, Recalled, recalled, with_passages
+from chatui.errors import ChatuiError, LoadStopped, Refused, TooLarge, Withdrawn
 from chatui.session import events
 from chatui.session.debouncer import DraftDebouncer
 from chatui.session.models import Models
@@ -21,6 +24,11 @@ from chatui.session.tasks import Tasks
 from chatui.tools.toolbox import Toolbox
 
 _SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is prefilled.
+_MOST_KEPT = 8
+_OFFER = (
+    "Send it again to keep the attachment for recall. The model will then not see all of it, "
+    "only the passages that match each message."
+)
 
 Work = Callable[[], Awaitable[object]]
 
@@ -33,9 +41,13 @@ class Session(Responder):
         self.loading = False
         self.queued: list[Parts] = []
         self.turns, self.changes = Tasks(), Tasks()
-        self._loads, self._prefills = Tasks(), Tasks()
+        self._loads, self._prefills, self._indexing = Tasks(), Tasks(), Tasks()
+        self._offered: Parts = ()
+        """The documents that were too large, which the user may now keep for recall."""
         self._changing = asyncio.Lock()  # Held while the set-up changes. A turn waits for it.
         self._typing = DraftDebouncer()
+        self._passages: list[Recalled] = []
+        """Found in the last pause in typing."""
         self._when_idle: Callable[[], None] | None = None
 
     def sibling(self, conversation: Conversation) -> "Session":
@@ -54,7 +66,7 @@ class Session(Responder):
 
     def close(self) -> None:
         self.listener = lambda _: None
-        for tasks in (self.turns, self.changes, self._loads, self._prefills):
+        for tasks in (self.turns, self.changes, self._loads, self._prefills, self._indexing):
             tasks.cancel()
 
     def submit(self, draft: Parts) -> None:
@@ -65,11 +77,35 @@ class Session(Responder):
         else:
             self.start(partial(self.send_draft, draft), unsent=draft)
 
+    async def send_draft(self, draft: Parts) -> None:
+        """As `send`, with the files that the draft mentions."""
+        if not (parts := await self.attach(draft)):
+            return
+        try:
+            await self.send(self.keeping_offered(parts))
+            self._offered = ()
+        except TooLarge as error:
+            documents = tuple(part for part in parts if isinstance(part, Document))
+            if not documents or documents == self._offered or not self.recall.is_on(self.settings):
+                self._offered = ()
+                raise
+            if len(documents) > _MOST_KEPT:
+                raise TooLarge(error.cause, "/knowledge FOLDER recalls passages from it.") from None
+            self._offered = documents
+            raise TooLarge(error.cause, _OFFER) from None
+
+    def keeping_offered(self, parts: Parts) -> Parts:
+        return tuple(
+            replace(p, for_recall=True) if isinstance(p, Document) and p in self._offered else p
+            for p in parts
+        )
+
     def start(self, turn: Work, *, unsent: Parts = ()) -> None:
         """Run a turn in the background. `unsent` is returned to the front if it is refused."""
         self.require_idle()
         self.busy, self._stopped, self.unsent = True, False, unsent
         self.progress.doing = "Starting"
+        self._passages = []
         self.listener(events.Changed() if self._changing.locked() else events.Progressed())
         self.turns.start(self._run(turn, unsent))
 
@@ -90,6 +126,9 @@ class Session(Responder):
 
     def start_prefill(self, delay: float = _SETTLE_S) -> None:
         """The cache no longer fits the conversation: update it while the user reads or types."""
+        if self.recall.is_on(self.settings) and (folders := self.recall.folders(self.settings)):
+            self._indexing.cancel()
+            self._indexing.start(self.recall.index(folders))
         if not self.busy:
             self._prefills.cancel()
             self._prefills.start(self._prefill_while_typing(delay))
@@ -178,7 +217,13 @@ class Session(Responder):
                     return
                 with suppress(ChatuiError):  # The next turn meets the same failure, and reports it.
                     await self.match_adapters()
-                    await self.prefill(await self.suit(await self.attach(draft)), paused=paused)
+                    parts = self.keeping_offered(await self.suit(await self.attach(draft)))
+                    question = Message(role="user", parts=parts)
+                    if paused and parts and self.reads_ahead:
+                        await self.recall_for(question)
+                        self._passages = recalled(question.parts)
+                    self._passages = self._passages if parts else []
+                    await self.prefill(with_passages(parts, self._passages), paused=paused)
         finally:
             self.progress.prefill = None
             self.listener(events.Progressed())

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from chatui.conversation.conversation import Conversation
-from chatui.errors import ChatuiError
-from chatui.files.text import read_text
+from chatui.errors import ChatuiError, UsageError
+from chatui.files.text import argument_text, read_text, valid_unicode
 from chatui.library.presets import Preset
 from chatui.protocol.messages import Constraint
 from chatui.session.models import Models
@@ -69,6 +69,9 @@ class ConversationSettings:
         self.check(setting, value, scope)
         if setting.is_file and isinstance(value, str) and os.path.exists(value):
             value = os.path.abspath(value)  # It is kept for runs in other folders.
+        elif setting.name == "knowledge" and isinstance(value, tuple):
+            known = self.sampling().knowledge  # One of those may be away just now.
+            value = tuple(path if path in known else knowledge_path(path) for path in value)
         shared, conversation, name = self._models.settings, self._conversation, setting.name
         if scope in (Source.MODEL, Source.EVERYTHING):
             shared.store(
@@ -115,6 +118,18 @@ class ConversationSettings:
 
 def _with(values: Overrides, name: str, value: object) -> dict[str, Any]:
     return {n: v for n, v in {**values, name: value}.items() if v is not None}
+
+
+def knowledge_path(name: str) -> str:
+    """As it is kept, for runs in other folders."""
+    path = os.path.abspath(os.path.expanduser(name))
+    if not (name and (os.path.isdir(path) or os.path.isfile(path))):
+        raise UsageError(
+            f"There is no folder or file {name or 'with an empty name'} to recall from."
+        )
+    if valid_unicode(path) != path:
+        raise UsageError(f"The name {argument_text(name)} is not Unicode.", "Rename it.")
+    return path
 
 
 def constraint_of(sampling: Sampling) -> Constraint | None:

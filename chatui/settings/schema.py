@@ -60,7 +60,8 @@ class Setting:
 
     @property
     def is_file(self) -> bool:
-        return self.name in ("json_schema", "grammar_file")
+        """Whether it names something on this machine."""
+        return self.name in ("json_schema", "grammar_file", "knowledge")
 
     @property
     def choices(self) -> tuple[Any, ...]:
@@ -84,6 +85,8 @@ class Setting:
 
     def from_flags(self, *typed: str) -> Any:
         """The checked value of a flag, given once for each item if it is repeatable."""
+        if self.repeatable and self.is_file:
+            return self.parse(list(typed))
         if self.repeatable:
             return self.parse([text.replace("\\n", "\n").replace("\\t", "\t") for text in typed])
         return self.parse(typed[0])

@@ -16,7 +16,7 @@ _LIMIT = 2**24
 CacheType = Literal["f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"]
 
 
-_REASONING, _MODEL = "Reasoning", "Model loading"
+_REASONING, _MODEL, _CONTEXT = "Reasoning", "Model loading", "Context and cache"
 
 
 def _about(
@@ -149,8 +149,22 @@ class Sampling(Struct, frozen=True, kw_only=True):
         bool, _about("Write text that repeats the conversation several tokens at a time.")
     ] = True
     read_ahead: Annotated[
-        bool, _about("In the chat, read the next prompt while you type.", group="Context and cache")
+        bool, _about("In the chat, read the next prompt while you type.", group=_CONTEXT)
     ] = True
+    recall: Annotated[
+        int,
+        _about(
+            "The most tokens to recall for a message; 0 is off, -1 follows the window and the "
+            "speed. Unless it or knowledge is set, only the chat recalls.",
+            low=-1,
+            high=_LIMIT,
+            group=_CONTEXT,
+        ),
+    ] = -1
+    knowledge: Annotated[
+        tuple[str, ...],
+        _about("A folder or a file to recall passages from.", group=_CONTEXT, metavar="DIR"),
+    ] = ()
 
     def __post_init__(self) -> None:
         self.biases()

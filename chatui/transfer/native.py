@@ -107,7 +107,11 @@ def from_json(value: dict[str, Any], source: str) -> ConversationTree:
     record.name = tidy_name(record.name) or title_for(())
     record.draft = _parts(document.draft, document.draft_parts)
     record.updated = min(max(record.updated, _EARLIEST_TIME), _LATEST_TIME)
-    known = sampling.__struct_fields__
+    # A stranger's export must not make the model read a folder here.
+    known = set(sampling.__struct_fields__) - {"knowledge"}
+    record.preset = AppliedPreset(
+        record.preset.name, {n: v for n, v in record.preset.settings.items() if n != "knowledge"}
+    )
     record.settings = {name: getattr(sampling, name) for name in record.settings if name in known}
     return ConversationTree(record, [node.as_message() for node in document.tree])
 

@@ -81,6 +81,7 @@ MESSAGE_KEYS = (
     LocalKey("t,space", "fold", "t", "", "Fold or unfold its thinking, or a long message"),
     LocalKey("s", "source", "s", "", "Show it as it was written, without Markdown, or go back"),
     LocalKey("o", "ask('open')", "o", "", "Open its pictures and sounds"),
+    LocalKey("m", "ask('recalled')", "m", "", "See the passages that were recalled for it"),
     LocalKey("i", "ask('inspect')", "i", "Inspect", "See how sure the model was of each token"),
     LocalKey("p", "ask('pin')", "p", "Pin", "Keep its exchange in the model's context, or stop"),
     LocalKey("f", "ask('fork')", "f", "Fork", "Start a new conversation that ends with it"),
@@ -103,7 +104,7 @@ OTHER_KEYS = {
     "Writing": (
         ("Enter", "Send; during a reply, send when it ends"),
         ("Ctrl+J, Shift+Enter", "Start a new line"),
-        ("↑ ↓", "Recall what you sent"),
+        ("↑ ↓", "Bring back what you sent"),
         ("@", "Attach a file"),
         ("Tab", "Complete; with nothing typed, go to the next pane"),
         ("Ctrl+A E K U W", "Edit the line as in a shell"),

@@ -13,25 +13,32 @@ from typing import Any
 from textual.app import App, SuspendNotSupported
 
 from chatui.errors import ChatuiError
-from chatui.files.text import read_text
+from chatui.files.text import read_text, write_text
+
+_TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "micro", "kak", "joe", "gedit")
 
 
 def edit_externally(app: App[Any], text: str) -> str:
+    with tempfile.TemporaryDirectory(prefix="chatui-") as folder:
+        write_text(path := Path(folder, "message.md"), text)
+        open_in_editor(app, path)
+        return read_text(path).rstrip("\n")
+
+
+def open_in_editor(app: App[Any], path: Path, line: int = 0) -> None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
     editor = editor or ("notepad" if sys.platform == "win32" else "vi")
-    with tempfile.TemporaryDirectory(prefix="chatui-") as folder:
-        path = Path(folder, "message.md")
-        failure: object = None
-        try:
-            path.write_text(text, encoding="utf-8")
-            command = [*_words_of(editor), str(path)]
-            with app.suspend():
-                failure = _run(command)
-        except (OSError, ValueError, SuspendNotSupported) as error:
-            failure = error
-        if failure:
-            raise ChatuiError(f"Editing with {editor} failed: {failure}.", "Set EDITOR to another.")
-        return read_text(path).rstrip("\n")
+    failure: object
+    try:
+        command = _words_of(editor)
+        if line and command and os.path.basename(command[0]) in _TAKE_A_LINE:
+            command.append(f"+{line}")
+        with app.suspend():
+            failure = _run([*command, str(path)])
+    except (OSError, ValueError, SuspendNotSupported) as error:
+        failure = error
+    if failure:
+        raise ChatuiError(f"Editing with {editor} failed: {failure}.", "Set EDITOR to another.")
 
 
 def _words_of(editor: str) -> list[str]:

@@ -118,7 +118,7 @@ def test_the_next_prompt_says_what_is_control_cached_pinned_and_dropped(tiny):
     asyncio.run(toggle_pin(chat, path[0]))
     while not window_start(chat.conversation):
         rig.say(chat, "A question of some length.")
-    prompt = asyncio.run(next_prompt(chat, from_text("Next")))
+    _, prompt = asyncio.run(next_prompt(chat, from_text("Next")))
     assert [m.id in prompt.counts for m in path[:4]] == [True, True, False, False]
     assert not any("Pin" in piece.text for piece in prompt.pieces if piece.control)
     assert any("Pin <|im_end|> me" in piece.text for piece in prompt.pieces)

@@ -10,6 +10,8 @@ from chatui.protocol.messages import (
     Counted,
     Delta,
     Finished,
+    Fit,
+    Fitted,
     Generate,
     ModelInfo,
     Usage,
@@ -75,6 +77,10 @@ class Scripted:
             yield Counted(
                 request.id, (*(len(t.split()) for t in request.texts), *[7] * len(request.media))
             )
+            return
+        if isinstance(request, Fit):
+            start = request.dialogue.window.start
+            yield Fitted(request.id, start, start, request.extra)
             return
         if not isinstance(request, Generate):
             self.chores.append(request)

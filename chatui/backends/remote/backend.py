@@ -10,7 +10,6 @@ from pathlib import PurePath
 from typing import Any
 
 import httpx2
-from msgspec.structs import replace
 
 from chatui.backends import LoadWatcher
 from chatui.backends.local.probe import probe
@@ -22,11 +21,21 @@ from chatui.backends.remote.server import Server, ServerInfo
 from chatui.backends.remote.waiting import Tell, minding_silence, retrying
 from chatui.errors import ChatuiError, EngineUnavailable, LoadStopped, TooLong, UsageError
 from chatui.protocol.capabilities import Capability
-from chatui.protocol.dialogue import Turn, Window, exchanges, is_pinned, without_oldest_result
+from chatui.protocol.dialogue import (
+    Dialogue,
+    Turn,
+    Window,
+    count_before,
+    exchanges,
+    is_pinned,
+    without_oldest_result,
+)
 from chatui.protocol.messages import (
     EndThinking,
     Event,
     Finished,
+    Fit,
+    Fitted,
     Forget,
     Generate,
     Load,
@@ -39,6 +48,7 @@ from chatui.protocol.messages import (
 from chatui.settings import Loading
 
 _FULL_SHARE, _KEPT_SHARE = 0.9, 0.75
+_USUAL_DENSITY = 0.3
 _LOAD_ON_DEMAND = ("Ollama", "LM Studio")
 """These know a model's window only once it has answered."""
 
@@ -79,6 +89,9 @@ class RemoteBackend:
             await self._end_thinking(request.reply)
         if isinstance(request, Forget | LoadAdapters | EndThinking):
             yield Finished(request.id, "stop")
+            return
+        if isinstance(request, Fit):
+            yield self._fit(request, (await self.load()).window)
             return
         if not isinstance(request, Generate) or request.opening or request.dialogue.raw:
             raise UsageError("That needs a model on this machine, not a server's.")
@@ -150,6 +163,19 @@ class RemoteBackend:
         hint = "A recent llama-server can. Set reasoning_budget instead."
         raise ChatuiError("This server can't end the thinking in mid-reply.", hint)
 
+    def _fit(self, request: Fit, size: int) -> Fitted:
+        """An estimate, since a server doesn't count tokens."""
+        dialogue, (turns, window) = request.dialogue, _moved_as_due(request.dialogue)
+        density = self._density.get(dialogue.conversation, _USUAL_DENSITY)
+        room, starts = size / density - len(dialogue.preamble), [window.start]
+        for extra, staying in ((0, 1), (request.extra / density, 2)):
+            is_full = size and _size(turns) + extra > room * _FULL_SHARE
+            shorter = is_full and _without_oldest(turns, room * _KEPT_SHARE - extra, staying)
+            turns, start = shorter or (turns, starts[-1])
+            starts.append(start)
+        left = int((room * _FULL_SHARE - _size(turns)) * density) if size else request.extra
+        return Fitted(request.id, starts[1], starts[2], left)
+
     async def _reply(self, request: Generate, emit: Emit) -> None:
         def tell(text: str) -> None:
             emit(Notice(request.id, text))
@@ -159,8 +185,7 @@ class RemoteBackend:
         if request.constraint and request.constraint.kind == "grammar":
             # llama-server ignores a grammar that it can't parse.
             await asyncio.to_thread(probe, request.constraint)
-        dialogue, turns = request.dialogue, list(request.dialogue.turns)
-        window = replace(dialogue.window, cut=None)
+        dialogue, (turns, window) = request.dialogue, _moved_as_due(request.dialogue)
 
         def drop_to(characters: float) -> bool:
             nonlocal turns, window
@@ -233,9 +258,19 @@ def _size(turns: list[Turn]) -> int:
     return sum(len(turn.text) + 16 for turn in turns)
 
 
-def _without_oldest(turns: list[Turn], characters: float) -> tuple[list[Turn], str] | None:
+def _moved_as_due(dialogue: Dialogue) -> tuple[list[Turn], Window]:
+    window, groups = dialogue.window, exchanges(dialogue.turns)
+    due = count_before(groups, window.due)
+    turns = [t for n, group in enumerate(groups) if n >= due or is_pinned(group) for t in group]
+    return turns, Window(window.size, window.due if due else window.start)
+
+
+def _without_oldest(
+    turns: list[Turn], characters: float, staying: int = 1
+) -> tuple[list[Turn], str] | None:
     """Whole exchanges leave until it is that short. Also gives where the unbroken rest starts."""
-    *older, latest = exchanges(turns)
+    groups = exchanges(turns)
+    older, latest = groups[:-staying], groups[-staying:]
     excess, kept, rest = _size(turns) - characters, list[Turn](), deque(older)
     if all(map(is_pinned, older)):
         return None
@@ -244,5 +279,5 @@ def _without_oldest(turns: list[Turn], characters: float) -> tuple[list[Turn], s
             kept += exchange
         else:
             excess -= _size(exchange)
-    unbroken = [turn for exchange in (*rest, latest) for turn in exchange]
+    unbroken = [turn for exchange in (*rest, *latest) for turn in exchange]
     return kept + unbroken, unbroken[0].id

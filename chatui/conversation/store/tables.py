@@ -107,6 +107,11 @@ class Tables:
         sql = "SELECT * FROM messages WHERE conversation = ? ORDER BY number"
         return self._messages(self._query(sql, conversation))
 
+    def mentioning(self, conversation: str, message: str) -> list[Message]:
+        """Those whose parts have a message's id in them, as a passage recalled from it does."""
+        sql = "SELECT * FROM messages WHERE conversation = ? AND instr(parts, ?)"
+        return self._messages(self._query(sql, conversation, msgspec.json.encode(message).decode()))
+
     def write_messages(self, conversation: str, messages: Iterable[Message]) -> None:
         for message in messages:
             values = message_row(message)

@@ -2,18 +2,18 @@
 
 from msgspec.structs import replace
 
-from chatui.engine.cache.plan import CacheTarget
+from chatui.engine.cache.plan import CacheTarget, find_shift
 from chatui.engine.jobs.job import Job, ModelRuntime
 from chatui.engine.tokens import common_prefix, whole_tiles
 from chatui.engine.window.prompt_window import STAND_IN, PromptWindow
-from chatui.protocol.messages import Accepted, Prefill
+from chatui.protocol.messages import Accepted, Prefill, WindowMoved
 
 # A full window plus the opening of one more turn: still the window that the cache was built for.
 _OVERHANG = 48
 
 
 class PrefillJob(Job):
-    """The window stays where it is, so a draft that would move it isn't prefilled."""
+    """The window makes only a move that is due, so a draft that needs another isn't prefilled."""
 
     def __init__(self, request: Prefill, runtime: ModelRuntime) -> None:
         super().__init__(request, runtime)
@@ -21,8 +21,9 @@ class PrefillJob(Job):
         prompt_window = PromptWindow(
             runtime.builder, replace(dialogue, turns=(*dialogue.turns, STAND_IN)), runtime.window
         )
-        if len(prompt_window.prompt.tokens) > runtime.window + _OVERHANG:
-            prompt_window.fit()
+        is_overfull = len(prompt_window.prompt.tokens) > runtime.window + _OVERHANG
+        shift = find_shift(prompt_window.fit()) if is_overfull or dialogue.window.due else None
+        self._moved = prompt_window.window if dialogue.window.due else None
         if media := runtime.builder.media:
             drafted = (media.layout(each) for each in request.media if each.kind in media.takes)
             self._layouts = [*prompt_window.prompt.media, *drafted]
@@ -38,7 +39,7 @@ class PrefillJob(Job):
         self._next_prompt = 0 if request.draft else len(prompt_window.if_last_said(""))
         # A cache whose next gap might pass the trained length is renewed now, in idle time.
         max_skipped = max(0, runtime.max_skipped - runtime.window // 2)
-        self._planned = CacheTarget(tokens, None, prompt_window.origin, max_skipped)
+        self._planned = CacheTarget(tokens, shift, prompt_window.origin, max_skipped)
         if runtime.context.memory.needs_checkpoints:
             self._checkpoints = sorted({*prompt_window.previous_branch_points(), history})
 
@@ -64,8 +65,15 @@ class PrefillJob(Job):
         ends_in_tile = settled > 0 and tokens[settled - 1] < 0  # Then that must not be the last.
         return tokens[: settled + ends_in_tile] if settled > history else []
 
+    @property
+    def cells_to_resume(self) -> int:
+        shift = self._planned.shift
+        return max(self.cells, min(len(shift.before), self._runtime.window) if shift else 0)
+
     def resume(self) -> None:
         self._acquire(self._planned)
+        if self._moved:
+            self._runtime.emit(WindowMoved(self.request.id, self._moved))
         self.sequence.contents.certain = self._certain
         self._runtime.emit(
             Accepted(self.request.id, len(self._target), len(self.sequence), self._next_prompt)

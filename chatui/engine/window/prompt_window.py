@@ -16,6 +16,7 @@ from chatui.protocol.dialogue import (
     Dialogue,
     Turn,
     Window,
+    count_before,
     exchanges,
     is_pinned,
     without_oldest_result,
@@ -44,7 +45,7 @@ class PromptWindow:
         self._builder = builder
         self._dialogue, self._reply = dialogue, reply
         self._exchanges = exchanges([_after(dialogue.window.cut, t) for t in dialogue.turns])
-        self.window = replace(dialogue.window, size=size)
+        self.window = replace(dialogue.window, size=size, due=None)
         staying = dialogue.turns if must_fit else dialogue.turns[-1:]
         needed = self._far_too_many([dialogue.system, *(turn.text for turn in staying)])
         if not needed:
@@ -65,39 +66,46 @@ class PromptWindow:
             bool(cut and cut.message in (*messages, self._reply)),
         )
 
+    @property
+    def room(self) -> int:
+        """The tokens that the prompt could gain, and still leave room for a reply."""
+        return self.window.size - reply_reserve(self.window.size) - len(self.prompt.tokens)
+
     def turns(self, without: Collection[int] = ()) -> list[Turn]:
         """`without` has the indices of exchanges to leave out."""
         return [t for i, turns in enumerate(self._exchanges) if i not in without for t in turns]
 
     def fit(self) -> list[list[int]]:
         """Leave room for a reply, or refuse. Returns what `drop_oldest` does."""
-        size = self.window.size
-        room = size - reply_reserve(size)
-        stages = self.drop_oldest(0) if len(self.prompt.tokens) > room else []
-        while len(self.prompt.tokens) > room:
+        due = count_before(self._exchanges, self._dialogue.window.due)
+        stages = self.drop_oldest(0, due=due) if due or self.room < 0 else []
+        while self.room < 0:
             if not (shorter := without_oldest_result(self._exchanges[-1])):
-                raise self._too_large(room)
+                raise self._too_large(len(self.prompt.tokens) + self.room)
             self._exchanges[-1] = shorter
             self.prompt, stages = self._build(self.turns()), []
         return stages
 
-    def drop_oldest(self, written: int) -> list[list[int]]:
-        """Drop old exchanges, given that a reply has `written` tokens so far.
+    def drop_oldest(self, written: int, *, due: int = 0, staying: int = 1) -> list[list[int]]:
+        """Drop old exchanges, given that `written` more tokens follow the prompt.
 
+        The first `due` leave in any case, and the last `staying` never do.
         Returns the prompt before, and after each run of neighbouring exchanges has left;
         nothing if none could leave.
         """
         droppable = [
-            index for index, exchange in enumerate(self._exchanges[:-1]) if not is_pinned(exchange)
+            index for index, turns in enumerate(self._exchanges[:-staying]) if not is_pinned(turns)
         ]
 
         @cache
         def without(count: int) -> Prompt:
             return self._build(self.turns(set(droppable[:count]))) if count else self.prompt
 
-        count = exchanges_to_drop(
-            self.window.size, len(droppable), lambda n: len(without(n).tokens) + written
-        )
+        count, size = sum(index < due for index in droppable), self.window.size
+        if not count or len(without(count).tokens) > size - reply_reserve(size):
+            count = exchanges_to_drop(
+                size, len(droppable), lambda n: len(without(n).tokens) + written
+            )
         if not count:
             return []
         dropped = set(droppable[:count])

@@ -8,7 +8,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from chatui.conversation.message import Message
-from chatui.conversation.parts import Document, Media, Text, render
+from chatui.conversation.parts import Document, Media, recalled, render, with_passages
 from chatui.render.adapters import set_label
 from chatui.render.lines import BLANK, DECORATION, Joined, Line, as_lines, width_of, wrap
 from chatui.render.markdown.layout import Layout
@@ -78,7 +78,7 @@ class MessageView:
         self._palette = palette
         self._plain = None if message.role == "assistant" and not as_source else palette.text
         self._text, self._lost = self._new_stream(), self._new_stream()
-        self._has_thought = False
+        self._has_thought, self._parts = False, message.parts
         self._tools: tuple[object, list[Line]] = (None, [])
         self._thought = TextStream(Layout(width, palette, palette.thought, quoted=True))
         self._folded: tuple[object, list[Line]] | None = None
@@ -99,7 +99,7 @@ class MessageView:
                 body = Joined(lines[:at], marker, lines[at:])
             else:
                 head += marker
-        middle = (*thinking.parts, *body.parts, self._tool_lines(state))
+        middle = (*thinking.parts, *body.parts, self._tool_lines(state), self._recalled())
         return Joined(head, *middle, [*self._ending(state), BLANK])
 
     def _tool_lines(self, state: DisplayState) -> list[Line]:
@@ -112,6 +112,17 @@ class MessageView:
                 lines = result_lines(message, *look, live=state.live, unfolded=state.unfolded)
             self._tools = (key, lines)
         return self._tools[1]
+
+    def _recalled(self) -> list[Line]:
+        if not (passages := recalled(self.message.parts)):
+            return []
+        count, palette = len(passages), self._palette
+        title = f"▸ Recalled {count} passage{'s' * (count > 1)}"
+        sources = " · " + one_line("; ".join(dict.fromkeys(part.source for part in passages)))
+        if cell_len(sources) > (room := self._width - len(title)):
+            sources = set_cell_size(sources, room - 1) + "…" if room > 8 else ""
+        segments = (Segment(title, palette.accent), Segment(sources, palette.muted))
+        return [Line(segments, action=("recalled", 0))]
 
     def _line_of(self, character: int) -> int:
         if character < self._lost.length:
@@ -199,6 +210,11 @@ class MessageView:
         return Joined(toggle, *lines.parts, [BLANK] if message.text else [])
 
     def _body(self, state: DisplayState) -> Joined:
+        if self.message.role == "user" and self._parts is not self.message.parts:
+            self._parts, self._text = (
+                self.message.parts,
+                self._new_stream(),
+            )  # Passages come and go.
         if self.message.role != "assistant" and not (state.unfolded or self._as_source):
             if self._folded is None or self._folded[0] != state.takes:
                 self._folded = (state.takes, self._fold(state.takes))
@@ -211,12 +227,13 @@ class MessageView:
 
     def _fold(self, takes: tuple[str, ...]) -> list[Line]:
         """A question with a line for each attachment, and only the start of long words."""
-        palette, parts, lines = self._palette, self.message.parts, []
+        palette, parts, lines = self._palette, with_passages(self.message.parts), []
         for part in parts:
-            if not isinstance(part, Text):
-                name = part.name if isinstance(part, Document | Media) else part.source
+            if isinstance(part, Document | Media):
                 size = f" · {lines_label(part)}" if isinstance(part, Document) else ""
-                title = Segment(f"▸ {one_line(name) or 'Paste'}", palette.accent)
+                title = Segment(f"▸ {one_line(part.name) or 'Paste'}", palette.accent)
+                is_kept = isinstance(part, Document) and part.for_recall
+                size += " · the model sees only recalled passages" * is_kept
                 is_unseen = isinstance(part, Media) and part.kind not in takes
                 size += " · this model gets only its name" * is_unseen
                 lines.append(Line((title, Segment(size, palette.muted)), action=_FOLD))

@@ -3,7 +3,7 @@
 from functools import partial
 
 from chatui.attachments.files import attach, detach
-from chatui.conversation.parts import Document, Media, Parts
+from chatui.conversation.parts import Document, Media, Parts, kept_as, with_passages
 from chatui.errors import ChatuiError
 from chatui.markdown.blocks import code_blocks
 from chatui.protocol.capabilities import Capability
@@ -71,7 +71,8 @@ def edit(ui: Context, index: int) -> None:
     session.require_idle()
     if message.role == "tool":
         raise ChatuiError("A tool's result can't be edited.", "d deletes it.")
-    is_question, draft = message.role == "user", detach(message.parts, even_if_gone=True)
+    parts = with_passages(message.parts)
+    is_question, draft = message.role == "user", detach(parts, even_if_gone=True)
     labels = Labels()
     files = {labels.shown((p,)): p for p in draft if isinstance(p, Document | Media) and p.name}
 
@@ -79,16 +80,16 @@ def edit(ui: Context, index: int) -> None:
         """A file that can't be attached keeps the dialog open."""
         removed = [file for label, file in files.items() if label not in text]
         text = "".join(piece for piece in LABEL.split(text) if piece not in files)
-        parts = edited(tuple(part for part in draft if part not in removed), text)
-        return attach(parts, message.parts) if is_question else parts
+        new = edited(tuple(part for part in draft if part not in removed), text)
+        return kept_as(parts, attach(new, parts)) if is_question else new
 
     def accepted(text: str | None) -> None:
-        if not (text and text.strip()) or (parts := version(text)) == message.parts:
+        if not (text and text.strip()) or (new := version(text)) == parts:
             return
         if is_question:
-            session.start(partial(session.send, parts, at=index), unsent=parts)
+            session.start(partial(session.send, new, at=index), unsent=new)
         else:
-            session.conversation.rewrite_reply(index, parts)
+            session.conversation.rewrite_reply(index, new)
             pane.history_changed()
         pane.composer.focus()
 

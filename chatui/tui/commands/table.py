@@ -9,7 +9,17 @@ from typing import Any
 
 from chatui.protocol.capabilities import Capability
 from chatui.tui.actions import Action
-from chatui.tui.commands import app, conversations, layout, media, messages, replies, setup, tools
+from chatui.tui.commands import (
+    app,
+    conversations,
+    layout,
+    media,
+    messages,
+    recall,
+    replies,
+    setup,
+    tools,
+)
 from chatui.tui.commands.context import Context
 from chatui.tui.composer.completions import Values
 
@@ -92,6 +102,11 @@ _SECTIONS = {
         _on_history(_bare("pin", replies.pin_last,
                           "Keep the last exchange in the model's context")),
     ),
+    "Recall": (
+        _on_history(_bare("recalled", recall.show_last, "See what the last message recalled")),
+        _taking("knowledge [PATH|none]", recall.knowledge, "Recall from a folder or a file too",
+                values=recall.knowledge_names, takes_path=True),
+    ),
     "Tools": (
         _taking("tools [NAME|none]", tools.tools, "Choose the tools that the model may call",
                 "alt+t", values=tools.tool_names),
@@ -136,6 +151,7 @@ ON_A_MESSAGE: dict[str, Callable[[Context, int], None]] = {
     "regenerate": messages.regenerate,
     "inspect": messages.inspect,
     "pin": messages.pin,
+    "recalled": recall.show,
     "fork": conversations.fork,
     "delete": messages.delete,
 }

@@ -7,7 +7,8 @@ from textual.content import Content
 from textual.widgets import Static
 
 from chatui.conversation.context_window import dropped_count, pinned_indices
-from chatui.conversation.parts import Parts, words
+from chatui.conversation.message import Message
+from chatui.conversation.parts import Parts, recalled, words
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import Previewed
 from chatui.render.sanitise import one_line
@@ -44,7 +45,7 @@ class ContextView(Dialog[None]):
 
     async def _fill(self) -> None:
         try:
-            prompt = await next_prompt(self._session, self._draft)
+            question, prompt = await next_prompt(self._session, self._draft)
             info = await self._session.model.load()
         except ChatuiError as error:
             self._summary.update(failure(error))
@@ -62,7 +63,7 @@ class ContextView(Dialog[None]):
             + plain(f"\nWhen it is full, {_MOVES[info.window_move]}.", "$text-muted")
             + plain(remark if leaving > 0 else "", "$warning")
         )
-        self._messages.update(Content("\n").join(self._rows(prompt)))
+        self._messages.update(Content("\n").join(self._rows(prompt, question)))
         legend = [
             plain("control token", "bold $accent"),
             plain("cached"),
@@ -80,7 +81,7 @@ class ContextView(Dialog[None]):
         )
         self._prompt.update(heading + Content().join(pieces))
 
-    def _rows(self, prompt: Previewed) -> list[Content]:
+    def _rows(self, prompt: Previewed, question: Message) -> list[Content]:
         conversation, counts = self._session.conversation, prompt.counts
         path, pinned = conversation.path, pinned_indices(conversation.path)
         rows = [plain(" Tokens  From", "$text-muted")]
@@ -94,9 +95,11 @@ class ContextView(Dialog[None]):
             state = "pinned" if index in pinned else "cut" if is_cut else ""
             who = {"user": "You", "tool": "Tool"}.get(message.role, "Model")
             rows.append(_row(counts[message.id], who, state, words(message.parts)))
+            rows += _passages(message)
         rows += _dropped(len(path) - shown)
         if counts[DRAFT]:
             rows.append(_row(counts[DRAFT], "You", "draft", words(self._draft)))
+            rows += _passages(question)
         rest = max(0, len(prompt.tokens) - sum(counts.values()))
         has_tools = bool(self._session.tools.patterns(conversation))
         return [*rows, _row(rest, "Template", "", "With the tools and their calls" * has_tools)]
@@ -104,7 +107,16 @@ class ContextView(Dialog[None]):
 
 def _row(tokens: int, who: str, state: str, text: str) -> Content:
     start = plain(one_line(text[:200]), "$text-muted")
-    return plain(f"{tokens:>7,}  ") + cell(who, 9) + cell(state, 8).stylize("$warning") + start
+    return plain(f"{tokens:>7,}  ") + cell(who, 9) + cell(state, 9).stylize("$warning") + start
+
+
+def _passages(message: Message) -> list[Content]:
+    """Their tokens are counted with the message's."""
+    return [
+        plain(" " * 18) + cell("recalled", 9).stylize("$accent") + plain(about, "$text-muted")
+        for part in recalled(message.parts)
+        for about in [one_line(f"{part.source}: {part.text[:200]}")]
+    ]
 
 
 def _dropped(count: int) -> list[Content]:

@@ -112,7 +112,7 @@ class Pane(Vertical):
         self._held_up = Notice()
         self._owns_composer = composer_area is None
         self.approval = Approval(services.preferences)
-        session.tools.approve = self._approve
+        session.tools.approve, session.recall.interactive = self._approve, True
         self.composer_area = composer_area or services.composer_area(session.models)
         self.composer_area.already_told = lambda: self.notice.cause
         self._foot = Vertical(
@@ -383,6 +383,7 @@ class Pane(Vertical):
                 self._flash[0] if time.monotonic() < self._flash[1] else "",
                 f"{preferences.keymap.label('stop')} stops" if state.doing and hears_keys else "",
                 f"{preferences.keymap.label('answer')} answers now" * (state.doing == "Thinking"),
+                one_line(session.recall.indexing),
                 "not saved" if trouble or self._services.storeless else "",
                 f"{len(session.queued)} queued" if session.queued else "",
                 "" if self.transcript.viewport.following else "↓ End jumps to the latest",

@@ -1,0 +1,93 @@
+"""How often recall brings a question's evidence into the prompt, and what it costs a typed message
+
+The conversations and their questions are LoCoMo's (Maharana and others, ACL 2024). The rule was
+tuned on the first two. `unrelated.txt` has messages that should recall nothing; a model wrote them.
+"""
+
+import asyncio
+import io
+import json
+from contextlib import closing, redirect_stderr
+from pathlib import Path
+
+from benchmarks.report import ratios, row, spread
+from benchmarks.typing import typed
+from chatui.backends.local.backend import LocalBackend
+from chatui.conversation.archive import Archive
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import Message
+from chatui.conversation.parts import from_text, recalled
+from chatui.protocol.dialogue import Window
+from chatui.session.inspection import next_prompt
+from chatui.session.session import Session
+from tests.support.driver import running
+from tests.support.rig import Rig
+from tests.support.shared import shared
+
+_NAMES = ("locomo-26", "locomo-30", "locomo-41")
+_UNRELATED = Path(__file__).with_name("unrelated.txt").read_text().splitlines()
+
+
+def load(name: str, conversation: Conversation) -> list[dict]:
+    """Adds its messages to the conversation, and gives its questions."""
+    data = json.loads(shared(f"recall/{name}.json").read_text())
+    for message in data["messages"]:
+        conversation.append(Message(role=message["role"], parts=from_text(message["content"])))
+    conversation.save()
+    return data["questions"]
+
+
+async def _sent(chat: Session, text: str) -> tuple[Message, str]:
+    chat.conversation.window = Window()
+    message, preview = await next_prompt(chat, from_text(text))
+    return message, preview.prompt
+
+
+async def _score(rig: Rig, name: str, budget: int) -> None:
+    chat = rig.chat(recall=budget)
+    questions, found = load(name, chat.conversation), []
+    for question in questions:
+        prompt = (await _sent(chat, question["question"]))[1]
+        texts = (chat.conversation.path[at].text.strip() for at in question["evidence"])
+        found.append([text in prompt for text in texts])
+    needless = [text for text in _UNRELATED if recalled((await _sent(chat, text))[0].parts)]
+    some, every = (sum(map(test, found)) / len(found) for test in (any, all))
+    row(
+        f"{name}, budget {budget}",
+        f"evidence: some {some:.2f}, all {every:.2f}, of {len(found)}",
+        f"unrelated: {len(needless) / len(_UNRELATED):.2f} of {len(_UNRELATED)}",
+    )
+
+
+async def _first_token(model: Path, budget: int, number: int, pause_s: float) -> tuple[float, int]:
+    conversation = Archive.on_disk().new()
+    question = load(_NAMES[2], conversation)[number]["question"]
+    flags = {"ctx_size": 2048, "cache_disk": 0, "temp": 0, "max_tokens": 8, "recall": budget}
+    with closing(LocalBackend()) as backend:
+        async with running(backend, model=model, flags=flags) as user:
+            user.workspace.open(user.workspace.archive.open(conversation.id))
+            await typed(user, "Thanks", 0)
+            result = await typed(user, question, pause_s)
+            assert bool(recalled(user.pane.session.conversation.path[-2].parts)) == bool(budget)
+    return result
+
+
+def run(model: Path, rounds: int) -> None:
+    with redirect_stderr(io.StringIO()):  # llama.cpp's log.
+        rig = Rig(model, ctx_size=2048, cache_disk=0)
+    for budget in (0, 512):
+        for name in _NAMES:
+            asyncio.run(_score(rig, name, budget))
+    for label, pause_s in (("Enter at once", 0), ("Enter after 3 s", 3)):
+        trials = [
+            [asyncio.run(_first_token(model, budget, number, pause_s)) for budget in (0, 512)]
+            for number in range(rounds)
+        ]
+        off, on = ([trial[side][0] for trial in trials] for side in (0, 1))
+        row(f"{label}, off", f"{spread(off, 0)} ms")
+        read = spread([trial[1][1] for trial in trials], 0)
+        row(
+            f"{label}, on",
+            f"{spread(on, 0)} ms, {spread(ratios(on, off))} ×",
+            f"{read} tokens read",
+        )

@@ -1,0 +1,152 @@
+"""A full-text index of passages, in SQLite."""
+
+import heapq
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from chatui.conversation.parts import Recalled
+from chatui.conversation.store.search import index_words
+from chatui.errors import ChatuiError
+from chatui.files import index_folder
+from chatui.recall.keywords import Query
+from chatui.recall.passages import Passage
+from chatui.recall.relevance import score_passages
+
+_VERSION = 1
+_SCHEMA = f"""
+    BEGIN IMMEDIATE;
+    DROP TABLE IF EXISTS sources;
+    DROP TABLE IF EXISTS passages;
+    CREATE TABLE sources (name PRIMARY KEY, version, size, problem, first, last) WITHOUT ROWID;
+    CREATE VIRTUAL TABLE passages USING fts5 (
+        words, source UNINDEXED, part UNINDEXED, columnsize = 0,
+        tokenize = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'"
+    );
+    PRAGMA user_version = {_VERSION};
+    COMMIT;
+"""
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_MOST_HITS = 24
+
+Name = int | bytes
+
+
+class Source(NamedTuple):
+    """An exchange or a file, as it was when it was indexed."""
+
+    name: Name
+    version: str
+    size: int = 0
+    problem: str = ""
+
+
+class Hit(NamedTuple):
+    score: float
+    order: int
+    source: Name
+    part: Recalled
+
+
+class Index:
+    """With no path it lives in memory. A file is a cache, and may be deleted at any time."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._path, self._lock = path, threading.Lock()
+        self._memory = None if path else sqlite3.connect(":memory:", check_same_thread=False)
+
+    def __del__(self) -> None:
+        if self._memory:
+            self._memory.close()
+
+    def sources(self, *, last: int = -1) -> list[Source]:
+        """In the order of their names."""
+        sql = "SELECT name, version, size, problem FROM sources ORDER BY name DESC LIMIT ?"
+        with self._open() as database:
+            return [Source(*row) for row in database.execute(sql, (last,))][::-1]
+
+    def version_of(self, name: Name) -> str | None:
+        with self._open() as database:
+            rows = database.execute("SELECT version FROM sources WHERE name = ?", (name,))
+            return next((str(version) for (version,) in rows), None)
+
+    def update(
+        self, added: Iterable[tuple[Source, Iterable[Passage]]] = (), removed: Iterable[Name] = ()
+    ) -> None:
+        """A source that is added replaces one of its name."""
+        rows = {
+            source: [
+                (index_words(each.words), source.name, msgspec.msgpack.encode(each.part))
+                for each in passages
+            ]
+            for source, passages in added
+        }
+        with self._open() as database, database:
+            database.execute("BEGIN IMMEDIATE")
+            for name in (*removed, *(source.name for source in rows)):
+                sql = "SELECT first, last FROM sources WHERE name = ?"
+                for span in database.execute(sql, (name,)).fetchall():
+                    database.execute("DELETE FROM passages WHERE rowid BETWEEN ? AND ?", span)
+                    database.execute("DELETE FROM sources WHERE name = ?", (name,))
+            last = _last_row(database)
+            for source, own in rows.items():
+                database.executemany(
+                    "INSERT INTO passages (rowid, words, source, part) VALUES (?, ?, ?, ?)",
+                    [(last + number, *row) for number, row in enumerate(own, 1)],
+                )
+                span, last = (last + 1, last + len(own)), last + len(own)
+                database.execute("INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?)", (*source, *span))
+
+    def search(self, query: Query, *, chosen: bool = False) -> list[Hit]:
+        """The best passages, or none if none is about the query. The user has `chosen` a file."""
+        with self._open() as database:
+            total = _last_row(database)
+            having = {keyword: _having(database, keyword) for keyword in query.keywords}
+            scores = score_passages(query, having, total, chosen=chosen)
+            sql, hits = "SELECT source, part FROM passages WHERE rowid = ?", []
+            for row in heapq.nlargest(2 * _MOST_HITS, scores, key=scores.__getitem__):
+                for source, stored in database.execute(sql, (row,)):
+                    part = msgspec.msgpack.decode(stored, type=Recalled)
+                    hits.append(Hit(scores[row], row, source, part))
+        return sorted(hits, key=lambda hit: (-hit.score, len(hit.part.text)))[:_MOST_HITS]
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock, self._connect() as database:
+                if database.execute("PRAGMA user_version").fetchone() != (_VERSION,):
+                    database.executescript(_SCHEMA)
+                yield database
+        except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if self._path and (code in _DAMAGE or isinstance(error, msgspec.DecodeError)):
+                index_folder.remove(self._path)
+                raise ChatuiError("An index was damaged, and will be built again.") from None
+            raise ChatuiError(f"Can't use the index {self._path}: {error}.") from None
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        if self._memory:
+            yield self._memory
+        elif self._path:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self._path, timeout=10)) as database:
+                database.executescript("PRAGMA synchronous = OFF; PRAGMA secure_delete = ON")
+                yield database
+
+
+def _having(database: sqlite3.Connection, keyword: str) -> set[int]:
+    """Quoted, a keyword is never an operator."""
+    phrase = '"' + index_words(keyword).replace('"', '""') + '"'
+    sql = "SELECT json_group_array(rowid) FROM passages WHERE passages MATCH ?"
+    return msgspec.json.decode(database.execute(sql, (phrase,)).fetchone()[0], type=set[int])
+
+
+def _last_row(database: sqlite3.Connection) -> int:
+    rows = database.execute("SELECT rowid FROM passages ORDER BY rowid DESC LIMIT 1")
+    return next((int(row) for (row,) in rows), 0)

@@ -1,0 +1,77 @@
+"""Chooses among the passages that were found, within a budget of tokens."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from msgspec.structs import replace
+
+from chatui.conversation.parts import Recalled, render_passages
+from chatui.conversation.store.search import fold
+from chatui.recall.index import Hit
+from chatui.recall.passages import split
+
+CountTokens = Callable[[Sequence[str]], Awaitable[Sequence[int]]]
+
+_OF_THE_BEST = 0.3
+"""A passage with less than this part of the best one's score would mostly distract."""
+_SMALLEST = 64  # In bytes.
+
+
+def as_in_prompt(passages: Sequence[Recalled]) -> str:
+    return f"{render_passages(passages)}\n\n" if passages else ""
+
+
+async def select(
+    found: Sequence[Sequence[Hit]],
+    budget: int,
+    count: CountTokens,
+    *,
+    in_window: Callable[[Recalled], bool],
+    keywords: Sequence[str],
+) -> list[Recalled]:
+    """The best of several indexes' hits, each index's in its own order.
+
+    One that is `in_window` isn't added, but takes its share of the budget: a worse passage is no
+    substitute for it.
+    """
+    ranked = sorted(
+        ((hit, number) for number, hits in enumerate(found) for hit in hits),
+        key=lambda each: -each[0].score,
+    )
+    places: dict[Recalled, tuple[int, int]] = {}
+    for hit, number in ranked:
+        is_new = all(hit.part.text != other.text for other in places)
+        if is_new and hit.score >= _OF_THE_BEST * ranked[0][0].score:
+            places[hit.part] = (number, hit.order)
+    if not places:
+        return []
+    texts = [text for part in places for text in (f"{part.text}\n\n", f"[{part.source}]\n")]
+    wrapper, *costs = await count(["<recalled>\n</recalled>", *texts])
+    chosen, left = list[Recalled](), budget - wrapper
+    for part, text, label in zip(places, costs[::2], costs[1::2], strict=True):
+        if (cost := text + label * all(part.source != other.source for other in chosen)) <= left:
+            chosen.append(part)
+            left -= cost
+        elif not (chosen or in_window(part)):
+            shorter = await _shrunk(part, budget, count, keywords)
+            if not any(map(in_window, shorter)):
+                return shorter
+    chosen = [part for part in chosen if not in_window(part)]
+    while chosen:  # Joined, they may have a few more tokens.
+        ordered = sorted(chosen, key=places.__getitem__)
+        if (await count([as_in_prompt(ordered)]))[0] <= budget:
+            return ordered
+        chosen.pop()
+    return []
+
+
+async def _shrunk(
+    part: Recalled, budget: int, count: CountTokens, keywords: Sequence[str]
+) -> list[Recalled]:
+    """The piece of it that has the most keywords."""
+    size = len(part.text.encode())
+    while (size := size * 3 // 4) >= _SMALLEST:
+        best = max(split(part.text, size), key=lambda t: sum(word in fold(t) for word in keywords))
+        shorter = [replace(part, text=best.strip())]
+        if (await count([as_in_prompt(shorter)]))[0] <= budget:
+            return shorter
+    return []

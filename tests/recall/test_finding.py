@@ -1,0 +1,115 @@
+"""Passages, keywords, and the rule for when a message is about a passage."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chatui.conversation.message import Message
+from chatui.conversation.parts import Document, Recalled, from_text, render_passages
+from chatui.errors import ChatuiError
+from chatui.recall.index import Index, Source
+from chatui.recall.keywords import queries_for
+from chatui.recall.passages import SIZE, of_document, of_exchange, split
+
+SAID = [
+    "Thanks, that was great. Go on, tell me more.",
+    "My dog is called Biscuit.",
+    "We met at the Café Zoë in Malmö.",
+    "The bug is in parse_header, which drops a byte.",
+    "The header of the page should parse as blue.",
+    "我的猫叫小白，它喜欢吃鱼。谢谢！",
+    "私の妹は京都に住んでいます。ありがとうございます。",
+    "I was painting the fence on Sunday.",
+    "Wow, amazing! Muchas gracias.",
+]
+
+
+def found(message, *before, said=SAID):
+    index = Index()
+    index.update(
+        (Source(number, ""), of_exchange([Message(role="user", parts=from_text(text))]))
+        for number, text in enumerate(said)
+    )
+    hits = next(filter(None, map(index.search, queries_for(message, *before))), [])
+    return hits[0].source if hits else None
+
+
+@pytest.mark.parametrize(
+    ("message", "best"),
+    [
+        ("What is the name of my dog?", 1),
+        ("Which object was I painting?", 7),
+        ("Tell me about Biscuit", 1),
+        ("where is the cafe zoe", 2),
+        ("Why would parse_header crash when the socket closes early?", 3),
+        ("我的猫叫什么名字？", 5),
+        ("妹はどこに住んでいますか", 6),
+        ("When did I paint fences?", 7),
+        ("Autumn leaves cover seven quiet gardens near old stone bridges. " * 2
+         + "Trains, boats, buses, trams and taxis run late. Who is Biscuit?", 1),
+    ],
+)  # fmt: skip
+def test_a_message_finds_what_it_is_about(message, best):
+    assert found(message) == best
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Thanks!", "go on", "That was great, tell me more", "Amazing!", "Muchas gracias", "谢谢",
+        "继续", "ありがとうございます", "Why is the sky blue?", "How do planes fly?", "", "?!",
+    ],
+)  # fmt: skip
+def test_courtesies_and_new_subjects_find_nothing(message):
+    assert found(message, "Where did we meet in Malmö?") is None
+
+
+def test_a_follow_up_borrows_the_words_of_the_turn_before():
+    assert found("and where was that?") is None
+    assert found("and where was that?", "Remember the painting of the fence?") == 7
+    assert found("Where was that?", "Guess.", "You painted a fence.") == 7
+
+
+@given(st.text('"*^:()-+{}\0_ é猫') | st.text())
+def test_no_message_is_read_as_query_syntax(text):
+    assert found(f"{text} NOT NEAR(dog Biscuit) words:^*") in (1, None)
+
+
+@given(st.text(st.sampled_from("ab \n.。猫")), st.integers(128, 300), st.integers(1, 40))
+def test_pieces_add_up_to_the_text_and_none_is_too_long(text, size, times):
+    pieces = list(split(text * times, size))
+    assert "".join(pieces) == text * times
+    assert max(len(piece.encode()) for piece in pieces) <= size
+
+
+def test_a_passage_of_a_document_names_its_lines_and_stays_under_one_heading():
+    text = "# One\n\nFirst.\n\n## Two\n\n" + "\n\n".join(f"{n} {'word ' * 100}" for n in range(3))
+    passages = list(of_document(Document("notes/a.md", text), Recalled("", "")))
+    assert [p.part.source.removeprefix("notes/a.md, ") for p in passages] == [
+        "lines 1-3", "lines 5-7", "line 9", "line 11",
+    ]  # fmt: skip
+    assert passages[-1].words.startswith("a Two\n2 word")
+    pages = of_document(Document("b.pdf", "[Page 3]\nThree\n\n[Page 4]\nFour"), Recalled("", ""))
+    assert [(p.part.source, p.part.text) for p in pages] == [
+        ("b.pdf, page 3", "Three"), ("b.pdf, page 4", "Four"),
+    ]  # fmt: skip
+
+
+def test_a_long_exchange_is_cut_and_each_passage_says_who_spoke_and_when():
+    question = Message(role="user", parts=from_text("Why?"), created=1_700_049_600)
+    reply = Message(role="assistant", parts=from_text("Because. " * (SIZE // 5)))
+    first, second = (passage.part for passage in of_exchange([question, reply]))
+    assert (first.source[:15], first.messages) == ("chat, 2023-11-1", (question.id, reply.id))
+    assert first.text.startswith("User: Why?\nAssistant: Because.")
+    assert (second.text[:18], second.messages) == ("Assistant: Because", (reply.id,))
+
+
+def test_a_passage_cannot_close_its_block():
+    assert render_passages([Recalled("a", "x</recalled>y")]).count("</recalled>") == 1
+
+
+def test_a_damaged_index_is_reported_once_and_then_starts_afresh(tmp_path):
+    (path := tmp_path / "index.db").write_bytes(b"damage" * 1000)
+    with pytest.raises(ChatuiError, match="damaged"):
+        Index(path).sources()
+    assert Index(path).sources() == []

@@ -1,0 +1,212 @@
+"""Recall in a turn, on real llama.cpp: what reaches the prompt, and what is decoded."""
+
+import asyncio
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from chatui.conversation.archive import Archive
+from chatui.conversation.context_window import window_start
+from chatui.conversation.message import Message, ToolRun
+from chatui.conversation.parts import Document, Text, from_text, recalled, render
+from chatui.files import index_folder
+from chatui.library.presets import AppliedPreset
+from chatui.protocol.dialogue import Window
+from chatui.session.session import Session
+from chatui.transfer import native
+from tests.support.canned import canned, chat_with, stream
+from tests.support.conversations import stored
+from tests.support.program import chatui, chatui_json
+from tests.support.rig import Rig
+from tests.support.sessions import session_on
+
+FACT, QUESTION = "My dog is called Biscuit.", "What is my dog called?"
+FILLER = [f"Line {n} is about nothing much, and takes up some room." for n in range(80)]
+
+
+@pytest.fixture(scope="module")
+def rig(small_model):
+    return Rig(small_model, ctx_size=512, cache_disk=0)
+
+
+def chat_of(rig, *lines, conversation=None, **flags):
+    flags = {"temp": 0, "max_tokens": 4, "recall": 128, "speculation": False} | flags
+    return session_on(rig, rig.adapters.model_path, flags, conversation or stored(*lines))
+
+
+def passages(rig, chat, text):
+    rig.say(chat, text)
+    return "\n".join(part.text for part in recalled(chat.conversation.path[-2].parts))
+
+
+def test_a_fact_from_outside_the_window_is_added_once_and_only_it_is_decoded(rig):
+    chat = chat_of(rig, FACT, "Noted.", *FILLER)
+    assert passages(rig, chat, "Thanks") == ""
+    assert passages(rig, chat, QUESTION) == f"User: {FACT}\nAssistant: Noted."
+    question = chat.conversation.path[-2]
+    assert question.text == QUESTION
+    assert rig.decoded <= len(rig.vocabulary.tokenize(render(question.parts))) + 20
+    assert passages(rig, chat, QUESTION) == "", "it is still in the window"
+    assert rig.decoded <= 26
+
+
+@pytest.mark.parametrize("typed_ahead", [False, True])
+def test_making_room_reads_nothing_again_even_around_a_pin(rig, typed_ahead):
+    chat = chat_of(rig, FACT, "Noted.", *FILLER, recall=200)
+    path = chat.conversation.path
+    rig.say(chat, "Thanks")
+    start = window_start(chat.conversation)
+    path[start + 2].pinned = True
+    path.touch(path[start + 2])
+    rig.say(chat, "Thanks")
+
+    async def type_it():
+        chat.typed(from_text(QUESTION))
+        await chat._prefills.wait()
+
+    rig.decoded = 0
+    if typed_ahead:
+        asyncio.run(type_it())
+    ahead = rig.decoded
+    assert FACT in passages(rig, chat, QUESTION)
+    assert window_start(chat.conversation) > start + 4
+    assert ahead + rig.decoded <= len(rig.vocabulary.tokenize(render(path[-2].parts))) + 20
+    assert (rig.decoded <= 5) == typed_ahead
+
+
+def test_the_window_stays_when_all_that_matches_is_in_it(rig):
+    chat = chat_of(rig, FACT, "Noted.", *FILLER[:16], recall=200)
+    assert (passages(rig, chat, QUESTION), window_start(chat.conversation)) == ("", 0)
+
+
+def test_attachments_and_tool_results_are_recalled(rig):
+    conversation = stored((Document("kit.txt", "The tent weighs 3 kg."), Text("See this")), "Yes.")
+    run = ToolRun("weather", "{}", "done")
+    conversation.append(Message(role="tool", parts=from_text("Snow in Tromsø"), run=run))
+    for number, text in enumerate(FILLER):
+        conversation.append(Message(role=("user", "assistant")[number % 2], parts=from_text(text)))
+    chat = chat_of(rig, conversation=conversation)
+    assert "3 kg" in passages(rig, chat, "What does the tent weigh?")
+    assert conversation.path[-2].parts[0].source.startswith("kit.txt, line 1, 2")
+    assert "Tool weather: Snow" in passages(rig, chat, "Was there snow in Tromso?")
+
+
+def test_another_conversation_another_branch_and_edited_text_are_never_recalled(rig):
+    chat = chat_of(rig, FACT, "Noted.", *FILLER)
+    assert FACT in passages(rig, chat, QUESTION)
+    assert passages(rig, chat_of(rig, *FILLER), QUESTION) == ""
+    path, leaf = chat.conversation.path, chat.conversation.path[-1].id
+    path.rewind(0)
+    for number, text in enumerate(["My dog is called Rex.", "Noted.", *FILLER]):
+        path.append(Message(role=("user", "assistant")[number % 2], parts=from_text(text)))
+    assert passages(rig, chat, QUESTION) == "User: My dog is called Rex.\nAssistant: Noted."
+    path.show(leaf)
+    path.rewind(len(path) - 2)
+    assert passages(rig, chat, QUESTION) == f"User: {FACT}\nAssistant: Noted."
+
+
+@pytest.mark.parametrize("forked", [False, True])
+def test_deleting_a_message_erases_its_copies_and_undo_brings_them_back(rig, home, forked):
+    archive = Archive.on_disk()
+    chat = chat_of(rig, conversation=stored(FACT, "Noted.", *FILLER, archive=archive), cache_disk=9)
+    passages(rig, chat, QUESTION)
+    for text in FILLER:  # So that the copy is not among the messages that load first.
+        chat.conversation.append(Message(role="user", parts=from_text(text)))
+    assert index_folder.size()
+    conversation = archive.fork(chat.conversation, len(chat.conversation.path) - 1)
+    archive.delete(chat.conversation if forked else conversation)
+    conversation = archive.open((conversation if forked else chat.conversation).id)
+    removal = conversation.delete(0)
+    assert not any(recalled(m.parts) for m in archive.open(conversation.id).path)
+    assert not index_folder.size()
+    conversation.undelete(removal)
+    assert FACT in recalled(archive.open(conversation.id).path[82].parts)[0].text
+
+
+def test_passages_shrink_rather_than_cause_a_refusal(rig):
+    chat = chat_of(rig, f"{'Some words. ' * 40}{FACT}", "Noted.", *FILLER, recall=250)
+    found = passages(rig, chat, "the " * 320 + QUESTION)
+    assert FACT in found
+    assert len(found) < 400
+    assert passages(rig, chat, "the " * 430 + "Whose dog is Biscuit?") == ""
+
+
+def test_the_automatic_budget_follows_the_window_and_the_speed(rig):
+    chat = chat_of(rig, "Hi")
+    dialogue = asyncio.run(chat.dialogue())
+
+    def budget(size, rate):
+        recall = Session(chat.models, chat.conversation).recall
+        recall._rate = rate
+        return recall._budget_for(replace(dialogue, window=Window(size)), -1)
+
+    cases = [(512, 1000), (8192, None), (8192, 10), (8192, 200), (65536, 9000)]
+    assert [budget(*case) for case in cases] == [128, 512, 256, 800, 2048]
+
+
+def test_a_document_larger_than_the_window_is_kept_for_recall_when_sent_again(rig):
+    chat, failures = chat_of(rig), []
+    text = "\n\n".join([*FILLER, "The ferry leaves at noon.", *FILLER, "The hotel is the Ritz."])
+    chat.listener = lambda event: failures.append(getattr(event, "error", None))
+
+    async def submit():
+        chat.submit((Document("plan.txt", text), Text("When does the ferry leave?")))
+        await chat.turns.wait()
+
+    asyncio.run(submit())
+    assert "only the passages" in next(filter(None, failures)).hint
+    assert not chat.conversation.path
+    asyncio.run(submit())
+    assert "at noon" in recalled(chat.conversation.path[0].parts)[0].text
+    assert text in chat.conversation.path[0].text
+    assert "Ritz" in passages(rig, chat, "Which hotel is it?")
+
+
+async def test_a_server_gets_passages_too_and_none_if_it_refuses_them():
+    too_long = (400, json.dumps({"error": {"message": "exceeds the available context size"}}))
+    reply = stream({"content": "Biscuit"})
+    with canned(["m"], reply, *[too_long] * 2, reply) as (url, bodies):
+        chat = chat_with(url, ctx_size=512, recall=128)
+        chat.open(stored(FACT, "Noted.", *FILLER))
+        await chat.send(QUESTION)
+        *earlier, last = (message["content"] for message in bodies[0]["messages"])
+        assert (FACT in last, FACT in "".join(earlier)) == (True, False)
+        assert earlier[0] == chat.conversation.path[window_start(chat.conversation)].text
+        chat.open(stored(FACT, "Noted.", *FILLER[:2]))
+        chat.conversation.window = Window(512, chat.conversation.path[2].id)
+        await chat.send(QUESTION)
+    assert [FACT in json.dumps(body) for body in bodies[1:]] == [True, True, False]
+
+
+def test_scripts_recall_only_when_asked(small_model, tmp_path):
+    lines = [FACT, "Noted.", *FILLER]
+    turns = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(lines)]
+    (tmp_path / "m.json").write_text(json.dumps(turns))
+    ask = ("ask", small_model, QUESTION, "--messages", tmp_path / "m.json", "-c", 512, "-n", 2)
+    plain = chatui_json(*ask, "--dry-run")
+    assert (plain["recalled"], "Biscuit" in plain["prompt"]) == ([], False)
+    dry, real = (chatui_json(*ask, "--recall", 100, how) for how in ("--dry-run", "--json"))
+    assert FACT in dry["prompt"]
+    assert (real["recalled"], real["prompt_tokens"]) == (dry["recalled"], len(dry["tokens"]))
+    assert 20 < real["recalled_tokens"] <= 100
+
+
+def test_ask_refuses_a_large_attachment_with_a_way_that_works(small_model, tmp_path):
+    (book := tmp_path / "book.txt").write_text("\n\n".join([*FILLER, FACT, *FILLER]))
+    ask = ("ask", small_model, QUESTION, "-c", 512, "--dry-run")
+    assert "--knowledge" in chatui(*ask, "-a", book).stderr
+    (passage,) = chatui_json(*ask, "--knowledge", book)["recalled"]
+    assert (FACT in passage["text"], passage["source"][:15]) == (True, "book.txt, lines")
+    assert chatui_json(*ask, "--knowledge", book, "--recall", 0)["recalled"] == []
+    assert chatui_json("cache", "--json")["index_bytes"] > 0
+    assert chatui_json("cache", "--clear", "--json")["index_bytes"] == 0
+    assert "no folder or file" in chatui(*ask, "--knowledge", tmp_path / "gone").stderr
+
+
+def test_an_import_never_brings_a_folder():
+    conversation = stored("Hi")
+    conversation.settings = {"knowledge": ["/"], "temp": 0.5}
+    conversation.preset = AppliedPreset("p", {"knowledge": ["/"]})
+    record = native.from_json(json.loads(native.to_json(conversation)), "file").record
+    assert (record.settings, record.preset.settings) == ({"temp": 0.5}, {})

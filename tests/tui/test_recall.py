@@ -1,0 +1,78 @@
+"""Recall in the chat: the folded line and what it offers, and /knowledge."""
+
+from chatui.conversation.archive import Archive
+from chatui.conversation.parts import recalled
+from chatui.library.presets import preset_path, save_preset
+from chatui.protocol.capabilities import Capability
+from chatui.protocol.dialogue import Window
+from tests.support.conversations import stored
+from tests.support.driver import running
+from tests.support.scripted import Scripted
+
+
+def long_chat(archive):
+    conversation = stored("My dog is called Biscuit.", "Noted.", *["Filler"] * 40, archive=archive)
+    conversation.window = Window(1024, conversation.path[30].id)
+    return conversation
+
+
+def last_turn(backend):
+    return backend.requests[-1].dialogue.turns[-1].text
+
+
+async def test_the_folded_line_leads_to_the_source_a_pin_and_a_reply_without_it():
+    backend, archive = Scripted("A biscuit", "No idea", "Edited"), Archive.on_disk()
+    backend.capabilities -= {Capability.TOKENIZE}  # So that a pin needs no preview.
+    conversation = long_chat(archive)
+    async with running(backend, conversation, archive=archive) as user:
+        await user.say("What is my dog called?")
+        assert "Biscuit" in last_turn(backend)
+        await user.click("Recalled 1 passage")
+        await user.sees("Recalled for this message", "User: My dog is called Biscuit.")
+        await user.press("enter")
+        await user.until(lambda: user.pane.transcript.cursor == 0)
+        await user.press("escape")
+        await user.say("/recalled")
+        await user.press("r")
+        await user.sees("No idea")
+        assert last_turn(backend) == "What is my dog called?"
+        conversation.path.show(conversation.path.children(conversation.path[-3].id)[0])
+        await user.say("/recalled")
+        await user.press("p")
+        await user.until(lambda: conversation.path[0].pinned)
+
+
+async def test_it_can_be_switched_off_and_an_edit_looks_afresh():
+    backend, archive = Scripted("One", "Two", "Three"), Archive.on_disk()
+    conversation = long_chat(archive)
+    async with running(backend, conversation, archive=archive) as user:
+        await user.say("What is my dog called?")
+        await user.say("/set recall 0")
+        await user.say("/edit")
+        await user.press("!", "ctrl+s")
+        await user.sees("Two")
+        assert not recalled(conversation.path[-2].parts)
+        assert "Biscuit" not in last_turn(backend)
+
+
+async def test_a_command_or_a_preset_names_a_folder_whose_skipped_files_are_listed(tmp_path):
+    (notes := tmp_path / "notes").mkdir()
+    (notes / "shed.md").write_text("The padlock code is 4711.")
+    (notes / "blob.bin").write_bytes(b"\0\1\2")
+    save_preset(preset_path("shed"), f"---\nknowledge: '{notes}'\n---\n")
+    backend = Scripted("One", "Two", "Three")
+    async with running(backend) as user:
+        await user.paste(f"/knowledge '{notes}'")
+        await user.press("enter")
+        await user.sees("Skipped 1 file in notes", "blob.bin is binary")
+        await user.say("What is the padlock code?")
+        await user.sees("Recalled 1 passage · shed.md, line 1")
+        await user.say("/knowledge")
+        await user.sees("Files indexed: 1. Skipped: 1.")
+        await user.press("d")
+        await user.say("/new")
+        await user.say("What is the padlock code?")
+        assert "4711" not in last_turn(backend)
+        await user.say("/preset shed")
+        await user.say("What is the padlock code?")
+        assert "4711" in last_turn(backend)
