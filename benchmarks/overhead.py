@@ -117,8 +117,10 @@ def _compare_turns(model: Path, rounds: int) -> None:
     first = session_on(rig, model, {"temp": 0, "max_tokens": 1})
     lines = [f"This is message number {n}, which has a few more words." for n in range(2000)]
     chats = [first.sibling(stored(*lines[-count:], archive=archive)) for count in (200, 2000)]
-    short, long = zip(
-        *([_turn_ms(chat) for chat in chats] for _ in range(2 * rounds + 1)), strict=True
+    # The first of each pair of turns also swaps the other conversation's KV cache out.
+    _, short, swapping, long = zip(
+        *([_turn_ms(chat) for chat in chats for _ in range(2)] for _ in range(2 * rounds + 1)),
+        strict=True,
     )
     row("a turn's Python, 200 messages", f"{spread(short[1:])} ms")
     row(
@@ -126,3 +128,4 @@ def _compare_turns(model: Path, rounds: int) -> None:
         f"{spread(long[1:])} ms",
         f"{spread(ratios(long[1:], short[1:]), 2)} ×",
     )
+    row("the same, after another's turn", f"{spread(swapping[1:])} ms")

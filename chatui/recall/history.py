@@ -11,8 +11,8 @@ from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.files import index_folder
 from chatui.recall.index import Hit, Index, Source
-from chatui.recall.keywords import Query
 from chatui.recall.passages import of_exchange
+from chatui.recall.relevance import Query
 
 T = TypeVar("T")
 

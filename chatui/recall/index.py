@@ -14,9 +14,8 @@ from chatui.conversation.parts import Recalled
 from chatui.conversation.store.search import index_words
 from chatui.errors import ChatuiError
 from chatui.files import index_folder
-from chatui.recall.keywords import Query
 from chatui.recall.passages import Passage
-from chatui.recall.relevance import score_passages
+from chatui.recall.relevance import Query, score_passages
 
 _VERSION = 1
 _SCHEMA = f"""
@@ -70,10 +69,10 @@ class Index:
         with self._open() as database:
             return [Source(*row) for row in database.execute(sql, (last,))][::-1]
 
-    def version_of(self, name: Name) -> str | None:
+    def versions(self, names: Iterable[Name]) -> dict[Name, str]:
+        sql = "SELECT name, version FROM sources WHERE name = ?"
         with self._open() as database:
-            rows = database.execute("SELECT version FROM sources WHERE name = ?", (name,))
-            return next((str(version) for (version,) in rows), None)
+            return dict(row for name in names for row in database.execute(sql, (name,)))
 
     def update(
         self, added: Iterable[tuple[Source, Iterable[Passage]]] = (), removed: Iterable[Name] = ()

@@ -1,10 +1,9 @@
 """What a message asks about, as words to look for."""
 
-from dataclasses import dataclass
-
 import regex
 
 from chatui.conversation.store.search import fold
+from chatui.recall.relevance import Query
 
 _COMMON = frozenset(
     """
@@ -52,18 +51,6 @@ _REFERS_BACK = regex.compile(
     r"[那它他她].*[?吗呢]|(?:それ|そこ|その|あれ|彼).*[?か]"
 )
 _MOST, _FOLLOW_UP, _LONGEST = 12, 2, 4000
-
-
-@dataclass(frozen=True)
-class Query:
-    keywords: tuple[str, ...]
-    identifiers: frozenset[str] = frozenset()
-    asks: bool = False
-    """Whether it is a question, or asks to be told something."""
-    personal: bool = False
-    """Whether it speaks of the user's own things, or of what was said."""
-    borrowed: frozenset[str] = frozenset()
-    """The keywords that a follow-up has from the turn before."""
 
 
 def queries_for(message: str, question_before: str = "", reply_before: str = "") -> list[Query]:

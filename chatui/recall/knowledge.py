@@ -17,8 +17,8 @@ from chatui.errors import ChatuiError
 from chatui.files import index_folder
 from chatui.files.text import argument_text
 from chatui.recall.index import Hit, Index, Source
-from chatui.recall.keywords import Query
 from chatui.recall.passages import Passage, of_document
+from chatui.recall.relevance import Query
 
 _COMMIT_EVERY_S = 0.25
 _QUICK_S, _SCAN_SHARE = 0.03, 0.01
@@ -71,8 +71,11 @@ class Folder:
         """None if the index has turned out to be behind, so that it is updated at the next call."""
         hits = self._index.search(query, chosen=True)
         names = {hit.source for hit in hits if isinstance(hit.source, bytes)}
-        stale = {name for name in names if self._version(name) != self._index.version_of(name)}
-        if not self.updating and (stale or (self.files and not self._index.sources(last=1))):
+        indexed = self._index.versions(names)
+        stale = {name for name in names if self._version(name) != indexed.get(name)}
+        if not self.updating and (
+            stale or (self.files and not hits and not self._index.sources(last=1))
+        ):
             self._next_scan = 0.0
             return None
         return [hit for hit in hits if hit.source not in stale]

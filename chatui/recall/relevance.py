@@ -7,8 +7,7 @@ keyword that no passage has weighs most, so a new subject leaves every share sma
 import heapq
 import math
 from collections.abc import Iterable, Mapping
-
-from chatui.recall.keywords import Query
+from dataclasses import dataclass
 
 _SHARE_OF_TWO, _SHARE_OF_ONE = 1 / 5, 1 / 3
 _FROM_NEIGHBOURS = 0.5
@@ -19,6 +18,18 @@ _PLENTY, _MOST_SCORED = 2000, 200
 
 Having = Mapping[str, set[int]]
 """For each keyword, the numbers of the passages that have it. Neighbours' numbers differ by one."""
+
+
+@dataclass(frozen=True)
+class Query:
+    keywords: tuple[str, ...]
+    identifiers: frozenset[str] = frozenset()
+    asks: bool = False
+    """Whether it is a question, or asks to be told something."""
+    personal: bool = False
+    """Whether it speaks of the user's own things, or of what was said."""
+    borrowed: frozenset[str] = frozenset()
+    """The keywords that a follow-up has from the turn before."""
 
 
 def score_passages(query: Query, having: Having, total: int, *, chosen: bool) -> dict[int, float]:

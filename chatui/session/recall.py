@@ -19,9 +19,9 @@ from chatui.protocol.dialogue import Dialogue
 from chatui.protocol.messages import Count, Counted, Fit, Fitted
 from chatui.recall.history import History
 from chatui.recall.index import Hit, Index, Source
-from chatui.recall.keywords import Query, queries_for
 from chatui.recall.knowledge import Folder, folder_at
 from chatui.recall.passages import of_document
+from chatui.recall.relevance import Query
 from chatui.recall.selection import as_in_prompt, select
 from chatui.session import events
 from chatui.session.models import Model
@@ -106,6 +106,8 @@ class Recall:
         model: Model,
         settings: ConversationSettings,
     ) -> list[Recalled]:
+        from chatui.recall.keywords import queries_for  # Its patterns would slow the start.
+
         path = conversation.path
         earlier = [message for turn in dialogue.turns[:-1] if (message := path.find(turn.id))]
         queries = queries_for(words(question.parts), *_last_exchange(earlier))

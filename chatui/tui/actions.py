@@ -17,7 +17,8 @@ class Action:
     argument: str = ""
     """How its argument is written in the help, if it takes one."""
     section: str = ""
-    takes_path: bool = False
+    path_ending: str | None = None
+    """If its argument can be a path, how the names of the files that it takes end."""
     changes_history: bool = False
     needs: Capability | None = None
 

@@ -1,1 +1,1 @@
-"""Conversations on disk. No SQL is written anywhere else."""
+"""Conversations on disk. Only this package knows their tables."""

@@ -66,9 +66,9 @@ _SECTIONS = {
     ),
     "Steering": (
         _taking("lora [NAME|none]", setup.lora, "Choose adapters and control vectors", "f3",
-                values=setup.adapter_names, takes_path=True),
+                values=setup.adapter_names, path_ending=".gguf"),
         _taking("model [MODEL]", setup.model, "Find, download or switch the model", "f4",
-                values=setup.model_names, takes_path=True),
+                values=setup.model_names, path_ending=".gguf"),
         _bare("reload", setup.reload, "Start the engine and load the model again"),
         _taking("preset [NAME|none]", setup.preset, "Browse, use and write prompts", "f5",
                 values=setup.preset_names),
@@ -105,7 +105,7 @@ _SECTIONS = {
     "Recall": (
         _on_history(_bare("recalled", recall.show_last, "See what the last message recalled")),
         _taking("knowledge [PATH|none]", recall.knowledge, "Recall from a folder or a file too",
-                values=recall.knowledge_names, takes_path=True),
+                values=recall.knowledge_names, path_ending=""),
     ),
     "Tools": (
         _taking("tools [NAME|none]", tools.tools, "Choose the tools that the model may call",

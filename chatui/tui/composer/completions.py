@@ -119,10 +119,11 @@ class Completions(Static):
         matches = [each for each in known if each.text.startswith(typed)] or [
             each for each in known if space and argument.lower() in each.label.lower()
         ]
-        if "/" in argument and any(a.name == name and a.takes_path for a in self._actions):
+        ending = next((a.path_ending for a in self._actions if a.name == name), None)
+        if "/" in argument and ending is not None:
             matches += [
                 Completion(f"/{name} {path}", len(typed), path, is_file=True)
-                for path in complete_in_folder(argument, _FILES, ".gguf")
+                for path in complete_in_folder(argument, _FILES, ending)
                 if sanitise(path) == path
             ]
         # What another starts with comes first, or Tab could never reach it.
