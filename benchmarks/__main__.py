@@ -11,7 +11,7 @@ NAMES = (
     "decode", "panes", "speculation", "typing", "cache", "adapters", "reopen", "peers", "overhead",
     "store", "listing", "batch", "scaling", "threads", "depth", "recall", "indexing",
 )  # fmt: skip
-BY_NAME_ONLY = ("tools", "pictures")  # They need a model of their own kind.
+BY_NAME_ONLY = ("tools", "pictures", "importing")  # They need a model of their own, or gigabytes.
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument(

@@ -18,6 +18,9 @@ KNOWLEDGE_FILES, KNOWLEDGE_TEXT = 50_000, 512 * 2**20
 """In one folder that is recalled from."""
 DATA = 256 * 2**20
 """A file that a program wrote: conversations, a batch of prompts, a tokenizer."""
+EXPORT, EXPORT_FILES = 64 * 2**30, 500_000
+"""All that another program's export holds, unpacked. One of its conversations may have `DATA`."""
+NESTING = 200
 EVENT = 16 * 2**20
 """One event of a server's streamed reply."""
 TEMPLATE = 2**20

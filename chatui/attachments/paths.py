@@ -25,10 +25,11 @@ def list_files(root: str = ".", most: int = _MOST, seconds: float = _WALK_S) -> 
         )
         if names := [os.fsdecode(name) for name in listed.stdout.split(b"\0") if name]:
             return sorted(names, key=lambda name: (name.count("/"), name))[:most]
-    return _walk(root, most, seconds)
+    return walk_files(root, most, seconds)
 
 
-def _walk(root: str, most: int, seconds: float) -> list[str]:
+def walk_files(root: str, most: int, seconds: float) -> list[str]:
+    """Without hidden ones, and without following links to folders."""
     files: list[str] = []
     folders, deadline = deque([""]), time.monotonic() + seconds
     while folders and len(files) < most and time.monotonic() < deadline:

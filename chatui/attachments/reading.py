@@ -38,7 +38,11 @@ def _read_version(name: str, _version: object) -> Parts:
 
 def _read(name: str) -> Parts:
     path, option = split_option(name)
-    data, shown = read_bytes(Path(path), limits.MEDIA), argument_text(name)
+    return parts_of(read_bytes(Path(path), limits.MEDIA), argument_text(name), path, option)
+
+
+def parts_of(data: bytes, shown: str, path: str, option: str = "") -> Parts:
+    """`shown` names the parts, and `path` names the file in errors."""
     if data.lstrip().startswith(b"%PDF-"):
         pdf = extract("PDF", data, path, "" if option == "text" else option)
         scans = (Media("image", f"{shown}#page {n}", scan, True) for n, scan in pdf.scans.items())

@@ -12,8 +12,9 @@ from chatui.cli.usage import sections, usage_pieces
 
 _MODULES = {
     "run": "run", "ask": "ask", "pull": "models", "models": "models", "info": "models",
-    "bench": "speed", "tune": "speed", "chats": "chats", "export": "chats", "picks": "chats",
-    "import": "chats", "serve": "serve", "batch": "batch", "cache": "cache", "doctor": "doctor",
+    "bench": "speed", "tune": "speed", "chats": "chats", "tag": "chats", "export": "transfer",
+    "picks": "transfer", "backup": "transfer", "import": "transfer", "serve": "serve",
+    "batch": "batch", "cache": "cache", "doctor": "doctor",
 }  # fmt: skip
 
 

@@ -83,7 +83,8 @@ def ask(
         raise UsageError("--logprobs needs --json.")
     files = read_files(attach)  # First, for /dev/stdin.
     earlier = read_message_list(Path(messages)) if messages else MessageList("", [])
-    if text := "\n\n".join(part for part in (argument_text(prompt), _piped()) if part.strip()):
+    piped = _piped()
+    if text := "\n\n".join(part for part in (argument_text(prompt), piped) if part.strip()):
         earlier.messages.append(Message(role="user", parts=from_text(text)))
     last = earlier.messages[-1].role if earlier.messages else "assistant"
     if files and last == "user":
@@ -129,9 +130,9 @@ def ask(
                 _preview(session) if dry_run else print_turn(session, question, as_json=as_json)
             )
         except (TooLarge, TooLong) as error:
-            if not any(isinstance(part, Document) for part in files):
+            if not (piped or any(isinstance(part, Document) for part in files)):
                 raise
-            hint = "With --knowledge in place of --attach, the model gets the passages that match."
+            hint = "Or give the file to --knowledge, and the model gets the passages that match."
             raise ChatuiError(error.cause, f"{error.hint} {hint}") from None
     if trouble := conversation.trouble:
         raise ChatuiError(f"The conversation was not saved. {trouble.cause}", trouble.hint)

@@ -103,7 +103,7 @@ def file_progress() -> Iterator[Report]:
         progress.TransferSpeedColumn(),
         progress.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
         console=Console(stderr=True),
-        redirect_stdout=False,
+        redirect_stdout=sys.stdout.isatty(),  # So that what is printed goes above the bars.
         disable=not sys.stderr.isatty(),
     )
     tasks: dict[str, progress.TaskID] = {}

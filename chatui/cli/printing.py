@@ -48,6 +48,7 @@ async def print_turn(session: Session, question: Parts | None, *, as_json: bool)
 
     assert reply.provenance
     dropped = dropped_count(session.conversation)
+    passages = await recalled_json(session, session.conversation.path[before])
     if as_json:
         output_json(
             {
@@ -58,7 +59,7 @@ async def print_turn(session: Session, question: Parts | None, *, as_json: bool)
                 "dropped_messages": dropped,
                 "seed": reply.provenance.seed,
                 "tool_calls": _calls_json(session.conversation.path[before:]),
-                **await recalled_json(session, session.conversation.path[before]),
+                **passages,
             }
             | (
                 {}
@@ -82,6 +83,9 @@ async def print_turn(session: Session, question: Parts | None, *, as_json: bool)
 
 
 async def recalled_json(session: Session, question: Message) -> dict[str, Any]:
+    """Also says so if the model has got nothing from the folders that were named."""
+    if session.settings.sampling().knowledge and not recalled(question.parts):
+        complain("No passage was recalled: only those that share rare words with the message are.")
     return {
         "recalled": [{"source": p.source, "text": p.text} for p in recalled(question.parts)],
         "recalled_tokens": await recalled_tokens(session.model, question),

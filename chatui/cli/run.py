@@ -112,7 +112,7 @@ def _open(name: str | None, *, resume: bool, incognito: bool) -> tuple[Archive, 
     def first(archive: Archive) -> tuple[Archive, Conversation]:
         if name is not None:
             return archive, archive.named(name, create=True)
-        latest = archive.summaries(1)
+        latest = archive.summaries(1, archived=False)
         return archive, archive.open(latest[0].id) if resume and latest else archive.new()
 
     try:

@@ -4,8 +4,8 @@ import copy
 import difflib
 import os
 import time
-from collections.abc import Callable, Iterable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -16,7 +16,7 @@ from chatui.conversation.conversation import Conversation, forget_caches, tidy_n
 from chatui.conversation.layout import Layout, PaneState
 from chatui.conversation.message import Message, new_id
 from chatui.conversation.parts import Recalled, content, join_drafts
-from chatui.conversation.record import Record
+from chatui.conversation.record import ARCHIVED, Record
 from chatui.conversation.store.database import Database, StoreError, default_path
 from chatui.conversation.store.rows import record_row
 from chatui.conversation.store.search import Hit, search
@@ -98,16 +98,22 @@ class Archive:
     def close(self) -> None:
         self._tables.close()
 
-    def summaries(self, limit: int = -1) -> list[Summary]:
+    def summaries(self, limit: int = -1, tag: str = "", *, archived: bool = True) -> list[Summary]:
         """The most recent first."""
         unsaved = [
-            Summary(c.id, c.name, c.updated, len(c.path), c.model) for c in self._unsaved.values()
+            Summary(c.id, c.name, c.updated, len(c.path), c.model, c.tags)
+            for c in self._unsaved.values()
+            if not tag or tag in c.tags
         ]
-        stored = [s for s in self._tables.summaries(limit) if s.id not in self._unsaved]
+        stored = self._tables.summaries(limit, tag, archived=archived)
+        stored = [summary for summary in stored if summary.id not in self._unsaved]
         return sorted(unsaved + stored, key=lambda summary: -summary.updated)
 
-    def search(self, text: str, limit: int = -1) -> list[Hit]:
-        return search(self._tables.database, text, limit)
+    def tags(self) -> dict[str, int]:
+        return self._tables.tags()
+
+    def search(self, text: str, limit: int = -1, tag: str = "") -> list[Hit]:
+        return search(self._tables.database, text, limit, tag)
 
     def new(self, name: str = "") -> Conversation:
         """It is stored once it has a message or a draft."""
@@ -121,6 +127,16 @@ class Archive:
         if record := self._tables.record(conversation):
             return Conversation(tables=self._tables, record=record)
         raise ChatuiError("That conversation has been deleted.")
+
+    def each(self, ids: Iterable[str]) -> Iterator[Conversation]:
+        """For reading, one at a time. One that has been deleted meanwhile is left out."""
+        for id in ids:
+            if record := self._tables.record(id):
+                conversation = Conversation(tables=self._tables, record=record)
+                conversation.read_only = True
+                yield conversation
+                if conversation.trouble:
+                    raise conversation.trouble
 
     def named(self, name: str, *, create: bool = False) -> Conversation:
         """By its name or id; unless one may be created, also by a start that no other has."""
@@ -221,6 +237,7 @@ class Archive:
         record.leaf, record.length, record.draft = fork.messages[-1].id, len(messages), ()
         record.name, record.named, record.updated = f"{record.name} (fork)", True, time.time()
         record.approved_tools = ()
+        record.tag([ARCHIVED], remove=True)
         return self.open(self.add([fork])[0].id)
 
     def delete(self, conversation: Conversation) -> ConversationTree:
@@ -233,10 +250,15 @@ class Archive:
         forget_caches(conversation.id)
         return tree
 
-    def add(self, trees: Iterable[ConversationTree]) -> list[Added]:
+    def add(self, trees: Iterable[ConversationTree], *, dry_run: bool = False) -> list[Added]:
         """All of them or none. One that is here already only gains the messages that it lacks."""
-        with self._tables.database.transaction():
-            return [self._add(tree) for tree in trees]
+        with nullcontext() if dry_run else self._tables.database.transaction():
+            return [self._add(self._apart_if_edited(tree), dry_run=dry_run) for tree in trees]
+
+    def merge(self, tree: ConversationTree, *, dry_run: bool = False) -> Added:
+        """As `add`, for one whose ids come from its content. It doesn't wait for the disk."""
+        with nullcontext() if dry_run else self._tables.database.transaction(durable=False):
+            return self._add(tree, dry_run=dry_run)
 
     def recover(self, tree: ConversationTree) -> str:
         """Store what an earlier run could not, over what it did store. Gives the name."""
@@ -256,26 +278,30 @@ class Archive:
             tables.write_messages(record.id, newer)
         return record.name
 
-    def _add(self, tree: ConversationTree) -> Added:
-        tables = self._tables
+    def _apart_if_edited(self, tree: ConversationTree) -> ConversationTree:
+        """An export that was edited is another conversation, though the same one each time."""
         known = self._texts(tree.record.id)
-        if any(
-            known[m.id] != m.text if m.id in known else tables.ancestry(m.id, 1)
+        if not any(
+            known[m.id] != m.text if m.id in known else self._tables.ancestry(m.id, 1)
             for m in tree.messages
         ):
-            # An export that was edited is another conversation, though the same one each time.
-            key = digest([(m.id, m.text) for m in tree.messages], tree.record.id)
-            tree = tree.with_ids(key, {m.id: digest(key, m.id) for m in tree.messages})
-            known = self._texts(key)
-        record, present = tree.record, tables.record(tree.record.id)
+            return tree
+        key = digest([(m.id, m.text) for m in tree.messages], tree.record.id)
+        return tree.with_ids(key, {m.id: digest(key, m.id) for m in tree.messages})
+
+    def _add(self, tree: ConversationTree, *, dry_run: bool) -> Added:
+        tables, record = self._tables, tree.record
+        known, present = tables.message_ids(record.id), tables.record(record.id)
         new = [message for message in tree.messages if message.id not in known]
         if present is None:
             record.name = tables.free_name(record.name, record.id)
-            tables.write_record(record_row(record), ())
-        elif new and present.leaf in {message.parent for message in new}:
-            # It only went on from where this copy ends, so that is what to show.
-            tables.write_record(record_row(record), ("leaf", "length", "updated"))
-        tables.write_messages(record.id, new)
+        if not dry_run:
+            if present is None:
+                tables.write_record(record_row(record), ())
+            elif new and present.leaf in {message.id for message in tree.messages}:
+                # Nothing has been written here since, so the export says what to show.
+                tables.write_record(record_row(record), ("leaf", "length", "updated"))
+            tables.write_messages(record.id, new)
         return Added(record.id, (present or record).name, len(new), present is None)
 
     def _texts(self, conversation: str) -> dict[str, str]:

@@ -155,8 +155,12 @@ def content(parts: Parts) -> str:
     """The words and documents alone, as exports and the clipboard get them."""
     if is_plain(parts):
         return parts[0].text
-    whole = (Document(p.name, p.text) if isinstance(p, Document) else p for p in parts)
-    return render(tuple(part for part in whole if isinstance(part, Text | Document)))
+    return render(tuple(part for part in whole(parts) if isinstance(part, Text | Document)))
+
+
+def whole(parts: Parts) -> Parts:
+    """With all of the text of a document that is kept for recall."""
+    return tuple(Document(p.name, p.text) if isinstance(p, Document) else p for p in parts)
 
 
 def words(parts: Iterable[Part]) -> str:

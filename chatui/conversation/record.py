@@ -1,15 +1,31 @@
 """What a conversation is, apart from its messages."""
 
+import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
 from chatui.conversation.message import new_id
 from chatui.conversation.parts import Parts
+from chatui.errors import UsageError
 from chatui.library.presets import AppliedPreset
 from chatui.protocol.dialogue import Adapter, Window
+
+ARCHIVED = "archived"
+"""The tag that keeps a conversation out of the lists."""
+UNDATED = 2e5
+"""The time of an import that has none. Windows can't convert times in the first day of 1970."""
+LATEST_TIME = 4e9
+
+
+def is_dated(seconds: float) -> bool:
+    return 2 * UNDATED < seconds <= LATEST_TIME
+
+
+def tidy_tag(text: str) -> str:
+    return re.sub(r"[^\w.+-]+", "-", text.casefold()).strip("-")[:40]
 
 
 @dataclass(frozen=True)
@@ -47,6 +63,7 @@ class Record:
     """Patterns of the tools that are switched on."""
     approved_tools: tuple[str, ...] = ()
     """Those that run without asking. Neither this nor `tools` is exported."""
+    tags: tuple[str, ...] = ()
     window: Window = field(default_factory=Window)
     leaf: str | None = None
     length: int = 0
@@ -82,6 +99,11 @@ class Record:
             fitting = tuple(adapter for adapter in self.adapters if adapter not in misfits)
             self.adapters, self.other_adapters = others.pop(model, fitting), others
         self.adapters_model = model
+
+    def tag(self, names: Iterable[str], *, remove: bool = False) -> None:
+        if not all(tags := [tidy_tag(name) for name in names]):
+            raise UsageError("A tag needs a letter or a digit.")
+        self.tags = tuple(sorted(set(self.tags) - set(tags) if remove else {*self.tags, *tags}))
 
     def values(self) -> dict[str, Any]:
         """Its own fields by name, without what a subclass adds."""

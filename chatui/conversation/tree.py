@@ -108,9 +108,9 @@ class MessageTree(Sequence[Message]):
 
     def everything(self) -> list[Message]:
         """The messages of every branch, oldest first."""
-        if self.tables:
-            self._learn(self.tables.messages(self.conversation))
-        return sorted(self.known.values(), key=lambda message: message.created)
+        self._learn(stored := self.tables.messages(self.conversation) if self.tables else [])
+        order = {message.id: number for number, message in enumerate(stored)}
+        return sorted(self.known.values(), key=lambda m: (m.created, order.get(m.id, len(order))))
 
     def touch(self, message: Message) -> None:
         """Note that a message has changed."""

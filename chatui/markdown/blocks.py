@@ -16,13 +16,19 @@ _FENCE = re.compile(r"( *)(`{3,}(?=[^`]*$)|~{3,}) *(\S*)")
 _LATE_FENCE = re.compile(r"([^`]+:) *```(\w+) *")
 _HEADING = re.compile(r" {0,3}(#{1,6}) +(?=\S)")
 _RULE = re.compile(r" {0,3}([-*_=])(?: *\1){2,} *$")
-_FORMULA_OPENS = re.compile(r"^\$\$(?!.*\$\$)|^\\\[(?!.*\\\])|\\\[ *$|^\\begin\{(?!.*\\end\{)")
+_FORMULA_OPENS = re.compile(
+    r"^\$\$(?!.*\$\$)|^\\\[(?!.*\\\])|\\\[ *$|^\\begin(\{[^{}]*\})(?!.*\\end\1)"
+)
+_WHOLE_FORMULA = re.compile(
+    r" *(?:\$\$[^$`]+\$\$|\\\[(?:(?!\\\]).)+\\\]|\\begin\{.+\\end\{[^{}]*\}) *"
+)
 
 
 class Kind(Enum):
     BLANK = auto()
     TEXT = auto()
     VERBATIM = auto()
+    FORMULA = auto()
     HEADING = auto()
     RULE = auto()
     FENCE = auto()
@@ -48,6 +54,8 @@ class Block(NamedTuple):
     level: int = 0
     then_fence: str = ""
     """The language of a fence that opens at the end of this line of text."""
+    closes: bool = False
+    """Whether it is a displayed formula's last line."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,8 @@ class BlockParser:
         kept, rest = self._continue(line.expandtabs(4))
         if self.formula_end and rest.strip():
             end = "" if self.formula_end in rest else self.formula_end
-            return replace(self, formula_end=end), Block(Kind.VERBATIM, rest, self.containers)
+            block = Block(Kind.FORMULA, rest, self.containers, closes=not end)
+            return replace(self, formula_end=end), block
         opened, rest = _open(rest, _MAX_DEPTH - len(kept))
         parser = BlockParser(kept + opened)
         block = Block(Kind.TEXT, rest, parser.containers, len(opened))
@@ -87,10 +96,12 @@ class BlockParser:
         if rule := _RULE.match(rest):
             return parser, block._replace(kind=Kind.RULE, text=rule[1])
         if formula := _FORMULA_OPENS.search(rest.lstrip(" ")):
-            end = {"$$": "$$", "\\[": "\\]"}.get(formula[0].strip(), "\\end{")
+            end = {"$$": "$$", "\\[": "\\]"}.get(formula[0].strip(), f"\\end{formula[1]}")
             parser = replace(parser, formula_end=end)
             if not formula.start():
-                return parser, block._replace(kind=Kind.VERBATIM)
+                return parser, block._replace(kind=Kind.FORMULA)
+        if _WHOLE_FORMULA.fullmatch(rest):
+            return parser, block._replace(kind=Kind.FORMULA, closes=True)
         if rest.startswith("    ") and not parser.containers:
             return parser, block._replace(kind=Kind.VERBATIM)
         return parser, block._replace(text=rest.lstrip(" "))

@@ -3,9 +3,11 @@
 import re
 
 # As in Pandoc, dollars hug their formula and stand apart from words, so prices are not formulas.
+# Some models put a space inside each dollar, which counts where there is a sure sign of TeX.
 FORMULA = re.compile(
     r"\\\([^`]{1,400}?\\\)|\\\[[^`]{1,400}?\\\]|\$\$[^`$]{1,400}\$\$"
     r"|(?<![A-Za-z0-9])\$(?![\s$])[^`$]{1,400}(?<!\s)\$(?![A-Za-z0-9{(])"
+    r"|(?<!\S)(?<![0-9] )\$ (?=[^`$]{0,400}(?:\\[a-z]{2}|\^| = ))[^`$]{1,400} \$(?![\w{(])"
 )
 _CELL = re.compile(rf"(?:`[^`]*`|{FORMULA.pattern}|\\\||[^|])*")
 _ESCAPED_BAR = re.compile(rf"({FORMULA.pattern})|\\(\|)")

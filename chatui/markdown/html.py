@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from html import escape
-from itertools import groupby, takewhile
+from itertools import groupby, pairwise, takewhile
 
-from chatui.markdown import cells, inline
+from chatui.markdown import cells, inline, maths
 from chatui.markdown.blocks import Block, Kind, read_blocks
 
 _ALIGNED = {0.0: "", 0.5: ' align="center"', 1.0: ' align="right"'}
@@ -37,17 +37,26 @@ def _tag(marker: str) -> str:
 
 
 def _leaves(blocks: list[Block]) -> Iterator[str]:
-    for (kind, level), run in groupby(blocks, lambda block: (block.kind, block.level)):
+    for (kind, level), group in groupby(blocks, lambda block: (block.kind, block.level)):
+        run = list(group)
         lines = [block.text for block in run]
         match kind:
+            case Kind.FORMULA:
+                ends = [at for at, block in enumerate(run, 1) if block.closes or at == len(run)]
+                for source in ("\n".join(lines[a:b]) for a, b in pairwise([0, *ends])):
+                    yield maths.to_mathml(source, display=True) or _verbatim(source)
             case Kind.TEXT:
                 yield from _text(lines)
             case Kind.CODE | Kind.VERBATIM:
-                yield "<pre><code>{}</code></pre>\n".format(escape("\n".join(lines)))
+                yield _verbatim("\n".join(lines))
             case Kind.HEADING:
                 yield from (f"<h{level}>{inline.to_html(line)}</h{level}>\n" for line in lines)
             case Kind.RULE:
                 yield "<hr>\n"
+
+
+def _verbatim(text: str) -> str:
+    return f"<pre><code>{escape(text)}</code></pre>\n"
 
 
 def _text(lines: list[str]) -> Iterator[str]:

@@ -4,11 +4,14 @@ There is no HTML and there are no entities, so `List<int>` and `&amp;` are shown
 """
 
 import re
+from collections.abc import Sequence
+from html import escape
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.token import Token
 
+from chatui.markdown import maths
 from chatui.markdown.cells import FORMULA
 
 _NO_EMPHASIS = (
@@ -18,6 +21,7 @@ _NO_EMPHASIS = (
 )
 _NEAR, _LONGEST_SPAN = 80, 1000
 _ITALICS_END = re.compile(r"(?<!\*)\*(?:\*\*)?(?!\*)")
+_IN_REGEX = tuple("/^'\"")  # As in sed's `s/\(a\)/b/`.
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 _ESCAPE = re.compile(r"\\(?:\*(?!\.)|_(?!\()|[`#~])")
 _WINDOWS_PATH = re.compile(r"\\[^\W_]|\b[A-Za-z]:\\|[.%]\\")
@@ -41,7 +45,14 @@ def _take(state: StateInline, silent: bool, text: str, length: int) -> bool:
 
 def _formula(state: StateInline, silent: bool) -> bool:
     found = FORMULA.match(state.src, state.pos, state.posMax)
-    return bool(found and _take(state, silent, found[0], len(found[0])))
+    is_pattern = state.src[state.pos] == "\\" and state.src[state.pos - 1 : state.pos] in _IN_REGEX
+    if found and not (silent or is_pattern):
+        state.push("formula", "", 0).content = found[0]
+    return bool(found and _take(state, silent, found[0] * is_pattern, len(found[0])))
+
+
+def _formula_html(_: object, tokens: Sequence[Token], index: int, *__: object) -> str:
+    return maths.to_mathml(tokens[index].content) or escape(tokens[index].content)
 
 
 def _backslash(state: StateInline, silent: bool) -> bool:
@@ -96,6 +107,7 @@ class _Parser(MarkdownIt):
         self.inline.ruler.at("escape", _backslash)
         self.inline.ruler.at("emphasis", _emphasis)
         self.inline.ruler.push("line_break", _line_break)
+        self.add_render_rule("formula", _formula_html)
 
     def validateLink(self, url: str) -> bool:
         return url.startswith(("http://", "https://", "mailto:"))  # `table[i](x)` is no link.

@@ -161,7 +161,7 @@ def alternating(turns: Sequence[Turn]) -> list[Turn]:
     Each tool call is followed by its result.
     """
     merged: list[Turn] = []
-    for turn in _with_results(turns):
+    for turn in with_results(turns):
         if turn.role == "assistant" and not (turn.text.strip() or turn.calls):
             continue
         if merged and merged[-1].role == "tool" and turn.role == "user":
@@ -179,7 +179,7 @@ def alternating(turns: Sequence[Turn]) -> list[Turn]:
     return merged if merged and merged[0].role == "user" else [Turn("", "user", ""), *merged]
 
 
-def _with_results(turns: Sequence[Turn]) -> Iterator[Turn]:
+def with_results(turns: Sequence[Turn]) -> Iterator[Turn]:
     """A call that was never run gets a result that says so, and a result without its call goes."""
     for index, turn in enumerate(turns):
         if turn.role != "tool":

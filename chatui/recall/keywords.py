@@ -28,8 +28,9 @@ _COMMON = frozenset(
     arigato beaucoup danke dank gracias grazie merci mille muchas muito obrigada obrigado vielen
     спасибо большое""".split()  # noqa: SIM905
 )
-# Chinese and Japanese have no spaces, so their common words are cut out of the text.
-_COMMON_UNSPACED = regex.compile(
+# Chinese and Japanese have no spaces, so their common words are cut out, as greetings are.
+_COMMON_PHRASES = regex.compile(
+    r"\bgood (?:morning|afternoon|evening|night)\b|"
     r"\p{Hiragana}+|为什么|什么|怎么样|怎么|多少|哪里|哪儿|哪个|告诉|记得|谢谢|謝謝|感谢|继续|繼續|非常|"
     r"可以|你好|好的|一下|一个|这个|那个|之前|[的了是我你您他她它们吗呢吧啊在和有请谁哪那这几很何私僕続教願]"
 )
@@ -47,7 +48,7 @@ _PERSONAL = regex.compile(
 )
 _REFERS_BACK = regex.compile(
     rf"^(?:and|(?:what|how) about)\b|^\W*(?:\w+ )?(?:{_WH})\W*$|"
-    rf"\b(?:{_WH})\b.*\b(?:that|it|its|he|she|they|him|her|his|them|their|there|then)\b|"
+    rf"\b(?:{_WH})\b[^.?!]*\b(?:that|it|its|he|she|they|him|her|his|them|their|there|then)\b|"
     r"[那它他她].*[?吗呢]|(?:それ|そこ|その|あれ|彼).*[?か]"
 )
 _MOST, _FOLLOW_UP, _LONGEST = 12, 2, 4000
@@ -83,7 +84,7 @@ def _query(text: str) -> Query:
 def _keywords(text: str) -> tuple[str, ...]:
     """Where words aren't spaced, each pair of neighbouring characters stands for one."""
     found: list[str] = []
-    for word in _WORD.finditer(_COMMON_UNSPACED.sub(" ", fold(text))):
+    for word in _WORD.finditer(_COMMON_PHRASES.sub(" ", fold(text))):
         if run := word[1]:
             found += (run[at : at + 2] for at in range(max(1, len(run) - 1)))
         elif word[0] not in _COMMON and word[0].strip("_"):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from chatui.conversation.message import Message
 from chatui.conversation.parts import CHAT, Document, Media, Recalled, words
+from chatui.conversation.record import is_dated
 
 SIZE = 700
 """In bytes of UTF-8, which follow the number of tokens better than characters do."""
@@ -93,7 +94,5 @@ def of_exchange(messages: Sequence[Message]) -> Iterator[Passage]:
 
 
 def date_of(message: Message) -> str:
-    try:
-        return f"{datetime.fromtimestamp(message.created):%Y-%m-%d}"
-    except (OverflowError, OSError, ValueError):  # An import can bring any number.
-        return "undated"
+    is_known = is_dated(message.created)
+    return f"{datetime.fromtimestamp(message.created):%Y-%m-%d}" if is_known else "undated"

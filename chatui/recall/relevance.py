@@ -58,6 +58,8 @@ def score_passages(query: Query, having: Having, total: int, *, chosen: bool) ->
 
 def _is_about(query: Query, matched: tuple[str, ...], share: float, chosen: bool) -> bool:
     """One shared word is usually chance, so it takes two, or a reason to trust the one."""
+    if all(word.isdigit() and len(word) < 3 for word in matched):
+        return False
     if query.identifiers.intersection(matched):
         return True
     if len(matched) > 1:

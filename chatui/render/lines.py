@@ -39,6 +39,15 @@ DECORATION = -1
 """The margin of a line that has nothing to copy."""
 
 
+def standing_for(source: str) -> Style:
+    """Marks the segments of a drawn formula, so that copying them gives its source."""
+    return Style(meta={"source": source})
+
+
+def source_of(segment: Segment) -> str | None:
+    return segment.style.meta.get("source") if segment.style else None
+
+
 def width_of(row: Iterable[Segment]) -> int:
     return sum(cell_len(segment.text) for segment in row)
 

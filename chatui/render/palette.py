@@ -1,4 +1,4 @@
-"""A theme's colours as the styles that text is drawn in."""
+"""A theme's colours as the styles that text is drawn in, and whether formulas are drawn."""
 
 from rich.style import Style
 
@@ -6,7 +6,8 @@ from chatui.library.themes import Theme
 
 
 class Palette:
-    def __init__(self, theme: Theme) -> None:
+    def __init__(self, theme: Theme, *, draws_maths: bool = True) -> None:
+        self.draws_maths = draws_maths
         colours = theme.colours
         self.page = Style(color=colours.text, bgcolor=colours.background)
         self.text = Style(color=colours.text)

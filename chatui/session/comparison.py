@@ -12,6 +12,7 @@ from chatui.conversation.parts import Parts, with_passages
 from chatui.conversation.record import Setup
 from chatui.errors import ChatuiError, Refused
 from chatui.session.session import Session
+from chatui.session.settings import SHARED_BY_SIDES
 from chatui.settings import Sampling, schema
 
 
@@ -159,7 +160,8 @@ class Comparison:
         return {
             name: getattr(own, name)
             for name in schema(Sampling)
-            if any(getattr(other, name) != getattr(own, name) for other in every)
+            if name not in SHARED_BY_SIDES
+            and any(getattr(other, name) != getattr(own, name) for other in every)
         }
 
     def _conversations(self) -> Iterator[ComparisonSide]:

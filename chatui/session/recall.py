@@ -142,6 +142,8 @@ class Recall:
         ids = {message.id for message in window}
         shown = [turn.text for turn in dialogue.turns if turn.id in ids]
 
+        shown += (part.text for message in window for part in recalled(message.parts))
+
         def in_window(part: Recalled) -> bool:
             is_whole = part.is_from_chat and ids.issuperset(part.messages)
             return is_whole or any(part.text in text for text in shown)

@@ -86,9 +86,12 @@ class Session(Responder):
             self._offered = ()
         except TooLarge as error:
             documents = tuple(part for part in parts if isinstance(part, Document))
-            if not documents or documents == self._offered or not self.recall.is_on(self.settings):
+            if not documents or documents == self._offered:
                 self._offered = ()
                 raise
+            if not self.recall.is_on(self.settings):
+                hint = f"{error.hint} With recall on, the model could see passages of it."
+                raise TooLarge(error.cause, hint) from None
             if len(documents) > _MOST_KEPT:
                 raise TooLarge(error.cause, "/knowledge FOLDER recalls passages from it.") from None
             self._offered = documents

@@ -14,6 +14,8 @@ from chatui.session.models import Models
 from chatui.settings import Overrides, Sampling, Setting, resolve, schema
 from chatui.settings.layers import Layers, Source, origins, ranked
 
+SHARED_BY_SIDES = ("recall", "knowledge")
+
 
 class ConversationSettings:
     def __init__(self, models: Models, conversation: Conversation) -> None:
@@ -67,6 +69,11 @@ class ConversationSettings:
     def change(self, setting: Setting, value: object, scope: Source) -> None:
         """It replaces a flag's value too. None removes the scope's own."""
         self.check(setting, value, scope)
+        if self._conversation.entry() and setting.name in SHARED_BY_SIDES:
+            cause = (
+                f"All sides answer one message with its passages, so {setting.name} can't differ."
+            )
+            raise ChatuiError(cause, "Set it outside the comparison.")
         if setting.is_file and isinstance(value, str) and os.path.exists(value):
             value = os.path.abspath(value)  # It is kept for runs in other folders.
         elif setting.name == "knowledge" and isinstance(value, tuple):

@@ -368,6 +368,7 @@ class Appearance(Struct, frozen=True, kw_only=True):
     ] = 108
     sidebar: Annotated[bool, _about("Keep the list of chats open where there is room.")] = True
     key_hints: Annotated[bool, _about("Show the line of keys at the bottom.")] = True
+    maths: Annotated[bool, _about("Draw LaTeX formulas in Unicode, where that can be done.")] = True
     show_thinking: Annotated[
         bool, _about("Leave a reply's thinking unfolded once it has answered.", group=_REASONING)
     ] = False

@@ -33,6 +33,7 @@ p, .plain { margin: .3rem 0 .7rem; }
 pre, code { background: #8882; border-radius: 4px; }
 pre { padding: .7rem; overflow-x: auto; }
 pre code { background: none; }
+math[display] { margin: .5rem 0; }
 img { max-width: 100%; max-height: 24rem; }
 table { border-collapse: collapse; }
 th, td { border: 1px solid #8886; padding: .2rem .6rem; }

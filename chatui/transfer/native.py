@@ -13,7 +13,7 @@ from chatui.conversation.conversation import Conversation, tidy_name, title_for
 from chatui.conversation.legacy import parse_tags
 from chatui.conversation.message import Message, Provenance, ToolRun, new_id
 from chatui.conversation.parts import Media, Parts, Recalled, content, from_text
-from chatui.conversation.record import Record
+from chatui.conversation.record import LATEST_TIME, UNDATED, Record, tidy_tag
 from chatui.errors import ChatuiError
 from chatui.library.presets import AppliedPreset
 from chatui.protocol.dialogue import Adapter, Role, Sampled, Window
@@ -21,7 +21,6 @@ from chatui.protocol.tools import ToolCall
 from chatui.settings import Sampling, resolve
 
 FORMAT, VERSION = "chatui", 1
-_EARLIEST_TIME, _LATEST_TIME = 2e5, 4e9  # Windows can't convert times in the first day of 1970.
 
 
 class _Node(Struct, kw_only=True):
@@ -63,6 +62,7 @@ class _Document(Struct, kw_only=True):
     adapters: tuple[Adapter, ...] = ()
     adapters_model: str = ""
     other_adapters: dict[str, tuple[Adapter, ...]] = {}
+    tags: tuple[str, ...] = ()
     window: Window = Window()
     messages: list[dict[str, Any]] = []
     """The shown branch, for other programs. It is not read back."""
@@ -73,12 +73,14 @@ class _Document(Struct, kw_only=True):
 _SHARED = [name for name in _Document.__struct_fields__ if name in Record.__dataclass_fields__]
 
 
-def to_json(conversation: Conversation) -> str:
-    tree = ConversationTree.of(conversation)
+def to_json(conversation: Conversation, tree: ConversationTree | None = None) -> str:
+    """`tree` is what to write of it, if that is not all as it is."""
+    tree = tree or ConversationTree.of(conversation)
+    _drop_knowledge(tree.record)
     shown = [{"role": "system", "content": conversation.system}] if conversation.system else []
     shown += [m.as_turn().as_chat_message() | {"content": m.text} for m in conversation.path]
     shared = {name: getattr(tree.record, name) for name in _SHARED}
-    shared |= {"draft": content(conversation.draft), "draft_parts": conversation.draft}
+    shared |= {"draft": content(conversation.draft), "draft_parts": tree.record.draft}
     nodes = [_Node(**msgspec.structs.asdict(m), text=m.text) for m in tree.messages]
     document = _Document(format=FORMAT, version=VERSION, messages=shown, tree=nodes, **shared)
     encoded = msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
@@ -106,14 +108,21 @@ def from_json(value: dict[str, Any], source: str) -> ConversationTree:
     )
     record.name = tidy_name(record.name) or title_for(())
     record.draft = _parts(document.draft, document.draft_parts)
-    record.updated = min(max(record.updated, _EARLIEST_TIME), _LATEST_TIME)
-    # A stranger's export must not make the model read a folder here.
-    known = set(sampling.__struct_fields__) - {"knowledge"}
-    record.preset = AppliedPreset(
-        record.preset.name, {n: v for n, v in record.preset.settings.items() if n != "knowledge"}
-    )
+    record.updated = min(max(record.updated, UNDATED), LATEST_TIME)
+    record.tags = tuple(sorted(set(filter(None, map(tidy_tag, record.tags)))))
+    _drop_knowledge(record)
+    known = sampling.__struct_fields__
     record.settings = {name: getattr(sampling, name) for name in record.settings if name in known}
     return ConversationTree(record, [node.as_message() for node in document.tree])
+
+
+def _drop_knowledge(record: Record) -> None:
+    """Another machine's export must not make the model read a folder on this one."""
+    own, preset = (
+        {name: value for name, value in settings.items() if name != "knowledge"}
+        for settings in (record.settings, record.preset.settings)
+    )
+    record.settings, record.preset = own, AppliedPreset(record.preset.name, preset)
 
 
 def _parts(text: str, parts: Parts, *, tagged: bool = True) -> Parts:

@@ -1,4 +1,4 @@
-"""Reads the conversations in a JSON or JSON Lines file."""
+"""Reads chatui's own exports and message lists, whole, from JSON or JSON Lines."""
 
 import json
 import re
@@ -21,36 +21,40 @@ _SPACE = re.compile(r"\s*")
 
 
 def read_message_list(path: Path) -> MessageList:
-    documents = _documents(path)
+    documents = _documents(read_text(path, limits.DATA), str(path))
     if len(documents) > 1:
         raise ChatuiError(f"{path} holds {len(documents)} conversations, not one.", SHAPE)
     return parse_message_list(*documents[0])
 
 
 def read_conversations(path: Path) -> list[ConversationTree]:
+    return parse_conversations(read_text(path, limits.DATA), str(path))
+
+
+def parse_conversations(text: str, path: str) -> list[ConversationTree]:
     return [
         native.from_json(document, source)
         if isinstance(document, dict) and document.get("format") == native.FORMAT
         else _as_tree(parse_message_list(document, source), source)
-        for document, source in _documents(path)
+        for document, source in _documents(text, path)
     ]
 
 
-def _documents(path: Path) -> list[tuple[object, str]]:
+def _documents(text: str, path: str) -> list[tuple[object, str]]:
     """Each conversation, and how an error should name it."""
-    values = _values(path)
+    values = _values(text, path)
     if len(values) == 1 and isinstance(values[0], list):
         values = values[0]
     if not values or (isinstance(values[0], dict) and "role" in values[0]):
-        return [(values, str(path))]
+        return [(values, path)]
     if len(values) == 1:
-        return [(values[0], str(path))]
+        return [(values[0], path)]
     return [(value, f"conversation {n} of {path}") for n, value in enumerate(values, 1)]
 
 
-def _values(path: Path) -> list[object]:
+def _values(text: str, path: str) -> list[object]:
     """JSON values one after another, which covers both formats."""
-    text, decoder, values = read_text(path, limits.DATA), json.JSONDecoder(), []
+    decoder, values = json.JSONDecoder(), []
     at = len(text) - len(text.lstrip())
     try:
         while at < len(text):

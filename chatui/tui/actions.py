@@ -95,6 +95,7 @@ SIDEBAR_KEYS = (
     LocalKey("s", "ask('split')", "s", "Split", "Open it in a new pane"),
     LocalKey("slash", "ask('search')", "/", "Search", "Search"),
     LocalKey("r", "ask('rename')", "r", "Rename", "Rename it"),
+    LocalKey("ctrl+a", "ask('archive')", "^A", "Archive", "Archive it, or bring it back"),
     LocalKey("d,delete", "ask('delete')", "d", "Delete", "Delete it, at the second press"),
     LocalKey("u", "ask('undo')", "u", "Undo", "Undo a deletion"),
     LocalKey("tab", "ask('stop')", "Esc", "Back", "Go back to writing; Ctrl+O also hides the list"),

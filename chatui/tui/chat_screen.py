@@ -15,7 +15,7 @@ from chatui.errors import ChatuiError, UsageError
 from chatui.session.session import Session
 from chatui.transfer.rescue import rescued
 from chatui.tui.actions import COMPARING, FOOTER, MESSAGE_KEYS, SIDEBAR_KEYS
-from chatui.tui.commands import conversations, layout, media, messages
+from chatui.tui.commands import conversations, layout, media, messages, recall
 from chatui.tui.commands.context import Context
 from chatui.tui.commands.table import COMMANDS, ON_A_MESSAGE
 from chatui.tui.composer.composer import Composer
@@ -197,6 +197,8 @@ class ChatScreen(Screen[None], inherit_bindings=False):
                 messages.copy(self.ui, event.index)
             elif event.what == "open":
                 media.open_media(self.ui, event.index)
+            elif event.what == "recalled":
+                recall.show(self.ui, event.index)
             elif event.what == "code":
                 messages.code(self.ui, event.index, event.amount)
             elif event.what == "branch":
@@ -223,6 +225,8 @@ class ChatScreen(Screen[None], inherit_bindings=False):
                 conversation = conversations.at_hand(self.ui, event.hit.conversation)
                 if event.what == "rename":
                     conversations.rename(self.ui, "", conversation)
+                elif event.what == "archive":
+                    conversations.archive(self.ui, conversation)
                 else:
                     conversations.delete(self.ui, conversation)
 

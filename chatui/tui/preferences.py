@@ -52,6 +52,7 @@ class Preferences:
         # Without colour, only the terminal theme marks a selection in a way that still shows.
         name = TERMINAL_THEME if self.colourless else preview or self.appearance.theme
         theme = self.themes.good.get(name) or self.themes.good[DEFAULT_THEME]
-        if theme != getattr(self, "theme", None):
+        maths = self.appearance.maths
+        if theme != getattr(self, "theme", None) or maths != self.palette.draws_maths:
             self.theme: Theme = theme
-            self.palette = Palette(theme)
+            self.palette: Palette = Palette(theme, draws_maths=maths)

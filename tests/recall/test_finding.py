@@ -20,7 +20,7 @@ SAID = [
     "我的猫叫小白，它喜欢吃鱼。谢谢！",
     "私の妹は京都に住んでいます。ありがとうございます。",
     "I was painting the fence on Sunday.",
-    "Wow, amazing! Muchas gracias.",
+    "Wow, amazing! Muchas gracias. Good morning, 10.2.3.4!",
 ]
 
 
@@ -58,6 +58,7 @@ def test_a_message_finds_what_it_is_about(message, best):
     [
         "Thanks!", "go on", "That was great, tell me more", "Amazing!", "Muchas gracias", "谢谢",
         "继续", "ありがとうございます", "Why is the sky blue?", "How do planes fly?", "", "?!",
+        "What is 2+3?", "Good morning?", "What is 5+6? Explain it",
     ],
 )  # fmt: skip
 def test_courtesies_and_new_subjects_find_nothing(message):

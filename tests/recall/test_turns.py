@@ -11,7 +11,6 @@ from chatui.conversation.context_window import window_start
 from chatui.conversation.message import Message, ToolRun
 from chatui.conversation.parts import Document, Text, from_text, recalled, render
 from chatui.files import index_folder
-from chatui.library.presets import AppliedPreset
 from chatui.protocol.dialogue import Window
 from chatui.session.session import Session
 from chatui.transfer import native
@@ -205,8 +204,8 @@ def test_ask_refuses_a_large_attachment_with_a_way_that_works(small_model, tmp_p
 
 
 def test_an_import_never_brings_a_folder():
-    conversation = stored("Hi")
-    conversation.settings = {"knowledge": ["/"], "temp": 0.5}
-    conversation.preset = AppliedPreset("p", {"knowledge": ["/"]})
-    record = native.from_json(json.loads(native.to_json(conversation)), "file").record
+    document = json.loads(native.to_json(stored("Hi")))
+    document["settings"] = {"knowledge": ["/"], "temp": 0.5}
+    document["preset"] = {"name": "p", "settings": {"knowledge": ["/"]}}
+    record = native.from_json(document, "file").record
     assert (record.settings, record.preset.settings) == ({"temp": 0.5}, {})

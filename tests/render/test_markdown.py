@@ -23,6 +23,7 @@ FRAGMENTS = [
     *("*", "**", "_", "`", "~~", "[a](https://b.c)", "\\", "<b>", "\x1b[31m", "\x9b"),
     *("many words " * 40, "x" * 350),
     *("$", "$$", "\\(", "\\)", "\\[", "\\]", "<br>", "```markdown\n", "：", ":"),
+    *("$x^2$", "\\frac{a}{b+1}", "$$\n", "\\begin{bmatrix}a&b\\\\\nc&d\\end{bmatrix}", "x_i"),
 ]
 markdown = st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join)
 
@@ -64,6 +65,7 @@ def test_lines_fit_and_hold_no_control_characters(text, width):
 @given(markdown)
 def test_no_word_vanishes(text):
     drawn = "".join(shown(text, 400))
+    drawn, text = (each.replace("matrix", "") for each in (drawn, text))
     assert all(drawn.count(letter) == text.count(letter) for letter in "wx歪é")
 
 
@@ -102,7 +104,7 @@ def test_the_work_for_a_token_does_not_grow_with_the_reply(opening, unit):
         "[/INST] [bold]x[/bold]",
         "List<int> and <div>a</div> &amp;",
         "__init__ and 2*3*4 and a_b_c",
-        r"C:\Users\me \(x\) table[i](x)",
+        r"C:\Users\me s/\(x\)/y/ table[i](x)",
         ">>> print(1)",
         "compile src/*.c and lib/*.h",
         "rm *.o test_*.py file.* and **/*.c or src/**/*.h",
@@ -110,11 +112,14 @@ def test_the_work_for_a_token_does_not_grow_with_the_reply(opening, unit):
         "f(*args, **kwargs), int *p = (int*)q, COUNT(*)",
         r"C:\work\_old and D:\_a\_b and .\#c and \\host\share\*.txt",
         r"find -name \*.c and grep 'a\|b'",
-        r"\(\hat{y}_{i} - \bar{y}_{j}\)",
-        r"$a_{i} * b_{j} *c*$ and $$\_x\_$$",
-        "\\[\na = b\n+ c\n- d_{i} *e*\n\\]",
-        "$$\n- x\n$$",
-        "\\begin{align}\n+ a \\\\\n\\end{align}",
+        r"\(\hat{y}_{i} - \odd{y}_{j}\)",
+        r"$a_{i} * b_{j} *c* \odd$ and $$\_x\_\odd$$",
+        "\\[\na = b\n+ \\odd\n- d_{i} *e*\n\\]",
+        "$$\n- {x\n$$",
+        "\\begin{odd}\n+ a \\\\\n\\end{odd}",
+        "It costs $5 and $10, or $5-$10, or $3.50/$4 (US$2 or 5 $ and x = 3 $).",
+        'echo $HOME/$USER $1$2 "$a"-"$@" $PATH:$? $$ and $$ $foo_bar$ $HOME$',
+        r"See \[1\] and \[the note\], or $total cost = 5$",
         "one<br>two",
         "Exclude **/node_modules/** and **/dist/**",
         """Use "*" or "*" or '*', ****1234**** and ¯\\_(ツ)_/¯""",
@@ -137,7 +142,7 @@ def test_what_only_looks_like_markup_is_shown_as_written(text):
         ("**src/** and **.env** and **N**ASA", "<b>src/</b> and <b>.env</b> and <b>N</b>ASA"),
         ("**Positional (*args):** any", "<b>Positional (*args):</b> any"),
         ("**$5** or **$10**", "<b>$5</b> or <b>$10</b>"),
-        (r"**\(x_1\)** and **C:\temp\**", r"<b>\(x_1\)</b> and <b>C:\temp\</b>"),
+        (r"**\(\odd_1\)** and **C:\temp\**", r"<b>\(\odd_1\)</b> and <b>C:\temp\</b>"),
         (r"snake\_case and \*not\*", "snake_case and *not*"),
     ],
 )  # fmt: skip
@@ -153,11 +158,11 @@ def test_a_formula_that_is_never_closed_ends_with_its_paragraph():
 def test_a_cell_can_hold_a_formula_with_bars_and_several_lines():
     text = "| a | b |\n|---|---|\n| $|x|$ | one<br>two |\n| $5 | $\\|y\\|$ |"
     assert shown(text)[3:6] == [
-        "│ $|x|$ │ one     │",
-        "│       │ two     │",
-        "│ $5    │ $\\|y\\|$ │",
+        "│ |x| │ one │",
+        "│     │ two │",
+        "│ $5  │ ‖y‖ │",
     ]
-    assert "<td>$|x|$</td><td>one<br>\ntwo</td>" in to_html(text)
+    assert "</math></td><td>one<br>\ntwo</td>" in to_html(text)
 
 
 def test_a_markdown_fence_holds_the_fences_inside_it():

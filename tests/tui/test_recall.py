@@ -1,7 +1,7 @@
 """Recall in the chat: the folded line and what it offers, and /knowledge."""
 
 from chatui.conversation.archive import Archive
-from chatui.conversation.parts import recalled
+from chatui.conversation.parts import Document, Text, recalled
 from chatui.library.presets import preset_path, save_preset
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Window
@@ -69,10 +69,30 @@ async def test_a_command_or_a_preset_names_a_folder_whose_skipped_files_are_list
         await user.sees("Recalled 1 passage · shed.md, line 1")
         await user.say("/knowledge")
         await user.sees("Files indexed: 1. Skipped: 1.")
-        await user.press("d")
+        await user.press("delete")
         await user.say("/new")
         await user.say("What is the padlock code?")
         assert "4711" not in last_turn(backend)
         await user.say("/preset shed")
         await user.say("What is the padlock code?")
         assert "4711" in last_turn(backend)
+
+
+async def test_the_jump_to_a_kept_document_lands_on_the_passage():
+    text = "\n\n".join(f"Clause {n} is long and dull, and says little." for n in range(100, 400))
+    archive, backend = Archive.on_disk(), Scripted("It says little")
+    conversation = stored((Document("lease", text, True), Text("Here")), "Thanks", archive=archive)
+    async with running(backend, conversation, archive=archive, flags={"recall": 150}) as user:
+        await user.say("What is in clause 250?")
+        first = recalled(conversation.path[-2].parts)[0].text[:10]
+        await user.say("/recalled")
+        await user.press("enter")
+        await user.until(lambda: user.pane.transcript.cursor == 0)
+        await user.sees(first)
+
+
+async def test_the_sides_of_a_comparison_cannot_differ_in_recall():
+    async with running(Scripted()) as user:
+        await user.say("/compare")
+        await user.say("/set recall 0")
+        await user.sees("recall can't")

@@ -20,7 +20,7 @@ ReadBlob = Callable[[str], bytes]
 DRAFT_COLUMNS = {"draft", "draft_parts"}
 _JSON = {
     "settings", "preset", "adapters", "other_adapters", "window", "draft_parts",
-    "parts", "calls", "provenance", "sampled", "run", "tools", "approved_tools",
+    "parts", "calls", "provenance", "sampled", "run", "tools", "approved_tools", "tags",
 }  # fmt: skip
 
 

@@ -44,24 +44,36 @@ def index_words(text: str) -> str:
     return fold(text) if text.isascii() else re.sub(_UNSPACED, r" \1 ", fold(text))
 
 
-def search(database: Database, text: str, limit: int = -1) -> list[Hit]:
+def tag_pattern(tag: str) -> str:
+    """What the JSON of a conversation's tags has in it, if it has this one. Any has no tag."""
+    return f'"{tag}"' if tag else "["
+
+
+def search(database: Database, text: str, limit: int = -1, tag: str = "") -> list[Hit]:
     """Names, then the newest messages, that have every word of `text` or a word that starts so."""
     words = [
         word for word in fold(valid_unicode(text).replace("\0", " ")).split() if _WORD.search(word)
     ]
     if not words:
         return []
-    names = database.query("SELECT id, name FROM conversations ORDER BY updated DESC")
+    names = database.query(  # Of thousands, only those that may match are folded.
+        """SELECT id, name FROM conversations WHERE rowid IN (
+            SELECT rowid FROM conversations
+            WHERE instr(lower(name), ?) OR length(name) < length(CAST(name AS BLOB))
+        ) AND instr(tags, ?) ORDER BY updated DESC""",
+        max(words, key=len),
+        tag_pattern(tag),
+    )
     hits = [Hit(*row) for row in names if all(word in fold(row["name"]) for word in words)]
     # Quoted, a word is never an operator.
     query = " ".join('"' + index_words(word).replace('"', '""') + '"*' for word in words)
     rows = database.query(
-        """SELECT c.name, m.*
-        FROM (SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?) AS found
-        JOIN messages AS m ON m.number = found.rowid
-        JOIN conversations AS c ON c.id = m.conversation
-        ORDER BY m.number DESC""",
+        """SELECT c.name, m.* FROM search
+        CROSS JOIN messages AS m ON m.number = search.rowid
+        CROSS JOIN conversations AS c ON c.id = m.conversation
+        WHERE search MATCH ? AND instr(c.tags, ?) ORDER BY search.rowid DESC LIMIT ?""",
         query,
+        tag_pattern(tag),
         limit,
     )
     hits = hits[:limit] if limit >= 0 else hits

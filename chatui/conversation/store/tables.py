@@ -1,17 +1,17 @@
 """Reads and writes conversations, messages and their media."""
 
 import contextlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Media, searchable
-from chatui.conversation.record import Record
+from chatui.conversation.record import ARCHIVED, Record
 from chatui.conversation.store.database import Database, StoreError
 from chatui.conversation.store.rows import digest_of, message_from, message_row, record_from
-from chatui.conversation.store.search import index_words
+from chatui.conversation.store.search import index_words, tag_pattern
 
 T = TypeVar("T")
 
@@ -24,6 +24,7 @@ class Summary(NamedTuple):
     updated: float
     messages: int
     model: str
+    tags: Sequence[str]
 
 
 class Tables:
@@ -32,9 +33,21 @@ class Tables:
         self._query = database.query
         self._numbered: dict[str, int] = {}
 
-    def summaries(self, limit: int = -1) -> list[Summary]:
-        sql = "SELECT id, name, updated, length, model FROM conversations"
-        return [Summary(*row) for row in self._query(f"{sql} ORDER BY updated DESC LIMIT ?", limit)]
+    def summaries(self, limit: int = -1, tag: str = "", *, archived: bool = True) -> list[Summary]:
+        rows = self._query(
+            """SELECT id, name, updated, length, model, tags FROM conversations
+            WHERE instr(tags, ?) AND (? OR NOT instr(tags, ?)) ORDER BY updated DESC LIMIT ?""",
+            tag_pattern(tag), archived, tag_pattern(ARCHIVED), limit,
+        )  # fmt: skip
+        with self.database.explained():
+            return [Summary._make((*row[:-1], msgspec.json.decode(row[-1]))) for row in rows]
+
+    def tags(self) -> dict[str, int]:
+        """Each with the number of its conversations."""
+        sql = (
+            "SELECT value, count(*) FROM conversations, json_each(tags) GROUP BY 1 ORDER BY 2 DESC"
+        )
+        return dict(map(tuple, self._query(sql)))
 
     def id_named(self, name: str) -> str | None:
         rows = self._query("SELECT id FROM conversations WHERE name = ?", name)
@@ -112,7 +125,12 @@ class Tables:
         sql = "SELECT * FROM messages WHERE conversation = ? AND instr(parts, ?)"
         return self._messages(self._query(sql, conversation, msgspec.json.encode(message).decode()))
 
+    def message_ids(self, conversation: str) -> set[str]:
+        sql = "SELECT id FROM messages WHERE conversation = ?"
+        return {row[0] for row in self._query(sql, conversation)}
+
     def write_messages(self, conversation: str, messages: Iterable[Message]) -> None:
+        words = {}
         for message in messages:
             values = message_row(message)
             self._query(
@@ -122,13 +140,16 @@ class Tables:
                 conversation,
                 *values.values(),
             )
-            sql = "REPLACE INTO search (rowid, words) SELECT number, ? FROM messages WHERE id = ?"
+            ((number,),) = self._query("SELECT number FROM messages WHERE id = ?", message.id)
             calls = "".join(f"\n{call.name} {call.arguments}" for call in message.calls)
-            self._query(sql, index_words(searchable(message.parts) + calls), message.id)
+            words[number] = index_words(searchable(message.parts) + calls)
             for media in (part for part in message.parts if isinstance(part, Media)):
                 digest = digest_of(media)
                 self._query("INSERT OR IGNORE INTO blobs VALUES (?, ?)", digest, media.data)
                 self._query("INSERT OR IGNORE INTO blob_uses VALUES (?, ?)", message.id, digest)
+        # Together and last, since most other statements make FTS5 write out what it has gathered.
+        for row in words.items():
+            self._query("REPLACE INTO search (rowid, words) VALUES (?, ?)", *row)
 
     def remove_messages(self, messages: Collection[str]) -> None:
         for message in messages:

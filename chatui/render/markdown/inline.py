@@ -5,11 +5,11 @@ import re
 from rich.segment import Segment
 from rich.style import Style
 
-from chatui.render.lines import Row
+from chatui.render.lines import Row, standing_for
 from chatui.render.palette import Palette
 from chatui.render.sanitise import sanitise
 
-_MARKUP = re.compile(r"[*_`~<\[\\]")
+_MARKUP = re.compile(r"[*_`~<\[\\$]")
 _EMPHASIS = {"em": Style(italic=True), "strong": Style(bold=True), "s": Style(strike=True)}
 
 
@@ -34,6 +34,15 @@ def inline(text: str, base: Style, palette: Palette, *, in_cell: bool = False) -
             spans.append((style + _EMPHASIS[token.tag], Segment("")))
         elif token.type == "code_inline":
             row.append(Segment(token.content, style + palette.inline_code))
+        elif token.type == "formula" and palette.draws_maths:
+            from chatui.render.maths import on_one_line
+
+            drawn = on_one_line(token.content)
+            row.append(
+                Segment(drawn, style + standing_for(token.content))
+                if drawn
+                else Segment(token.content, style)
+            )
         elif token.type == "hardbreak":
             row.append(Segment.line())
         elif token.content:

@@ -7,7 +7,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from chatui.markdown.blocks import Block, BlockParser, Container, Kind
-from chatui.render.lines import DECORATION, Line, Row, as_lines, fold, width_of, wrap
+from chatui.render.lines import DECORATION, Line, Row, as_lines, fold, standing_for, width_of, wrap
 from chatui.render.markdown.code import Highlighter
 from chatui.render.markdown.inline import inline
 from chatui.render.markdown.table import Table
@@ -16,6 +16,7 @@ from chatui.render.palette import Palette
 _BULLETS = "•◦▪"
 _TASKS = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
 _NARROWEST = 8
+_FORMULA_LINES, _FORMULA_INDENT = 60, "  "
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Layout:
     _gap: Line | None = None
     _header: Block | None = None  # A line that is a table's header if dashes follow.
     _table: tuple[Table, Block] | None = None
+    _formula: tuple[Block, ...] = ()  # The lines so far of one that is displayed.
     _unfinished: tuple[Block, Row] | None = None  # A long line, and its last row so far.
 
     @property
@@ -55,13 +57,17 @@ class Layout:
         is_row = block.kind is Kind.TEXT and "|" in block.text and not (more or block.then_fence)
         if is_row and not block.opened and (rows := self._extend_table(block)) is not None:
             return rows
-        lines = self.close()
+        is_formula = block.kind is Kind.FORMULA and self.palette.draws_maths and not more
+        lines = [] if is_formula and 0 < len(self._formula) < _FORMULA_LINES else self.close()
         if block.kind is Kind.BLANK:
             self._gap = Line(tuple(self._margins(block)[1])) if self._started else None
             return lines
         if self._gap:
             lines.append(self._gap)
         self._gap, self._started = None, True
+        if is_formula:
+            self._formula += (block,)
+            return lines + self.close() if block.closes else lines
         if is_row:
             self._header = block
             return lines
@@ -77,8 +83,23 @@ class Layout:
             lines = self._draw(self._header, [])
         elif self._table:
             lines = self._table_lines(self._table[0].close(self.palette))
-        self._header = self._table = None
+        elif self._formula:
+            lines = self._display() or [row for b in self._formula for row in self._draw(b, [])]
+        self._header, self._table, self._formula = None, None, ()
         return lines
+
+    def _display(self) -> list[Line]:
+        """Nothing if the formula is unfinished, or can't be drawn."""
+        from chatui.render.maths import displayed
+
+        source = "\n".join(block.text for block in self._formula).strip()
+        first, rest = self._margins(self._formula[0])
+        room = self.width - width_of(rest) - len(_FORMULA_INDENT)
+        if not (self._formula[-1].closes and (drawn := displayed(source, room))):
+            return []
+        style, indent = self.palette.text + standing_for(source), Segment(_FORMULA_INDENT)
+        rows = [row for text in drawn for row in wrap([Segment(text, style)], room)]
+        return as_lines(rows, [*first, indent], [*rest, indent])
 
     def _extend_table(self, block: Block) -> list[Line] | None:
         if self._table and self._table[1].containers == block.containers:
@@ -117,7 +138,7 @@ class Layout:
             case Kind.CODE:
                 self._highlighter, row = self._highlighter.highlight(text, palette)
                 rows = fold(carried + row, room - 2)
-            case Kind.VERBATIM:
+            case Kind.VERBATIM | Kind.FORMULA:
                 rows = wrap([*carried, Segment(text, self.plain or palette.text)], room)
             case _:
                 if block.opened and text[:4] in _TASKS:

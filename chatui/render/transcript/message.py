@@ -8,7 +8,15 @@ from rich.segment import Segment
 from rich.style import Style
 
 from chatui.conversation.message import Message
-from chatui.conversation.parts import Document, Media, recalled, render, with_passages
+from chatui.conversation.parts import (
+    Document,
+    Media,
+    is_plain,
+    recalled,
+    render,
+    whole,
+    with_passages,
+)
 from chatui.render.adapters import set_label
 from chatui.render.lines import BLANK, DECORATION, Joined, Line, as_lines, width_of, wrap
 from chatui.render.markdown.layout import Layout
@@ -83,6 +91,12 @@ class MessageView:
         self._thought = TextStream(Layout(width, palette, palette.thought, quoted=True))
         self._folded: tuple[object, list[Line]] | None = None
 
+    @property
+    def unfolded_text(self) -> str:
+        """Its source is what the model reads, with its passages."""
+        parts = self.message.parts
+        return render(parts if self._as_source or is_plain(parts) else whole(with_passages(parts)))
+
     def lines(self, state: DisplayState) -> Joined:
         head = []
         if count := state.dropped_before:
@@ -95,7 +109,7 @@ class MessageView:
         if state.cut is not None:
             marker = self._divider("the start of this reply is outside the model's context")
             if state.cut:
-                lines, at = list(body), self._line_of(state.cut)
+                lines, at = list(body), self.line_of(state.cut)
                 body = Joined(lines[:at], marker, lines[at:])
             else:
                 head += marker
@@ -110,6 +124,9 @@ class MessageView:
             lines = [line for c in calls for line in call_lines(c, *look, unfolded=state.unfolded)]
             if message.role == "tool":
                 lines = result_lines(message, *look, live=state.live, unfolded=state.unfolded)
+                for part in message.parts:  # An import brings the pictures that a tool made.
+                    if isinstance(part, Media) and part.kind == "image":
+                        lines += self._draw_picture(part.data, self._width)
             self._tools = (key, lines)
         return self._tools[1]
 
@@ -124,10 +141,10 @@ class MessageView:
         segments = (Segment(title, palette.accent), Segment(sources, palette.muted))
         return [Line(segments, action=("recalled", 0))]
 
-    def _line_of(self, character: int) -> int:
+    def line_of(self, character: int) -> int:
         if character < self._lost.length:
             self._lost = self._new_stream()
-        self._lost.feed(self.message.text[self._lost.length : character])
+        self._lost.feed(self.unfolded_text[self._lost.length : character])
         return max(0, len(self._lost.lines()) - 1)
 
     def _new_stream(self) -> TextStream:
@@ -222,7 +239,7 @@ class MessageView:
         if self.message.reasoning and not self._has_thought:  # Its text may have become that.
             self._has_thought = True
             self._text = self._new_stream()
-        self._text.feed(render(self.message.parts)[self._text.length :])
+        self._text.feed(self.unfolded_text[self._text.length :])
         return self._text.lines()
 
     def _fold(self, takes: tuple[str, ...]) -> list[Line]:

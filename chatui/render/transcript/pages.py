@@ -75,6 +75,12 @@ class Pages:
             self._frame[entry] = self._lay_out(entry)
         return self._frame[entry]
 
+    def line_of(self, index: int, text: str) -> int:
+        """About where an unfolded message has this text, and not after it."""
+        self.lines(index)
+        view = self._views[self.conversation.path[index].id]
+        return 1 + view.line_of(max(0, view.unfolded_text.find(text)))
+
     def _lay_out(self, index: int) -> Joined:
         conversation = self.conversation
         if index == OPENING:

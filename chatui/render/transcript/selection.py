@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.segment import Segment
 
 from chatui.conversation.store.search import spans
-from chatui.render.lines import DECORATION, Line
+from chatui.render.lines import DECORATION, Line, source_of
 from chatui.render.transcript.viewport import Place
 
 _FAR = 10**6
@@ -35,21 +35,26 @@ class Selection(NamedTuple):
 
     def text(self, lines: Iterable[tuple[Place, Line]]) -> str:
         """What it covers of `lines`, without margins, and with wrapped lines joined again."""
-        parts = []
+        parts, formula = [], None
         for place, line in lines:
             if not (columns := self.columns(place)):
                 break
             if line.margin != DECORATION:
                 start = max(columns[0], line.margin)
                 pieces = list(Segment.divide(line.segments, [start, max(start, columns[1])]))
-                parts += [segment.text for piece in pieces[1:] for segment in piece]
-                parts.append("" if line.wrapped else "\n")
+                for segment in (each for piece in pieces[1:] for each in piece if each.text):
+                    source = source_of(segment)
+                    parts.append(segment.text if source is None else source * (source != formula))
+                    formula = source
+                if not line.wrapped:
+                    parts.append("\n")
+                    formula = None
         return "".join(parts).strip("\n")
 
 
-def find(lines: Iterable[Line], entry: int, query: str) -> Selection | None:
+def find(lines: Iterable[Line], entry: int, query: str, from_line: int = 1) -> Selection | None:
     """The first place below an entry's byline that has a word of the query."""
-    for number, line in islice(enumerate(lines), 1, None):
+    for number, line in islice(enumerate(lines), from_line, None):
         for start, end in spans(line.text, query)[:1]:
             place, text = Place(entry, number), line.text
             return Selection(

@@ -1,23 +1,20 @@
 """What can be done to whole conversations."""
 
-import os
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from chatui.backends import outcome
 from chatui.conversation.archive import check_name
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import new_id
+from chatui.conversation.record import ARCHIVED
 from chatui.conversation.store.search import Hit
-from chatui.errors import ChatuiError, UsageError
+from chatui.errors import ChatuiError
 from chatui.protocol.messages import Finished, Forget
 from chatui.transfer import rescue
 from chatui.tui.commands.context import Context, Undo
-from chatui.tui.text import short_path
-from chatui.tui.typed import unquoted
+from chatui.tui.composer.completions import Values
 
 
 def switch(ui: Context, conversation: Conversation) -> None:
@@ -103,6 +100,33 @@ def rename(ui: Context, name: str, conversation: Conversation | None = None) -> 
         ui.app.push_screen(Question("Rename", target.name, apply, hint=hint, select=True))
 
 
+def tag(ui: Context, text: str) -> None:
+    """Each word is added, or taken off if it starts with a minus."""
+    conversation, names = ui.conversation, text.replace(",", " ").split()
+    conversation.tag(name for name in names if not name.startswith("-"))
+    conversation.tag((name for name in names if name.startswith("-")), remove=True)
+    ui.pane.changed()
+    tags = " ".join(f"#{each}" for each in conversation.tags)
+    ui.pane.flash(f"Tagged {tags}" if tags else "It has no tags; /tag NAME adds one")
+
+
+def tag_names(ui: Context) -> Values:
+    with suppress(ChatuiError):
+        known = {name: f"{count:,} have it" for name, count in ui.workspace.archive.tags().items()}
+        return known | {f"-{name}": "Take it off" for name in ui.conversation.tags}
+    return {}
+
+
+def archive(ui: Context, conversation: Conversation | None = None) -> None:
+    target = conversation or ui.conversation
+    target.tag([ARCHIVED], remove=(was_archived := ARCHIVED in target.tags))
+    target.save()
+    if target.trouble:
+        raise target.trouble
+    ui.pane.changed()
+    ui.pane.flash("Back in the list" if was_archived else f"Archived; search for #{ARCHIVED}")
+
+
 def delete(ui: Context, conversation: Conversation | None = None) -> None:
     target = conversation or ui.conversation
     _require_free(ui, target)
@@ -154,26 +178,6 @@ def undo(ui: Context) -> None:
     ui.pane.notice.dismiss()
     ui.pane.changed()
     ui.pane.flash(remark)
-
-
-def export(ui: Context, file: str) -> None:
-    from chatui.transfer.documents import SUFFIXES, WRITERS
-
-    if not ui.conversation.path:
-        raise ChatuiError("There are no messages to export yet.")
-    stem = re.sub(r"\W+", "-", ui.conversation.name).strip("-")[:60] or "chat"
-    path = Path(os.path.expanduser(unquoted(file) or f"{stem}.md")).absolute()
-    if (kind := SUFFIXES.get(path.suffix.lower())) is None:
-        raise UsageError(f"The file's name must end in {', '.join(SUFFIXES)}.")
-    if not (document := WRITERS[kind](ui.conversation)):
-        raise ChatuiError("This conversation has no picks yet.", "/compare makes them.")
-    try:
-        with path.open("x", encoding="utf-8") as target:
-            target.write(document)
-    except OSError as error:
-        cause = f"Can't write {short_path(path)}: {error.strerror}."
-        raise ChatuiError(cause, "Name another file after /export.") from None
-    ui.pane.flash(f"Wrote {short_path(path)}")
 
 
 def recover(ui: Context) -> None:

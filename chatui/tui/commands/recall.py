@@ -16,6 +16,8 @@ from chatui.tui.commands.context import Context
 from chatui.tui.composer.completions import Values
 from chatui.tui.typed import unquoted
 
+_LOOK_BACK = 200
+
 
 def knowledge(ui: Context, path: str) -> None:
     from chatui.tui.screens.recall import KnowledgeView
@@ -45,7 +47,11 @@ def knowledge_names(_: Context) -> Values:
 
 
 def show_last(ui: Context) -> None:
-    show(ui, messages.last(ui, "user"))
+    path = ui.conversation.path
+    latest = range(len(path))[:-_LOOK_BACK:-1]
+    if (index := next((at for at in latest if recalled(path[at].parts)), None)) is None:
+        raise ChatuiError("Nothing has been recalled lately.")
+    show(ui, index)
 
 
 def show(ui: Context, index: int) -> None:
@@ -67,14 +73,16 @@ def show(ui: Context, index: int) -> None:
         elif what == "source" and source is not None:
             ui.pane.transcript.focus()
             ui.pane.transcript.point_at(source)
-            ui.pane.transcript.show_match(source, _first_words(passage))
+            ui.pane.transcript.show_passage(source, _opening(passage))
         elif what == "source":
             raise ChatuiError("Its source is not on this branch.")
         elif what == "pin":  # A document is too large to pin, but the copy of its passage isn't.
+            ui.require_no_comparison()
             at = source if source is not None and passage.is_from_chat else index
             if not path[at].pinned:
                 messages.pin(ui, at)
         else:
+            ui.require_no_comparison()
             kept = [each for each in passages if each != passage and what == "without"]
             parts = with_passages(question.parts, kept)
             session.start(partial(session.send, parts, at=index, recall=False))
@@ -90,9 +98,10 @@ def show(ui: Context, index: int) -> None:
     ui.app.push_screen(RecalledView(passages), closed)
 
 
-def _first_words(passage: Recalled) -> str:
-    text = passage.text.partition(": ")[2] if passage.is_from_chat else passage.text
-    return max(text.split()[:6], key=len, default="")
+def _opening(passage: Recalled) -> str:
+    return (
+        passage.text.partition(": ")[2].partition("\n")[0] if passage.is_from_chat else passage.text
+    )
 
 
 def _open_file(ui: Context, passage: Recalled) -> None:

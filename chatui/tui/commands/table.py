@@ -19,6 +19,7 @@ from chatui.tui.commands import (
     replies,
     setup,
     tools,
+    transfer,
 )
 from chatui.tui.commands.context import Context
 from chatui.tui.composer.completions import Values
@@ -103,7 +104,7 @@ _SECTIONS = {
                           "Keep the last exchange in the model's context")),
     ),
     "Recall": (
-        _on_history(_bare("recalled", recall.show_last, "See what the last message recalled")),
+        _bare("recalled", recall.show_last, "See the passages that were last recalled"),
         _taking("knowledge [PATH|none]", recall.knowledge, "Recall from a folder or a file too",
                 values=recall.knowledge_names, path_ending=""),
     ),
@@ -131,8 +132,13 @@ _SECTIONS = {
         _bare("new", layout.new, "Start a new conversation", "ctrl+n"),
         _on_history(_bare("fork", conversations.fork, "Go on in a copy of this conversation")),
         _on_history(_taking("rename [NAME]", conversations.rename, "Rename this conversation")),
-        _on_history(_taking("export [FILE]", conversations.export,
+        _on_history(_taking("export [FILE]", transfer.export,
                             "Write it to .md, .json or .html; picks to .jsonl")),
+        _taking("import [PATH]", transfer.import_, "Bring in another program's export, or a backup",
+                path_ending=""),
+        _on_history(_taking("tag [NAME|-NAME]", conversations.tag, "Add a tag, or take one off",
+                            values=conversations.tag_names)),
+        _on_history(_bare("archive", conversations.archive, "Hide it from the list, or undo that")),
         _on_history(_bare("delete", conversations.delete, "Delete this conversation")),
         _on_history(_bare("undo", conversations.undo, "Bring back what was last deleted")),
         _on_history(_bare("recover", conversations.recover,
@@ -151,7 +157,6 @@ ON_A_MESSAGE: dict[str, Callable[[Context, int], None]] = {
     "regenerate": messages.regenerate,
     "inspect": messages.inspect,
     "pin": messages.pin,
-    "recalled": recall.show,
     "fork": conversations.fork,
     "delete": messages.delete,
 }

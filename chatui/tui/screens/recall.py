@@ -63,7 +63,7 @@ class KnowledgeView(Dialog[tuple[str, ...]]):
     """The result is the paths that are left, if one was removed."""
 
     DEFAULT_CSS = _CSS
-    BINDINGS = [Binding("escape,q,ctrl+c", "dismiss"), Binding("d,delete", "remove")]
+    BINDINGS = [Binding("escape,q,ctrl+c", "dismiss"), Binding("delete,ctrl+x", "remove")]
 
     def __init__(self, folders: Sequence[Folder]) -> None:
         super().__init__()
@@ -73,7 +73,9 @@ class KnowledgeView(Dialog[tuple[str, ...]]):
         )
 
     def compose(self) -> ComposeResult:
-        with framed(Vertical(), "This chat recalls from", "d removes · Tab scrolls · Esc closes"):
+        with framed(
+            Vertical(), "This chat recalls from", "Delete removes · Tab scrolls · Esc closes"
+        ):
             yield self._list
             yield VerticalScroll(self._about)
 

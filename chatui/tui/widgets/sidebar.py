@@ -1,5 +1,6 @@
 """The saved conversations, and a search through them."""
 
+import re
 from dataclasses import dataclass
 from datetime import date
 
@@ -14,6 +15,7 @@ from textual.widgets import OptionList
 from textual.widgets.option_list import Option
 
 from chatui.conversation.archive import Archive
+from chatui.conversation.record import is_dated
 from chatui.conversation.store.database import StoreError
 from chatui.conversation.store.search import Hit, spans
 from chatui.render.sanitise import one_line
@@ -29,6 +31,8 @@ _Row = tuple[Content, Hit | None]
 
 
 def _period(updated: float) -> str:
+    if not is_dated(updated):
+        return "Undated"
     day, today = date.fromtimestamp(updated), date.today()
     age = (today - day).days
     if age < 2:
@@ -123,7 +127,7 @@ class Sidebar(Vertical):
         if not self.display:
             return
         try:
-            rows = self._found() if self._searched.strip() else self._recent()
+            rows = self._listed()
         except StoreError as error:
             rows = [(plain(" Can't be read", "$error"), None)]
             self.post_message(self.Failed(error))
@@ -148,17 +152,32 @@ class Sidebar(Vertical):
         self.post_message(self.Asked(what, self._hit))
 
     def on_descendant_focus(self) -> None:
-        self.field.placeholder = "Search" if self.field.has_focus else "/ to search"
+        self.field.placeholder = "Search, or # for tags" if self.field.has_focus else "/ to search"
 
     @property
     def _hit(self) -> Hit | None:
         index = self.list.highlighted
         return self._rows[index][1] if index is not None and index < len(self._rows) else None
 
-    def _recent(self) -> list[_Row]:
+    def _listed(self) -> list[_Row]:
+        """`#tag` narrows the list or the search. A `#` that starts no tag is searched for."""
+        typed = re.search(r"(?<!\S)#(\S*)", self._searched)
+        known = self._archive.tags() if typed else {}
+        tags = {t: n for t, n in known.items() if typed and t.startswith(typed[1].casefold())}
+        if not (typed and tags):
+            return self._found(self._searched) if self._searched.strip() else self._recent()
+        if (tag := typed[1].casefold()) not in tags and (len(tags) > 1 or not tag):
+            return [(plain(f" #{each}  {count:,}"), None) for each, count in tags.items()]
+        tag, words = (
+            tag if tag in tags else next(iter(tags)),
+            self._searched.replace(typed[0], "", 1),
+        )
+        return self._found(words, tag) if words.strip() else self._recent(tag)
+
+    def _recent(self, tag: str = "") -> list[_Row]:
         rows: list[_Row] = []
         period = ""
-        for summary in self._archive.summaries(self._limit):
+        for summary in self._archive.summaries(self._limit, tag, archived=bool(tag)):
             if period != (period := _period(summary.updated)):
                 rows.append((plain(f" {period}"), None))
             is_open = summary.id == self._current
@@ -166,13 +185,14 @@ class Sidebar(Vertical):
                 f" {'▸' if is_open else ' '} {one_line(summary.name)}",
                 "$primary" if is_open else "",
             )
+            title += plain("".join(f" #{each}" for each in summary.tags), "$text-muted")
             rows.append((title, Hit(summary.id, summary.name)))
         return rows or [(plain(" None yet"), None)]
 
-    def _found(self) -> list[_Row]:
+    def _found(self, words: str, tag: str = "") -> list[_Row]:
         rows: list[_Row] = []
         heading = ""
-        for hit in self._archive.search(self._searched, _HITS):
+        for hit in self._archive.search(words, _HITS, tag):
             if hit.message is None:
                 rows.append((plain(f" {one_line(hit.name)}", "bold"), hit))
             else:

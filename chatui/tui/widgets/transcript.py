@@ -131,11 +131,16 @@ class Transcript(Widget, can_focus=True):
             self.viewport.reveal(self.cursor)
             self.redraw()
 
-    def show_match(self, index: int, query: str) -> None:
+    def show_passage(self, index: int, text: str) -> None:
+        self.pages.unfold(index)
+        word = max(text.split()[:4], key=len, default="")
+        self.show_match(index, word, self.pages.line_of(index, text))
+
+    def show_match(self, index: int, query: str, from_line: int = 1) -> None:
         """Scroll to where a message has a word of the query, and mark it."""
         self.redraw()
         self.pages.unfold(index)
-        self._selection = find(self.pages.lines(index), index, query)
+        self._selection = find(self.pages.lines(index), index, query, from_line)
         self._match = (index, query)
         place = self._selection.anchor.place if self._selection else Place(index, 0)
         self.viewport.go_to(Place(index, max(0, place.line - self.size.height // 3)))

@@ -1,0 +1,128 @@
+"""`chatui export`, `picks`, `backup` and `import`."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from chatui.cli.chats import SearchOption, TagOption, matching
+from chatui.cli.console import complain, file_progress, output, status
+from chatui.conversation.archive import Added, Archive, check_name
+from chatui.errors import ChatuiError, UsageError
+from chatui.render.sanitise import one_line
+
+_FORMATS = "markdown, json, html, openai or sharegpt"
+
+
+def export(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(help="Its name, the start of that, or its id.", metavar="NAME"),
+    ] = None,
+    kind: Annotated[
+        str,
+        typer.Option(
+            "--format",
+            help=f"{_FORMATS}. JSON has every branch, and imports back whole. "
+            "The last two are JSON Lines for training, and take several conversations.",
+            metavar="FORMAT",
+        ),
+    ] = "markdown",
+    search: SearchOption = None,
+    tag: TagOption = None,
+    everything: Annotated[bool, typer.Option("--all", help="Take every conversation.")] = False,
+) -> None:
+    """Print a conversation as Markdown, JSON or a web page, or several as a set for training."""
+    from chatui.transfer import training
+    from chatui.transfer.documents import SUFFIXES, WRITERS
+
+    line_of = {"openai": training.to_openai, "sharegpt": training.to_sharegpt}.get(kind)
+    known = SUFFIXES.get(".md" if kind == "markdown" else f".{kind}")
+    if not (write := line_of or (WRITERS[known] if known and known != "picks" else None)):
+        raise UsageError(f"--format takes {_FORMATS}, not {kind}.")
+    if bool(names) == (everything or search is not None or tag is not None):
+        raise UsageError("Give either a conversation's NAME, or --search, --tag or --all.")
+    if not line_of and len(names or ()) != 1:
+        hint = "--format openai and sharegpt take several, and `chatui backup` saves all."
+        raise UsageError(f"A {kind} export has one conversation.", hint)
+    with closing(Archive.on_disk(create=False)) as archive:
+        ids = [archive.named(name).id for name in names or ()]
+        ids = ids or [summary.id for summary in matching(archive, search, tag)[0]][::-1]
+        written = 0
+        for conversation in archive.each(dict.fromkeys(ids)):
+            document = write(conversation)
+            if conversation.trouble:
+                raise conversation.trouble
+            output(document)
+            written += bool(document)
+    if line_of:
+        complain(f"Exported {written:,}. Left out, with no reply: {len(set(ids)) - written:,}.")
+
+
+def picks(
+    name: Annotated[
+        str | None, typer.Argument(help="One conversation; by default, all.", metavar="NAME")
+    ] = None,
+) -> None:
+    """Print the picks from comparisons as JSON Lines of prompt, chosen and rejected."""
+    from chatui.transfer.picks import to_picks
+
+    with closing(Archive.on_disk(create=False)) as archive:
+        conversations = archive.with_picks() if name is None else [archive.named(name)]
+        lines = "".join(map(to_picks, conversations))
+    if not lines:
+        complain("There are no picks between different replies yet. /compare makes them.")
+    output(lines)
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(help="The zip to write.", metavar="FILE")],
+) -> None:
+    """Save every conversation, with its pictures, in one file that `import` restores."""
+    from chatui.transfer.backup import write_backup
+
+    if os.path.lexists(file):
+        raise ChatuiError(f"{file} exists already.", "Give another name, or delete it.")
+    with closing(Archive.on_disk(create=False)) as archive:
+        count = write_backup(archive, file, lambda done, of: status(f"{done:,} of {of:,}"))
+    status("")
+    complain(f"Saved {count:,} conversation{'s' * (count != 1)} in {file}.")
+
+
+def import_(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            help="An export of chatui or another program: a file, a zip or a folder.",
+            metavar="PATH",
+        ),
+    ],
+    name: Annotated[
+        str | None, typer.Option("--name", help="What to call it.", metavar="NAME")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would come, and store nothing.")
+    ] = False,
+) -> None:
+    """Add conversations from chatui, ChatGPT, Claude and others. None is added twice."""
+    from chatui.transfer.importer import Importer
+
+    wanted = "" if name is None else check_name(name)
+
+    def show(added: Added) -> None:
+        if wanted and not added.created and wanted != added.name:
+            complain(f'"{added.name}" is here already, and keeps its name.')
+        output(f"{one_line(added.name)}\n")
+
+    with closing(Archive.on_disk(create=not dry_run)) as archive:
+        importer = Importer(archive, show, complain, name=wanted, dry_run=dry_run)
+        try:
+            with file_progress() as importer.report:
+                importer.run(file)
+        finally:
+            if importer.sources:
+                complain(importer.summary())
+    if importer.counts["damaged"]:
+        raise typer.Exit(1)

@@ -1,0 +1,65 @@
+"""A backup: a zip with each conversation's JSON export, and each picture and sound once."""
+
+import os
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from chatui.conversation.archive import Archive, ConversationTree
+from chatui.conversation.parts import Media, Parts
+from chatui.conversation.store.rows import digest_of
+from chatui.errors import ChatuiError
+from chatui.transfer.native import to_json
+
+_IN_BACKUP = b"sha256:"
+
+
+def write_backup(archive: Archive, path: Path, report: Callable[[int, int], None]) -> int:
+    """It appears whole or not at all. Returns how many conversations it has."""
+    partial, summaries = path.with_name(f".{path.name}.{os.getpid()}"), archive.summaries()[::-1]
+    stored, count = set[str](), 0
+
+    def put_aside(media: Media) -> bytes:
+        if (name := digest_of(media)) not in stored:
+            stored.add(name)
+            backup.writestr(f"media/{name}", media.data, zipfile.ZIP_STORED)
+        return _IN_BACKUP + name.encode()
+
+    try:
+        with open(os.open(partial, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file:
+            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as backup:
+                for conversation in archive.each(summary.id for summary in summaries):
+                    tree = ConversationTree.of(conversation)
+                    _swap_media(tree, put_aside)
+                    backup.writestr(f"conversations/{count:07}.json", to_json(conversation, tree))
+                    report(count := count + 1, len(summaries))
+            file.flush()
+            os.fsync(file)
+        partial.replace(path)
+    except OSError as error:
+        raise ChatuiError(f"Can't write {path}: {error.strerror}.") from None
+    finally:
+        if os.path.lexists(partial):
+            partial.unlink()
+    return count
+
+
+def restore_media(tree: ConversationTree, find: Callable[[str], bytes | None], source: str) -> None:
+    def fetch(media: Media) -> bytes:
+        if not media.data.startswith(_IN_BACKUP):
+            return media.data
+        if (data := find(media.data.removeprefix(_IN_BACKUP).decode(errors="replace"))) is None:
+            raise ChatuiError(f"{source} lacks its {media.name}.", "Import the whole backup.")
+        return data
+
+    _swap_media(tree, fetch)
+
+
+def _swap_media(tree: ConversationTree, data_for: Callable[[Media], bytes]) -> None:
+    def swapped(parts: Parts) -> Parts:
+        return tuple(replace(p, data=data_for(p)) if isinstance(p, Media) else p for p in parts)
+
+    tree.record.draft = swapped(tree.record.draft)
+    tree.messages[:] = [replace(message, parts=swapped(message.parts)) for message in tree.messages]

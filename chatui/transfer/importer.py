@@ -1,0 +1,187 @@
+"""Imports whatever it is given, telling each file's format from its content."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from chatui import limits
+from chatui.conversation.archive import Added, Archive, ConversationTree
+from chatui.conversation.store.database import StoreError
+from chatui.errors import ChatuiError
+from chatui.files.text import read_stream
+from chatui.library.progress import Report, unreported
+from chatui.transfer import backup, native
+from chatui.transfer.bundle import Bundle, Member
+from chatui.transfer.programs import PROGRAMS
+from chatui.transfer.programs.chat import Chat, Program
+from chatui.transfer.reading import parse_conversations
+from chatui.transfer.records import read_records
+
+TAKEN = (
+    f"chatui imports what these export: {', '.join(program.name for program in PROGRAMS)}. It also "
+    'takes its own exports and backups, and JSON lists like [{"role": "user", "content": "Hello"}].'
+)
+_OWN = "chatui's own format or message lists"
+_PEEKED = 20
+_UNLOCKED_SHARE = 0.3
+"""SQLite has no queue for its lock, so without pauses an open chat could seldom save."""
+_MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
+
+
+@dataclass
+class Importer:
+    """Another program's conversations are stored one by one, so any ending leaves whole ones."""
+
+    archive: Archive
+    on_added: Callable[[Added], None]
+    on_damage: Callable[[str], None]
+    report: Report = unreported
+    name: str = ""
+    """What to call them, in place of their titles."""
+    dry_run: bool = False
+    sources: set[str] = field(default_factory=set)
+    counts: Counter[str] = field(default_factory=Counter)
+    left_out: Counter[str] = field(default_factory=Counter)
+
+    def run(self, path: Path) -> None:
+        with closing(Bundle(path)) as bundle:
+            members = [
+                member
+                for member in bundle.members
+                if bundle.is_one_file or member.name.lower().endswith((".json", ".jsonl"))
+            ]
+            self._done, self._total = 0, sum(member.size for member in members)
+            for member in members:
+                try:
+                    self._import(member, bundle)
+                except ChatuiError as error:
+                    if isinstance(error, StoreError) or (bundle.is_one_file and not self.sources):
+                        raise
+                    self._damaged(" ".join(str(error).splitlines()))
+                self._done += member.size
+                self.report("Importing", self._done, self._total)
+        if not self.sources:
+            raise ChatuiError(f"There are no conversations in {path}.", TAKEN)
+
+    def summary(self) -> str:
+        counts, verb = self.counts, "Would import" if self.dry_run else "Imported"
+        lines = [
+            f"{verb} from {', '.join(sorted(self.sources))}: "
+            f"{_count(counts['new'], 'new conversation')}, {_count(counts['messages'], 'message')}."
+        ]
+        if counts["grown"] or counts["same"]:
+            lines += [f"{counts['same']:,} here already and unchanged, {counts['grown']:,} longer."]
+        lines += (f"Left out, {what}: {count:,}." for what, count in self.left_out.most_common(12))
+        if counts["damaged"]:
+            lines.append(f"Skipped as damaged: {counts['damaged']:,}.")
+        return "\n".join(lines)
+
+    def _import(self, member: Member, bundle: Bundle) -> None:
+        program, is_own, failure = _sniff(member)
+        if program:
+            self.sources.add(program.name)
+            self._stream(member, bundle, program)
+        elif is_own or (failure and bundle.is_one_file):
+            self._import_whole(member, bundle, is_known=is_own)
+        elif failure:
+            raise failure
+        elif not bundle.is_one_file:
+            self.left_out["files that hold no conversations"] += 1
+
+    def _import_whole(self, member: Member, bundle: Bundle, *, is_known: bool) -> None:
+        try:
+            with member.open() as file:
+                trees = parse_conversations(
+                    read_stream(file, member.name, limits.DATA), member.name
+                )
+        except ChatuiError as error:
+            raise ChatuiError(error.cause, error.hint if is_known else TAKEN) from None
+        for tree in trees:
+            tree.record.name = self.name or tree.record.name
+            backup.restore_media(tree, bundle.find_file, member.name)
+        for added in self.archive.add(trees, dry_run=self.dry_run):
+            self._note(added)
+        self.sources.add(_OWN)
+
+    def _stream(self, member: Member, bundle: Bundle, program: Program) -> None:
+        with member.open() as file, closing(read_records(file, member.name)) as records:
+            grouped = program.group(records) if program.group else records
+            try:
+                for number, record in enumerate(grouped, 1):
+                    chat = Chat(PurePosixPath(member.name).stem, bundle.find_file)
+                    if tree := self._read(record, chat, program, f"{number:,} of {member.name}"):
+                        self._store(tree)
+                    self.report("Importing", self._done + file.tell(), self._total)
+            except _MALFORMED as error:
+                raise ChatuiError(f"{member.name} is damaged: {_reason(error)}.") from None
+
+    def _read(
+        self, record: Any, chat: Chat, program: Program, place: str
+    ) -> ConversationTree | None:
+        if isinstance(record, ChatuiError):
+            self._damaged(record.cause)
+            return None
+        try:
+            program.read(record, chat)
+            tree = chat.tree(program.tag)
+        except _MALFORMED as error:
+            title = f' ("{chat.title[:80]}")' if isinstance(chat.title, str) else ""
+            self._damaged(f"Conversation {place}{title} is damaged: {_reason(error)}.")
+            return None
+        self.left_out += chat.left_out + Counter({"blank conversations": tree is None})
+        return tree
+
+    def _store(self, tree: ConversationTree) -> None:
+        tree.record.name, began = self.name or tree.record.name, time.monotonic()
+        added = self.archive.merge(tree, dry_run=self.dry_run)
+        time.sleep((time.monotonic() - began) * _UNLOCKED_SHARE)
+        self._note(added)
+
+    def _note(self, added: Added) -> None:
+        self.counts["new" if added.created else "grown" if added.messages else "same"] += 1
+        self.counts["messages"] += added.messages
+        self.on_added(added)
+
+    def _damaged(self, why: str) -> None:
+        self.counts["damaged"] += 1
+        self.on_damage(why)
+
+
+def _sniff(member: Member) -> tuple[Program | None, bool, ChatuiError | None]:
+    """The program that wrote it, or whether it has a format of our own; and any fault met."""
+    failure = None
+    try:
+        with member.open() as file, closing(read_records(file, member.name)) as records:
+            for record in islice(records, _PEEKED):
+                failure = failure or (record if isinstance(record, ChatuiError) else None)
+                if program := next(_programs_of(record), None):
+                    return program, False, None
+                match record[0] if isinstance(record, list) and record else record:
+                    case {"format": native.FORMAT} | {"role": _} | {"messages": list()}:
+                        return None, True, None
+    except ChatuiError as error:
+        failure = error
+    return None, False, failure
+
+
+def _programs_of(record: object) -> Iterator[Program]:
+    for program in PROGRAMS if isinstance(record, dict) else ():
+        with suppress(*_MALFORMED):
+            if isinstance(record, dict) and program.recognises(record):
+                yield program
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f"it lacks {error}"
+    is_ours = str(error).startswith("it has ")
+    return str(error) if is_ours else "a field is not of the kind that this format has"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

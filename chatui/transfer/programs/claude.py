@@ -1,0 +1,85 @@
+"""Claude: `chat_messages` of content blocks, with parent links only in newer exports."""
+
+import re
+
+from chatui.transfer.programs.chat import Chat, Json, Node, Program, seconds, text_of
+
+_THINKING = re.compile(r"(?s)<antThinking>((?:(?!<antThinking>).)*?)</antThinking>\n*")
+_ARTIFACT = re.compile(r"(?s)<antArtifact([^<>]*)>\n?((?:(?!<antArtifact).)*?)\n?</antArtifact>")
+_LANGUAGES = {
+    "react": "jsx",
+    "html": "html",
+    "svg+xml": "xml",
+    "markdown": "md",
+    "mermaid": "mermaid",
+}
+
+
+def _read(record: Json, chat: Chat) -> None:
+    chat.title, chat.leaf = record.get("name"), record.get("current_leaf_message_uuid")
+    chat.created, chat.updated = record.get("created_at"), record.get("updated_at")
+    chat.key, messages = record.get("uuid") or record, record["chat_messages"]
+    is_linked = any(message.get("parent_message_uuid") for message in messages)
+    if not is_linked and all(seconds(message.get("created_at")) for message in messages):
+        messages = sorted(
+            messages, key=lambda m: (seconds(m["created_at"]), m["sender"] != "human")
+        )
+    before = None
+    for number, message in enumerate(messages):
+        id, role = message.get("uuid") or number, "user" if message["sender"] == "human" else ""
+        parent = message.get("parent_message_uuid") or before
+        node, before = (
+            chat.node(id, parent, role, message.get("created_at"), record.get("model")),
+            id,
+        )
+        for block in message.get("content") or ():
+            _take(block, node)
+        if not node.messages:
+            _say(message.get("text"), node)
+        attachments = message.get("attachments") or ()
+        for attachment in attachments:
+            node.attach_text(attachment.get("file_name"), attachment.get("extracted_content"))
+        for file in message.get("files") or ():
+            if all(file.get("file_name") != each.get("file_name") for each in attachments):
+                node.attach_file(file.get("file_name"), None)
+
+
+def _take(block: Json, node: Node) -> None:
+    match block.get("type"):
+        case "text" | "voice_note":
+            _say(block.get("text"), node)
+        case "thinking":
+            node.think(block.get("thinking"))
+        case "tool_use":
+            node.call(block.get("id"), block.get("name"), block.get("input"))
+        case "tool_result":
+            found = block.get("content")
+            if isinstance(found, list):
+                texts = (each.get("text") or each.get("title") for each in found)
+                found = "\n\n".join(filter(None, map(text_of, texts)))
+            failed = bool(block.get("is_error"))
+            node.result(block.get("tool_use_id"), found, block.get("name"), failed=failed)
+        case kind if kind != "token_budget":
+            node.chat.leave_out(f"content of the type {text_of(kind)}")
+
+
+def _say(text: object, node: Node) -> None:
+    """Older replies have tags for their thinking, and for artifacts, which become code blocks."""
+    said = text_of(text)
+    if node.role == "assistant":
+        node.think("\n\n".join(_THINKING.findall(said)))
+        said = _ARTIFACT.sub(_fenced, _THINKING.sub("", said)).strip()
+    node.say(said)
+
+
+def _fenced(artifact: re.Match[str]) -> str:
+    about = dict(re.findall(r'(\w+)="([^"]*)"', artifact[1]))
+    kind = re.split("[./]", about.get("type", ""))[-1]
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", artifact[2]))])
+    title = f"**{about['title']}**\n\n" if about.get("title") else ""
+    return (
+        f"{title}{fence}{about.get('language') or _LANGUAGES.get(kind, '')}\n{artifact[2]}\n{fence}"
+    )
+
+
+PROGRAM = Program("Claude", "claude", lambda record: "chat_messages" in record, _read)

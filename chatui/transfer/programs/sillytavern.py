@@ -1,0 +1,46 @@
+"""SillyTavern: a file of lines for one chat, in which a reply's other versions are `swipes`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from chatui.errors import ChatuiError
+from chatui.transfer.programs.chat import Chat, Json, Program, text_of
+
+
+def _group(records: Iterator[Any]) -> Iterator[Any]:
+    lines = []
+    for record in records:
+        if isinstance(record, ChatuiError):
+            yield record
+        elif "mes" in record:
+            lines.append(record)
+    yield {"lines": lines}
+
+
+def _read(record: Json, chat: Chat) -> None:
+    # A branch is a file of its own that starts with the same line, so the two make one tree.
+    chat.key = [(line.get("send_date"), line["mes"]) for line in record["lines"][:1]]
+    chat.title = chat.file_name
+    for position, line in enumerate(record["lines"]):
+        if line.get("is_system"):
+            chat.leave_out("hidden messages")
+            continue
+        swipes, infos = list(line.get("swipes") or [""]), line.get("swipe_info") or []
+        current = max(0, min(line.get("swipe_id") or 0, len(swipes) - 1))
+        swipes[current] = line["mes"]
+        for number, text in enumerate(swipes):
+            info = line if number == current else (infos[number : number + 1] or [{}])[0] or {}
+            extra, name = info.get("extra") or {}, text_of(line.get("name"))
+            speaker = f"{name} ({text_of(extra['model'])})" if extra.get("model") else name
+            role = "user" if line.get("is_user") else "assistant"
+            node = chat.node((position, number), chat.leaf, role, info.get("send_date"), speaker)
+            node.think(extra.get("reasoning"))
+            node.say(text)
+            if image := text_of(extra.get("image")):
+                node.attach_file("picture", image * image.startswith("data:"))
+        chat.leaf = (position, current)
+
+
+PROGRAM = Program(
+    "SillyTavern", "sillytavern", lambda r: {"mes", "is_user"} <= r.keys(), _read, _group
+)
