@@ -49,7 +49,10 @@ def export(
         raise UsageError(f"A {kind} export has one conversation.", hint)
     with closing(Archive.on_disk(create=False)) as archive:
         ids = [archive.named(name).id for name in names or ()]
-        ids = ids or [summary.id for summary in matching(archive, search, tag)[0]][::-1]
+        if not ids:
+            # Hugging Face's `datasets` refuses a field that the first 10 MB didn't have.
+            oldest_first, calling = matching(archive, search, tag)[0][::-1], archive.with_calls()
+            ids = sorted((each.id for each in oldest_first), key=lambda id: id not in calling)
         written = 0
         for conversation in archive.each(dict.fromkeys(ids)):
             document = write(conversation)

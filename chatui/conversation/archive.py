@@ -163,6 +163,9 @@ class Archive:
         hint = f'Did you mean "{nearest[0]}"?' if nearest else "`chatui chats` lists them."
         raise ChatuiError(f'There is no conversation called "{name}".', hint)
 
+    def with_calls(self) -> set[str]:
+        return self._tables.with_calls()
+
     def with_picks(self) -> list[Conversation]:
         return [self.open(conversation) for conversation in self._tables.with_picks()]
 

@@ -168,6 +168,7 @@ def test_an_export_for_training_has_the_chosen_conversations_with_their_calls(tm
         "Be",
         ["u: Kettle?", 'a: now{"a": 1}', "t: Noon", "a: At noon"],
     )
+    assert "At noon" in chatui("export", "--all", "--format", kind).stdout.splitlines()[0]
     assert chatui("export", "plain", "tools").returncode == 2
 
 

@@ -161,6 +161,11 @@ class Tables:
         sql = "SELECT conversation FROM messages WHERE json_extract(provenance, '$.entry.picked')"
         return list(dict.fromkeys(row[0] for row in self._query(f"{sql} ORDER BY number")))
 
+    def with_calls(self) -> set[str]:
+        return {
+            row[0] for row in self._query("SELECT conversation FROM messages WHERE calls != '[]'")
+        }
+
     def note(self, name: str, kind: type[T]) -> T | None:
         """Something that the app remembers between runs, and can do without."""
         with contextlib.suppress(StoreError, msgspec.DecodeError):
