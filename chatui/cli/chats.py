@@ -79,13 +79,14 @@ def tag(
         str, typer.Argument(help="Its name, the start of that, or its id.", metavar="NAME")
     ],
     tags: Annotated[
-        list[str], typer.Argument(help=f"The tag {ARCHIVED} takes it off the lists.", metavar="TAG")
-    ],
+        list[str] | None,
+        typer.Argument(help=f"The tag {ARCHIVED} takes it off the lists.", metavar="TAG"),
+    ] = None,
     remove: Annotated[bool, typer.Option("--remove", help="Take these tags off.")] = False,
 ) -> None:
     """Tag or archive a conversation, and print its tags."""
     with closing(Archive.on_disk(create=False)) as archive:
         conversation = archive.named(name)
-        conversation.tag(tags, remove=remove)
+        conversation.tag(tags or (), remove=remove)
         conversation.write()
     output("".join(f"{each}\n" for each in conversation.tags))

@@ -121,7 +121,7 @@ def file_progress() -> Iterator[Report]:
     try:
         yield report
     except KeyboardInterrupt:
-        if any(task.startswith("Downloading") for task in tasks):
+        if any(task.startswith(("Downloading", "Importing")) for task in tasks):
             bars.stop()
             complain("Stopped. The same command goes on from here.")
         raise

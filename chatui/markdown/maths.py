@@ -14,7 +14,7 @@ _SIGN = re.compile(r"\\[A-Za-z]|[=^_+<>]")
 _TEXT = re.compile(r"\\(?:text\w*|mbox|begin|end|operatorname|math\w+)\*?\{[^{}]*\}|\\[A-Za-z]+")
 _PROSE = re.compile(r"[A-Za-z]{3} +[A-Za-z]{2}|[A-Za-z]{2} +[A-Za-z]{3}|[A-Za-z]{3}_[A-Za-z]{3}")
 """Maths has no spaces, so words would run together; and the underscore of a name is no index."""
-_SHELL = re.compile(r'["#@]|^[?!*(]+$|[-/:(~,.]$')
+_SHELL = re.compile(r'["#@]|^[?!*(]+$|[-/:(~,.]$|^(?:or|to)$')
 """What lies between two prices, or two of a shell's variables."""
 _REFUSED = re.compile(r"\\(?:\w*command|def|let|\w*environment|Declare\w*|label|\w*phantom|href)\b")
 _ENVIRONMENTS = re.compile(r"[pbBvV]?matrix|smallmatrix|cases|array|align\*?|equation\*?")
@@ -38,6 +38,8 @@ def parse(source: str) -> Element | None:
         return None
     tex = _ALIGNED.sub(r"\\\1{align*}", found[found.lastindex or 0].strip())
     tex = re.sub(r"(?<!\\)%", r"\\%", tex)  # A model means per cent, not a comment.
+    tex = re.sub(r"\\\\\[-?[\d.]+[a-z]{2}\]", r"\\\\", tex)  # The space between two rows.
+    tex = re.sub(r"\\tag\{([^{}]*)\}", r"\\qquad\\text{(\1)}", tex)
     if not (_is_maths(tex, in_brackets=bool(found[4])) and _is_well_formed(tex)):
         return None
     from latex2mathml.converter import convert_to_element

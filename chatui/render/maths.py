@@ -81,7 +81,9 @@ def _drawn(source: str, *, stacked: bool) -> tuple[str, ...] | None:
 def _draw(node: Element, stacked: bool) -> _Box:
     match node.tag:
         case "mi" | "mn" | "mo" | "mtext":
-            return _Box(((node.text or "").replace("\xa0", " "),))
+            text = (node.text or "").replace("\xa0", " ")
+            is_bold = node.tag != "mtext" and "bold" in node.get("mathvariant", "")
+            return _Box(("".join(map(_bold, text)) if is_bold else text,))
         case "mspace" if not node.get("linebreak"):
             width = node.get("width", "")
             return _Box(("" if "neg" in width else "  " if width in ("1em", "2em") else " ",))
@@ -92,7 +94,9 @@ def _draw(node: Element, stacked: bool) -> _Box:
             if index.startswith("^"):
                 raise _Undrawable
             sign = {"³": "∛", "⁴": "∜"}.get(index, f"{index}√")
-            return _Box((sign + _grouped(node[0] if index else node),))
+            (radicand := Element("mrow")).extend(node[:1] if index else node)
+            text = _grouped(radicand)
+            return _Box((sign + (f"({text})" if text.endswith("!") else text),))
         case "mtable":
             return _table(node)
         case "menclose" if node.get("notation") == "box":
@@ -104,8 +108,16 @@ def _draw(node: Element, stacked: bool) -> _Box:
     raise _Undrawable
 
 
+def _bold(character: str) -> str:
+    name = re.sub("LATIN |GREEK |LETTER ", "", unicodedata.name(character, ""))
+    try:
+        return unicodedata.lookup(f"MATHEMATICAL BOLD {name}")
+    except KeyError:
+        return character
+
+
 def _flat(node: Element) -> str:
-    lines = (_row(list(node), False) if node.tag == "msqrt" else _draw(node, False)).lines
+    lines = _draw(node, False).lines
     if len(lines) > 1:
         raise _Undrawable
     return lines[0].strip()
@@ -147,10 +159,12 @@ def _scripted(node: Element, stacked: bool) -> _Box:
     marks = "".join(_script(s, mark) for s, mark in zip(scripts, _SCRIPTS[node.tag], strict=True))
     if base.tag in ("mi", "mn", "mo", "mtext", "mtable") or _is_fenced(base):
         box = _draw(base, stacked)
+        if box.lines[1:] and node.tag != "msup":
+            raise _Undrawable  # The marks stand at the top.
     else:
         text = _flat(base)  # Else the scripts of {x^2}^3 would run together.
-        has_scripts = any(each.tag in ("msup", "msubsup") for each in base.iter())
-        box = _Box((f"({text})" if has_scripts else text and _grouped(base),))
+        is_raised = any(each.tag in ("msup", "msubsup", "msqrt", "mroot") for each in base.iter())
+        box = _Box((f"({text})" if is_raised else text and _grouped(base),))
     return _beside([box, _Box((marks, *[""] * box.baseline), box.baseline)])
 
 
@@ -239,6 +253,8 @@ def _is_spaced(before: str, kind: str, written: str, text: str) -> bool:
         return True
     if before == kind == "number" and "/" in text:
         return True
+    if written[-1:] == text[1:2] == "\u0305" or (kind == "root" and text[0] not in "√∛∜"):
+        return True  # Else two bars would be one, and a root's index a power.
     if kind in ("close", "comma") or before in ("open", "sign"):
         return False
     if before == "operator" and written.isalpha():
@@ -249,7 +265,8 @@ def _is_spaced(before: str, kind: str, written: str, text: str) -> bool:
 
 def _table(node: Element) -> _Box:
     rows = [[_draw(cell, False) for cell in row] for row in node]
-    if any(cell.lines[1:] for row in rows for cell in row) or not any(rows):
+    is_ruled = "solid" in node.get("columnlines", "") + node.get("rowlines", "")
+    if any(cell.lines[1:] for row in rows for cell in row) or is_ruled or not any(rows):
         raise _Undrawable
     widths = [max(c.width for c in column if c) for column in zip_longest(*rows)]
     is_equations = node.get("displaystyle") == "true"

@@ -11,6 +11,7 @@ from typing import Any
 
 from chatui import limits
 from chatui.conversation.archive import Added, Archive, ConversationTree
+from chatui.conversation.record import ARCHIVED
 from chatui.conversation.store.database import StoreError
 from chatui.errors import ChatuiError
 from chatui.files.text import read_stream
@@ -76,6 +77,8 @@ class Importer:
         ]
         if counts["grown"] or counts["same"]:
             lines += [f"{counts['same']:,} here already and unchanged, {counts['grown']:,} longer."]
+        if counts["archived"]:
+            lines.append(f"Archived there, and so tagged {ARCHIVED} here: {counts['archived']:,}.")
         lines += (f"Left out, {what}: {count:,}." for what, count in self.left_out.most_common(12))
         if counts["damaged"]:
             lines.append(f"Skipped as damaged: {counts['damaged']:,}.")
@@ -140,6 +143,8 @@ class Importer:
         tree.record.name, began = self.name or tree.record.name, time.monotonic()
         added = self.archive.merge(tree, dry_run=self.dry_run)
         time.sleep((time.monotonic() - began) * _UNLOCKED_SHARE)
+        if added.created and ARCHIVED in tree.record.tags:
+            self.counts["archived"] += 1
         self._note(added)
 
     def _note(self, added: Added) -> None:

@@ -52,6 +52,8 @@ def test_json_has_the_reply_and_its_figures(small_model):
         "speculated_tokens": 0,
         "dropped_messages": 0,
         "tool_calls": [],
+        "recalled": [],
+        "recalled_tokens": 0,
     }
 
 

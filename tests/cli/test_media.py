@@ -34,7 +34,7 @@ def asking(url):
 
 
 def test_a_picture_outlives_its_file_and_its_process_and_is_exported(model, tmp_path, monkeypatch):
-    ask = ("ask", model, "What?", "--chat", "c", "-n", "2", "--json")
+    ask = ("ask", model, "What?", "--chat", "c", "-n", "8", "--seed", "1", "--json")
     assert "can't see pictures" in chatui(*ask, "-a", "a.png", "--mmproj", "none").stderr
     assert "not a projector" in chatui(*ask, "--mmproj", model).stderr
     first = chatui_json(*ask, "-a", "a.png")

@@ -38,6 +38,8 @@ def shown(text, width=60, **options):
         (r"${x^2}^3 + {a+b}^2 + \sqrt2 x$", "(x²)³ + (a + b)² + √2 x"),
         (r"$\sin 90^\circ \times 1,000 = 50% \text{ of it}$", "sin 90° × 1,000 = 50% of it"),
         (r"$x \in \mathbb{R}, y_b z$", "x ∈ ℝ, y_b z"),
+        (r"$\sqrt{x}^2 + \frac{\sqrt{n!}}{2} + x\sqrt[5]{y}$", "(√x)² + (√(n!))/2 + x ⁵√y"),
+        (r"$\overline{A}\overline{B} = \mathbf{0} \tag{2}$", "A̅ B̅ = 𝟎  (2)"),
     ],
 )
 def test_a_formula_in_a_line_is_drawn_so_that_it_can_be_read_only_one_way(source, drawn):
@@ -51,12 +53,23 @@ def test_displayed_fractions_and_matrices_take_several_lines_if_they_fit():
     matrix = r"\[ A = \begin{pmatrix} 1 & -2 \\ 30 & 4 \end{pmatrix}^T \]"
     assert shown(matrix) == ["  A = ⎛1   −2⎞ᵀ", "      ⎝30  4 ⎠"]
     assert "".join(shown(matrix, 10)).replace(" ", "") == matrix.replace(" ", "")
-    steps = "- \\begin{aligned}\n  a + c &= 1 \\\\\n  &= b\n  \\end{aligned}"
+    assert shown(r"$$\left[\frac{x}{2}\right]_0^1$$") == ["  [x/2]₀¹"]
+    steps = "- \\begin{aligned}\n  a + c &= 1 \\\\[4pt]\n  &= b\n  \\end{aligned}"
     assert shown(steps) == ["•   a + c = 1", "          = b"]
 
 
 @pytest.mark.parametrize(
-    "tex", [r"\frac{a", r"\frac{a}", r"\unknown{x}", r"\underbrace{a}_b", r"a & b", r"\def\a{\a}\a"]
+    "tex",
+    [
+        r"\frac{a",
+        r"\frac{a}",
+        r"\unknown{x}",
+        r"\underbrace{a}_b",
+        r"a & b",
+        r"\def\a{\a}\a",
+        " or ",
+        r"\begin{array}{c|c}1&2\end{array}",
+    ],
 )
 def test_what_cannot_be_drawn_faithfully_stays_whole(tex):
     assert shown(f"${tex}$ and\n$${tex}$$") == [f"${tex}$ and", f"$${tex}$$"]

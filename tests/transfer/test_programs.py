@@ -74,6 +74,7 @@ def test_chatgpt_thinking_tools_voice_citations_and_hidden_nodes(imported):
             gpt("user", "Secret", is_visually_hidden_from_conversation=True),
             gpt("user", {"content_type": "audio_transcription", "text": "Where?"}),
             gpt("assistant", kind="thoughts", content={"thoughts": [{"content": "Hm"}]}),
+            gpt("tool", "So", name="a8km123", finished_text="Thought for 2s"),
             gpt("assistant", kind="reasoning_recap", content={"content": "Thought for 2s"}),
             gpt("assistant", kind="code", recipient="python", content={"text": "1+1"}),
             gpt("tool", kind="execution_output", content={"text": "2"}),
@@ -81,18 +82,20 @@ def test_chatgpt_thinking_tools_voice_citations_and_hidden_nodes(imported):
             gpt("assistant", kind="hologram", content={"depth": 3}),
             gpt(
                 "assistant",
-                cited + '\ue200entity\ue202["country","France",0]\ue201',
+                cited
+                + '\ue200entity\ue202["country","France",0]\ue201, \ue200url\ue202EU\ue202a.eu\ue201',
                 model_slug="o3",
             ),
             title=None,
         )
     )
     assert said(conversation) == [
-        "u: Where?", 'a: (Hm) python{"input": "1+1"}', "t: 2\n\nMore", "a: Paris is in France",
+        "u: Where?", 'a: (Hm\n\nSo) python{"input": "1+1"}', "t: 2\n\nMore",
+        "a: Paris is in France, EU",
     ]  # fmt: skip
     assert conversation.path[2].call_id == conversation.path[1].calls[0].id
     assert (conversation.name, conversation.tags) == ("Where?", ("chatgpt",))
-    assert (conversation.path[-1].provenance.model, conversation.updated) == ("o3", BEGAN + 10)
+    assert (conversation.path[-1].provenance.model, conversation.updated) == ("o3", BEGAN + 11)
     assert set(imported.importer.left_out) == {
         "custom instructions and memories", "hidden messages", "content of the type hologram",
     }  # fmt: skip
@@ -154,12 +157,24 @@ def test_older_claude_exports_are_sorted_and_their_tags_become_thinking_and_code
     assert said(imported(export)) == ["u: Q", "a: (Hm) **T**\n\n```c\nx;\n```", "u: Then"]
 
 
+def test_claude_text_split_at_citations_is_one_sentence_and_an_artifact_is_code(imported):
+    blocks = [
+        {"type": "text", "text": "It is "},
+        {"type": "text", "text": "so."},
+        {"type": "tool_use", "name": "artifacts", "input": {"language": "c", "content": "x;"}},
+        {"type": "tool_result", "name": "artifacts", "content": [{"text": "OK"}]},
+    ]
+    export = {"chat_messages": [claude("a", "assistant", "") | {"content": blocks}]}
+    assert said(imported(export)) == ["a: It is so.\n\n```c\nx;\n```"]
+
+
 def test_open_webui_wrapped_with_several_roots_details_and_output(imported):
     details = (
         '<details type="reasoning" done="true">\n<summary>Thought</summary>\n&gt; Hm\n</details>\n'
         '<details type="tool_calls" id="1" name="add"'
         ' arguments="&quot;{\\&quot;a\\&quot;: 1}&quot;"'
-        ' result="&quot;2&quot;">\n<summary>Ran</summary>\n</details>\nTwo'
+        ' result="&quot;2&quot;">\n<summary>Ran</summary>\n</details>\n'
+        '<details type="code_interpreter" output="3">\n<summary>Ran</summary>\nf()\n</details>Two'
     )
     output = [
         {"type": "reasoning", "content": [{"text": "So"}]},
@@ -176,7 +191,8 @@ def test_open_webui_wrapped_with_several_roots_details_and_output(imported):
     chat = {"history": {"messages": messages, "currentId": "b"}, "params": {"system": "Be"}}
     conversation = imported([{"id": "c", "chat": chat, "meta": {"tags": ["My Work"]}}])
     assert said(conversation) == [
-        "u: [image: picture]\n\nQ", 'a: (Hm) add{"a": 1}', "t: 2", "a: Two",
+        "u: [image: picture]\n\nQ", 'a: (Hm) add{"a": 1}', "t: 2",
+        'a: code_interpreter{"input": "f()"}', "t: 3", "a: Two",
         "a: (So) now{}", "t: Noon", "a: At noon",
     ]  # fmt: skip
     assert versions(conversation, 0) == ["Old", "Q"]
@@ -260,7 +276,9 @@ def test_sillytavern_swipes_hidden_lines_and_branch_files(tmp_path):
     rest = [line("Hi", is_user=True), line("Note", is_system=True), swiped]
     (tmp_path / "Ada.jsonl").write_text(as_lines(*start, *rest))
     (tmp_path / "Branch #1.jsonl").write_text(as_lines(*start, line("Bye", is_user=True)))
-    conversation = run_import(tmp_path)[0][-1]
+    (tmp_path / "Abe.jsonl").write_text(as_lines({"create_date": "later"}, line("Hello")))
+    other, conversation, _ = run_import(tmp_path)[0]
+    assert (other.name, said(other)) == ("Abe", ["a: Hello"])
     assert (conversation.name, conversation.path[0].provenance.model) == ("Ada", "Ada")
     assert said(conversation) == ["a: Hello", "u: Hi", "a: (Hm) Edited"]
     assert (versions(conversation, 1), versions(conversation, 2)) == (

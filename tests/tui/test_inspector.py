@@ -35,7 +35,9 @@ async def test_the_context_view_lists_the_messages_and_the_prompt(tiny):
         await user.sees("pinned")
         await user.paste("And now")
         await user.press("ctrl+l")
-        await user.sees("of 4,096 tokens", "System", "pinned  Hello", "draft   And now", "Template")
+        await user.sees(
+            "of 4,096 tokens", "System", "pinned   Hello", "draft    And now", "Template"
+        )
         await user.sees("<|im_start|>system", "Be [b]rief.<|im_end|>", "<|im_start|>assistant")
 
 

@@ -89,7 +89,7 @@ async def test_mistakes_in_the_users_files_show_at_the_start(home):
 
 
 async def test_every_action_is_in_the_help_and_the_palette():
-    async with running(Scripted(), size=(100, 120)) as user:
+    async with running(Scripted(), size=(100, 200)) as user:
         await user.press("f1")
         await user.sees(*(action.usage for action in COMMANDS.values()))
         await user.press("escape", "ctrl+p")

@@ -7,7 +7,8 @@ from chatui.transfer.programs.chat import Chat, Json, Node, Program, text_of
 
 # U+E203 and U+E204 stand around prose that is shown, and an entity's second field is its name.
 _CITATION = re.compile(
-    '\ue200entity\ue202\\["[^"]*", ?"([^"]*)"[^\ue200\ue201]*\ue201'
+    '\ue200\\w*entity\ue202\\["[^"]*", ?"([^"]*)"[^\ue200\ue201]*\ue201'
+    "|\ue200url\ue202([^\ue200-\ue202]*)[^\ue200\ue201]*\ue201"
     "|\ue200[^\ue200\ue201]*\ue201|[\ue200-\ue206]|【[\\d:]+†[^【】]*】"
 )
 _TEXTS = ("text", "result", "summary")
@@ -22,6 +23,8 @@ def _read(record: Json, chat: Chat) -> None:
         message = entry.get("message") or {}
         role, about = (message.get("author") or {}).get("role"), message.get("metadata") or {}
         model = about.get("model_slug") or record.get("default_model_slug")
+        if is_thinking := role == "tool" and "finished_text" in about:  # As o1 wrote it.
+            role = "assistant"
         node = chat.node(id, entry.get("parent"), role, message.get("create_time"), model)
         content = message.get("content") or {}
         if content.get("content_type") in ("user_editable_context", "model_editable_context"):
@@ -32,6 +35,8 @@ def _read(record: Json, chat: Chat) -> None:
                 chat.leave_out("hidden messages")
         elif role == "system":
             chat.add_system(_text(content))
+        elif is_thinking:
+            node.think(_text(content))
         elif message:
             _take(message, content, node)
 
@@ -66,7 +71,7 @@ def _text(content: Json) -> str:
     parts = content.get("parts") or [next(filter(None, map(content.get, _TEXTS)), "")]
     texts = (text_of(part.get("text") if isinstance(part, dict) else part) for part in parts)
     text = "\n".join(filter(None, texts))
-    return text if text.isascii() else _CITATION.sub(r"\1", text)
+    return text if text.isascii() else _CITATION.sub(r"\1\2", text)
 
 
 PROGRAM = Program("ChatGPT", "chatgpt", lambda record: "mapping" in record, _read)

@@ -1,6 +1,7 @@
 """Claude: `chat_messages` of content blocks, with parent links only in newer exports."""
 
 import re
+from itertools import groupby
 
 from chatui.transfer.programs.chat import Chat, Json, Node, Program, seconds, text_of
 
@@ -32,8 +33,14 @@ def _read(record: Json, chat: Chat) -> None:
             chat.node(id, parent, role, message.get("created_at"), record.get("model")),
             id,
         )
-        for block in message.get("content") or ():
-            _take(block, node)
+        for is_text, blocks in groupby(
+            message.get("content") or (), lambda b: b.get("type") == "text"
+        ):
+            if is_text:
+                _say("".join(text_of(block.get("text")) for block in blocks), node)
+            else:
+                for block in blocks:
+                    _take(block, node)
         if not node.messages:
             _say(message.get("text"), node)
         attachments = message.get("attachments") or ()
@@ -46,10 +53,15 @@ def _read(record: Json, chat: Chat) -> None:
 
 def _take(block: Json, node: Node) -> None:
     match block.get("type"):
-        case "text" | "voice_note":
+        case "voice_note":
             _say(block.get("text"), node)
         case "thinking":
             node.think(block.get("thinking"))
+        case "tool_use" if block.get("name") == "artifacts":
+            about = block.get("input") or {}
+            node.say(_fenced(about, text_of(about.get("content") or about.get("new_str"))))
+        case "tool_result" if block.get("name") == "artifacts":
+            return
         case "tool_use":
             node.call(block.get("id"), block.get("name"), block.get("input"))
         case "tool_result":
@@ -68,18 +80,18 @@ def _say(text: object, node: Node) -> None:
     said = text_of(text)
     if node.role == "assistant":
         node.think("\n\n".join(_THINKING.findall(said)))
-        said = _ARTIFACT.sub(_fenced, _THINKING.sub("", said)).strip()
+        said = _ARTIFACT.sub(
+            lambda tag: _fenced(dict(re.findall(r'(\w+)="([^"]*)"', tag[1])), tag[2]),
+            _THINKING.sub("", said),
+        ).strip()
     node.say(said)
 
 
-def _fenced(artifact: re.Match[str]) -> str:
-    about = dict(re.findall(r'(\w+)="([^"]*)"', artifact[1]))
-    kind = re.split("[./]", about.get("type", ""))[-1]
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", artifact[2]))])
+def _fenced(about: Json, code: str) -> str:
+    kind = re.split("[./]", about.get("type") or "")[-1]
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
     title = f"**{about['title']}**\n\n" if about.get("title") else ""
-    return (
-        f"{title}{fence}{about.get('language') or _LANGUAGES.get(kind, '')}\n{artifact[2]}\n{fence}"
-    )
+    return f"{title}{fence}{about.get('language') or _LANGUAGES.get(kind, '')}\n{code}\n{fence}"
 
 
 PROGRAM = Program("Claude", "claude", lambda record: "chat_messages" in record, _read)

@@ -9,7 +9,7 @@ from chatui.conversation.record import ARCHIVED
 from chatui.transfer.programs.chat import Chat, Json, Node, Program, text_of
 
 _DETAILS = re.compile(
-    r'(?s)<details type="(reasoning|tool_calls)"((?: \w+="[^"]*")*)>\s*'
+    r'(?s)<details type="(reasoning|tool_calls|code_interpreter)"((?: \w+="[^"]*")*)>\s*'
     r"(?:<summary>[^<]*</summary>)?((?:(?!<details ).)*?)</details>"
 )
 
@@ -81,9 +81,11 @@ def _take_details(content: str, node: Node) -> None:
         about = {
             k: _unquoted(html.unescape(v)) for k, v in re.findall(r'(\w+)="([^"]*)"', found[2])
         }
-        node.call(about.get("id"), about.get("name"), about.get("arguments"))
-        if "result" in about:
-            node.result(about.get("id"), about["result"])
+        node.call(
+            about.get("id"), about.get("name", found[1]), about.get("arguments", found[3].strip())
+        )
+        if (result := about.get("result", about.get("output"))) is not None:
+            node.result(about.get("id"), result)
     node.say(content[at:].strip() if at else content)
 
 

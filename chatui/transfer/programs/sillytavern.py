@@ -8,18 +8,24 @@ from chatui.transfer.programs.chat import Chat, Json, Program, text_of
 
 
 def _group(records: Iterator[Any]) -> Iterator[Any]:
-    lines = []
+    lines, began = [], None
     for record in records:
         if isinstance(record, ChatuiError):
             yield record
         elif "mes" in record:
             lines.append(record)
-    yield {"lines": lines}
+        else:
+            began = record.get("create_date") or (record.get("chat_metadata") or {}).get(
+                "integrity"
+            )
+    yield {"lines": lines, "began": began}
 
 
 def _read(record: Json, chat: Chat) -> None:
-    # A branch is a file of its own that starts with the same line, so the two make one tree.
-    chat.key = [(line.get("send_date"), line["mes"]) for line in record["lines"][:1]]
+    # A branch is a file of its own that starts with the same lines, so the two make one tree.
+    chat.key = [
+        (record["began"], line.get("send_date"), line["mes"]) for line in record["lines"][:1]
+    ]
     chat.title = chat.file_name
     for position, line in enumerate(record["lines"]):
         if line.get("is_system"):

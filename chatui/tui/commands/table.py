@@ -105,7 +105,7 @@ _SECTIONS = {
     ),
     "Recall": (
         _bare("recalled", recall.show_last, "See the passages that were last recalled"),
-        _taking("knowledge [PATH|none]", recall.knowledge, "Recall from a folder or a file too",
+        _taking("knowledge [PATH]", recall.knowledge, "Recall from a folder or file too, or none",
                 values=recall.knowledge_names, path_ending=""),
     ),
     "Tools": (
