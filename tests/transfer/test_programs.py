@@ -82,8 +82,8 @@ def test_chatgpt_thinking_tools_voice_citations_and_hidden_nodes(imported):
             gpt("assistant", kind="hologram", content={"depth": 3}),
             gpt(
                 "assistant",
-                cited
-                + '\ue200entity\ue202["country","France",0]\ue201, \ue200url\ue202EU\ue202a.eu\ue201',
+                cited + '\ue200entity\ue202["country","France",0]\ue201, '
+                "\ue200url\ue202EU\ue202a.eu\ue201",
                 model_slug="o3",
             ),
             title=None,
