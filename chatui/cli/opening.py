@@ -65,6 +65,15 @@ class ModelOptions:
             elif model is not None:
                 path = find_model(model, config)
                 facts_for(path, remember=logged and not vocabulary_only)
+                if (draft := self.settings.get("model_draft", "none")) != "none":
+                    models.settings.flags["model_draft"] = str(find_model(draft, config).absolute())
+                size, chosen = conversation.ctx_size, models.get(path)
+                if (
+                    size
+                    and chosen.source == conversation.model
+                    and not chosen.remember_window(size)
+                ):
+                    complain(f"Its window of {size:,} tokens no longer fits in memory.")
                 models.use(path, vocabulary_only=vocabulary_only)
             session = Session(models, conversation, Toolbox(config, tools, logged=logged))
             self._set_up(session)

@@ -23,6 +23,7 @@ class ComparisonEntry(Struct):
     round: str
     system: str
     picked: bool = False
+    tied: bool = False
 
 
 class Provenance(Struct, kw_only=True):

@@ -64,6 +64,8 @@ class Record:
     approved_tools: tuple[str, ...] = ()
     """Those that run without asking. Neither this nor `tools` is exported."""
     tags: tuple[str, ...] = ()
+    ctx_size: int = 0
+    """The window that a flag last gave it, which it reopens with."""
     window: Window = field(default_factory=Window)
     leaf: str | None = None
     length: int = 0

@@ -1,6 +1,7 @@
 """Loads adapter files, and combines them into the sets that replies are written under."""
 
 import hashlib
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,6 +61,8 @@ class AdapterCache:
 
     def _load(self, adapter: Adapter) -> _Loaded:
         path = Path(adapter.path)
+        if adapter.path in self._loaded and not os.path.exists(path):  # A trainer has deleted it.
+            return self._loaded[adapter.path]
         try:
             version = file_version(path)
             loaded = self._loaded.pop(adapter.path, None)

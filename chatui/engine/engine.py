@@ -20,15 +20,17 @@ from chatui.engine.preview import preview
 from chatui.engine.prompt.builder import PromptBuilder
 from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.engine.request_queue import RequestQueue
+from chatui.engine.sampling.draft_model import DraftModel
+from chatui.engine.sampling.speculation import SpeculationCost
 from chatui.engine.scheduler import Scheduler, failure
 from chatui.engine.threads import thread_counts
 from chatui.engine.window.prompt_window import PromptWindow
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import (
+    AnswerNow,
     Cancel,
     Count,
     Counted,
-    EndThinking,
     Event,
     Finished,
     Fit,
@@ -39,6 +41,7 @@ from chatui.protocol.messages import (
     LoadAdapters,
     Loaded,
     Measure,
+    Pause,
     Prefill,
     Preview,
     Probe,
@@ -63,13 +66,15 @@ class Engine:
         self._adapter_cache: AdapterCache | None = None
         self._pool: SequencePool | None = None
         self._weights: tuple[Model, Loading] | None = None
+        self._draft: DraftModel | None = None
         self._window = self._max_skipped = 0
+        self._paused = False
 
     def run(self) -> None:
         """Work until the inbox closes, saving KV state in the pauses and at the end."""
         worked_at = time.monotonic()
         while not self._requests.closed:
-            if self._scheduler and self._scheduler.busy:
+            if self._scheduler and self._scheduler.busy and not self._paused:
                 worked_at = time.monotonic()
             elif self._pool and self._pool.unsaved:
                 self._pool.save(time.monotonic() - worked_at)
@@ -89,7 +94,7 @@ class Engine:
     def step(self) -> None:
         """Take what has arrived, then decode one batch if there is work."""
         self._take_requests()
-        if self._scheduler:
+        if self._scheduler and not self._paused:
             self._scheduler.step(self._requests.overtakes)
 
     def _take_requests(self) -> None:
@@ -112,6 +117,9 @@ class Engine:
             case Cancel():
                 if self._scheduler:
                     self._scheduler.cancel(request.id)
+            case Pause():
+                self._paused = request.paused
+                self._emit(Finished(request.id, "stop"))
             case Preview() if self._builder:
                 self._preview(request, self._builder)
             case Fit() if self._builder:
@@ -129,8 +137,8 @@ class Engine:
                 self._emit(Benchmark(*self._weights, request, self._emit, unwanted).run())
             case Generate() | Prefill() | Score() if self._scheduler:
                 self._scheduler.submit(request)
-            case EndThinking() if self._scheduler:
-                self._scheduler.end_thinking(request.reply)
+            case AnswerNow() if self._scheduler:
+                self._scheduler.answer_now(request.reply)
                 self._emit(Finished(request.id, "stop"))
             case LoadAdapters() if self._adapter_cache:
                 for path in request.unload:
@@ -140,6 +148,8 @@ class Engine:
             case Forget(conversation=conversation) if self._scheduler and self._pool:
                 self._scheduler.cancel_where(lambda job: job.dialogue.conversation == conversation)
                 self._pool.forget(conversation)
+                if self._draft:
+                    self._draft.forget(conversation)
                 self._emit(Finished(request.id, "stop"))
             case _:
                 raise ChatuiError("No model is loaded.")
@@ -200,6 +210,7 @@ class Engine:
             )
             pool = self._pool = SequencePool(context, settings, disk)
             self._adapter_cache = AdapterCache(model)
+            self._draft = DraftModel(fitted.draft, vocabulary.size) if fitted.draft else None
             runtime = ModelRuntime(
                 context,
                 pool,
@@ -208,6 +219,8 @@ class Engine:
                 info.window,
                 info.batch_size,
                 self._emit,
+                SpeculationCost(on_gpu=model.on_gpu, measured=bool(fitted.draft)),
+                self._draft,
             )
             decode, prefill = thread_counts(request, info.threads)
             self._max_skipped = runtime.max_skipped

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from chatui.engine.native.context import Context
 from chatui.engine.native.devices import gpus
 from chatui.engine.native.library import OutOfMemory
@@ -16,6 +18,8 @@ from chatui.hardware.cpus import usable_cores
 from chatui.hardware.fitting import Fit
 from chatui.protocol.messages import Load
 
+_EVERY_LAYER = 9999
+
 
 class Fitted(NamedTuple):
     model: Model
@@ -24,6 +28,7 @@ class Fitted(NamedTuple):
     explanation: str = ""
     squeezed: bool = False
     """Whether memory has cost it something that the user would notice."""
+    draft: Context | None = None
 
 
 def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
@@ -73,7 +78,20 @@ def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
     elif too_large:
         explanation += " That is more than there is room for, so it may be very slow."
     squeezed = too_large or (fit.window, fit.gpu_layers) != (ideal.window, ideal.gpu_layers)
-    return Fitted(context.model, context, fit.window, explanation, squeezed)
+    draft = _draft(request, context, fit.window) if request.draft else None
+    return Fitted(context.model, context, fit.window, explanation, squeezed, draft)
+
+
+def _draft(request: Load, main: Context, window: int) -> Context:
+    settings = replace(main.settings, parallel=1, cache_ram=main.settings.cache_ram // 8)
+    path, layers = Path(os.fsdecode(request.draft)), _EVERY_LAYER * main.model.all_on_gpu
+    model = Model(path, settings, lambda _: True, layers)
+    if not (model.writes_text and model.vocabulary.resembles(main.model.vocabulary)):
+        raise ChatuiError(
+            f"{path.name} can't draft for {request.name}: their vocabularies differ.",
+            "Choose a small model of the same family, or set model_draft to none.",
+        )
+    return Context(model, settings, cells=window, sequences=1, threads=usable_cores())
 
 
 def _context(model: Model, request: Load, fit: Fit) -> tuple[Context, Fit]:
@@ -88,6 +106,7 @@ def _context(model: Model, request: Load, fit: Fit) -> tuple[Context, Fit]:
                 cells=fit.cells,
                 sequences=sequences,
                 threads=threads,
+                rollback=fit.rollback,
             ), fit
         except OutOfMemory:
             if (following := next(smaller, None)) is None:

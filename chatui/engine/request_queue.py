@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 
-from chatui.protocol.messages import Cancel, Forget, Generate, Prefill, Request, Score
+from chatui.protocol.messages import AnswerNow, Cancel, Forget, Generate, Prefill, Request, Score
 
 
 class RequestQueue:
@@ -39,6 +39,8 @@ class RequestQueue:
 def _overtakes(later: Request, request: Request) -> bool:
     if isinstance(later, Cancel):
         return later.id == request.id
+    if isinstance(later, AnswerNow):
+        return later.reply == request.id
     if isinstance(request, Prefill) and isinstance(later, Generate):
         # The reply would only have to prefill the same batch again.
         ours, theirs = request.dialogue, later.dialogue

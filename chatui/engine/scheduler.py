@@ -3,6 +3,7 @@
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from chatui.engine.batching import AdapterRotation, fits_cell_budget, prefill_budget, share_batch
@@ -11,7 +12,6 @@ from chatui.engine.jobs.job import Job, ModelRuntime
 from chatui.engine.jobs.prefill import PrefillJob
 from chatui.engine.jobs.scoring import ScoringJob
 from chatui.engine.native.context import BatchSlice
-from chatui.engine.sampling.speculation import SpeculationCost
 from chatui.engine.threads import ThreadCount
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import (
@@ -68,7 +68,8 @@ class Scheduler:
         self._queue: list[_Entry] = []
         self._jobs: list[Job] = []  # In the order of their admission.
         self._rotation = AdapterRotation()
-        self._speculation_cost = SpeculationCost(on_gpu=runtime.context.model.on_gpu)
+        self._draft = runtime.draft
+        self._drafted_for = ""
         self._prefill_rate: float | None = None
         self.full_batch_rate: float | None = None
         """A few tokens are prefilled far more slowly than many, so only this says how fast."""
@@ -76,7 +77,7 @@ class Scheduler:
 
     @property
     def busy(self) -> bool:
-        return bool(self._jobs or self._queue)
+        return bool(self._jobs or self._queue or (self._draft and self._draft.is_behind))
 
     def status(self, request: str) -> EngineStatus:
         return EngineStatus(request, len(self._jobs), len(self._queue), self._pool.free_sequences)
@@ -99,10 +100,10 @@ class Scheduler:
                 job.finish("cancelled")
         self._retire()
 
-    def end_thinking(self, request: str) -> None:
+    def answer_now(self, request: str) -> None:
         for job in (*self._jobs, *(entry.job for entry in self._queue)):
             if isinstance(job, GenerationJob) and job.request.id == request:
-                job.thinking.left = 0
+                job.answer_now(is_running=job in self._jobs)
 
     def cancel_where(self, condition: Callable[[Work], bool]) -> None:
         for request in [*(e.request for e in self._queue), *(j.request for j in self._jobs)]:
@@ -112,7 +113,11 @@ class Scheduler:
     def step(self, unwanted: Unwanted) -> None:
         self._suspend_excess()
         self._admit()
+        if self._draft:
+            self._draft.context.use_threads(self._decode_threads.count)
         if not self._jobs:
+            with suppress(ChatuiError):  # The next reply meets the same failure, and reports it.
+                self._catch_draft_up()
             return
         # Adapters belong to the context, so jobs with different sets take turns.
         key = self._rotation.choose([job.adapters.key for job in self._jobs], time.monotonic())
@@ -127,7 +132,7 @@ class Scheduler:
             self._context.use(jobs[0].adapters)
             if jobs[0].at_tile:
                 self._read_tile(jobs[0])
-            elif len(self._jobs) == 1 and jobs[0].streaming:
+            elif len(self._jobs) == 1 and isinstance(jobs[0], GenerationJob) and jobs[0].streaming:
                 self._decode_alone(jobs[0])
             else:
                 self._decode(jobs, unwanted)
@@ -197,18 +202,28 @@ class Scheduler:
         job.read_tile()
         self._next_tile_at = 2 * time.monotonic() - began
 
-    def _decode_alone(self, job: Job) -> None:
-        """With no other reply to fill the batch, draft tokens can."""
+    def _catch_draft_up(self) -> bool:
+        if not (self._draft and self._draft.is_behind):
+            return False
+        self._draft.catch_up()
+        return True
+
+    def _decode_alone(self, job: GenerationJob) -> None:
+        """With no other reply to fill the batch, guesses can."""
+        if self._drafted_for != job.request.id:
+            job.prepare_draft()
+            if job.speculator.drafters and self._catch_draft_up():
+                return
+            self._drafted_for = job.request.id
         began, held = time.perf_counter(), len(job.sequence)
-        run = job.speculate(
-            self._speculation_cost.cost, self._context.cells - job.cells
-        ) or job.next_slice(1)
+        run = job.speculate(self._context.cells - job.cells)
+        drafted = time.perf_counter()
         self._pool.free_up(len(run.tokens))
         self._run(self._decode_threads, [run])
         job.advance(run, len(run.tokens) - 1)
-        self._speculation_cost.record(
-            time.perf_counter() - began, len(run.tokens) - 1, len(job.sequence) - held
-        )
+        ended, written = time.perf_counter(), len(job.sequence) - held
+        self._runtime.speculation_cost.record(ended - drafted, len(run.tokens) - 1, written)
+        job.speculator.record(ended - began, written)
         job.settle()
 
     def _decode(self, jobs: list[Job], unwanted: Unwanted) -> None:

@@ -1,12 +1,12 @@
 """Chooses the window, cache and GPU layers that the user left open, to fit the free memory."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from chatui.hardware.footprint import Footprint, Needs, gigabytes, pool_cells
+from chatui.hardware.footprint import ROLLBACK, Footprint, Needs, gigabytes, pool_cells
 from chatui.hardware.memory import Memory
 from chatui.settings import Loading
 from chatui.settings.sections import DEFAULT_CONTEXT_CAP
@@ -32,12 +32,13 @@ class Fit(NamedTuple):
     """How many of the first layers keep their experts in RAM."""
     swa_full: bool = False
     flash_attn: Literal["on", "off", "auto"] = "auto"
+    rollback: int = 0
 
     def applied_to(self, settings: Loading) -> Loading:
         return replace(settings, swa_full=self.swa_full, flash_attn=self.flash_attn)
 
     def needs(self, model: Footprint, settings: Loading) -> Needs:
-        return model.needs(self.applied_to(settings), self.cells)
+        return model.needs(self.applied_to(settings), self.cells, self.rollback)
 
 
 def full_window(settings: Loading, trained: int) -> int:
@@ -57,7 +58,8 @@ def ideal(model: Footprint, settings: Loading, memory: Memory) -> Fit:
     shifts = bool(model.sliding_window) and model.shifts and settings.window_move == "auto"
     cells = pool_cells(window, settings)
     flash_attn = "off" if not layers and _is_faster_without_flash(settings) else settings.flash_attn
-    return Fit(window, cells, layers, experts, settings.swa_full or shifts, flash_attn)
+    rollback = ROLLBACK * model.rolls_back
+    return Fit(window, cells, layers, experts, settings.swa_full or shifts, flash_attn, rollback)
 
 
 def _is_faster_without_flash(settings: Loading) -> bool:
@@ -87,7 +89,7 @@ def shrunk(fit: Fit, settings: Loading) -> Iterator[Fit]:
 
 def _lean(fit: Fit, settings: Loading) -> Fit:
     """Without the memory that was spent by choice, and that costs no window to give up."""
-    return fit._replace(swa_full=settings.swa_full, flash_attn=settings.flash_attn)
+    return fit._replace(swa_full=settings.swa_full, flash_attn=settings.flash_attn, rollback=0)
 
 
 def choose(model: Footprint, settings: Loading, memory: Memory) -> Fit:
@@ -123,6 +125,19 @@ def fits(model: Footprint, settings: Loading, memory: Memory, fit: Fit) -> bool:
     in_ram, on_gpu = _split(model, settings, fit)
     in_ram += max(0, on_gpu - memory.reserved) * memory.unified
     return in_ram + _SPARE_RAM <= memory.free and _fits_gpu(model, settings, memory, fit)
+
+
+def fit_together(models: Sequence[tuple[Footprint, Loading]], memory: Memory) -> bool:
+    """Whether the first can have all that it would have alone, while the others stay loaded.
+
+    Their caches are out of the free RAM already. Their weights are mapped, and so count as free.
+    """
+    in_ram = on_gpu = 0.0
+    for is_loaded, (model, settings) in enumerate(models):
+        ram, gpu = _split(model, settings, ideal(model, settings, memory))
+        in_ram += min(ram, model.weights) if is_loaded else ram + _SPARE_RAM
+        on_gpu += gpu + _SPARE_VRAM * bool(gpu)
+    return in_ram + on_gpu * memory.unified <= memory.free and on_gpu <= memory.vram
 
 
 def verdict(model: Footprint, settings: Loading, memory: Memory) -> Verdict:

@@ -3,11 +3,16 @@
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from chatui.settings import Loading
 
 BATCH_SIZE = 512
 MAX_DRAFT_TOKENS = 15
+ROLLBACK = 3
+"""The guesses that recurrent layers can take back. Each costs another copy of their state."""
+SPARE_TOKENS = 256
+"""By how many tokens a draft model's vocabulary may differ."""
 MAX_CHECKPOINTS = 5
 """For each sequence: the system prompt's, and two each for the last two turns."""
 CHECKPOINT_BYTES = 2**29
@@ -51,17 +56,32 @@ class Footprint(Struct, frozen=True, kw_only=True):
     shifts: bool = True
     state: int = 0
     """Bytes of recurrent state for each sequence."""
+    rolls_back: bool = False
     width: int = 0
     hidden: int = 0
     heads: int = 0
     vocabulary: int = 0
+    draft: "Footprint | None" = None
+
+    def could_use(self, draft: "Footprint") -> bool:
+        """As its draft model, as far as their sizes tell."""
+        is_small = draft.weights * 4 <= self.weights
+        return is_small and abs(draft.vocabulary - self.vocabulary) <= SPARE_TOKENS
 
     def bytes_per_token(self, settings: Loading) -> int:
         return _cell_bytes(self.keys, self.values, settings)
 
-    def needs(self, settings: Loading, cells: int) -> Needs:
+    def needs(self, settings: Loading, cells: int, rollback: int = 0) -> Needs:
+        own = self._own_needs(settings, cells, rollback)
+        if self.draft is None:
+            return own
+        draft = self.draft.needs(replace(settings, parallel=1), cells)
+        return Needs(*map(sum, zip(own, draft, strict=True)))
+
+    def _own_needs(self, settings: Loading, cells: int, rollback: int) -> Needs:
         cells, batch = _padded(cells), max(BATCH_SIZE, settings.batch_size)
-        cache = cells * self.bytes_per_token(settings) + self.state * settings.parallel
+        states = self.state * settings.parallel * (1 + rollback)
+        cache = cells * self.bytes_per_token(settings) + states
         sliding = _cell_bytes(self.sliding_keys, self.sliding_values, settings)
         if not settings.swa_full:
             cache -= sliding * max(

@@ -31,6 +31,13 @@ class Adapter(Struct, frozen=True):
     scale: float = 1.0
     layers: tuple[int, int] | None = None
     """The first and last that a control vector steers, or None for all."""
+    digest: str = ""
+    """Of its content when it was last used. A server's adapter has none."""
+    follows: bool = False
+    """Whether each new checkpoint of its training run takes its place."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {"name": self.name, "scale": self.scale, "digest": self.digest}
 
 
 class Sampled(Struct, frozen=True):
@@ -89,7 +96,7 @@ class Window(Struct, frozen=True):
     start: str | None = None
     cut: Cut | None = None
     due: str | None = None
-    """Where the next request must move `start` to, to make room for recalled passages."""
+    """Where the next request must move `start` to, for recalled passages or after a summary."""
 
 
 class TemplateOptions(Struct, frozen=True):

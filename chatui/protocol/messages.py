@@ -85,6 +85,8 @@ class Usage(Struct, frozen=True, kw_only=True):
     tokens_per_second: float = 0.0
     speculated_tokens: int = 0
     """Draft tokens that were accepted, and so needed no step of their own."""
+    borrowed_tokens: int = 0
+    """Those of the cached tokens that were read under other adapters."""
 
 
 class _Frame(Struct, frozen=True, tag=True, array_like=True):
@@ -105,6 +107,7 @@ class Load(_Frame, frozen=True):
     projector: bytes = b""
     takes: tuple[MediaKind, ...] = ()
     """What the projector has an encoder for."""
+    draft: bytes = b""
 
 
 class Probe(_Frame, frozen=True):
@@ -128,6 +131,8 @@ class Generate(_Frame, frozen=True):
     echo: bool = True
     use_cache: bool = True
     tool_choice: ToolChoice = ToolChoice()
+    may_borrow: bool = False
+    """Whether `quick_swap` and `AnswerNow` may go on from cells that other adapters wrote."""
 
 
 class Score(_Frame, frozen=True):
@@ -203,10 +208,16 @@ class LoadAdapters(_Frame, frozen=True):
     unload: tuple[str, ...] = ()
 
 
-class EndThinking(_Frame, frozen=True):
-    """Have a reply that is being generated stop thinking, and answer."""
+class AnswerNow(_Frame, frozen=True):
+    """Have a reply borrow the cells of other adapters if it can, or else stop thinking."""
 
     reply: str
+
+
+class Pause(_Frame, frozen=True):
+    """Decode nothing, so that another worker has the cores; or go on again."""
+
+    paused: bool
 
 
 class Cancel(_Frame, frozen=True):
@@ -242,6 +253,8 @@ class Accepted(_Frame, frozen=True):
     cached_tokens: int
     next_prompt: int = 0
     """After a `Prefill`, the tokens that the prompt would have if the draft were sent."""
+    can_borrow: bool = False
+    """Whether `AnswerNow` would spare most of the prefill."""
 
 
 class WindowMoved(_Frame, frozen=True):
@@ -341,7 +354,7 @@ class Failed(_Frame, frozen=True):
 
 
 Work = Generate | Prefill | Score
-Task = Work | StatusRequest | Preview | Fit | Count | Measure | LoadAdapters | Forget | EndThinking
-Request = Load | Probe | Task | Cancel
+Task = Work | StatusRequest | Preview | Fit | Count | Measure | LoadAdapters | Forget | AnswerNow
+Request = Load | Probe | Task | Pause | Cancel
 Final = Loaded | Finished | Previewed | Fitted | Counted | Measured | EngineStatus | Build | Failed
 Event = Progress | Waiting | Notice | Accepted | WindowMoved | Delta | WasThinking | Scored | Final

@@ -23,11 +23,12 @@ def shortened(name: str, width: int) -> str:
     return f"{name[:head]}…{name[len(name) - (width - 1 - head) :]}"
 
 
-def set_label(adapters: Sequence[Adapter], width: int = 60) -> str:
+def set_label(adapters: Sequence[Adapter], width: int = 60, *, versions: bool = False) -> str:
     """Names are shortened towards a total of `width`."""
     name_width = max(8, width // max(1, len(adapters)) - 6)
     return " + ".join(
         f"{shortened(adapter.name, name_width)} {scale_label(adapter.scale)}"
         + (f" in {layers_label(adapter.layers)}" if adapter.layers else "")
+        + f" #{adapter.digest[:6]}" * (versions and bool(adapter.digest))
         for adapter in adapters
     )

@@ -186,7 +186,9 @@ def _constraint(wanted: dict[str, Any]) -> Constraint | None:
 def _sampling(given: dict[str, Any], defaults: Sampling) -> Sampling:
     values = asdict(defaults)
     known = [
-        name for name in schema(Sampling) if name not in (*FILE_SETTINGS, "read_ahead", "recall")
+        name
+        for name in schema(Sampling)
+        if name not in (*FILE_SETTINGS, "read_ahead", "recall", "quick_swap")
     ]
     for name, value in given.items():
         if name.partition(".")[0] in _WITHOUT_EFFECT or value in _ONLY_AS.get(name, ()):

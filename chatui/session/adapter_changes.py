@@ -12,6 +12,7 @@ from chatui.library.adapters.server import ServerAdapters
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.dialogue import Adapter
 from chatui.protocol.messages import Finished, LoadAdapters
+from chatui.session.adapters import loadable_adapters
 from chatui.session.events import Changed, Warned
 from chatui.session.session import Session
 
@@ -65,6 +66,13 @@ class AdapterChanges:
 
         self._queue(change, then)
 
+    async def follow(self) -> bool:
+        """Take up any new checkpoints of the runs that are followed. Whether there were some."""
+        before, session = self.active, self._session
+        if any(adapter.follows for adapter in before):
+            await loadable_adapters(session.model, session.conversation, session.listener)
+        return self.active != before
+
     def clear(self) -> None:
         self._queue(lambda: self.set(()))
 
@@ -92,7 +100,10 @@ class AdapterChanges:
         return self._session.model.adapters
 
     async def _request(self, request: LoadAdapters) -> None:
-        await outcome(self._session.model.backend, request, Finished)
+        with (model := self._session.model).in_use():
+            if not model.is_resident:
+                await model.load()
+            await outcome(model.backend, request, Finished)
 
     def _without(self, path: str) -> list[Adapter]:
         return [adapter for adapter in self.active if adapter.path != path]

@@ -30,11 +30,24 @@ async def match_adapters(
             tell(Warned(f"{cause} They come back with their own model."))
 
 
-async def loadable_adapters(model: Model, conversation: Conversation) -> tuple[Adapter, ...]:
-    """Its adapters as the model's backend takes them."""
+async def loadable_adapters(
+    model: Model,
+    conversation: Conversation,
+    tell: Callable[[SessionEvent], object] = lambda _: None,
+) -> tuple[Adapter, ...]:
+    """Its adapters as they are on disk now, and as the model's backend takes them."""
+    library, before = model.adapters, conversation.adapters
     try:
-        loadable = model.adapters.loadable
-        return tuple([await asyncio.to_thread(loadable, each) for each in conversation.adapters])
+        now = tuple([await asyncio.to_thread(library.current, each) for each in before])
+        if now != before and conversation.adapters == before:
+            conversation.adapters = now
+            for old, new in zip(before, now, strict=True):
+                if old.path != new.path:
+                    tell(Warned(f"Now using {new.name}, the latest checkpoint."))
+                elif old.digest not in ("", new.digest):
+                    tell(Warned(f"{new.name} has changed on disk, and is #{new.digest[:6]} now."))
+            tell(Changed())
+        return tuple([await asyncio.to_thread(library.loadable, each) for each in now])
     except ChatuiError as error:
         hint = f"{error.hint} To go on without it: /lora none, or --lora none."
         raise ChatuiError(error.cause, hint.strip()) from None

@@ -1,23 +1,51 @@
-"""One message answered under several set-ups at once, and the user's pick among the replies."""
+"""Messages answered under several set-ups at once, and the user's pick among the replies."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import ComparisonEntry, Message, new_id
 from chatui.conversation.parts import Parts, with_passages
 from chatui.conversation.record import Setup
 from chatui.errors import ChatuiError, Refused
+from chatui.session.models import Model
 from chatui.session.session import Session
 from chatui.session.settings import SHARED_BY_SIDES
 from chatui.settings import Sampling, schema
 
 
+class Rival(NamedTuple):
+    setup: Setup
+    model: Model | None = None
+    """None for the conversation's own."""
+
+
+class Tally:
+    """How each set-up has done in the comparisons of this run."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[tuple[str, str]]()
+
+    def add(self, sides: list[Session], winner: Session | None, step: int = 1) -> None:
+        for side in sides:
+            result = "tied" if winner is None else "won" if side is winner else "lost"
+            self._counts[self._key(side), result] += step
+
+    def of(self, side: Session) -> str:
+        counts = ((r, self._counts[self._key(side), r]) for r in ("won", "tied", "lost"))
+        return " · ".join(f"{result} {count}" for result, count in counts if count)
+
+    def _key(self, side: Session) -> str:
+        own, model = side.conversation, side.models.chosen
+        return repr((model and model.source, own.system, own.adapters, side.settings.chosen()))
+
+
 class ComparisonSide(Conversation):
-    """A conversation seen under another set-up. Its reply is saved as a branch of the real one."""
+    """A conversation seen under another set-up. Its turns are saved as a branch of the real one."""
 
     def __init__(self, home: Conversation, setup: Setup) -> None:
         super().__init__(tables=home.path.tables, record=home)
@@ -45,10 +73,11 @@ class ComparisonSide(Conversation):
     def write(self, *, durable: bool = True) -> None:
         if self.path.unsaved and (reply := self.reply):
             home = self._home.path
-            home.graft([reply])
-            if home[-1].id == reply.parent:  # So that it shows after a crash.
-                home.show(reply.id)
-            self._home.model = self.model
+            for message in (m for m in self.path[-2:] if m is reply or m.id in self.path.unsaved):
+                home.graft([message])
+                if home[-1].id == message.parent:  # So that it shows after a crash.
+                    home.show(message.id, leaf=True)
+                    self._home.model = self.model
             self.path.unsaved.clear()
         self._home.write(durable=durable)
 
@@ -56,25 +85,33 @@ class ComparisonSide(Conversation):
 class Comparison:
     """A session for each side. A round is one turn of the `home` session, which waits for them.
 
-    Until a pick, the conversation itself ends with whichever reply came first.
+    Until a pick, each side goes on from its own replies, and the conversation itself ends with
+    those of whichever side came first.
     """
 
-    def __init__(self, home: Session, rivals: list[Setup]) -> None:
+    def __init__(self, home: Session, rivals: list[Rival]) -> None:
         self.home = home
         self.sides: list[Session] = []
         self._round = ""
         self._leaf: str | None = None
         """Where the conversation ended before this round."""
         self._asked = False
-        for setup in (home.conversation.setup, *rivals):
-            self.add(setup)
+        self._turns = 0
+        """How many have followed the first, with no pick between."""
+        self._before = (home.conversation.setup, home.models.chosen, home.settings.waived)
+        for rival in (Rival(home.conversation.setup), *rivals):
+            self.add(rival)
 
-    def add(self, setup: Setup) -> Session:
-        side = ComparisonSide(self.home.conversation, setup)
+    def add(self, rival: Rival) -> Session:
+        side = ComparisonSide(self.home.conversation, rival.setup)
         if any(self.replies):  # The conversation ends with another side's.
             side.path.rewind(len(side.path) - 1)
-        self.sides.append(self.home.sibling(side))
-        return self.sides[-1]
+        self.sides.append(session := self.home.sibling(side))
+        session.models.chosen = rival.model or session.models.chosen
+        return session
+
+    def reply_of(self, session: Session) -> Message | None:
+        return self.replies[self.sides.index(session)]
 
     @property
     def replies(self) -> list[Message | None]:
@@ -83,16 +120,24 @@ class Comparison:
     def submit(self, draft: Parts) -> None:
         """Have every side answer a new message, in the background."""
         self.home.require_idle()
-        if any(self.replies):
-            raise ChatuiError("Pick a reply first.", "The conversation goes on from it.")
+        if (goes_on := any(self.replies)) and not all(self.replies):
+            raise ChatuiError("A side has no reply yet.", "/regenerate, or pick one of the others.")
 
         async def ask() -> None:
-            if parts := await self.home.suit(await self.home.attach(draft)):
+            if not (parts := await self.home.attach(draft)):
+                return
+            for session in self.sides:
+                if session.model.is_resident:  # Any other is given only the names of media.
+                    parts = await session.suit(parts)
+            if not goes_on:
                 self.end_round()
                 self._begin_round()
-                question = Message(role="user", parts=parts)
-                with suppress(ChatuiError):  # Each side meets the same failure, and reports it.
-                    await self.home.recall_for(question)
+            question = Message(role="user", parts=parts)
+            with suppress(ChatuiError):  # Each side meets the same failure, and reports it.
+                await self.home.recall_for(question)
+            if goes_on:
+                await self._answer_in_threads(question.parts)
+            else:
                 self.home.conversation.append(question)
                 self._asked = True
                 await self._answer()
@@ -103,6 +148,8 @@ class Comparison:
         """Have every side answer the last message again."""
 
         async def ask_again() -> None:
+            if self._turns:
+                return await self._answer_in_threads()
             path = self.home.conversation.path
             if not any(message.role == "user" for message in path[-2:]):
                 raise Refused("There is no message to answer yet.")
@@ -110,7 +157,7 @@ class Comparison:
                 self._begin_round()
             if path[-1].role != "user":
                 path.rewind(len(path) - 1)
-            await self._answer()
+            return await self._answer()
 
         self.stop_then(partial(self.home.start, ask_again))
 
@@ -135,24 +182,36 @@ class Comparison:
             conversation.retract()
         elif self._round and path:
             path.show(path[-1].id if self._asked or not self._leaf else self._leaf)
-        self._round, self._asked = "", False
+        self._round, self._asked, self._turns = "", False, 0
         conversation.save()
         for side in self._conversations():
             side.path, side.round = path.view(), ""
         return question
 
-    def pick(self, session: Session) -> None:
-        """Go on from this side's reply, and with its set-up."""
+    def pick(self, session: Session, *, tie: bool = False) -> None:
+        """Go on from this side's reply, and with its set-up. With a `tie`, no side has won."""
         side, home = session.conversation, self.home.conversation
-        assert isinstance(side, ComparisonSide)
-        if not ((reply := side.reply) and reply.provenance and reply.provenance.entry):
+        if not (reply := self.reply_of(session)):
             raise ChatuiError("This side has no reply to pick.")
-        reply.provenance.entry.picked = True
-        home.path.graft([reply])
+        self._mark(None if tie else reply, tied=tie)
         home.path.show(reply.id)
-        home.setup, home.window = side.setup, side.window
+        home.setup, home.window, home.model = side.setup, side.window, side.model
+        self.home.models.chosen = session.models.chosen
         self.home.settings.waived = session.settings.waived
         home.save()
+
+    def unpick(self) -> None:
+        home = self.home
+        home.conversation.setup, home.models.chosen, home.settings.waived = self._before
+        self._mark(None, tied=False)
+        home.conversation.save()
+
+    def _mark(self, picked: Message | None, *, tied: bool) -> None:
+        for reply in filter(None, self.replies):
+            assert reply.provenance
+            assert reply.provenance.entry
+            reply.provenance.entry.picked, reply.provenance.entry.tied = reply is picked, tied
+            self.home.conversation.path.graft([reply])
 
     def differences(self, session: Session) -> dict[str, Any]:
         """The sampling values in which this side is unlike some other."""
@@ -176,13 +235,37 @@ class Comparison:
         self._leaf = path[-1].id if path else None
 
     async def _answer(self) -> None:
-        home, self._round = self.home.conversation, new_id()
-        self.home.mark_sent()
-        home.save()
+        home = self.home.conversation
         for side in self._conversations():
-            side.path, side.window, side.round = home.path.view(), home.window, self._round
+            side.path, side.window = home.path.view(), home.window
+        if not await self._run_round():
+            self.home.unsent = self.end_round()
+
+    async def _answer_in_threads(self, question: Parts = ()) -> None:
+        """Each side after its own last reply, or without a `question`, in place of that."""
+        before = [(side, side.path[-1].id, side.round) for side in self._conversations()]
+        for side in self._conversations():
+            if question:
+                side.append(Message(role="user", parts=question))
+            elif side.path[-1].role != "user":
+                side.path.rewind(len(side.path) - 1)
+        if await self._run_round():
+            self._turns += bool(question)
+            return
+        for side, leaf, earlier in before:
+            side.round = earlier
+            side.path.show(leaf, leaf=True)
+            side.path.unsaved.clear()
+        self.home.unsent = with_passages(question)
+
+    async def _run_round(self) -> bool:
+        """Whether any side has replied."""
+        self._round = new_id()
+        self.home.mark_sent()
+        self.home.conversation.save()
+        for side in self._conversations():
+            side.round = self._round
         for session in self.sides:
             session.start(session.answer)
         await asyncio.gather(*(session.turns.wait() for session in self.sides))
-        if not any(self.replies):
-            self.home.unsent = self.end_round()
+        return any(self.replies)

@@ -1,32 +1,39 @@
 """The models of one run, each with its backend, and which of them is in use."""
 
+import copy
 import os
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from chatui.backends import Backend, LoadWatcher
 from chatui.backends.endpoint import Endpoint
+from chatui.backends.local.probe import usable_memory
 from chatui.conversation.archive import adapters_added
 from chatui.errors import ChatuiError, NoModel
 from chatui.files.fingerprints import Weights
 from chatui.files.text import valid_unicode
+from chatui.hardware.fitting import verdict
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.adapters.server import ServerAdapters
 from chatui.library.models import ollama
 from chatui.library.models.catalogue import facts_for
+from chatui.library.models.locate import locate_model
 from chatui.library.models.places import known_as
 from chatui.library.models.projector import find_projector
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import Load, ModelInfo
+from chatui.session.residents import Residents
 from chatui.settings import Loading, resolve
 from chatui.settings.layers import Layers, Source, ranked
+from chatui.settings.schema import Overrides
 from chatui.settings.shared import SharedSettings
 
 UNAVAILABLE = "unavailable with a server's model"
+_FIRST_MODELS_FLAGS = ("mmproj", "model_draft")
 
 
 class Model:
@@ -36,10 +43,16 @@ class Model:
         backend: Backend,
         adapters: AdapterLibrary | ServerAdapters,
         settings: SharedSettings,
+        residents: Residents,
         template: str | None,
+        *,
+        is_first: bool,
     ) -> None:
         self.backend, self.adapters = backend, adapters
-        self._settings, self._template = settings, template
+        self._settings, self._residents, self._is_first = settings, residents, is_first
+        self._template = template if is_first else None
+        self.remembered: Overrides = {}
+        """The loading settings of the conversation that it was opened for."""
         self._path = source if isinstance(source, Path) else None
         self.source = valid_unicode(str(source))
         """As MODEL would name it: a path, or a server's address."""
@@ -68,7 +81,11 @@ class Model:
 
     def layers(self) -> Layers:
         recommended = self.info.sampling if self.info else {}
-        return {**self._settings.layers(self.name), Source.MODEL_FILE: recommended}
+        layers = dict(self._settings.layers(self.name))
+        if not self._is_first:
+            flags = layers[Source.FLAG].items()
+            layers[Source.FLAG] = {n: v for n, v in flags if n not in _FIRST_MODELS_FLAGS}
+        return layers | {Source.CONVERSATION: self.remembered, Source.MODEL_FILE: recommended}
 
     def loading(self) -> Loading:
         return resolve(Loading, *ranked(self.layers()))
@@ -93,8 +110,44 @@ class Model:
                 takes=projector.takes,
                 footprint=footprint,
             )
+        if self._path and (name := load.settings.model_draft) not in ("", "none"):
+            folders = self._settings.config.library.model_dirs
+            draft = locate_model(name, folders=folders, download=False)
+            footprint = replace(load.footprint, draft=facts_for(draft, remember=False).footprint)
+            load = replace(load, draft=os.fsencode(draft), footprint=footprint)
         self._latest, self._started_with = (load, self.layers()), load.settings
-        self.backend.start(load)
+        self._begin(load)
+
+    def remember_window(self, size: int) -> bool:
+        """Have it load with this window unless a flag gives another. False if that won't fit."""
+        self.remembered = {"ctx_size": size}
+        if self._path and "ctx_size" not in self._settings.flags:
+            footprint = facts_for(self._path, remember=False).footprint
+            if verdict(footprint, self.loading(), usable_memory()) != "yes":
+                self.remembered = {}
+        return bool(self.remembered)
+
+    def _begin(self, load: Load) -> None:
+        """Beside another model it waits for `load`, which makes room."""
+        if self._path and self._residents.loads.keys() - {self}:
+            if self.is_resident:
+                self.unload()
+        else:
+            self._residents.loads |= {self: load} if self._path else {}
+            self.backend.start(load)
+
+    @property
+    def is_resident(self) -> bool:
+        """Whether it can be asked without another model having to leave."""
+        return not (self._path and self._latest) or self in self._residents.loads
+
+    def in_use(self) -> AbstractContextManager[None]:
+        return self._residents.using(self)
+
+    def unload(self) -> None:
+        self._residents.loads.pop(self, None)
+        self.backend.unload()
+        self.info = None
 
     def revert(self, *, settings_too: bool) -> bool:
         """Begin to load it as it last loaded. False if that is how it has just failed."""
@@ -104,20 +157,27 @@ class Model:
         if settings_too:  # Else the next run would fail too.
             self._settings.restore_loading(self.name, layers)
         self._started_with = self.loading()
-        self.backend.start(load)
+        self._begin(load)
         return True
 
     async def load(self, on_progress: LoadWatcher | None = None) -> ModelInfo:
         """Wait until it is ready."""
-        attempt = self._latest
-        info = await self.backend.load(on_progress)
-        self.info = info = replace(info, notices=(*info.notices, *self._notices))
+        attempt, notices = self._latest, list(self._notices)
+        with self.in_use():
+            if attempt and not self.is_resident:
+                notices += await self._residents.admit(self, attempt[0], on_progress or _ignore)
+            info = await self.backend.load(on_progress)
+        self.info = info = replace(info, notices=(*info.notices, *notices))
         self._last_good, self.loaded_at = attempt, time.monotonic()
         return info
 
 
+def _ignore(_: object) -> None:
+    pass
+
+
 class Models:
-    """Hands out models by name. One is loaded at a time, and every conversation uses that one.
+    """Hands out models by name. Each `fork` has its own choice among them.
 
     `local` makes a backend for a file. The first is made at once, so that its worker starts while
     the front gets ready. `template` is for the first model only.
@@ -138,6 +198,14 @@ class Models:
         self._local, self._template, self._adapter_folders = local, template, adapter_folders
         self._spare: list[Backend] = [local()]
         self._models: dict[Path | Endpoint, Model] = {}
+        self._residents = Residents()
+
+    def fork(self) -> "Models":
+        return copy.copy(self)
+
+    @property
+    def loaded(self) -> list[Model]:
+        return [model for model in self._models.values() if model.info]
 
     @property
     def current(self) -> Model:
@@ -157,37 +225,49 @@ class Models:
         """The same object for the same source. This loads nothing and reaches no server."""
         source = source.absolute() if isinstance(source, Path) else source
         if source not in self._models:
-            template, self._template = self._template, None
-            self._models[source] = Model(source, *self._connect(source), self.settings, template)
+            self._models[source] = Model(
+                source,
+                *self._connect(source),
+                self.settings,
+                self._residents,
+                self._template,
+                is_first=not self._models,
+            )
         return self._models[source]
 
-    def use(self, source: Path | Endpoint, *, vocabulary_only: bool = False) -> Model:
-        """Begin to load it, in place of the current model."""
-        model = self.get(source)
-        self._choose(model)
-        model.start(vocabulary_only=vocabulary_only)
+    def use(
+        self,
+        source: Path | Endpoint,
+        keep: Collection[Model] = (),
+        *,
+        vocabulary_only: bool = False,
+    ) -> Model:
+        """Begin to load it, in place of every model but those to `keep`."""
+        model = self.chosen = self.get(source)
+        self.keep_only({model, *keep})
+        if model not in keep:
+            model.start(vocabulary_only=vocabulary_only)
         return model
 
-    def fall_back(self) -> bool:
+    def fall_back(self, keep: Collection[Model] = ()) -> bool:
         """After a load has failed, go back to the last one that worked, if there is another."""
         model = max(self._models.values(), key=lambda each: each.loaded_at, default=None)
         if model is None or not model.loaded_at:
             return False
-        is_current = model is self.chosen
-        self._choose(model)
-        return model.revert(settings_too=is_current)
+        is_current, self.chosen = model is self.chosen, model
+        self.keep_only({model, *keep})
+        return (model in keep and not is_current) or model.revert(settings_too=is_current)
+
+    def keep_only(self, wanted: Collection[Model]) -> None:
+        for backend in self._spare:
+            backend.unload()
+        for model in self._models.values():
+            if model not in wanted and (model.info or model.is_resident):
+                model.unload()
 
     def close(self) -> None:
         for backend in (*self._spare, *(model.backend for model in self._models.values())):
             backend.close()
-
-    def _choose(self, model: Model) -> None:
-        for backend in self._spare:
-            backend.unload()
-        if self.chosen and self.chosen is not model:
-            self.chosen.backend.unload()
-            self.chosen.info = None
-        self.chosen = model
 
     def _connect(self, source: Path | Endpoint) -> tuple[Backend, AdapterLibrary | ServerAdapters]:
         if isinstance(source, Path):

@@ -19,8 +19,13 @@ class ReplyProgress:
         self.used = 0
         self.tokens_per_second = 0.0
         self.reused: float | None = None
+        self.can_borrow = False
         self._first_at = 0.0
         self._unstated = False
+
+    @property
+    def can_hurry(self) -> bool:
+        return self.doing == "Thinking" or (self.doing == "Reading" and self.can_borrow)
 
     def rest(self) -> None:
         self.doing, self.amount, self.notice = "", None, ""
@@ -45,6 +50,7 @@ class ReplyProgress:
                 self.doing, self.amount = "Waiting its turn", None
             case Accepted():
                 self.doing, self.amount, self._first_at = "Reading", None, 0.0
+                self.can_borrow = event.can_borrow
                 self._note_prompt(event.prompt_tokens, event.cached_tokens)
             case Delta():
                 self.amount, self.used = None, event.used or self.used

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import ExitStack, aclosing, contextmanager
 from itertools import takewhile
 
 from msgspec.structs import replace
@@ -26,7 +26,7 @@ from chatui.conversation.parts import (
 from chatui.errors import ChatuiError, Refused, TooLarge, TooLong, Withdrawn
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Dialogue, TemplateOptions, Turn
-from chatui.protocol.messages import EndThinking, Finished, Generate, Loaded, Prefill, WindowMoved
+from chatui.protocol.messages import AnswerNow, Finished, Generate, Loaded, Prefill, WindowMoved
 from chatui.session import events
 from chatui.session.adapters import loadable_adapters, match_adapters
 from chatui.session.media import suited_to
@@ -148,10 +148,10 @@ class Responder:
         with self._branching(len(path) - 1):
             return await self.answer(thought, at_once=True)
 
-    async def end_thinking(self) -> None:
-        """Have the reply that is being written stop thinking, and answer."""
+    async def answer_now(self) -> None:
+        """Have the reply that is under way stop thinking, or stop waiting for new adapters."""
         if self.reply:
-            await outcome(self.model.backend, EndThinking(new_id(), self.reply.id), Finished)
+            await outcome(self.model.backend, AnswerNow(new_id(), self.reply.id), Finished)
 
     async def answer(
         self, opening: Turn | None = None, *, at_once: bool = False, recall: bool = False
@@ -186,11 +186,14 @@ class Responder:
         """If this fails midway, what came is kept."""
         conversation = self.conversation
         provenance = Provenance(adapters=conversation.adapters, entry=conversation.entry())
-        with ReplyRecorder(conversation, provenance) as recorder:
+        with ReplyRecorder(conversation, provenance) as recorder, ExitStack() as stack:
             reply = self.reply = recorder.reply
             try:
-                model = self.model
-                provenance.model = (await model.load(self._observe)).name
+                stack.enter_context((model := self.model).in_use())
+                was_away, info = not model.is_resident, await model.load(self._observe)
+                provenance.model = info.name
+                if was_away and info.notices:
+                    self.listener(events.Warned(info.notices[-1]))
                 if recall:
                     await self.recall_for(conversation.path[-2])
                 dialogue = await self.dialogue(without_last=True)
@@ -199,8 +202,10 @@ class Responder:
                     replace(sampling, reasoning_budget=0) if at_once else sampling
                 )
                 provenance.adapters, conversation.model = conversation.adapters, model.source
+                conversation.ctx_size = self.settings.given_window() or conversation.ctx_size
                 constraint, count = constraint_of(sampling), self.top_logprobs
                 request = Generate(reply.id, dialogue, sampling, opening, constraint, count)
+                request = replace(request, may_borrow=not conversation.entry())
                 self.listener(events.Progressed())
                 if self._cancelled_reply != reply.id:
                     async for event in model.backend.request(request):
@@ -239,7 +244,7 @@ class Responder:
         model, conversation = self.model, self.conversation
         window = (await model.load()).window
         await self.match_adapters()
-        adapters = await loadable_adapters(model, conversation)
+        adapters = await loadable_adapters(model, conversation, self.listener)
         dialogue = context_window.dialogue(conversation, window, without_last=without_last)
         return replace(dialogue, adapters=adapters, options=await self.template_options())
 

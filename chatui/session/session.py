@@ -52,8 +52,8 @@ class Session(Responder):
 
     def sibling(self, conversation: Conversation) -> "Session":
         """A session for another conversation, with the flags that still apply to this one."""
-        session = Session(self.models, conversation, self.tools.toolbox)
-        session.settings = self.settings.for_conversation(conversation)
+        session = Session(self.models.fork(), conversation, self.tools.toolbox)
+        session.settings.waived = set(self.settings.waived)
         return session
 
     def open(self, conversation: Conversation) -> None:

@@ -34,7 +34,10 @@ class ConversationSettings:
         model = self._models.chosen
         layers = dict(model.layers() if model else self._models.settings.layers(""))
         layers[Source.FLAG] = {n: v for n, v in layers[Source.FLAG].items() if n not in self.waived}
-        layers[Source.CONVERSATION] = self._conversation.settings
+        layers[Source.CONVERSATION] = {
+            **(model.remembered if model else {}),
+            **self._conversation.settings,
+        }
         layers[Source.PRESET] = self._conversation.preset.settings
         return layers
 
@@ -46,6 +49,10 @@ class ConversationSettings:
 
     def value(self, setting: Setting) -> Any:
         return self.origins(setting)[0][1]
+
+    def given_window(self) -> int:
+        """The size that a flag has asked for, or else 0."""
+        return int(self.layers()[Source.FLAG].get("ctx_size", 0))
 
     def chosen(self) -> Overrides:
         """The sampling values that this conversation has and another might not."""
@@ -80,6 +87,8 @@ class ConversationSettings:
             known = self.sampling().knowledge  # One of those may be away just now.
             value = tuple(path if path in known else knowledge_path(path) for path in value)
         shared, conversation, name = self._models.settings, self._conversation, setting.name
+        if name == "ctx_size" and self._models.chosen:
+            conversation.ctx_size, self._models.chosen.remembered = 0, {}
         if scope in (Source.MODEL, Source.EVERYTHING):
             shared.store(
                 scope, self._models.chosen.name if self._models.chosen else "", {name: value}

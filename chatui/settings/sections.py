@@ -146,11 +146,17 @@ class Sampling(Struct, frozen=True, kw_only=True):
         bool, _about("Once a tool call begins, hold it to a known tool and its schema.")
     ] = True
     speculation: Annotated[
-        bool, _about("Write text that repeats the conversation several tokens at a time.")
+        bool, _about("Guess tokens from the conversation and any draft model, to write faster.")
     ] = True
     read_ahead: Annotated[
         bool, _about("In the chat, read the next prompt while you type.", group=_CONTEXT)
     ] = True
+    quick_swap: Annotated[
+        bool,
+        _about(
+            "After a swap of adapters, answer at once from what the old ones read.", group=_CONTEXT
+        ),
+    ] = False
     recall: Annotated[
         int,
         _about(
@@ -311,6 +317,15 @@ class Loading(Struct, frozen=True, kw_only=True):
         int,
         _about("MiB of disk for saved KV state; 0 is the same as --no-cache.", low=0, high=_LIMIT),
     ] = 8192
+    model_draft: Annotated[
+        str,
+        _about(
+            "A small model of the same family that guesses tokens ahead, or none.",
+            "-md",
+            group=_MODEL,
+            metavar="MODEL",
+        ),
+    ] = "none"
     mmproj: Annotated[
         str,
         _about(

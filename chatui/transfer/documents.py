@@ -48,7 +48,9 @@ def _speaker(message: Message) -> str:
     provenance = message.provenance
     if provenance is None:
         return "Assistant"
-    adapters = [f"{adapter.name} ×{adapter.scale:g}" for adapter in provenance.adapters]
+    adapters = [
+        f"{a.name} ×{a.scale:g}" + f" #{a.digest[:6]}" * bool(a.digest) for a in provenance.adapters
+    ]
     return " · ".join([provenance.model or "Assistant", *adapters])
 
 

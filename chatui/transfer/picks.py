@@ -2,38 +2,64 @@
 
 import json
 from collections.abc import Iterator
+from itertools import permutations
 from typing import Any
+
+import msgspec
 
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import ComparisonEntry, Message
 
 
 def to_picks(conversation: Conversation) -> str:
-    """JSON Lines of `prompt`, `chosen` and `rejected`, each a list of messages."""
+    """JSON Lines of `prompt`, `chosen` and `rejected`, each a list of messages.
+
+    Where a comparison went on for several turns, the last two have all of a side's own.
+    """
     return "".join(json.dumps(pair, ensure_ascii=False) + "\n" for pair in _pairs(conversation))
 
 
-def _pairs(conversation: Conversation) -> Iterator[dict[str, list[dict[str, Any]]]]:
+def _pairs(conversation: Conversation) -> Iterator[dict[str, Any]]:
     messages = {message.id: message for message in conversation.path.everything()}
     rounds: dict[str, list[tuple[Message, ComparisonEntry]]] = {}
     for message in messages.values():
         if message.provenance and (entry := message.provenance.entry):
             rounds.setdefault(entry.round, []).append((message, entry))
+
+    def branch(last: Message) -> list[Message]:
+        found = [last]
+        while parent := messages.get(found[-1].parent or ""):
+            found.append(parent)
+        return found[::-1]
+
     for entries in rounds.values():
-        for chosen, entry in (each for each in entries if each[1].picked):
-            prompt, parent = [], messages.get(chosen.parent or "")
-            while parent:
-                prompt.append(_plain(parent))
-                parent = messages.get(parent.parent or "")
-            prompt += [{"role": "system", "content": entry.system}] if entry.system else []
-            for other, _ in entries:
-                # A pair of equal replies, or with an empty one, teaches nothing.
-                if (
-                    all(map(any, (ours := _said(chosen), theirs := _said(other))))
-                    and ours != theirs
-                ):
-                    pair = {"chosen": [_plain(chosen)], "rejected": [_plain(other)]}
-                    yield {"prompt": prompt[::-1], **pair}
+        for (chosen, entry), (other, rival) in permutations(entries, 2):
+            # A pair of equal replies, or with an empty one, teaches nothing.
+            if not (entry.picked and any(_said(chosen)) and any(_said(other))):
+                continue
+            ours, theirs = branch(chosen), branch(other)
+            shared = sum(a is b for a, b in zip(ours, theirs, strict=False))
+            if list(map(_said, ours[shared:])) != list(map(_said, theirs[shared:])):
+                system = [{"role": "system", "content": entry.system}] if entry.system else []
+                yield {
+                    "prompt": [*system, *map(_plain, ours[:shared])],
+                    "chosen": list(map(_plain, ours[shared:])),
+                    "rejected": list(map(_plain, theirs[shared:])),
+                    "chosen_setup": _setup(ours[shared:], entry),
+                    "rejected_setup": _setup(theirs[shared:], rival),
+                }
+
+
+def _setup(turns: list[Message], entry: ComparisonEntry) -> dict[str, Any]:
+    provenance = turns[-1].provenance
+    assert provenance
+    return {
+        "model": provenance.model,
+        "adapters": [adapter.as_json() for adapter in provenance.adapters],
+        "system": entry.system,
+        "sampling": msgspec.to_builtins(provenance.sampling),
+        "cut_off": any(message.is_unfinished for message in turns),
+    }
 
 
 def _said(message: Message) -> list[str]:

@@ -1,11 +1,14 @@
 """Loads, reloads and switches the model under the open conversations."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from chatui.backends.endpoint import Endpoint
 from chatui.errors import ChatuiError
+from chatui.session.models import Model, Models
 from chatui.settings import Loading, schema
 from chatui.settings.layers import Source
+from chatui.settings.schema import find_setting
 from chatui.tui.widgets.workspace import Workspace
 
 
@@ -14,11 +17,44 @@ class ModelLoader:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._models = workspace.pane.session.models
+        self._followers: list[Models] = []
+        """The choices of the panes that switch together."""
         self._due = False
         self._next: Path | Endpoint | None = None
         self._named_at_start = False
         self._switched = False
+
+    @property
+    def _models(self) -> Models:
+        return self._workspace.pane.session.models
+
+    def _kept(self, without: Collection[Models] = ()) -> set[Model]:
+        """Those that a pane uses, or would use in its next comparison."""
+        panes = self._workspace.panes
+        chosen = {p.session.models.chosen for p in panes if p.session.models not in without}
+        return set(filter(None, chosen | {rival.model for p in panes for rival in p.rivals}))
+
+    def _alike(self) -> list[Models]:
+        every = (pane.session.models for pane in self._workspace.panes)
+        return [models for models in every if models.chosen is self._models.chosen]
+
+    def _switch(self, source: Path | Endpoint) -> None:
+        if len(self._workspace.tab.panes) == 1:  # Its rivals with the same model follow it.
+            pane, old = self._workspace.pane, self._models.chosen
+            pane.rivals = [r._replace(model=None) if r.model is old else r for r in pane.rivals]
+        first = self._followers[0]
+        try:
+            first.use(source, self._kept(self._followers))
+        finally:
+            for models in self._followers:
+                models.chosen = first.chosen
+
+    def _fall_back(self) -> bool:
+        alike = self._alike()
+        worked = self._models.fall_back(self._kept(alike))
+        for models in alike:
+            models.chosen = self._models.chosen
+        return worked
 
     def begin(self, *, named: bool, trouble: ChatuiError | None) -> None:
         """`named` if the model was given on the command line; `trouble` is why there is none."""
@@ -47,9 +83,10 @@ class ModelLoader:
         if self._due and (even_if_busy or not self._workspace.busy):
             path, self._next, self._due = self._next, None, False
             try:
-                self._models.use(path) if path else self._models.current.start()
+                self._switch(path) if path else self._models.current.start()
             except ChatuiError as error:
-                self.pick(error)
+                self._switched = self._switched or bool(path)
+                self.failed(error)
                 return
             self._named_at_start, self._switched = False, self._switched or bool(path)
             for pane in self._workspace.panes:
@@ -57,6 +94,8 @@ class ModelLoader:
                 pane.notice.dismiss()
                 pane.flash("")
             self._workspace.pane.session.start_load()
+        elif len(self._models.loaded) > 1:
+            self._models.keep_only(self._kept())
 
     def loaded(self) -> None:
         pane, model = self._workspace.pane, self._models.current
@@ -71,7 +110,7 @@ class ModelLoader:
 
     def failed(self, error: ChatuiError) -> None:
         pane, models = self._workspace.pane, self._models
-        if not self._switched and models.fall_back():
+        if not self._switched and self._fall_back():
             pane.fail(ChatuiError(error.cause, f"The earlier settings are back. {error.hint}"))
             pane.session.start_load()
             return
@@ -85,16 +124,21 @@ class ModelLoader:
             self.pick(error)
 
     def pick(self, reason: ChatuiError | None = None, wanted: str = "") -> None:
-        from chatui.tui.screens.models import ModelPicker
+        from chatui.tui.screens.models import Draft, ModelPicker
 
         models, pane = self._models, self._workspace.pane
         current = models.current.source if models.info and not reason else ""
 
-        def picked(path: Path | Endpoint | None) -> None:
-            if path:
-                self._next = None if str(path) == current else path
+        def picked(path: Path | Endpoint | Draft | None) -> None:
+            if isinstance(path, Draft):
+                pane.session.settings.change(find_setting("model_draft"), path.source, Source.MODEL)
                 self.reload_if_needed()
-            elif reason and models.fall_back():
+            elif path:
+                self._next = None if str(path) == current else path
+                is_shared = len(self._workspace.tab.panes) > 1 and models.chosen and not reason
+                self._followers = [models] if is_shared else self._alike()
+                self.reload_if_needed()
+            elif reason and self._fall_back():
                 self._workspace.pane.session.start_load()
             elif reason:
                 self._workspace.pane.fail(reason)

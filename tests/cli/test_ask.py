@@ -50,6 +50,7 @@ def test_json_has_the_reply_and_its_figures(small_model):
         "cached_tokens": 0,
         "completion_tokens": 3,
         "speculated_tokens": 0,
+        "borrowed_tokens": 0,
         "dropped_messages": 0,
         "tool_calls": [],
         "recalled": [],

@@ -1,22 +1,19 @@
 """Prefill and speculation change when work is done, and never what is written."""
 
 import asyncio
-from collections import Counter
 
-import numpy as np
 import pytest
 
 from chatui.conversation.archive import Archive
 from chatui.conversation.context_window import window_start
 from chatui.conversation.parts import from_text
 from chatui.engine.request_queue import RequestQueue
-from chatui.engine.sampling.speculation import NgramLookup, SpeculationCost
 from chatui.protocol.messages import Finished, Generate, Prefill, Progress
 from chatui.session.benchmark import TuningTrial
 from chatui.settings.config import Config
 from tests.support import templates
 from tests.support.program import chatui, chatui_json
-from tests.support.rig import Rig, chatter, distance
+from tests.support.rig import Rig, chatter
 from tests.support.sessions import watched
 
 SAME = 0.01
@@ -135,94 +132,6 @@ def test_wide_margin_greedy_replies_are_the_same_with_both(small_model):
     assert [replies[True, q].text for q in questions] == [replies[False, q].text for q in questions]
     copying = replies[True, questions[1]]
     assert (read(copying), copying.provenance.usage.speculated_tokens > 5) == (1, True)
-
-
-@pytest.mark.parametrize("window", [128, 1024])
-def test_wrong_guesses_leave_no_trace_and_recurrent_models_make_none(any_memory, window):
-    rig = Rig(any_memory, ctx_size=window)
-    phrase = rig.vocabulary.tokenize("the rain in spain stays mainly on it. ")
-    script = [t for n in range(14) for t in [*phrase, phrase[n % 5]]][:180]
-    rig.script([*script, rig.vocabulary.eos])
-    chat = rig.chat(speculation=True)
-    reply = rig.say(chat, "Hi")
-    assert list(reply.sampled.tokens) == script
-    assert (reply.provenance.usage.speculated_tokens > 40) != rig.context.memory.recurrent
-    for tokens, logits, shifted in rig.samples[::13]:
-        assert shifted or distance(logits, rig.cold_logits(tokens)) < SAME
-    rig.script("Ok")
-    rig.say(chat, "More")
-    assert rig.samples[0][2] or rig.error_against_cold() < SAME
-
-
-@pytest.mark.parametrize("flags", [{"max_tokens": 37}, {"stop": ["STOP"]}])
-def test_a_reply_ends_where_it_should_in_the_middle_of_a_guess(tiny, flags):
-    texts = []
-    for speculation in (False, True):
-        rig, line = Rig(tiny()), "one two three four five six seven eight STOP nine ten"
-        rig.script(line)
-        texts.append(rig.say(rig.chat(speculation=speculation, **flags), line))
-    assert texts[0].sampled == texts[1].sampled
-    assert texts[1].provenance.usage.speculated_tokens > 10
-
-
-def test_the_distribution_of_replies_is_unchanged(tiny, monkeypatch):
-    """Three tokens are allowed and every guess is made, so many are right and many wrong.
-
-    Each sampled token is set against the probability that the model gave it.
-    """
-    monkeypatch.setattr("chatui.engine.sampling.speculation._WORTHWHILE", 0)
-    rig = Rig(tiny(), cache_disk=0)
-    rig.engine._scheduler._speculation_cost.cost = 0
-    allowed = (
-        rig.vocabulary.tokenize("X") + rig.vocabulary.tokenize("Y") + rig.vocabulary.tokenize("Z")
-    )
-    flags = {"top_k": 0, "top_p": 1, "min_p": 0, "logit_bias": [f"{t}+50" for t in allowed]}
-    seen, expected, guessed = Counter(), Counter(), 0
-    for seed in range(12):
-        chat = chatter(rig, **flags, seed=seed, max_tokens=120, speculation=True)
-        reply = rig.say(chat, "XYZZYXXZY")
-        guessed += reply.provenance.usage.speculated_tokens
-        for token, (before, logits, _) in zip(reply.sampled.tokens, rig.samples, strict=True):
-            logits = rig.cold_logits(before) if seed < 2 else logits
-            chances = np.exp(logits[allowed]) / np.exp(logits[allowed]).sum()
-            seen[before[-1], token] += 1
-            expected.update({(before[-1], t): c for t, c in zip(allowed, chances, strict=True)})
-        if seed < 2:
-            plain = rig.say(chatter(rig, **flags, seed=seed, max_tokens=120), "XYZZYXXZY")
-            assert plain.sampled == reply.sampled
-    chi_squared = sum((seen[pair] - count) ** 2 / count for pair, count in expected.items())
-    assert guessed > 200
-    assert chi_squared < 26  # The 99.9th percentile, for 8 degrees of freedom.
-
-
-def test_lookup_guesses_more_as_a_copy_goes_on_and_gives_up_on_chance_matches():
-    lookup, counts = NgramLookup(range(100)), []
-    for token in range(10, 60):
-        lookup.add(token)
-        counts.append(len(draft := lookup.draft(0.3, 99)))
-        assert draft == list(range(token + 1, token + 1 + len(draft)))
-    assert (counts[0], counts[-1] > 8, lookup.draft(0.3, 2)) == (0, True, [60, 61])
-    for round in range(30):
-        for token in (1, 2, 3, 4, 5, 6, 1000 + round):
-            lookup.add(token)
-            if token == 6:
-                wasted = lookup.draft(1.0, 99)
-    assert wasted == []
-
-
-def test_lookup_never_matches_across_the_edges_of_tokens():
-    lookup = NgramLookup([0x0100, 0x0200, 0, 7, 1, 2])
-    assert lookup.draft(0, 9) == []
-
-
-def test_guessing_that_proves_slower_is_made_dearer():
-    for seconds, dearer in ((2.0, False), (9.0, True)):
-        pace = SpeculationCost(on_gpu=False)
-        start = pace.cost
-        pace.record(1.0, 0, 1)
-        for _ in range(8):
-            pace.record(seconds, 4, 5)
-        assert (pace.cost > start) == dearer
 
 
 def test_a_tuned_value_must_win_clearly():

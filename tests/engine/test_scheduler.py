@@ -10,7 +10,7 @@ from chatui.engine.batching import AdapterRotation, fits_cell_budget
 from chatui.hardware.footprint import pool_cells
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.messages import Delta, Waiting
-from chatui.session.comparison import Comparison
+from chatui.session.comparison import Comparison, Rival
 from chatui.settings import Loading
 from tests.support import templates
 from tests.support.adapters import write_lora
@@ -182,7 +182,7 @@ def compared(comparison, text):
 
 def test_a_history_that_two_sides_share_is_read_once(tiny):
     rig = Rig(tiny(), parallel=2, cache_disk=0)
-    comparison = Comparison(chatter(rig, 2), [Setup("Be brief.", {"top_k": 3})])
+    comparison = Comparison(chatter(rig, 2), [Rival(Setup("Be brief.", {"top_k": 3}))])
     first, _ = compared(comparison, "many words " * 50)
     assert rig.decoded < first.provenance.usage.prompt_tokens + 16
     assert rig.error_against_cold(-1) < SAME
@@ -192,7 +192,7 @@ def test_a_side_with_another_system_prompt_leaves_the_conversations_cache(tiny):
     rig = Rig(tiny(), parallel=2, cache_disk=0)
     chat = chatter(rig, 2)
     rig.say(chat, "many words " * 50)
-    comparison = Comparison(chat, [Setup("Quite another prompt.")])
+    comparison = Comparison(chat, [Rival(Setup("Quite another prompt."))])
     comparison.sides.reverse()
     _, own = compared(comparison, "And?")
     assert own.provenance.usage.prompt_tokens - own.provenance.usage.cached_tokens <= 32

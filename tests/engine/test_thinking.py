@@ -49,7 +49,7 @@ def test_a_model_cannot_start_thinking_again(tiny):
 async def test_the_thinking_can_be_ended_while_it_runs(rig):
     chat = chatter(rig, 60, logit_bias=LETTERS)
     chat.listener = lambda e: (
-        isinstance(e, Delta) and e.written == 5 and chat.start_change(chat.end_thinking)
+        isinstance(e, Delta) and e.written == 5 and chat.start_change(chat.answer_now)
     )
     reply = await chat.send("Hi")
     assert (5 < reply.sampled.tokens.index(END_THINK) < 12, bool(reply.text)) == (True, True)

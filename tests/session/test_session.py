@@ -7,7 +7,7 @@ from chatui.conversation.conversation import Conversation
 from chatui.conversation.parts import Document, Text, from_text
 from chatui.protocol.messages import Delta
 from chatui.session import events
-from chatui.session.comparison import Comparison
+from chatui.session.comparison import Comparison, Rival
 from chatui.session.inspection import current_prompt
 from chatui.session.session import Session
 from tests.support.encodings import put
@@ -76,7 +76,7 @@ async def test_a_stop_before_the_turn_begins_returns_the_draft(session):
 
 
 async def test_a_comparison_is_a_session_for_each_side(session):
-    comparison = Comparison(session, [session.conversation.setup])
+    comparison = Comparison(session, [Rival(session.conversation.setup)])
     comparison.submit(from_text("Sum up @notes.txt"))
     await session.turns.wait()
     comparison.pick(comparison.sides[1])

@@ -42,11 +42,11 @@ class Rig:
 
     capabilities = frozenset(Capability)
 
-    def __init__(self, path, *, template=None, parallel=1, projector=None, **loading):
+    def __init__(self, path, *, template=None, parallel=1, projector=None, draft=None, **loading):
         self.adapters = AdapterLibrary(path)
         self.inbox = RequestQueue()
         self.events = deque()
-        self.decoded = 0
+        self.decoded = self.drafted = 0
         self.batches = []
         self.samples = []
         """For each sampled token: the tokens before it, their logits, and if they were shifted."""
@@ -66,6 +66,7 @@ class Rig:
                 facts_of(read_whole_header(path)).footprint,
                 projector=os.fsencode(projector or ""),
                 takes=find_projector(path, str(projector)).takes if projector else (),
+                draft=os.fsencode(draft or ""),
             )
         )
         self.engine.step()
@@ -118,6 +119,9 @@ class Rig:
         decode, sample, arrive = Context.decode, Sampler.sample, GenerationJob._reached_target
 
         def counted_decode(context, runs, abort=None):
+            if context is not self.context:
+                self.drafted += sum(len(run.tokens) for run in runs)
+                return decode(context, runs, abort)
             self.decoded += sum(len(run.tokens) for run in runs)
             self.batches.append([(run.sequence, len(run.tokens)) for run in runs])
             if abort and self.during_decode:
@@ -159,6 +163,9 @@ class Rig:
                 return
 
     def start(self, load):
+        pass
+
+    def unload(self):
         pass
 
     def cancel_load(self):

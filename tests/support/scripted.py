@@ -114,5 +114,8 @@ class Scripted:
     def unload(self):
         pass
 
+    def close(self):
+        pass
+
     def cancel_load(self):
         pass

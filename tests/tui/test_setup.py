@@ -8,7 +8,7 @@ from chatui.conversation.archive import Archive
 from chatui.errors import ChatuiError
 from chatui.library.presets import load_presets
 from chatui.library.themes import load_themes
-from chatui.protocol.messages import EndThinking, Prefill
+from chatui.protocol.messages import AnswerNow, Prefill
 from chatui.settings.config import Config, config_path
 from chatui.tui.commands.table import COMMANDS
 from tests.support.adapters import write_lora
@@ -248,7 +248,7 @@ async def test_a_key_ends_the_thinking_and_a_reply_that_ended_there_offers_to_go
         backend.put(reasoning="Hm")
         await user.sees("F10 answers now")
         await user.press("f10")
-        await user.until(lambda: any(isinstance(chore, EndThinking) for chore in backend.chores))
+        await user.until(lambda: any(isinstance(chore, AnswerNow) for chore in backend.chores))
         backend.end("length")
         await user.sees("token limit while thinking · /continue goes on, /answer skips")
         await user.enter("/answer")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import secrets
 import threading
 from collections.abc import AsyncGenerator
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from chatui.backends import LoadWatcher
+from chatui.backends.local.rota import Rota
 from chatui.backends.local.worker import Worker
 from chatui.errors import ChatuiError, EngineUnavailable, LoadStopped, NoModel
 from chatui.files.fingerprints import Weights
@@ -24,6 +26,7 @@ from chatui.protocol.messages import (
     Loaded,
     ModelInfo,
     Notice,
+    Pause,
     Progress,
     Request,
     Task,
@@ -32,6 +35,8 @@ from chatui.protocol.messages import (
 
 _LOAD = "load"
 CHECK_S = 3.0
+_PAUSE_WITHIN_S = 10.0
+_rota = Rota()
 _leaving: dict[threading.Thread, Worker] = {}
 """Each waits for a worker to exit. The next model waits for them, as two may not fit in memory."""
 
@@ -47,7 +52,7 @@ class LocalBackend:
         self._streams: dict[str, asyncio.Queue[Event]] = {}
         self._loading: asyncio.Task[ModelInfo] | None = None
         self._watchers: list[LoadWatcher] = []
-        self._asked = self._given_up = self._stalled = False
+        self._asked = self._given_up = self._stalled = self._paused = False
         self._cancelled: set[str] = set()
         self._weights: Weights | None = None
         self.worker: Worker | None = Worker(logged=logged)
@@ -79,10 +84,24 @@ class LocalBackend:
         if isinstance(request, Work) and self._is_overwritten():
             cause = "The model's file has been overwritten since it was loaded."
             raise EngineUnavailable(cause, "Load it again: /reload, or start chatui again.")
-        async with contextlib.aclosing(self._open_stream(request.id)) as events:
-            self._send(request)
-            async for event in events:
-                yield event
+        with _rota.working(self) if isinstance(request, Work) else contextlib.nullcontext():
+            async with contextlib.aclosing(self._open_stream(request.id)) as events:
+                self._send(request)
+                async for event in events:
+                    yield event
+
+    def set_paused(self, paused: bool) -> None:
+        if paused != self._paused:
+            self._paused = paused
+            self._send(Pause("", paused))
+
+    async def pause(self) -> None:
+        self._paused, request = True, Pause(secrets.token_hex(8), True)
+        with contextlib.suppress(ChatuiError, TimeoutError):  # Its own requests report a failure.
+            async with asyncio.timeout(_PAUSE_WITHIN_S):
+                self._send(request)
+                async for _ in self._open_stream(request.id):
+                    pass
 
     def cancel(self, request: str) -> None:
         if request in self._streams:
@@ -111,7 +130,7 @@ class LocalBackend:
         if worker:
             if _LOAD in self._streams or self._stalled or self._is_overwritten():
                 worker.kill()  # It has nothing to put away, or can't.
-            self._stalled = False
+            self._stalled = self._paused = False
             _leaving[thread := threading.Thread(target=worker.close)] = worker
             thread.start()
             for request in list(self._streams):
@@ -180,6 +199,8 @@ class LocalBackend:
                     async with asyncio.timeout(CHECK_S):
                         event = await queue.get()
                 except TimeoutError:
+                    if self._paused:
+                        continue
                     silences += 1
                     ignores_us = request in self._cancelled and silences > 1
                     if not told and self.worker and (self.worker.is_idle() or ignores_us):

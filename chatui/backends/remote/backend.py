@@ -31,7 +31,7 @@ from chatui.protocol.dialogue import (
     without_oldest_result,
 )
 from chatui.protocol.messages import (
-    EndThinking,
+    AnswerNow,
     Event,
     Finished,
     Fit,
@@ -85,9 +85,9 @@ class RemoteBackend:
         return self._describe(task.result())
 
     async def request(self, request: Task) -> AsyncGenerator[Event, None]:
-        if isinstance(request, EndThinking):
+        if isinstance(request, AnswerNow):
             await self._end_thinking(request.reply)
-        if isinstance(request, Forget | LoadAdapters | EndThinking):
+        if isinstance(request, Forget | LoadAdapters | AnswerNow):
             yield Finished(request.id, "stop")
             return
         if isinstance(request, Fit):

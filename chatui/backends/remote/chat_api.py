@@ -23,6 +23,7 @@ _LLAMA_SERVERS = {
 }
 _NOT_SAMPLING = (
     "temp", "top_p", "logit_bias", "reasoning", "speculation", "read_ahead", "json_schema",
+    "quick_swap",
     "grammar_file", "reasoning_effort", "reasoning_budget", "chat_template_kwargs",
     "tool_grammar", "recall", "knowledge",
 )  # fmt: skip

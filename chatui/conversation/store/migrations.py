@@ -91,6 +91,7 @@ MIGRATIONS: tuple[tuple[str, tuple[Step, ...]], ...] = (
             "ALTER TABLE conversations ADD COLUMN tools TEXT NOT NULL DEFAULT '[]'",
             "ALTER TABLE conversations ADD COLUMN approved_tools TEXT NOT NULL DEFAULT '[]'",
             "ALTER TABLE conversations ADD COLUMN tags TEXT NOT NULL DEFAULT '[]'",
+            "ALTER TABLE conversations ADD COLUMN ctx_size INTEGER NOT NULL DEFAULT 0",
             "ALTER TABLE conversations ADD COLUMN draft_parts TEXT",
             "ALTER TABLE conversations ADD COLUMN adapters_model TEXT NOT NULL DEFAULT ''",
             "ALTER TABLE conversations ADD COLUMN other_adapters TEXT NOT NULL DEFAULT '{}'",

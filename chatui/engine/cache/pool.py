@@ -67,6 +67,18 @@ class SequencePool:
             plan(sequence.held(owner), target, self._memory).reused for sequence in sequences
         )
 
+    def lenders(self, owner: CacheOwner) -> dict[CacheOwner, SequenceContents]:
+        """Its conversation's cells under other adapters, by the owner that would borrow them."""
+        holders: list[Sequence | Snapshot] = [*self._parked.values(), *self._idle]
+        every = sorted((each.contents for each in holders), key=lambda each: len(each.tokens))
+        return {
+            each.owner._replace(borrower=owner.adapters): each
+            for each in every
+            if each.owner.adapters != owner.adapters
+            and each.owner._replace(adapters=owner.adapters)
+            in (owner, owner._replace(borrower=owner.adapters))
+        }
+
     def free_up(self, cells: int) -> None:
         """Park idle sequences until that many more cells can be written."""
         free = self._free_cells - sum(map(len, self._idle))

@@ -21,6 +21,8 @@ class CacheOwner(NamedTuple):
     adapters: str = ""
     kept: bool = False
     system: int = 0
+    borrower: str | None = None
+    """The key of other adapters that have gone on from these cells, which nobody else may use."""
 
 
 @dataclass
@@ -51,7 +53,8 @@ class SequenceContents:
     @property
     def worth_saving(self) -> bool:
         length = len(self.tokens[: self.certain])
-        return length - self.saved >= (1 if self.owner.kept else _WORTH_SAVING_UNKEPT)
+        least = 1 if self.owner.kept else _WORTH_SAVING_UNKEPT
+        return self.owner.borrower is None and length - self.saved >= least
 
     def copy(self) -> "SequenceContents":
         return replace(
@@ -62,9 +65,10 @@ class SequenceContents:
         )
 
     def held(self, owner: CacheOwner, first_position: int) -> CachedSequence:
-        if owner.adapters != self.owner.adapters:
+        is_own = self.owner in (owner, owner._replace(borrower=None))
+        if owner.adapters != self.owner.adapters or not (is_own or self.owner.borrower is None):
             trusted = 0
-        elif owner != self.owner and self.inexact_from is not None:
+        elif not is_own and self.inexact_from is not None:
             trusted = self.inexact_from
         else:
             trusted = len(self.tokens)

@@ -5,7 +5,8 @@ import time
 
 from msgspec.structs import replace
 
-from chatui.engine.cache.plan import CacheTarget, Shift, find_shift
+from chatui.engine.cache.plan import CacheTarget, Shift, find_shift, plan
+from chatui.engine.cache.sequence import CacheOwner
 from chatui.engine.calls.grammar import CallGrammar
 from chatui.engine.calls.parser import CallParser
 from chatui.engine.jobs.job import Job, ModelRuntime
@@ -13,8 +14,10 @@ from chatui.engine.native.context import BatchSlice
 from chatui.engine.native.sampler import Sampler
 from chatui.engine.sampling.constraint import CallConstraint, answer_constraint
 from chatui.engine.sampling.detokenizer import Detokenizer
+from chatui.engine.sampling.draft_model import ModelDrafter
 from chatui.engine.sampling.logprobs import logprobs_of
-from chatui.engine.sampling.speculation import NgramLookup
+from chatui.engine.sampling.lookup import NgramLookup
+from chatui.engine.sampling.speculation import Drafter, Speculator
 from chatui.engine.sampling.thinking import ThinkingBudget
 from chatui.engine.tokens import Span
 from chatui.engine.window.policy import reply_tokens_to_drop
@@ -32,6 +35,8 @@ from chatui.protocol.messages import (
     WindowMoved,
 )
 from chatui.protocol.tools import decode_tools
+
+_WORTH_BORROWING = 64
 
 
 class GenerationJob(Job):
@@ -86,6 +91,7 @@ class GenerationJob(Job):
         if self._must_fit and len(self._target) >= runtime.window:
             raise too_long(f"{len(self._target):,}", runtime.window)
         self._echo, self._use_cache = request.echo, request.use_cache
+        self._may_borrow = request.may_borrow and request.use_cache
         self._first_token_at = self._last_token_at = 0.0
 
         words = [token for token in self._target if token >= 0]
@@ -96,8 +102,11 @@ class GenerationJob(Job):
         self._checkpoints = self._plan_checkpoints()
         self._shift = find_shift([stage + reply for stage in stages])
         self._usage: Usage | None = None
-        can_guess = settings.speculation and not runtime.context.memory.recurrent
-        self._lookup = NgramLookup(words) if can_guess else None
+        drafters: list[Drafter] = [NgramLookup(words)]
+        if runtime.draft:
+            drafters.append(ModelDrafter(runtime.draft, self.owner, self._cache_target))
+        can_guess = settings.speculation and runtime.context.most_guesses
+        self.speculator = Speculator(drafters if can_guess else [], runtime.speculation_cost)
         self._accepted_drafts = 0
 
     @property
@@ -113,25 +122,64 @@ class GenerationJob(Job):
             return
         if not self._use_cache:
             self.sequence.clear()
-            self._runtime.pool.align(self.sequence, self._owner, self._cache_target(None))
+            self._runtime.pool.align(self.sequence, self.owner, self._cache_target())
         self._keep_within_window()
-        self._usage = Usage(prompt_tokens=len(self._target), cached_tokens=len(self.sequence))
-        self._runtime.emit(Accepted(self.request.id, len(self._target), len(self.sequence)))
+        self._accept(borrow=self._settings.quick_swap)
         self._runtime.emit(WindowMoved(self.request.id, self._prompt_window.window))
         if self._given and self._echo:
             self._report(*self._opening)
 
-    def speculate(self, cost: float, free_cells: int) -> BatchSlice | None:
-        if not (self._lookup and self.streaming):
+    def answer_now(self, *, is_running: bool) -> None:
+        """Cut short what it is waiting for: a prefill under new adapters, or else its thinking."""
+        if self._written or not (is_running and self._lender()):
+            self.thinking.left = 0
+        else:
+            self._accept(borrow=True)
+
+    def _accept(self, *, borrow: bool) -> None:
+        borrowed = self._borrow() if borrow else 0
+        counts = (len(self._target), len(self.sequence))
+        self._usage = Usage(
+            prompt_tokens=counts[0], cached_tokens=counts[1], borrowed_tokens=borrowed
+        )
+        self._runtime.emit(Accepted(self.request.id, *counts, can_borrow=bool(self._lender())))
+
+    def _lender(self) -> tuple[CacheOwner, CacheTarget] | None:
+        """Cells from other adapters that would spare it a long prefill, up to its last message."""
+        runtime = self._runtime
+        if not (self._may_borrow and (lenders := runtime.pool.lenders(self.owner))):
             return None
-        most = min(free_cells, self._prompt_window.window.size - len(self._target))
+        history = self._target[: self._prompt_window.before_last_message() + 1]
+        target = CacheTarget(history, None, self._prompt_window.origin, runtime.max_skipped)
+        reused, owner = max(
+            (plan(contents.held(owner, 0), target, runtime.context.memory).reused, owner)
+            for owner, contents in lenders.items()
+        )
+        return (owner, target) if reused > len(self.sequence) + _WORTH_BORROWING else None
+
+    def _borrow(self) -> int:
+        if not (lender := self._lender()):
+            return 0
+        self._runtime.pool.release(self.sequence)
+        (self.owner, target), self._may_borrow = lender, False
+        self._acquire(target)
+        return len(self.sequence)
+
+    def prepare_draft(self) -> None:
+        """Have the draft model follow this reply, if the reply uses it."""
+        for drafter in self.speculator.drafters:
+            if isinstance(drafter, ModelDrafter):
+                drafter.follow()
+
+    def speculate(self, free_cells: int) -> BatchSlice:
+        """The pending token, and the guesses after it that are worth their cost."""
+        room = self._prompt_window.window.size - len(self._target)
+        most = min(free_cells, room, self._runtime.context.most_guesses)
         if self._settings.max_tokens > 0:
             most = min(most, self._settings.max_tokens - self._written - 1)
-        tokens = [self._target[-1], *self._lookup.draft(cost, most)]
-        run = BatchSlice(
-            self.sequence.number, self.sequence.contents.next_position, tokens, len(tokens)
-        )
-        return run if len(tokens) > 1 else None
+        run = self.next_slice(1)
+        tokens = [*run.tokens, *self.speculator.draft(most)]
+        return run._replace(tokens=tokens, outputs=len(tokens))
 
     def advance(self, run: BatchSlice, last_index: int) -> None:
         if run.outputs <= 1:
@@ -150,7 +198,7 @@ class GenerationJob(Job):
             self._keep_within_window()
             self._runtime.emit(WindowMoved(self.request.id, self._prompt_window.window))
 
-    def _cache_target(self, shift: Shift | None) -> CacheTarget:
+    def _cache_target(self, shift: Shift | None = None) -> CacheTarget:
         origin = self._prompt_window.origin
         return CacheTarget(self._target, shift, origin, self._runtime.max_skipped)
 
@@ -221,8 +269,7 @@ class GenerationJob(Job):
         self._last_token_at = now
         self._sampled.append(token)
         self._target.append(token)
-        if self._lookup:
-            self._lookup.add(token)
+        self.speculator.add(token)
         text, reasoning = self._detokenizer.feed(self._admit(token))
         self._report(text, reasoning, logprobs)
         if self._detokenizer.stopped:
@@ -247,7 +294,7 @@ class GenerationJob(Job):
                 self._checkpoints = self._plan_checkpoints()
             else:
                 shift = self._cut_reply(len(reply))
-            self._runtime.pool.align(self.sequence, self._owner, self._cache_target(shift))
+            self._runtime.pool.align(self.sequence, self.owner, self._cache_target(shift))
         self._prefill_from = len(self.sequence)
 
     def _cut_reply(self, held: int) -> Shift:

@@ -12,6 +12,8 @@ from chatui.engine.cache.sequence import CacheOwner, Sequence
 from chatui.engine.media import Layout
 from chatui.engine.native.context import AdapterSet, BatchSlice, Context
 from chatui.engine.prompt.builder import PromptBuilder
+from chatui.engine.sampling.draft_model import DraftModel
+from chatui.engine.sampling.speculation import SpeculationCost
 from chatui.engine.tokens import common_prefix
 from chatui.protocol.dialogue import Dialogue
 from chatui.protocol.messages import Event, Finished, FinishReason, Progress, Work
@@ -29,6 +31,8 @@ class ModelRuntime:
     chunk: int
     """The most prompt tokens that a step prefills."""
     emit: Callable[[Event], None]
+    speculation_cost: SpeculationCost
+    draft: DraftModel | None
 
     @property
     def max_skipped(self) -> int:
@@ -51,7 +55,7 @@ class Job(ABC):
         self.done = False
         self.adapters: AdapterSet = runtime.adapter_cache.combine(request.dialogue.adapters)
         self._runtime = runtime
-        self._owner = owner_of(request.dialogue, self.adapters)
+        self.owner = owner_of(request.dialogue, self.adapters)
         self._target: list[int] = []
         self._checkpoints: list[int] = []
         self._prefill_from = 0
@@ -120,10 +124,6 @@ class Job(ABC):
         else:
             self._report_prefill()
 
-    def speculate(self, cost: float, free_cells: int) -> BatchSlice | None:
-        """The pending token and some draft tokens after it, if any are worth their cost."""
-        return None
-
     def settle(self) -> None:  # noqa: B027
         """Get ready for the next batch. This may decode, so every job must have sampled first."""
 
@@ -139,7 +139,7 @@ class Job(ABC):
         self.finish("stop")
 
     def _acquire(self, target: CacheTarget) -> None:
-        self.sequence = self._runtime.pool.acquire(self._owner, target)
+        self.sequence = self._runtime.pool.acquire(self.owner, target)
         self._prefill_from = len(self.sequence)
 
     def _report_prefill(self) -> None:

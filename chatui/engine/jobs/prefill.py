@@ -72,6 +72,8 @@ class PrefillJob(Job):
 
     def resume(self) -> None:
         self._acquire(self._planned)
+        if self._runtime.draft:
+            self._runtime.draft.follow(self.owner, self._planned)
         if self._moved:
             self._runtime.emit(WindowMoved(self.request.id, self._moved))
         self.sequence.contents.certain = self._certain

@@ -49,10 +49,20 @@ NO_ADAPTERS = AdapterSet("", {}, None)
 
 
 class Context:
-    """Its `sequences` share one unified pool of `cells`."""
+    """Its `sequences` share one unified pool of `cells`.
+
+    Recurrent layers keep `rollback` earlier states, if they can, so that guesses can be taken back.
+    """
 
     def __init__(
-        self, model: Model, settings: Loading, *, cells: int, sequences: int, threads: int
+        self,
+        model: Model,
+        settings: Loading,
+        *,
+        cells: int,
+        sequences: int,
+        threads: int,
+        rollback: int = 0,
     ) -> None:
         self.model, self.settings = model, settings
         self._scratch = sequences
@@ -68,6 +78,7 @@ class Context:
         params.flash_attn_type = _FLASH_ATTENTION[settings.flash_attn]
         params.type_k = _CACHE_TYPES[settings.cache_type_k]
         params.type_v = _CACHE_TYPES[settings.cache_type_v]
+        params.n_rs_seq = rollback
         params.kv_unified = True
         params.swa_full = settings.swa_full
         params.no_perf = True
@@ -85,6 +96,9 @@ class Context:
         if not self._cells:
             raise ChatuiError(f"{model.path} has no memory of earlier tokens, so it can't chat.")
         self.batch_size: int = lib.llama_n_batch(self.handle)
+        self.most_guesses: int = (
+            lib.llama_n_rs_seq(self.handle) if model.recurrent else MAX_DRAFT_TOKENS
+        )
         can_shift = may_shift and bool(lib.llama_memory_can_shift(self._cells))
         self.memory = MemoryTraits(
             move=choose_move(settings.window_move, can_shift=can_shift),

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from chatui.engine.native.library import lib
+from chatui.hardware.footprint import SPARE_TOKENS
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,12 @@ class Vocabulary:
 
     def ends_generation(self, token: int) -> bool:
         return bool(lib.llama_vocab_is_eog(self.handle, token))
+
+    def resembles(self, other: "Vocabulary") -> bool:
+        """Whether an id means the same in both. Sizes of one model differ in a few spare tokens."""
+        sample = range(0, min(self.size, other.size), 7)
+        alike = sum(self.name(token) == other.name(token) for token in sample)
+        return abs(self.size - other.size) <= SPARE_TOKENS and alike >= 0.98 * len(sample)
 
     @cached_property
     def suppressed(self) -> list[int]:

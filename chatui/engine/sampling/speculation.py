@@ -1,94 +1,148 @@
-"""Speculative decoding: drafts tokens from where the conversation said the same thing before.
+"""Speculative decoding: decides which of the drafters' guesses are worth checking.
 
-The drafts are decoded in one batch, and the sampler then runs on each position as it would have
-anyway. A draft counts only if the sampler picks it, so the distribution of replies is unchanged.
+The guesses are decoded in one batch, and the sampler then runs on each position as it would have
+anyway. A guess counts only if the sampler picks it, so the distribution of replies is unchanged.
 """
 
-from array import array
-from bisect import bisect_right
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from statistics import median
+from typing import NamedTuple, Protocol
 
-from chatui.hardware.footprint import MAX_DRAFT_TOKENS
-
-_SEARCHED = (16, 8, 4, 3, 2)
-# Matches of these lengths and up are counted together. Each kind starts as if it had been tried
-# `_PRIOR_TRIES` times, and had been right this often.
-_LENGTHS, _PRIORS, _PRIOR_TRIES = (2, 3, 4, 6, 10, 16), (0.2, 0.3, 0.45, 0.6, 0.75, 0.85), 4
-_MEMORY = 0.95
+_PRIOR_TRIES, _MEMORY = 4, 0.95
 _WORTHWHILE = 1.15
-_EVIDENCE = 8
+"""The gain that guesses must promise, where their cost is only assumed."""
+_EVIDENCE, _FRESH_STEPS = 8, 200
+_HOPED_CHANCE = 0.8
+_ALLOWANCE, _MOST_CREDIT = 4.0, 16.0
+"""In plain steps: what a drafter may lose in a reply, and how much of a gain it may give back."""
+
+
+class Guess(NamedTuple):
+    token: int
+    chance: float
+    """That it is right, if the guesses before it are."""
+
+
+class Drafter(Protocol):
+    @property
+    def seconds(self) -> float:
+        """What one guess takes."""
+
+    def guesses(self) -> Iterator[Guess]:
+        """The next tokens, each made only when it is asked for."""
+
+    def add(self, token: int) -> None:
+        """Take the token that was written."""
+
+
+class HitRates:
+    """How often each kind of guess has been right of late."""
+
+    def __init__(self, priors: Sequence[float]) -> None:
+        self._right = [prior * _PRIOR_TRIES for prior in priors]
+        self._tries = [float(_PRIOR_TRIES)] * len(priors)
+
+    def __getitem__(self, kind: int) -> float:
+        return self._right[kind] / self._tries[kind]
+
+    def record(self, kind: int, *, right: bool) -> None:
+        self._right[kind] = self._right[kind] * _MEMORY + right
+        self._tries[kind] = self._tries[kind] * _MEMORY + 1
 
 
 class SpeculationCost:
-    """What a draft token adds to the time of a step, as a share of a plain step.
+    """The time of a step that checks guesses, in plain steps.
 
-    It starts from a typical figure and not from the clock, which keeps seeded replies repeatable.
-    The clock only overrules it where drafting has proved slower than plain decoding.
+    It goes by a typical figure, which keeps seeded replies repeatable, and the clock only raises
+    that where guessing has proved slower. With `measured`, each size of batch is timed instead:
+    on a CPU, four tokens can take as long as three.
     """
 
-    def __init__(self, *, on_gpu: bool) -> None:
-        self.cost = 0.1 if on_gpu else 0.3
-        self._plain_s = 0.0
+    def __init__(self, *, on_gpu: bool, measured: bool = False) -> None:
+        self.per_guess = 0.1 if on_gpu else 0.3
+        self._measured = measured
+        self._plain = deque[float](maxlen=5)
+        self._timed = defaultdict[int, deque[float]](lambda: deque(maxlen=3))
+        self._timed_at: dict[int, int] = {}
         self._saved_s: list[float] = []
+        self._steps = 0
 
-    def record(self, seconds: float, draft: int, written: int) -> None:
-        if not draft:
-            self._plain_s += (seconds - self._plain_s) / 4 if self._plain_s else seconds
-        elif self._plain_s:
-            self._saved_s.append(written * self._plain_s - seconds)
+    @property
+    def plain_s(self) -> float:
+        return median(self._plain or [0.0])
+
+    def of(self, guesses: int) -> float:
+        if not guesses:
+            return 1.0 if self._measured else 1 / _WORTHWHILE
+        if self._steps - self._timed_at.get(guesses, -_FRESH_STEPS) < _FRESH_STEPS:
+            return median(self._timed[guesses])
+        return 1 + self.per_guess * guesses
+
+    def record(self, seconds: float, guesses: int, written: int) -> None:
+        self._steps += 1
+        if not guesses:
+            self._plain.append(seconds)
+        elif self._plain and self._measured:
+            self._timed[guesses].append(seconds / self.plain_s)
+            self._timed_at[guesses] = self._steps
+            if guesses > 1:
+                self.per_guess += ((seconds / self.plain_s - 1) / guesses - self.per_guess) / 8
+        elif self._plain:
+            self._saved_s.append(written * self.plain_s - seconds)
             if len(self._saved_s) == _EVIDENCE:
                 # The worst is left out, since any step can be held up by another program.
-                self.cost *= 1.5 if sum(self._saved_s) - min(self._saved_s) < 0 else 1
+                self.per_guess *= 1.5 if sum(self._saved_s) - min(self._saved_s) < 0 else 1
                 self._saved_s.clear()
 
 
-class NgramLookup:
-    """Tracks how often a draft would have been right, and drafts only when that pays."""
+class Speculator:
+    """One reply's drafters, the cheapest first. One that costs more than it gains is dropped."""
 
-    def __init__(self, tokens: Sequence[int]) -> None:
-        self._tokens = array("I", tokens)
-        self._right = [prior * _PRIOR_TRIES for prior in _PRIORS]
-        self._tries = [float(_PRIOR_TRIES)] * len(_PRIORS)
-        self._source = self._matched = 0
-        """The last `_matched` tokens also come just before the index `_source`."""
-        self._search()
+    def __init__(self, drafters: list[Drafter], cost: SpeculationCost) -> None:
+        self.drafters, self._cost = drafters, cost
+        self._asked: Drafter | None = None
+        self._credit = _ALLOWANCE
 
     def add(self, token: int) -> None:
-        right = bool(self._matched) and self._tokens[self._source] == token
-        if self._matched:
-            kind = self._kind(self._matched)
-            self._right[kind] = self._right[kind] * _MEMORY + right
-            self._tries[kind] = self._tries[kind] * _MEMORY + 1
-        self._tokens.append(token)
-        if right:
-            self._source, self._matched = self._source + 1, self._matched + 1
-        else:
-            self._search()
+        for drafter in self.drafters:
+            drafter.add(token)
 
-    def draft(self, cost: float, most: int) -> list[int]:
-        """As many as promise the most tokens for the time, or none."""
-        best, best_rate = 0, _WORTHWHILE
-        chance = expected = 1.0
-        most = min(most, MAX_DRAFT_TOKENS, len(self._tokens) - self._source) if self._matched else 0
-        for count in range(1, most + 1):
-            kind = self._kind(self._matched + count - 1)
-            chance *= self._right[kind] / self._tries[kind]
-            expected += chance
-            if (rate := expected / (1 + cost * count)) > best_rate:
-                best, best_rate = count, rate
-        return list(self._tokens[self._source : self._source + best])
+    def draft(self, most: int) -> list[int]:
+        self._asked = None
+        for drafter in self.drafters if most > 0 else ():
+            if drafter.seconds and not self._cost.plain_s:
+                break  # One plain step is needed to compare with.
+            self._asked = drafter
+            if tokens := worthwhile(drafter, self._cost, most):
+                return tokens
+        return []
 
-    def _kind(self, matched: int) -> int:
-        return bisect_right(_LENGTHS, matched) - 1
+    def record(self, seconds: float, written: int) -> None:
+        """Take the time of a whole step, with its drafting."""
+        if self._asked and self._asked.seconds:
+            # Any step can be held up by another program, so no one step counts for much.
+            gain = max(-1.0, written - seconds / self._cost.plain_s)
+            self._credit = min(_MOST_CREDIT, self._credit + gain)
+            if self._credit < 0:
+                self.drafters.remove(self._asked)
 
-    def _search(self) -> None:
-        """Find the latest of the longest earlier matches of the end."""
-        data, size = self._tokens.tobytes(), self._tokens.itemsize
-        self._matched = 0
-        for length in reversed(_SEARCHED):
-            ending, at = data[-length * size :], len(data) - size
-            while (at := data.rfind(ending, 0, at)) > 0 and at % size:
-                at += len(ending) - 1  # It matched across the tokens' edges.
-            if at < 0 or length >= len(self._tokens):
-                return
-            self._source, self._matched = at // size + length, length
+
+def worthwhile(drafter: Drafter, cost: SpeculationCost, most: int) -> list[int]:
+    """As many guesses as promise the most tokens for the time, or none."""
+    tokens: list[int] = []
+    chances = [1.0]  # Of writing each token of the step.
+    each = drafter.seconds and drafter.seconds / cost.plain_s
+
+    def best(chances: list[float]) -> tuple[float, int]:
+        spent = each * (len(chances) - 1)
+        return max((sum(chances[: n + 1]) / (cost.of(n) + spent), n) for n in range(len(chances)))
+
+    for guess in islice(drafter.guesses(), most):
+        tokens.append(guess.token)
+        chances.append(chances[-1] * guess.chance)
+        hoped = [chances[-1] * _HOPED_CHANCE, chances[-1] * _HOPED_CHANCE**2]
+        if each and max(best(chances + hoped[:1]), best(chances + hoped)) <= best(chances):
+            break
+    return tokens[: best(chances)[1]]

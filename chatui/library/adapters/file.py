@@ -36,7 +36,7 @@ def adapter_name(path: Path) -> str:
     ):  # Hugging Face's cache: models--owner--name/snapshots/commit
         return path.parent.parent.name.rpartition("--")[2]
     name = path.name.removesuffix(".gguf")
-    vague = re.fullmatch(r"checkpoint-\d+|adapter(_model)?|final|lora", name)
+    vague = re.fullmatch(r"(checkpoint|step|epoch)[-_]?\d+|adapter(_model)?|final|lora", name)
     return f"{path.parent.name}/{name}" if vague else name
 
 

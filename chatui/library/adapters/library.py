@@ -1,10 +1,12 @@
 """The adapters that are at hand for one model."""
 
 import dataclasses
+import hashlib
 import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -35,6 +37,7 @@ from chatui.protocol.dialogue import Adapter
 _DEPTH, _DEPTH_BESIDE_MODEL = 3, 1
 
 
+_CHECKPOINT = re.compile(r"(checkpoint|step|epoch)[-_]?\d+(\.gguf)?")
 _DECIDES_LAYOUT = re.compile(r"\.(attention\.head_count|ssm\.group_count|ssm\.time_step_rank)")
 
 
@@ -64,6 +67,7 @@ class AdapterLibrary:
         self._conversions: dict[Path, Path] = {}
         self._converting = threading.Lock()
         self._seen: dict[Path, tuple[object, AdapterFile | ChatuiError]] = {}
+        self._digests: dict[Path, tuple[object, str]] = {}
 
     @cached_property
     def _model(self) -> Header:
@@ -85,6 +89,9 @@ class AdapterLibrary:
     def _scan(self, also: Sequence[Path]) -> list[AdapterFile]:
         expected = [path for folder in self.folders for path in _candidates(folder, _DEPTH)]
         expected += [*filter(os.path.exists, self._added), *also]
+        expected += [
+            other for path in also if is_checkpoint(path) for other in checkpoints(path.parent)
+        ]
         beside = _candidates(self.model_path.parent, _DEPTH_BESIDE_MODEL)
         files = []
         for path in dict.fromkeys([*expected, *beside]):
@@ -109,7 +116,38 @@ class AdapterLibrary:
         if file.path not in self._added:
             self._added.append(file.path)
         name = self._names.get(file.path, file.name)
-        return Adapter(str(file.path), name, file.kind, spec.scale, spec.layers)
+        adapter = Adapter(str(file.path), name, file.kind, spec.scale, spec.layers)
+        return replace(adapter, digest=self._digest(file.path), follows=spec.follows)
+
+    def current(self, adapter: Adapter) -> Adapter:
+        """With its digest as it is on disk now, or the checkpoint that has succeeded it."""
+        path = Path(adapter.path)
+        for latest in reversed(checkpoints(path.parent)) if adapter.follows else ():
+            if latest == path:
+                break
+            with suppress(ChatuiError):  # It may still be being written.
+                return self.choose(AdapterSpec(str(latest), adapter.scale, adapter.layers, True))
+        if self._is_deleted(path):
+            return adapter
+        return replace(adapter, digest=self._digest(self._usable(path).path))
+
+    def _digest(self, path: Path) -> str:
+        files = [path / name for name in PEFT_FILES] if path.is_dir() else [path]
+        version, content = list(map(_version, files)), hashlib.sha256()
+        if path not in self._digests or self._digests[path][0] != version:
+            try:
+                for each in files:
+                    with each.open("rb") as file:
+                        hashlib.file_digest(file, lambda: content)
+            except OSError as error:
+                raise ChatuiError(f"Can't read {path}: {error.strerror}.") from None
+            self._digests[path] = (version, content.hexdigest()[:12])
+        return self._digests[path][1]
+
+    def _is_deleted(self, path: Path) -> bool:
+        """Since it was used. The engine still has it."""
+        files = [path / name for name in PEFT_FILES] if path in self._conversions else [path]
+        return path in self._digests and not all(map(os.path.exists, files))
 
     def remark(self, adapter: Adapter) -> str:
         return self._usable(Path(adapter.path)).remark
@@ -127,7 +165,9 @@ class AdapterLibrary:
 
     def loadable(self, adapter: Adapter, report: Report = unreported) -> Adapter:
         """The adapter as it is on disk now, with a PEFT folder replaced by its conversion."""
-        file = self._usable(Path(adapter.path))
+        if self._is_deleted(path := Path(adapter.path)):
+            return replace(adapter, path=str(self._conversions.get(path, path)))
+        file = self._usable(path)
         if not file.path.is_dir():
             return replace(adapter, kind=file.kind)
         sources = [file.path / name for name in PEFT_FILES]
@@ -208,7 +248,23 @@ def _told_apart(files: list[AdapterFile]) -> list[AdapterFile]:
         named.append(
             dataclasses.replace(file, name="/".join(parts[-next(unique) :])) if twins else file
         )
-    return sorted(named, key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(20), f.name.lower()))
+    return sorted(named, key=lambda file: _natural(file.name))
+
+
+def _natural(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name.lower())
+
+
+def is_checkpoint(path: Path) -> bool:
+    return bool(_CHECKPOINT.fullmatch(path.name))
+
+
+def checkpoints(run: Path) -> list[Path]:
+    """In step order, whole or not. A folder with no numbered checkpoints gives all its adapters."""
+    with suppress(OSError):
+        found = [*filter(is_checkpoint, run.iterdir())] or set(_candidates(run, 1)) - {run}
+        return sorted(found, key=lambda path: _natural(path.name))
+    return []
 
 
 def _version(path: Path) -> tuple[int, ...] | None:

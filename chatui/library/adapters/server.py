@@ -48,6 +48,9 @@ class ServerAdapters:
         spelled = next((p for p in self._paths if Path(p) == Path(adapter.path)), adapter.path)
         return Adapter(spelled, adapter.name, adapter.kind, adapter.scale)
 
+    def current(self, adapter: Adapter) -> Adapter:
+        return adapter
+
     def remark(self, adapter: Adapter) -> str:
         return ""
 

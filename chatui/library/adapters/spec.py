@@ -14,6 +14,7 @@ class AdapterSpec(NamedTuple):
     source: str
     scale: float = 1.0
     layers: tuple[int, int] | None = None
+    follows: bool = False
 
 
 def parse_spec(text: str) -> AdapterSpec:

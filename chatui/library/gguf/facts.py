@@ -27,6 +27,9 @@ _SLIDING_PERIODS = {
     **dict.fromkeys(("cohere2", "exaone4", "exaone-moe", "olmo2", "afmoe", "mellum"), 4),
 }  # fmt: skip
 
+_ROLLING_BACK = ("qwen35", "qwen4", "lfm", "nemotron_h", "kimi-k3", "bailingmoe3", "clover", "glm5")
+"""How the architectures begin whose recurrent layers llama.cpp can take tokens back from."""
+
 _Layer = dict[str, tuple[int, ...]]
 
 
@@ -71,6 +74,7 @@ def facts_of(header: Header) -> ModelFacts:
         sliding_window=header.number("attention.sliding_window") if sliding else 0,
         shifts=not recurrent and header.text(f"{header.architecture}.rope.scaling.type") != "yarn",
         state=4 * recurrent * _state(header),
+        rolls_back=bool(recurrent) and header.architecture.startswith(_ROLLING_BACK),
         width=header.number("embedding_length"),
         hidden=max(experts, header.number("feed_forward_length")),
         heads=header.number("attention.head_count"),

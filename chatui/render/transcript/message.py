@@ -46,6 +46,8 @@ class DisplayState:
     unfolded: bool = False
     takes: tuple[str, ...] = ()
     """The kinds of media that the model takes."""
+    anonymous: bool = False
+    """Whether to hide what wrote it."""
     answered: frozenset[str] = frozenset()
     """Its calls that have a result, and are shown with that."""
 
@@ -172,6 +174,7 @@ class MessageView:
 
     def _byline(self, state: DisplayState) -> Line:
         palette, provenance = self._palette, self.message.provenance
+        provenance = None if state.anonymous else provenance
         if self.message.role != "assistant":
             row = [Segment("You", palette.user)]
         else:
@@ -184,10 +187,14 @@ class MessageView:
         if provenance and provenance.adapters:
             row += [
                 Segment(" · ", palette.muted),
-                Segment(set_label(provenance.adapters), palette.accent),
+                Segment(set_label(provenance.adapters, versions=True), palette.accent),
             ]
+        if provenance and provenance.usage.borrowed_tokens:
+            row += [Segment(" · ", palette.muted), Segment("quick swap", palette.warning)]
         if provenance and provenance.entry and provenance.entry.picked:
             row += [Segment(" · ", palette.muted), Segment("picked", palette.bullet)]
+        if provenance and provenance.entry and provenance.entry.tied:
+            row += [Segment(" · ", palette.muted), Segment("tied", palette.bullet)]
         if self.message.pinned:
             row += [Segment(" · ", palette.muted), Segment("pinned", palette.warning)]
         if self._as_source:

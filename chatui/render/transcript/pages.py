@@ -23,6 +23,7 @@ class Pages:
         self.tips: Tips = TIPS
         self.thinking_shown = False
         self.can_continue = True
+        self.anonymous = False
         self.draw_picture: DrawPicture = thumbnail
         self.takes: tuple[str, ...] = ("image", "audio")
         self._toggled: set[str] = set()
@@ -117,6 +118,7 @@ class Pages:
                 dropped_before=dropped_count(conversation) if index == self._window_start else 0,
                 cut=cut.text if cut and cut.message == message.id else None,
                 takes=self.takes,
+                anonymous=self.anonymous,
                 answered=frozenset(answered),
                 unfolded=shown != (message.id in self._toggled),
             )

@@ -152,8 +152,9 @@ def forget(ui: Context, conversation: str) -> None:
     """Have the engine drop a deleted conversation's cache, so that it can't save it again."""
 
     async def ask_the_engine() -> None:
-        with suppress(ChatuiError):  # An engine that isn't running holds nothing.
-            await outcome(ui.session.model.backend, Forget(new_id(), conversation), Finished)
+        for model in ui.session.models.loaded:
+            with suppress(ChatuiError):  # An engine that isn't running holds nothing.
+                await outcome(model.backend, Forget(new_id(), conversation), Finished)
 
     ui.pane.run_worker(ask_the_engine())
 

@@ -1,10 +1,11 @@
 """What can be done to tabs and panes, and comparisons."""
 
+from collections.abc import Callable
 from functools import partial
 
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, UsageError
-from chatui.tui.commands.context import Context
+from chatui.tui.commands.context import Context, Undo
 
 
 def new(ui: Context) -> None:
@@ -51,20 +52,45 @@ def close(ui: Context) -> None:
         ui.workspace.close_pane(partial(_fresh, ui))
 
 
-def compare(ui: Context) -> None:
-    if comparison := ui.workspace.comparison:
-        comparison.abandon()
+def compare(ui: Context, how: str) -> None:
+    workspace = ui.workspace
+    if how not in ("", "blind"):
+        raise UsageError(f"/compare takes blind or nothing, not {how}.")
+    if how and not (workspace.comparison or ui.pane.rivals):
+        raise ChatuiError("There is nothing to hide yet.", "/compare, and set the sides up first.")
+    if how:
+        (tab := workspace.comparison or workspace.compare()).hide_sides()
+        workspace.go_to(tab.active)
+    elif workspace.comparison:
+        workspace.comparison.abandon()
     else:
-        ui.workspace.compare()
+        workspace.compare()
 
 
 def pick(ui: Context, side: str) -> None:
-    if not (comparison := ui.workspace.comparison):
+    if not (tab := ui.workspace.comparison):
         raise ChatuiError("There is nothing to pick from.", "/compare starts a comparison.")
-    sides = dict(zip("ABCD", comparison.panes, strict=False))
-    if side and side.upper() not in sides:
-        raise UsageError(f"/pick takes one of {', '.join(sides)}, not {side}.")
-    comparison.pick(sides[side.upper()] if side else comparison.active)
+    sides = dict(zip("ABCD", tab.panes, strict=False))
+    if side.lower() not in ("", "tie") and side.upper() not in sides:
+        raise UsageError(f"/pick takes one of {', '.join(sides)} or tie, not {side}.")
+    home, conversation = tab.home, tab.home.session.conversation
+
+    def picked(unpick: Callable[[], None]) -> None:
+        leaf = conversation.path[-1]
+
+        def holds() -> bool:
+            is_open = home in ui.workspace.panes and home.session.conversation is conversation
+            return is_open and conversation.path[-1:] == [leaf]
+
+        def reopen() -> None:
+            ui.workspace.go_to(home)
+            ui.require_no_comparison()
+            unpick()
+            ui.workspace.compare(tab.comparison)
+
+        ui.undo.append(Undo(reopen, "The pick is taken back", holds))
+
+    tab.pick(sides.get(side.upper()) if side else tab.active, picked)
 
 
 def _step(ui: Context, step: int) -> None:

@@ -38,7 +38,7 @@ def answer_now(ui: Context) -> None:
     for session in (
         thinking := [p.session for p in panes if p.session.reply and not p.session.reply.text]
     ):
-        session.start_change(session.end_thinking)
+        session.start_change(session.answer_now)
     if not thinking:
         if ui.workspace.tab.responder is not ui.session or ui.session.busy:
             raise ChatuiError("The model isn't thinking.")

@@ -82,7 +82,7 @@ _SECTIONS = {
     "Messages": (
         _bare("stop", replies.stop, "Stop the reply, keeping what it has written",
               "escape", "ctrl+c"),
-        _bare("answer", replies.answer_now, "Stop the thinking, and get the answer", "f10"),
+        _bare("answer", replies.answer_now, "Skip the thinking, or the wait after a swap", "f10"),
         _bare("regenerate", replies.regenerate, "Write the last reply again", "ctrl+r"),
         _on_history(_bare("edit", replies.edit_last, "Edit your last message, as a new branch")),
         _on_history(_bare("continue", replies.go_on, "Go on with a reply that was cut off")),
@@ -123,8 +123,8 @@ _SECTIONS = {
         _bare("split", layout.split, "Add a pane to this tab", "ctrl+backslash"),
         _bare("pane", layout.next_pane, "Go to the next pane", "f9"),
         _bare("close", layout.close, "Close this pane; its chat stays saved", "f12"),
-        _bare("compare", layout.compare, "Try set-ups side by side, or stop doing so", "f6"),
-        _taking("pick [A|B|C|D]", layout.pick, "Go on from one side of a comparison"),
+        _taking("compare [blind]", layout.compare, "Try set-ups side by side, or stop", "f6"),
+        _taking("pick [A|B|C|D|tie]", layout.pick, "Go on from one side of a comparison"),
     ),
     "Conversations": (
         _bare("chats", app.show_chats, "List the saved conversations", "ctrl+o"),
@@ -140,7 +140,7 @@ _SECTIONS = {
                             values=conversations.tag_names)),
         _on_history(_bare("archive", conversations.archive, "Hide it from the list, or undo that")),
         _on_history(_bare("delete", conversations.delete, "Delete this conversation")),
-        _on_history(_bare("undo", conversations.undo, "Bring back what was last deleted")),
+        _on_history(_bare("undo", conversations.undo, "Take back a deletion, an edit or a pick")),
         _on_history(_bare("recover", conversations.recover,
                           "Bring back what could not be saved when chatui ended")),
     ),

@@ -37,7 +37,7 @@ class ComposerArea(Vertical):
 
     def __init__(self, models: Models, completions: Completions) -> None:
         super().__init__()
-        self._models = models
+        self.models = models
         self._attached = Static(id="attached")
         self._counts: dict[Attachment, int] = {}
         self.already_told: Callable[[], str] = str
@@ -65,7 +65,8 @@ class ComposerArea(Vertical):
         self._counts = {each: self._counts[each] for each in found if each in self._counts}
         with suppress(ChatuiError):  # Sending meets the same failure, and reports it.
             new = [each for each in found if each not in self._counts]
-            if new and (model := self._models.current).can(Capability.TOKENIZE):
+            model = self.models.current
+            if new and model.is_resident and model.can(Capability.TOKENIZE):
                 await model.load()
                 new = [each for each in new if not self._cannot_fit(each)]
                 texts = [each for each in new if isinstance(each, Document)]
@@ -76,7 +77,7 @@ class ComposerArea(Vertical):
 
     def _cannot_fit(self, attachment: Attachment) -> bool:
         """Counting takes the engine from its replies, so these aren't counted."""
-        model = self._models.info
+        model = self.models.info
         if isinstance(attachment, Media):
             return bool(model and attachment.kind not in model.takes)
         return bool(model and 0 < model.window * MOST_CHARACTERS_PER_TOKEN < len(attachment.text))
@@ -91,7 +92,7 @@ class ComposerArea(Vertical):
         return [*map(self._line, found[: _MOST_LINES - 1]), plain(rest, "$text-muted")]
 
     def _line(self, attachment: Attachment) -> Content:
-        model, count = self._models.info, self._counts.get(attachment)
+        model, count = self.models.info, self._counts.get(attachment)
         cost = lines_label(attachment) if isinstance(attachment, Document) else attachment.kind
         cost += "" if count is None else f" · {count:,} tokens"
         line = plain(f"+ {shortened(attachment.name, 40) or 'Paste'}", "$accent")

@@ -15,6 +15,7 @@ from textual.widgets import Static
 
 from chatui.errors import ChatuiError
 from chatui.library.adapters.file import AdapterFile
+from chatui.library.adapters.library import is_checkpoint
 from chatui.library.adapters.spec import MAX_SCALE, AdapterSpec, parse_layers, parse_scale
 from chatui.library.convert import PEFT_FILES
 from chatui.library.hub.references import REPOSITORY
@@ -35,9 +36,16 @@ _RESCAN_S = 1.0
 _STEP = {"lora": 0.1, "control": 0.5}
 _KEYS = (
     (("Space", "on/off"), ("Enter", "only this"), ("←→ 0-9", "scale"), ("r", "regenerate")),
-    (("n", "none"), ("a", "add"), ("u", "unload"), ("l", "layers"), ("Esc", "close")),
+    (
+        ("n", "none"),
+        ("a", "add"),
+        ("u", "unload"),
+        ("l", "layers"),
+        ("f", "follow"),
+        ("Esc", "close"),
+    ),
 )
-_ON_FILES = ("add", "unload", "layers")
+_ON_FILES = ("add", "unload", "layers", "follow")
 
 
 class _List(Listing, can_focus=True):
@@ -63,6 +71,7 @@ class AdapterMenu(Dialog[bool]):
         Binding("r,ctrl+r", "dismiss(True)"),
         Binding("space", "switch"),
         Binding("n", "none"),
+        Binding("f", "follow"),
         Binding("a", "add"),
         Binding("u,delete", "unload"),
         Binding("l", "layers", priority=True),
@@ -102,6 +111,8 @@ class AdapterMenu(Dialog[bool]):
 
     async def _scan(self) -> None:
         try:
+            if await self._changes.follow():
+                self._scanned = False
             files = await asyncio.to_thread(self._library.scan, self._changes.active)
         except ChatuiError as error:
             files, self._news = [], error
@@ -157,6 +168,7 @@ class AdapterMenu(Dialog[bool]):
             )
         else:
             kind = f"LoRA rank {file.rank}" if file.rank else ""
+        kind = "follows its run" if active and active.follows else kind
         about = (
             cell(kind, 16)
             + cell(decimal(file.size) if file.size else "", 10)
@@ -207,7 +219,7 @@ class AdapterMenu(Dialog[bool]):
     def _spec(self, path: Path) -> AdapterSpec:
         active = self._changes.find(path)
         return (
-            AdapterSpec(str(path), active.scale, active.layers)
+            AdapterSpec(str(path), active.scale, active.layers, active.follows)
             if active
             else AdapterSpec(str(path))
         )
@@ -255,6 +267,13 @@ class AdapterMenu(Dialog[bool]):
             await self._ask(question, file, lambda spec, layers: spec._replace(layers=layers))
         else:
             self._receive(ChatuiError("Only a control vector has a range of layers."))
+
+    def action_follow(self) -> None:
+        if (file := self._current) and is_checkpoint(file.path):
+            spec = self._spec(file.path)
+            self._changes.use(lambda: spec._replace(follows=not spec.follows), alone=True)
+        else:
+            self._receive(ChatuiError("Only a training run's checkpoint has a run to follow."))
 
     def action_none(self) -> None:
         self._changes.clear()

@@ -41,6 +41,9 @@ class Row(NamedTuple):
     source: str = ""
     completes: bool = False
     """Whether it is only a longer path, to go on typing from."""
+    can_draft: bool = False
+    drafts: bool = False
+    """Whether it can guess tokens for the model that is in use, and whether it does."""
 
 
 class ModelListing(NamedTuple):
@@ -53,8 +56,15 @@ def list_models(config: Config, used: Sequence[str], current: str) -> ModelListi
     wanting = [
         s for s in suggestions() if not ((r := parse_reference(s.name)) and model_at_hand(r))
     ]
+    main = next((file for file in files if _in_use(file, current)), None)
+    rows = [_installed(file, config, memory, current) for file in files]
+    if main and main.facts:
+        draft = config.loading(main.key).model_draft
+        for at, file in enumerate(files):
+            if file.facts and main.facts.footprint.could_use(file.facts.footprint):
+                rows[at] = _as_draft(rows[at], main.name, in_use=_in_use(file, draft))
     return ModelListing(
-        [*(_installed(file, config, memory, current) for file in files), *_served(used, current)],
+        [*rows, *_served(used, current)],
         [_offer(suggestion, memory) for suggestion in wanting],
     )
 
@@ -132,6 +142,16 @@ def _installed(file: ModelFile, config: Config, memory: Memory, current: str) ->
             senses = ({"image": "sees", "audio": "hears"}[kind] for kind in projector.takes)
             columns += plain(f" · {', '.join(senses)}", "$accent")
     return Row("● " * in_use + file.name, columns, detail, str(file.path), source=file.source)
+
+
+def _as_draft(row: Row, main: str, *, in_use: bool) -> Row:
+    offer = f"Ctrl+D {'stops it drafting' if in_use else 'has it draft'} for {main}"
+    return row._replace(
+        columns=row.columns + plain(" · drafts" if in_use else " · can draft", "$accent"),
+        detail=plain(f"{offer}{', which may then write faster' * (not in_use)}.\n") + row.detail,
+        can_draft=True,
+        drafts=in_use,
+    )
 
 
 def _served(used: Sequence[str], current: str) -> list[Row]:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from textual.app import ComposeResult
@@ -36,7 +37,14 @@ from chatui.tui.widgets.field import Field
 _KEYS = "↑ ↓ move · Enter chooses · Esc closes"
 
 
-class ModelPicker(Dialog[Path | Endpoint]):
+@dataclass
+class Draft:
+    """A choice of draft model for the one that is in use."""
+
+    source: str
+
+
+class ModelPicker(Dialog[Path | Endpoint | Draft]):
     """The result is a GGUF that can chat, or None. `wanted` is taken as if it were typed."""
 
     DEFAULT_CSS = """
@@ -51,6 +59,7 @@ class ModelPicker(Dialog[Path | Endpoint]):
     BINDINGS = [
         Binding("escape,f4,ctrl+c", "back", priority=True),
         Binding("tab", "complete", priority=True),
+        Binding("ctrl+d", "draft", priority=True),
         Binding("up", "move(-1)"),
         Binding("down", "move(1)"),
         Binding("pageup", "page(-1)"),
@@ -171,6 +180,14 @@ class ModelPicker(Dialog[Path | Endpoint]):
         if row := next((r for r in (self._row, *self._rows) if r and r.completes), None):
             self._field.value = sanitise(row.target)
             self._field.action_end()
+
+    def action_draft(self) -> None:
+        self.on_input_changed()
+        if (row := self._row) and row.can_draft:
+            self.dismiss(Draft("none" if row.drafts else row.target))
+        else:
+            cause = "A draft model has the vocabulary of the one in use, and a quarter of its size."
+            self._detail.update(plain(cause, "$warning"))
 
     def on_input_submitted(self) -> None:
         if self._listing is None:

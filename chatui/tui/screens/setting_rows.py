@@ -47,7 +47,11 @@ class SettingRow:
         chain = ", over ".join(f"{setting.show(v)} ({source.value})" for source, v in origins)
         facts = f"Takes {setting.allowed}. Now {chain}."
         remark = " Changing it reloads the model." if setting.section is Loading else ""
-        is_about_cache = setting.section is Loading or setting.name in ("speculation", "read_ahead")
+        is_about_cache = setting.section is Loading or setting.name in (
+            "speculation",
+            "read_ahead",
+            "quick_swap",
+        )
         is_about_cache &= setting.name not in ("ctx_size", "server_timeout")
         if models.lacks(Capability.KV_CACHE) and is_about_cache:
             remark = f" {UNAVAILABLE.capitalize()}."

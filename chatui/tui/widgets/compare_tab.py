@@ -1,5 +1,6 @@
 """A comparison on screen: a pane for each side, over one composer."""
 
+import random
 from collections.abc import Callable
 from functools import partial
 
@@ -9,7 +10,7 @@ from textual.widget import AwaitMount
 from chatui.conversation.layout import TabLayout
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import one_line
-from chatui.session.comparison import Comparison
+from chatui.session.comparison import Comparison, Rival
 from chatui.session.events import Changed, SessionEvent, TaskFailed
 from chatui.session.session import Session
 from chatui.settings import settings
@@ -20,10 +21,18 @@ from chatui.tui.widgets.tab import Tab
 class CompareTab(Tab):
     """It stands in for the tab that it `covers` until it ends."""
 
-    def __init__(self, covers: Tab, services: AppServices, leave: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        covers: Tab,
+        services: AppServices,
+        leave: Callable[[], None],
+        resumed: Comparison | None,
+    ) -> None:
         self.covers, self.home = covers, covers.active
-        rivals = self.home.rivals or [self.home.session.conversation.setup]
-        self.comparison = Comparison(self.home.session, rivals)
+        rivals = self.home.rivals or [Rival(self.home.session.conversation.setup)]
+        self.comparison = resumed or Comparison(self.home.session, rivals)
+        self.is_blind = False
+        self._tally = services.tally
         self._composer_area = services.composer_area(self.home.session.models)
         self._pane_for: Callable[[Session], Pane] = partial(
             Pane, services=services, composer_area=self._composer_area
@@ -68,32 +77,59 @@ class CompareTab(Tab):
     def on_text_area_changed(self) -> None:
         self.home.draft.changed()
 
-    def pick(self, pane: Pane) -> None:
-        pane.session.require_idle()
-        if not self.comparison.replies[self.panes.index(pane)]:
+    def hide_sides(self) -> None:
+        """Shuffle them, and say which is which only at the end."""
+        if self.home.session.busy or any(self.comparison.replies):
+            raise ChatuiError("These replies have been seen.", "Pick one, then /compare blind.")
+        self.is_blind = True
+        random.shuffle(self.panes)
+        self.active = self.panes[0]
+        self._grid.sort_children(key=self.panes.index)  # type: ignore[arg-type]
+        for pane in self.panes:
+            pane.transcript.pages.anonymous = True
+            pane.flash("")
+
+    def pick(self, pane: Pane | None, then: Callable[[Callable[[], None]], None]) -> None:
+        """None is a tie, which goes on from the first reply. `then` is given the way to undo it."""
+        comparison, tally = self.comparison, self._tally
+        for each in [pane] if pane else self.panes:
+            each.session.require_idle()
+        answered = [side for side in comparison.sides if comparison.reply_of(side)]
+        if not answered or (pane and pane.session not in answered):
             raise ChatuiError("This side has no reply to pick.")
-        others = [other for other in self.panes if other is not pane]
+        winner = pane.session if pane else None
+        kept = next(each for each in self.panes if each.session is (winner or answered[0]))
+
+        def undo() -> None:
+            comparison.unpick()
+            tally.add(answered, winner, -1)
 
         def go_on() -> None:
-            self.comparison.pick(pane.session)
-            self.home.session.progress = pane.session.progress
-            self._end(others, f"Going on from {self._letter(pane)}; the rest are branches")
+            comparison.pick(kept.session, tie=not pane)
+            tally.add(answered, winner)
+            self.home.session.progress = kept.session.progress
+            letter = self._letter(kept)
+            remark = f"Going on from {letter}" if pane else f"A tie; going on from {letter}"
+            self._end(kept.session, f"{remark}; the rest are branches")
+            then(undo)
 
-        self.comparison.stop_then(go_on)
+        comparison.stop_then(go_on)
 
     def abandon(self) -> None:
         def go_back() -> None:
             kept = any(self.comparison.replies)
             if question := self.comparison.end_round():
                 self._composer_area.composer.put_back(question)
-            self._end(self.panes[1:], "The replies stay as branches" * kept)
+            self._end(self.comparison.sides[0], "The replies stay as branches" * kept)
 
         self.comparison.stop_then(go_back)
 
     def add_side(self) -> AwaitMount:
         self.require_room()
         self.home.session.require_idle()
-        return self.add(self._pane_for(self.comparison.add(self.active.session.conversation.setup)))
+        pane = self._pane_for(self.comparison.add(_as_rival(self.active.session)))
+        pane.transcript.pages.anonymous = self.is_blind
+        return self.add(pane)
 
     def drop(self, pane: Pane) -> None:
         self.comparison.sides.remove(pane.session)
@@ -112,16 +148,25 @@ class CompareTab(Tab):
         for pane, own in zip(self.panes, traits, strict=True):
             # A narrow title is cut short, so what is rarest comes first.
             rarest = sorted(own, key=lambda trait: sum(trait in other for other in traits))
-            pane.frame(" · ".join([self._letter(pane), *rarest]), "")
+            if self.is_blind:
+                pane.frame(self._letter(pane), "")
+            else:
+                pane.frame(
+                    " · ".join([self._letter(pane), *rarest]),
+                    self._tally.of(pane.session) * (not alike),
+                )
         replies = self.comparison.replies
+        self._composer_area.models = self.active.session.models
         if self.home.session.busy:
             prompt = "Every side is answering"
-        elif replies[self.panes.index(self.active)]:
-            prompt = f"Enter picks {self._letter(self.active)}; Tab marks another"
+        elif self.comparison.reply_of(self.active.session):
+            prompt = (
+                f"Enter picks {self._letter(self.active)}; Tab marks another; a message goes on"
+            )
         elif any(replies):
             prompt = "/regenerate has every side answer again, this one too"
         elif alike:
-            prompt = "Change the marked side with /lora, /preset, /system or /set, then send"
+            prompt = "Change the marked side with /lora, /model, /preset or /set, then send"
         else:
             prompt = "A message for every side"
         self._composer_area.composer.placeholder = prompt
@@ -129,7 +174,7 @@ class CompareTab(Tab):
     def _traits(self, pane: Pane) -> list[str]:
         """Its values for whatever the sides differ in."""
         own, every = pane.session.conversation, [each.session.conversation for each in self.panes]
-        traits = []
+        traits = list(filter(None, [self.model_label(pane)]))
         if any(other.adapters != own.adapters for other in every):
             traits.append(pane.adapters_label or "no adapter")
         if own.preset.name and any(other.preset != own.preset for other in every):
@@ -140,11 +185,18 @@ class CompareTab(Tab):
             traits.append(f"“{one_line(own.system[:40])}”" if own.system else "no system prompt")
         return traits
 
+    def _revealed(self, pane: Pane) -> str:
+        setup = " · ".join(self._traits(pane)) or "the same set-up"
+        tally = self._tally.of(pane.session)
+        return f"{self._letter(pane)} was {setup}" + f" ({tally})" * bool(tally)
+
     def _letter(self, pane: Pane) -> str:
         return "ABCD"[self.panes.index(pane)]
 
-    def _end(self, rivals: list[Pane], remark: str) -> None:
-        self.home.rivals = [pane.session.conversation.setup for pane in rivals]
+    def _end(self, kept: Session, remark: str) -> None:
+        self.home.rivals = [_as_rival(side) for side in self.comparison.sides if side is not kept]
+        if self.is_blind:
+            self.home.warn("\n".join(map(self._revealed, self.panes)))
         self.home.composer.start_from(*self._composer_area.composer.unsent)
         self.home.draft.composer = self.home.composer
         self.home.session.listener = self.home.on_session_event
@@ -152,3 +204,7 @@ class CompareTab(Tab):
         self.home.transcript.follow()
         self.home.changed()
         self.home.flash(remark)
+
+
+def _as_rival(side: Session) -> Rival:
+    return Rival(side.conversation.setup, side.models.chosen)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from textual.app import ComposeResult
@@ -11,7 +11,6 @@ from textual.message import Message as Signal
 
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.layout import PaneState
-from chatui.conversation.record import Setup
 from chatui.errors import ChatuiError
 from chatui.files.shards import model_name
 from chatui.protocol.capabilities import Capability
@@ -20,6 +19,7 @@ from chatui.render.adapters import set_label
 from chatui.render.sanitise import one_line
 from chatui.render.transcript.welcome import COMPARING_TIPS, TIPS
 from chatui.session import events
+from chatui.session.comparison import Rival, Tally
 from chatui.session.models import Models
 from chatui.session.progress import ReplyProgress
 from chatui.session.session import Session
@@ -53,6 +53,7 @@ class AppServices:
     arguments: Arguments
     report: Callable[["Pane"], None]
     storeless: bool
+    tally: Tally = field(default_factory=Tally)
 
     def composer_area(self, models: Models) -> ComposerArea:
         actions = self.preferences.keymap.actions.values()
@@ -122,7 +123,7 @@ class Pane(Vertical):
             self._activity,
             *([] if composer_area else [self.composer_area]),
         )
-        self.rivals: list[Setup] = []
+        self.rivals: list[Rival] = []
         """What it was last compared with."""
         self.news = ""
         """What has happened while it was out of view."""
@@ -158,6 +159,8 @@ class Pane(Vertical):
     @property
     def status(self) -> Status:
         state, session = self.session.progress, self.session
+        if self.transcript.pages.anonymous:
+            return Status(hidden=True)
         used = state.used or (None if session.conversation.path else 0)
         figures = (used, state.tokens_per_second, state.reused)
         return Status(session.models.info, session.conversation.adapters, *figures)
@@ -382,7 +385,7 @@ class Pane(Vertical):
                 state.amount if state.doing else state.prefill,
                 self._flash[0] if time.monotonic() < self._flash[1] else "",
                 f"{preferences.keymap.label('stop')} stops" if state.doing and hears_keys else "",
-                f"{preferences.keymap.label('answer')} answers now" * (state.doing == "Thinking"),
+                f"{preferences.keymap.label('answer')} answers now" * state.can_hurry,
                 one_line(session.recall.indexing),
                 "not saved" if trouble or self._services.storeless else "",
                 f"{len(session.queued)} queued" if session.queued else "",

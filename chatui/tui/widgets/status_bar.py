@@ -24,6 +24,7 @@ class Status:
     """None until the engine has seen the conversation."""
     tokens_per_second: float = 0.0
     reused: float | None = None
+    hidden: bool = False
 
 
 class StatusBar(OneLine):
@@ -41,7 +42,8 @@ class StatusBar(OneLine):
     def on_resize(self) -> None:
         status, model = self._status, self._status.model
         if model is None:
-            self.show(plain("No model is loaded yet", "$text-muted"))
+            why = "Hidden until you pick" if status.hidden else "No model is loaded yet"
+            self.show(plain(why, "$text-muted"))
             return
         used = "–" if status.used is None else tokens_label(status.used)
         if model.window:

@@ -7,6 +7,7 @@ from textual.widget import AwaitMount
 
 from chatui.conversation.layout import MOST_PANES, TabLayout
 from chatui.errors import ChatuiError
+from chatui.render.adapters import shortened
 from chatui.session.comparison import Comparison
 from chatui.session.session import Session
 from chatui.tui.widgets.containers import BlankContainer
@@ -102,4 +103,12 @@ class Tab(BlankContainer):
 
     def name_panes(self) -> None:
         for pane in self.panes:
-            pane.frame(pane.title, pane.adapters_label)
+            pane.frame(
+                pane.title, " · ".join(filter(None, (self.model_label(pane), pane.adapters_label)))
+            )
+
+    def model_label(self, pane: Pane) -> str:
+        """Nothing while all the panes have one model."""
+        model = pane.session.models.chosen
+        differs = any(other.session.models.chosen is not model for other in self.panes)
+        return shortened(model.name, 32) if model and differs else ""

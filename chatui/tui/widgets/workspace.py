@@ -12,6 +12,7 @@ from chatui.conversation.archive import Archive
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.layout import MOST_PANES, Layout
 from chatui.conversation.parts import from_text, join_drafts
+from chatui.session.comparison import Comparison
 from chatui.session.session import Session
 from chatui.tui.widgets.compare_tab import CompareTab
 from chatui.tui.widgets.containers import BlankContainer
@@ -148,7 +149,7 @@ class Workspace(BlankContainer):
             self._show(self.tabs[min(at, len(self.tabs) - 1)])
             tab.remove()
 
-    def compare(self) -> None:
+    def compare(self, resumed: Comparison | None = None) -> CompareTab:
         self.pane.session.require_idle()
         covered = self.tab
 
@@ -157,9 +158,10 @@ class Workspace(BlankContainer):
             self._show(covered if self.tab is comparison else self.tab)
             comparison.remove()
 
-        comparison = CompareTab(covered, self._services, leave)
+        comparison = CompareTab(covered, self._services, leave, resumed)
         self.tabs[self.tabs.index(covered)] = comparison
         self._show(comparison)
+        return comparison
 
     def close(self, unfinished: str) -> None:
         """Save everything. `unfinished` joins the draft of the conversation that is in use."""
