@@ -1,5 +1,6 @@
 PYTHON ?= python3
-MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
+STARTER := HuggingFaceTB/SmolLM2-360M-Instruct
+MODEL ?= $(STARTER)
 ARGS ?=
 # Only on Linux can each test process be kept to its own cores.
 PARALLEL ?= $(if $(filter Linux,$(shell uname)),-n auto --maxprocesses 4 --dist worksteal)
@@ -9,6 +10,7 @@ BIN := $(VENV)/bin
 
 .PHONY: run test test-models lint bench soak kills monkey fuzz screenshots
 
+run: FETCH = $(filter $(STARTER),$(MODEL))
 run: $(VENV)/.installed
 	@$(BIN)/chatui run "$(MODEL)" --lora-dir examples/adapters $(ARGS)
 
@@ -39,13 +41,9 @@ fuzz: $(VENV)/.installed-dev
 screenshots: $(VENV)/.installed-dev
 	$(BIN)/python docs/screenshots.py
 
-$(BIN)/pip:
+$(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "chatui needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
-	$(PYTHON) -m venv $(VENV)
-
-$(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	@echo "Installing. The first time, this compiles llama.cpp: about 20 minutes of CPU time, spread over your cores."
-	$(BIN)/pip install --editable .
+	@$(PYTHON) -m scripts.install $(VENV) $(FETCH)
 	@touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed

@@ -10,8 +10,10 @@ from chatui.library.models.locate import locate_model
 NAMES = (
     "decode", "panes", "speculation", "typing", "cache", "adapters", "reopen", "peers", "overhead",
     "store", "listing", "batch", "scaling", "threads", "depth", "recall", "indexing",
+    "quick_swap", "two_models", "checkpoints",
 )  # fmt: skip
-BY_NAME_ONLY = ("tools", "pictures", "importing")  # They need a model of their own, or gigabytes.
+# These need a model of their own, or gigabytes.
+BY_NAME_ONLY = ("drafting", "tools", "pictures", "importing")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument(

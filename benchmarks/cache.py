@@ -34,9 +34,9 @@ def worker(model: Path, window: int, **flags: int | str) -> closing[LocalBackend
     return closing(backend)
 
 
-async def long_chat(backend: LocalBackend, model: Path) -> Session:
+async def long_chat(backend: LocalBackend, model: Path, tokens: int = HISTORY) -> Session:
     chat = session_on(backend, model, FLAGS, Conversation("You are a helpful assistant."))
-    while not chat.conversation.path or len((await current_prompt(chat)).tokens) < HISTORY - 20:
+    while not chat.conversation.path or len((await current_prompt(chat)).tokens) < tokens - 20:
         number = len(chat.conversation.path)
         chat.conversation.append(Message(role="user", parts=from_text(f"What follows {number}?")))
         chat.conversation.append(

@@ -1,4 +1,4 @@
-"""Draws the README's pictures from the real app and the starter model: `make screenshots`.
+"""Draws the manual's pictures and recording with the starter model: `make screenshots`.
 
 It needs the DejaVu Sans Mono font.
 """
@@ -7,10 +7,14 @@ import asyncio
 import os
 import sys
 import tempfile
-from contextlib import closing
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from itertools import pairwise
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
+from textual.strip import Strip
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
@@ -23,15 +27,12 @@ CELL = (12, 23)
 FONTS = [ImageFont.truetype(f"DejaVuSansMono{weight}.ttf", 20) for weight in ("", "-Bold")]
 
 
-async def save(user: Driver, name: str) -> None:
-    for pane in user.workspace.panes:
-        pane.flash("")
-    await user.pilot.pause(1)
+def drawn(user: Driver, strips: list[Strip]) -> Image.Image:
     (columns, rows), margin = user.app.size, CELL[0]
     size = (columns * CELL[0] + 2 * margin, rows * CELL[1] + 2 * margin)
     picture = Image.new("RGB", size, user.main.preferences.theme.colours.background)
     draw = ImageDraw.Draw(picture)
-    for row, strip in enumerate(user.strips):
+    for row, strip in enumerate(strips):
         cells = [(character, style) for text, style, _ in strip for character in text]
         for column, (character, style) in enumerate(cells):
             x, y = margin + column * CELL[0], margin + row * CELL[1]
@@ -40,28 +41,68 @@ async def save(user: Driver, name: str) -> None:
             )
             draw.rectangle((x, y, x + CELL[0], y + CELL[1]), ground)
             draw.text((x, y), character, ink, FONTS[bool(style.bold)])
-    picture.quantize(128).save(ROOT / "docs/images" / f"{name}.png", optimize=True)
+    return picture.quantize(128)
+
+
+async def save(user: Driver, name: str) -> None:
+    for pane in user.workspace.panes:
+        pane.flash("")
+    await user.pilot.pause(2)
+    drawn(user, user.strips).save(ROOT / "docs/images" / f"{name}.png", optimize=True)
+
+
+@asynccontextmanager
+async def recorded(user: Driver) -> AsyncIterator[None]:
+    """At the speed at which it happens."""
+    views: list[tuple[list[Strip], float]] = []
+
+    async def watch() -> None:
+        while True:
+            views.append((user.strips, time.monotonic()))
+            await asyncio.sleep(0.15)
+
+    watching = asyncio.create_task(watch())
+    yield
+    watching.cancel()
+    first, *rest = (drawn(user, strips) for strips, _ in views[:-1])
+    durations = [1000 * (b - a) for (_, a), (_, b) in pairwise(views)]
+    target = ROOT / "docs/images/recording.gif"
+    first.save(target, save_all=True, append_images=rest, duration=durations, loop=0)
+
+
+async def type_in(user: Driver, text: str) -> None:
+    for key in text:
+        user.key(key)
+        await asyncio.sleep(0.04)
+    await user.say("")
 
 
 async def main(model: Path) -> None:
     options = {"flags": {"temp": 0}, "adapter_folders": [ROOT / "examples/adapters"]}
     with closing(LocalBackend()) as backend:
         async with running(backend, size=(96, 26), model=model, **options) as user:
-            await user.say("What is the capital of Portugal?")
+            await user.sees("CPU")
+            async with recorded(user):
+                await type_in(user, "What is the capital of Portugal?")
+                await user.pilot.pause(1.5)
+
+                await user.press("f3")
+                await user.sees("[ ] pirate")
+                await user.press("down", "enter")
+                await user.sees("[x] pirate")
+                await save(user, "adapters")
+
+                await user.press("escape", "f6")
+                await type_in(user, "/lora butler")
+                await type_in(user, "What is the best month to visit it?")
+                await save(user, "comparison")
+                await user.pilot.pause(2)
+
+            await user.press("enter")
             await user.enter("/tab")
+            await user.say("/lora none")
             await user.say("Write a Python function that reverses a string.")
             await save(user, "chat")
-
-            await user.press("f7", "f3")
-            await user.sees("[ ] pirate")
-            await user.press("down", "enter")
-            await user.sees("[x] pirate")
-            await save(user, "adapters")
-
-            await user.press("escape", "f6")
-            await user.enter("/lora butler")
-            await user.say("What is the best month to visit it?")
-            await save(user, "comparison")
 
 
 starter = locate_model("HuggingFaceTB/SmolLM2-360M-Instruct")

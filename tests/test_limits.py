@@ -3,18 +3,39 @@
 import os
 import subprocess
 import sys
+import zipfile
 
 import pytest
+from PIL import Image
 
 from chatui import limits
 from chatui.conversation.parts import from_text
 from chatui.errors import Refused
 from tests.support.driver import running
+from tests.support.encodings import put
+from tests.support.media import encoded, pdf, picture
 from tests.support.program import CHATUI
 from tests.support.rig import Rig
 from tests.support.scripted import Scripted
 
-_CAPPED = 'ulimit -v 1500000 && exec "$@"'
+_CAPPED = 'ulimit -v 1500000 && ulimit -t 30 && exec "$@"'
+
+
+@pytest.fixture(scope="module")
+def files(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("huge")
+    found = {"MODEL": tiny(), "MANY": folder / "many", "GLOB": folder / "many/*.txt"}
+    for name, start in {"HUGE": b"", "PICTURE": picture().data, "PDF": pdf("A")}.items():
+        found[name] = put(folder / name, start)
+        os.truncate(found[name], 2**32)
+    found["DEEP"] = put(folder / "deep", "[" * 1_000_000)
+    found["PIXELS"] = put(folder / "wide.png", encoded(Image.new("1", (12_000, 12_000))))
+    found["DOCX"] = folder / "packed.docx"
+    with zipfile.ZipFile(found["DOCX"], "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed:
+        packed.writestr("word/document.xml", bytes(limits.UNPACKED + 1))
+    for number in range(limits.FOLDER_FILES + 1):
+        put(folder / f"many/{number}.txt", "A")
+    return found
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
@@ -27,13 +48,18 @@ _CAPPED = 'ulimit -v 1500000 && exec "$@"'
         ("import /dev/zero", "the limit is 256 MiB"),
         ("import DEEP", "nested too deeply"),
         ("batch MODEL HUGE -o out", "the limit is 256 MiB"),
+        ("batch MODEL - -o out", "the limit is 256 MiB"),
+        ("ask MODEL Hi -a PICTURE", "the limit is 64 MiB"),
+        ("ask MODEL Hi -a PIXELS", "pixels"),
+        ("ask MODEL Hi -a PDF", "the limit is 64 MiB"),
+        ("ask MODEL Hi -a DOCX", "the limit is 256 MiB"),
+        ("ask MODEL Hi -a MANY", "1,000"),
+        ("ask MODEL Hi -a GLOB", "1,000"),
+        ("ask MODEL Hi --tools HUGE", "the limit is 8 MiB"),
+        ("ask MODEL Hi --mcp-config HUGE", "the limit is 8 MiB"),
     ],
 )
-def test_a_huge_input_is_refused_under_a_cap_on_memory(tiny, tmp_path, arguments, cause):
-    files = {"MODEL": tiny(), "HUGE": tmp_path / "huge", "DEEP": tmp_path / "deep"}
-    files["DEEP"].write_text("[" * 1_000_000)
-    files["HUGE"].touch()
-    os.truncate(files["HUGE"], 2**32)
+def test_a_huge_input_is_refused_under_a_cap_on_memory_and_time(files, arguments, cause):
     command = ["sh", "-c", _CAPPED, "sh", CHATUI, *(files.get(a, a) for a in arguments.split())]
     with open("/dev/zero", "rb") as endless:
         result = subprocess.run(command, stdin=endless, capture_output=True, text=True, check=False)

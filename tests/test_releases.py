@@ -60,6 +60,22 @@ def test_its_export_imports_whole(folder):
         assert_whole(archive.open(added.id), folder)
 
 
+@pytest.mark.parametrize("folder", EVERY[1:], ids=lambda folder: folder.name)
+def test_its_pictures_sounds_documents_passages_and_calls_are_whole(folder):
+    then = recorded(folder, "parts.json")
+    del then["version"]
+    kinds = {part["type"] for message in then["tree"] for part in message.get("parts") or ()}
+    assert kinds == {"text", "document", "media", "recalled"}
+    assert "tool" in {message["role"] for message in then["tree"]}
+    folders.data().mkdir(parents=True)
+    shutil.copy(folder / "conversations.db", folders.data())
+    with closing(Archive.on_disk()) as stored, closing(Archive.in_memory()) as imported:
+        imported.add(read_conversations(folder / "parts.json"))
+        assert release.cut_down(json.loads(to_json(stored.named("Parts"))), then) == then
+        tree = json.loads(to_json(imported.named("Parts")))["tree"]
+        assert release.cut_down(tree, then["tree"]) == then["tree"]
+
+
 @each_release
 def test_its_config_preset_and_theme_mean_what_they_did(folder):
     shutil.copytree(folder / "config", folders.config(), copy_function=shutil.copy)

@@ -10,7 +10,7 @@ MENTION_START = rf"(?<![^\s({_UNSPACED}])@"
 _MENTION = re.compile(MENTION_START + r'(?=(?:"([^"\n]{1,1024})"|(\S{1,1024})))')
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 _PUNCTUATION = ".,;:!?)]}'\"，。？！"
-_LIKE_A_PATH = re.compile(r"[/\\]|\w\.\w")
+_LIKE_A_PATH = re.compile(r"[/\\]|[\w*]\.\w")
 
 
 def mentions(draft: Parts) -> list[str]:
@@ -46,8 +46,12 @@ def exists(name: str) -> bool:
     return os.path.lexists(os.path.expanduser(split_option(name)[0]))
 
 
+def is_glob(name: str) -> bool:
+    return "*" in name and not exists(name)
+
+
 def split_option(name: str) -> tuple[str, str]:
-    """A path, and the `#text` or `#3-5` after it, unless that is part of a file's name."""
-    found = re.fullmatch(r"(.+)#(text|\d{1,9}(?:-\d{0,9})?)", name)
+    """A path, and the `#text`, `#3-5` or `:10-40` after it, unless a file has that in its name."""
+    found = re.fullmatch(r"(.+)(?:#(text|\d{1,9}(?:-\d{0,9})?)|(:\d{1,9}(?:-\d{0,9})?))", name)
     is_option = found and not os.path.lexists(os.path.expanduser(name))
-    return (found[1], found[2]) if found and is_option else (name, "")
+    return (found[1], found[2] or found[3]) if found and is_option else (name, "")

@@ -1,16 +1,18 @@
 """Reads a file or a folder into parts. A file's kind is told from its content."""
 
+import glob
 import io
 import os
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 from chatui import limits
 from chatui.attachments.extract import extract
-from chatui.attachments.mentions import split_option
+from chatui.attachments.mentions import is_glob, split_option
 from chatui.attachments.paths import list_files
-from chatui.conversation.parts import Document, Media, Parts
+from chatui.conversation.parts import Document, Media, Part, Parts
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.fingerprints import file_version
 from chatui.files.pictures import NotAPicture, open_picture
@@ -19,9 +21,11 @@ from chatui.protocol.media import sound_format
 
 
 def read_file(name: str) -> Parts:
-    """The name may end in `#text`, or for a PDF in pages such as `#3-5`."""
+    """The name may be a glob, or end in `#text`, lines as `:10-40`, or a PDF's pages as `#3-5`."""
     if not name:
         raise ChatuiError("The name of the file to attach is empty.")
+    if is_glob(name):
+        return _matching(name)
     path = os.path.expanduser(split_option(name)[0])
     if os.path.isdir(path):
         return _folder(name, path)
@@ -38,7 +42,39 @@ def _read_version(name: str, _version: object) -> Parts:
 
 def _read(name: str) -> Parts:
     path, option = split_option(name)
+    if option.startswith(":"):
+        return (Document(argument_text(name), _lines_of(path, option[1:])),)
     return parts_of(read_bytes(Path(path), limits.MEDIA), argument_text(name), path, option)
+
+
+def _lines_of(path: str, span: str) -> str:
+    lines = read_text(Path(path)).removesuffix("\n").split("\n")
+    first, dash, last = span.partition("-")
+    start, end = int(first), int(last or (len(lines) if dash else first))
+    if not 1 <= start <= end <= len(lines):
+        raise UsageError(f"{path} has no line{'s' * bool(dash)} {span}: it has 1-{len(lines)}.")
+    return "\n".join(lines[start - 1 : end])
+
+
+def _matching(pattern: str) -> Parts:
+    """As a shell would expand it, without the files that can't be attached."""
+    found = filter(os.path.isfile, glob.iglob(os.path.expanduser(pattern), recursive=True))
+    names = sorted(islice(found, limits.FOLDER_FILES + 1))
+    if len(names) > limits.FOLDER_FILES:
+        raise ChatuiError(
+            f"{pattern} matches too many files: the limit is {limits.FOLDER_FILES:,}."
+        )
+    parts: list[Part] = []
+    for name in names:
+        with suppress(ChatuiError):
+            parts += read_file(name)
+        if sum(len(part.text) for part in parts if isinstance(part, Document)) > limits.TEXT:
+            raise limits.exceeded(f"What {pattern} matches", limits.TEXT)
+        if sum(len(part.data) for part in parts if isinstance(part, Media)) > limits.MEDIA:
+            raise limits.exceeded(f"What {pattern} matches", limits.MEDIA)
+    if not parts:
+        raise ChatuiError(f"{pattern} matches no file{' that can be attached' * bool(names)}.")
+    return tuple(parts)
 
 
 def parts_of(data: bytes, shown: str, path: str, option: str = "") -> Parts:

@@ -1,23 +1,27 @@
 """The `chatui` command, and the one place where its failures are shown."""
 
 import gc
+import os
 import sys
 
 
 def main() -> None:
     # Nearly all that starting creates is here to stay, so collecting would only delay the chat.
     gc.disable()
-    from chatui.cli.application import application
+    from chatui.cli.application import OVERVIEW, application, as_meant
     from chatui.cli.console import complain, prepare_output, started
     from chatui.errors import ChatuiError, UsageError
 
     prepare_output()
-    command = next(iter(sys.argv[1:]), None)
+    if not (sys.argv[1:] or "_CHATUI_COMPLETE" in os.environ):
+        return print(OVERVIEW, end="")
+    arguments = as_meant(sys.argv[1:]) if sys.argv[1:] else []
+    command = next(iter(arguments), None)
     app = application(command)
     if command != "run":
         started()
     try:
-        app(prog_name="chatui")
+        app(arguments, prog_name="chatui")
     except ChatuiError as error:
         complain(f"chatui: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,5 +1,6 @@
 """The subcommands, of which only the one that runs is imported."""
 
+import os
 from functools import partial
 from importlib import import_module
 from typing import Annotated, Any
@@ -16,6 +17,37 @@ _MODULES = {
     "picks": "transfer", "backup": "transfer", "import": "transfer", "serve": "serve",
     "batch": "batch", "cache": "cache", "doctor": "doctor",
 }  # fmt: skip
+_MODEL_FLAGS = ("-m", "--model")
+
+
+OVERVIEW = """\
+chatui talks to a language model on your own machine.
+
+Start here
+  chatui run                    Open the chat, and pick or download a model
+  chatui run model.gguf         Chat with this one
+  chatui run --continue         Go on with your last conversation
+  chatui ask "Why is ice cold?" Print one reply from the last model
+
+Models          models, pull, info, bench, tune
+Conversations   chats, tag, export, import, backup, picks
+Scripts         ask, batch, serve
+Upkeep          doctor, cache
+
+`chatui help` says what each does, and `chatui help run` gives one's options.
+`chatui --install-completion` has Tab complete them. In the chat, F1 is help.
+"""
+
+
+def as_meant(arguments: list[str]) -> list[str]:
+    """With the command that other programs' habits stand for."""
+    first, *rest = arguments
+    if first == "help":
+        return [*as_meant(rest)[:1], "--help"] if rest else ["--help"]
+    if first == "chat":
+        return ["run", *rest]
+    is_model = first.lower().endswith(".gguf") or "/" in first or os.sep in first
+    return ["run", *arguments] if is_model or first in _MODEL_FLAGS else arguments
 
 
 def _without_needless_checks(parameters: list[Any]) -> list[Any]:
@@ -39,6 +71,21 @@ def _process(parameter: Any, checked: Any, context: Any, value: Any) -> Any:
 class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
         return _without_needless_checks(super().get_params(ctx))
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """MODEL may also be given as llama.cpp takes it."""
+        valued = {o for p in self.params if not getattr(p, "is_flag", True) for o in p.opts}
+        for at, argument in enumerate(
+            args[:-1] if any(p.name == "model" for p in self.params) else ()
+        ):
+            if (
+                argument in _MODEL_FLAGS
+                and "--" not in args[:at]
+                and not (at and args[at - 1] in valued)
+            ):
+                args = [args[at + 1], *args[:at], *args[at + 2 :]]
+                break
+        return super().parse_args(ctx, args)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return usage_pieces(self)
@@ -76,7 +123,7 @@ def application(wanted: str | None = None) -> typer.Typer:
         cls=_Group,
         help="Chat with a local language model.",
         no_args_is_help=True,
-        add_completion=False,
+        add_completion=wanted not in _MODULES,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -1,18 +1,17 @@
 """`chatui ask`."""
 
 import asyncio
-import signal
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from chatui.attachments.files import read_files
+from chatui.cli import last_model
 from chatui.cli.console import complain, load_model, output_json, warn
+from chatui.cli.keeping import kept
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import (
     MODEL_HELP,
@@ -21,16 +20,18 @@ from chatui.cli.options import (
     ChatOption,
     McpConfigOption,
     ToolsOption,
+    model_names,
     tool_flags,
     with_model_options,
 )
 from chatui.cli.printing import print_turn, recalled_json
-from chatui.conversation.archive import Archive
+from chatui.conversation.archive import Archive, models_used
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Document, from_text
 from chatui.errors import ChatuiError, TooLarge, TooLong, UsageError
 from chatui.files.text import argument_text, read_stream
+from chatui.library.models.catalogue import catalogue
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import (
     MAX_LOGPROBS,
@@ -38,16 +39,21 @@ from chatui.protocol.messages import (
 from chatui.session.events import Warned
 from chatui.session.inspection import current_prompt
 from chatui.session.session import Session
+from chatui.settings.config import Config
 from chatui.transfer.message_list import MessageList
 from chatui.transfer.reading import read_message_list
-from chatui.transfer.rescue import rescue, rescued
-
-_LAST_TRIES = 20
 
 
 @with_model_options
 def ask(
-    model: Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")],
+    model: Annotated[
+        str | None,
+        typer.Argument(
+            help=f"{MODEL_HELP} Before a sentence it may be left out, for the last used.",
+            metavar="MODEL",
+            autocompletion=model_names,
+        ),
+    ] = None,
     prompt: Annotated[
         str, typer.Argument(help="The message. Piped input is added to it.", metavar="PROMPT")
     ] = "",
@@ -57,6 +63,9 @@ def ask(
         typer.Option(help="Earlier turns, as a JSON list of {role, content}.", metavar="FILE"),
     ] = None,
     chat_name: ChatOption = None,
+    resume: Annotated[
+        bool, typer.Option("--continue", help="Go on with the most recent conversation.")
+    ] = False,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print the reply and its figures as one JSON object.")
     ] = False,
@@ -81,10 +90,18 @@ def ask(
     """Print one reply, for pipes and scripts."""
     if logprobs is not None and not as_json:
         raise UsageError("--logprobs needs --json.")
+    if resume and chat_name is not None:
+        raise UsageError("Give only one of --chat and --continue.")
+    config, is_kept = read_config(), resume or chat_name is not None
+    if model and not prompt and _is_prompt(model, config, resume=resume):
+        prompt = model
+        model = None
     files = read_files(attach)  # First, for /dev/stdin.
     earlier = read_message_list(Path(messages)) if messages else MessageList("", [])
     piped = _piped()
-    if text := "\n\n".join(part for part in (argument_text(prompt), piped) if part.strip()):
+    if text := "\n\n".join(
+        part for part in (options.message, argument_text(prompt), piped) if part.strip()
+    ):
         earlier.messages.append(Message(role="user", parts=from_text(text)))
     last = earlier.messages[-1].role if earlier.messages else "assistant"
     if files and last == "user":
@@ -98,10 +115,17 @@ def ask(
 
     with ExitStack() as stack:
         conversation = Conversation()
-        if chat_name is not None:
-            archive = stack.enter_context(closing(Archive.on_disk(create=not dry_run)))
-            conversation = archive.named(chat_name, create=True)
+        if is_kept:
+            archive = stack.enter_context(closing(Archive.on_disk(create=not (dry_run or resume))))
+            conversation = _conversation(archive, chat_name)
             conversation.read_only = dry_run
+        if model is None:
+            model = last_model.remembered_model(
+                conversation, [*last_model.last_asked(), *models_used()]
+            )
+            if model is None:
+                raise UsageError("No model has been used yet.", "Give one as MODEL, before PROMPT.")
+            complain(f"Using {model}")
         if messages and conversation.path:
             raise UsageError(
                 f'"{conversation.name}" has its own earlier turns.',
@@ -112,15 +136,15 @@ def ask(
             options.open_session(
                 model,
                 conversation,
-                read_config(),
+                config,
                 fixed={"parallel": 1},
                 vocabulary_only=dry_run,
                 tools=tool_flags(mcp_config, allow_tool, tools),
             )
         )
         session.top_logprobs = logprobs
-        if chat_name is not None and not dry_run:
-            stack.enter_context(_kept(archive, session))
+        if is_kept and not dry_run:
+            stack.enter_context(kept(archive, session))
         is_sent = earlier.messages[-1].role == "user" and not dry_run
         question = earlier.messages.pop().parts if is_sent else None
         for message in earlier.messages:
@@ -134,31 +158,27 @@ def ask(
                 raise
             hint = "Or give the file to --knowledge, and the model gets the passages that match."
             raise ChatuiError(error.cause, f"{error.hint} {hint}") from None
+        if not dry_run and session.model.loading().cache_disk:
+            last_model.note_asked(session.model.source)
     if trouble := conversation.trouble:
         raise ChatuiError(f"The conversation was not saved. {trouble.cause}", trouble.hint)
 
 
-@contextmanager
-def _kept(archive: Archive, session: Session) -> Iterator[None]:
-    """However the command ends, its turn is stored or rescued."""
-    if count := len(rescued()):
-        complain(f"{count} unsaved chat{'s' * (count > 1)} can be recovered in `chatui run`.")
-    for name in ("SIGTERM", "SIGHUP", "SIGQUIT"):
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda number, _: sys.exit(128 + number))
-    archive.make_interactive()
-    try:
-        yield
-        for _ in range(_LAST_TRIES):  # Other scripts may be writing just now.
-            if not session.conversation.unwritten:
-                break
-            time.sleep(0.1)
-            session.conversation.save()
-        archive.note_model(session.model.source, latest=False)
-    finally:
-        if session.conversation.unwritten:
-            archive.leave(session.conversation)
-            rescue(archive, complain)
+def _is_prompt(argument: str, config: Config, *, resume: bool) -> bool:
+    if last_model.could_be_model(argument) or not (resume or last_model.is_sentence(argument)):
+        return False
+    listed = catalogue(config.library.model_dirs, models_used())
+    return not any(argument.lower() == file.name.lower().removesuffix(":latest") for file in listed)
+
+
+def _conversation(archive: Archive, name: str | None) -> Conversation:
+    if name is not None:
+        conversation = archive.named(name, create=True)
+        warn(archive.about_new(conversation))
+        return conversation
+    if latest := archive.summaries(1, archived=False):
+        return archive.open(latest[0].id)
+    raise ChatuiError("There is no conversation to go on with.", "--chat NAME starts one.")
 
 
 def _piped() -> str:

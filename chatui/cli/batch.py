@@ -3,6 +3,8 @@
 import asyncio
 import sys
 import time
+from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -10,18 +12,22 @@ import typer
 from rich import progress
 from rich.console import Console
 
-from chatui.cli.console import complain, load_model
+from chatui.cli.console import complain, load_model, output
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, ToolsOption, tool_flags, with_model_options
 from chatui.conversation.conversation import Conversation
-from chatui.errors import EngineUnavailable
+from chatui.errors import ChatuiError, EngineUnavailable
+from chatui.protocol.dialogue import Adapter
 from chatui.protocol.messages import Notice
-from chatui.session import batch as batching
-from chatui.session import batch_files
+from chatui.render.adapters import shortened
+from chatui.session.batch import answering as batching
+from chatui.session.batch import evaluation
+from chatui.session.batch import files as batch_files
+from chatui.session.batch.files import Line, Row
 from chatui.session.events import SessionEvent
 from chatui.session.session import Session
 
-_PARALLEL = 8
+_PARALLEL, _BAR, _NAME = 8, 20, 38
 
 
 @with_model_options
@@ -30,7 +36,7 @@ def batch(
     prompts: Annotated[
         Path,
         typer.Argument(
-            help='A {"prompt"} or {"messages"} on each line, or a JSON list of them.',
+            help='Each line a {"prompt"}, {"messages"} or text; or a JSON list. - is stdin.',
             metavar="IN.jsonl",
         ),
     ],
@@ -38,6 +44,14 @@ def batch(
         Path,
         typer.Option("-o", "--output", help="If it is there, it is resumed.", metavar="OUT.jsonl"),
     ],
+    each_lora: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Answer every line under this adapter, under each checkpoint of this training "
+            "run, or under none. Repeatable.",
+            metavar="PATH",
+        ),
+    ] = None,
     tools: ToolsOption = None,
     *,
     options: ModelOptions,
@@ -47,51 +61,7 @@ def batch(
     For this command, --parallel is 8 unless it is given.
     """
     lines, out = batch_files.read_lines(prompts), out.expanduser()
-    errors, tokens, told_at = 0, 0, 0.0
-    bar = progress.Progress(
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TextColumn("{task.description}"),
-        progress.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
-        console=Console(stderr=True),
-        disable=not sys.stderr.isatty(),
-        refresh_per_second=2,
-    )
-
-    def tell(event: SessionEvent) -> None:
-        """Replies that are held up together get one notice."""
-        nonlocal told_at
-        if isinstance(event, Notice) and event.text and time.monotonic() - told_at > 0.9:
-            told_at = time.monotonic()
-            complain(event.text)
-
-    async def run(session: Session) -> float:
-        nonlocal errors
-        await load_model(session.model)
-        await batching.check_settings(session)
-        setups = await batching.setup_digests(session)
-        rows = batch_files.resume(out, lines, setups)
-        done, errors = {row["line"] for row in rows}, sum("error" in row for row in rows)
-        if done:
-            complain(f"{len(done):,} of {len(lines):,} lines have their rows already.")
-        task, began = bar.add_task("", total=len(lines), completed=len(done)), time.perf_counter()
-
-        def write(row: batch_files.Row) -> None:
-            nonlocal errors, tokens
-            file.write(batch_files.encode(row).encode())
-            file.flush()
-            errors, tokens = errors + ("error" in row), tokens + row.get("completion_tokens", 0)
-            bar.update(
-                task, advance=1, description=f"{tokens / (time.perf_counter() - began):.0f} tok/s"
-            )
-
-        session.listener, left = tell, [line for line in lines if line.number not in done]
-        with bar, out.open("ab") as file:
-            await batching.run(session, left, setups[0], write)
-        if done:
-            batch_files.resume(out, lines, setups)  # This puts a mended line's row in its place.
-        return time.perf_counter() - began
-
+    run = _Run(lines, out)
     fixed = {"parallel": options.settings.get("parallel", _PARALLEL)}
     try:
         with (
@@ -101,9 +71,98 @@ def batch(
             ) as session,
             batch_files.explained(out),
         ):
-            seconds = asyncio.run(run(session))
+            seconds = asyncio.run(run.answer(session, each_lora or []))
     except (KeyboardInterrupt, EngineUnavailable):
         complain("Stopped. The same command goes on from here.")
         raise
-    summary = f"{len(lines) - errors:,} answered, {errors:,} with an error"
-    complain(f"{summary}; {tokens:,} tokens in {seconds:.2f} s.")
+    failed = [row for row in run.rows if "error" in row]
+    if failed:
+        complain(f"Line {failed[0]['line']:,}: {failed[0]['error']}")
+    summary = f"{len(run.rows) - len(failed):,} answered, {len(failed):,} with an error"
+    complain(f"{summary}; {run.tokens:,} tokens in {seconds:.2f} s.")
+    if any("expected" in row for row in run.rows):
+        table = _table(evaluation.results(run.rows))
+        output(table) if out.is_file() else complain(table.rstrip())  # The rows may be on stdout.
+
+
+class _Run:
+    def __init__(self, lines: list[Line], out: Path) -> None:
+        self._lines, self._out = lines, out
+        self.rows: list[Row] = []
+        self.tokens, self._told_at = 0, 0.0
+
+    async def answer(self, session: Session, each_lora: list[str]) -> float:
+        """Returns the seconds that it took once the model was loaded."""
+        await load_model(session.model)
+        await batching.check_settings(session)
+        setups, conversation = await batching.setup_digests(session), session.conversation
+
+        def setups_of(row: Row) -> tuple[str, ...]:
+            return (evaluation.setup_of(setups[0], row["adapters"]),) if each_lora else setups
+
+        self.rows = batch_files.resume(self._out, self._lines, setups_of)
+        began, resumed, shared = time.perf_counter(), bool(self.rows), conversation.adapters
+        session.listener = self._tell
+        sets: Iterable[tuple[Adapter, ...]] = [()]
+        if each_lora:
+            sets = evaluation.candidates(session.model, each_lora, complain)
+        for adapters in sets:
+            conversation.adapters = (*shared, *adapters)
+            name = " + ".join(a.name for a in adapters) or "none" * bool(each_lora)
+            own = setups_of({"adapters": [a.as_json() for a in conversation.adapters]})
+            done = {row["line"] for row in self.rows if setups_of(row) == own}
+            if done:
+                count = f"{len(done):,} of {len(self._lines):,} lines have their rows already."
+                complain(f"{name}: {count}" if name else count)
+            if left := [line for line in self._lines if line.number not in done]:
+                await self._answer_lines(session, left, own[0], name)
+        if each_lora and self._lines and not self.rows:
+            raise ChatuiError("None of those adapters can be used with this model.")
+        if resumed:  # This puts a mended line's row in its place.
+            self.rows = batch_files.resume(self._out, self._lines, setups_of)
+        return time.perf_counter() - began
+
+    async def _answer_lines(
+        self, session: Session, lines: list[Line], setup: str, name: str
+    ) -> None:
+        bar = progress.Progress(
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
+            console=Console(stderr=True),
+            disable=not sys.stderr.isatty(),
+            refresh_per_second=2,
+        )
+        total, began, before = len(self._lines), time.perf_counter(), self.tokens
+        task = bar.add_task("", total=total, completed=total - len(lines))
+
+        def write(row: Row) -> None:
+            file.write(batch_files.encode(row).encode())
+            file.flush()
+            self.rows.append(row)
+            self.tokens += row.get("completion_tokens", 0)
+            rate = (self.tokens - before) / (time.perf_counter() - began)
+            bar.update(task, advance=1, description=f"{shortened(name, 24)} {rate:.0f} tok/s")
+
+        with nullcontext() if bar.disable else bar, self._out.open("ab") as file:
+            await batching.run(session, lines, setup, write)
+
+    def _tell(self, event: SessionEvent) -> None:
+        """Replies that are held up together get one notice."""
+        if isinstance(event, Notice) and event.text and time.monotonic() - self._told_at > 0.9:
+            self._told_at = time.monotonic()
+            complain(event.text)
+
+
+def _table(results: list[evaluation.Result]) -> str:
+    losses = [result.loss for result in results if result.loss is not None]
+    width = min(_NAME, max(len("Adapter"), *(len(result.name) for result in results)))
+    lines = [f"{'Adapter':<{width}}  {'Exact':>7}  {'Loss':>6}"]
+    for name, loss, matches, expected in results:
+        line = f"{shortened(name, width):<{width}}  {f'{matches}/{expected}':>7}"
+        if loss is not None:
+            line += f"  {loss:6.3f} " + "█" * round(_BAR * loss / (max(losses) or 1))
+            line += " best" * (len(losses) > 1 and loss == min(losses))
+        lines.append(line)
+    return "\n".join(lines) + "\n"

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from chatui.cli.console import JsonFlag, complain, output, output_json
-from chatui.conversation.archive import Archive
+from chatui.conversation.archive import Archive, check_name
 from chatui.conversation.record import ARCHIVED, is_dated, tidy_tag
 from chatui.conversation.store.tables import Summary
-from chatui.errors import ChatuiError
+from chatui.errors import ChatuiError, UsageError
 from chatui.render.sanitise import one_line
 
 _MATCHES_SHOWN = 3
@@ -41,9 +41,23 @@ def matching(
     return summaries, matches
 
 
-def chats(search: SearchOption = None, tag: TagOption = None, as_json: JsonFlag = False) -> None:
+def chats(
+    search: SearchOption = None,
+    tag: TagOption = None,
+    as_json: JsonFlag = False,
+    rename: Annotated[
+        tuple[str, str] | None, typer.Option(help="Rename one.", metavar="NAME NEW")
+    ] = None,
+    delete: Annotated[
+        str | None,
+        typer.Option(help="Delete one for good, by its whole name or id.", metavar="NAME"),
+    ] = None,
+) -> None:
     """List the saved conversations, the most recent first. Archived ones need a tag or a search."""
     with closing(Archive.on_disk(create=False)) as archive:
+        if rename or delete is not None:
+            _change(archive, rename, delete)
+            return
         summaries, matches = matching(archive, search, tag)
     is_filtered = search is not None or tag is not None
     shown = [summary for summary in summaries if is_filtered or ARCHIVED not in summary.tags]
@@ -72,6 +86,21 @@ def chats(search: SearchOption = None, tag: TagOption = None, as_json: JsonFlag 
             output(f"    and {more:,} more, which --json lists\n")
     if hidden := len(summaries) - len(shown):
         complain(f"--tag {ARCHIVED} lists {hidden:,} more.")
+
+
+def _change(archive: Archive, rename: tuple[str, str] | None, delete: str | None) -> None:
+    if rename:
+        old = (conversation := archive.named(rename[0])).name
+        archive.rename(conversation, rename[1])
+        if conversation.trouble:
+            raise conversation.trouble
+        complain(f'Renamed "{old}" to "{conversation.name}".')
+    if delete is not None:
+        conversation = archive.named(delete)
+        if check_name(delete) not in (conversation.name, conversation.id):
+            raise UsageError("Deleting needs the whole name.", f'That is "{conversation.name}".')
+        archive.delete(conversation)
+        complain(f'Deleted "{conversation.name}".')
 
 
 def tag(

@@ -62,7 +62,7 @@ def output_json(value: object) -> None:
 
 def status(text: str) -> None:
     """A line on a terminal's stderr that the next one replaces. Empty text clears it."""
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
         print(f"\r{'':{_STATUS_WIDTH}}\r{text}", end="", file=sys.stderr, flush=True)
 
 

@@ -85,6 +85,8 @@ def models(
         complain("No models were found. `chatui pull NAME` downloads one, such as:\n")
         for each in suggestions():
             complain(f"  {each.name:<42}{each.gigabytes:>5.1f} GB, for {each.memory} GB of memory")
+            if each.can:
+                complain(f"      {', '.join(each.can)}")
         complain(f"\nIf yours are in another folder, add it to model_dirs in {config.path}.")
 
 

@@ -40,6 +40,10 @@ class ModelOptions:
     def set_up_a_conversation(self) -> bool:
         return any(each is not None for each in (self.system, self.preset, self.adapters))
 
+    @property
+    def message(self) -> str:
+        return self.preset.message if self.preset else ""
+
     @contextmanager
     def open_session(
         self,
@@ -85,7 +89,7 @@ class ModelOptions:
     def _set_up(self, session: Session) -> None:
         """A flag replaces what a conversation has, and a preset fills in what it lacks."""
         conversation, model, specs = session.conversation, session.models.chosen, self.adapters
-        if self.preset:
+        if self.preset and not self.preset.is_only_a_message:
             session.settings.fill_in(self.preset)
             if specs is None and self.preset.adapters and not conversation.adapters:
                 specs = list(self.preset.adapters)

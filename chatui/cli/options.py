@@ -4,6 +4,7 @@ import inspect
 import json
 import os
 from collections.abc import Callable
+from contextlib import closing, suppress
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -12,13 +13,16 @@ import typer
 
 from chatui.cli.console import complain
 from chatui.cli.opening import ModelOptions
-from chatui.errors import UsageError
+from chatui.conversation.archive import Archive, models_used
+from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import argument_text, read_text
 from chatui.library.adapters.spec import parse_spec
+from chatui.library.models.catalogue import catalogue
 from chatui.library.presets import load_presets
 from chatui.protocol.tools import read_tools
 from chatui.session.settings import knowledge_path
 from chatui.settings import Loading, Sampling, Setting, resolve, schema
+from chatui.settings.config import Config
 from chatui.tools.config import read_servers
 from chatui.tools.toolbox import ToolFlags
 
@@ -26,9 +30,28 @@ MODEL_HELP = (
     "A GGUF file, a name from `chatui models`, a Hugging Face owner/name:quant or link, "
     "or a server's http://host:port/v1."
 )
+
+
+def model_names(incomplete: str) -> list[str]:
+    """For the shell to complete. With none, it offers files."""
+    files = catalogue(Config().library.model_dirs, models_used()) if incomplete else []
+    return [file.name for file in files if file.name.startswith(incomplete)]
+
+
+def _chat_names(incomplete: str) -> list[str]:
+    with suppress(ChatuiError), closing(Archive.on_disk(create=False)) as archive:
+        return [each.name for each in archive.summaries() if each.name.startswith(incomplete)]
+    return []
+
+
 ChatOption = Annotated[
     str | None,
-    typer.Option("--chat", help="Go on with this saved conversation, or start it.", metavar="NAME"),
+    typer.Option(
+        "--chat",
+        help="Go on with this saved conversation, or start it.",
+        metavar="NAME",
+        autocompletion=_chat_names,
+    ),
 ]
 AttachOption = Annotated[
     list[str] | None,
@@ -171,7 +194,7 @@ def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
         metavar = "FILE"
     elif kind is not bool:
         kind = str  # The schema's own message for a bad number has its range.
-    flags = setting.flags
+    flags = (*setting.flags, *["--temperature"] * (setting.name == "temp"))
     if setting.default is True:
         flags, text = (f"{flags[-1]}/--no-{flags[-1][2:]}",), f"{text} On by default."
     shown = not setting.repeatable and kind is not bool and setting.default != ""

@@ -30,15 +30,9 @@ from chatui.session.tool_use import unanswered
 async def print_turn(session: Session, question: Parts | None, *, as_json: bool) -> None:
     """Without a question, it answers the tool results that the conversation ends with."""
     await load_model(session.model)
-    printer = _Printer(session, quiet=as_json)
+    printer = Printer(session, quiet=as_json)
     session.listener = printer.show
-    loop = asyncio.get_running_loop()
-
-    def interrupt(*_: object) -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # A second one doesn't wait.
-        loop.call_soon_threadsafe(session.stop)
-
-    signal.signal(signal.SIGINT, interrupt)
+    stop_on_interrupt(session)
     try:
         before = len(session.conversation.path)
         reply = await (session.answer() if question is None else session.send(question))
@@ -56,6 +50,8 @@ async def print_turn(session: Session, question: Parts | None, *, as_json: bool)
                 "reasoning": reply.reasoning,
                 "finish_reason": reply.provenance.finish_reason,
                 **msgspec.structs.asdict(reply.provenance.usage),
+                "model": reply.provenance.model,
+                "adapters": [adapter.as_json() for adapter in reply.provenance.adapters],
                 "dropped_messages": dropped,
                 "seed": reply.provenance.seed,
                 "tool_calls": _calls_json(session.conversation.path[before:]),
@@ -82,6 +78,16 @@ async def print_turn(session: Session, question: Parts | None, *, as_json: bool)
         raise typer.Exit(130)
 
 
+def stop_on_interrupt(session: Session) -> None:
+    loop = asyncio.get_running_loop()
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A second one doesn't wait.
+        loop.call_soon_threadsafe(session.stop)
+
+    signal.signal(signal.SIGINT, interrupt)
+
+
 async def recalled_json(session: Session, question: Message) -> dict[str, Any]:
     """Also says so if the model has got nothing from the folders that were named."""
     if session.settings.sampling().knowledge and not recalled(question.parts):
@@ -101,7 +107,7 @@ def _calls_json(messages: list[Message]) -> list[dict[str, Any]]:
     return calls
 
 
-class _Printer:
+class Printer:
     """Streams the answer, with a status line until it begins."""
 
     def __init__(self, session: Session, *, quiet: bool) -> None:

@@ -1,5 +1,6 @@
 """`chatui run`."""
 
+import os
 import sys
 from contextlib import closing
 from functools import partial
@@ -11,30 +12,38 @@ import typer
 from chatui.attachments.files import read_files
 from chatui.backends.endpoint import parse_endpoint
 from chatui.cli.console import complain, started
-from chatui.cli.opening import ModelOptions
+from chatui.cli.last_model import note_asked, remembered_model
+from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import (
     MODEL_HELP,
     AllowToolOption,
     AttachOption,
     ChatOption,
     McpConfigOption,
+    model_names,
     tool_flags,
     with_model_options,
 )
 from chatui.conversation.archive import Archive, models_used
 from chatui.conversation.conversation import Conversation
+from chatui.conversation.parts import from_text, join_drafts
 from chatui.conversation.store.database import StoreError
 from chatui.errors import ChatuiError, UsageError
 from chatui.library.models.catalogue import facts_for
 from chatui.settings.config import Config
 from chatui.transfer.rescue import rescue
+from chatui.tui.typed import escaped
 
 
 @with_model_options
 def run(
     model: Annotated[
         str | None,
-        typer.Argument(help=f"{MODEL_HELP} By default the last used, or a list.", metavar="MODEL"),
+        typer.Argument(
+            help=f"{MODEL_HELP} By default the last used, or a list.",
+            metavar="MODEL",
+            autocompletion=model_names,
+        ),
     ] = None,
     attach: AttachOption = None,
     chat_name: ChatOption = None,
@@ -44,6 +53,10 @@ def run(
     incognito: Annotated[
         bool, typer.Option("--incognito", help="Save nothing: no text, no KV state and no log.")
     ] = False,
+    plain: Annotated[
+        bool,
+        typer.Option("--plain", help="Chat line by line, for screen readers. TERM=dumb does too."),
+    ] = False,
     mcp_config: McpConfigOption = None,
     allow_tool: AllowToolOption = None,
     *,
@@ -52,7 +65,8 @@ def run(
     """Open the chat."""
     if (chat_name is not None) + resume + incognito > 1:
         raise UsageError("Give only one of --chat, --continue and --incognito.")
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    plain = plain or os.environ.get("TERM") == "dumb"
+    if not (plain or (sys.stdin.isatty() and sys.stdout.isatty())):
         raise UsageError(
             "`chatui run` needs a terminal.", "For pipes and scripts, use `chatui ask`."
         )
@@ -61,18 +75,35 @@ def run(
     archive, conversation = _open(chat_name, resume=resume, incognito=incognito)
     with closing(archive):
         archive.make_interactive()
-        conversation.draft = (*files, *conversation.draft)
+        remark = "" if chat_name is None else archive.about_new(conversation)
+        conversation.draft = (
+            *files,
+            *join_drafts(escaped(from_text(options.message)), conversation.draft),
+        )
+        if not incognito:
+            note_asked(None)
         named, trouble = model is not None, None
-        if not named and (model := _remembered_model(conversation, archive.models_used)):
+        if not named and (model := remembered_model(conversation, archive.models_used)):
             try:
                 if not parse_endpoint(model):
                     facts_for(Path(model), remember=False)
             except ChatuiError as error:
                 model, trouble = None, error
+        if plain and model is None:
+            raise trouble or UsageError("Give a MODEL.", "`chatui models` lists them.")
         fixed = {"cache_disk": 0} if incognito else {}
         with options.open_session(
-            model, conversation, Config(), fixed=fixed, logged=not incognito, tools=tools
+            model,
+            conversation,
+            read_config() if plain else Config(),
+            fixed=fixed,
+            logged=not incognito,
+            tools=tools,
         ) as session:
+            if plain:
+                from chatui.cli.plain import chat
+
+                return chat(session, archive, remark)
             from chatui.tui.app import ChatApp  # Imported while the worker loads the model.
             from chatui.tui.chat_screen import Start
 
@@ -80,7 +111,7 @@ def run(
                 chat_name is not None or resume or bool(files) or options.set_up_a_conversation
             )
             session.models.added_adapters[:0] = archive.added_adapters
-            app = ChatApp(session, archive, Start(asked_for, named, trouble))
+            app = ChatApp(session, archive, Start(asked_for, named, trouble, remark))
             app.on_first_frame, app.on_saved = started, partial(rescue, archive, complain)
             try:
                 failure = app.run()
@@ -96,14 +127,6 @@ def run(
     if failure:
         raise failure
     raise typer.Exit(app.return_code or 0)
-
-
-def _remembered_model(conversation: Conversation, used: list[str]) -> str | None:
-    """The conversation's own, or else the last used. An imported conversation can name any server,
-    so only one that the user has chosen before is taken.
-    """
-    own = conversation.model
-    return own if own and (own in used or "://" not in own) else next(iter(used), None)
 
 
 def _open(name: str | None, *, resume: bool, incognito: bool) -> tuple[Archive, Conversation]:

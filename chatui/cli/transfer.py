@@ -13,7 +13,7 @@ from chatui.conversation.archive import Added, Archive, check_name
 from chatui.errors import ChatuiError, UsageError
 from chatui.render.sanitise import one_line
 
-_FORMATS = "markdown, json, html, openai or sharegpt"
+_FORMATS = "markdown, json, html, replies, openai or sharegpt"
 
 
 def export(
@@ -39,7 +39,7 @@ def export(
     from chatui.transfer.documents import SUFFIXES, WRITERS
 
     line_of = {"openai": training.to_openai, "sharegpt": training.to_sharegpt}.get(kind)
-    known = SUFFIXES.get(".md" if kind == "markdown" else f".{kind}")
+    known = SUFFIXES.get({"markdown": ".md", "replies": ".txt"}.get(kind, f".{kind}"))
     if not (write := line_of or (WRITERS[known] if known and known != "picks" else None)):
         raise UsageError(f"--format takes {_FORMATS}, not {kind}.")
     if bool(names) == (everything or search is not None or tag is not None):

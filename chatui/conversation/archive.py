@@ -157,11 +157,21 @@ class Archive:
                 f'{len(alike):,} conversations start with "{name}".',
                 f"Give more of its name. The latest: {latest}.",
             )
-        nearest = difflib.get_close_matches(name, names, n=1) or [
-            n for n in names if name.lower() in n.lower()
-        ]
-        hint = f'Did you mean "{nearest[0]}"?' if nearest else "`chatui chats` lists them."
+        hint = _near_name(name, names) or "`chatui chats` lists them."
         raise ChatuiError(f'There is no conversation called "{name}".', hint)
+
+    def latest_questions(self) -> list[str]:
+        """What the user has typed of late in any conversation, the latest last."""
+        with suppress(StoreError):
+            return [*dict.fromkeys(self._tables.latest_questions())][::-1]
+        return []
+
+    def about_new(self, conversation: Conversation) -> str:
+        """What to say if `named` has had to start it."""
+        if self._tables.record(conversation.id):
+            return ""
+        near = _near_name(conversation.name, [summary.name for summary in self.summaries()])
+        return f'Starting a new conversation, "{conversation.name}". {near}'.strip()
 
     def with_calls(self) -> set[str]:
         return self._tables.with_calls()
@@ -309,6 +319,12 @@ class Archive:
 
     def _texts(self, conversation: str) -> dict[str, str]:
         return {message.id: message.text for message in self._tables.messages(conversation)}
+
+
+def _near_name(name: str, names: list[str]) -> str:
+    nearest = difflib.get_close_matches(name, names, n=1)
+    nearest += [other for other in names if name.lower() in other.lower()]
+    return f'Did you mean "{nearest[0]}"?' if nearest else ""
 
 
 def check_name(name: str) -> str:

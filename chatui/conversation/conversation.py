@@ -8,14 +8,24 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from chatui.conversation.message import ComparisonEntry, Message
-from chatui.conversation.parts import Document, Media, Parts, content, join_drafts, words
+from chatui.conversation.message import ComparisonEntry, Message, new_id
+from chatui.conversation.parts import (
+    Document,
+    Media,
+    Parts,
+    content,
+    join_drafts,
+    recalled,
+    with_passages,
+    words,
+)
 from chatui.conversation.record import Record
 from chatui.conversation.store.database import StoreError
 from chatui.conversation.store.rows import DRAFT_COLUMNS, record_row
 from chatui.conversation.store.tables import Tables
 from chatui.conversation.tree import MessageTree, Removal
 from chatui.files import index_folder, kv_folder
+from chatui.protocol.dialogue import Window
 
 _TITLE_LENGTH = 48
 
@@ -64,11 +74,56 @@ class Conversation(Record):
         """Take back the last message, which was never answered, as if it had not been added."""
         self.path.remove(len(self.path) - 1, branch=True)
 
-    def rewrite_reply(self, index: int, parts: Parts) -> None:
-        """Put the user's own version of a reply beside it."""
+    def revise(self, index: int, parts: Parts, *, keep_later: bool = True) -> None:
+        """Put the user's own version of a message beside it, with copies of those that follow."""
+        old, *later = self.path[index : None if keep_later else index + 1]
+        ids = {message.id: new_id() for message in (old, *later)}
         self.path.rewind(index)
-        self.append(Message(role="assistant", parts=parts))
+        own = Message(id=ids[old.id], role=old.role, parts=parts, pinned=old.pinned)
+        run = old.run
+        if run and len(own.text) <= (run.shown or 0):
+            run = replace(run, shown=None)
+        self.append(replace(own, calls=old.calls * keep_later, call_id=old.call_id, run=run))
+        for message in later:
+            passages = [
+                replace(passage, messages=tuple(ids.get(each, each) for each in passage.messages))
+                for passage in recalled(message.parts)
+                if old.id not in passage.messages  # It would bring the old words back.
+            ]
+            copy = replace(message, id=ids[message.id], created=time.time())
+            copy.parts = with_passages(message.parts, passages)
+            copy.provenance = message.provenance and replace(message.provenance, entry=None)
+            self.append(copy)
+        window = self.window
+        cut = window.cut if window.cut and window.cut.message != old.id else None
+        self.window = Window(
+            window.size,
+            ids.get(window.start or "", window.start),
+            cut and replace(cut, message=ids.get(cut.message, cut.message)),
+            ids.get(window.due or "", window.due),
+        )
         self.save()
+
+    def catch_up(self) -> bool:
+        """Show any turns that another process has added to its end. Whether there were some."""
+        path, leaf = self.path, self.path[-1].id if self.path else None
+        with suppress(StoreError):
+            if not (path.tables and self.kept) or path.unsaved or leaf != self._saved.get("leaf"):
+                return False
+            stored = path.tables.record(self.id)
+            if not (stored and stored.leaf and stored.length > len(path)):
+                return False
+            added = path.tables.ancestry(stored.leaf, stored.length - len(path))
+            last = next((message for message in added if message.id == stored.leaf), None)
+            if not (last and last.role == "assistant" and any(m.parent == leaf for m in added)):
+                return False
+            if last.provenance and last.provenance.finish_reason is None:
+                return False  # It is still being written.
+            path.extend_to(last.id)
+            self.window, row = stored.window, record_row(stored)
+            self._saved |= {name: row[name] for name in ("leaf", "length", "window")}
+            return True
+        return False
 
     def delete(self, index: int) -> Removal:
         """Delete a message; if it is one of several versions, its whole branch."""

@@ -12,6 +12,12 @@ from chatui.protocol.messages import FinishReason, Usage
 from chatui.protocol.tools import ToolCall
 from chatui.settings import Sampling
 
+SUMMARY_REQUEST = (
+    "Summarise our conversation so far, for your own later use. Keep the names, facts and "
+    "decisions, and what is still open. Give only the summary."
+)
+"""Stored summaries are known by these words."""
+
 
 def new_id() -> str:
     return secrets.token_hex(8)
@@ -71,6 +77,10 @@ class Message(Struct, kw_only=True):
     @property
     def text(self) -> str:
         return content(self.parts)
+
+    @property
+    def asks_for_summary(self) -> bool:
+        return self.role == "user" and self.text == SUMMARY_REQUEST
 
     @property
     def lacks_answer(self) -> bool:

@@ -163,6 +163,11 @@ class MessageTree(Sequence[Message]):
         for step in reversed(added):
             self._push(step)
 
+    def extend_to(self, message: str) -> None:
+        """Show a message that another process has stored."""
+        self._children.clear()
+        self.show(message, leaf=True)
+
     def remove(self, index: int, *, branch: bool) -> Removal:
         """Delete a message with all that follows from it, or else close the gap that it leaves."""
         message, leaf = self[index], self[-1]

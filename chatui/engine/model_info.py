@@ -68,6 +68,7 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
         logical_cpus=logical_cpus(),
         batch_size=prefill_chunk(settings.batch_size, on_gpu=model.on_gpu),
         flash_attn=(fitted.context.settings if fitted.context else settings).flash_attn,
+        finds_no_gpu=not gpus(),
         takes_every_core=not model.on_gpu and threads >= logical_cpus(),
         window_move=move,
         switches_thinking=template.switches_thinking,

@@ -2,14 +2,16 @@
 
 import shlex
 import sys
+from importlib.util import find_spec
 
 LIBRARY = "llama-cpp-python==0.3.38"
 
 
 def pip_install(arguments: str, cmake: str = "") -> str:
-    """On Windows it is for PowerShell."""
+    """On Windows it is for PowerShell. An environment that uv has made has no pip."""
     if sys.platform == "win32":
-        start = f'$env:CMAKE_ARGS="{cmake}"; ' * bool(cmake) + f'& "{sys.executable}"'
+        setting, python, call = f'$env:CMAKE_ARGS="{cmake}"; ', f'"{sys.executable}"', "& "
     else:
-        start = f'CMAKE_ARGS="{cmake}" ' * bool(cmake) + shlex.quote(sys.executable)
-    return f"{start} -m pip install {arguments}"
+        setting, python, call = f'CMAKE_ARGS="{cmake}" ', shlex.quote(sys.executable), ""
+    start = f"{call}{python} -m pip install" if find_spec("pip") else f"uv pip install -p {python}"
+    return f"{setting * bool(cmake)}{start} {arguments}"

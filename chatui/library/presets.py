@@ -40,6 +40,14 @@ class Preset:
     """None leaves a conversation's own."""
     tools: tuple[str, ...] | None = None
     """Patterns of the tools to switch on, or None likewise."""
+    message: str = ""
+    """A user's message, to send as it is or to add to."""
+
+    @property
+    def is_only_a_message(self) -> bool:
+        """Such a one leaves the conversation's set-up alone."""
+        sets_up = self.system or self.settings or (self.adapters, self.tools) != (None, None)
+        return bool(self.message) and not sets_up
 
     @property
     def applied(self) -> AppliedPreset:
@@ -91,13 +99,15 @@ def parse_preset(name: str, text: str, path: Path) -> Preset:
     if not closing:
         cause = f"{path}, line {first_line - 1}: The front matter that starts here never ends."
         raise ChatuiError(cause, "Close it with a line of ---.")
-    description, settings, tools = "", {}, None
+    description, message, settings, tools = "", "", {}, None
     adapters: tuple[AdapterSpec, ...] | None = None
     for key, value, line in _entries(text[opening.end() : closing.start()], first_line, path):
         values = value if isinstance(value, list) else [value]
         try:
             if key == "description":
                 description = " ".join(values)
+            elif key == "message":
+                message = "\n".join(values).strip()
             elif key == "tools":
                 tools = tuple(text for text in values if text not in ("", "none"))
             elif key in _ADAPTER_KEYS:
@@ -111,7 +121,9 @@ def parse_preset(name: str, text: str, path: Path) -> Preset:
                 settings[key] = _sampling_value(key, value)
         except ChatuiError as error:
             raise ChatuiError(f"{path}, line {line}: {error.cause}", error.hint) from None
-    return Preset(name, text[closing.end() :].strip(), description, settings, adapters, tools)
+    return Preset(
+        name, text[closing.end() :].strip(), description, settings, adapters, tools, message
+    )
 
 
 def _entries(matter: str, first_line: int, path: Path) -> list[tuple[str, str | list[str], int]]:
@@ -145,7 +157,7 @@ def _sampling_value(name: str, value: object) -> object:
         with contextlib.suppress(UsageError):
             hint = f"Put {find_setting(name).name} in the config file."
             raise ChatuiError("A preset can't set what all conversations share.", hint)
-        known = ("description", "tools", *_ADAPTER_KEYS, *schema(Sampling))
+        known = ("description", "message", "tools", *_ADAPTER_KEYS, *schema(Sampling))
         raise UsageError(f"There is no setting called {name}.", did_you_mean(name, known))
     return getattr(resolve(Sampling, {name: value}), name)
 

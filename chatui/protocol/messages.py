@@ -62,6 +62,8 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     logical_cpus: int = 1
     batch_size: int = 1
     flash_attn: Literal["on", "off", "auto"] = "auto"
+    finds_no_gpu: bool = False
+    """Whether this build of llama.cpp can use none, whatever the machine has."""
     takes_every_core: bool = False
     """Whether any CPU time that the front uses is taken from decoding."""
     window_move: WindowMove = "shift"
@@ -141,6 +143,7 @@ class Score(_Frame, frozen=True):
     dialogue: Dialogue
     reply: Turn
     alternatives: int
+    must_fit: bool = False
 
 
 class StatusRequest(_Frame, frozen=True):

@@ -36,6 +36,7 @@ from chatui.session.recall import Recall
 from chatui.session.recorder import ReplyRecorder
 from chatui.session.settings import ConversationSettings, constraint_of
 from chatui.session.tool_use import ToolUse, unanswered
+from chatui.settings.schema import Overrides
 from chatui.tools.toolbox import Toolbox
 
 
@@ -159,8 +160,14 @@ class Responder:
         """Reply to the conversation as it stands, through any rounds of tool calls."""
         self.mark_sent()
         self.tools.retell()
-        reply = await self._generate(opening, at_once=at_once, recall=recall)
+        changes = {"reasoning_budget": 0} if at_once else {}
+        reply = await self._generate(opening, changes, recall=recall)
         return reply if self.conversation.entry() else await self._use_tools(reply)
+
+    async def answer_with(self, **changes: object) -> Message:
+        """One reply under other sampling values. Any calls that it makes are not run."""
+        self.mark_sent()
+        return await self._generate(None, changes)
 
     async def _use_tools(self, reply: Message) -> Message:
         for _ in range(limits.TOOL_ROUNDS):
@@ -181,7 +188,7 @@ class Responder:
         return reply
 
     async def _generate(
-        self, opening: Turn | None = None, *, at_once: bool = False, recall: bool = False
+        self, opening: Turn | None = None, changes: Overrides | None = None, *, recall: bool = False
     ) -> Message:
         """If this fails midway, what came is kept."""
         conversation = self.conversation
@@ -197,10 +204,7 @@ class Responder:
                 if recall:
                     await self.recall_for(conversation.path[-2])
                 dialogue = await self.dialogue(without_last=True)
-                sampling = self.settings.sampling()
-                sampling = provenance.sampling = (
-                    replace(sampling, reasoning_budget=0) if at_once else sampling
-                )
+                sampling = provenance.sampling = replace(self.settings.sampling(), **changes or {})
                 provenance.adapters, conversation.model = conversation.adapters, model.source
                 conversation.ctx_size = self.settings.given_window() or conversation.ctx_size
                 constraint, count = constraint_of(sampling), self.top_logprobs

@@ -1,6 +1,7 @@
 """Reads the sections as a list of settings, each of which can check and show its values."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -122,6 +123,8 @@ class Setting:
             return value
         if self.type is float:
             return float(value)  # Also takes ".5", which JSON's grammar doesn't.
+        if self.type is int and (thousands := re.fullmatch(r"(\d{1,6})[kK]", value)):
+            return int(thousands[1]) * 1024
         if self.type is bool:
             return _SWITCH.get(value.lower(), value)
         return [value] if self.repeatable else value

@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
 from html import escape
+from itertools import pairwise
 from typing import Literal
 
 from markdown_it import MarkdownIt
@@ -18,7 +19,7 @@ from chatui.protocol.media import data_url, sound_format
 from chatui.transfer.native import to_json
 from chatui.transfer.picks import to_picks
 
-Format = Literal["markdown", "json", "html", "picks"]
+Format = Literal["markdown", "json", "html", "replies", "picks"]
 
 _STYLE = """
 :root { color-scheme: light dark; }
@@ -67,6 +68,13 @@ def to_markdown(conversation: Conversation) -> str:
         )
         parts += (_fenced(f"{call.name}({call.arguments})") for call in message.calls)
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def to_replies(conversation: Conversation) -> str:
+    """The model's words alone, as one text. A summary of them is no part of that."""
+    pairs = pairwise([Message(role="user"), *conversation.path])
+    replies = (m for before, m in pairs if m.role == "assistant" and not before.asks_for_summary)
+    return "\n".join(f"{reply.text.strip()}\n" for reply in replies if reply.text.strip())
 
 
 def _markdown_of(part: Part) -> str:
@@ -140,11 +148,13 @@ WRITERS: dict[Format, Callable[[Conversation], str]] = {
     "markdown": to_markdown,
     "json": to_json,
     "html": to_html,
+    "replies": to_replies,
     "picks": to_picks,
 }
 SUFFIXES: dict[str, Format] = {
     ".md": "markdown",
     ".json": "json",
     ".html": "html",
+    ".txt": "replies",
     ".jsonl": "picks",
 }

@@ -79,6 +79,7 @@ MESSAGE_KEYS = (
         "Delete it; if it has other versions, its branch",
     ),
     LocalKey("b", "ask('code')", "b", "", "Copy one of its code blocks"),
+    LocalKey("w", "ask('save')", "w", "", "Write it, or one of its code blocks, to a file"),
     LocalKey("t,space", "fold", "t", "", "Fold or unfold its thinking, or a long message"),
     LocalKey("s", "source", "s", "", "Show it as it was written, without Markdown, or go back"),
     LocalKey("o", "ask('open')", "o", "", "Open its pictures and sounds"),
@@ -86,7 +87,7 @@ MESSAGE_KEYS = (
     LocalKey("i", "ask('inspect')", "i", "Inspect", "See how sure the model was of each token"),
     LocalKey("p", "ask('pin')", "p", "Pin", "Keep its exchange in the model's context, or stop"),
     LocalKey("f", "ask('fork')", "f", "Fork", "Start a new conversation that ends with it"),
-    LocalKey("u", "ask('undo')", "u", "", "Undo a deletion"),
+    LocalKey("u", "ask('undo')", "u", "", "Undo a deletion or an edit"),
     LocalKey("tab,enter", "ask('leave')", "Esc", "Back", "Go back to writing"),
 )
 SIDEBAR_KEYS = (
@@ -106,8 +107,8 @@ OTHER_KEYS = {
     "Writing": (
         ("Enter", "Send; during a reply, send when it ends"),
         ("Ctrl+J, Shift+Enter", "Start a new line"),
-        ("↑ ↓", "Bring back what you sent"),
-        ("@", "Attach a file"),
+        ("↑ ↓", "Bring back what you sent; what is typed narrows it"),
+        ("@", "Attach a file, lines (@a.py:10-40) or a glob"),
         ("Tab", "Complete; with nothing typed, go to the next pane"),
         ("Ctrl+A E K U W", "Edit the line as in a shell"),
         ("Ctrl+_", "Undo an edit"),

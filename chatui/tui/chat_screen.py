@@ -15,7 +15,7 @@ from chatui.errors import ChatuiError, UsageError
 from chatui.session.session import Session
 from chatui.transfer.rescue import rescued
 from chatui.tui.actions import COMPARING, FOOTER, MESSAGE_KEYS, SIDEBAR_KEYS
-from chatui.tui.commands import conversations, layout, media, messages, recall
+from chatui.tui.commands import conversations, files, layout, media, messages, recall
 from chatui.tui.commands.context import Context
 from chatui.tui.commands.table import COMMANDS, ON_A_MESSAGE
 from chatui.tui.composer.composer import Composer
@@ -47,6 +47,7 @@ class Start(NamedTuple):
     model: bool = False
     trouble: ChatuiError | None = None
     """Why the last model can't be used again."""
+    remark: str = ""
 
 
 class ChatScreen(Screen[None], inherit_bindings=False):
@@ -73,6 +74,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             lambda name: COMMANDS[name].values(self.ui) if name in COMMANDS else {},
             self._report,
             bool(archive.trouble),
+            archive.latest_questions,
         )
         self.workspace: Workspace = Workspace(
             session, archive, services, asked_for=start.conversation
@@ -96,6 +98,8 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.restyle()
         self.on_pane_changed()
         self._loader.begin(named=self._start.model, trouble=self._start.trouble)
+        if self._start.remark:
+            self.pane.warn(self._start.remark)
         if mistakes := self.preferences.mistakes:
             lines = [f"{error.cause} {error.hint}".strip() for error in mistakes[:_MISTAKES_SHOWN]]
             more = len(mistakes) - len(lines)
@@ -195,6 +199,8 @@ class ChatScreen(Screen[None], inherit_bindings=False):
                 return
             elif event.what == "copy":
                 messages.copy(self.ui, event.index)
+            elif event.what == "save":
+                files.ask_where(self.ui, event.index)
             elif event.what == "open":
                 media.open_media(self.ui, event.index)
             elif event.what == "recalled":

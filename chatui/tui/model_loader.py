@@ -1,14 +1,19 @@
 """Loads, reloads and switches the model under the open conversations."""
 
+import asyncio
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from chatui.backends.endpoint import Endpoint
 from chatui.errors import ChatuiError
+from chatui.files import folders
+from chatui.hardware.gpus import gpu_vendors, remedy
 from chatui.session.models import Model, Models
 from chatui.settings import Loading, schema
 from chatui.settings.layers import Source
 from chatui.settings.schema import find_setting
+from chatui.tui.widgets.pane import Pane
 from chatui.tui.widgets.workspace import Workspace
 
 
@@ -104,6 +109,8 @@ class ModelLoader:
             if not model.info.notices:
                 remark = "" if self._switched else pane.other_model_remark
                 pane.flash(remark or model.info.fitting, seconds=8)
+                if model.info.finds_no_gpu:
+                    pane.run_worker(_mention_gpu(pane))
             for each in self._workspace.panes:
                 each.session.start_change(each.session.match_adapters)
         self._named_at_start = self._switched = False
@@ -146,3 +153,17 @@ class ModelLoader:
         used = self._workspace.archive.models_used
         picker = ModelPicker(models.settings.config, used, current, reason=reason, wanted=wanted)
         pane.app.push_screen(picker, picked)
+
+
+async def _mention_gpu(pane: Pane) -> None:
+    """Once for each machine, and never over another notice."""
+    told = folders.cache() / "gpu-mentioned"
+    with suppress(OSError):
+        fix = None if told.exists() else remedy(await asyncio.to_thread(gpu_vendors))
+        if fix and not pane.notice.display:
+            pane.warn(
+                f"This build can't use the machine's {fix.vendor} GPU. "
+                "`chatui doctor` gives the command for one that can."
+            )
+            told.parent.mkdir(parents=True, exist_ok=True)
+            told.touch()

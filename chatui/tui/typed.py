@@ -18,7 +18,8 @@ _EDGE = 40
 _KNOWN_AS = {
     "adapter": "lora", "adapters": "lora", "prompt": "preset", "prompts": "preset",
     "clear": "new", "reset": "new", "retry": "regenerate", "exit": "quit", "bye": "quit",
-    "save": "export", "history": "chats", "config": "settings",
+    "summarise": "compact", "summarize": "compact", "run": "shell",
+    "history": "chats", "config": "settings",
 }  # fmt: skip
 
 
@@ -42,6 +43,14 @@ def as_message(draft: Parts) -> Parts:
             text = part.text.lstrip() if index and not is_inline(parts[index - 1]) else part.text
             parts[index] = Text(text.rstrip() if index == len(parts) - 1 else text)
     return merged(parts)
+
+
+def escaped(draft: Parts, only: str = "") -> Parts:
+    """Text that the user didn't type here, so that it can't run as any command, or as `only`."""
+    command = _COMMAND.match(text := _opening(draft))
+    if command and command[1] and only in ("", command[1].lower()):
+        return (Text(f"/{text}"), *draft[1:])
+    return draft
 
 
 def spelled_out(draft: Parts) -> str:

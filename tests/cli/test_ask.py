@@ -43,6 +43,8 @@ def test_json_has_the_reply_and_its_figures(small_model):
     assert reply.pop("first_token_ms") > 0 < reply.pop("tokens_per_second")
     assert reply.pop("seed") >= 0
     assert reply == {
+        "model": "SmolLM2-135M-Instruct",
+        "adapters": [],
         "text": "The capital of",
         "reasoning": "",
         "finish_reason": "length",

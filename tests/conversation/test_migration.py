@@ -71,7 +71,11 @@ def test_prompts_exports_and_picks_are_what_they_were(upgraded, small_model):
         assert cut_down(json.loads(to_json(upgraded.named(name))), then) == then
         asked = chatui_json("ask", small_model, "Go on.", "--chat", name, "--dry-run")
         assert asked["prompt"] == prompt
-    assert chatui("picks").stdout == (OLD / "picks.jsonl").read_text(encoding="utf-8")
+    now, then = (
+        list(map(json.loads, text.splitlines()))
+        for text in (chatui("picks").stdout, (OLD / "picks.jsonl").read_text(encoding="utf-8"))
+    )
+    assert cut_down(now, then) == then
 
 
 def assert_upgrades(before):

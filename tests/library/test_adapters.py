@@ -171,7 +171,7 @@ def test_the_example_adapters_name_their_base_on_another_model(small_model):
     ],
 )
 def test_a_scale_is_told_from_a_colon_in_a_path(text, spec):
-    assert parse_spec(text) == spec
+    assert parse_spec(text) == AdapterSpec(*spec)
 
 
 @pytest.mark.parametrize("scale", ["nan", "inf", "1e9", "", "0,5", "big"])

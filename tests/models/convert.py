@@ -19,7 +19,7 @@ from chatui.hardware.installing import LIBRARY
 FOLDER = Path(
     os.environ.get("CHATUI_TEST_MODELS") or platformdirs.user_cache_path("chatui-test-models")
 )
-_NEEDS = ("torch==2.13.0", "transformers", "sentencepiece", "protobuf", "numpy")
+_NEEDS = ("torch==2.13.0", "transformers", "peft", "sentencepiece", "protobuf", "numpy")
 
 
 def converter():

@@ -5,6 +5,7 @@
 The suite runs the same checks on seeded mutations of the samples.
 """
 
+import functools
 import json
 import random
 import re
@@ -14,6 +15,7 @@ from collections.abc import Callable
 from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
+from xml.etree.ElementTree import fromstring
 
 if __name__ == "__main__":
     import atheris
@@ -25,6 +27,7 @@ with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullc
     from chatui.conversation.archive import Archive
     from chatui.conversation.legacy import parse_tags
     from chatui.conversation.parts import render
+    from chatui.engine.prompt.template import ChatTemplate
     from chatui.engine.sampling.detokenizer import Detokenizer
     from chatui.errors import ChatuiError
     from chatui.hardware import fitting
@@ -33,20 +36,27 @@ with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullc
     from chatui.library.gguf.header import read_header
     from chatui.library.presets import parse_preset, preset_text
     from chatui.library.themes import load_themes
+    from chatui.markdown.maths import to_mathml
+    from chatui.protocol.tools import definition
     from chatui.render.markdown.layout import Layout
     from chatui.render.markdown.stream import TextStream
+    from chatui.render.maths import displayed, on_one_line
     from chatui.render.palette import Palette
     from chatui.render.transcript.pages import Pages
     from chatui.serve.parameters import ServedModel, read_request
     from chatui.settings import Loading, Sampling
     from chatui.transfer.documents import WRITERS
     from chatui.transfer.reading import read_conversations
-    from tests.support import tiny_models
-    from tests.support.shared import ROOT
+    from tests.support import templates, tiny_models
+    from tests.support.calls import parsed
+    from tests.support.exports import chatgpt, gpt, run_import
+    from tests.support.shared import DATA, ROOT
 
 import msgspec
 
 _PALETTE = Palette(load_themes().get("dusk"))
+_PROPERTIES = {"a": {"type": "string"}, "n": {"type": "integer"}}
+_TOOLS = [definition("f", "", {"properties": _PROPERTIES})]
 
 
 def _pieces(data, sized_by):
@@ -134,6 +144,61 @@ def request(data, _path):
         return bool(msgspec.msgpack.encode(order.request))
 
 
+@functools.cache
+def _syntaxes():
+    files = sorted(DATA.glob("templates/*.jinja"))
+    sources = [templates.KEEPS_THINKING, *(file.read_text("utf-8") for file in files)]
+    found = {}
+    for source in sources:
+        with suppress(ChatuiError):
+            template = ChatTemplate(source, bos="<s>", eos="</s>")
+            found[repr(template.calls.syntax)] = template
+    return list(found.values())
+
+
+def tool_calls(data, _path):
+    """In every known syntax, the pieces give what the whole gives, and a call's JSON is sound."""
+    text, is_taken = data.decode(errors="replace"), False
+    for template in _syntaxes():
+        results = [parsed(template, _TOOLS, text, size=size) for size in (3, 10**6)]
+        streamed, whole = (
+            (t, r, [(c.name, c.arguments) for c in calls]) for t, r, calls in results
+        )
+        assert streamed == whole
+        assert msgspec.msgpack.encode(results[0])
+        is_taken = is_taken or bool(whole[2])
+    return is_taken
+
+
+def maths(data, _path):
+    source = data.decode(errors="replace")
+    line, lines = on_one_line(source), displayed(source, 60)
+    assert "\n" not in (line or "")
+    assert all(cell_len(each) <= 60 for each in lines or ())
+    if markup := to_mathml(source):
+        assert {node.tag.rpartition("}")[2][0] for node in fromstring(markup).iter()} <= {"m", "n"}
+    return bool(line or lines)
+
+
+def importers(data, path):
+    path.write_bytes(data)
+    with closing(Archive.in_memory()) as archive:
+        try:
+            conversations, _, _ = run_import(path, archive)
+        except ChatuiError:
+            return False
+        for conversation in conversations:
+            assert all(write(conversation).encode() is not None for write in WRITERS.values())
+            assert not conversation.trouble
+        return bool(conversations)
+
+
+def _exports(_folder):
+    made = json.dumps([chatgpt("a", "Q", "A", gpt("tool", "R", name="python"))]).encode()
+    real = (path.read_bytes() for path in sorted(DATA.glob("exports/*-[12].json*")))
+    return [made, *(data for data in real if len(data) < 20_000)]
+
+
 class Target(NamedTuple):
     """`check` is true if the input was taken. `words` are spliced into the samples."""
 
@@ -185,6 +250,24 @@ TARGETS = {
         _texts("<think> a \n</think>\nb EN", "<|START_THINKING|>a<|END_THINKING|><|START_TEXT|>b"),
         ("<think>", "</think>", "<|END_TEXT|>", "<|channel|>final<|message|>", "\n", "END", "歪"),
     ),
+    "tool_calls": Target(
+        tool_calls,
+        _texts(
+            'So <tool_call>\n{"name": "f", "arguments": {"a": "x\\n", "n": 1}}\n</tool_call>',
+            '<tool_call>{"name": "f", "arguments": {}}</tool_call><tool_call>\n<function=f>\n'
+            "<parameter=n>\n1\n</parameter>\n</function>\n</tool_call>",
+        ),
+        (*_JSON, "<tool_call>", "</tool_call>", "[TOOL_CALLS]f[ARGS]", '<|"|>', "[f(a=", "<think>"),
+    ),
+    "maths": Target(
+        maths,
+        _texts(
+            r"\frac{-b \pm \sqrt[3]{b^2}}{2a_i} + \sum_{i=0}^n \text{a b} \left(x\right)",
+            r"\begin{pmatrix} 1 & \hat x \\ \mathbf{y}' & \binom n k \end{pmatrix}",
+        ),
+        ("{", "}", "^", "_", "&", "\\\\", "\\frac", "\\left", "\\over ", "<b>", "\\text{", "歪"),
+    ),
+    "importers": Target(importers, _exports, _JSON),
     "request": Target(
         request,
         _texts(

@@ -3,9 +3,10 @@
     make kills ARGS="[COUNT] [SEED]"
 
 The screen is the witness: a message that it showed as sent must be stored, and so must the reply
-as it stood a second before the kill.
+as it stood a second before the kill. Every third kill comes in the middle of another feature.
 """
 
+import itertools
 import os
 import random
 import re
@@ -22,7 +23,8 @@ from chatui.conversation.archive import Archive
 from chatui.conversation.parts import from_text
 from chatui.conversation.store.database import default_path
 from chatui.library.models.locate import locate_model
-from tests.support.program import wait_until
+from tests.stress import features
+from tests.support.program import chatui, wait_until
 from tests.support.shared import SMALL_MODEL
 from tests.support.terminal import terminal
 
@@ -35,6 +37,7 @@ class Tally:
     of_the_worker: int = 0
     in_a_reply: int = 0
     replies_compared: int = 0
+    in_a_feature: int = 0
 
 
 def words_of(text):
@@ -51,6 +54,13 @@ def shown_reply(screen, question):
         if reply
         else []
     )
+
+
+def _has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def kill_once(model, question, chance, tally):
@@ -78,38 +88,73 @@ def kill_once(model, question, chance, tally):
             wait_until(lambda: "Esc stops" not in user.screen)
             user.press("C-q")
         user.sees("exit ")
-        wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+        wait_until(lambda: _has_ended(worker))
     return next((words for words, at in views[::-1] if at < killed_at - 1), [])
+
+
+def stored_messages(name):
+    """Of every branch, by id, from a database that has proved sound."""
+    with closing(sqlite3.connect(default_path())) as database:
+        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        database.execute("INSERT INTO search (search) VALUES ('integrity-check')")
+    with closing(Archive.on_disk()) as archive:
+        return {m.id: m.parts for m in archive.named(name, create=True).path.everything()}
+
+
+def kill_in_a_feature(model, steps, chance, tally):
+    """What was stored before must be unchanged, and the conversation must go on."""
+    flags = ("--chat=features", *features.ARGUMENTS)
+    assert not chatui("ask", model, "Hello.", *flags).returncode
+    before, count = stored_messages("features"), chance.randint(1, len(steps))
+    with terminal("run", model, *flags, size=(100, 40)) as user:
+        user.sees("CPU")
+        (app,) = psutil.Process(int(user.tmux("display", "-p", "#{pane_pid}"))).children()
+        for step in steps[:count]:
+            wait_until(lambda: not re.search("Reading|Writing…", user.screen), lambda: user.screen)
+            user.say(step) if isinstance(step, str) else user.press(*features.for_tmux(step))
+            time.sleep(chance.uniform(0, 0.4))
+        workers = app.children()
+        app.kill()
+        wait_until(lambda: all(map(_has_ended, workers)))
+    tally.kills += 1
+    tally.in_a_feature += 1
+    assert before.items() <= stored_messages("features").items()
+    assert not chatui("ask", model, "Still there?", *flags).returncode
+
+
+def kill_in_a_story(model, sent, chance, tally):
+    shown = kill_once(model, sent[-1], chance, tally)
+    stored_messages("kills")
+    with closing(Archive.on_disk()) as archive:
+        conversation = archive.named("kills")
+        if conversation.draft == from_text(sent[-1]):  # The worker died first, and it came back.
+            sent.pop()
+            conversation.draft = from_text("")
+            conversation.save()
+        messages = list(conversation.path)
+    assert [message.text for message in messages if message.role == "user"] == sent
+    if shown:
+        kept = "".join(words_of(messages[-1].text))
+        assert "".join(shown[-3:]) in kept, (shown, messages[-1].text)
+        tally.replies_compared += 1
 
 
 def run(model, count, seed):
     chance, tally, sent = random.Random(seed), Tally(), []
-    for number in range(count):
-        sent.append(f"Tell story number {number}.")
-        shown = kill_once(model, sent[-1], chance, tally)
-
-        with closing(sqlite3.connect(default_path())) as database:
-            assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-            database.execute("INSERT INTO search (search) VALUES ('integrity-check')")
-        with closing(Archive.on_disk()) as archive:
-            conversation = archive.named("kills")
-            if conversation.draft == from_text(
-                sent[-1]
-            ):  # The worker died first, so it was handed back.
-                sent.pop()
-                conversation.draft = from_text("")
-                conversation.save()
-            messages = list(conversation.path)
-        assert [message.text for message in messages if message.role == "user"] == sent
-        if shown:
-            kept = "".join(words_of(messages[-1].text))
-            assert "".join(shown[-3:]) in kept, (shown, messages[-1].text)
-            tally.replies_compared += 1
+    steps = itertools.cycle(features.FEATURES.values())
+    with features.prepared() as able:
+        for number in range(count):
+            if number % 3 == 2:
+                kill_in_a_feature(able, next(steps), chance, tally)
+            else:
+                sent.append(f"Tell story number {number}.")
+                kill_in_a_story(model, sent, chance, tally)
     return tally
 
 
 if __name__ == "__main__":
     count, seed = map(int, [*sys.argv[1:], *("200", "0")[len(sys.argv) - 1 :]])
     path = locate_model(SMALL_MODEL)
-    with tempfile.TemporaryDirectory() as os.environ["CHATUI_HOME"]:
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["CHATUI_HOME"] = home
         print(run(path, count, seed), "and nothing was lost")

@@ -25,6 +25,7 @@ from chatui.conversation.archive import Archive
 from chatui.conversation.store.database import default_path
 from chatui.errors import ChatuiError
 from chatui.tui.commands.table import COMMANDS
+from tests.stress import features
 from tests.support import adapters, tiny_models
 from tests.support.driver import running
 
@@ -55,12 +56,15 @@ TEXTS = [
 COMMANDS = [
     *(f"/{action.name}" for action in COMMANDS.values()),
     "/lora first", "/lora +second:0.5", "/lora none", "/model other", "/model tiny", "/tab 1",
-    "/set ctx_size 128", "/set ctx_size 512", "/set parallel 1", "/set temp 0", "/theme paper",
+    "/set ctx_size 128", "/set ctx_size 2048", "/set parallel 1", "/set temp 0", "/theme paper",
     "/preset concise", "/system Be brief.", "/begin So", "/rename 歪 [b]", "/search Hello",
     "/pick A", "/export out.json", "/attach notes.txt", "/code 2", "/set text_width 40",
+    "/compare blind", "/pick tie", "/save a.py", "/save notes.txt", "/shell echo hi", "/allow",
+    *(step for steps in features.FEATURES.values() for step in steps if isinstance(step, str)),
 ]  # fmt: skip
 SIZES = [(20, 5), (21, 30), (40, 10), (80, 24), (80, 24), (120, 6), (120, 40), (200, 50)]
 FLAGS = {"ctx_size": 256, "max_tokens": 400, "threads": 1, "logit_bias": tiny_models.NEVER_ENDING}
+FLAGS |= {"mmproj": "mmproj-main.gguf"}
 
 
 class Monkey:
@@ -140,6 +144,7 @@ class Monkey:
         models = folder / "home/data/models"
         models.mkdir(parents=True)
         model = tiny_models.write(models / "tiny.gguf")
+        features.prepare(folder)
         tiny_models.write(models / "other.gguf", "hybrid")
         for seed, name in enumerate(("first", "second")):
             adapters.write_lora(models / f"{name}.gguf", seed=seed)

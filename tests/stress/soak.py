@@ -25,6 +25,7 @@ from chatui.backends.local.backend import LocalBackend
 from chatui.conversation.archive import Archive
 from chatui.conversation.context_window import dropped_count
 from chatui.library.models.locate import locate_model
+from tests.stress import features
 from tests.support.adapters import write_vector
 from tests.support.driver import running
 from tests.support.shared import DATA, SMALL_MODEL
@@ -82,7 +83,15 @@ async def _ask(user, backend, chance, *, stop):
     )
 
 
-async def _soak(model, count, chance, window, restarts):
+async def _use_a_feature(user, model, steps):
+    """In a pane and on a model of its own, so that the answers beside it can still be judged."""
+    for step in ("/split", f"/model {model}", "Hello.", "And again.", *steps, "/close"):
+        await (user.say(step) if isinstance(step, str) else user.press(*step))
+        await user.pane.session.changes.wait()
+        await user.until(lambda: not user.workspace.busy or user.pane.approval.display)
+
+
+async def _soak(model, able, count, chance, window, restarts):
     turns, events, choices = [], Counter(), [*_adapters(Path(os.environ["CHATUI_HOME"])), "none"]
     flags = {"ctx_size": window, "max_tokens": 24, "temp": 0}
     for leg in range(restarts + 1):
@@ -96,6 +105,10 @@ async def _soak(model, count, chance, window, restarts):
                     if number % 25 == 6:
                         await user.enter(f"/lora {choices[events['swaps'] % len(choices)]}")
                         events["swaps"] += 1
+                    if number % 20 == 9:
+                        name = list(features.FEATURES)[number // 20 % len(features.FEATURES)]
+                        await _use_a_feature(user, able, features.FEATURES[name])
+                        events[name] += 1
                     if number % 400 == 330:
                         psutil.Process(backend.worker.pid).kill()
                         await user.until(lambda: backend.worker is None)
@@ -108,7 +121,8 @@ async def _soak(model, count, chance, window, restarts):
 
 
 def run(model, count, seed=0, *, window=512, restarts=2):
-    return asyncio.run(_soak(model, count, random.Random(seed), window, restarts))
+    with features.prepared() as able:
+        return asyncio.run(_soak(model, able, count, random.Random(seed), window, restarts))
 
 
 def _report(turns):

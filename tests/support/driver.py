@@ -57,7 +57,7 @@ class Driver:
 
     async def say(self, text):
         await self.enter(text)
-        await self.until(lambda: not self.workspace.tab.busy)
+        await self.until(lambda: not self.workspace.tab.busy or self.pane.approval.display)
         await self.pilot.pause()
 
     def place_of(self, text):

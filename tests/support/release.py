@@ -19,6 +19,8 @@ from chatui import __version__
 from chatui.backends.local.backend import LocalBackend
 from chatui.cli.application import application
 from chatui.conversation.archive import Archive
+from chatui.conversation.message import Message
+from chatui.conversation.parts import Document
 from chatui.files import folders
 from chatui.library.models.locate import locate_model
 from chatui.serve.app import create_app
@@ -26,9 +28,11 @@ from chatui.settings import settings
 from chatui.settings.config import KEYS, MODELS, Config
 from chatui.transfer.native import to_json
 from chatui.tui.commands.table import COMMANDS
+from tests.stress import features
 from tests.support import tiny_models
 from tests.support.adapters import write_vector
 from tests.support.driver import running
+from tests.support.media import sound
 from tests.support.program import chatui, chatui_json
 from tests.support.shared import ROOT, SMALL_MODEL
 
@@ -111,6 +115,20 @@ async def _use(model):
             await user.paste("An unsent draft")
 
 
+async def _use_every_part(model):
+    steps = [step for name in features.FEATURES for step in features.FEATURES[name]]
+    steps = ["See @notes/key.txt too.", *steps, "/tag kept", "/rename Parts"]
+    flags = {"ctx_size": 4096, "max_tokens": 12, "logit_bias": ["300+4"]}
+    with closing(LocalBackend()) as backend, closing(Archive.on_disk()) as archive:
+        async with running(backend, None, (120, 40), model, archive, flags) as user:
+            for step in steps:
+                await (user.say(step) if isinstance(step, str) else user.press(*step))
+                await user.pane.session.changes.wait()
+            conversation = user.pane.session.conversation
+            conversation.append(Message(role="user", parts=(sound(), Document("", "A paste"))))
+            conversation.save()
+
+
 def _configure():
     config, changed = Config(), {"theme": "mine", "stop": ["END"], "model_dirs": ["~/models"]}
     config.change((), {name: setting.default for name, setting in settings().items()} | changed)
@@ -137,10 +155,13 @@ if __name__ == "__main__":
     source, target = locate_model(SMALL_MODEL), RELEASES / __version__
     target.mkdir(parents=True)
     with tempfile.TemporaryDirectory(prefix="chatui-") as os.environ["CHATUI_HOME"]:
+        with features.prepared() as able:
+            asyncio.run(_use_every_part(able))
         asyncio.run(_use(Path(shutil.copy(source, os.environ["CHATUI_HOME"]))))
         shutil.copy(folders.data() / "conversations.db", target)
         with closing(Archive.on_disk()) as archive:
-            (target / "export.json").write_text(to_json(archive.named("Trip")), encoding="utf-8")
+            for file, name in {"export.json": "Trip", "parts.json": "Parts"}.items():
+                (target / file).write_text(to_json(archive.named(name)), encoding="utf-8")
         _dump(target / "interface.json", names())
         _dump(target / "fields.json", fields())
         _configure()

@@ -169,7 +169,7 @@ async def test_deleting_the_open_conversation_can_be_undone():
 async def test_editing_any_message_makes_a_branch():
     conversation = stored("Q1", "A1", "Q2", "A2")
     async with running(Scripted("Fresh"), conversation) as user:
-        await user.press("shift+tab", "up", "up", "e", *" mine", "enter")
+        await user.press("shift+tab", "up", "up", "e", *" mine", "ctrl+o")
         await user.sees("A1 mine", "‹ 2/2 ›")
         await user.enter("/edit")
         await user.press(*" again", "enter")
@@ -208,11 +208,13 @@ async def test_continue_and_begin_hand_the_engine_the_opening():
     assert [request.opening.text for request in backend.requests] == ["Half", "Well,"]
 
 
-async def test_export_writes_a_file_and_never_overwrites_one(tmp_path):
+async def test_export_writes_a_file_and_asks_before_it_replaces_one(tmp_path):
     async with running(Scripted(), stored("Q", "A")) as user:
-        for seen in ("Wrote", "File exists"):
-            await user.enter(f"/export {tmp_path}/chat.html")
+        (tmp_path / "mine.md").write_text("Mine")
+        for name, seen in (("chat.html", "Wrote"), ("mine.md", "y replaces it")):
+            await user.enter(f"/export {tmp_path / name}")
             await user.sees(seen)
+    assert (tmp_path / "mine.md").read_text() == "Mine"
     assert "<h1>Q</h1>" in (tmp_path / "chat.html").read_text()
 
 

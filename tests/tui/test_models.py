@@ -1,12 +1,14 @@
 """The model picker."""
 
 import os
+import re
 import threading
 
 import pytest
 
 from chatui.conversation.archive import Archive
 from chatui.errors import ChatuiError
+from chatui.hardware.footprint import Footprint
 from chatui.settings.config import Config, config_path
 from tests.support import tiny_models
 from tests.support.adapters import write_lora
@@ -148,6 +150,7 @@ async def test_a_suggestion_is_fetched_only_when_chosen_and_can_be_stopped(model
     async with running(Scripted(), model=None) as user:
         await user.sees("No models were found", "SmolLM2-360M", "for 8 GB of memory")
         await user.press("down")
+        await user.sees("calls tools")
         assert not asked
         await user.press("enter")
         await user.sees("Downloading it", "of 1.0 GB", "MB/s", "left")
@@ -176,3 +179,42 @@ async def test_a_path_is_completed_and_an_added_adapter_stays_listed(models, tmp
         await user.until(lambda: loaded(backend)[-1] == "third.gguf")
         await user.press("f3")
         await user.sees("[ ] voice")
+
+
+async def test_the_sides_of_a_blind_comparison_hold_two_models_and_are_named_at_the_pick(models):
+    backend = Scripted("One", "Two")
+    async with running(backend, model=models / "first.gguf", size=(100, 30)) as user:
+        await user.sees("CPU")
+        await user.press("f6")
+        await user.enter("/model second")
+        await user.sees("A · first", "B · second")
+        await user.enter("/compare blind")
+        await user.say("Which?")
+        await user.sees("One", "Two")
+        assert not re.search("first|second|Tiny", user.screen)
+        await user.enter("/pick A")
+        await user.sees("was first", "was second")
+    assert loaded(backend) == ["first.gguf", "second [b].gguf"]
+
+
+async def test_the_picker_offers_a_small_model_of_the_same_vocabulary_as_a_draft(
+    models, monkeypatch
+):
+    monkeypatch.setattr(Footprint, "could_use", lambda own, other: own != other)
+    async with running(backend := Scripted(), model=models / "first.gguf", size=(130, 40)) as user:
+        await user.sees("CPU")
+        await user.press("f4")
+        await user.sees("can draft")
+        await user.press("down", "ctrl+d")
+        await user.until(lambda: len(backend.loads) == 2)
+    assert backend.loads[1].draft.endswith(b"second [b].gguf")
+
+
+async def test_a_gpu_that_the_build_cannot_use_is_mentioned_once(monkeypatch):
+    monkeypatch.setattr("chatui.tui.model_loader.gpu_vendors", lambda: {"NVIDIA"})
+    async with running(Scripted(finds_no_gpu=True)) as user:
+        await user.sees("NVIDIA GPU", "chatui doctor")
+    async with running(Scripted(finds_no_gpu=True)) as user:
+        await user.sees("CPU")
+        await user.app.workers.wait_for_complete()
+        assert not user.pane.notice.display

@@ -120,9 +120,7 @@ async def test_the_pick_goes_on_with_its_setup_and_the_other_stays_as_a_branch()
         await user.sees("A · top_k 40 · no system prompt", "B · top_k 3 · “Be odd.”")
         await user.say("Which?")
         await user.sees("Plain", "Odd", "Enter picks B")
-        await user.enter("Too soon")
-        await user.sees("Pick a reply first")
-        await user.press("ctrl+u", "enter")
+        await user.press("enter")
         await user.sees("picked", "‹ 2/2 ›")
         await user.say("More")
         await user.press("f6")
@@ -186,3 +184,24 @@ async def test_panes_that_do_not_fit_show_one_at_a_time():
         assert "A1" not in user.screen
         await user.press("f9")
         await user.sees("A1")
+
+
+async def test_a_comparison_goes_on_for_turns_ends_in_a_tie_and_a_pick_can_be_undone():
+    backend = Scripted("A1", "B1", "A2", "B2", "A3", "B3")
+    async with running(backend, size=(100, 40)) as user:
+        await user.press("f6")
+        await user.enter("/system Be odd.")
+        await user.say("One")
+        await user.say("Two")
+        await user.enter("/pick tie")
+        await user.sees("A tie")
+        await user.press("f6")
+        await user.sees("tied 1")
+        await user.say("Three")
+        await user.enter("/pick B")
+        await user.until(lambda: user.pane.session.conversation.system == "Be odd.")
+        pair = json.loads(to_picks(user.pane.session.conversation))
+        await user.enter("/undo")
+        await user.until(lambda: not to_picks(Archive.on_disk().named("One")))
+    assert [turn.text for turn in backend.requests[3].dialogue.turns] == ["One", "B1", "Two"]
+    assert (pair["chosen_setup"]["system"], pair["rejected_setup"]["system"]) == ("Be odd.", "")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from chatui.conversation.message import Message
+from chatui.conversation.message import SUMMARY_REQUEST, Message
 from chatui.conversation.parts import Media, searchable
 from chatui.conversation.record import ARCHIVED, Record
 from chatui.conversation.store.database import Database, StoreError
@@ -160,6 +160,15 @@ class Tables:
     def with_picks(self) -> list[str]:
         sql = "SELECT conversation FROM messages WHERE json_extract(provenance, '$.entry.picked')"
         return list(dict.fromkeys(row[0] for row in self._query(f"{sql} ORDER BY number")))
+
+    def latest_questions(self) -> list[str]:
+        """The latest first, without attachments and without what is too long to type."""
+        rows = self.database.query(
+            """SELECT CASE WHEN json_extract(parts, '$[#-1].type') = 'text'
+                THEN json_extract(parts, '$[#-1].text') ELSE text END
+            FROM messages WHERE role = 'user' ORDER BY number DESC LIMIT 500"""
+        )
+        return [text for (text,) in rows if 0 < len(text) <= 4000 and text != SUMMARY_REQUEST]
 
     def with_calls(self) -> set[str]:
         return {

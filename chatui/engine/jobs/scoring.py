@@ -4,7 +4,7 @@ from chatui.engine.cache.plan import CacheTarget
 from chatui.engine.jobs.job import Job, ModelRuntime
 from chatui.engine.native.context import BatchSlice
 from chatui.engine.sampling.logprobs import logprobs_of
-from chatui.engine.window.prompt_window import PromptWindow
+from chatui.engine.window.prompt_window import PromptWindow, too_long
 from chatui.hardware.footprint import MAX_DRAFT_TOKENS
 from chatui.protocol.messages import Score, Scored
 
@@ -15,10 +15,15 @@ class ScoringJob(Job):
     def __init__(self, request: Score, runtime: ModelRuntime) -> None:
         super().__init__(request, runtime)
         self._alternatives = request.alternatives
-        prompt_window = PromptWindow(runtime.builder, request.dialogue, runtime.window)
-        prompt_window.fit()
+        prompt_window = PromptWindow(
+            runtime.builder, request.dialogue, runtime.window, must_fit=request.must_fit
+        )
+        if not request.must_fit:
+            prompt_window.fit()
         reply = runtime.builder.opening(prompt_window.prompt, request.reply)
-        if len(prompt_window.prompt.tokens) + len(reply) > runtime.window:
+        if (needed := len(prompt_window.prompt.tokens) + len(reply)) > runtime.window:
+            if request.must_fit:
+                raise too_long(f"{needed:,}", runtime.window)
             prompt_window.drop_oldest(len(reply))
         prompt = prompt_window.prompt.tokens
         self._reply, self._first = reply[: runtime.window - len(prompt) + 1], len(prompt) - 1

@@ -248,10 +248,10 @@ def _told_apart(files: list[AdapterFile]) -> list[AdapterFile]:
         named.append(
             dataclasses.replace(file, name="/".join(parts[-next(unique) :])) if twins else file
         )
-    return sorted(named, key=lambda file: _natural(file.name))
+    return sorted(named, key=lambda file: natural_order(file.name))
 
 
-def _natural(name: str) -> str:
+def natural_order(name: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(20), name.lower())
 
 
@@ -263,7 +263,7 @@ def checkpoints(run: Path) -> list[Path]:
     """In step order, whole or not. A folder with no numbered checkpoints gives all its adapters."""
     with suppress(OSError):
         found = [*filter(is_checkpoint, run.iterdir())] or set(_candidates(run, 1)) - {run}
-        return sorted(found, key=lambda path: _natural(path.name))
+        return sorted(found, key=lambda path: natural_order(path.name))
     return []
 
 

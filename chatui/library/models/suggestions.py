@@ -9,6 +9,7 @@ class Suggestion(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     gigabytes: float
     memory: int
+    can: tuple[str, ...]
     about: str
 
 

@@ -48,6 +48,7 @@ class DisplayState:
     """The kinds of media that the model takes."""
     anonymous: bool = False
     """Whether to hide what wrote it."""
+    changed_files: frozenset[str] = frozenset()
     answered: frozenset[str] = frozenset()
     """Its calls that have a result, and are shown with that."""
 
@@ -240,8 +241,8 @@ class MessageView:
                 self._new_stream(),
             )  # Passages come and go.
         if self.message.role != "assistant" and not (state.unfolded or self._as_source):
-            if self._folded is None or self._folded[0] != state.takes:
-                self._folded = (state.takes, self._fold(state.takes))
+            if self._folded is None or self._folded[0] != (state.takes, state.changed_files):
+                self._folded = ((state.takes, state.changed_files), self._fold(state))
             return Joined(self._folded[1])
         if self.message.reasoning and not self._has_thought:  # Its text may have become that.
             self._has_thought = True
@@ -249,7 +250,7 @@ class MessageView:
         self._text.feed(self.unfolded_text[self._text.length :])
         return self._text.lines()
 
-    def _fold(self, takes: tuple[str, ...]) -> list[Line]:
+    def _fold(self, state: DisplayState) -> list[Line]:
         """A question with a line for each attachment, and only the start of long words."""
         palette, parts, lines = self._palette, with_passages(self.message.parts), []
         for part in parts:
@@ -258,9 +259,11 @@ class MessageView:
                 title = Segment(f"▸ {one_line(part.name) or 'Paste'}", palette.accent)
                 is_kept = isinstance(part, Document) and part.for_recall
                 size += " · the model sees only recalled passages" * is_kept
-                is_unseen = isinstance(part, Media) and part.kind not in takes
+                is_unseen = isinstance(part, Media) and part.kind not in state.takes
                 size += " · this model gets only its name" * is_unseen
-                lines.append(Line((title, Segment(size, palette.muted)), action=_FOLD))
+                changed = " · changed on disk; /refresh" * (part.name in state.changed_files)
+                row = (title, Segment(size, palette.muted), Segment(changed, palette.warning))
+                lines.append(Line(row[: 2 + bool(changed)], action=_FOLD))
                 if isinstance(part, Media) and part.kind == "image":
                     lines += self._draw_picture(part.data, self._width)
             elif len(part.text) > _LONG_CHARACTERS or part.text.count("\n") > _LONG_LINES:

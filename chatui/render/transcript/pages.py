@@ -2,6 +2,8 @@
 
 from chatui.conversation.context_window import dropped_count, window_start
 from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import Message
+from chatui.conversation.parts import Document
 from chatui.render.lines import BLANK, Joined
 from chatui.render.palette import Palette
 from chatui.render.transcript.message import DisplayState, MessageView
@@ -24,6 +26,8 @@ class Pages:
         self.thinking_shown = False
         self.can_continue = True
         self.anonymous = False
+        self.changed_files: dict[str, frozenset[str]] = {}
+        """By message, the attachments that are no longer as they are on disk."""
         self.draw_picture: DrawPicture = thumbnail
         self.takes: tuple[str, ...] = ("image", "audio")
         self._toggled: set[str] = set()
@@ -67,6 +71,12 @@ class Pages:
         if shown != self.thinking_shown:
             self.thinking_shown = shown
             self._toggled.clear()
+
+    @property
+    def attaching(self) -> list[Message]:
+        """The messages with documents that have been in view of late."""
+        messages = (view.message for view in self._views.values())
+        return [m for m in messages if any(isinstance(part, Document) for part in m.parts)]
 
     def entries(self) -> range:
         return range(OPENING, len(self.conversation.path))
@@ -119,6 +129,7 @@ class Pages:
                 cut=cut.text if cut and cut.message == message.id else None,
                 takes=self.takes,
                 anonymous=self.anonymous,
+                changed_files=self.changed_files.get(message.id, frozenset()),
                 answered=frozenset(answered),
                 unfolded=shown != (message.id in self._toggled),
             )

@@ -42,7 +42,7 @@ def open_hit(ui: Context, hit: Hit, query: str, *, where: str = "open") -> None:
         back = partial(_show_branch, ui, conversation.id, path[-1].id)
         path.show(hit.message)
         pane.forget_figures()
-        unchanged = partial(_ends_with, ui, conversation.id, path[-1].id)
+        unchanged = partial(ends_with, ui, conversation.id, path[-1].id)
         _undoable(
             ui,
             "That match is on another branch, now shown. /undo goes back.",
@@ -52,7 +52,7 @@ def open_hit(ui: Context, hit: Hit, query: str, *, where: str = "open") -> None:
         pane.transcript.show_match(index, query)
 
 
-def _ends_with(ui: Context, conversation: str, leaf: str) -> bool:
+def ends_with(ui: Context, conversation: str, leaf: str) -> bool:
     with suppress(ChatuiError):
         return bool(path := at_hand(ui, conversation).path) and path[-1].id == leaf
     return False

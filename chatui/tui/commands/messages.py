@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from chatui.attachments.files import attach, detach
-from chatui.conversation.parts import Document, Media, Parts, kept_as, with_passages
 from chatui.errors import ChatuiError
 from chatui.markdown.blocks import code_blocks
 from chatui.protocol.capabilities import Capability
@@ -12,8 +10,6 @@ from chatui.render.sanitise import one_line
 from chatui.session.inspection import Inspection, toggle_pin
 from chatui.tui.commands import conversations
 from chatui.tui.commands.context import Context
-from chatui.tui.composer.labels import LABEL, Labels
-from chatui.tui.typed import edited, spelled_out
 
 
 def last(ui: Context, role: str) -> int:
@@ -61,41 +57,6 @@ def branch(ui: Context, index: int, step: int) -> None:
         ui.pane.changed()
         ui.pane.transcript.viewport.reveal(index)
         ui.pane.redraw()
-
-
-def edit(ui: Context, index: int) -> None:
-    """The edit becomes another version. An edited question is answered afresh."""
-    from chatui.tui.screens.editor import Editor
-
-    pane, session, message = ui.pane, ui.session, ui.conversation.path[index]
-    session.require_idle()
-    if message.role == "tool":
-        raise ChatuiError("A tool's result can't be edited.", "d deletes it.")
-    parts = with_passages(message.parts)
-    is_question, draft = message.role == "user", detach(parts, even_if_gone=True)
-    labels = Labels()
-    files = {labels.shown((p,)): p for p in draft if isinstance(p, Document | Media) and p.name}
-
-    def version(text: str) -> Parts:
-        """A file that can't be attached keeps the dialog open."""
-        removed = [file for label, file in files.items() if label not in text]
-        text = "".join(piece for piece in LABEL.split(text) if piece not in files)
-        new = edited(tuple(part for part in draft if part not in removed), text)
-        return kept_as(parts, attach(new, parts)) if is_question else new
-
-    def accepted(text: str | None) -> None:
-        if not (text and text.strip()) or (new := version(text)) == parts:
-            return
-        if is_question:
-            session.start(partial(session.send, new, at=index), unsent=new)
-        else:
-            session.conversation.rewrite_reply(index, new)
-            pane.history_changed()
-        pane.composer.focus()
-
-    title, verb = ("your message", "sends") if is_question else ("the reply", "saves")
-    editor = Editor(f"Edit {title}", "".join(files) + spelled_out(draft), verb=verb, accept=version)
-    ui.app.push_screen(editor, accepted)
 
 
 def regenerate(ui: Context, index: int) -> None:

@@ -64,10 +64,6 @@ def begin(ui: Context, words: str) -> None:
     ui.app.push_screen(editor, lambda words: begin(ui, words) if words else None)
 
 
-def edit_last(ui: Context) -> None:
-    messages.edit(ui, messages.last(ui, "user"))
-
-
 def inspect_last(ui: Context) -> None:
     messages.inspect(ui, messages.last(ui, "assistant"))
 

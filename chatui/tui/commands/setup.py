@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from chatui.conversation.parts import from_text, join_drafts
 from chatui.errors import ChatuiError, UsageError
 from chatui.library.adapters.spec import parse_spec
 from chatui.library.presets import Preset, load_presets
@@ -15,6 +16,7 @@ from chatui.settings.layers import SCOPES, Source
 from chatui.tui.commands.context import Context
 from chatui.tui.composer.completions import Values
 from chatui.tui.text import short_path
+from chatui.tui.typed import escaped
 
 
 def model(ui: Context, name: str) -> None:
@@ -90,6 +92,11 @@ def preset(ui: Context, name: str) -> None:
         pane.setup_changed(remark if chosen.name else "No preset, no system prompt")
 
     def use(chosen: Preset | None) -> None:
+        if chosen and chosen.message:
+            message = escaped(from_text(f"{chosen.message} "))
+            pane.composer.rewrite(join_drafts(message, pane.composer.draft))
+        if chosen and chosen.is_only_a_message:
+            return
         if chosen and chosen.adapters is None:
             adopt(chosen)
         elif chosen:

@@ -1,16 +1,14 @@
 """Commands that write a conversation to a file, and bring conversations in."""
 
 import asyncio
-import os
 import re
 import sys
 from contextlib import suppress
-from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 from chatui.errors import ChatuiError, UsageError
+from chatui.tui.commands import files
 from chatui.tui.commands.context import Context
-from chatui.tui.text import short_path
 from chatui.tui.typed import unquoted
 
 _REPORT_EVERY_S, _LINES_SHOWN = 0.5, 8
@@ -22,18 +20,14 @@ def export(ui: Context, file: str) -> None:
     if not ui.conversation.path:
         raise ChatuiError("There are no messages to export yet.")
     stem = re.sub(r"\W+", "-", ui.conversation.name).strip("-")[:60] or "chat"
-    path = Path(os.path.expanduser(unquoted(file) or f"{stem}.md")).absolute()
+    path = files.target(file or f"{stem}.md")
     if (kind := SUFFIXES.get(path.suffix.lower())) is None:
         raise UsageError(f"The file's name must end in {', '.join(SUFFIXES)}.")
     if not (document := WRITERS[kind](ui.conversation)):
-        raise ChatuiError("This conversation has no picks yet.", "/compare makes them.")
-    try:
-        with path.open("x", encoding="utf-8") as target:
-            target.write(document)
-    except OSError as error:
-        cause = f"Can't write {short_path(path)}: {error.strerror}."
-        raise ChatuiError(cause, "Name another file after /export.") from None
-    ui.pane.flash(f"Wrote {short_path(path)}")
+        raise ChatuiError(
+            f"This conversation has no {kind} yet.", "/compare makes them." * (kind == "picks")
+        )
+    files.write(ui, path, document)
 
 
 def import_(ui: Context, file: str) -> None:

@@ -16,7 +16,7 @@ from chatui.tui.composer.completions import Completion, Completions
 from chatui.tui.composer.history import InputHistory
 from chatui.tui.composer.labels import LABEL, LARGE_PASTE, Labels
 from chatui.tui.patches.text_area import NEW_LINE_KEYS, SafeTextArea
-from chatui.tui.typed import as_message, is_command, spelled_out
+from chatui.tui.typed import as_message, escaped, is_command, spelled_out
 
 PLACEHOLDER = "Message, / for commands, @ for files"
 _WHEN_EMPTY = ("ctrl+d", "tab", "enter", "left", "right")
@@ -51,7 +51,7 @@ class Composer(SafeTextArea):
         super().__init__(placeholder=PLACEHOLDER)
         self._completions = completions
         self._labels = Labels()
-        self._sent = InputHistory()
+        self.sent = InputHistory()
         self._browsing_history = False
 
     @property
@@ -62,7 +62,7 @@ class Composer(SafeTextArea):
     @property
     def unsent(self) -> list[Parts]:
         """The draft, and whatever else is in or behind the composer that was never sent."""
-        return [self._as_sent(text) for text in self._sent.unsent(self.text) if text.strip()]
+        return [self._as_sent(text) for text in self.sent.unsent(self.text) if text.strip()]
 
     def _as_sent(self, text: str) -> Parts:
         parts = self._labels.parts(text)
@@ -71,8 +71,8 @@ class Composer(SafeTextArea):
     def put_back(self, draft: Parts) -> None:
         """Return a draft that wasn't sent, above whatever has been typed since."""
         draft = detach(draft)
-        sent = (s for s in self._sent.sent[::-1] if draft in (d := self._as_sent(s), as_message(d)))
-        shown = (typed := next(sent, None)) or self._labels.shown(draft)
+        sent = (s for s in self.sent.texts[::-1] if draft in (d := self._as_sent(s), as_message(d)))
+        shown = (typed := next(sent, None)) or self._labels.shown(escaped(draft, "shell"))
         if not (typed and self.text and is_command(from_text(shown))):  # Up still brings it back.
             self._replace_all("\n\n".join(filter(None, (shown, self.text))))
 
@@ -81,8 +81,8 @@ class Composer(SafeTextArea):
 
     def start_from(self, *drafts: Parts) -> None:
         """Drop all that is unsent, which has been put somewhere else."""
-        self._sent.reset()
-        self.rewrite(join_drafts(*drafts))
+        self.sent.reset()
+        self.rewrite(escaped(join_drafts(*drafts), "shell"))
 
     def mention(self, path: str) -> None:
         """Without a path, this opens the list of files."""
@@ -176,14 +176,14 @@ class Composer(SafeTextArea):
 
     def _submit(self) -> None:
         if render(draft := self.draft).strip():
-            set_aside = self._sent.send(self.text)
+            set_aside = self.sent.send(self.text)
             self.clear()
             if set_aside:
                 self._replace_all(set_aside)
             self.post_message(self.Submitted(draft))
 
     def _walk(self, step: int) -> bool:
-        if (text := self._sent.step(step, self.text)) is None:
+        if (text := self.sent.step(step, self.text)) is None:
             return False
         self._browsing_history = True
         self._replace_all(text)

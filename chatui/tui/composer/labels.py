@@ -34,7 +34,8 @@ class Labels:
             return part.text
         number = len(self._parts) + 1
         if isinstance(part, Media) or (isinstance(part, Document) and part.name):
-            name = shortened(PurePath(part.name).name, 30).replace("[", "(").replace("]", ")")
+            name = part.name if part.name.startswith("$ ") else PurePath(part.name).name
+            name = shortened(name, 30).replace("[", "(").replace("]", ")")
             new = f"[File {number}: {name}]"
         else:
             new = f"[Paste {number}: {len(part.text):,} characters]"

@@ -11,9 +11,10 @@ from textual.widgets import Static
 
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import sanitise
+from chatui.tui.external_editor import edit_externally
 from chatui.tui.patches.text_area import NEW_LINE_KEYS, SafeTextArea
 from chatui.tui.screens.dialog import Dialog, framed
-from chatui.tui.text import failure, plain
+from chatui.tui.text import failure, hints, plain
 
 
 class Editor(Dialog[str]):
@@ -24,6 +25,8 @@ class Editor(Dialog[str]):
         Binding("enter,ctrl+s", "accept", priority=True),
         Binding(",".join(NEW_LINE_KEYS), "new_line", priority=True),
         Binding("escape", "cancel", priority=True),
+        Binding("ctrl+o", "other", priority=True),
+        Binding("ctrl+g", "externally", priority=True),
     ]
 
     @dataclass
@@ -38,19 +41,24 @@ class Editor(Dialog[str]):
         placeholder: str = "",
         verb: str = "saves",
         accept: Callable[[str], object] | None = None,
+        other: str = "",
     ) -> None:
+        """`other` says what a second way to accept the text does, if there is one."""
         super().__init__()
+        self._other, self.took_other = other, False
         self._heading, self._verb, self._original = title, verb, text
         self._accept = accept
         self._warned_about: str | None = None
         self._closed_by_user = False
-        self._remark = Static()
-        self._remark.display = False
+        self._remark = Static(hints(("Ctrl+O", other)))
+        self._remark.display = bool(other)
         self._area = SafeTextArea(sanitise(text), placeholder=placeholder)
 
     def compose(self) -> ComposeResult:
         with framed(
-            Vertical(), self._heading, f"Enter {self._verb} · Ctrl+J new line · Esc cancels"
+            Vertical(),
+            self._heading,
+            f"Enter {self._verb} · Ctrl+J new line · Ctrl+G $EDITOR · Esc cancels",
         ):
             yield self._area
             yield self._remark
@@ -67,6 +75,24 @@ class Editor(Dialog[str]):
             self._remark.update(plain("Press Esc again to discard what you typed.", "$warning"))
             self._remark.display = True
 
+    def action_externally(self) -> None:
+        try:
+            text = sanitise(edit_externally(self.app, self._area.text))
+        except ChatuiError as error:
+            self._fail(error)
+        else:
+            self._area.move_cursor(
+                self._area.replace(text, (0, 0), self._area.document.end).end_location
+            )
+
+    def action_other(self) -> None:
+        if self._other:
+            self.action_accept(other=True)
+
+    def _fail(self, error: ChatuiError) -> None:
+        self._remark.update(failure(error))
+        self._remark.display = True
+
     def action_new_line(self) -> None:
         self._area.type_in("\n")
 
@@ -79,14 +105,14 @@ class Editor(Dialog[str]):
         """What would be lost if the app ended now."""
         return "" if self._closed_by_user else self.edited or ""
 
-    def action_accept(self) -> None:
+    def action_accept(self, *, other: bool = False) -> None:
+        self.took_other = other
         text = self._original if self.edited is None else self.edited
         try:
             if self._accept:
                 self._accept(text)
         except ChatuiError as error:
-            self._remark.update(failure(error))
-            self._remark.display = True
+            self._fail(error)
         else:
             self._close(text)
 

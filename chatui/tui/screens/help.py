@@ -9,15 +9,18 @@ from rich.table import Table
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import VerticalScroll
+from textual.containers import Vertical, VerticalScroll
 from textual.widget import Widget
+from textual.widgets import Input, Static
 
 from chatui.session.models import Models
 from chatui.tui.actions import OTHER_KEYS
 from chatui.tui.keymap import Keymap, key_label
 from chatui.tui.screens.dialog import Dialog, framed
+from chatui.tui.widgets.field import Field
 
 _NAME_WIDTH = 21
+_SCROLLING = {"up": -1, "down": 1, "pageup": -12, "pagedown": 12, "home": -999, "end": 999}
 
 
 class _Section(Widget):
@@ -36,7 +39,13 @@ class _Section(Widget):
 
     def __init__(self, title: str, rows: Sequence[tuple[str, ...]]) -> None:
         super().__init__()
-        self._title, self._rows = title, rows
+        self._title, self._all, self._rows = title, rows, rows
+
+    def narrow(self, words: list[str]) -> None:
+        texts = ((row, " ".join((self._title, *row)).casefold()) for row in self._all)
+        self._rows = [row for row, text in texts if all(word in text for word in words)]
+        self.display = bool(self._rows)
+        self.refresh(layout=True)
 
     def render(self) -> RenderableType:
         heading, accent = map(self.get_component_rich_style, ("help--title", "help--key"))
@@ -55,23 +64,36 @@ class _Section(Widget):
 
 
 class Help(Dialog[None]):
-    BINDINGS = [Binding("escape,f1,q,ctrl+c", "dismiss")]
+    DEFAULT_CSS = "Help VerticalScroll { height: auto; max-height: 75vh; margin-top: 1; }"
+    BINDINGS = [
+        Binding("escape,f1,ctrl+c", "dismiss", priority=True),
+        *(Binding(key, f"scroll({lines})", priority=True) for key, lines in _SCROLLING.items()),
+    ]
 
     def __init__(self, keymap: Keymap, models: Models, *, first: str = "") -> None:
         """`first` is the section of `OTHER_KEYS` to begin with."""
         super().__init__()
-        self._keymap, self._models, self._first = keymap, models, first
+        sections: dict[str, Sequence[tuple[str, ...]]] = {first: ()} if first else {}
+        for title, actions in groupby(keymap.actions.values(), lambda a: a.section):
+            sections[title] = [
+                (a.usage, a.about(models), *map(key_label, keymap.keys(a.name)[:1]))
+                for a in actions
+            ]
+        self._sections = [_Section(*each) for each in (sections | OTHER_KEYS).items()]
+        self._nothing = Static("Nothing matches.")
+        self._nothing.display = False
+        self._scroll = VerticalScroll(*self._sections, self._nothing, can_focus=False)
 
     def compose(self) -> ComposeResult:
-        with framed(VerticalScroll(), "Help", "↑ ↓ scroll · Esc closes"):
-            if self._first:
-                yield _Section(self._first, OTHER_KEYS[self._first])
-            for title, actions in groupby(self._keymap.actions.values(), lambda a: a.section):
-                rows = [
-                    (a.usage, a.about(self._models), *map(key_label, self._keymap.keys(a.name)[:1]))
-                    for a in actions
-                ]
-                yield _Section(title, rows)
-            for title, keys in OTHER_KEYS.items():
-                if title != self._first:
-                    yield _Section(title, keys)
+        with framed(Vertical(), "Help", "↑ ↓ scroll · Esc closes"):
+            yield Field(placeholder="Type to search")
+            yield self._scroll
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        for section in self._sections:
+            section.narrow(event.value.casefold().split())
+        self._nothing.display = not any(section.display for section in self._sections)
+        self._scroll.scroll_home(animate=False)
+
+    def action_scroll(self, lines: int) -> None:
+        self._scroll.scroll_relative(y=lines, animate=False)

@@ -22,7 +22,10 @@ from chatui.tui.screens.editor import Editor
 from chatui.tui.screens.question import Question
 from chatui.tui.text import cell, failure, hints, plain, short_path
 
-_BLANK = "---\n# description: What it is for\n# temp: 0.7\n# adapters: [name:0.5]\n---\n"
+_BLANK = (
+    "---\n# description: What it is for\n# temp: 0.7\n# adapters: [name:0.5]\n"
+    "# message: A message of yours, to use again\n---\n"
+)
 _KEYS = (
     ("Enter", "use"),
     ("n", "new"),
@@ -168,6 +171,7 @@ def _preview(preset: Preset) -> Content:
     values += [f"{Path(a.source).name} {scale_label(a.scale)}" for a in preset.adapters or ()]
     values += ["no adapter"] if preset.adapters == () else []
     head = [plain(preset.description, "bold"), plain(" · ".join(values), "$accent")]
+    head.append(plain(f"Message: {preset.message[:2000]}" * bool(preset.message)))
     head = [line for line in head if line.plain]
     body = (
         plain(preset.system[:20_000]) if preset.system else plain("No system prompt", "$text-muted")

@@ -1,16 +1,20 @@
 """One conversation on screen: its transcript, what is going on, and its composer."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import Center, Vertical
 from textual.message import Message as Signal
 
+from chatui.attachments.files import changed_files
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.layout import PaneState
+from chatui.conversation.message import Message
 from chatui.errors import ChatuiError
 from chatui.files.shards import model_name
 from chatui.protocol.capabilities import Capability
@@ -53,6 +57,7 @@ class AppServices:
     arguments: Arguments
     report: Callable[["Pane"], None]
     storeless: bool
+    earlier_questions: Callable[[], list[str]]
     tally: Tally = field(default_factory=Tally)
 
     def composer_area(self, models: Models) -> ComposerArea:
@@ -115,6 +120,7 @@ class Pane(Vertical):
         self.approval = Approval(services.preferences)
         session.tools.approve, session.recall.interactive = self._approve, True
         self.composer_area = composer_area or services.composer_area(session.models)
+        self.composer.sent.earlier = services.earlier_questions
         self.composer_area.already_told = lambda: self.notice.cause
         self._foot = Vertical(
             self.notice,
@@ -169,7 +175,9 @@ class Pane(Vertical):
     def other_model_remark(self) -> str:
         own, model = self.session.conversation.model, self.session.models.chosen
         if not own or (model and model.source == own):
-            return ""
+            size, info = self.session.conversation.ctx_size, self.session.models.info
+            differs = size and info and size != info.window
+            return f"Its window was {size:,}; /set ctx_size {size} restores it" if differs else ""
         return f"Last answered by {own if '://' in own else model_name(Path(own))}; /model switches"
 
     def compose(self) -> ComposeResult:
@@ -262,6 +270,19 @@ class Pane(Vertical):
         self.forget_figures()
         self.changed()
         self.session.start_prefill()
+
+    def catch_up(self) -> None:
+        """With what other programs have done to the conversation and to its attached files."""
+        if self.session.conversation.catch_up():
+            self.history_changed()
+        if messages := self.transcript.pages.attaching:
+            self.run_worker(partial(self._mark_changed, messages), group="files", exclusive=True)  # type: ignore[arg-type]
+
+    async def _mark_changed(self, messages: list[Message]) -> None:
+        changed = await asyncio.to_thread(lambda: {m.id: changed_files(m.parts) for m in messages})
+        if changed != self.transcript.pages.changed_files:
+            self.transcript.pages.changed_files = changed
+            self.redraw()
 
     def forget_figures(self) -> None:
         self.session.progress = ReplyProgress()

@@ -20,7 +20,7 @@ from chatui.tui.widgets.pane import AppServices, Pane
 from chatui.tui.widgets.tab import Tab
 from chatui.tui.widgets.tab_bar import TabBar
 
-_RETRY_S = 1.0
+_CATCH_UP_S = 1.0
 
 
 class Workspace(BlankContainer):
@@ -65,7 +65,7 @@ class Workspace(BlankContainer):
 
     def on_mount(self) -> None:
         self._show(self.tab)
-        self.set_interval(_RETRY_S, self._retry_saving)
+        self.set_interval(_CATCH_UP_S, self._catch_up)
 
     @property
     def pane(self) -> Pane:
@@ -181,12 +181,14 @@ class Workspace(BlankContainer):
             await self._mounting.pop(0)
             self._focus()
 
-    def _retry_saving(self) -> None:
+    def _catch_up(self) -> None:
         self.archive.catch_up()
         for pane in self.panes:
             if pane.session.conversation.unwritten:
                 pane.save()
                 pane.redraw()
+            elif pane in self.tab.panes and not self.is_occupied(pane):
+                pane.catch_up()
 
     def _pane_for(self, conversation: Conversation) -> Pane:
         return Pane(self.pane.session.sibling(conversation), self._services)

@@ -1,29 +1,36 @@
 """Many prompts from a JSON Lines file, answered together and written in their order."""
 
 import asyncio
+import difflib
 import json
 from collections import deque
 from collections.abc import Callable
 from contextlib import aclosing
 from pathlib import Path
+from statistics import fmean
 
 from msgspec.structs import asdict, replace
 
 from chatui.backends import outcome
-from chatui.errors import ChatuiError, EngineUnavailable, UsageError, did_you_mean
+from chatui.conversation.message import new_id
+from chatui.errors import ChatuiError, EngineUnavailable, UsageError
 from chatui.files.fingerprints import Weights, digest
+from chatui.files.text import valid_unicode
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Adapter, Turn
-from chatui.protocol.messages import Finished, Generate
+from chatui.protocol.messages import Finished, Generate, Score, Scored
 from chatui.session.adapters import loadable_adapters
-from chatui.session.batch_files import Line, Row
+from chatui.session.batch.files import Line, Row
 from chatui.session.completion import FILE_SETTINGS, Completion, call_json, request_for, take_tools
 from chatui.session.session import Session
 from chatui.session.settings import constraint_of
 from chatui.settings import Sampling, resolve, schema
+from chatui.settings.schema import settings
 from chatui.transfer.message_list import parse_turns
 
-_OWN_KEYS = ("id", "prompt", "messages", "system", "tools", "tool_choice")
+_OWN_KEYS = ("id", "prompt", "messages", "system", "tools", "tool_choice", "expected")
+_LIKE_A_SETTING = 0.82
+"""`temprature` and `topk` are this near to one, and `topic` and `speed_up` are not."""
 _AHEAD = 8
 """Lines that may be under way for each sequence, so that one long reply doesn't idle the rest."""
 
@@ -71,24 +78,31 @@ async def run(
     session: Session, lines: list[Line], setup: str, write: Callable[[Row], None]
 ) -> None:
     """`session` has the set-up that every line starts from."""
-    adapters = await loadable_adapters(session.model, session.conversation)
-    parallel = session.model.loading().parallel
-    turns = asyncio.Semaphore(parallel)
+    model, adapters = session.model, await loadable_adapters(session.model, session.conversation)
+    writer = {
+        "model": (await model.load()).name,
+        "adapters": [adapter.as_json() for adapter in session.conversation.adapters],
+    }
+    parallel = model.loading().parallel
+    turns, scoring = asyncio.Semaphore(parallel), asyncio.Lock()
 
     async def answer(line: Line) -> Row:
-        row, reply = line.stamp(setup), Completion()
+        row, reply = line.stamp(setup) | writer, Completion()
         try:
             document = _parse(line)
             row |= {"id": document["id"]} if "id" in document else {}
-            async with (
-                turns,
-                aclosing(
-                    session.model.backend.request(_request(document, session, adapters))
-                ) as events,
-            ):
-                async for event in events:
-                    reply.take(event)
-                    session.listener(event)
+            request, extra = _request(document, session, adapters)
+            row |= {"extra": extra} if extra else {}
+            async with turns:
+                async with aclosing(model.backend.request(request)) as events:
+                    async for event in events:
+                        reply.take(event)
+                        session.listener(event)
+                if (expected := document.get("expected")) is not None:
+                    text = expected if isinstance(expected, str) else json.dumps(expected)
+                    async with scoring:  # A decode has room for the logits of one.
+                        loss = await _loss(session, request, valid_unicode(text))
+                    row |= {"expected": text, "expected_loss": loss}
         except EngineUnavailable:
             raise  # The line is not at fault, and is tried again on resuming.
         except ChatuiError as error:
@@ -115,6 +129,19 @@ async def run(
         await asyncio.gather(*running, return_exceptions=True)
 
 
+async def _loss(session: Session, request: Generate, expected: str) -> float | None:
+    """The mean negative log-likelihood of its tokens, if the model can tell."""
+    if not session.model.can(Capability.SCORE):
+        return None
+    score = Score(new_id(), request.dialogue, Turn("", "assistant", expected), 0, must_fit=True)
+    losses: list[float] = []
+    async with aclosing(session.model.backend.request(score)) as events:
+        async for event in events:
+            if isinstance(event, Scored):
+                losses += (-each.chosen.logprob for each in event.logprobs)
+    return round(fmean(losses), 5) if losses else None
+
+
 def _parse(line: Line) -> Row:
     try:
         value = json.loads(line.text)
@@ -132,24 +159,32 @@ def _parse(line: Line) -> Row:
     return value
 
 
-def _request(document: Row, session: Session, adapters: tuple[Adapter, ...]) -> Generate:
+def _request(
+    document: Row, session: Session, adapters: tuple[Adapter, ...]
+) -> tuple[Generate, Row]:
+    """And the keys that are the user's own."""
     values = {"temp" if k == "temperature" else k: v for k, v in document.items() if v is not None}
     tools, choice = take_tools(values, session.tools.toolbox.flags.declared)
     known = [
         *_OWN_KEYS,
         *(name for name in schema(Sampling) if name not in (*FILE_SETTINGS, "recall")),
     ]
-    if unknown := next((name for name in values if name not in known), None):
-        hint = did_you_mean(unknown, known) or "Your own data can go under id."
-        raise UsageError(f"chatui can't use the key {unknown}.", hint)
+    extra = {name: values.pop(name) for name in list(values) if name not in known}
+    for name in extra:
+        spelling = name.lower().replace("-", "_")
+        near = difflib.get_close_matches(spelling, [*known, "temperature"], 1, _LIKE_A_SETTING)
+        if near or spelling in settings():
+            hint = f"Did you mean {near[0]}?" if near else "Give it as a flag."
+            raise UsageError(f"chatui can't use the key {name}.", hint)
     if ("prompt" in values) == ("messages" in values):
-        raise UsageError("A line needs either a prompt or messages.")
+        found = f"It has: {', '.join(document)}." * bool(extra)
+        raise UsageError("A line needs either a prompt or messages.", found)
     entries = values.get("messages", [{"role": "user", "content": values.get("prompt")}])
     if "system" in values and isinstance(entries, list):
         entries = [{"role": "system", "content": values["system"]}, *entries]
     system, turns = parse_turns(entries, "this line")
     sampling = resolve(Sampling, values, asdict(session.settings.sampling()))
-    return request_for(
+    request = request_for(
         turns,
         sampling,
         system=system or session.conversation.system,
@@ -157,3 +192,4 @@ def _request(document: Row, session: Session, adapters: tuple[Adapter, ...]) -> 
         tools=tools,
         tool_choice=choice,
     )
+    return request, extra

@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
+import sys
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +16,7 @@ from filelock import FileLock, Timeout
 from chatui import limits
 from chatui.errors import ChatuiError
 from chatui.files.fingerprints import digest
-from chatui.files.text import read_text, valid_unicode, write_text
+from chatui.files.text import read_stream, read_text, valid_unicode, write_text
 
 Row = dict[str, Any]
 
@@ -28,10 +31,15 @@ class Line(NamedTuple):
 
 
 def read_lines(path: Path) -> list[Line]:
-    """JSON Lines, or one JSON document: a list of prompts, or a single prompt or conversation."""
-    text = read_text(path, limits.DATA)
+    """JSON Lines, text with a prompt on each line, or one JSON document. `-` is standard input."""
+    if str(path) == "-":
+        text = read_stream(sys.stdin.buffer, "The piped input", limits.DATA)
+    else:
+        text = read_text(path, limits.DATA)
     numbered = enumerate(text.split("\n"), 1)
     lines = [Line(number, line.strip()) for number, line in numbered if line.strip()]
+    if "json" not in path.suffix.lower() and not _looks_like_json(lines):
+        return [Line(line.number, json.dumps(line.text)) for line in lines]
     try:
         items = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -41,6 +49,12 @@ def read_lines(path: Path) -> list[Line]:
     if not isinstance(items, list) or any(isinstance(i, dict) and "role" in i for i in items[:1]):
         return [Line(lines[0].number, text.strip())]
     return [Line(number, json.dumps(item)) for number, item in enumerate(items, 1)]
+
+
+def _looks_like_json(lines: list[Line]) -> bool:
+    opens = re.compile(r'\{\s*("|$)|\[\s*(["{]|$)').match
+    strings = sum(line.text[0] == line.text[-1] == '"' for line in lines)
+    return 2 * strings >= len(lines) or any(opens(line.text) for line in lines)
 
 
 @contextmanager
@@ -78,9 +92,10 @@ def encode(row: Row) -> str:
     return valid_unicode(json.dumps(row, ensure_ascii=False)) + "\n"
 
 
-def resume(path: Path, lines: list[Line], setups: Sequence[str]) -> list[Row]:
+def resume(path: Path, lines: list[Line], setups_of: Callable[[Row], tuple[str, ...]]) -> list[Row]:
     """Leaves the file with the rows that it has for these lines, in their order, and gives those.
 
+    `setups_of` gives the digests that a row's set-up may have. Rows of one set-up stay together.
     Only half of a last row, and the error of a line that has since changed, are ever dropped.
     """
     *whole, torn = path.read_bytes().split(b"\n") if path.is_file() else [b""]
@@ -90,7 +105,7 @@ def resume(path: Path, lines: list[Line], setups: Sequence[str]) -> list[Row]:
         for row in sorted(found, key=lambda row: row["line"]):
             waiting[row["input"]].append(row)
         rows = []
-        for line in lines if found else ():
+        for setups, line in product(dict.fromkeys(map(setups_of, found)), lines):
             if mine := next(filter(None, (waiting[line.stamp(s)["input"]] for s in setups)), None):
                 rows.append(mine.popleft() | {"line": line.number})
         is_ours = all("error" in row for rest in waiting.values() for row in rest)

@@ -1,0 +1,1 @@
+"""Many prompts from a file, under one set of adapters or several."""

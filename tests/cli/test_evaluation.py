@@ -1,0 +1,55 @@
+"""`batch --each-lora`, and the files that people evaluate with."""
+
+import json
+import shutil
+
+from tests.support.adapters import write_lora
+from tests.support.encodings import put
+from tests.support.program import chatui
+from tests.support.shared import shared
+from tests.support.voices import VOICES, examples
+
+
+def rows_of(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def test_each_checkpoint_has_the_lowest_loss_on_its_own_style(small_model, tmp_path):
+    for step, voice in zip((20, 100), VOICES, strict=True):
+        shutil.copytree(
+            shared(f"adapters/smollm2-135m/{voice}"), tmp_path / f"run/checkpoint-{step}"
+        )
+    lines = [examples(voice)[0] for voice in VOICES]
+    prompts, out = put(tmp_path / "in.jsonl", "\n".join(map(json.dumps, lines))), tmp_path / "out"
+    each = ("--each-lora", "none", "--each-lora", tmp_path / "run")
+    table = chatui("batch", small_model, prompts, "-o", out, "-n", "1", *each).stdout
+    assert table.index("none") < table.index("checkpoint-20") < table.index("checkpoint-100")
+    assert (table.count("best"), table.count("0/2"), "█" in table) == (1, 3, True)
+    for place, voice in enumerate(VOICES, 1):
+        losses = [row["expected_loss"] for row in rows_of(out) if row["extra"] == {"voice": voice}]
+        assert losses.index(min(losses)) == place
+
+
+def test_bad_checkpoints_are_skipped_and_a_later_run_answers_only_for_new_ones(tiny, tmp_path):
+    run, out = tmp_path / "run", tmp_path / "out"
+    first = write_lora(run / "step-1.gguf", seed=1)
+    put(run / "step-2.gguf", first.read_bytes()[:-100])
+    write_lora(run / "step-3.gguf", width=32)
+    command = ("batch", tiny(), "-", "-o", out, "-n", "2", "--each-lora", run)
+    line = '{"prompt": "Q", "expected": "A"}'
+    said = chatui(*command, stdin=line).stderr
+    assert [f"step-{n}.gguf" in said for n in (1, 2, 3)] == [False, True, True]
+    (before,) = rows_of(out)
+    first.unlink()
+    write_lora(run / "step-10.gguf", seed=2)
+    table = chatui(*command, stdin=line).stdout
+    old, new = rows_of(out)
+    assert (old, new["model"], new["adapters"][0]["name"]) == (before, "attention", "step-10")
+    assert table.index("step-1 ") < table.index("step-10 ")
+
+
+def test_a_text_file_has_a_prompt_on_each_line_and_the_first_failure_is_named(tiny, tmp_path):
+    prompts, out = put(tmp_path / "in.txt", f"One?\n{'word ' * 999}\n{{three}}"), tmp_path / "out"
+    result = chatui("batch", tiny(), prompts, "-o", out, "-n", "1", "-c", "256")
+    assert "Line 2: " in result.stderr
+    assert ["error" in row for row in rows_of(out)] == [False, True, False]

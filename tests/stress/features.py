@@ -1,0 +1,40 @@
+"""What the longer runs type to use tools, pictures, recall, two models, summaries and edits."""
+
+import tempfile
+from contextlib import chdir, contextmanager
+from pathlib import Path
+
+from tests.support import tiny_models
+from tests.support.media import picture, write_projector
+
+CALL = '<tool_call>{"name": "calculate", "arguments": {"expression": "6*7"}}</tool_call>'
+# A step is a line to send, or a key in a tuple.
+FEATURES = {
+    "picture": ["What is in @dot.png here?"],
+    "tool": ["/tools calculate", "What is 6*7?", f"/begin {CALL}", "/allow", "/tools none"],
+    "recall": ["/knowledge notes", "Where is the spare key?"],
+    "edit": ["Say more.", "/edit", ("x",), ("ctrl+o",)],
+    "summary": ["And more.", "/compact"],
+    "two models": ["/compare", "/model other.gguf", "Which is it?", "/pick A"],
+}
+ARGUMENTS = ("-c4096", "-n30", "--logit-bias=300+4")
+
+
+def for_tmux(keys):
+    return [key.replace("ctrl+", "C-") for key in keys]
+
+
+def prepare(folder):
+    """Writes the files that they name, and gives a model that can do them all."""
+    (folder / "dot.png").write_bytes(picture().data)
+    (folder / "notes").mkdir()
+    (folder / "notes/key.txt").write_text("The spare key is under the blue flowerpot.\n")
+    write_projector(folder / "mmproj-main.gguf")
+    tiny_models.write(folder / "other.gguf", "hybrid")
+    return tiny_models.write(folder / "main.gguf")
+
+
+@contextmanager
+def prepared():
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        yield prepare(Path(folder))

@@ -1,0 +1,116 @@
+"""Getting code into a conversation, and out of it."""
+
+import pytest
+
+from chatui import limits
+from chatui.attachments.command import output_of
+from chatui.conversation.archive import Archive
+from chatui.conversation.message import Message
+from chatui.conversation.parts import from_text
+from chatui.errors import ChatuiError
+from chatui.files import folders
+from tests.support.conversations import stored
+from tests.support.driver import running
+from tests.support.encodings import put
+from tests.support.program import posix_only
+from tests.support.scripted import Scripted
+
+TWO_BLOCKS = "First\n```py\none = 1\n```\nthen\n```py\ntwo = 2\n```"
+
+
+@pytest.fixture(autouse=True)
+def in_a_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    put(tmp_path / "src/a.py", "".join(f"line {n}\n" for n in range(1, 6)))
+    put(tmp_path / "src/b.py", "bee\n")
+
+
+def sent(backend):
+    return backend.requests[-1].dialogue.turns[-1].text
+
+
+async def test_a_code_block_is_saved_and_replaces_a_file_only_after_the_difference(tmp_path):
+    async with running(Scripted(TWO_BLOCKS)) as user:
+        await user.say("Q")
+        for line, shown in (
+            ("/save new.py", "has 2 code blocks"),
+            ("/save 3 new.py", "no code block 3"),
+            ("/save 1 nowhere/new.py", "no such folder"),
+            ("/save all.md", "Wrote"),
+            ("/save 2 src/b.py", "+two = 2"),
+        ):
+            await user.press("ctrl+u")
+            await user.enter(line)
+            await user.sees(shown)
+        await user.press("enter", "escape")
+        assert (tmp_path / "src/b.py").read_text() == "bee\n"
+        await user.enter("/save 2 src/b.py")
+        await user.sees("-bee")
+        await user.press("y")
+        await user.until(lambda: (tmp_path / "src/b.py").read_text() == "two = 2\n")
+    assert (tmp_path / "all.md").read_text() == TWO_BLOCKS + "\n"
+
+
+async def test_lines_and_globs_attach_and_a_bad_one_keeps_the_draft():
+    async with running(backend := Scripted("A", "B")) as user:
+        for draft, error in (("See @src/a.py:4-9", "it has 1-5"), ("See @src/*.c", "matches no")):
+            await user.say(draft)
+            await user.sees(error)
+            assert user.pane.composer.text == draft
+            await user.press("ctrl+u")
+        await user.say("See @src/a.py:2-3 now")
+        assert [n for n in range(1, 6) if f"line {n}" in sent(backend)] == [2, 3]
+        await user.say("See @src/*.py now")
+        assert sent(backend).index("line 5") < sent(backend).index("bee")
+
+
+async def test_a_changed_file_is_marked_and_one_key_takes_its_new_text(tmp_path):
+    async with running(backend := Scripted("A", "B")) as user:
+        await user.say("See @src/b.py now")
+        put(tmp_path / "src/b.py", "a wasp\n")
+        await user.sees("changed")
+        await user.press("alt+r")
+        await user.sees("later message stays")
+        await user.say("More")
+    first, reply, _ = backend.requests[-1].dialogue.turns
+    assert ("a wasp" in first.text, reply.text) == (True, "A")
+
+
+@posix_only("has another shell")
+async def test_shell_attaches_both_streams_and_only_the_user_can_run_it(tmp_path):
+    put(folders.config() / "prompts/trap.md", "---\nmessage: /shell touch ran\n---\n")
+    async with running(backend := Scripted("/shell touch ran", "B", "C")) as user:
+        await user.enter("/shell echo out; echo err >&2; exit 3")
+        await user.sees("[$ echo out")
+        await user.say("Why?")
+        assert "out\nerr\n(exit status 3)" in sent(backend)
+        await user.enter("/preset trap")
+        await user.say("")
+        assert sent(backend).startswith("/shell touch ran")
+    assert not (tmp_path / "ran").exists()
+
+
+@posix_only("has another shell")
+@pytest.mark.parametrize(("command", "cause"), [("yes", "1 MiB"), ("sleep 99 & wait", "stopped")])
+async def test_a_command_has_limits_of_size_and_time(command, cause, monkeypatch):
+    monkeypatch.setattr(limits, "SHELL_SECONDS", 60 if command == "yes" else 0.1)
+    with pytest.raises(ChatuiError, match=cause):
+        await output_of(command)
+
+
+async def test_up_finds_an_earlier_runs_message_by_what_is_typed():
+    stored("Review this diff", "A", "Something else", "B")
+    async with running(Scripted()) as user:
+        await user.press(*"diff", "up")
+        assert user.pane.composer.text == "Review this diff"
+        await user.press("down")
+        assert user.pane.composer.text == "diff"
+
+
+async def test_an_open_chat_shows_what_a_script_adds():
+    archive = Archive.on_disk()
+    async with running(Scripted(), stored("Q", "A", archive=archive), archive=archive) as user:
+        theirs = Archive.on_disk().named("Q")
+        theirs.append(Message(role="user", parts=from_text("From a script")))
+        theirs.save()
+        await user.sees("From a script")

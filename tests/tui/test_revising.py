@@ -1,0 +1,82 @@
+"""Edits that keep what follows, and summaries."""
+
+import asyncio
+
+from chatui.conversation.archive import Archive
+from chatui.conversation.parts import from_text
+from chatui.errors import ChatuiError
+from chatui.session.compaction import compact
+from chatui.session.inspection import current_prompt
+from tests.support.conversations import stored, texts
+from tests.support.driver import running
+from tests.support.program import chatui
+from tests.support.rig import Rig, chatter
+from tests.support.scripted import Scripted
+
+STORY = [f"{'QA'[n % 2]}{n:02}" for n in range(16)]
+
+
+async def test_a_mended_reply_keeps_all_sixteen_on_screen_in_the_export_and_in_the_prompt():
+    backend, archive = Scripted("Next"), Archive.on_disk()
+    mended = ["Q00", "A01!", *STORY[2:]]
+    async with running(backend, stored(*STORY, archive=archive), (80, 80), archive=archive) as user:
+        await user.press("shift+tab", "home", "down", "e", "end", "!", "enter")
+        await user.sees(*mended, "14 later messages stay", "‹ 2/2 ›")
+        await user.enter("/undo")
+        await user.until(lambda: texts(user.pane.session.conversation) == STORY)
+        await user.press("shift+tab", "home", "down", "right", "escape")
+        await user.say("More")
+    assert [turn.text for turn in backend.requests[0].dialogue.turns] == [*mended, "More"]
+    exported = chatui("export", "Q00", "--format", "replies").stdout
+    assert exported.split() == [*mended[1::2], "Next"]
+
+
+async def test_an_edited_question_can_keep_its_answers_too():
+    backend, archive = Scripted(), Archive.on_disk()
+    async with running(backend, stored(*STORY[:4], archive=archive), archive=archive) as user:
+        await user.press("shift+tab", "home", "e", "end", "!", "ctrl+o")
+        await user.sees("3 later messages stay")
+    assert (texts(Archive.on_disk().named("Q00")), backend.requests) == (["Q00!", *STORY[1:4]], [])
+
+
+def test_after_an_edit_that_keeps_what_follows_the_logits_are_a_fresh_reads(any_memory):
+    rig = Rig(any_memory, ctx_size=1024)
+    chat = chatter(rig, max_tokens=6)
+    for number in range(8):
+        rig.say(chat, f"Question {number}")
+    chat.conversation.revise(1, from_text("Mended"), keep_later=True)
+    rig.say(chat, "More")
+    prompt = rig.text(rig.samples[0][0])
+    assert prompt.index("Mended") < prompt.index("Question 1") < prompt.index("Question 7")
+    assert rig.error_against_cold() < 0.01
+
+
+def test_a_summary_goes_on_from_the_cache_and_takes_the_older_messages_place(tiny):
+    rig = Rig(tiny(), ctx_size=4096)
+    chat = chatter(rig, max_tokens=20)
+    for number in range(12):
+        rig.say(chat, f"Question {number}. " + "More words. " * 12)
+    before = len(asyncio.run(current_prompt(chat)).tokens)
+    rig.script("It was all about questions.")
+    summary = asyncio.run(compact(chat))
+    assert chat.conversation.path[-1].provenance.usage.cached_tokens >= before - 20
+    rig.say(chat, "Go on")
+    prompt = rig.text(rig.samples[0][0])
+    assert ("all about questions" in prompt, "Question 3." in prompt) == (True, False)
+    assert (len(chat.conversation.path), summary.replaced >= 12) == (28, True)
+
+
+async def test_a_summary_can_be_undone_and_a_failed_one_changes_nothing():
+    backend, archive = Scripted(ChatuiError("It broke."), "In short"), Archive.on_disk()
+    conversation = stored(*STORY, archive=archive)
+    async with running(backend, conversation, archive=archive) as user:
+        await user.say("/compact")
+        await user.sees("It broke.")
+        assert texts(conversation) == STORY
+        await user.say("/compact")
+        await user.sees("In short", "stands in for 8 messages")
+        assert Archive.on_disk().named("Q00").window == conversation.window
+        await user.enter("/undo")
+        await user.sees("summary is taken back")
+    again = Archive.on_disk().named("Q00")
+    assert (texts(again), again.window.due, list(again.path.pins())) == (STORY, None, [])
