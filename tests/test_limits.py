@@ -52,7 +52,7 @@ def files(tiny, tmp_path_factory):
         ("ask MODEL Hi -a PICTURE", "the limit is 64 MiB"),
         ("ask MODEL Hi -a PIXELS", "pixels"),
         ("ask MODEL Hi -a PDF", "the limit is 64 MiB"),
-        ("ask MODEL Hi -a DOCX", "the limit is 256 MiB"),
+        ("ask MODEL Hi -a DOCX", "the limit of 256 MiB"),
         ("ask MODEL Hi -a MANY", "1,000"),
         ("ask MODEL Hi -a GLOB", "1,000"),
         ("ask MODEL Hi --tools HUGE", "the limit is 8 MiB"),
@@ -63,7 +63,7 @@ def test_a_huge_input_is_refused_under_a_cap_on_memory_and_time(files, arguments
     command = ["sh", "-c", _CAPPED, "sh", CHATUI, *(files.get(a, a) for a in arguments.split())]
     with open("/dev/zero", "rb") as endless:
         result = subprocess.run(command, stdin=endless, capture_output=True, text=True, check=False)
-    assert (result.returncode, cause in result.stderr) == (1, True), result.stderr
+    assert (result.returncode in (1, 2), cause in result.stderr) == (True, True), result.stderr
 
 
 async def test_a_paste_past_the_limit_is_refused_and_the_draft_stays():

@@ -44,7 +44,7 @@ def test_bad_checkpoints_are_skipped_and_a_later_run_answers_only_for_new_ones(t
     write_lora(run / "step-10.gguf", seed=2)
     table = chatui(*command, stdin=line).stdout
     old, new = rows_of(out)
-    assert (old, new["model"], new["adapters"][0]["name"]) == (before, "attention", "step-10")
+    assert (old, new["model"], new["adapters"][0]["name"]) == (before, "attention", "run/step-10")
     assert table.index("step-1 ") < table.index("step-10 ")
 
 

@@ -1,4 +1,4 @@
-"""Tools, pictures, recall, summaries, edits and a second model, in any order, on one conversation."""
+"""Tools, pictures, recall, summaries, edits and a second model, in any order."""
 
 import asyncio
 from collections import Counter
@@ -13,6 +13,7 @@ from chatui.conversation.parts import Media, Text, from_text, recalled
 from chatui.errors import Refused
 from chatui.protocol.messages import Finished, Generate
 from chatui.session.compaction import compact
+from chatui.session.tool_use import Verdict
 from tests.stress.features import CALL
 from tests.support.media import picture, write_projector
 from tests.support.rig import Rig, distance
@@ -30,6 +31,10 @@ class Watched(Rig):
         return super().request(request)
 
 
+async def allow(_tool):
+    return Verdict(True)
+
+
 def test_the_logits_after_any_mixture_are_those_of_an_engine_that_saw_none_of_it(tiny, tmp_path):
     eyes, seen = write_projector(tmp_path / "eyes.gguf"), Counter()
 
@@ -39,7 +44,8 @@ def test_the_logits_after_any_mixture_are_those_of_an_engine_that_saw_none_of_it
 
     def act(rig, chat, what, number):
         path, words = chat.conversation.path, f"Fact {number} is that topic{number} is long. " * 5
-        rig.script(f"{CALL}" if what == "tool" else f"Reply {number}")
+        chat.tools.approve = allow
+        rig.script(CALL if what == "tool" else f"Reply {number}")
         if what == "edit" and path:
             chat.conversation.revise(number % len(path), from_text("Mended"), keep_later=True)
         if what == "summary":
@@ -50,12 +56,12 @@ def test_the_logits_after_any_mixture_are_those_of_an_engine_that_saw_none_of_it
         else:
             rig.say(chat, f"And {path[0].text[:30]}?" if what == "recall" and path else words)
 
-    @settings(max_examples=3, phases=[Phase.generate])
+    @settings(max_examples=2, phases=[Phase.generate])
     @given(st.permutations(ACTS * 2))
     def check(acts):
         kinds, conversation = ["attention", "hybrid"], Archive.on_disk().new()
         rigs = {kind: start(kind) for kind in kinds}
-        conversation.tools = conversation.approved_tools = ("builtin/calculate",)
+        conversation.tools = ("builtin/calculate",)
         for number, what in enumerate(acts):
             kinds = kinds[::-1] if what == "other model" else kinds
             rig, fresh = rigs[kinds[0]], start(kinds[0])

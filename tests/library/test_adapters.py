@@ -143,10 +143,10 @@ def test_adapters_of_one_name_are_told_apart(tiny, tmp_path):
         write_lora(tmp_path / f"{name}.gguf")
     library = AdapterLibrary(tiny(), [tmp_path])
     assert [file.name for file in library.scan()] == [
+        "a/step-500",
+        "a/step-1000",
         "a/x.gguf",
         "b/x.gguf",
-        "step-500",
-        "step-1000",
     ]
     assert library.choose(AdapterSpec("b/x.gguf")).path == str(tmp_path / "b/x.gguf")
     with pytest.raises(ChatuiError, match="Several adapters are called x"):

@@ -14,7 +14,7 @@ from chatui.session.events import Warned
 from chatui.session.models import Models
 from chatui.session.session import Session
 from chatui.settings.config import Config
-from chatui.settings.layers import SharedSettings
+from chatui.settings.shared import SharedSettings
 from tests.support.tiny_models import NEVER_ENDING
 
 

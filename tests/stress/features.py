@@ -4,14 +4,16 @@ import tempfile
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
+from chatui.tui.screens.models import ModelPicker
 from tests.support import tiny_models
 from tests.support.media import picture, write_projector
 
-CALL = '<tool_call>{"name": "calculate", "arguments": {"expression": "6*7"}}</tool_call>'
+CALL = '<tool_call>\n{"name": "calculate", "arguments": {"expression": "6*7"}}\n</tool_call>'
+_TYPED_CALL = CALL.replace("\n", "")
 # A step is a line to send, or a key in a tuple.
 FEATURES = {
     "picture": ["What is in @dot.png here?"],
-    "tool": ["/tools calculate", "What is 6*7?", f"/begin {CALL}", "/allow", "/tools none"],
+    "tool": ["/tools calculate", "What is 6*7?", f"/begin {_TYPED_CALL}", "/allow", "/tools none"],
     "recall": ["/knowledge notes", "Where is the spare key?"],
     "edit": ["Say more.", "/edit", ("x",), ("ctrl+o",)],
     "summary": ["And more.", "/compact"],
@@ -38,3 +40,13 @@ def prepare(folder):
 def prepared():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         yield prepare(Path(folder))
+
+
+async def use(user, steps):
+    """In the headless app, waiting for each."""
+    for step in steps:
+        await (user.enter(step) if isinstance(step, str) else user.press(*step))
+        await user.until(lambda: not isinstance(user.app.screen, ModelPicker))
+        await user.pane.session.changes.wait()
+        await user.until(lambda: not user.workspace.busy or user.pane.approval.display)
+        await user.pilot.pause()

@@ -171,7 +171,7 @@ def tool_calls(data, _path):
 
 
 def maths(data, _path):
-    source = data.decode(errors="replace")
+    source = f"$${data.decode(errors='replace')}$$"
     line, lines = on_one_line(source), displayed(source, 60)
     assert "\n" not in (line or "")
     assert all(cell_len(each) <= 60 for each in lines or ())

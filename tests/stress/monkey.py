@@ -152,7 +152,9 @@ class Monkey:
         while steps:
             with closing(LocalBackend()) as backend, closing(Archive.on_disk()) as archive:
                 size = self.chance.choice(SIZES)
-                async with running(backend, None, size, model, archive, FLAGS) as user:
+                async with running(
+                    backend, None, size, model, archive, FLAGS, others=LocalBackend
+                ) as user:
                     steps = await self._play(user, steps)
         with closing(sqlite3.connect(default_path())) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

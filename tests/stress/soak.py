@@ -25,6 +25,7 @@ from chatui.backends.local.backend import LocalBackend
 from chatui.conversation.archive import Archive
 from chatui.conversation.context_window import dropped_count
 from chatui.library.models.locate import locate_model
+from chatui.settings.config import MODELS, Config
 from tests.stress import features
 from tests.support.adapters import write_vector
 from tests.support.driver import running
@@ -85,21 +86,23 @@ async def _ask(user, backend, chance, *, stop):
 
 async def _use_a_feature(user, model, steps):
     """In a pane and on a model of its own, so that the answers beside it can still be judged."""
-    for step in ("/split", f"/model {model}", "Hello.", "And again.", *steps, "/close"):
-        await (user.say(step) if isinstance(step, str) else user.press(*step))
-        await user.pane.session.changes.wait()
-        await user.until(lambda: not user.workspace.busy or user.pane.approval.display)
+    await features.use(
+        user, ("/split", f"/model {model}", "Hello.", "And again.", *steps, "/close")
+    )
 
 
 async def _soak(model, able, count, chance, window, restarts):
     turns, events, choices = [], Counter(), [*_adapters(Path(os.environ["CHATUI_HOME"])), "none"]
-    flags = {"ctx_size": window, "max_tokens": 24, "temp": 0}
+    flags = {"max_tokens": 24, "temp": 0}
+    Config().change((MODELS, model.stem), {"ctx_size": window})
     for leg in range(restarts + 1):
         with closing(LocalBackend()) as backend, closing(Archive.on_disk()) as archive:
             conversation = archive.named("soak", create=True)
             conversation.system = "You are a helpful assistant."
             assert len(conversation.path) == 2 * len(turns)
-            async with running(backend, conversation, (80, 24), model, archive, flags) as user:
+            async with running(
+                backend, conversation, (80, 24), model, archive, flags, others=LocalBackend
+            ) as user:
                 while len(turns) < count * (leg + 1) // (restarts + 1):
                     number = len(turns)
                     if number % 25 == 6:

@@ -57,7 +57,7 @@ class Driver:
 
     async def say(self, text):
         await self.enter(text)
-        await self.until(lambda: not self.workspace.tab.busy or self.pane.approval.display)
+        await self.until(lambda: not self.workspace.tab.busy)
         await self.pilot.pause()
 
     def place_of(self, text):
@@ -87,3 +87,5 @@ async def running(
     async with app.run_test(size=size) as pilot:
         yield Driver(pilot)
     app.save()
+    if options.get("others"):
+        models.close()

@@ -120,10 +120,10 @@ async def _use_every_part(model):
     steps = ["See @notes/key.txt too.", *steps, "/tag kept", "/rename Parts"]
     flags = {"ctx_size": 4096, "max_tokens": 12, "logit_bias": ["300+4"]}
     with closing(LocalBackend()) as backend, closing(Archive.on_disk()) as archive:
-        async with running(backend, None, (120, 40), model, archive, flags) as user:
-            for step in steps:
-                await (user.say(step) if isinstance(step, str) else user.press(*step))
-                await user.pane.session.changes.wait()
+        async with running(
+            backend, None, (120, 40), model, archive, flags, others=LocalBackend
+        ) as user:
+            await features.use(user, steps)
             conversation = user.pane.session.conversation
             conversation.append(Message(role="user", parts=(sound(), Document("", "A paste"))))
             conversation.save()

@@ -1,5 +1,6 @@
 """Sessions on a backend that the test provides."""
 
+from itertools import chain, repeat
 from pathlib import Path
 
 from chatui.conversation.conversation import Conversation
@@ -9,9 +10,10 @@ from chatui.settings.config import Config
 from chatui.settings.shared import SharedSettings
 
 
-def models_on(backend, model=None, flags=None, **options):
-    """Every file that is chosen runs on this one backend."""
-    models = Models(SharedSettings(Config(), flags or {}), lambda: backend, **options)
+def models_on(backend, model=None, flags=None, others=None, **options):
+    """Every chosen file runs on this backend, unless `others` makes those after the first."""
+    backends = chain([backend], iter(others, None) if others else repeat(backend))
+    models = Models(SharedSettings(Config(), flags or {}), backends.__next__, **options)
     if model:
         models.use(Path(model) if isinstance(model, str) else model)
     return models

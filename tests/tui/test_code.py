@@ -81,7 +81,7 @@ async def test_shell_attaches_both_streams_and_only_the_user_can_run_it(tmp_path
     put(folders.config() / "prompts/trap.md", "---\nmessage: /shell touch ran\n---\n")
     async with running(backend := Scripted("/shell touch ran", "B", "C")) as user:
         await user.enter("/shell echo out; echo err >&2; exit 3")
-        await user.sees("[$ echo out")
+        await user.sees("+ $ echo out")
         await user.say("Why?")
         assert "out\nerr\n(exit status 3)" in sent(backend)
         await user.enter("/preset trap")
@@ -112,5 +112,6 @@ async def test_an_open_chat_shows_what_a_script_adds():
     async with running(Scripted(), stored("Q", "A", archive=archive), archive=archive) as user:
         theirs = Archive.on_disk().named("Q")
         theirs.append(Message(role="user", parts=from_text("From a script")))
+        theirs.append(Message(role="assistant", parts=from_text("Its reply")))
         theirs.save()
-        await user.sees("From a script")
+        await user.sees("From a script", "Its reply")

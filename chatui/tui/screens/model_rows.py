@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from rich.cells import cell_len
 from textual.content import Content
 
 from chatui.attachments.paths import complete_path, dropped_paths
@@ -41,6 +42,8 @@ class Row(NamedTuple):
     source: str = ""
     completes: bool = False
     """Whether it is only a longer path, to go on typing from."""
+    marks: str = ""
+    """What else it can do, after its name."""
     can_draft: bool = False
     drafts: bool = False
     """Whether it can guess tokens for the model that is in use, and whether it does."""
@@ -90,6 +93,14 @@ def _in_use(file: ModelFile, current: str) -> bool:
     return bool(current) and os.path.realpath(current) == os.path.realpath(file.path)
 
 
+def name_cell(row: Row, width: int) -> Content:
+    """The name gives way to its marks, down to half of the room."""
+    if not row.marks:
+        return cell(row.name, width)
+    room = min(cell_len(row.name) + 1, max(width // 2, width - len(row.marks)))
+    return cell(row.name, room) + cell(row.marks.lstrip(), width - room).stylize("$accent")
+
+
 def typed_row(text: str) -> Row | None:
     """What the typed text stands for, if it is a path, a repository or a link."""
     bare = text.strip("'\"")
@@ -137,17 +148,19 @@ def _installed(file: ModelFile, config: Config, memory: Memory, current: str) ->
     in_use = _in_use(file, current)
     place += f"\nIt runs without Ollama's {', '.join(file.left_out)}." * bool(file.left_out)
     detail = plain("In use.\n" if in_use else f"{plan}\n") + plain(place, "$text-muted")
+    marks = ""
     with suppress(ChatuiError):
         if projector := find_projector(file.path, settings.mmproj):
             senses = ({"image": "sees", "audio": "hears"}[kind] for kind in projector.takes)
-            columns += plain(f" · {', '.join(senses)}", "$accent")
-    return Row("● " * in_use + file.name, columns, detail, str(file.path), source=file.source)
+            marks = f" · {', '.join(senses)}"
+    name = "● " * in_use + file.name
+    return Row(name, columns, detail, str(file.path), source=file.source, marks=marks)
 
 
 def _as_draft(row: Row, main: str, *, in_use: bool) -> Row:
     offer = f"Ctrl+D {'stops it drafting' if in_use else 'has it draft'} for {main}"
     return row._replace(
-        columns=row.columns + plain(" · drafts" if in_use else " · can draft", "$accent"),
+        marks=row.marks + (" · drafts" if in_use else " · can draft"),
         detail=plain(f"{offer}{', which may then write faster' * (not in_use)}.\n") + row.detail,
         can_draft=True,
         drafts=in_use,

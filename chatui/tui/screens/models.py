@@ -28,6 +28,7 @@ from chatui.tui.screens.model_rows import (
     completion_rows,
     list_models,
     models_of,
+    name_cell,
     served_rows,
     typed_row,
 )
@@ -133,7 +134,9 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
             [
                 row
                 for row in rows
-                if all(w in f"{row.name} {row.columns} {row.source}".lower() for w in words)
+                if all(
+                    w in f"{row.name} {row.marks} {row.columns} {row.source}".lower() for w in words
+                )
             ]
             for rows in self._listing
         )
@@ -152,7 +155,7 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
             if row is None
             else plain(one_line(row.name))
             if row in by_path
-            else cell(row.name, width) + row.columns
+            else name_cell(row, width) + row.columns
             for row in self._rows
         )
         usable = [at for at, row in enumerate(self._rows) if row]
