@@ -210,10 +210,10 @@ def _offer(suggestion: Suggestion, memory: Memory) -> Row:
     size = gigabytes(suggestion.gigabytes * 1e9)
     columns = cell(f"for {suggestion.memory} GB of memory", sum(widths)) + cell(size, size_width)
     columns = columns.stylize("$text-muted") + plain(fits, _FIT_STYLES[fits])
-    can = plain(f" It {', '.join(suggestion.can)}." * bool(suggestion.can), "$accent")
+    can = ", ".join(suggestion.can)
     action = (
         f"\nEnter downloads about {size} from huggingface.co/{suggestion.name.partition(':')[0]}"
     )
     name = suggestion.name.partition("/")[2].partition(":")[0].removesuffix("-GGUF")
-    detail = plain(suggestion.about) + can + plain(action, "$text-muted")
-    return Row(name, columns, detail, suggestion.name)
+    detail = plain(suggestion.about + f" It {can}." * bool(can)) + plain(action, "$text-muted")
+    return Row(name, columns, detail, suggestion.name, marks=can and f" · {can}")
