@@ -72,6 +72,8 @@ def batch(
             batch_files.explained(out),
         ):
             seconds = asyncio.run(run.answer(session, each_lora or []))
+            if not lines:
+                out.touch()
     except (KeyboardInterrupt, EngineUnavailable):
         complain("Stopped. The same command goes on from here.")
         raise

@@ -130,3 +130,8 @@ def test_an_output_file_of_the_first_release_still_resumes(tiny, tmp_path):
     flags = ("-o", out, "-n", "2", "-sys", "Brief", "--lora", "voice.gguf")
     assert "3 answered" in chatui("batch", "tiny.gguf", prompts, *flags, cwd=tmp_path).stderr
     assert rows_of(out)[:2] == before[:2]
+
+
+def test_an_empty_input_gives_an_empty_output(tiny, tmp_path):
+    assert not chatui("batch", tiny(), put(tmp_path / "in", ""), "-o", tmp_path / "out").returncode
+    assert (tmp_path / "out").read_text() == ""

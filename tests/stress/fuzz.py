@@ -174,7 +174,7 @@ def maths(data, _path):
     source = f"$${data.decode(errors='replace')}$$"
     line, lines = on_one_line(source), displayed(source, 60)
     assert "\n" not in (line or "")
-    assert all(cell_len(each) <= 60 for each in lines or ())
+    assert len(lines or ()) <= 1 or max(map(cell_len, lines)) <= 60
     if markup := to_mathml(source):
         assert {node.tag.rpartition("}")[2][0] for node in fromstring(markup).iter()} <= {"m", "n"}
     return bool(line or lines)

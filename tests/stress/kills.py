@@ -51,7 +51,7 @@ def shown_reply(screen, question):
     )
     return (
         words_of(re.sub(r"(Writing…|Starting…|Reading|Waiting).*|┄.*┄| copy ", "", reply[1]))[:-1]
-        if reply
+        if reply and "Loading the model" not in reply[1]
         else []
     )
 
