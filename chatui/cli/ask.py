@@ -109,9 +109,11 @@ def ask(
     elif files:
         earlier.messages.append(Message(role="user", parts=files))
     elif last == "assistant":
-        raise UsageError(
-            "There is nothing to answer.", "Give a PROMPT after the MODEL, or pipe text in."
-        )
+        taken = f'"{model}" was taken as the MODEL. ' * bool(model)
+        hint = f"{taken}Give a PROMPT after the MODEL, or pipe text in."
+        raise UsageError("There is nothing to answer.", hint)
+    if options.message and not (prompt or piped.strip() or files or sys.stdin.isatty()):
+        warn("Nothing was piped in, so the preset's message is sent alone.")
 
     with ExitStack() as stack:
         conversation = Conversation()

@@ -159,12 +159,15 @@ class _Run:
 
 def _table(results: list[evaluation.Result]) -> str:
     losses = [result.loss for result in results if result.loss is not None]
+    most = max(result.expected for result in results)
+    comparable = [r.loss for r in results if r.loss is not None and r.expected == most]
     width = min(_NAME, max(len("Adapter"), *(len(result.name) for result in results)))
     lines = [f"{'Adapter':<{width}}  {'Exact':>7}  {'Loss':>6}"]
     for name, loss, matches, expected in results:
         line = f"{shortened(name, width):<{width}}  {f'{matches}/{expected}':>7}"
         if loss is not None:
             line += f"  {loss:6.3f} " + "█" * round(_BAR * loss / (max(losses) or 1))
-            line += " best" * (len(losses) > 1 and loss == min(losses))
+            is_best = len(comparable) > 1 and loss == min(comparable)
+            line += " fewer lines" if expected < most else " best" * is_best
         lines.append(line)
     return "\n".join(lines) + "\n"

@@ -69,6 +69,12 @@ def _read_message() -> str | None:
     return "\n".join(lines) if lines else None
 
 
+def _needs_the_screen(command: str) -> bool:
+    from chatui.tui.commands.table import COMMANDS
+
+    return command in COMMANDS.keys() - _COMMANDS.keys()
+
+
 class _Chat:
     def __init__(self, session: Session, archive: Archive) -> None:
         self.session, self._archive, self.has_ended = session, archive, False
@@ -89,7 +95,9 @@ class _Chat:
         session, draft = self.session, from_text(line)
         stop_on_interrupt(session)
         try:
-            if command := parse_command(draft, _COMMANDS):
+            if (name := line.partition(" ")[0])[:1] == "/" and _needs_the_screen(name[1:]):
+                complain(f"{name} works only in the full chat. /help lists what works here.")
+            elif command := parse_command(draft, _COMMANDS):
                 await command[0].run(self, command[1])
             elif message := join_drafts(session.conversation.draft, as_message(draft)):
                 session.conversation.draft = ()

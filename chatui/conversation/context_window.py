@@ -36,7 +36,9 @@ def dialogue(conversation: Conversation, size: int, *, without_last: bool = Fals
     path, window = conversation.path, conversation.window
     start = path.position(window.start)
     if start is None or window.size != size:
-        start = _earliest_within(path, size * MOST_CHARACTERS_PER_TOKEN) if size else 0
+        is_summarised = any(path[index].asks_for_summary for index in path.pins())
+        earliest = _earliest_within(path, size * MOST_CHARACTERS_PER_TOKEN) if size else 0
+        start = max(earliest, start or 0) if is_summarised else earliest
         cut = window.cut if window.size == size else None
         window = Window(size, path[start].id if start else None, cut, window.due)
     pinned = pinned_indices(path)

@@ -13,6 +13,7 @@ class PaneState(Struct, frozen=True):
     conversation: str
     name: str = ""
     setup: Setup | None = None
+    model: str = ""
 
 
 class TabLayout(Struct, frozen=True, rename={"panes": "seats"}):

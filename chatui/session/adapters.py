@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError
@@ -37,8 +38,10 @@ async def loadable_adapters(
 ) -> tuple[Adapter, ...]:
     """Its adapters as they are on disk now, and as the model's backend takes them."""
     library, before = model.adapters, conversation.adapters
+    is_compared = conversation.entry() is not None
+    current = partial(library.current, may_follow=not is_compared)
     try:
-        now = tuple([await asyncio.to_thread(library.current, each) for each in before])
+        now = tuple([await asyncio.to_thread(current, each) for each in before])
         if now != before and conversation.adapters == before:
             conversation.adapters = now
             for old, new in zip(before, now, strict=True):

@@ -77,7 +77,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             archive.latest_questions,
         )
         self.workspace: Workspace = Workspace(
-            session, archive, services, asked_for=start.conversation
+            session, archive, services, asked_for=start.conversation, one_model=start.model
         )
         self._loader = ModelLoader(self.workspace)
         self.ui: Context = Context(

@@ -9,6 +9,7 @@ from chatui.backends.endpoint import Endpoint
 from chatui.errors import ChatuiError
 from chatui.files import folders
 from chatui.hardware.gpus import gpu_vendors, remedy
+from chatui.render.sanitise import one_line
 from chatui.session.models import Model, Models
 from chatui.settings import Loading, schema
 from chatui.settings.layers import Source
@@ -108,6 +109,11 @@ class ModelLoader:
             self._workspace.archive.note_model(model.source)
             if not model.info.notices:
                 remark = "" if self._switched else pane.other_model_remark
+                if (draft := model.loading().model_draft) not in ("", "none"):
+                    remark = (
+                        remark
+                        or f"{one_line(Path(draft).name.removesuffix('.gguf'))} drafts for it"
+                    )
                 pane.flash(remark or model.info.fitting, seconds=8)
                 if model.info.finds_no_gpu:
                     pane.run_worker(_mention_gpu(pane))
@@ -134,7 +140,8 @@ class ModelLoader:
         from chatui.tui.screens.models import Draft, ModelPicker
 
         models, pane = self._models, self._workspace.pane
-        current = models.current.source if models.info and not reason else ""
+        is_in_use = models.chosen and (models.info or pane.session.loading) and not reason
+        current = models.current.source if is_in_use else ""
 
         def picked(path: Path | Endpoint | Draft | None) -> None:
             if isinstance(path, Draft):

@@ -53,3 +53,15 @@ def test_a_text_file_has_a_prompt_on_each_line_and_the_first_failure_is_named(ti
     result = chatui("batch", tiny(), prompts, "-o", out, "-n", "1", "-c", "256")
     assert "Line 2: " in result.stderr
     assert ["error" in row for row in rows_of(out)] == [False, True, False]
+
+
+def test_a_deleted_checkpoint_that_lacks_the_newer_lines_is_never_the_best(tiny, tmp_path):
+    files = [write_lora(tmp_path / f"runs/a/step-{n}/adapter.gguf", seed=n) for n in (1, 2)]
+    command = ("batch", tiny(), "-", "-o", tmp_path / "out", "-n", "1")
+    lines = [json.dumps({"prompt": "Q", "expected": answer}) for answer in "AB"]
+    assert "best" in chatui(*command, "--each-lora", tmp_path / "runs", stdin=lines[0]).stdout
+    shutil.rmtree(files[0].parent)
+    table = chatui(*command, "--each-lora", tmp_path / "runs", stdin="\n".join(lines)).stdout
+    _, deleted, kept = table.splitlines()
+    assert ("step-1" in deleted, "fewer lines" in deleted, "0/2" in kept) == (True, True, True)
+    assert "best" not in table

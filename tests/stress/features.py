@@ -10,10 +10,19 @@ from tests.support.media import picture, write_projector
 
 CALL = '<tool_call>\n{"name": "calculate", "arguments": {"expression": "6*7"}}\n</tool_call>'
 _TYPED_CALL = CALL.replace("\n", "")
+_ENDS_AT_ONCE = "2+99"
 # A step is a line to send, or a key in a tuple.
 FEATURES = {
     "picture": ["What is in @dot.png here?"],
-    "tool": ["/tools calculate", "What is 6*7?", f"/begin {_TYPED_CALL}", "/allow", "/tools none"],
+    "tool": [
+        "/tools calculate",
+        "What is 6*7?",
+        f"/set logit_bias {_ENDS_AT_ONCE}",
+        f"/begin {_TYPED_CALL}",
+        "/allow",
+        "/set logit_bias default",
+        "/tools none",
+    ],
     "recall": ["/knowledge notes", "Where is the spare key?"],
     "edit": ["Say more.", "/edit", ("x",), ("ctrl+o",)],
     "summary": ["And more.", "/compact"],

@@ -117,7 +117,8 @@ async def _use(model):
 
 async def _use_every_part(model):
     steps = [step for name in features.FEATURES for step in features.FEATURES[name]]
-    steps = ["See @notes/key.txt too.", *steps, "/tag kept", "/rename Parts"]
+    Path("list.txt").write_text("Bread\nMilk\n")
+    steps = ["See @list.txt too.", *steps, "/tag kept", "/rename Parts"]
     flags = {"ctx_size": 4096, "max_tokens": 12, "logit_bias": ["300+4"]}
     with closing(LocalBackend()) as backend, closing(Archive.on_disk()) as archive:
         async with running(

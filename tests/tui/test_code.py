@@ -71,9 +71,29 @@ async def test_a_changed_file_is_marked_and_one_key_takes_its_new_text(tmp_path)
         await user.sees("changed")
         await user.press("alt+r")
         await user.sees("later message stays")
+        await user.sees("new text of src/b.py")
         await user.say("More")
     first, reply, _ = backend.requests[-1].dialogue.turns
     assert ("a wasp" in first.text, reply.text) == (True, "A")
+
+
+async def test_lines_that_a_file_has_lost_are_named(tmp_path):
+    async with running(Scripted("A")) as user:
+        await user.say("See @src/a.py:2-4 now")
+        put(tmp_path / "src/a.py", "one\n")
+        await user.press("alt+r")
+        await user.sees("has no lines 2-4")
+
+
+async def test_saving_a_reply_that_was_cut_off_says_so():
+    async with running(backend := Scripted()) as user:
+        await user.enter("Q")
+        backend.put("```py\nprint(")
+        await user.sees("print(")
+        await user.press("escape")
+        await user.until(lambda: not user.workspace.busy)
+        await user.enter("/save cut.py")
+        await user.sees("its end is missing", "Wrote")
 
 
 @posix_only("has another shell")

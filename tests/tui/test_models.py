@@ -192,9 +192,22 @@ async def test_the_sides_of_a_blind_comparison_hold_two_models_and_are_named_at_
         await user.say("Which?")
         await user.sees("One", "Two")
         assert not re.search("first|second|Tiny", user.screen)
+        await user.press("f3")
+        await user.sees("which side is which")
         await user.enter("/pick A")
         await user.sees("was first", "was second")
     assert loaded(backend) == ["first.gguf", "second [b].gguf"]
+
+
+async def test_panes_get_their_own_models_back(models):
+    async with running(Scripted("One", "Two"), model=models / "first.gguf") as user:
+        await user.say("Q")
+        await user.enter("/split")
+        await user.enter("/model second")
+        await user.until(lambda: "second" in user.pane.session.model.name)
+        await user.say("R")
+    async with running(Scripted(), model=models / "second [b].gguf") as user:
+        assert [pane.session.model.name for pane in user.workspace.panes] == ["first", "second [b]"]
 
 
 async def test_the_picker_offers_a_small_model_of_the_same_vocabulary_as_a_draft(

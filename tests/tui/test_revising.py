@@ -3,6 +3,7 @@
 import asyncio
 
 from chatui.conversation.archive import Archive
+from chatui.conversation.context_window import dialogue
 from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError
 from chatui.session.compaction import compact
@@ -80,3 +81,15 @@ async def test_a_summary_can_be_undone_and_a_failed_one_changes_nothing():
         await user.sees("summary is taken back")
     again = Archive.on_disk().named("Q00")
     assert (texts(again), again.window.due, list(again.path.pins())) == (STORY, None, [])
+
+
+def test_a_summary_keeps_its_place_in_a_window_of_another_size(tiny):
+    rig = Rig(tiny(), ctx_size=4096)
+    chat = chatter(rig, max_tokens=20)
+    for number in range(6):
+        rig.say(chat, f"Question {number}.")
+    rig.script("In short")
+    asyncio.run(compact(chat))
+    rig.say(chat, "Go on")
+    for size in (2048, 8192):
+        assert dialogue(chat.conversation, size).turns == dialogue(chat.conversation, 4096).turns

@@ -7,6 +7,7 @@ from chatui.conversation.layout import Layout, PaneState, TabLayout
 from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError
 from chatui.transfer.picks import to_picks
+from tests.support.adapters import write_lora
 from tests.support.conversations import stored, texts
 from tests.support.driver import running
 from tests.support.program import chatui
@@ -205,3 +206,21 @@ async def test_a_comparison_goes_on_for_turns_ends_in_a_tie_and_a_pick_can_be_un
         await user.until(lambda: not to_picks(Archive.on_disk().named("One")))
     assert [turn.text for turn in backend.requests[3].dialogue.turns] == ["One", "B1", "Two"]
     assert (pair["chosen_setup"]["system"], pair["rejected_setup"]["system"]) == ("Be odd.", "")
+
+
+async def test_a_followed_run_moves_on_at_the_next_message_but_not_in_a_comparison(tiny, tmp_path):
+    backend, run = Scripted("One", "A", "B"), tmp_path / "run"
+    write_lora(run / "step-1.gguf", seed=1)
+    async with running(backend, model=tiny(), adapter_folders=[run]) as user:
+        await user.press("f3")
+        await user.sees("step-1")
+        await user.press("f")
+        await user.sees("follows its run")
+        await user.press("escape")
+        write_lora(run / "step-2.gguf", seed=2)
+        await user.say("Q")
+        await user.press("f6")
+        write_lora(run / "step-3.gguf", seed=3)
+        await user.say("R")
+    used = [request.dialogue.adapters[0].name for request in backend.requests]
+    assert used == ["run/step-2"] * 3

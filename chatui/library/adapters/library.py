@@ -119,10 +119,10 @@ class AdapterLibrary:
         adapter = Adapter(str(file.path), name, file.kind, spec.scale, spec.layers)
         return replace(adapter, digest=self._digest(file.path), follows=spec.follows)
 
-    def current(self, adapter: Adapter) -> Adapter:
+    def current(self, adapter: Adapter, *, may_follow: bool = True) -> Adapter:
         """With its digest as it is on disk now, or the checkpoint that has succeeded it."""
         path = Path(adapter.path)
-        for latest in reversed(checkpoints(path.parent)) if adapter.follows else ():
+        for latest in reversed(checkpoints(path.parent)) if adapter.follows and may_follow else ():
             if latest == path:
                 break
             with suppress(ChatuiError):  # It may still be being written.

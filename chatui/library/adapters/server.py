@@ -48,7 +48,7 @@ class ServerAdapters:
         spelled = next((p for p in self._paths if Path(p) == Path(adapter.path)), adapter.path)
         return Adapter(spelled, adapter.name, adapter.kind, adapter.scale)
 
-    def current(self, adapter: Adapter) -> Adapter:
+    def current(self, adapter: Adapter, *, may_follow: bool = True) -> Adapter:
         return adapter
 
     def remark(self, adapter: Adapter) -> str:

@@ -48,11 +48,21 @@ def candidates(
 def _specs(name: str) -> Sequence[AdapterSpec | None]:
     if name == "none":
         return [None]
-    folder = Path(os.path.expanduser((spec := parse_spec(name)).source))
-    inside = checkpoints(folder)
-    if (folder / PEFT_FILES[0]).exists():  # A run that has ended has its last state here.
-        inside = [*filter(is_checkpoint, inside), folder]
+    spec = parse_spec(name)
+    inside = _adapters_in(Path(os.path.expanduser(spec.source)))
     return [spec._replace(source=str(path)) for path in inside] or [spec]
+
+
+def _adapters_in(folder: Path) -> list[Path]:
+    """A checkpoint is a PEFT folder, a GGUF file, or a folder with such a file."""
+    inside = checkpoints(folder)
+    is_peft = (folder / PEFT_FILES[0]).exists()  # A run that has ended has its last state here.
+    if is_peft:
+        inside = [*filter(is_checkpoint, inside)]
+    elif not inside:  # It may hold several runs.
+        runs = (checkpoints(run) for run in sorted(folder.glob("*/")))
+        inside = [path for run in runs for path in run if is_checkpoint(path)]
+    return [each for path in inside for each in _adapters_in(path) or [path]] + [folder] * is_peft
 
 
 def setup_of(common: str, adapters: Sequence[Row]) -> str:

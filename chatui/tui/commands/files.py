@@ -65,6 +65,8 @@ def _chosen(ui: Context, index: int, argument: str) -> tuple[Path, str]:
         if not 1 <= number <= len(blocks):
             raise UsageError(f"There is no code block {number}: that message has {len(blocks)}.")
         text = blocks[number - 1].code
+    if ui.conversation.path[index].is_unfinished:
+        ui.pane.warn("That reply was cut off, so its end is missing. /continue finishes it.")
     return path, text.rstrip("\n") + "\n"
 
 

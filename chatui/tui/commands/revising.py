@@ -4,8 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 from chatui.attachments.files import attach, detach, refreshed
+from chatui.attachments.mentions import is_file
+from chatui.attachments.reading import read_file
 from chatui.conversation.parts import Document, Media, Parts, kept_as, with_passages
 from chatui.errors import ChatuiError
+from chatui.render.sanitise import one_line
 from chatui.session import compaction
 from chatui.tui.commands import conversations, messages
 from chatui.tui.commands.context import Context, Undo
@@ -67,8 +70,15 @@ def refresh(ui: Context) -> None:
     path, changed = ui.conversation.path, ui.pane.transcript.pages.changed_files
     places = [at for id in changed if changed[id] and (at := path.position(id)) is not None]
     if not places:
-        raise ChatuiError("No attachment in view has changed on disk.")
-    _revise(ui, max(places), refreshed(path[max(places)].parts), keep_later=True)
+        for message in ui.pane.transcript.pages.attaching:
+            for part in message.parts:
+                if isinstance(part, Document) and is_file(part.name):
+                    read_file(part.name)  # For its error, if it can no longer be attached.
+        raise ChatuiError("No attachment in view has new text on disk.")
+    message = path[max(places)]
+    names = ", ".join(sorted(changed[message.id]))
+    _revise(ui, max(places), refreshed(message.parts), keep_later=True)
+    ui.pane.flash(f"Took the new text of {one_line(names)}")
 
 
 def compact(ui: Context) -> None:

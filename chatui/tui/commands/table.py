@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from chatui.errors import ChatuiError
 from chatui.protocol.capabilities import Capability
 from chatui.tui.actions import Action
 from chatui.tui.commands import (
@@ -26,6 +27,10 @@ from chatui.tui.commands import (
 from chatui.tui.commands.context import Context
 from chatui.tui.composer.completions import Values
 
+_SHOWING_THE_SETUP = (
+    "lora", "model", "preset", "system", "set", "settings", "thinking", "context", "inspect",
+)  # fmt: skip
+
 
 @dataclass(frozen=True, kw_only=True)
 class Command(Action):
@@ -36,6 +41,8 @@ class Command(Action):
     def run(self, ui: Context, argument: str = "") -> None:
         if self.changes_history:
             ui.require_no_comparison()
+        if self.name in _SHOWING_THE_SETUP and ui.pane.transcript.pages.anonymous:
+            raise ChatuiError("That would show which side is which.", "Pick one first.")
         if self.needs and ui.session.models.lacks(self.needs):
             ui.session.model.require(self.needs, f"/{self.name}")
         self.handler(ui, argument)
@@ -84,7 +91,7 @@ _SECTIONS = {
     "Messages": (
         _bare("stop", replies.stop, "Stop the reply, keeping what it has written",
               "escape", "ctrl+c"),
-        _bare("answer", replies.answer_now, "Skip the thinking, or the wait after a swap", "f10"),
+        _bare("answer", replies.answer_now, "Skip the thinking, or take a quick swap", "f10"),
         _bare("regenerate", replies.regenerate, "Write the last reply again", "ctrl+r"),
         _on_history(_bare("edit", revising.edit_last, "Edit your last message, as a new branch")),
         _on_history(_bare("continue", replies.go_on, "Go on with a reply that was cut off")),

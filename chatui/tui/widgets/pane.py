@@ -155,12 +155,12 @@ class Pane(Vertical):
 
     @property
     def state(self) -> PaneState:
-        conversation = self.session.conversation
+        conversation, model = self.session.conversation, self.session.models.chosen
+        source = model.source if model else ""
         if conversation.is_empty:
-            return PaneState(
-                conversation.id, conversation.name * conversation.named, conversation.setup
-            )
-        return PaneState(conversation.id)
+            name = conversation.name * conversation.named
+            return PaneState(conversation.id, name, conversation.setup, source)
+        return PaneState(conversation.id, model=source)
 
     @property
     def status(self) -> Status:
@@ -176,8 +176,10 @@ class Pane(Vertical):
         own, model = self.session.conversation.model, self.session.models.chosen
         if not own or (model and model.source == own):
             size, info = self.session.conversation.ctx_size, self.session.models.info
-            differs = size and info and size != info.window
-            return f"Its window was {size:,}; /set ctx_size {size} restores it" if differs else ""
+            differs = (
+                size and info and size != info.window and not self.session.settings.given_window()
+            )
+            return f"/set ctx_size {size} restores its window" if differs else ""
         return f"Last answered by {own if '://' in own else model_name(Path(own))}; /model switches"
 
     def compose(self) -> ComposeResult:

@@ -1,17 +1,22 @@
 """The open conversations, in tabs of panes, and which of them the keys go to."""
 
+import os
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from textual import events
 from textual.app import ComposeResult
 from textual.message import Message as Signal
 
+from chatui.backends.endpoint import parse_endpoint
 from chatui.conversation.archive import Archive
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.layout import MOST_PANES, Layout
 from chatui.conversation.parts import from_text, join_drafts
+from chatui.errors import ChatuiError
 from chatui.session.comparison import Comparison
 from chatui.session.session import Session
 from chatui.tui.widgets.compare_tab import CompareTab
@@ -31,9 +36,18 @@ class Workspace(BlankContainer):
         """Another pane is active, or the panes are laid out anew."""
 
     def __init__(
-        self, first: Session, archive: Archive, services: AppServices, *, asked_for: bool
+        self,
+        first: Session,
+        archive: Archive,
+        services: AppServices,
+        *,
+        asked_for: bool,
+        one_model: bool,
     ) -> None:
-        """The last layout comes back if it had several panes; `first` joins it if `asked_for`."""
+        """The last layout comes back if it had several panes; `first` joins it if `asked_for`.
+
+        Panes that had different models get them back, unless they are to share `one_model`.
+        """
         super().__init__()
         self.archive = archive
         self._services = services
@@ -41,6 +55,8 @@ class Workspace(BlankContainer):
         self._mounting: list[Awaitable[None]] = []
         self._stored = layout = archive.layout
         self.tabs = list(self._restore(layout, first)) if len(layout.panes) > 1 else []
+        if not one_model and len({state.model for state in layout.panes}) > 1:
+            self._restore_models(layout, first)
         if not self.tabs or (asked_for and not self.pane_of(first.conversation.id)):
             self.tabs.append(Tab([Pane(first, services)]))
         self.tab = self.tabs[max(0, min(layout.active, len(self.tabs) - 1))]
@@ -58,6 +74,15 @@ class Workspace(BlankContainer):
                     chats.append(first.sibling(conversation))
             if chats:
                 yield Tab([Pane(session, self._services) for session in chats], tab.active)
+
+    def _restore_models(self, layout: Layout, first: Session) -> None:
+        kept = set(filter(None, [first.models.chosen]))
+        for state in layout.panes:
+            with suppress(ChatuiError):  # It then shares the others' model.
+                source = parse_endpoint(state.model) or Path(state.model)
+                is_there = not isinstance(source, Path) or os.path.isfile(source)
+                if is_there and (pane := self.pane_of(state.conversation)):
+                    kept.add(pane.session.models.use(source, kept))
 
     def compose(self) -> ComposeResult:
         yield self._bar
