@@ -73,6 +73,10 @@ async def _ask(user, backend, chance, *, stop):
         await user.until(lambda: len(reply.text.split()) >= words or not user.pane.session.busy)
         user.key("escape")
     await user.until(lambda: not user.pane.session.busy)
+    if len(chat.conversation.path) == length:  # It was stopped before the engine had it.
+        await user.until(lambda: user.pane.composer.text == question)
+        await user.press("ctrl+u")
+        return await _ask(user, backend, chance, stop=stop)
     elapsed, usage = time.perf_counter() - began, reply.provenance.usage
     processes = [psutil.Process(), psutil.Process(backend.worker.pid)]
     return Turn(
