@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import TypeVar
 
 from chatui.conversation.parts import Document, Parts, Text, is_inline, merged
@@ -87,7 +88,7 @@ def _remains(paste: str, before: str, after: str) -> tuple[int, int]:
 
 
 def _shared(one: str, other: str) -> int:
-    return len(commonprefix([one, other]))  # noqa: RUF071  These are not paths.
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 def parse_command(draft: Parts, actions: Mapping[str, A]) -> tuple[A, str] | None:

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 
@@ -80,7 +81,8 @@ def test_a_json_list_gives_a_row_for_each_prompt_and_a_list_of_messages_only_one
         chatui("batch", tiny(), prompts, "-o", out, "-n", "2", *ENDLESS)
         assert [row["completion_tokens"] for row in rows_of(out)] == [2] * count
     result = chatui("batch", tiny(), put(prompts, '[\n"a",\n"b",\n]'), "-o", tmp_path / "none")
-    assert (result.returncode, "line 4" in result.stderr) == (1, True)
+    assert result.returncode == 1
+    assert re.search("line [34]", result.stderr)  # From Python 3.13 on, it is the comma's.
     result = chatui("batch", tiny(), put(prompts, '// Mine\n[\n"a"\n]'), "-o", tmp_path / "none")
     assert "not valid JSON" in result.stderr
 
