@@ -148,7 +148,7 @@ async def test_a_suggestion_is_fetched_only_when_chosen_and_can_be_stopped(model
     for path in models.iterdir():
         path.unlink()
     async with running(Scripted(), model=None) as user:
-        await user.sees("No models were found", "SmolLM2-360M", "for 8 GB of memory")
+        await user.sees("No models were found", "SmolLM2-360M", "8 GB RAM · thinks, sees, tools")
         await user.press("down")
         await user.sees("calls tools")
         assert not asked

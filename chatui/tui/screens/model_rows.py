@@ -208,12 +208,13 @@ def _offer(suggestion: Suggestion, memory: Memory) -> Row:
     )
     *widths, size_width, _ = COLUMNS.values()
     size = gigabytes(suggestion.gigabytes * 1e9)
-    columns = cell(f"for {suggestion.memory} GB of memory", sum(widths)) + cell(size, size_width)
-    columns = columns.stylize("$text-muted") + plain(fits, _FIT_STYLES[fits])
     can = ", ".join(suggestion.can)
+    needs = f"{suggestion.memory} GB RAM" + f" · {can.replace('calls ', '')}" * bool(can)
+    columns = cell(needs, sum(widths)) + cell(size, size_width)
+    columns = columns.stylize("$text-muted") + plain(fits, _FIT_STYLES[fits])
     action = (
         f"\nEnter downloads about {size} from huggingface.co/{suggestion.name.partition(':')[0]}"
     )
     name = suggestion.name.partition("/")[2].partition(":")[0].removesuffix("-GGUF")
     detail = plain(suggestion.about + f" It {can}." * bool(can)) + plain(action, "$text-muted")
-    return Row(name, columns, detail, suggestion.name, marks=can and f" · {can}")
+    return Row(name, columns, detail, suggestion.name)
