@@ -100,6 +100,7 @@ class ModelLoader:
                 pane.notice.dismiss()
                 pane.flash("")
             self._workspace.pane.session.start_load()
+            self._workspace.pane.post_message(Pane.Changed())  # Titles may name the model.
         elif len(self._models.loaded) > 1:
             self._models.keep_only(self._kept())
 
