@@ -8,6 +8,7 @@ from pathlib import Path
 from chatui.backends.endpoint import Endpoint
 from chatui.errors import ChatuiError
 from chatui.files import folders
+from chatui.files.shards import model_name
 from chatui.hardware.gpus import gpu_vendors, remedy
 from chatui.render.sanitise import one_line
 from chatui.session.models import Model, Models
@@ -111,10 +112,7 @@ class ModelLoader:
             if not model.info.notices:
                 remark = "" if self._switched else pane.other_model_remark
                 if (draft := model.loading().model_draft) not in ("", "none"):
-                    remark = (
-                        remark
-                        or f"{one_line(Path(draft).name.removesuffix('.gguf'))} drafts for it"
-                    )
+                    remark = remark or f"{one_line(model_name(Path(draft)))} drafts for it"
                 pane.flash(remark or model.info.fitting, seconds=8)
                 if model.info.finds_no_gpu:
                     pane.run_worker(_mention_gpu(pane))

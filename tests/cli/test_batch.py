@@ -7,14 +7,10 @@ import psutil
 
 from tests.support.adapters import write_lora
 from tests.support.encodings import put
-from tests.support.program import CHATUI, chatui, wait_until
+from tests.support.program import CHATUI, chatui, rows_of, wait_until
 from tests.support.release import RELEASES
 
 ENDLESS = ("--logit-bias", "2-inf", "--logit-bias", "4-inf", "--temp", "0", "--no-cache")
-
-
-def rows_of(path):
-    return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
 def test_rows_keep_their_order_bad_lines_get_errors_and_the_system_prompt_is_read_once(

@@ -5,13 +5,9 @@ import shutil
 
 from tests.support.adapters import write_lora
 from tests.support.encodings import put
-from tests.support.program import chatui
+from tests.support.program import chatui, rows_of
 from tests.support.shared import shared
 from tests.support.voices import VOICES, examples
-
-
-def rows_of(path):
-    return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
 def test_each_checkpoint_has_the_lowest_loss_on_its_own_style(small_model, tmp_path):

@@ -45,3 +45,7 @@ def wait_until(condition, describe=lambda: "", seconds=60):
 
 def posix_only(reason):
     return pytest.mark.skipif(sys.platform == "win32", reason=f"Windows {reason}")
+
+
+def rows_of(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]

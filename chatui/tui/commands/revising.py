@@ -75,9 +75,9 @@ def refresh(ui: Context) -> None:
                 if isinstance(part, Document) and is_file(part.name):
                     read_file(part.name)  # For its error, if it can no longer be attached.
         raise ChatuiError("No attachment in view has new text on disk.")
-    message = path[max(places)]
+    message = path[index := max(places)]
     names = ", ".join(sorted(changed[message.id]))
-    _revise(ui, max(places), refreshed(message.parts), keep_later=True)
+    _revise(ui, index, refreshed(message.parts), keep_later=True)
     ui.pane.flash(f"Took the new text of {one_line(names)}")
 
 
