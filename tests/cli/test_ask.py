@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.support import templates, tiny_models
-from tests.support.program import CHATUI, chatui, chatui_json, posix_only, wait_until
+from tests.support.program import CHATUI, chatui, chatui_json, has_ended, posix_only, wait_until
 
 HELPFUL = ("-sys", "You are a helpful assistant.", "--temp", "0", "-c", "256")
 ENDLESS = ("Hi", "--logit-bias", "2-inf", "--logit-bias", "4-inf", "-c", "256")
@@ -182,7 +182,7 @@ def test_every_way_out_is_quiet_and_leaves_no_worker(tiny, end, status):
         (worker,) = psutil.Process(process.pid).children()
         end(process)
         assert (process.stderr.read(), process.wait()) == (b"", status)
-    wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+    wait_until(lambda: has_ended(worker))
 
 
 def test_attached_files_go_before_the_prompt_in_which_a_mention_is_only_text(tiny, tmp_path):

@@ -24,7 +24,7 @@ from chatui.conversation.parts import from_text
 from chatui.conversation.store.database import default_path
 from chatui.library.models.locate import locate_model
 from tests.stress import features
-from tests.support.program import chatui, wait_until
+from tests.support.program import chatui, has_ended, wait_until
 from tests.support.shared import SMALL_MODEL
 from tests.support.terminal import terminal
 
@@ -56,13 +56,6 @@ def shown_reply(screen, question):
     )
 
 
-def _has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def kill_once(model, question, chance, tally):
     """Returns the reply's words as they stood a second before the kill."""
     with terminal("run", model, *FLAGS, size=(100, 90)) as user:
@@ -88,7 +81,7 @@ def kill_once(model, question, chance, tally):
             wait_until(lambda: "Esc stops" not in user.screen)
             user.press("C-q")
         user.sees("exit ")
-        wait_until(lambda: _has_ended(worker))
+        wait_until(lambda: has_ended(worker))
     return next((words for words, at in views[::-1] if at < killed_at - 1), [])
 
 
@@ -115,7 +108,7 @@ def kill_in_a_feature(model, steps, chance, tally):
             time.sleep(chance.uniform(0, 0.4))
         workers = app.children()
         app.kill()
-        wait_until(lambda: all(map(_has_ended, workers)))
+        wait_until(lambda: all(map(has_ended, workers)))
     tally.kills += 1
     tally.in_a_feature += 1
     assert before.items() <= stored_messages("features").items()

@@ -8,6 +8,7 @@ import sysconfig
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 CHATUI = str(Path(sysconfig.get_path("scripts"), "chatui"))
@@ -41,6 +42,13 @@ def wait_until(condition, describe=lambda: "", seconds=60):
         assert time.monotonic() < deadline, describe()
         time.sleep(0.05)
     return result
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def posix_only(reason):

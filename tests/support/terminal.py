@@ -3,9 +3,10 @@
 import shlex
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from uuid import uuid4
 
+import psutil
 import pytest
 
 from tests.support.program import CHATUI, wait_until
@@ -22,6 +23,17 @@ class Terminal:
     @property
     def screen(self):
         return self.tmux("capture-pane", "-p")
+
+    def process(self, argument="chatui.engine"):
+        """Waits for one under this terminal that has the argument: by default, the worker."""
+        shell = psutil.Process(int(self.tmux("display", "-p", "#{pane_pid}")))
+
+        def find():
+            with suppress(psutil.NoSuchProcess):
+                family = shell.children(recursive=True)
+                return next((each for each in family if argument in each.cmdline()), None)
+
+        return wait_until(find, lambda: self.screen)
 
     def sees(self, *texts):
         wait_until(lambda: all(text in self.screen for text in texts), lambda: self.screen)

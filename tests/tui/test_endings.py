@@ -8,7 +8,6 @@ import sqlite3
 import subprocess
 from contextlib import closing, contextmanager
 
-import psutil
 import pytest
 
 from chatui.conversation.archive import Archive
@@ -20,7 +19,7 @@ from tests.support.calls import MOCK_SERVER
 from tests.support.canned import canned, stream
 from tests.support.conversations import stored
 from tests.support.driver import running
-from tests.support.program import CHATUI, posix_only, wait_until
+from tests.support.program import CHATUI, has_ended, posix_only, wait_until
 from tests.support.scripted import Scripted
 from tests.support.terminal import terminal
 
@@ -34,11 +33,6 @@ def locked():
     with closing(sqlite3.connect(default_path(), isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         yield
-
-
-def child_of(user, argument="chatui.engine"):
-    shell = psutil.Process(int(user.tmux("display", "-p", "#{pane_pid}")))
-    return next(p for p in shell.children(recursive=True) if argument in p.cmdline())
 
 
 def texts(name):
@@ -145,17 +139,18 @@ def test_a_stopped_worker_is_reported_and_can_be_restarted_or_left(tiny):
         user.sees("0/256")
         user.say("Hi")
         user.sees("Writing")
-        (first := child_of(user)).suspend()
+        (first := user.process()).suspend()
         user.press("Escape")
         user.sees("not responding", "/reload")
         user.say("/reload")
-        wait_until(lambda: not first.is_running())
+        user.sees("The model was reloaded")  # Until then, "Writing" is the first reply's.
+        wait_until(lambda: has_ended(first))
         user.say("Again")
         user.sees("Writing")
-        (second := child_of(user)).suspend()
+        (second := user.process()).suspend()
         user.press("C-q")
         user.sees("exit 0")
-    assert not second.is_running()
+    assert has_ended(second)
 
 
 def test_a_model_that_is_overwritten_in_place_is_not_used_until_it_is_loaded_again(tiny, tmp_path):
@@ -197,7 +192,5 @@ def test_closing_the_terminal_ends_a_server_that_is_in_a_call(tmp_path):
         user.sees("for files")
         user.say("Hi")
         user.sees("running…")
-        server = child_of(user, MOCK_SERVER["args"][0])
-    wait_until(
-        lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE, seconds=20
-    )
+        server = user.process(MOCK_SERVER["args"][0])
+    wait_until(lambda: has_ended(server), seconds=20)

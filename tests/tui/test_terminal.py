@@ -5,15 +5,13 @@ import select
 import socket
 from contextlib import closing
 
-import psutil
-
 from chatui.conversation.archive import Archive
 from chatui.conversation.store.database import default_path
 from chatui.files import kv_folder
 from tests.stress import kills
 from tests.support import tiny_models
 from tests.support.conversations import stored
-from tests.support.program import wait_until
+from tests.support.program import has_ended, wait_until
 from tests.support.terminal import terminal
 
 HELPFUL = ("-sys", "You are a helpful assistant.", "--temp", "0", "-n", "10")
@@ -54,13 +52,9 @@ def test_the_draft_can_be_edited_in_the_users_editor(tiny, monkeypatch):
 def test_closing_the_terminal_leaves_no_process(tiny):
     with terminal("run", tiny()) as user:
         user.sees("CPU")
-        family = psutil.Process(int(user.tmux("display", "-p", "#{pane_pid}"))).children(
-            recursive=True
-        )
-    assert len(family) == 2
-    wait_until(
-        lambda: all(not p.is_running() or p.status() == psutil.STATUS_ZOMBIE for p in family)
-    )
+        app = (worker := user.process()).parent()
+        assert app.children(recursive=True) == [worker]
+    wait_until(lambda: has_ended(app) and has_ended(worker))
 
 
 def test_a_model_that_fails_to_load_is_reported_in_the_shell(tiny, tmp_path):
@@ -165,11 +159,10 @@ def test_a_newcomer_picks_a_model_and_switches_in_mid_conversation(small_model, 
         user.sees("/4k")
         user.say("My name is Ada.")
         user.sees("% cached")
-        shell = psutil.Process(int(user.tmux("display", "-p", "#{pane_pid}")))
-        first_worker = shell.children(recursive=True)[-1]
+        first_worker = user.process()
         user.say("/model strange")
         user.sees("unheard-of", "Filter", "135M")
-        assert not first_worker.is_running()
+        assert has_ended(first_worker)
         user.say("real")
         user.sees("/8k")
         user.say("What is the capital of France?")
