@@ -111,7 +111,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             back = f"/recover brings {'it' if count == 1 else 'them'} back."
             self.pane.warn(f"{what} could not be saved when chatui ended. {back}")
         if trouble := self.workspace.archive.trouble:
-            self.pane.report_unsaved(trouble)
+            self.pane.footer.report_unsaved(trouble)
 
     def restyle(self) -> None:
         for pane in self.workspace.panes:

@@ -38,9 +38,8 @@ from chatui.tui.frame_limiter import FrameLimiter
 from chatui.tui.preferences import Preferences
 from chatui.tui.text import plain
 from chatui.tui.typed import as_message, is_command
-from chatui.tui.widgets.activity import OneLine, activity
 from chatui.tui.widgets.approval import Approval
-from chatui.tui.widgets.notice import Notice
+from chatui.tui.widgets.pane_footer import PaneFooter
 from chatui.tui.widgets.status_bar import Status
 from chatui.tui.widgets.transcript import MARGINS, Transcript
 
@@ -69,8 +68,6 @@ class Pane(Vertical):
     """A pane that is given a `composer_area` shares it with others, and doesn't hold it."""
 
     DEFAULT_CSS = """
-    Pane > Center > Vertical { height: auto; }
-    Pane OneLine { padding: 0 2; }
     Pane.-split {
         border: round $border-blurred;
         border-title-color: $text-muted;
@@ -113,22 +110,15 @@ class Pane(Vertical):
         session.listener = self.on_session_event
         self.draft = DraftAutosave(self.session, self, self._save_draft)
         self.transcript = Transcript(session.conversation, services.preferences.palette)
-        self.notice = Notice()
-        self._activity = OneLine()
-        self._held_up = Notice()
         self._owns_composer = composer_area is None
         self.approval = Approval(services.preferences)
         session.tools.approve, session.recall.interactive = self._approve, True
         self.composer_area = composer_area or services.composer_area(session.models)
         self.composer.sent.earlier = services.earlier_questions
         self.composer_area.already_told = lambda: self.notice.cause
-        self._foot = Vertical(
-            self.notice,
-            self._held_up,
-            self.approval,
-            self._activity,
-            *([] if composer_area else [self.composer_area]),
-        )
+        own = self.composer_area if self._owns_composer else None
+        self.footer = PaneFooter(self.approval, own, storeless=services.storeless)
+        self.notice = self.footer.notice
         self.rivals: list[Rival] = []
         """What it was last compared with."""
         self.news = ""
@@ -137,8 +127,6 @@ class Pane(Vertical):
         self._appearance: Appearance | None = None
         self._framed = ("", "")
         self._reported_at = 0.0
-        self._flash = ("", 0.0)
-        self._told: ChatuiError | None = None
 
     @property
     def composer(self) -> Composer:
@@ -184,7 +172,7 @@ class Pane(Vertical):
 
     def compose(self) -> ComposeResult:
         yield self.transcript
-        yield Center(self._foot)
+        yield Center(self.footer)
 
     def on_mount(self) -> None:
         if self._owns_composer:
@@ -208,7 +196,7 @@ class Pane(Vertical):
             or transcript.pages.palette is not preferences.palette
         ):
             self._appearance = preferences.appearance
-            self._foot.styles.max_width = transcript.column = (
+            self.footer.styles.max_width = transcript.column = (
                 preferences.appearance.text_width + MARGINS
             )
             transcript.pages.show_thinking(preferences.appearance.show_thinking)
@@ -293,7 +281,7 @@ class Pane(Vertical):
         match event:
             case events.ReplyStarted():
                 self.draft.note()  # So that the message leaves the draft as it enters the store.
-                self._flash = ("", 0.0)
+                self.footer.flash("")
                 self.notice.dismiss()
                 self.transcript.follow()
                 self.post_message(self.Changed())
@@ -333,7 +321,7 @@ class Pane(Vertical):
 
     def flash(self, text: str, *, seconds: float = _FLASH_S) -> None:
         """Confirm something, for a few seconds."""
-        self._flash = (text, time.monotonic() + seconds)
+        self.footer.flash(text, seconds)
         if text and self.is_running:
             self.set_timer(seconds + 0.1, self.redraw)
         self.redraw()
@@ -373,47 +361,20 @@ class Pane(Vertical):
         if not self.session.conversation.named:
             self.post_message(self.Changed())
 
-    def report_unsaved(self, trouble: ChatuiError) -> None:
-        hint = f"The chat goes on in memory, and /export saves it elsewhere. {trouble.hint}"
-        self.notice.fail(ChatuiError(f"Not saved. {trouble.cause}", hint))
-
     def _frame(self) -> None:
         if not (self._in_view and self.is_attached):
             return
-        session, state, preferences = (
-            self.session,
-            self.session.progress,
-            self._services.preferences,
-        )
-        self.transcript.pages.live = (
-            live.id if (live := session.reply or session.tools.result) else None
-        )
-        self.transcript.pages.can_continue = self._owns_composer and not session.models.lacks(
-            Capability.CONTINUE
-        )
+        session, pages = self.session, self.transcript.pages
+        pages.live = live.id if (live := session.reply or session.tools.result) else None
+        pages.can_continue = self._owns_composer and not session.models.lacks(Capability.CONTINUE)
         if info := session.models.info:
-            self.transcript.pages.takes = info.takes
+            pages.takes = info.takes
         self.transcript.redraw()
-        if str(trouble := self.session.conversation.trouble) != str(self._told):
-            self._told = trouble
-            if trouble:
-                self.report_unsaved(trouble)
-            else:
-                self.notice.dismiss()
-        self._held_up.show(state.notice)
-        hears_keys = self.has_class("-active") or not self._owns_composer
-        self._activity.show(
-            activity(
-                state.doing,
-                state.amount if state.doing else state.prefill,
-                self._flash[0] if time.monotonic() < self._flash[1] else "",
-                f"{preferences.keymap.label('stop')} stops" if state.doing and hears_keys else "",
-                f"{preferences.keymap.label('answer')} answers now" * state.can_hurry,
-                one_line(session.recall.indexing),
-                "not saved" if trouble or self._services.storeless else "",
-                f"{len(session.queued)} queued" if session.queued else "",
-                "" if self.transcript.viewport.following else "↓ End jumps to the latest",
-            )
+        self.footer.show(
+            session,
+            self._services.preferences.keymap,
+            hears_keys=self.has_class("-active") or not self._owns_composer,
+            following=self.transcript.viewport.following,
         )
         if time.monotonic() - self._reported_at > _FIGURES_EVERY_S:
             self._reported_at = time.monotonic()

@@ -1,0 +1,56 @@
+"""What a pane shows under its transcript: notices, what is going on, and its controls."""
+
+import time
+
+from textual.containers import Vertical
+from textual.widget import Widget
+
+from chatui.errors import ChatuiError
+from chatui.render.sanitise import one_line
+from chatui.session.session import Session
+from chatui.tui.keymap import Keymap
+from chatui.tui.widgets.activity import OneLine, activity
+from chatui.tui.widgets.notice import Notice
+
+
+class PaneFooter(Vertical):
+    DEFAULT_CSS = """
+    PaneFooter { height: auto; }
+    PaneFooter OneLine { padding: 0 2; }
+    """
+
+    def __init__(self, approval: Widget, composer: Widget | None, *, storeless: bool) -> None:
+        self.notice, self._held_up, self._activity = Notice(), Notice(), OneLine()
+        widgets = (self.notice, self._held_up, approval, self._activity, composer)
+        super().__init__(*filter(None, widgets))
+        self._storeless = storeless
+        self._flash, self._flash_until = "", 0.0
+        self._trouble: ChatuiError | None = None
+
+    def flash(self, text: str, seconds: float = 0.0) -> None:
+        self._flash, self._flash_until = text, time.monotonic() + seconds
+
+    def report_unsaved(self, trouble: ChatuiError) -> None:
+        hint = f"The chat goes on in memory, and /export saves it elsewhere. {trouble.hint}"
+        self.notice.fail(ChatuiError(f"Not saved. {trouble.cause}", hint))
+
+    def show(self, session: Session, keymap: Keymap, *, hears_keys: bool, following: bool) -> None:
+        """It may be called for every frame."""
+        state, trouble = session.progress, session.conversation.trouble
+        if str(trouble) != str(self._trouble):
+            self._trouble = trouble
+            self.report_unsaved(trouble) if trouble else self.notice.dismiss()
+        self._held_up.show(state.notice)
+        self._activity.show(
+            activity(
+                state.doing,
+                state.amount if state.doing else state.prefill,
+                self._flash if time.monotonic() < self._flash_until else "",
+                f"{keymap.label('stop')} stops" if state.doing and hears_keys else "",
+                f"{keymap.label('answer')} answers now" if state.can_hurry else "",
+                one_line(session.recall.indexing),
+                "not saved" if trouble or self._storeless else "",
+                f"{len(session.queued)} queued" if session.queued else "",
+                "" if following else "↓ End jumps to the latest",
+            )
+        )
