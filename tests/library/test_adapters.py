@@ -138,6 +138,18 @@ def test_a_scan_finds_adapters_everywhere_and_says_why_some_do_not_fit(tiny, tmp
     assert all(reason in found[name].problem.cause for name, reason in reasons.items())
 
 
+@pytest.mark.parametrize("layout", ["step-{}.gguf", "checkpoint-{}/voice.gguf", "epoch{}"])
+def test_a_followed_run_moves_to_its_latest_whole_checkpoint(tiny, tmp_path, layout):
+    paths = [tmp_path / "run" / layout.format(step) for step in (9, 10, 20, 100)]
+    for path in paths:
+        write_lora(path) if path.suffix else write_peft(path, UP)
+    (paths[-1] if paths[-1].suffix else paths[-1] / "adapter_model.safetensors").write_bytes(b"")
+    library = AdapterLibrary(tiny())
+    followed = library.current(library.choose(AdapterSpec(str(paths[0]), follows=True)))
+    assert followed.path == library.current(followed).path == str(paths[2])
+    assert {file.path for file in library.scan([followed])} >= set(paths)
+
+
 def test_adapters_of_one_name_are_told_apart(tiny, tmp_path):
     for name in ("a/x", "b/x", "a/step-1000", "a/step-500"):
         write_lora(tmp_path / f"{name}.gguf")

@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
@@ -24,6 +24,7 @@ from chatui.library.adapters.file import (
     inspect_adapter,
     layer_count,
 )
+from chatui.library.adapters.runs import candidates, in_same_run, natural_order, successors
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.library.convert import MLX_WEIGHTS, PEFT_FILES
 from chatui.library.gguf.header import Header
@@ -35,9 +36,6 @@ from chatui.protocol.dialogue import Adapter
 
 # Deep enough for runs/name/checkpoint-500. A model may lie in the home folder, so less there.
 _DEPTH, _DEPTH_BESIDE_MODEL = 3, 1
-
-
-_CHECKPOINT = re.compile(r"(checkpoint|step|epoch)[-_]?\d+(\.gguf)?")
 _DECIDES_LAYOUT = re.compile(r"\.(attention\.head_count|ssm\.group_count|ssm\.time_step_rank)")
 
 
@@ -87,12 +85,10 @@ class AdapterLibrary:
         return self._scan([Path(adapter.path) for adapter in in_use])
 
     def _scan(self, also: Sequence[Path]) -> list[AdapterFile]:
-        expected = [path for folder in self.folders for path in _candidates(folder, _DEPTH)]
+        expected = [path for folder in self.folders for path in candidates(folder, _DEPTH)]
         expected += [*filter(os.path.exists, self._added), *also]
-        expected += [
-            other for path in also if is_checkpoint(path) for other in checkpoints(path.parent)
-        ]
-        beside = _candidates(self.model_path.parent, _DEPTH_BESIDE_MODEL)
+        expected += [other for path in also for other in in_same_run(path)]
+        beside = candidates(self.model_path.parent, _DEPTH_BESIDE_MODEL)
         files = []
         for path in dict.fromkeys([*expected, *beside]):
             found = self._inspect(path)
@@ -122,9 +118,7 @@ class AdapterLibrary:
     def current(self, adapter: Adapter, *, may_follow: bool = True) -> Adapter:
         """With its digest as it is on disk now, or the checkpoint that has succeeded it."""
         path = Path(adapter.path)
-        for latest in reversed(checkpoints(path.parent)) if adapter.follows and may_follow else ():
-            if latest == path:
-                break
+        for latest in successors(path) if adapter.follows and may_follow else ():
             with suppress(ChatuiError):  # It may still be being written.
                 return self.choose(AdapterSpec(str(latest), adapter.scale, adapter.layers, True))
         if self._is_deleted(path):
@@ -251,39 +245,8 @@ def _told_apart(files: list[AdapterFile]) -> list[AdapterFile]:
     return sorted(named, key=lambda file: natural_order(file.name))
 
 
-def natural_order(name: str) -> str:
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), name.lower())
-
-
-def is_checkpoint(path: Path) -> bool:
-    return bool(_CHECKPOINT.fullmatch(path.name))
-
-
-def checkpoints(run: Path) -> list[Path]:
-    """In step order, whole or not. A folder with no numbered checkpoints gives all its adapters."""
-    with suppress(OSError):
-        found = [*filter(is_checkpoint, run.iterdir())] or set(_candidates(run, 1)) - {run}
-        return sorted(found, key=lambda path: natural_order(path.name))
-    return []
-
-
 def _version(path: Path) -> tuple[int, ...] | None:
     try:
         return file_version(path)
     except OSError:
         return None
-
-
-def _candidates(folder: Path, depth: int) -> Iterator[Path]:
-    """GGUF files, and PEFT folders down to `depth` levels."""
-    try:
-        if (folder / PEFT_FILES[0]).exists():
-            yield folder
-        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
-        for entry in entries if depth else ():
-            if entry.is_dir():
-                yield from _candidates(Path(entry.path), depth - 1)
-            elif entry.name.lower().endswith(".gguf"):
-                yield Path(entry.path)
-    except OSError:
-        return

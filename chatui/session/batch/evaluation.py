@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from chatui.errors import ChatuiError
 from chatui.files.fingerprints import digest
-from chatui.library.adapters.library import checkpoints, is_checkpoint, natural_order
+from chatui.library.adapters.runs import adapters_in, natural_order
 from chatui.library.adapters.spec import AdapterSpec, parse_spec
-from chatui.library.convert import PEFT_FILES
 from chatui.protocol.dialogue import Adapter
 from chatui.session.batch.files import Row
 from chatui.session.models import Model
@@ -49,20 +48,8 @@ def _specs(name: str) -> Sequence[AdapterSpec | None]:
     if name == "none":
         return [None]
     spec = parse_spec(name)
-    inside = _adapters_in(Path(os.path.expanduser(spec.source)))
+    inside = adapters_in(Path(os.path.expanduser(spec.source)))
     return [spec._replace(source=str(path)) for path in inside] or [spec]
-
-
-def _adapters_in(folder: Path) -> list[Path]:
-    """A checkpoint is a PEFT folder, a GGUF file, or a folder with such a file."""
-    inside = checkpoints(folder)
-    is_peft = (folder / PEFT_FILES[0]).exists()  # A run that has ended has its last state here.
-    if is_peft:
-        inside = [*filter(is_checkpoint, inside)]
-    elif not inside:  # It may hold several runs.
-        runs = (checkpoints(run) for run in sorted(folder.glob("*/")))
-        inside = [path for run in runs for path in run if is_checkpoint(path)]
-    return [each for path in inside for each in _adapters_in(path) or [path]] + [folder] * is_peft
 
 
 def setup_of(common: str, adapters: Sequence[Row]) -> str:

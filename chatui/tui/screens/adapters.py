@@ -15,7 +15,7 @@ from textual.widgets import Static
 
 from chatui.errors import ChatuiError
 from chatui.library.adapters.file import AdapterFile
-from chatui.library.adapters.library import is_checkpoint
+from chatui.library.adapters.runs import checkpoint_of
 from chatui.library.adapters.spec import MAX_SCALE, AdapterSpec, parse_layers, parse_scale
 from chatui.library.convert import PEFT_FILES
 from chatui.library.hub.references import REPOSITORY
@@ -269,7 +269,7 @@ class AdapterMenu(Dialog[bool]):
             self._receive(ChatuiError("Only a control vector has a range of layers."))
 
     def action_follow(self) -> None:
-        if (file := self._current) and is_checkpoint(file.path):
+        if (file := self._current) and checkpoint_of(file.path):
             spec = self._spec(file.path)
             self._changes.use(lambda: spec._replace(follows=not spec.follows), alone=True)
         else:
