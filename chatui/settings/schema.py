@@ -123,8 +123,8 @@ class Setting:
             return value
         if self.type is float:
             return float(value)  # Also takes ".5", which JSON's grammar doesn't.
-        if self.type is int and (thousands := re.fullmatch(r"(\d{1,6})[kK]", value)):
-            return int(thousands[1]) * 1024
+        if self.type is int and (thousands := re.fullmatch(r"(\d{1,6}(\.\d+)?)[kK]", value)):
+            return round(float(thousands[1]) * 1024)
         if self.type is bool:
             return _SWITCH.get(value.lower(), value)
         return [value] if self.repeatable else value

@@ -31,8 +31,8 @@ def test_other_programs_habits_do_what_was_meant(typed, meant):
 
 def test_llama_cpps_spellings_and_shell_completion_work(tiny):
     assert chatui_json("info", "-m", tiny(), "--json")["name"] == "attention"
-    long = chatui("ask", "word " * 999, "-m", tiny(), "-c", "1k", "--temperature", "0")
-    assert "1,024" in long.stderr
+    long = chatui("ask", "word " * 999, "-m", tiny(), "-c", "1.5k", "--temperature", "0")
+    assert "1,536" in long.stderr
     words = {"_CHATUI_COMPLETE": "complete_bash", "COMP_WORDS": "chatui ba", "COMP_CWORD": "1"}
     assert sorted(chatui(env=words).stdout.split()) == ["backup", "batch"]
 
