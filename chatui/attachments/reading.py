@@ -65,13 +65,15 @@ def _matching(pattern: str) -> Parts:
             f"{pattern} matches too many files: the limit is {limits.FOLDER_FILES:,}."
         )
     parts: list[Part] = []
+    text = media = 0
     for name in names:
         with suppress(ChatuiError):
-            parts += read_file(name)
-        if sum(len(part.text) for part in parts if isinstance(part, Document)) > limits.TEXT:
-            raise limits.exceeded(f"What {pattern} matches", limits.TEXT)
-        if sum(len(part.data) for part in parts if isinstance(part, Media)) > limits.MEDIA:
-            raise limits.exceeded(f"What {pattern} matches", limits.MEDIA)
+            parts += (read := read_file(name))
+            text += sum(len(part.text) for part in read if isinstance(part, Document))
+            media += sum(len(part.data) for part in read if isinstance(part, Media))
+        for size, limit in ((text, limits.TEXT), (media, limits.MEDIA)):
+            if size > limit:
+                raise limits.exceeded(f"What {pattern} matches", limit)
     if not parts:
         raise ChatuiError(f"{pattern} matches no file{' that can be attached' * bool(names)}.")
     return tuple(parts)

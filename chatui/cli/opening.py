@@ -19,7 +19,7 @@ from chatui.library.models.locate import locate_model
 from chatui.library.presets import Preset
 from chatui.session.models import Models
 from chatui.session.session import Session
-from chatui.settings import Overrides
+from chatui.settings import Loading, Overrides, resolve
 from chatui.settings.config import Config
 from chatui.settings.shared import SharedSettings
 from chatui.tools.toolbox import Toolbox, ToolFlags
@@ -69,7 +69,7 @@ class ModelOptions:
             elif model is not None:
                 path = find_model(model, config)
                 facts_for(path, remember=logged and not vocabulary_only)
-                if (draft := self.settings.get("model_draft", "none")) != "none":
+                if draft := resolve(Loading, self.settings).draft:
                     models.settings.flags["model_draft"] = str(find_model(draft, config).absolute())
                 size, chosen = conversation.ctx_size, models.get(path)
                 if (

@@ -110,7 +110,7 @@ class Model:
                 takes=projector.takes,
                 footprint=footprint,
             )
-        if self._path and (name := load.settings.model_draft) not in ("", "none"):
+        if self._path and (name := load.settings.draft):
             folders = self._settings.config.library.model_dirs
             draft = locate_model(name, folders=folders, download=False)
             footprint = replace(load.footprint, draft=facts_for(draft, remember=False).footprint)

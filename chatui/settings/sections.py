@@ -353,6 +353,11 @@ class Loading(Struct, frozen=True, kw_only=True):
         ),
     ] = 0
 
+    @property
+    def draft(self) -> str:
+        """The draft model, or nothing."""
+        return "" if self.model_draft == "none" else self.model_draft
+
     def __post_init__(self) -> None:
         if 0 < self.ctx_size < MIN_CONTEXT:
             raise UsageError(

@@ -111,7 +111,7 @@ class ModelLoader:
             self._workspace.archive.note_model(model.source)
             if not model.info.notices:
                 remark = "" if self._switched else pane.other_model_remark
-                if (draft := model.loading().model_draft) not in ("", "none"):
+                if draft := model.loading().draft:
                     remark = remark or f"{one_line(model_name(Path(draft)))} drafts for it"
                 pane.flash(remark or model.info.fitting, seconds=8)
                 if model.info.finds_no_gpu:

@@ -62,7 +62,7 @@ def list_models(config: Config, used: Sequence[str], current: str) -> ModelListi
     main = next((file for file in files if _in_use(file, current)), None)
     rows = [_installed(file, config, memory, current) for file in files]
     if main and main.facts:
-        draft = config.loading(main.key).model_draft
+        draft = config.loading(main.key).draft
         for at, file in enumerate(files):
             if file.facts and main.facts.footprint.could_use(file.facts.footprint):
                 rows[at] = _as_draft(rows[at], main.name, in_use=_in_use(file, draft))
