@@ -133,6 +133,16 @@ async def test_the_help_scrolls_on_a_small_screen():
         await user.sees("The list of chats")
 
 
+async def test_searching_the_help_narrows_it_and_leaves_the_field_where_it_is():
+    async with running(Scripted()) as user:
+        await user.press("f1")
+        await user.sees("Type to search", "/settings")
+        field = user.place_of("Type to search")
+        await user.paste("SUMMARY room")
+        await user.until(lambda: "/compact" in user.screen and "/settings" not in user.screen)
+        assert user.place_of("SUMMARY room") == field
+
+
 async def test_history_recalls_what_was_sent_and_then_the_draft():
     async with running(Scripted("1", "2")) as user:
         await user.say("First")

@@ -30,8 +30,7 @@ class _Section(Widget):
     DEFAULT_CSS = """
     _Section {
         height: auto;
-        margin-top: 1;
-        &:first-child { margin-top: 0; }
+        margin-bottom: 1;
         & > .help--title { color: $primary; text-style: bold; }
         & > .help--key { color: $accent; }
     }
@@ -64,7 +63,7 @@ class _Section(Widget):
 
 
 class Help(Dialog[None]):
-    DEFAULT_CSS = "Help VerticalScroll { height: auto; max-height: 75vh; margin-top: 1; }"
+    DEFAULT_CSS = "Help VerticalScroll { height: 75vh; margin-top: 1; scrollbar-size: 1 1; }"
     BINDINGS = [
         Binding("escape,f1,ctrl+c", "dismiss", priority=True),
         *(Binding(key, f"scroll({lines})", priority=True) for key, lines in _SCROLLING.items()),
