@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from chatui.errors import ChatuiError, UsageError
 from chatui.settings.config import Config
@@ -71,10 +72,13 @@ async def test_streamable_http_and_a_call_that_hangs():
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         try:
             await asyncio.to_thread(wait_until, psutil.Process(process.pid).net_connections)
-            async with toolbox_of(web={"url": f"http://127.0.0.1:{port}/mcp", "timeout": 3}) as box:
-                with pytest.raises(ChatuiError, match="no answer in 3 s"):
-                    await box.servers["web"].call("hang", {})
-                assert await box.servers["web"].call("echo", {"text": "é", "times": 2}) == "éé"
+            async with toolbox_of(web={"url": f"http://127.0.0.1:{port}/mcp"}) as toolbox:
+                await (web := toolbox.servers["web"]).start()
+                patient, web.config = web.config, replace(web.config, timeout=1)
+                with pytest.raises(ChatuiError, match="no answer in 1 s"):
+                    await web.call("hang", {})
+                web.config = patient
+                assert await web.call("echo", {"text": "é", "times": 2}) == "éé"
         finally:
             process.kill()
 
