@@ -77,7 +77,6 @@ class ComparisonSide(Conversation):
                 home.graft([message])
                 if home[-1].id == message.parent:  # So that it shows after a crash.
                     home.show(message.id, leaf=True)
-                    self._home.model = self.model
             self.path.unsaved.clear()
         self._home.write(durable=durable)
 
@@ -103,6 +102,8 @@ class Comparison:
             self.add(rival)
 
     def add(self, rival: Rival) -> Session:
+        if self._turns:
+            raise ChatuiError("A new side would lack the earlier replies.", "Pick a side first.")
         side = ComparisonSide(self.home.conversation, rival.setup)
         if any(self.replies):  # The conversation ends with another side's.
             side.path.rewind(len(side.path) - 1)
@@ -203,6 +204,7 @@ class Comparison:
     def unpick(self) -> None:
         home = self.home
         home.conversation.setup, home.models.chosen, home.settings.waived = self._before
+        self._note_own_model()
         self._mark(None, tied=False)
         home.conversation.save()
 
@@ -229,6 +231,11 @@ class Comparison:
             for side in self.sides
             if isinstance(side.conversation, ComparisonSide)
         )
+
+    def _note_own_model(self) -> None:
+        """Without a pick, the conversation reopens with the model that its set-up is for."""
+        if model := self.home.models.chosen:
+            self.home.conversation.model = model.source
 
     def _begin_round(self) -> None:
         path = self.home.conversation.path
@@ -261,6 +268,7 @@ class Comparison:
     async def _run_round(self) -> bool:
         """Whether any side has replied."""
         self._round = new_id()
+        self._note_own_model()
         self.home.mark_sent()
         self.home.conversation.save()
         for side in self._conversations():

@@ -199,6 +199,17 @@ async def test_the_sides_of_a_blind_comparison_hold_two_models_and_are_named_at_
     assert loaded(backend) == ["first.gguf", "second [b].gguf"]
 
 
+async def test_quitting_without_a_pick_leaves_the_conversation_its_own_model(models):
+    backend = Scripted(ChatuiError("A fails."), "Two")
+    async with running(backend, model=models / "first.gguf", size=(100, 30)) as user:
+        await user.press("f6")
+        await user.enter("/model second")
+        await user.sees("A · first", "B · second")
+        await user.say("Which?")
+        await user.sees("Two")
+    assert Archive.on_disk().named("Which?").model == str(models / "first.gguf")
+
+
 async def test_panes_get_their_own_models_back(models):
     async with running(Scripted("One", "Two"), model=models / "first.gguf") as user:
         await user.say("Q")

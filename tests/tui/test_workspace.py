@@ -208,6 +208,33 @@ async def test_a_comparison_goes_on_for_turns_ends_in_a_tie_and_a_pick_can_be_un
     assert (pair["chosen_setup"]["system"], pair["rejected_setup"]["system"]) == ("Be odd.", "")
 
 
+async def test_sides_keep_their_letters_when_a_blind_pick_is_undone(monkeypatch):
+    monkeypatch.setattr("random.shuffle", list.reverse)
+    async with running(Scripted("Plain", "Odd"), size=(100, 40)) as user:
+        await user.press("f6")
+        await user.enter("/system Be odd.")
+        await user.enter("/compare blind")
+        await user.say("One")
+        await user.enter("/pick A")
+        await user.sees("A was “Be odd.”")
+        await user.enter("/undo")
+        await user.sees("taken back")
+        await user.enter("/pick B")
+        await user.sees("Going on from B")
+        pair = json.loads(to_picks(user.pane.session.conversation))
+    assert pair["chosen"][0]["content"] == "Plain"
+
+
+async def test_no_side_joins_a_comparison_that_has_gone_on_for_turns():
+    async with running(Scripted("A1", "B1", "A2", "B2"), size=(150, 40)) as user:
+        await user.press("f6")
+        await user.say("One")
+        await user.say("Two")
+        await user.press(SPLIT)
+        await user.sees("would lack the earlier replies")
+        assert len(user.workspace.tab.panes) == 2
+
+
 async def test_a_followed_run_moves_on_at_the_next_message_but_not_in_a_comparison(tiny, tmp_path):
     backend, run = Scripted("One", "A", "B"), tmp_path / "run"
     write_lora(run / "step-1.gguf", seed=1)

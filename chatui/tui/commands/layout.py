@@ -86,7 +86,7 @@ def pick(ui: Context, side: str) -> None:
             ui.workspace.go_to(home)
             ui.require_no_comparison()
             unpick()
-            ui.workspace.compare(tab.comparison)
+            ui.workspace.compare(tab)
 
         ui.undo.append(Undo(reopen, "The pick is taken back", holds))
 

@@ -26,18 +26,21 @@ class CompareTab(Tab):
         covers: Tab,
         services: AppServices,
         leave: Callable[[], None],
-        resumed: Comparison | None,
+        resumed: "CompareTab | None",
     ) -> None:
         self.covers, self.home = covers, covers.active
         rivals = self.home.rivals or [Rival(self.home.session.conversation.setup)]
-        self.comparison = resumed or Comparison(self.home.session, rivals)
+        self.comparison: Comparison = (
+            resumed.comparison if resumed else Comparison(self.home.session, rivals)
+        )
+        sides = [pane.session for pane in resumed.panes] if resumed else self.comparison.sides
         self.is_blind = False
         self._tally = services.tally
         self._composer_area = services.composer_area(self.home.session.models)
         self._pane_for: Callable[[Session], Pane] = partial(
             Pane, services=services, composer_area=self._composer_area
         )
-        super().__init__([self._pane_for(side) for side in self.comparison.sides], active=1)
+        super().__init__([self._pane_for(side) for side in sides], active=1)
         self.add_class("-has-composer")
         self._leave = leave
         self.home.session.listener = self._on_round_event
@@ -195,6 +198,7 @@ class CompareTab(Tab):
 
     def _end(self, kept: Session, remark: str) -> None:
         self.home.rivals = [_as_rival(side) for side in self.comparison.sides if side is not kept]
+        self.home.notice.dismiss()  # It came while the conversation had another set-up.
         if self.is_blind:
             self.home.warn("\n".join(map(self._revealed, self.panes)))
         self.home.composer.start_from(*self._composer_area.composer.unsent)

@@ -17,7 +17,6 @@ from chatui.conversation.conversation import Conversation
 from chatui.conversation.layout import MOST_PANES, Layout
 from chatui.conversation.parts import from_text, join_drafts
 from chatui.errors import ChatuiError
-from chatui.session.comparison import Comparison
 from chatui.session.session import Session
 from chatui.tui.widgets.compare_tab import CompareTab
 from chatui.tui.widgets.containers import BlankContainer
@@ -174,7 +173,7 @@ class Workspace(BlankContainer):
             self._show(self.tabs[min(at, len(self.tabs) - 1)])
             tab.remove()
 
-    def compare(self, resumed: Comparison | None = None) -> CompareTab:
+    def compare(self, resumed: CompareTab | None = None) -> CompareTab:
         self.pane.session.require_idle()
         covered = self.tab
 
