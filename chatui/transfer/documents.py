@@ -1,4 +1,4 @@
-"""The shown branch of a conversation as a document to read."""
+"""The shown branch of a conversation as a document to read, without recalled passages."""
 
 import re
 from base64 import b64encode
@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
-from chatui.conversation.parts import Document, Media, Part, Text, render
+from chatui.conversation.parts import Document, Media, Part, Text, render, with_passages
 from chatui.errors import ChatuiError
 from chatui.markdown import html
 from chatui.protocol.media import data_url, sound_format
@@ -63,9 +63,8 @@ def to_markdown(conversation: Conversation) -> str:
         parts.append(f"## {_speaker(message)}")
         if message.reasoning:
             parts.append("\n".join(f"> {line}".rstrip() for line in message.reasoning.split("\n")))
-        parts += (
-            [_fenced(message.text)] if message.role == "tool" else map(_markdown_of, message.parts)
-        )
+        own = with_passages(message.parts)
+        parts += [_fenced(message.text)] if message.role == "tool" else map(_markdown_of, own)
         parts += (_fenced(f"{call.name}({call.arguments})") for call in message.calls)
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -120,7 +119,8 @@ def to_html(conversation: Conversation) -> str:
     if conversation.system:
         sections.append(("system", "System", plain(conversation.system)))
     for message in conversation.path:
-        body = (html.to_html if message.role == "assistant" else plain)(render(message.parts))
+        text = render(with_passages(message.parts))
+        body = (html.to_html if message.role == "assistant" else plain)(text)
         body = "".join(_embedded(p) for p in message.parts if isinstance(p, Media)) + body
         body += "".join(f"<pre>{escape(f'{c.name}({c.arguments})')}</pre>" for c in message.calls)
         if message.reasoning:

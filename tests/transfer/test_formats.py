@@ -13,7 +13,7 @@ from chatui.conversation.message import Message, Provenance
 from chatui.conversation.parts import Document, Media, Recalled, Text, from_text
 from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import Sampled, ToolCall, Window
-from chatui.transfer.documents import to_html, to_markdown
+from chatui.transfer.documents import WRITERS, to_html, to_markdown
 from chatui.transfer.native import to_json
 from chatui.transfer.reading import read_conversations
 from tests.support.conversations import stored, texts
@@ -71,6 +71,12 @@ def test_new_kinds_of_part_go_in_new_fields_and_come_back(tmp_path):
     imported(archive, tmp_path, json.dumps(exported))
     copy = archive.named("Rich")
     assert (list(copy.path), copy.draft) == (list(conversation.path), conversation.draft)
+
+
+@pytest.mark.parametrize("format", ["markdown", "html"])
+def test_a_document_to_read_has_no_recalled_passages(format):
+    document = WRITERS[format](stored((Recalled("notes", "Said before"), Text("Asked now")), "A"))
+    assert ("Said before" in document, "Asked now" in document) == (False, True)
 
 
 def test_a_later_export_adds_its_new_messages_and_an_edited_one_is_kept_apart(tmp_path):
