@@ -83,7 +83,7 @@ def batch(
     summary = f"{len(run.rows) - len(failed):,} answered, {len(failed):,} with an error"
     complain(f"{summary}; {run.tokens:,} tokens in {seconds:.2f} s.")
     if any("expected" in row for row in run.rows):
-        table = _table(evaluation.results(run.rows))
+        table = _table(evaluation.results(run.rows, run.digests))
         output(table) if out.is_file() else complain(table.rstrip())  # The rows may be on stdout.
 
 
@@ -91,6 +91,7 @@ class _Run:
     def __init__(self, lines: list[Line], out: Path) -> None:
         self._lines, self._out = lines, out
         self.rows: list[Row] = []
+        self.digests: set[str] = set()
         self.tokens, self._told_at = 0, 0.0
 
     async def answer(self, session: Session, each_lora: list[str]) -> float:
@@ -110,6 +111,7 @@ class _Run:
             sets = evaluation.candidates(session.model, each_lora, complain)
         for adapters in sets:
             conversation.adapters = (*shared, *adapters)
+            self.digests.update(adapter.digest for adapter in conversation.adapters)
             name = " + ".join(a.name for a in adapters) or "none" * bool(each_lora)
             own = setups_of({"adapters": [a.as_json() for a in conversation.adapters]})
             done = {row["line"] for row in self.rows if setups_of(row) == own}
@@ -163,11 +165,11 @@ def _table(results: list[evaluation.Result]) -> str:
     comparable = [r.loss for r in results if r.loss is not None and r.expected == most]
     width = min(_NAME, max(len("Adapter"), *(len(result.name) for result in results)))
     lines = [f"{'Adapter':<{width}}  {'Exact':>7}  {'Loss':>6}"]
-    for name, loss, matches, expected in results:
+    for name, loss, matches, expected, is_absent in results:
         line = f"{shortened(name, width):<{width}}  {f'{matches}/{expected}':>7}"
         if loss is not None:
             line += f"  {loss:6.3f} " + "█" * round(_BAR * loss / (max(losses) or 1))
             is_best = len(comparable) > 1 and loss == min(comparable)
             line += " fewer lines" if expected < most else " best" * is_best
-        lines.append(line)
+        lines.append(line + " (not found now)" * is_absent)
     return "\n".join(lines) + "\n"

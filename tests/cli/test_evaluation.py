@@ -59,5 +59,6 @@ def test_a_deleted_checkpoint_that_lacks_the_newer_lines_is_never_the_best(tiny,
     shutil.rmtree(files[0].parent)
     table = chatui(*command, "--each-lora", tmp_path / "runs", stdin="\n".join(lines)).stdout
     _, deleted, kept = table.splitlines()
+    assert ("not found now" in deleted, "not found now" in kept) == (True, False)
     assert ("step-1" in deleted, "fewer lines" in deleted, "0/2" in kept) == (True, True, True)
     assert "best" not in table

@@ -150,6 +150,14 @@ def test_a_followed_run_moves_to_its_latest_whole_checkpoint(tiny, tmp_path, lay
     assert {file.path for file in library.scan([followed])} >= set(paths)
 
 
+def test_a_mistyped_folder_is_not_taken_for_a_repository(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delattr("chatui.library.adapters.hub.fetch_adapter")
+    write_peft(tmp_path / "runs/voice", UP)
+    with pytest.raises(ChatuiError, match="Did you mean voice"):
+        AdapterLibrary(tiny()).choose(AdapterSpec("runs/vioce"))
+
+
 def test_adapters_of_one_name_are_told_apart(tiny, tmp_path):
     for name in ("a/x", "b/x", "a/step-1000", "a/step-500"):
         write_lora(tmp_path / f"{name}.gguf")

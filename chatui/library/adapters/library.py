@@ -219,14 +219,17 @@ class AdapterLibrary:
             )
         if file := next((f for f in listed if source in (f.name, adapter_name(f.path))), None):
             return file.path
-        if REPOSITORY.fullmatch(source) and not source.endswith(".gguf"):
+        beside = (each.name for each in path.parent.glob("*") if "/" in source)
+        slip = did_you_mean(path.name, beside)  # `runs/vioce` has the form of a repository's name.
+        if REPOSITORY.fullmatch(source) and not (source.endswith(".gguf") or slip):
             from chatui.library.adapters.hub import fetch_adapter
 
             return fetch_adapter(source, report)
         names = ", ".join(dict.fromkeys(file.name for file in listed if not file.problem))
         raise ChatuiError(
             f"There is no adapter at {source}.",
-            did_you_mean(source, [file.name for file in listed if not file.problem])
+            slip
+            or did_you_mean(source, [file.name for file in listed if not file.problem])
             or "Give a GGUF file, a PEFT folder or a Hugging Face name"
             + (f", or one of: {names}." if names else "."),
         )

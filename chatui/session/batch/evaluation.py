@@ -1,7 +1,7 @@
 """The adapters that a batch is run under in turn, and how well each did."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -21,6 +21,8 @@ class Result(NamedTuple):
     """The mean over the lines that have one."""
     matches: int
     expected: int
+    is_absent: bool
+    """Whether only an earlier run had its adapters, as when the trainer has deleted them."""
 
 
 def candidates(
@@ -57,8 +59,8 @@ def setup_of(common: str, adapters: Sequence[Row]) -> str:
     return digest(common, [(each["digest"] or each["name"], each["scale"]) for each in adapters])
 
 
-def results(rows: Sequence[Row]) -> list[Result]:
-    """The base model first, and checkpoints in step order."""
+def results(rows: Sequence[Row], present: Container[str]) -> list[Result]:
+    """The base model first, and checkpoints in step order. `present` has this run's digests."""
     groups: dict[str, list[Row]] = {}
     for row in rows:
         adapters = row.get("adapters", ())
@@ -72,7 +74,7 @@ def results(rows: Sequence[Row]) -> list[Result]:
         scored = [row for row in groups[name] if "expected" in row]
         losses = [row["expected_loss"] for row in scored if row["expected_loss"] is not None]
         matches = sum(row["text"].strip() == row["expected"].strip() for row in scored)
-        found.append(
-            Result(name or "none", fmean(losses) if losses else None, matches, len(scored))
-        )
+        is_absent = any(a["digest"] not in present for a in groups[name][0].get("adapters", ()))
+        loss = fmean(losses) if losses else None
+        found.append(Result(name or "none", loss, matches, len(scored), is_absent))
     return found
