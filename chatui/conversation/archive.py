@@ -44,10 +44,8 @@ class ConversationTree:
     def with_ids(self, conversation: str, ids: dict[str, str]) -> "ConversationTree":
         """A copy under other ids. A message without a new id is left out."""
         record = copy.deepcopy(self.record)
-        window, cut = record.window, record.window.cut
-        cut = replace(cut, message=ids[cut.message]) if cut and cut.message in ids else None
         record.id, record.leaf = conversation, ids.get(record.leaf or "")
-        record.window = replace(window, start=ids.get(window.start or ""), cut=cut)
+        record.window = record.window.renamed(ids.get)
 
         def renamed(message: Message) -> Message:
             parts = tuple(

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.parts import render
+from chatui.conversation.summaries import latest_summary
 from chatui.conversation.tree import MessageTree
 from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN, Dialogue, Turn, Window
 
@@ -19,9 +20,14 @@ def dropped_count(conversation: Conversation) -> int:
 
 
 def pinned_indices(path: MessageTree, *more: int) -> list[int]:
-    """A pin keeps its whole exchange, so that questions and answers still alternate."""
+    """A pin keeps its whole exchange, so that questions and answers still alternate.
+
+    Of the summaries, only the latest is kept.
+    """
+    latest = summary.request if (summary := latest_summary(path)) else None
+    pins = (at for at in path.pins() if at == latest or not path[at].asks_for_summary)
     indices: set[int] = set()
-    for pin in (*path.pins(), *more):
+    for pin in (*pins, *more):
         first, end = pin, pin + 1
         while first > 0 and path[first].role != "user":
             first -= 1
@@ -33,14 +39,10 @@ def pinned_indices(path: MessageTree, *more: int) -> list[int]:
 
 def dialogue(conversation: Conversation, size: int, *, without_last: bool = False) -> Dialogue:
     """The pinned exchanges, and all that could be in a window of `size` tokens, 0 if unknown."""
-    path, window = conversation.path, conversation.window
-    start = path.position(window.start)
-    if start is None or window.size != size:
-        is_summarised = any(path[index].asks_for_summary for index in path.pins())
-        earliest = _earliest_within(path, size * MOST_CHARACTERS_PER_TOKEN) if size else 0
-        start = max(earliest, start or 0) if is_summarised else earliest
-        cut = window.cut if window.size == size else None
-        window = Window(size, path[start].id if start else None, cut, window.due)
+    path, window = conversation.path, _window_for(conversation, size)
+    if window.summary != conversation.window.summary and not window.due:
+        conversation.window = window  # A backend reports only the moves that it makes itself.
+    start = path.position(window.start) or 0
     pinned = pinned_indices(path)
     messages = [path[index] for index in pinned if index < start]
     messages += path[start : -1 if without_last else None]
@@ -59,6 +61,22 @@ def dialogue_of(conversation: Conversation, turns: list[Turn], window: Window) -
         window=window,
         date=conversation.created,
     )
+
+
+def _window_for(conversation: Conversation, size: int) -> Window:
+    """The last one, unless the size, the branch or the summary is another now."""
+    path, window = conversation.path, conversation.window
+    start, summary = path.position(window.start), latest_summary(path)
+    request = path[summary.request].id if summary else None
+    is_same = start is not None and request == window.summary
+    kept = 0 if summary is None else start if start and is_same else summary.first_kept(path, size)
+    if start is None or window.size != size or (not is_same and start > kept):
+        earliest = _earliest_within(path, size * MOST_CHARACTERS_PER_TOKEN) if size else 0
+        start = earliest if window.size == size else max(earliest, kept)
+    # What is due to leave is shifted out of the cache, so that the rest isn't read again.
+    due = path[kept].id if kept > max(start, path.position(window.due) or 0) else window.due
+    cut = window.cut if window.size == size else None
+    return Window(size, path[start].id if start else None, cut, due, request)
 
 
 def _earliest_within(path: MessageTree, characters: int) -> int:

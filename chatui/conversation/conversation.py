@@ -25,7 +25,6 @@ from chatui.conversation.store.rows import DRAFT_COLUMNS, record_row
 from chatui.conversation.store.tables import Tables
 from chatui.conversation.tree import MessageTree, Removal
 from chatui.files import index_folder, kv_folder
-from chatui.protocol.dialogue import Window
 
 _TITLE_LENGTH = 48
 
@@ -94,14 +93,9 @@ class Conversation(Record):
             copy.parts = with_passages(message.parts, passages)
             copy.provenance = message.provenance and replace(message.provenance, entry=None)
             self.append(copy)
-        window = self.window
-        cut = window.cut if window.cut and window.cut.message != old.id else None
-        self.window = Window(
-            window.size,
-            ids.get(window.start or "", window.start),
-            cut and replace(cut, message=ids.get(cut.message, cut.message)),
-            ids.get(window.due or "", window.due),
-        )
+        if self.window.cut and self.window.cut.message == old.id:
+            self.window = replace(self.window, cut=None)
+        self.window = self.window.renamed(lambda each: ids.get(each, each))
         self.save()
 
     def catch_up(self) -> bool:
@@ -125,10 +119,10 @@ class Conversation(Record):
             return True
         return False
 
-    def delete(self, index: int) -> Removal:
-        """Delete a message; if it is one of several versions, its whole branch."""
+    def delete(self, index: int, *, alone: bool = False) -> Removal:
+        """Delete a message; if it is one of several versions, its whole branch, unless `alone`."""
         message = self.path[index]
-        siblings = [s for s in self.path.children(message.parent) if s != message.id]
+        siblings = [s for s in self.path.children(message.parent) if s != message.id and not alone]
         if self.window.start == message.id and index + 1 < len(self.path):
             self.window = replace(self.window, start=self.path[index + 1].id)
         removal = self.path.remove(index, branch=bool(siblings))

@@ -1,6 +1,6 @@
 """A conversation as a model is given it, and the rules for that which every backend shares."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
 from itertools import takewhile
 from typing import Any, Literal
@@ -97,6 +97,15 @@ class Window(Struct, frozen=True):
     cut: Cut | None = None
     due: str | None = None
     """Where the next request must move `start` to, for recalled passages or after a summary."""
+    summary: str | None = None
+    """The request for the summary that stands in for what lies before `start`."""
+
+    def renamed(self, new_id: Callable[[str], str | None]) -> "Window":
+        """For copies of its messages. `new_id` gives None for one that has no copy."""
+        start, due, summary = (old and new_id(old) for old in (self.start, self.due, self.summary))
+        message = self.cut and new_id(self.cut.message)
+        cut = replace(self.cut, message=message) if self.cut and message else None
+        return Window(self.size, start, cut, due, summary)
 
 
 class TemplateOptions(Struct, frozen=True):

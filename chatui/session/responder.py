@@ -23,6 +23,7 @@ from chatui.conversation.parts import (
     with_passages,
     words,
 )
+from chatui.conversation.summaries import summary_sampling
 from chatui.errors import ChatuiError, Refused, TooLarge, TooLong, Withdrawn
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Dialogue, TemplateOptions, Turn
@@ -161,13 +162,9 @@ class Responder:
         self.mark_sent()
         self.tools.retell()
         changes = {"reasoning_budget": 0} if at_once else {}
+        is_summary = any(message.asks_for_summary for message in self.conversation.path[-1:])
         reply = await self._generate(opening, changes, recall=recall)
-        return reply if self.conversation.entry() else await self._use_tools(reply)
-
-    async def answer_with(self, **changes: object) -> Message:
-        """One reply under other sampling values. Any calls that it makes are not run."""
-        self.mark_sent()
-        return await self._generate(None, changes)
+        return reply if is_summary or self.conversation.entry() else await self._use_tools(reply)
 
     async def _use_tools(self, reply: Message) -> Message:
         for _ in range(limits.TOOL_ROUNDS):
@@ -204,6 +201,8 @@ class Responder:
                 if recall:
                     await self.recall_for(conversation.path[-2])
                 dialogue = await self.dialogue(without_last=True)
+                if any(message.asks_for_summary for message in conversation.path[-2:-1]):
+                    changes = summary_sampling(info.window)
                 sampling = provenance.sampling = replace(self.settings.sampling(), **changes or {})
                 provenance.adapters, conversation.model = conversation.adapters, model.source
                 conversation.ctx_size = self.settings.given_window() or conversation.ctx_size

@@ -76,7 +76,7 @@ async def test_a_summary_can_be_undone_and_a_failed_one_changes_nothing():
         assert texts(conversation) == STORY
         await user.say("/compact")
         await user.sees("In short", "stands in for 8 messages")
-        assert Archive.on_disk().named("Q00").window == conversation.window
+        assert dialogue(Archive.on_disk().named("Q00"), 1024).turns[0].text == "Q08"
         await user.enter("/undo")
         await user.sees("summary is taken back")
     again = Archive.on_disk().named("Q00")

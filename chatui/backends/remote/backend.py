@@ -10,6 +10,7 @@ from pathlib import PurePath
 from typing import Any
 
 import httpx2
+from msgspec.structs import replace
 
 from chatui.backends import LoadWatcher
 from chatui.backends.local.probe import probe
@@ -192,7 +193,7 @@ class RemoteBackend:
             if request.must_fit:
                 return False
             if shorter := _without_oldest(turns, characters):
-                turns, window = shorter[0], Window(window.size, shorter[1])
+                turns, window = shorter[0], replace(window, start=shorter[1])
             elif leaner := without_oldest_result(turns):
                 turns = leaner
             return bool(shorter or leaner)
@@ -262,7 +263,7 @@ def _moved_as_due(dialogue: Dialogue) -> tuple[list[Turn], Window]:
     window, groups = dialogue.window, exchanges(dialogue.turns)
     due = count_before(groups, window.due)
     turns = [t for n, group in enumerate(groups) if n >= due or is_pinned(group) for t in group]
-    return turns, Window(window.size, window.due if due else window.start)
+    return turns, replace(window, start=window.due if due else window.start, cut=None, due=None)
 
 
 def _without_oldest(

@@ -15,7 +15,6 @@ from chatui.protocol.dialogue import (
     Cut,
     Dialogue,
     Turn,
-    Window,
     count_before,
     exchanges,
     is_pinned,
@@ -118,7 +117,7 @@ class PromptWindow:
         cut = self.window.cut
         if cut and all(turn.id != cut.message for turn in self.turns()):
             cut = None
-        self.window = Window(self.window.size, start, cut)
+        self.window = replace(self.window, start=start, cut=cut)
         return stages
 
     def branch_points(self) -> list[int]:

@@ -197,7 +197,8 @@ class MessageView:
         if provenance and provenance.entry and provenance.entry.tied:
             row += [Segment(" · ", palette.muted), Segment("tied", palette.bullet)]
         if self.message.pinned:
-            row += [Segment(" · ", palette.muted), Segment("pinned", palette.warning)]
+            mark = "summary" if self.message.asks_for_summary else "pinned"
+            row += [Segment(" · ", palette.muted), Segment(mark, palette.warning)]
         if self._as_source:
             row.append(Segment(" · source", palette.muted))
         position, count = state.branch

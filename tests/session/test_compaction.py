@@ -1,0 +1,106 @@
+"""What the model sees as summaries come and go."""
+
+import asyncio
+
+import pytest
+
+from chatui.conversation.archive import Archive
+from chatui.conversation.parts import from_text
+from chatui.errors import Refused
+from chatui.session.compaction import compact
+from chatui.session.inspection import current_prompt, toggle_pin
+from tests.support.conversations import texts
+from tests.support.rig import Rig, chatter
+
+
+@pytest.fixture
+def rig(tiny):
+    return Rig(tiny(), ctx_size=4096)
+
+
+@pytest.fixture
+def chat(rig):
+    chat = chatter(rig, max_tokens=3, recall=0)
+    talk(rig, chat, "Old")
+    return chat
+
+
+def talk(rig, chat, word):
+    for number in range(6):
+        rig.say(chat, f"{word} {number}.")
+
+
+def summarise(rig, chat, text):
+    rig.script(text)
+    compaction = asyncio.run(compact(chat))
+    asyncio.run(chat.prefill())
+    return compaction
+
+
+def seen(chat, *words):
+    prompt = asyncio.run(current_prompt(chat)).prompt
+    return [word for word in words if word in prompt]
+
+
+@pytest.mark.parametrize(
+    "lose",
+    [
+        lambda chat: asyncio.run(chat.send("Another way", at=10)),
+        lambda chat: asyncio.run(chat.regenerate(at=11)),
+        lambda chat: chat.conversation.delete(13),
+        lambda chat: chat.conversation.delete(12),
+        lambda chat: asyncio.run(toggle_pin(chat, chat.conversation.path[12])),
+    ],
+    ids=["edit", "regenerate", "delete it", "delete its request", "unpin"],
+)
+def test_the_older_messages_return_when_the_summary_goes(rig, chat, lose):
+    summarise(rig, chat, "In short")
+    assert seen(chat, "Old 0", "In short") == ["In short"]
+    lose(chat)
+    assert seen(chat, "Old 0") == ["Old 0"]
+    assert chat.conversation.window.start is None
+
+
+def test_each_branch_has_its_own_latest_summary(rig, chat):
+    words, path = ("Old 0", "First", "New 0", "Second"), chat.conversation.path
+    summarise(rig, chat, "First")
+    talk(rig, chat, "New")
+    summarise(rig, chat, "Second")
+    leaf = path[-1].id
+    assert seen(chat, *words) == ["Second"]
+    asyncio.run(chat.send("Another way", at=len(path) - 4))
+    assert seen(chat, *words) == ["First", "New 0"]
+    path.show(leaf)
+    assert seen(chat, *words) == ["Second"]
+
+
+def test_a_summary_is_written_again_from_what_it_replaced_and_at_its_own_length(rig, chat):
+    summarise(rig, chat, "First try")
+    with pytest.raises(Refused, match="since the summary"):
+        asyncio.run(compact(chat))
+    rig.samples = []
+    rig.script("A second and longer try")
+    assert asyncio.run(chat.regenerate()).text == "A second and longer try"
+    assert "Old 0" in rig.text(rig.samples[0][0])
+    assert seen(chat, "Old 0", "First try", "second") == ["second"]
+
+
+def test_an_edit_or_a_fork_leaves_the_summary_in_its_place(rig, chat):
+    summarise(rig, chat, "In short")
+    chat.conversation.revise(0, from_text("Old 0, mended"))
+    chat.conversation.revise(13, from_text("In my words"))
+    assert seen(chat, "Old 0", "In my words") == ["In my words"]
+    fork = chat.sibling(Archive.on_disk().fork(chat.conversation, 13))
+    assert seen(fork, "Old 0", "In my words") == ["In my words"]
+
+
+@pytest.mark.parametrize("versions", [1, 2])
+def test_taking_a_summary_back_keeps_what_was_said_since(rig, chat, versions):
+    before, compaction = texts(chat.conversation), summarise(rig, chat, "In short")
+    for _ in range(versions - 1):
+        rig.script("In short, again")
+        asyncio.run(chat.regenerate())
+    reply = rig.say(chat, "Later")
+    compaction.undo(chat.conversation)
+    assert texts(chat.conversation) == [*before, "Later", reply.text]
+    assert seen(chat, "Old 0", "In short", "Later") == ["Old 0", "Later"]
