@@ -43,17 +43,19 @@ def _read_version(name: str, _version: object) -> Parts:
 def _read(name: str) -> Parts:
     path, option = split_option(name)
     if option.startswith(":"):
-        return (Document(argument_text(name), _lines_of(path, option[1:])),)
+        lines, chosen = line_range(path, option[1:])
+        return (Document(argument_text(name), "\n".join(lines[chosen])),)
     return parts_of(read_bytes(Path(path), limits.MEDIA), argument_text(name), path, option)
 
 
-def _lines_of(path: str, span: str) -> str:
+def line_range(path: str, span: str) -> tuple[list[str], slice]:
+    """A file's lines, and those that `10-40`, `10-` or `10` stands for."""
     lines = read_text(Path(path)).removesuffix("\n").split("\n")
     first, dash, last = span.partition("-")
     start, end = int(first), int(last or (len(lines) if dash else first))
     if not 1 <= start <= end <= len(lines):
         raise UsageError(f"{path} has no line{'s' * bool(dash)} {span}: it has 1-{len(lines)}.")
-    return "\n".join(lines[start - 1 : end])
+    return lines, slice(start - 1, end)
 
 
 def _matching(pattern: str) -> Parts:

@@ -1,5 +1,7 @@
 """Getting code into a conversation, and out of it."""
 
+import re
+
 import pytest
 
 from chatui import limits
@@ -49,6 +51,34 @@ async def test_a_code_block_is_saved_and_replaces_a_file_only_after_the_differen
         await user.press("y")
         await user.until(lambda: (tmp_path / "src/b.py").read_text() == "two = 2\n")
     assert (tmp_path / "all.md").read_text() == TWO_BLOCKS + "\n"
+
+
+async def test_a_block_goes_into_a_file_with_no_suffix_or_in_place_of_some_lines(tmp_path):
+    async with running(Scripted("Here:\n```\nnew\n```")) as user:
+        await user.say("Q")
+        await user.enter("/save Dockerfile")
+        await user.sees("Wrote")
+        user.pane.session.conversation.path[-1].provenance.finish_reason = "length"
+        await user.enter("/save @src/a.py:2-4 ")
+        await user.sees("Replace", "was cut off", "-line 3")
+        await user.press("y")
+        await user.until(lambda: (tmp_path / "src/a.py").read_text() == "line 1\nnew\nline 5\n")
+    assert (tmp_path / "Dockerfile").read_text() == "new\n"
+
+
+@posix_only("has another shell")
+async def test_commands_follow_each_other_and_a_question_waits_for_their_output(tmp_path):
+    async with running(backend := Scripted("A")) as user:
+        await user.enter("/shell echo one")
+        await user.sees("+ $ echo one")
+        await user.enter("/shell until [ -e go ]; do sleep 0.02; done; echo two")
+        await user.sees("Running the command")
+        await user.paste("Why?")
+        await user.press("left", "enter")
+        await user.sees("Waits for the command")
+        (tmp_path / "go").touch()
+        await user.until(lambda: backend.requests)
+    assert re.fullmatch(r"(?s).*\none\n.*\ntwo\n</file>\s+Why\?", sent(backend))
 
 
 async def test_lines_and_globs_attach_and_a_bad_one_keeps_the_draft():

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from chatui import limits
 from chatui.attachments.command import output_of
+from chatui.attachments.mentions import split_option
+from chatui.attachments.reading import line_range
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import read_text, write_text
 from chatui.markdown.blocks import code_blocks
@@ -14,7 +16,7 @@ from chatui.tui.commands.context import Context
 from chatui.tui.text import short_path
 from chatui.tui.typed import unquoted
 
-_PROSE = ("", ".md", ".markdown", ".txt")
+_PROSE = (".md", ".markdown", ".txt")
 
 
 def shell(ui: Context, command: str) -> None:
@@ -25,7 +27,7 @@ def shell(ui: Context, command: str) -> None:
     async def run() -> None:
         pane.flash("Running the command · Esc stops", seconds=limits.SHELL_SECONDS)
         try:
-            composer.add(await output_of(command))
+            await composer.add_output(output_of(command))
         finally:
             pane.flash("")
 
@@ -40,7 +42,7 @@ def save_last(ui: Context, argument: str) -> None:
 def ask_where(ui: Context, index: int) -> None:
     from chatui.tui.screens.question import Question
 
-    def answered(answer: tuple[tuple[Path, str]] | None) -> None:
+    def answered(answer: tuple[tuple[Path, str, str]] | None) -> None:
         try:
             if answer:
                 write(ui, *answer[0])
@@ -52,11 +54,16 @@ def ask_where(ui: Context, index: int) -> None:
     ui.app.push_screen(question, answered)
 
 
-def _chosen(ui: Context, index: int, argument: str) -> tuple[Path, str]:
-    """A file for code gets the message's code block, and one for prose all of the message."""
+def _chosen(ui: Context, index: int, argument: str) -> tuple[Path, str, str]:
+    """The file, its new text, and any warning.
+
+    A file for code gets the message's code block, and one for prose all of the message.
+    """
     if not (found := re.fullmatch(r"(?:(\d{1,5})\s+)?(?!\d+$)(.+)", argument, re.DOTALL)):
         raise UsageError("Give a file's name, after any code block's number.")
-    path, text = target(found[2]), ui.conversation.path[index].text
+    name, option = split_option(typed := unquoted(found[2].removeprefix("@")))
+    path, message = target(name if option[:1] == ":" else typed), ui.conversation.path[index]
+    text = message.text
     blocks, number = code_blocks(text), int(found[1] or 1)
     if found[1] or (blocks and path.suffix.lower() not in _PROSE):
         if not found[1] and len(blocks) > 1:
@@ -65,16 +72,20 @@ def _chosen(ui: Context, index: int, argument: str) -> tuple[Path, str]:
         if not 1 <= number <= len(blocks):
             raise UsageError(f"There is no code block {number}: that message has {len(blocks)}.")
         text = blocks[number - 1].code
-    if ui.conversation.path[index].is_unfinished:
-        ui.pane.warn("That reply was cut off, so its end is missing. /continue finishes it.")
-    return path, text.rstrip("\n") + "\n"
+    text = text.rstrip("\n")
+    if option[:1] == ":":
+        lines, chosen = line_range(name, option[1:])
+        lines[chosen] = [text]
+        text = "\n".join(lines)
+    warning = "That reply was cut off, so its end is missing. /continue finishes it."
+    return path, f"{text}\n", warning * message.is_unfinished
 
 
 def target(name: str) -> Path:
     return Path(os.path.expanduser(unquoted(name))).absolute()
 
 
-def write(ui: Context, path: Path, text: str) -> None:
+def write(ui: Context, path: Path, text: str, warning: str = "") -> None:
     """A file that is there is replaced only once the user has seen the difference."""
     from chatui.tui.screens.replace import ConfirmReplace
 
@@ -92,10 +103,12 @@ def write(ui: Context, path: Path, text: str) -> None:
         raise ChatuiError(f"Can't write {name}: there is no such folder.")
     if not os.path.lexists(path):
         write_text(path, text)
+        if warning:
+            pane.warn(warning)
         pane.flash(f"Wrote {name}")
     elif not os.path.isfile(path):
         raise ChatuiError(f"Can't write {name}: it is not a file.")
     elif (old := read_text(path, limits.DATA)) == text:
         pane.flash(f"{name} has that already")
     else:
-        ui.app.push_screen(ConfirmReplace(name, old, text), agreed)
+        ui.app.push_screen(ConfirmReplace(name, old, text, warning), agreed)

@@ -1,6 +1,8 @@
 """Where a message is written."""
 
+from collections.abc import Awaitable
 from dataclasses import dataclass
+from itertools import takewhile
 
 from textual import events
 from textual.message import Message as Signal
@@ -53,6 +55,11 @@ class Composer(SafeTextArea):
         self._labels = Labels()
         self.sent = InputHistory()
         self._browsing_history = False
+        self._outputs: set[str] = set()
+        """The labels of the commands that the user has run here."""
+        self._awaits_output = False
+        self._held: str | None = None
+        """The text at an Enter that waits for a command's output."""
 
     @property
     def draft(self) -> Parts:
@@ -82,17 +89,35 @@ class Composer(SafeTextArea):
     def start_from(self, *drafts: Parts) -> None:
         """Drop all that is unsent, which has been put somewhere else."""
         self.sent.reset()
+        self._outputs.clear()
         self.rewrite(escaped(join_drafts(*drafts), "shell"))
 
     def mention(self, path: str) -> None:
         """Without a path, this opens the list of files."""
-        space = " " * bool(self._around_cursor[0][-1:].strip())
         text = f"{mentions.mention_of(sanitise(path))} " if path else "@"
-        self.type_in(space + text)
+        self.type_in(self._space + text)
         self.focus()
 
     def add(self, part: Part) -> None:
         self.type_in(self._labels.shown((part,)))
+
+    async def add_output(self, running: Awaitable[Part]) -> None:
+        """It goes before the words, which may be half typed. A message waits for it."""
+        self._awaits_output = True
+        try:
+            self._outputs.add(label := self._labels.shown((await running,)))
+            was_sent = self._held == self.text
+        finally:
+            self._awaits_output, self._held, self.border_subtitle = False, None, None
+        self.insert(label, (0, len(self._leading_outputs)))
+        if was_sent:
+            self._submit()
+
+    @property
+    def _leading_outputs(self) -> str:
+        """A command can be typed after these, and leaves them for the next message."""
+        pieces = filter(None, LABEL.split(self.document.get_line(0)))
+        return "".join(takewhile(self._outputs.__contains__, pieces))
 
     def edit(self, edit: Edit) -> EditResult:
         """A label is one thing: an edit that would take part of it takes all of it."""
@@ -113,7 +138,12 @@ class Composer(SafeTextArea):
     @property
     def _around_cursor(self) -> tuple[str, str]:
         before = self.get_text_range((0, 0), self.cursor_location)
-        return before, self.text[len(before) :]
+        return before.removeprefix(self._leading_outputs), self.text[len(before) :]
+
+    @property
+    def _space(self) -> str:
+        """What must precede a mention at the cursor."""
+        return " " * bool(self.get_text_range((0, 0), self.cursor_location)[-1:].strip())
 
     def _complete(self, choice: Completion, *, go_on: bool) -> None:
         row, column = self.cursor_location
@@ -130,8 +160,7 @@ class Composer(SafeTextArea):
         text = valid_unicode(text)
         paths = [] if is_command(self.draft) else dropped_paths(text)
         if paths and all(map(_can_be_mentioned, paths)):
-            space = " " * bool(self._around_cursor[0][-1:].strip())
-            return space + "".join(f"{mentions.mention_of(path)} " for path in paths)
+            return self._space + "".join(f"{mentions.mention_of(path)} " for path in paths)
         large = len(text) > LARGE_PASTE
         return self._labels.shown((Document("", text),) if large else from_text(text))
 
@@ -175,11 +204,16 @@ class Composer(SafeTextArea):
         return True
 
     def _submit(self) -> None:
-        if render(draft := self.draft).strip():
-            set_aside = self.sent.send(self.text)
+        outputs = self._leading_outputs
+        if not (is_a_command := is_command(from_text(typed := self.text.removeprefix(outputs)))):
+            outputs, typed = "", self.text
+        if self._awaits_output and not is_a_command:
+            self._held, self.border_subtitle = typed, "Waits for the command"
+        elif render(draft := self._as_sent(typed)).strip():
+            set_aside = self.sent.send(typed)
             self.clear()
-            if set_aside:
-                self._replace_all(set_aside)
+            if left := outputs + (set_aside or ""):
+                self._replace_all(left)
             self.post_message(self.Submitted(draft))
 
     def _walk(self, step: int) -> bool:

@@ -20,8 +20,9 @@ _MOST_COMPARED, _MOST_SHOWN, _WIDEST = 20_000, 1000, 400
 class ConfirmReplace(Dialog[bool]):
     BINDINGS = [Binding("y", "dismiss(True)"), Binding("escape,n,ctrl+c", "dismiss(False)")]
 
-    def __init__(self, name: str, old: str, new: str) -> None:
+    def __init__(self, name: str, old: str, new: str, warning: str) -> None:
         super().__init__()
+        self._warning = [plain(warning, "$warning")] * bool(warning)
         self._file_name, self._old, self._new = name, old.splitlines(), new.splitlines()
 
     def compose(self) -> ComposeResult:
@@ -36,4 +37,4 @@ class ConfirmReplace(Dialog[bool]):
             summary += " Only the first differences are shown."
         title = f"Replace {shortened(self._file_name, 50)}?"
         with framed(VerticalScroll(), title, "y replaces it · ↑ ↓ scroll · Esc keeps it"):
-            yield Static(Content("\n").join([plain(summary, "bold"), *lines]))
+            yield Static(Content("\n").join([*self._warning, plain(summary, "bold"), *lines]))
