@@ -73,7 +73,7 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
         window_move=move,
         switches_thinking=template.switches_thinking,
         takes=request.takes,
-        knows_tools=template.calls.renders_calls,
+        knows_tools=template.knows_tools,
         sampling=_recommended_sampling(model),
         fitting=fitted.explanation,
         notices=tuple(notices),

@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from chatui.engine.calls.syntax import SAMPLE_TOOLS
-from chatui.engine.prompt.template import CHATML
+from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.engine.window.prompt_window import PromptWindow
 from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import NOT_RUN, TemplateOptions, Turn, alternating
@@ -97,6 +97,15 @@ def test_templates_that_render_calls_parse_their_own_back_however_the_stream_is_
             assert [(c.name, c.values()) for c in found] == [(c.name, c.values()) for c in calls]
         tried += 1
     assert tried >= 43
+
+
+@pytest.mark.parametrize(("asked", "is_own"), [("<tool_call>", True), ("<invoke>", False)])
+def test_a_template_that_only_lists_tools_does_so_if_it_asks_for_our_syntax(asked, is_own):
+    listing = "{% if tools %}OWN {{ tools | tojson }} Use " + asked + "{% endif %}"
+    template = ChatTemplate(listing + CHATML, bos="", eos="")
+    prompt = template.render("", ROUND, NOW, OPTIONS)
+    assert ("OWN" in prompt, "You can call" not in prompt, template.knows_tools) == (is_own,) * 3
+    assert "RESULT first" in prompt
 
 
 def test_a_call_that_was_never_run_gets_a_result_and_a_result_without_a_call_goes():

@@ -10,7 +10,7 @@ from jinja2 import TemplateSyntaxError
 from msgspec.structs import replace
 
 from chatui import limits
-from chatui.engine.calls.syntax import SAMPLE_TOOLS, learn
+from chatui.engine.calls.syntax import HERMES, SAMPLE_TOOLS, learn
 from chatui.engine.prompt.sandbox import LimitExceeded, SandboxedTemplate
 from chatui.engine.prompt.tool_messages import CallSupport, Message
 from chatui.errors import ChatuiError, UsageError
@@ -70,7 +70,7 @@ class ChatTemplate:
         has_tools = options.tools or any(turn.calls for turn in turns)
         calls = self.calls if has_tools else CallSupport()
         messages = calls.messages(alternating(turns))
-        if options.tools and not (calls.renders_calls and self._lists(options.tools)):
+        if options.tools and not self._lists(options.tools):
             system = f"{system}\n\n{calls.instructions(options.tools)}".lstrip()
             options = replace(options, tools="")
         if system and self._has_system_role:
@@ -115,12 +115,20 @@ class ChatTemplate:
                 return CallSupport(syntax, renders_calls=True)
         return CallSupport()
 
+    @property
+    def knows_tools(self) -> bool:
+        return self.calls.renders_calls or self._lists(encode_tools(SAMPLE_TOOLS))
+
     def _lists_tools(self, tools: str) -> bool:
-        """Some templates never do, and some fail on a schema that they didn't foresee."""
+        """Some templates never do, and some fail on a schema that they didn't foresee.
+
+        One that renders no calls must ask for them in the syntax that we write them in.
+        """
         question, options = [{"role": "user", "content": "Hi"}], TemplateOptions(tools=tools)
         with suppress(ChatuiError):
             prompt = self._run(question, datetime.now(), options)
-            return all(tool["name"] in prompt for tool in decode_tools(tools))
+            is_usable = self.calls.renders_calls or str(HERMES.marker) in prompt
+            return is_usable and all(tool["name"] in prompt for tool in decode_tools(tools))
         return False
 
     @cached_property
