@@ -77,11 +77,19 @@ def _open_thinking(prompt: str) -> str:
     return next((mark for mark in _THINKING if end.endswith(mark)), "")
 
 
-def lead_in(prompt: str, reasoning: str, *, answering: bool) -> tuple[str, str]:
-    """The reasoning and the mark that go between a prompt and the first words of an answer."""
+def lead_in(prompt: str, template: str, reasoning: str, *, answering: bool) -> tuple[str, str, str]:
+    """What goes between a prompt and an answer's first words: the reasoning, inside its marks."""
     if opener := _open_thinking(prompt):
-        return reasoning, _THINKING[opener] if answering else ""
-    return "", _FINAL if answering and prompt.endswith(_ASSISTANT) else ""
+        return "", reasoning, _THINKING[opener] * answering
+    known = (
+        mark for mark in _OPENED_BY_REPLIES if mark in template and _THINKING[mark] in template
+    )
+    opener = next(known, "")
+    if reasoning and opener and not prompt.rstrip().endswith(closer := _THINKING[opener]):
+        line = "\n" * closer.startswith("</")
+        closing = line + closer + _INTO_ANSWER.get(opener, line)
+        return opener + line, reasoning, closing * answering
+    return "", "", _FINAL if answering and prompt.endswith(_ASSISTANT) else ""
 
 
 def _is_unfinished_header(text: str) -> bool:

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from chatui.errors import Refused
+from chatui.protocol.dialogue import Turn
 from chatui.protocol.messages import Delta
 from chatui.protocol.reasoning import ReasoningSplitter
 from chatui.session.inspection import current_prompt
@@ -44,6 +45,19 @@ def test_a_model_cannot_start_thinking_again(tiny):
         (THINK, END_THINK),
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("words", "opening"), [("", "<think>\nSo far"), ("Yes", "<think>\nSo far\n</think>\nYes")]
+)
+def test_thinking_that_the_model_opened_itself_goes_on_from_its_text_alone(tiny, words, opening):
+    rig = Rig(tiny(), template=templates.KEEPS_THINKING + "{# Its replies have <think>. #}")
+    chat = chatter(rig, 1, logit_bias=LETTERS)
+    rig.say(chat, "Hi")
+    rig.samples = []
+    reply = asyncio.run(chat.regenerate(opening=Turn("", "assistant", words, "So far")))
+    assert rig.text(rig.samples[0][0]).endswith(opening)
+    assert (reply.reasoning[:6], reply.sampled.tokens[0]) == ("So far", THINK)
 
 
 async def test_the_thinking_can_be_ended_while_it_runs(rig):

@@ -109,8 +109,10 @@ class PromptBuilder:
                 return list(sampled.tokens)
         # A space belongs to the word after it, so the model would stumble on a last one.
         words = turn.text.rstrip(" ")
-        reasoning, mark = lead_in(prompt.text, turn.reasoning, answering=bool(words))
-        text = self._defuse(reasoning) + mark + self._defuse(words)
+        opener, reasoning, closer = lead_in(
+            prompt.text, self.template.source, turn.reasoning, answering=bool(words)
+        )
+        text = opener + self._defuse(reasoning) + closer + self._defuse(words)
         breaks = [sign.start() - count for count, sign in enumerate(_SIGNS.finditer(text))]
         text = text.replace(_BREAK, "")
         after_word = self.vocabulary.name(prompt.tokens[-1]) not in self.vocabulary.specials
