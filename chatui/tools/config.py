@@ -120,9 +120,15 @@ def _typed(text: str) -> dict[str, Any]:
         (word for word in (*args, command) if re.search(r"mcp|server|\.(py|js)$", word)), command
     )
     name = re.sub(r"^(mcp[-_])?(server[-_])?|@.*", "", Path(program).stem)
-    if "/" in command and os.path.isfile(command):
-        command = os.path.abspath(command)  # It is kept for runs in other folders.
+    # It is kept for runs in other folders.
+    command = os.path.abspath(command) if "/" in command and os.path.isfile(command) else command
+    args = [os.path.abspath(arg) if _is_path(arg) else arg for arg in args]
     return {name or "server": {"command": command, "args": args}}
+
+
+def _is_path(word: str) -> bool:
+    """A bare word may be a module or a subcommand, whatever the folder holds."""
+    return os.path.exists(word) and ("." in word or "/" in word)
 
 
 def _entries(text: str, source: str) -> dict[str, Any]:

@@ -106,6 +106,15 @@ def test_a_server_is_added_as_other_clients_write_it(typed, monkeypatch):
     assert list(json.loads(user_file().read_text())["mcpServers"]) == ["127.0.0.1", "time"]
 
 
+def test_a_typed_servers_files_are_found_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "run").mkdir()
+    (tmp_path / "mine.py").touch()
+    monkeypatch.setattr("shutil.which", bool)
+    add_servers("python run mine.py a.b")
+    assert read_servers(user_file())["mine"].args == ("run", str(tmp_path / "mine.py"), "a.b")
+
+
 def test_servers_come_from_the_config_and_never_from_the_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("mcp.json", ".mcp.json"):
