@@ -1,6 +1,7 @@
 """`chatui ask`."""
 
 import asyncio
+import os
 import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -96,6 +97,8 @@ def ask(
     if model and not prompt and _is_prompt(model, config, resume=resume):
         prompt = model
         model = None
+    if attach and os.path.isfile(prompt):
+        warn(f"{prompt} is taken as the PROMPT. Give -a for each file, or put a pattern in quotes.")
     files = read_files(attach)  # First, for /dev/stdin.
     earlier = read_message_list(Path(messages)) if messages else MessageList("", [])
     piped = _piped()

@@ -127,10 +127,14 @@ class _Chat:
     async def _approve(self, tool: Tool) -> Verdict:
         run = self.session.tools.result and self.session.tools.result.run
         output(f"It asks to run {tool.path} with {run.arguments if run else ''}\n")
-        with suppress(EOFError, KeyboardInterrupt):
+        try:
             answer = _read_line("Run it? Answer yes, always or no: ").strip().lower()
-            return Verdict(answer in ("y", "yes", "always"), always=answer == "always")
-        return Verdict(False)
+        except EOFError:
+            return Verdict(False)
+        except KeyboardInterrupt:
+            self.session.stop()
+            raise asyncio.CancelledError from None
+        return Verdict(answer in ("y", "yes", "always"), always=answer == "always")
 
     async def help(self, _: str) -> None:
         output("".join(f"{c.usage}: {c.help}\n" for c in _COMMANDS.values()) + f"{_HOW}\n")

@@ -70,6 +70,8 @@ async def print_turn(session: Session, question: Parts | None, *, as_json: bool)
     if reply.lacks_answer:
         hint = "Raise --max-tokens, or end the thinking sooner with --reasoning-budget."
         complain(f"The reply ended inside its thinking, so there is no answer. {hint}")
+    if reply.provenance.finish_reason == "length" and printer.calling:
+        complain("The reply reached the token limit inside a tool call. Raise --max-tokens.")
     sampling = reply.provenance.sampling
     if reply.provenance.finish_reason == "length" and sampling and constraint_of(sampling):
         complain("The reply reached the token limit before its schema or grammar was complete.")
@@ -113,11 +115,14 @@ class Printer:
     def __init__(self, session: Session, *, quiet: bool) -> None:
         self._session, self._quiet = session, quiet
         self._last = ""
+        self.calling = False
         self.logprobs: list[TokenLogprobs] = []
 
     def show(self, event: SessionEvent) -> None:
         event = event.as_text() if isinstance(event, WasThinking) else event
-        self.logprobs += event.logprobs if isinstance(event, Delta) else ()
+        if isinstance(event, Delta):
+            self.logprobs += event.logprobs
+            self.calling = bool(event.calling)
         if isinstance(event, Warned | Notice):
             warn(event.text, in_mid_line=bool(self._last) and not self._last.endswith("\n"))
         elif isinstance(event, ToolChanged) and (run := event.result.run):

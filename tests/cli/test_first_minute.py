@@ -29,6 +29,11 @@ def test_other_programs_habits_do_what_was_meant(typed, meant):
     assert as_meant(typed.split()) == meant.split()
 
 
+def test_a_second_file_after_one_attach_flag_is_pointed_out(tiny):
+    result = chatui("ask", tiny(), "-a", tiny(), __file__, "--dry-run")
+    assert "is taken as the PROMPT" in result.stderr
+
+
 def test_llama_cpps_spellings_and_shell_completion_work(tiny):
     assert chatui_json("info", "-m", tiny(), "--json")["name"] == "attention"
     long = chatui("ask", "word " * 999, "-m", tiny(), "-c", "1.5k", "--temperature", "0")

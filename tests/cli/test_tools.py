@@ -7,7 +7,8 @@ import pytest
 from tests.support.calls import MOCK_SERVER
 from tests.support.canned import canned, stream
 from tests.support.encodings import put
-from tests.support.program import chatui, chatui_json
+from tests.support.program import chatui, chatui_json, posix_only, wait_until
+from tests.support.terminal import terminal
 
 SCHEMA = {"type": "object", "properties": {"on": {"type": "boolean"}}, "required": ["on"]}
 TOOLS = [{"type": "function", "function": {"name": "lamp", "parameters": SCHEMA}}]
@@ -32,6 +33,27 @@ def test_only_allow_tool_lets_a_call_run(config):
     assert (done["text"], done["tool_calls"]) == ("Said", [CALLED | {"result": "hi"}])
     assert bodies[2]["messages"][-1] == {"role": "tool", "content": "hi", "tool_call_id": "c1"}
     assert "read_file" not in json.dumps(bodies)
+
+
+def test_a_call_that_the_token_limit_cuts_off_is_reported():
+    half = {"index": 0, "id": "c1", "function": {"name": "calculate", "arguments": '{"ex'}}
+    end = 'data: {"choices": [{"delta": {}, "finish_reason": "length"}]}\n\ndata: [DONE]\n\n'
+    with canned(["m"], stream({"tool_calls": [half]}, end=end)) as (url, _):
+        assert "inside a tool call" in chatui("ask", url, "Add", "--allow-tool", "calculate").stderr
+
+
+@posix_only("has no tmux")
+def test_ctrl_c_at_the_plain_chats_question_ends_the_turn(config):
+    with (
+        canned(["m"], ECHO, stream({"content": "Next"})) as (url, bodies),
+        terminal("run", url, "--plain", "--mcp-config", config) as user,
+    ):
+        user.sees("You:")
+        user.say("Hi")
+        user.sees("Run it?")
+        user.press("C-c")
+        wait_until(lambda: user.screen.count("You:") == 2, lambda: user.screen)
+    assert len(bodies) == 1
 
 
 def test_a_script_declares_tools_and_brings_their_results(tiny, tmp_path):
