@@ -47,7 +47,7 @@ def dialogue(conversation: Conversation, size: int, *, without_last: bool = Fals
     messages = [path[index] for index in pinned if index < start]
     messages += path[start : -1 if without_last else None]
     ids = {path[index].id for index in pinned}
-    turns = [replace(m.as_turn(), pinned=True) if m.id in ids else m.as_turn() for m in messages]
+    turns = [replace(message.as_turn(), pinned=message.id in ids) for message in messages]
     return dialogue_of(conversation, turns, window)
 
 
@@ -69,12 +69,18 @@ def _window_for(conversation: Conversation, size: int) -> Window:
     start, summary = path.position(window.start), latest_summary(path)
     request = path[summary.request].id if summary else None
     is_same = start is not None and request == window.summary
-    kept = 0 if summary is None else start if start and is_same else summary.first_kept(path, size)
+    if summary is None:
+        kept = 0
+    elif start and is_same and (window.size == size or start <= summary.request):
+        kept = start
+    else:
+        kept = summary.first_kept(path, size)
     if start is None or window.size != size or (not is_same and start > kept):
         earliest = _earliest_within(path, size * MOST_CHARACTERS_PER_TOKEN) if size else 0
         start = earliest if window.size == size else max(earliest, kept)
-    # What is due to leave is shifted out of the cache, so that the rest isn't read again.
-    due = path[kept].id if kept > max(start, path.position(window.due) or 0) else window.due
+    due = window.due if request == window.summary else None
+    if kept > max(start, path.position(due) or 0):
+        due = path[kept].id  # The cache can then shift, and the rest isn't read again.
     cut = window.cut if window.size == size else None
     return Window(size, path[start].id if start else None, cut, due, request)
 

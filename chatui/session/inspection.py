@@ -99,6 +99,8 @@ async def toggle_pin(session: Session, message: Message) -> bool:
     """Whether the message is now pinned. Pins may take half of the context window."""
     conversation, path, model = session.conversation, session.conversation.path, session.model
     window, index = (await model.load()).window, path.position(message.id)
+    if index and path[index - 1].asks_for_summary:  # Its request holds a summary's pin.
+        message = path[index - 1]
     if index is not None and not message.pinned and model.can(Capability.TOKENIZE):
         turns = [path[at].as_turn() for at in context_window.pinned_indices(path, index)]
         dialogue = context_window.dialogue_of(conversation, turns, Window())

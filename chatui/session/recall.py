@@ -156,7 +156,7 @@ class Recall:
             keywords=query.keywords,
         )
         if passages and fit.start_with_extra != dialogue.window.start:
-            conversation.window = replace(conversation.window, due=fit.start_with_extra)
+            conversation.window = replace(dialogue.window, due=fit.start_with_extra)
         return passages
 
     def _budget_for(self, dialogue: Dialogue, setting: int) -> int:

@@ -3,8 +3,10 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
 from chatui.conversation.archive import Archive
+from chatui.conversation.context_window import dialogue
 from chatui.conversation.parts import from_text
 from chatui.errors import Refused
 from chatui.session.compaction import compact
@@ -50,8 +52,9 @@ def seen(chat, *words):
         lambda chat: chat.conversation.delete(13),
         lambda chat: chat.conversation.delete(12),
         lambda chat: asyncio.run(toggle_pin(chat, chat.conversation.path[12])),
+        lambda chat: asyncio.run(toggle_pin(chat, chat.conversation.path[13])),
     ],
-    ids=["edit", "regenerate", "delete it", "delete its request", "unpin"],
+    ids=["edit", "regenerate", "delete it", "delete its request", "unpin", "unpin its reply"],
 )
 def test_the_older_messages_return_when_the_summary_goes(rig, chat, lose):
     summarise(rig, chat, "In short")
@@ -72,6 +75,33 @@ def test_each_branch_has_its_own_latest_summary(rig, chat):
     assert seen(chat, *words) == ["First", "New 0"]
     path.show(leaf)
     assert seen(chat, *words) == ["Second"]
+
+
+def test_after_a_second_summary_only_new_messages_are_read(rig, chat):
+    summarise(rig, chat, "First")
+    talk(rig, chat, "New")
+    summarise(rig, chat, "Second")
+    for _ in range(2):
+        usage = rig.say(chat, "Go on.").provenance.usage
+        assert usage.prompt_tokens - usage.cached_tokens < 40
+
+
+def test_a_larger_window_takes_back_what_left_after_the_summary(rig, chat):
+    summarise(rig, chat, "In short")
+    talk(rig, chat, "New")
+    conversation = chat.conversation
+    conversation.window = replace(conversation.window, start=conversation.path[20].id)
+    said = [turn.text for turn in dialogue(conversation, 8192).turns]
+    assert ("Old 0." in said, "New 0." in said) == (False, True)
+
+
+def test_a_move_that_was_due_for_a_summary_goes_with_it(rig, chat):
+    rig.script("In short")
+    compaction = asyncio.run(compact(chat))
+    chat.conversation.window = dialogue(chat.conversation, 4096).window
+    assert chat.conversation.window.due
+    compaction.undo(chat.conversation)
+    assert seen(chat, "Old 0") == ["Old 0"]
 
 
 def test_a_summary_is_written_again_from_what_it_replaced_and_at_its_own_length(rig, chat):

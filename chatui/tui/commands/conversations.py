@@ -58,6 +58,12 @@ def ends_with(ui: Context, conversation: str, leaf: str) -> bool:
     return False
 
 
+def shows(ui: Context, conversation: str, message: str) -> bool:
+    with suppress(ChatuiError):
+        return at_hand(ui, conversation).path.position(message) is not None
+    return False
+
+
 def _show_branch(ui: Context, conversation: str, leaf: str) -> None:
     switch(ui, target := at_hand(ui, conversation))
     if target.path.find(leaf):

@@ -92,7 +92,8 @@ def compact(ui: Context) -> None:
                 summary.undo(target)
                 ui.pane.history_changed()
 
-            ui.undo.append(Undo(take_back, "The summary is taken back"))
+            holds = partial(conversations.shows, ui, conversation.id, summary.request.id)
+            ui.undo.append(Undo(take_back, "The summary is taken back", holds))
             pane.warn(
                 f"The summary stands in for {summary.replaced:,} messages, which stay in the chat "
                 "and in recall. You can edit it, and /undo takes it back."
