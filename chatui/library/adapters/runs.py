@@ -27,10 +27,11 @@ def in_same_run(adapter: Path) -> list[Path]:
     return _adapters_of(_checkpoints(own.parent)) if own else []
 
 
-def successors(adapter: Path) -> Iterator[Path]:
-    """The adapters of its run's later checkpoints, from the latest."""
+def successors(adapter: Path) -> list[Path]:
+    """The adapters of its run's later checkpoints, from the latest, and its namesakes first."""
     own = checkpoint_of(adapter)
-    return takewhile(lambda other: checkpoint_of(other) != own, reversed(in_same_run(adapter)))
+    later = takewhile(lambda other: checkpoint_of(other) != own, reversed(in_same_run(adapter)))
+    return sorted(later, key=lambda other: other.name != adapter.name)
 
 
 def adapters_in(folder: Path) -> list[Path]:
