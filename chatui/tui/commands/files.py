@@ -6,7 +6,7 @@ from pathlib import Path
 
 from chatui import limits
 from chatui.attachments.command import output_of
-from chatui.attachments.mentions import split_option
+from chatui.attachments.mentions import exists, is_file, split_option
 from chatui.attachments.reading import line_range
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import read_text, write_text
@@ -27,7 +27,8 @@ def shell(ui: Context, command: str) -> None:
     async def run() -> None:
         pane.flash("Running the command · Esc stops", seconds=limits.SHELL_SECONDS)
         try:
-            await composer.add_output(output_of(command))
+            if await composer.add_output(output_of(command)) and ui.pane is pane:
+                composer.submit()
         finally:
             pane.flash("")
 
@@ -61,7 +62,10 @@ def _chosen(ui: Context, index: int, argument: str) -> tuple[Path, str, str]:
     """
     if not (found := re.fullmatch(r"(?:(\d{1,5})\s+)?(?!\d+$)(.+)", argument, re.DOTALL)):
         raise UsageError("Give a file's name, after any code block's number.")
-    name, option = split_option(typed := unquoted(found[2].removeprefix("@")))
+    typed = unquoted(found[2])
+    if not exists(typed) and is_file(mentioned := unquoted(typed.removeprefix("@"))):
+        typed = mentioned
+    name, option = split_option(typed)
     path, message = target(name if option[:1] == ":" else typed), ui.conversation.path[index]
     text = message.text
     blocks, number = code_blocks(text), int(found[1] or 1)
@@ -93,6 +97,8 @@ def write(ui: Context, path: Path, text: str, warning: str = "") -> None:
 
     def agreed(yes: bool | None) -> None:
         try:
+            if yes and read_text(path, limits.DATA) != old:
+                raise ChatuiError(f"{name} has changed meanwhile, so it was not replaced.")
             if yes:
                 write_text(path, text)
             pane.flash(f"Wrote {name}" if yes else f"{name} is as it was")

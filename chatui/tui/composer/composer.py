@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable
 from dataclasses import dataclass
-from itertools import takewhile
 
 from textual import events
 from textual.message import Message as Signal
@@ -55,9 +54,9 @@ class Composer(SafeTextArea):
         self._labels = Labels()
         self.sent = InputHistory()
         self._browsing_history = False
-        self._outputs: set[str] = set()
-        """The labels of the commands that the user has run here."""
-        self._awaits_output = False
+        self._outputs = ""
+        """The labels of the commands that the user has just run. Only typing can follow them."""
+        self.awaits_output = False
         self._held: str | None = None
         """The text at an Enter that waits for a command's output."""
 
@@ -89,7 +88,6 @@ class Composer(SafeTextArea):
     def start_from(self, *drafts: Parts) -> None:
         """Drop all that is unsent, which has been put somewhere else."""
         self.sent.reset()
-        self._outputs.clear()
         self.rewrite(escaped(join_drafts(*drafts), "shell"))
 
     def mention(self, path: str) -> None:
@@ -101,23 +99,23 @@ class Composer(SafeTextArea):
     def add(self, part: Part) -> None:
         self.type_in(self._labels.shown((part,)))
 
-    async def add_output(self, running: Awaitable[Part]) -> None:
-        """It goes before the words, which may be half typed. A message waits for it."""
-        self._awaits_output = True
+    async def add_output(self, running: Awaitable[Part]) -> bool:
+        """It goes before the words, which may be half typed. Whether an Enter has waited for it."""
+        self.awaits_output = True
         try:
-            self._outputs.add(label := self._labels.shown((await running,)))
+            label = self._labels.shown((await running,))
             was_sent = self._held == self.text
         finally:
-            self._awaits_output, self._held, self.border_subtitle = False, None, None
-        self.insert(label, (0, len(self._leading_outputs)))
-        if was_sent:
-            self._submit()
+            self.awaits_output, self._held, self.border_subtitle = False, None, None
+        earlier = self._leading_outputs
+        self.insert(label, (0, len(earlier)))
+        self._outputs = earlier + label
+        return was_sent
 
     @property
     def _leading_outputs(self) -> str:
         """A command can be typed after these, and leaves them for the next message."""
-        pieces = filter(None, LABEL.split(self.document.get_line(0)))
-        return "".join(takewhile(self._outputs.__contains__, pieces))
+        return self._outputs if self.text.startswith(self._outputs) else ""
 
     def edit(self, edit: Edit) -> EditResult:
         """A label is one thing: an edit that would take part of it takes all of it."""
@@ -153,18 +151,22 @@ class Composer(SafeTextArea):
         )
 
     def _replace_all(self, text: str) -> None:
+        self._outputs = ""
         self.replace(text, (0, 0), self.document.end)
         self.move_cursor(self.document.end)
 
     def presentable_paste(self, text: str) -> str:
         text = valid_unicode(text)
-        paths = [] if is_command(self.draft) else dropped_paths(text)
+        is_argument = is_command(from_text(self.text.removeprefix(self._leading_outputs)))
+        paths = [] if is_argument else dropped_paths(text)
         if paths and all(map(_can_be_mentioned, paths)):
             return self._space + "".join(f"{mentions.mention_of(path)} " for path in paths)
         large = len(text) > LARGE_PASTE
         return self._labels.shown((Document("", text),) if large else from_text(text))
 
     def on_text_area_changed(self) -> None:
+        if self._held not in (None, self.text):
+            self._held = self.border_subtitle = None
         self._completions.offer(*("",) if self._browsing_history else self._around_cursor)
 
     def on_key(self, event: events.Key) -> None:
@@ -191,7 +193,7 @@ class Composer(SafeTextArea):
                 return True
             if choice and not choice.is_file:
                 self._complete(choice, go_on=False)
-            self._submit()
+            self.submit()
         elif key == "up" and self.navigator.is_first_wrapped_line(self.cursor_location):
             return self._walk(-1)
         elif key == "down" and self.navigator.is_last_wrapped_line(self.cursor_location):
@@ -203,17 +205,18 @@ class Composer(SafeTextArea):
             return key == "tab"
         return True
 
-    def _submit(self) -> None:
+    def submit(self) -> None:
         outputs = self._leading_outputs
         if not (is_a_command := is_command(from_text(typed := self.text.removeprefix(outputs)))):
             outputs, typed = "", self.text
-        if self._awaits_output and not is_a_command:
-            self._held, self.border_subtitle = typed, "Waits for the command"
+        if self.awaits_output and (not is_a_command or typed.lower().startswith("/shell")):
+            self._held, self.border_subtitle = self.text, "Waits for the command"
         elif render(draft := self._as_sent(typed)).strip():
-            set_aside = self.sent.send(typed)
+            set_aside = self.sent.send(typed) or ""
             self.clear()
-            if left := outputs + (set_aside or ""):
-                self._replace_all(left)
+            if outputs or set_aside:
+                self._replace_all(outputs + set_aside)
+            self._outputs = "" if set_aside else outputs
             self.post_message(self.Submitted(draft))
 
     def _walk(self, step: int) -> bool:

@@ -175,6 +175,8 @@ class Workspace(BlankContainer):
 
     def compare(self, resumed: CompareTab | None = None) -> CompareTab:
         self.pane.session.require_idle()
+        if self.pane.composer.awaits_output:
+            raise ChatuiError("A command is still running.", "Esc stops it.")
         covered = self.tab
 
         def leave() -> None:
