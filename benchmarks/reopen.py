@@ -8,7 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.cache import QUESTION, long_chat, report, worker
-from chatui.conversation.archive import Archive, ConversationTree
+from chatui.conversation.archive import Archive
+from chatui.conversation.detached import ConversationTree
 from chatui.files import kv_folder
 from tests.support.program import chatui_json
 

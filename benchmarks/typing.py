@@ -11,7 +11,8 @@ from pathlib import Path
 
 from benchmarks.cache import FLAGS, long_chat, report
 from chatui.backends.local.backend import LocalBackend
-from chatui.conversation.archive import Archive, ConversationTree
+from chatui.conversation.archive import Archive
+from chatui.conversation.detached import ConversationTree
 from tests.support.driver import Driver, running
 
 MESSAGE = (

@@ -6,16 +6,14 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, nullcontext, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from msgspec.structs import replace
-
 from chatui.conversation.conversation import Conversation, forget_caches, tidy_name
+from chatui.conversation.detached import ConversationTree
 from chatui.conversation.layout import Layout, PaneState
-from chatui.conversation.message import Message, new_id
-from chatui.conversation.parts import Recalled, content, join_drafts
+from chatui.conversation.message import new_id
+from chatui.conversation.parts import content, join_drafts
 from chatui.conversation.record import ARCHIVED, Record
 from chatui.conversation.store.database import Database, StoreError, default_path
 from chatui.conversation.store.rows import record_row
@@ -27,38 +25,6 @@ from chatui.files.text import argument_text
 
 _REMEMBERED = 20
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class ConversationTree:
-    """A conversation with every branch, outside any store."""
-
-    record: Record
-    messages: list[Message]
-
-    @classmethod
-    def of(cls, conversation: Conversation) -> "ConversationTree":
-        conversation.save()
-        return cls(Record(**conversation.values()), conversation.path.everything())
-
-    def with_ids(self, conversation: str, ids: dict[str, str]) -> "ConversationTree":
-        """A copy under other ids. A message without a new id is left out."""
-        record = copy.deepcopy(self.record)
-        record.id, record.leaf = conversation, ids.get(record.leaf or "")
-        record.window = record.window.renamed(ids.get)
-
-        def renamed(message: Message) -> Message:
-            parts = tuple(
-                replace(part, messages=tuple(ids.get(each, each) for each in part.messages))
-                if isinstance(part, Recalled)
-                else part
-                for part in message.parts
-            )
-            parent = ids.get(message.parent or "")
-            return replace(message, id=ids[message.id], parent=parent, parts=parts)
-
-        messages = [renamed(message) for message in self.messages if message.id in ids]
-        return ConversationTree(record, messages)
 
 
 class Added(NamedTuple):
@@ -267,9 +233,14 @@ class Archive:
             return [self._add(self._apart_if_edited(tree), dry_run=dry_run) for tree in trees]
 
     def merge(self, tree: ConversationTree, *, dry_run: bool = False) -> Added:
-        """As `add`, for one whose ids come from its content. It doesn't wait for the disk."""
+        """As `add`, for one whose ids come from its content. It doesn't wait for the disk.
+
+        What was deleted from its middle stays deleted.
+        """
         with nullcontext() if dry_run else self._tables.database.transaction(durable=False):
-            return self._add(tree, dry_run=dry_run)
+            gaps = tree.gaps(self._tables.message_ids(tree.record.id))
+            deleted = {message.id for gap in gaps.values() for message in gap}
+            return self._add(tree.without(deleted) if deleted else tree, dry_run=dry_run)
 
     def recover(self, tree: ConversationTree) -> str:
         """Store what an earlier run could not, over what it did store. Gives the name."""
@@ -311,8 +282,11 @@ class Archive:
                 tables.write_record(record_row(record), ())
             elif new and present.leaf in {message.id for message in tree.messages}:
                 # Nothing has been written here since, so the export says what to show.
+                record.updated = max(record.updated, present.updated)
                 tables.write_record(record_row(record), ("leaf", "length", "updated"))
             tables.write_messages(record.id, new)
+            for follower, gap in tree.gaps(known).items():
+                tables.move(follower, gap[-1].parent, gap[0].id)
         return Added(record.id, (present or record).name, len(new), present is None)
 
     def _texts(self, conversation: str) -> dict[str, str]:

@@ -89,7 +89,7 @@ class Conversation(Record):
                 for passage in recalled(message.parts)
                 if old.id not in passage.messages  # It would bring the old words back.
             ]
-            copy = replace(message, id=ids[message.id], created=time.time())
+            copy = replace(message, id=ids[message.id])
             copy.parts = with_passages(message.parts, passages)
             copy.provenance = message.provenance and replace(message.provenance, entry=None)
             self.append(copy)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from chatui.conversation.parts import Parts, content, embedded, render
+from chatui.conversation.parts import Parts, content, embedded, render, searchable
 from chatui.protocol.dialogue import Adapter, Role, Sampled, Turn
 from chatui.protocol.messages import FinishReason, Usage
 from chatui.protocol.tools import ToolCall
@@ -77,6 +77,10 @@ class Message(Struct, kw_only=True):
     @property
     def text(self) -> str:
         return content(self.parts)
+
+    @property
+    def searchable(self) -> str:
+        return searchable(self.parts) + "".join(f"\n{c.name} {c.arguments}" for c in self.calls)
 
     @property
     def asks_for_summary(self) -> bool:

@@ -9,7 +9,7 @@ _UNKNOWN_WINDOW, _LONGEST = 8192, 1024
 _BYTES_PER_TOKEN, _TOKENS_PER_TURN, _TOKENS_PER_MEDIA = 3, 8, 512
 
 
-class Summary(NamedTuple):
+class PinnedSummary(NamedTuple):
     request: int
     """The index of its request."""
     since: int
@@ -28,10 +28,10 @@ class Summary(NamedTuple):
         return kept
 
 
-def latest_summary(path: MessageTree) -> Summary | None:
+def latest_summary(path: MessageTree) -> PinnedSummary | None:
     """Only one that is pinned, and was written to its end, counts."""
     *_, before, latest = -2, -2, *(at for at in path.pins() if _is_summary(path, at))
-    return Summary(latest, before + 2) if latest >= 0 else None
+    return PinnedSummary(latest, before + 2) if latest >= 0 else None
 
 
 def summary_sampling(size: int) -> dict[str, object]:

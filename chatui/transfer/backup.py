@@ -7,7 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from chatui.conversation.archive import Archive, ConversationTree
+from chatui.conversation.archive import Archive
+from chatui.conversation.detached import ConversationTree
 from chatui.conversation.parts import Media, Parts
 from chatui.conversation.store.rows import digest_of
 from chatui.errors import ChatuiError

@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from chatui import limits
-from chatui.conversation.archive import Added, Archive, ConversationTree
+from chatui.conversation.archive import Added, Archive
+from chatui.conversation.detached import ConversationTree
 from chatui.conversation.record import ARCHIVED
 from chatui.conversation.store.database import StoreError
 from chatui.errors import ChatuiError

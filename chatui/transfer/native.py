@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from chatui.conversation.archive import ConversationTree
 from chatui.conversation.conversation import Conversation, tidy_name, title_for
+from chatui.conversation.detached import ConversationTree
 from chatui.conversation.legacy import parse_tags
 from chatui.conversation.message import Message, Provenance, ToolRun, new_id
 from chatui.conversation.parts import Media, Parts, Recalled, content, from_text

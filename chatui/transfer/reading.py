@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from chatui import limits
-from chatui.conversation.archive import ConversationTree
 from chatui.conversation.conversation import title_for
+from chatui.conversation.detached import ConversationTree
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Media
 from chatui.conversation.record import Record

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from chatui.conversation.archive import Archive, ConversationTree
+from chatui.conversation.archive import Archive
 from chatui.conversation.conversation import Conversation
+from chatui.conversation.detached import ConversationTree
 from chatui.conversation.message import new_id
 from chatui.conversation.record import Record
 from chatui.errors import ChatuiError

@@ -157,6 +157,13 @@ def test_search_finds_any_script_and_takes_no_operators(query, found):
     assert [hit.excerpt for hit in Archive.on_disk().search(query)] == ([found] if found else [])
 
 
+def test_an_excerpt_shows_a_match_in_a_call():
+    conversation = stored("Q")
+    conversation.append(Message(role="assistant", calls=(ToolCall("c", "find", '"needle"'),)))
+    conversation.save()
+    assert Archive.on_disk().search("needle")[0].excerpt == 'find "needle"'
+
+
 def test_an_excerpt_shows_the_match():
     stored("First", "Straße " * 500 + "the needle is here")
     assert "the needle is" in Archive.on_disk().search("needle")[0].excerpt[:30]

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chatui.conversation.archive import Archive, ConversationTree
+from chatui.conversation.archive import Archive
+from chatui.conversation.detached import ConversationTree
 from chatui.conversation.message import Message, Provenance
 from chatui.conversation.parts import Document, Media, Recalled, Text, from_text
 from chatui.errors import ChatuiError
@@ -48,6 +49,15 @@ def test_json_imports_back_whole_and_only_once(tmp_path):
     copy = archive.named("Q1")
     assert to_json(copy) == document
     assert ConversationTree.of(copy).messages == ConversationTree.of(conversation).messages
+
+
+def test_the_messages_after_an_edit_keep_their_dates_through_an_export(tmp_path):
+    conversation, archive = stored("Q1", "A1", "Q2", name="Old"), Archive.in_memory()
+    dates = [message.created for message in conversation.path[1:]]
+    conversation.revise(0, from_text("Mended"))
+    imported(archive, tmp_path, to_json(conversation))
+    first, *later = archive.named("Old").path
+    assert (first.text, [message.created for message in later]) == ("Mended", dates)
 
 
 def test_new_kinds_of_part_go_in_new_fields_and_come_back(tmp_path):

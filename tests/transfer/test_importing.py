@@ -12,6 +12,7 @@ from chatui.conversation.parts import Text, from_text
 from chatui.errors import ChatuiError
 from chatui.protocol.tools import ToolCall
 from chatui.transfer.importer import Importer
+from chatui.transfer.native import to_json
 from tests.support.conversations import stored, texts
 from tests.support.driver import running
 from tests.support.encodings import SAVED_AS, put
@@ -43,6 +44,21 @@ def test_a_later_export_adds_what_is_new_and_keeps_what_was_written_here(tmp_pat
     assert texts(other) == ["Q", "A", "New"]
     (other,) = run_import(export_of(tmp_path, chatgpt("2", "Q", "Edited")), archive)[0]
     assert len(other.path.children(other.path[0].id)) == 2
+
+
+def test_deleted_messages_stay_deleted_unless_a_backup_puts_them_back_in_place(
+    tmp_path,
+):
+    archive, lines = Archive.in_memory(), ["Q1", "A1", "Q2", "A2"]
+    (chat,), *_ = run_import(export_of(tmp_path, chatgpt("1", *lines)), archive)
+    backup = put(tmp_path / "backup.json", to_json(chat))
+    chat.delete(0)
+    chat.delete(0)
+    (chat,), *_ = run_import(export_of(tmp_path, chatgpt("1", *lines, "Q3")), archive)
+    assert (texts(chat), len(chat.path.everything())) == (["Q2", "A2", "Q3"], 3)
+    assert archive.summaries()[0].messages == 3
+    (chat,), *_ = run_import(backup, archive)
+    assert texts(chat) == [*lines, "Q3"]
 
 
 def test_a_damaged_conversation_is_named_and_a_dry_run_stores_nothing(tmp_path, home):

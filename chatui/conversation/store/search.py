@@ -5,7 +5,6 @@ import unicodedata
 from bisect import bisect_left
 from typing import NamedTuple
 
-from chatui.conversation.parts import searchable
 from chatui.conversation.store.database import Database
 from chatui.conversation.store.rows import message_from
 from chatui.files.text import valid_unicode
@@ -79,7 +78,7 @@ def search(database: Database, text: str, limit: int = -1, tag: str = "") -> lis
     hits = hits[:limit] if limit >= 0 else hits
     with database.explained():
         for row in rows:
-            found = searchable(message_from(row, lambda _: b"").parts)
+            found = message_from(row, lambda _: b"").searchable
             hits.append(Hit(row["conversation"], row["name"], row["id"], _excerpt(found, words[0])))
     return hits
 

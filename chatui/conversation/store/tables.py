@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from chatui.conversation.message import SUMMARY_REQUEST, Message
-from chatui.conversation.parts import Media, searchable
+from chatui.conversation.parts import Media
 from chatui.conversation.record import ARCHIVED, Record
 from chatui.conversation.store.database import Database, StoreError
 from chatui.conversation.store.rows import digest_of, message_from, message_row, record_from
@@ -141,8 +141,7 @@ class Tables:
                 *values.values(),
             )
             ((number,),) = self._query("SELECT number FROM messages WHERE id = ?", message.id)
-            calls = "".join(f"\n{call.name} {call.arguments}" for call in message.calls)
-            words[number] = index_words(searchable(message.parts) + calls)
+            words[number] = index_words(message.searchable)
             for media in (part for part in message.parts if isinstance(part, Media)):
                 digest = digest_of(media)
                 self._query("INSERT OR IGNORE INTO blobs VALUES (?, ?)", digest, media.data)
@@ -150,6 +149,10 @@ class Tables:
         # Together and last, since most other statements make FTS5 write out what it has gathered.
         for row in words.items():
             self._query("REPLACE INTO search (rowid, words) VALUES (?, ?)", *row)
+
+    def move(self, message: str, old_parent: str | None, new_parent: str) -> None:
+        sql = "UPDATE messages SET parent = ? WHERE id = ? AND parent IS ?"
+        self._query(sql, new_parent, message, old_parent)
 
     def remove_messages(self, messages: Collection[str]) -> None:
         for message in messages:

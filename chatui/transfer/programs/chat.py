@@ -10,8 +10,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from chatui.attachments.reading import parts_of
-from chatui.conversation.archive import ConversationTree
 from chatui.conversation.conversation import tidy_name, title_for
+from chatui.conversation.detached import ConversationTree
 from chatui.conversation.message import Message, Provenance, ToolRun
 from chatui.conversation.parts import Document, Part, Parts, Text, from_text, join_drafts, words
 from chatui.conversation.record import UNDATED, Record, is_dated, tidy_tag

@@ -1,0 +1,73 @@
+"""A whole conversation outside any store, as it is imported, exported, forked or deleted."""
+
+import copy
+from collections.abc import Container
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import Message
+from chatui.conversation.parts import Recalled
+from chatui.conversation.record import Record
+
+
+@dataclass(frozen=True)
+class ConversationTree:
+    record: Record
+    messages: list[Message]
+
+    @classmethod
+    def of(cls, conversation: Conversation) -> "ConversationTree":
+        conversation.save()
+        return cls(Record(**conversation.values()), conversation.path.everything())
+
+    def with_ids(self, conversation: str, ids: dict[str, str]) -> "ConversationTree":
+        """A copy under other ids. A message without a new id is left out."""
+        record = copy.deepcopy(self.record)
+        record.id, record.leaf = conversation, ids.get(record.leaf or "")
+        record.window = record.window.renamed(ids.get)
+
+        def renamed(message: Message) -> Message:
+            parts = tuple(
+                replace(part, messages=tuple(ids.get(each, each) for each in part.messages))
+                if isinstance(part, Recalled)
+                else part
+                for part in message.parts
+            )
+            parent = ids.get(message.parent or "")
+            return replace(message, id=ids[message.id], parent=parent, parts=parts)
+
+        messages = [renamed(message) for message in self.messages if message.id in ids]
+        return ConversationTree(record, messages)
+
+    def gaps(self, known: Container[str]) -> dict[str, list[Message]]:
+        """For each known message, any unknown ones just before it, latest first.
+
+        A store that has only the `known` ones must have deleted those.
+        """
+        unknown = {message.id: message for message in self.messages if message.id not in known}
+        found: dict[str, list[Message]] = {}
+        for message in self.messages:
+            parent = message.parent if message.id in known else None
+            while parent in unknown:
+                found.setdefault(message.id, []).append(unknown[parent])
+                parent = unknown[parent].parent
+        return found
+
+    def without(self, deleted: Container[str]) -> "ConversationTree":
+        """What followed a deleted message follows the one before it."""
+        parents = {message.id: message.parent for message in self.messages}
+
+        def surviving(message: str | None) -> str | None:
+            while message is not None and message in deleted:
+                message = parents[message]
+            return message
+
+        record = copy.copy(self.record)
+        record.leaf = at = surviving(record.leaf)
+        record.length = 0
+        while at:
+            record.length, at = record.length + 1, surviving(parents[at])
+        kept = (message for message in self.messages if message.id not in deleted)
+        return ConversationTree(record, [replace(m, parent=surviving(m.parent)) for m in kept])
