@@ -152,11 +152,11 @@ class Comparison:
             if self._turns:
                 return await self._answer_in_threads()
             path = self.home.conversation.path
-            if not any(message.role == "user" for message in path[-2:]):
+            if all(message.role == "assistant" for message in path[-2:]):
                 raise Refused("There is no message to answer yet.")
             if not self._round:
                 self._begin_round()
-            if path[-1].role != "user":
+            if path[-1].role == "assistant":
                 path.rewind(len(path) - 1)
             return await self._answer()
 

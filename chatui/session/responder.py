@@ -79,7 +79,10 @@ class Responder:
         Without `recall`, it keeps the passages that it has, and gets no others.
         """
         parts = from_text(message) if isinstance(message, str) else message
-        parts = await self.suit(with_passages(parts) if recall else parts)
+        parts = with_passages(parts) if recall else parts
+        earlier = () if at is None else self.conversation.path[at].parts
+        if any(isinstance(part, Media) and part not in earlier for part in parts):
+            parts = await self.suit(parts)  # What was in the conversation already is only named.
         with self._branching(at):
             question = self.conversation.append(Message(role="user", parts=parts))
             try:

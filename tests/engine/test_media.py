@@ -136,6 +136,8 @@ def test_a_typed_marker_is_text_and_a_model_without_a_projector_gets_the_name(ri
     later.conversation = chat.conversation
     blind.say(later, "And?")
     assert blind.text(blind.samples[0][0]).count("[image: a.png]") == 2
+    asyncio.run(later.send((picture(), Text("Edited")), at=2))
+    assert later.conversation.path[2].parts == (picture(), Text("Edited"))
 
 
 def test_another_models_projector_is_named(tiny, tmp_path):

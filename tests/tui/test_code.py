@@ -121,6 +121,15 @@ async def test_a_file_that_changes_behind_the_dialog_is_not_replaced(tmp_path):
     assert (tmp_path / "src/b.py").read_text() == "mine\n"
 
 
+async def test_enter_after_a_folder_attaches_all_of_it():
+    async with running(backend := Scripted("A")) as user:
+        await user.paste("See @src/")
+        await user.sees("src/b.py")
+        await user.press("enter")
+        await user.until(lambda: backend.requests)
+    assert ("line 5" in sent(backend), "bee" in sent(backend)) == (True, True)
+
+
 async def test_lines_and_globs_attach_and_a_bad_one_keeps_the_draft():
     async with running(backend := Scripted("A", "B")) as user:
         for draft, error in (("See @src/a.py:4-9", "it has 1-5"), ("See @src/*.c", "matches no")):

@@ -4,6 +4,7 @@ import json
 
 from chatui.conversation.archive import Archive
 from chatui.conversation.layout import Layout, PaneState, TabLayout
+from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError
 from chatui.transfer.picks import to_picks
@@ -223,6 +224,26 @@ async def test_sides_keep_their_letters_when_a_blind_pick_is_undone(monkeypatch)
         await user.sees("Going on from B")
         pair = json.loads(to_picks(user.pane.session.conversation))
     assert pair["chosen"][0]["content"] == "Plain"
+
+
+async def test_every_side_can_answer_a_tools_result_again():
+    conversation = stored("Q", "Calling")
+    for role, text in (("tool", "Result"), ("assistant", "Old")):
+        conversation.append(Message(role=role, parts=from_text(text)))
+    async with running(backend := Scripted("One", "Two"), conversation) as user:
+        await user.press("f6", "ctrl+r")
+        await user.sees("One", "Two")
+    assert [request.dialogue.turns[-1].text for request in backend.requests] == ["Result"] * 2
+
+
+async def test_tabs_that_come_back_have_no_mark():
+    async with running(Scripted("A", "B")) as user:
+        await user.say("one")
+        await user.press("ctrl+t")
+        await user.say("two")
+    async with running(Scripted()) as user:
+        await user.sees("1 one", "2 two")
+        assert "?" not in user.screen.split("\n")[0]
 
 
 async def test_no_side_joins_a_comparison_that_has_gone_on_for_turns():

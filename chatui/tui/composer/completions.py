@@ -71,8 +71,8 @@ class Completions(Static):
     @property
     def is_complete(self) -> bool:
         """Whether Enter should take the path as it was typed. A command may take a folder."""
-        if self.completing is not None:
-            return is_file(self.completing)
+        if (path := self.completing) is not None:
+            return is_file(path) or (path.endswith("/") and exists(path) and not self._index)
         return exists(self._typed[0].partition(" ")[2])
 
     def offer(self, before: str, after: str = "") -> None:

@@ -56,8 +56,12 @@ class Approval(Vertical):
         finally:
             self.display = False
 
+    @property
+    def is_waiting(self) -> bool:
+        return self._verdict is not None and not self._verdict.done()
+
     def decide(self, verdict: Verdict) -> None:
-        if not self._verdict or self._verdict.done():
+        if not (self._verdict and self.is_waiting):
             raise ChatuiError("No tool call is waiting for an answer.")
         self._verdict.set_result(verdict)
 

@@ -60,7 +60,7 @@ class Tab(BlankContainer):
     @property
     def label(self) -> TabLabel:
         news = next((pane.news for pane in self.panes if pane.news), "")
-        asks = any(pane.approval.display for pane in self.panes)
+        asks = any(pane.approval.is_waiting for pane in self.panes)
         return TabLabel(self.title, "asks" if asks else "busy" if self.busy else news)
 
     @property
