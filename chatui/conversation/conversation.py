@@ -123,11 +123,11 @@ class Conversation(Record):
         """Delete a message; if it is one of several versions, its whole branch, unless `alone`."""
         message = self.path[index]
         siblings = [s for s in self.path.children(message.parent) if s != message.id and not alone]
-        if self.window.start == message.id and index + 1 < len(self.path):
-            self.window = replace(self.window, start=self.path[index + 1].id)
         removal = self.path.remove(index, branch=bool(siblings))
         if siblings:
             self.path.show(siblings[-1])
+        elif self.window.start in [m.id for m in removal.messages] and index < len(self.path):
+            self.window = replace(self.window, start=self.path[index].id)
         self.revision += 1
         self.save()
         if self.kept:

@@ -7,7 +7,7 @@ opening a long conversation costs what opening a short one does.
 import copy
 from bisect import insort
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar, overload
 
@@ -26,8 +26,8 @@ class Removal:
     """What it takes to undo a deletion."""
 
     messages: list[Message]
-    adopted: list[str]
-    """The children that moved up to the deleted message's parent."""
+    adopted: dict[str, str]
+    """The children that moved up to close the gap, with the parents that they had."""
     quoting: dict[str, Parts]
     """What each message that had recalled it was made of."""
 
@@ -169,11 +169,18 @@ class MessageTree(Sequence[Message]):
         self.show(message, leaf=True)
 
     def remove(self, index: int, *, branch: bool) -> Removal:
-        """Delete a message with all that follows from it, or else close the gap that it leaves."""
+        """Delete a message with all that follows from it, or else close the gap that it leaves.
+
+        The results of its calls go either way.
+        """
         message, leaf = self[index], self[-1]
-        doomed, adopted = [message], [] if branch else list(self.children(message.id))
-        for ancestor in doomed if branch else ():
-            doomed += filter(None, map(self.find, self.children(ancestor.id)))
+        doomed, adopted = [message], {}
+        for ancestor in doomed:
+            for child in filter(None, map(self.find, self.children(ancestor.id))):
+                if branch or (message.calls and child.role == "tool"):
+                    doomed.append(child)
+                else:
+                    adopted[child.id] = ancestor.id
         self.rewind(index)
         self.children(message.parent).remove(message.id)
         for gone in doomed:
@@ -183,9 +190,10 @@ class MessageTree(Sequence[Message]):
             del self.known[gone.id]
         if not adopted:
             return Removal(doomed, adopted, {})
-        self._adopt(adopted, message.parent)
-        self.show(leaf.id, leaf=True)
-        return Removal(doomed, adopted, self._unquote(message.id))
+        self._adopt(dict.fromkeys(adopted, message.parent))
+        if leaf.id in self.known:
+            self.show(leaf.id, leaf=True)
+        return Removal(doomed, adopted, self._unquote({gone.id for gone in doomed}))
 
     def restore(self, removal: Removal) -> None:
         first = removal.messages[0]
@@ -194,19 +202,24 @@ class MessageTree(Sequence[Message]):
         siblings = self.children(first.parent)
         siblings[:] = [child for child in siblings if child not in removal.adopted]
         self.graft(removal.messages)
-        self._adopt(removal.adopted, first.id)
+        self._adopt(removal.adopted)
         for message in filter(None, map(self.find, removal.quoting)):
             message.parts = removal.quoting[message.id]
             self.touch(message)
-        self.show(leaf if leaf and removal.adopted else first.id, leaf=bool(removal.adopted))
+        if leaf and leaf != first.parent and removal.adopted:
+            self.show(leaf, leaf=True)
+        else:
+            self.show(first.id)
 
-    def _unquote(self, deleted: str) -> dict[str, Parts]:
-        """Remove the passages that were recalled from a message, on every branch."""
-        self._learn(self._read(lambda tables: tables.mentioning(self.conversation, deleted)))
+    def _unquote(self, deleted: set[str]) -> dict[str, Parts]:
+        """Remove the passages that were recalled from these messages, on every branch."""
+        self._learn(
+            self._read(lambda t: [m for id in deleted for m in t.mentioning(self.conversation, id)])
+        )
         before = {}
         for message in list(self.known.values()):
             passages = recalled(message.parts)
-            if len(kept := [p for p in passages if deleted not in p.messages]) < len(passages):
+            if len(kept := [p for p in passages if deleted.isdisjoint(p.messages)]) < len(passages):
                 before[message.id], message.parts = (
                     message.parts,
                     with_passages(message.parts, kept),
@@ -214,10 +227,10 @@ class MessageTree(Sequence[Message]):
                 self.touch(message)
         return before
 
-    def _adopt(self, children: list[str], parent: str | None) -> None:
-        found = list(filter(None, map(self.find, children)))
+    def _adopt(self, parents: Mapping[str, str | None]) -> None:
+        found = list(filter(None, map(self.find, parents)))
         for child in found:
-            child.parent = parent
+            child.parent = parents[child.id]
         self.graft(found)
 
     def _push(self, message: Message) -> None:

@@ -89,9 +89,9 @@ def test_opening_reads_only_the_end_of_a_long_conversation():
 
 
 @settings(max_examples=150)
-@given(st.lists(st.tuples(st.sampled_from("aaaebdur"), st.integers(0, 99)), max_size=25))
+@given(st.lists(st.tuples(st.sampled_from("aacebdur"), st.integers(0, 99)), max_size=25))
 def test_the_stored_tree_is_the_one_in_memory_and_undo_restores_it(steps):
-    """Append, edit, change branch, delete, delete and undo, reopen."""
+    """Append, call tools, edit, change branch, delete, delete and undo, reopen."""
 
     def shape(conversation):
         return {m.id: m.parent for m in conversation.path.everything()}, texts(conversation)
@@ -105,6 +105,8 @@ def test_the_stored_tree_is_the_one_in_memory_and_undo_restores_it(steps):
         if step in "ae" or index is None:
             path.rewind(index if step == "e" and path else len(path))
             conversation.append(Message(role="user", parts=from_text(str(count))))
+        elif step == "c":
+            call_tools(conversation)
         elif step == "b":
             siblings = path.children(path[index].parent)
             path.show(siblings[number % len(siblings)])
@@ -192,6 +194,23 @@ def test_media_are_stored_once_and_go_with_their_last_message():
     assert blobs() == []
     second.undelete(removal)
     assert archive.open(second.id).path[-1].parts == (picture,)
+
+
+def call_tools(conversation):
+    calls = (ToolCall("a", "clock", "{}"), ToolCall("b", "clock", "{}"))
+    conversation.append(Message(role="assistant", calls=calls))
+    for call in calls:
+        conversation.append(Message(role="tool", parts=from_text(call.id), call_id=call.id))
+
+
+def test_a_deleted_call_takes_its_results_with_it_and_undo_brings_them_back():
+    conversation = stored("When?")
+    call_tools(conversation)
+    conversation.append(Message(role="assistant", parts=from_text("Now.")))
+    removal = conversation.delete(1)
+    assert texts(Archive.on_disk().open(conversation.id)) == ["When?", "Now."]
+    conversation.undelete(removal)
+    assert texts(Archive.on_disk().open(conversation.id)) == ["When?", "", "a", "b", "Now."]
 
 
 def test_deleting_leaves_no_trace_in_the_files():

@@ -110,9 +110,9 @@ def delete(ui: Context, index: int) -> None:
         target.undelete(removal)
 
     count = len(removal.messages)
-    conversations.deleted(
-        ui, f"a branch of {count} messages" if count > 1 else "the message", bring_back
-    )
+    is_call = all(message.role == "tool" for message in removal.messages[1:])
+    what = "the call and its results" if is_call else f"a branch of {count} messages"
+    conversations.deleted(ui, what if count > 1 else "the message", bring_back)
     if conversation.path:
         pane.transcript.point_at(index)
         pane.history_changed()
