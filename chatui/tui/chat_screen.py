@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.events import ScreenResume
 from textual.screen import Screen
 
 from chatui.conversation.archive import Archive
@@ -62,7 +63,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def __init__(
         self, session: Session, archive: Archive, preferences: Preferences, start: Start
     ) -> None:
-        super().__init__()
+        super().__init__(classes="-wide -high")  # As is usual. A change restyles every widget.
         self.preferences = preferences
         self._start = start
         self._status = StatusBar(incognito=archive.incognito)
@@ -112,6 +113,9 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self.pane.warn(f"{what} could not be saved when chatui ended. {back}")
         if trouble := self.workspace.archive.trouble:
             self.pane.footer.report_unsaved(trouble)
+
+    def on_screen_resume(self, event: ScreenResume) -> None:
+        event.refresh_styles = False  # Each widget was styled when it was mounted.
 
     def restyle(self) -> None:
         for pane in self.workspace.panes:

@@ -211,7 +211,8 @@ class Pane(Vertical):
 
     def share_tab(self, *, split: bool, active: bool) -> None:
         self.BLANK = not split  # type: ignore[misc]
-        self.set_class(split, "-split").set_class(active, "-active")
+        has_border = split or self.has_class("-split")
+        self.update_classes({"-split": split, "-active": active}, update=has_border)
         if self._owns_composer:
             self.composer.placeholder = "Message" if split else PLACEHOLDER
         tips = COMPARING_TIPS if not self._owns_composer else () if split else TIPS
