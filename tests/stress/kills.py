@@ -49,8 +49,9 @@ def shown_reply(screen, question):
     reply = re.match(
         rf".*You\n +{re.escape(question)}\s+SmolLM[^\n]*\n(.*?)(Esc stops|╭)", screen, re.DOTALL
     )
+    ours = r"(Writing…|Starting…|Reading|Waiting|reached the token limit).*|┄.*┄| copy "
     return (
-        words_of(re.sub(r"(Writing…|Starting…|Reading|Waiting).*|┄.*┄| copy ", "", reply[1]))[:-1]
+        words_of(re.sub(ours, "", reply[1]))[:-1]
         if reply and "Loading the model" not in reply[1]
         else []
     )

@@ -24,6 +24,8 @@ from chatui.backends.local.backend import LocalBackend
 from chatui.conversation.archive import Archive
 from chatui.conversation.store.database import default_path
 from chatui.errors import ChatuiError
+from chatui.tui.commands import files
+from chatui.tui.commands.files import output_of, target
 from chatui.tui.commands.table import COMMANDS
 from tests.stress import features
 from tests.support import adapters, tiny_models
@@ -164,12 +166,15 @@ class Monkey:
 
 
 def run(seed, steps):
-    """In a home of its own, with no other program's models and no network."""
+    """In a home of its own, which it never writes outside, and with no network."""
     monkey = Monkey(seed)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         own = {"CHATUI_HOME": f"{folder}/home", "HOME": folder, "USERPROFILE": folder}
         with (
             patch.dict(os.environ, own),
+            # Any text may land in a dialog that saves, or after /shell.
+            patch.object(files, "target", lambda name: Path(folder, target(name).name)),
+            patch.object(files, "output_of", lambda _: output_of("echo hi")),
             patch("huggingface_hub.constants.HF_HUB_OFFLINE", True),
             patch("huggingface_hub.constants.HF_HUB_CACHE", f"{folder}/hub"),
         ):
