@@ -44,6 +44,14 @@ def failure(request: str, error: Exception) -> Failed:
     )
 
 
+def _nan_error(request: Work) -> ChatuiError:
+    if names := " + ".join(adapter.name for adapter in request.dialogue.adapters):
+        hint = "Its training may have diverged. Try an earlier checkpoint, or a lower scale."
+        return ChatuiError(f"With {names}, the model's numbers overflow (NaN).", hint)
+    hint = "Its file may be damaged. If not, try --cache-type-k f32 --cache-type-v f32."
+    return ChatuiError("The model's numbers overflow (NaN).", hint)
+
+
 @dataclass(eq=False)
 class _Entry:
     """A request in the queue. It becomes a job when it reaches the head."""
@@ -136,10 +144,21 @@ class Scheduler:
                 self._decode_alone(jobs[0])
             else:
                 self._decode(jobs, unwanted)
+        except FloatingPointError:
+            self._recover_from_nan(jobs)
         except Exception as error:
             for job in jobs:
                 self._fail(job, error)
         self._retire()
+
+    def _recover_from_nan(self, jobs: list[Job]) -> None:
+        """It may have come from another job's cells, so each gets one more try, from nothing."""
+        for job in jobs:
+            job.sequence.clear()
+            if job.met_nan:
+                self._fail(job, _nan_error(job.request))
+            job.met_nan = True
+        self._pool.zero_free_cells()
 
     def _fail(self, job: Job, error: Exception) -> None:
         job.sequence.clear()  # Nothing is known about the cells of a batch that failed.
@@ -271,9 +290,13 @@ class Scheduler:
         abort: Callable[[], bool] | None = None,
     ) -> bool:
         self._context.use_threads(threads.count)
+        if self._context.adapters.key and not slices[-1].outputs:  # To notice a NaN at once.
+            slices = [*slices[:-1], slices[-1]._replace(outputs=1)]
         began, cpu = time.perf_counter(), time.process_time()
         if done := self._context.decode(slices, abort):
             self._context.synchronise()
+            if any(each.outputs for each in slices) and self._context.gave_nan:
+                raise FloatingPointError
             now, kind = (
                 time.perf_counter(),
                 (sum(len(s.tokens) for s in slices), self._context.adapters.key),

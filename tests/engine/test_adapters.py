@@ -4,6 +4,7 @@ import asyncio
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from chatui.conversation.context_window import window_start
 from chatui.errors import ChatuiError, Refused
@@ -240,3 +241,15 @@ def test_a_hundred_swaps_leave_memory_flat(tiny, tmp_path):
         rig.regenerate(chat)
         sizes.append(psutil.Process().memory_info().rss)
     assert sizes[-1] - sizes[19] < 20 * 2**20
+
+
+@pytest.mark.parametrize("flash_attn", ["off", "on"])
+async def test_an_adapter_that_overflows_is_named_and_spoils_no_other_reply(tiny, a, flash_attn):
+    rig = Rig(tiny(), parallel=2, flash_attn=flash_attn, batch_size=32)
+    alone = await chatter(Rig(tiny(), flash_attn=flash_attn), 30).send("Hello")
+    good, bad = chatter(rig, 30), chatter(rig, system="Far longer than one batch. " * 9)
+    adapter = bad.model.adapters.choose(parse_spec(str(a)))
+    bad.conversation.adapters = (replace(adapter, scale=1e38),)
+    reply, error = await asyncio.gather(good.send("Hello"), bad.send("Hi"), return_exceptions=True)
+    assert "With a, the model's numbers overflow" in error.cause
+    assert reply.text == (await chatter(rig, 30).send("Hello")).text == alone.text

@@ -106,6 +106,13 @@ class SequencePool:
             sequence.clear()
             self.release(sequence)
 
+    def zero_free_cells(self) -> None:
+        """Attention multiplies them by zero, so a NaN in one would reach every sequence."""
+        held = {each: each.snapshot() for each in (*self._idle, *self._in_use) if len(each)}
+        self._context.wipe()
+        for sequence, snapshot in held.items():
+            sequence.restore(snapshot)
+
     def save(self, idle_s: float) -> None:
         """Start writing what the disk lacks, as far as a pause of this length warrants."""
         if idle_s < _IDLE_S:

@@ -52,7 +52,7 @@ class Job(ABC):
 
     def __init__(self, request: Work, runtime: ModelRuntime) -> None:
         self.request = request
-        self.done = False
+        self.done = self.met_nan = False
         self.adapters: AdapterSet = runtime.adapter_cache.combine(request.dialogue.adapters)
         self._runtime = runtime
         self.owner = owner_of(request.dialogue, self.adapters)

@@ -1,6 +1,7 @@
 """A llama.cpp context: the KV pool, its sequences, and the batch that feeds them."""
 
 import ctypes
+import math
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -168,6 +169,15 @@ class Context:
         """llama.cpp's own row for the last batch's token at `index`, which samplers read too."""
         row = lib.llama_get_logits_ith(self.handle, index)
         return np.ctypeslib.as_array(row, (self.model.vocabulary.size,))
+
+    @property
+    def gave_nan(self) -> bool:
+        """In the last batch's last logits. A NaN anywhere in the model spreads to all of them."""
+        return math.isnan(lib.llama_get_logits_ith(self.handle, -1)[0])
+
+    def wipe(self) -> None:
+        """Empty every sequence. Unlike `truncate`, this also zeroes the cells."""
+        lib.llama_memory_clear(self._cells, True)
 
     def synchronise(self) -> None:
         lib.llama_synchronize(self.handle)
