@@ -82,6 +82,8 @@ def batch(
         complain(f"Line {failed[0]['line']:,}: {failed[0]['error']}")
     summary = f"{len(run.rows) - len(failed):,} answered, {len(failed):,} with an error"
     complain(f"{summary}; {run.tokens:,} tokens in {seconds:.2f} s.")
+    if any("expected" in row and row["reasoning"] for row in run.rows):
+        complain("The loss is that of answering without thinking. Give --reasoning off to match.")
     if any("expected" in row for row in run.rows):
         table = _table(evaluation.results(run.rows, run.digests))
         output(table) if out.is_file() else complain(table.rstrip())  # The rows may be on stdout.
@@ -103,7 +105,7 @@ class _Run:
         def setups_of(row: Row) -> tuple[str, ...]:
             return (evaluation.setup_of(setups[0], row["adapters"]),) if each_lora else setups
 
-        self.rows = batch_files.resume(self._out, self._lines, setups_of)
+        self.rows = batch_files.resume(self._out, self._lines, setups_of, retry=True)
         began, resumed, shared = time.perf_counter(), bool(self.rows), conversation.adapters
         session.listener = self._tell
         sets: Iterable[tuple[Adapter, ...]] = [()]
@@ -171,5 +173,5 @@ def _table(results: list[evaluation.Result]) -> str:
             line += f"  {loss:6.3f} " + "█" * round(_BAR * loss / (max(losses) or 1))
             is_best = len(comparable) > 1 and loss == min(comparable)
             line += " fewer lines" if expected < most else " best" * is_best
-        lines.append(line + " (not found now)" * is_absent)
+        lines.append(line + " (not in this run)" * is_absent)
     return "\n".join(lines) + "\n"

@@ -50,7 +50,7 @@ class Model:
     ) -> None:
         self.backend, self.adapters = backend, adapters
         self._settings, self._residents, self._is_first = settings, residents, is_first
-        self._template = template if is_first else None
+        self.template = template if is_first else None
         self.remembered: Overrides = {}
         """The loading settings of the conversation that it was opened for."""
         self._path = source if isinstance(source, Path) else None
@@ -97,7 +97,7 @@ class Model:
     def start(self, *, vocabulary_only: bool = False) -> None:
         """Begin to load it as the settings now say."""
         path = os.fsencode(self._path or "")
-        load = Load("load", path, self.loading(), self._template, vocabulary_only, name=self.name)
+        load = Load("load", path, self.loading(), self.template, vocabulary_only, name=self.name)
         load = replace(load, flags=tuple(self._settings.flags))
         with suppress(ChatuiError):  # The engine says what is wrong with the file.
             if facts := self._path and facts_for(self._path, remember=False):

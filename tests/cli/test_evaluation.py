@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from tests.support.adapters import write_lora
 from tests.support.encodings import put
 from tests.support.program import chatui, rows_of
@@ -59,6 +61,25 @@ def test_a_deleted_checkpoint_that_lacks_the_newer_lines_is_never_the_best(tiny,
     shutil.rmtree(files[0].parent)
     table = chatui(*command, "--each-lora", tmp_path / "runs", stdin="\n".join(lines)).stdout
     _, deleted, kept = table.splitlines()
-    assert ("not found now" in deleted, "not found now" in kept) == (True, False)
+    assert ("not in this run" in deleted, "not in this run" in kept) == (True, False)
     assert ("step-1" in deleted, "fewer lines" in deleted, "0/2" in kept) == (True, True, True)
     assert "best" not in table
+
+
+def test_a_training_example_is_scored_and_another_template_is_another_set_up(tiny, tmp_path):
+    turns = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]
+    lines = f'{{"prompt": "Q", "expected": "A"}}\n{json.dumps({"messages": turns})}'
+    command = ("batch", tiny(), "-", "-o", tmp_path / "out", "-n", "1", "--parallel", "1")
+    chatui(*command, stdin=lines)
+    plain, example = rows_of(tmp_path / "out")
+    assert example["expected_loss"] == pytest.approx(plain["expected_loss"], rel=0.01)
+    template = put(tmp_path / "t.jinja", "{% for m in messages %}{{ m.content }}: {% endfor %}")
+    said = chatui(*command, "--chat-template-file", template, stdin=lines).stderr
+    assert "is there already" in said
+
+
+def test_a_line_that_failed_is_tried_again(tiny, tmp_path):
+    command = ("batch", tiny(), "-", "-o", tmp_path / "out", "-n", "1", "-c")
+    for size, fails in (("256", True), ("1024", False)):
+        chatui(*command, size, stdin="word " * 100)
+        assert ["error" in row for row in rows_of(tmp_path / "out")] == [fails]

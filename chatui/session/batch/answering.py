@@ -51,17 +51,12 @@ async def setup_digests(session: Session) -> tuple[str, str]:
         for a in adapters
     ]
     by_name = [(a.name, a.scale) for a in conversation.adapters]
+    tools = session.tools.toolbox.flags.declared
+    constraint = constraint_of(session.settings.sampling())
+    texts = filter(None, [model.template, constraint and constraint.source])
     return (
-        digest(
-            model.identity(),
-            conversation.system,
-            by_content,
-            changed,
-            *session.tools.toolbox.flags.declared,
-        ),
-        digest(
-            model.name, conversation.system, by_name, changed, *session.tools.toolbox.flags.declared
-        ),
+        digest(model.identity(), conversation.system, by_content, changed, *tools, *texts),
+        digest(model.name, conversation.system, by_name, changed, *tools),
     )
 
 
@@ -89,7 +84,7 @@ async def run(
     async def answer(line: Line) -> Row:
         row, reply = line.stamp(setup) | writer, Completion()
         try:
-            document = _parse(line)
+            document = _with_expected(_parse(line))
             row |= {"id": document["id"]} if "id" in document else {}
             request, extra = _request(document, session, adapters)
             row |= {"extra": extra} if extra else {}
@@ -157,6 +152,15 @@ def _parse(line: Line) -> Row:
     if not isinstance(value, dict):
         raise UsageError('A line is {"prompt": text} or {"messages": [...]}.')
     return value
+
+
+def _with_expected(document: Row) -> Row:
+    """A training example ends with the answer that is hoped for."""
+    match document.get("messages"):
+        case [*earlier, {"role": "assistant", "content": str(answer), **rest}] if earlier:
+            if not rest.get("tool_calls") and "expected" not in document:
+                return document | {"messages": earlier, "expected": answer}
+    return document
 
 
 def _request(

@@ -92,11 +92,18 @@ def encode(row: Row) -> str:
     return valid_unicode(json.dumps(row, ensure_ascii=False)) + "\n"
 
 
-def resume(path: Path, lines: list[Line], setups_of: Callable[[Row], tuple[str, ...]]) -> list[Row]:
+def resume(
+    path: Path,
+    lines: list[Line],
+    setups_of: Callable[[Row], tuple[str, ...]],
+    *,
+    retry: bool = False,
+) -> list[Row]:
     """Leaves the file with the rows that it has for these lines, in their order, and gives those.
 
     `setups_of` gives the digests that a row's set-up may have. Rows of one set-up stay together.
     Only half of a last row, and the error of a line that has since changed, are ever dropped.
+    With `retry`, all errors are.
     """
     *whole, torn = path.read_bytes().split(b"\n") if path.is_file() else [b""]
     waiting: dict[str, deque[Row]] = defaultdict(deque)
@@ -114,6 +121,7 @@ def resume(path: Path, lines: list[Line], setups_of: Callable[[Row], tuple[str, 
     if not (is_ours and b'{"line"'.startswith(torn[:7])):
         cause = f"{path} is there already, with other lines, another model or other settings."
         raise ChatuiError(cause, "It has been left as it is. Name another, or delete it.")
+    rows = [row for row in rows if not (retry and "error" in row)]
     if torn or rows != found:
         write_text(path, "".join(map(encode, rows)))
     return rows
