@@ -226,6 +226,19 @@ async def test_sides_keep_their_letters_when_a_blind_pick_is_undone(monkeypatch)
     assert pair["chosen"][0]["content"] == "Plain"
 
 
+async def test_a_blind_round_that_starts_outside_a_comparison_moves_the_panes(monkeypatch):
+    monkeypatch.setattr("random.shuffle", list.reverse)
+    async with running(Scripted("One", "Two", "Own", "Rival"), size=(100, 40)) as user:
+        await user.press("f6")
+        await user.say("First")
+        await user.enter("/pick A")
+        await user.sees("Going on from A")
+        await user.enter("/compare blind")
+        await user.say("Second")
+        await user.sees("Own", "Rival")
+        assert user.screen.index("Rival") < user.screen.index("Own")
+
+
 async def test_every_side_can_answer_a_tools_result_again():
     conversation = stored("Q", "Calling")
     for role, text in (("tool", "Result"), ("assistant", "Old")):

@@ -29,10 +29,11 @@ class Tab(BlankContainer):
         super().__init__()
         self.panes = panes
         self.active = panes[max(0, min(active, len(panes) - 1))]
-        self._grid = BlankContainer(*panes, classes="grid")
+        self._grid = BlankContainer(classes="grid")
 
     def compose(self) -> ComposeResult:
-        yield self._grid
+        with self._grid:
+            yield from self.panes
 
     @property
     def open_panes(self) -> list[Pane]:
