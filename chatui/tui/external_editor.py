@@ -19,10 +19,18 @@ _TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "micro", "kak", "joe", "ge
 
 
 def edit_externally(app: App[Any], text: str) -> str:
-    with tempfile.TemporaryDirectory(prefix="chatui-") as folder:
-        write_text(path := Path(folder, "message.md"), text)
+    """What the editor saved counts, however it ended. A file that can't be read is left there."""
+    folder, failure = tempfile.mkdtemp(prefix="chatui-"), None
+    write_text(path := Path(folder, "message.md"), text)
+    try:
         open_in_editor(app, path)
-        return read_text(path).rstrip("\n")
+    except ChatuiError as error:
+        failure = error
+    saved = read_text(path)
+    shutil.rmtree(folder, ignore_errors=True)
+    if failure and saved == text:
+        raise failure
+    return saved.rstrip("\n")
 
 
 def open_in_editor(app: App[Any], path: Path, line: int = 0) -> None:

@@ -40,6 +40,17 @@ def texts(name):
     return [message.text for message in conversation.path], content(conversation.draft)
 
 
+def test_closing_the_terminal_keeps_what_the_external_editor_has_saved(tiny, tmp_path, monkeypatch):
+    stored("Q", "A", name="Notes")
+    editor = f"""sh -c 'echo Chapter one > "$0"; touch {tmp_path}/saved; exec sleep 200'"""
+    monkeypatch.setenv("VISUAL", editor)
+    with terminal("run", tiny(), "--chat", "Notes") as user:
+        user.sees("CPU")
+        user.press("C-g")
+        wait_until((tmp_path / "saved").exists)
+    wait_until(lambda: texts("Notes") == (["Q", "A"], "Chapter one"))
+
+
 def test_closing_the_terminal_under_a_lock_rescues_the_turns_and_the_draft(tiny):
     stored("Q", "A", name="Notes")
     with locked():
