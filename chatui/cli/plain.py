@@ -36,6 +36,11 @@ class _Command(Action):
 
 
 def chat(session: Session, archive: Archive, remark: str) -> None:
+    if sys.platform != "win32" and os.environ.get("TERM") != "dumb":
+        with suppress(ImportError):
+            import readline  # Gives `input` the arrow keys.
+
+            readline.parse_and_bind("set enable-bracketed-paste on")
     os.environ["TERM"] = "dumb"  # No line is written over.
     started()
     warn(remark)
@@ -176,9 +181,12 @@ class _Chat:
         changes = AdapterChanges(
             self.session, lambda n: None if isinstance(n, str) else warn(str(n))
         )
-        if name:
-            changes.replace([] if name == "none" else [parse_spec(name)], then=lambda: None)
-            await self.session.changes.wait()
+        if name == "none":
+            changes.clear()
+        elif name:
+            spec = parse_spec(name.removeprefix("+"))
+            changes.use(lambda: spec, alone=not name.startswith("+"))
+        await self.session.changes.wait()
         output(f"Adapters: {', '.join(each.name for each in changes.active) or 'none'}\n")
 
 

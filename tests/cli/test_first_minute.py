@@ -3,8 +3,10 @@
 import pytest
 
 from chatui.cli.application import as_meant
+from chatui.conversation.archive import Archive
 from tests.support.conversations import stored
-from tests.support.program import chatui, chatui_json
+from tests.support.program import chatui, chatui_json, posix_only, wait_until
+from tests.support.terminal import terminal
 
 SHORT = ("-n", "2", "--logit-bias", "300+99")
 
@@ -79,3 +81,15 @@ def test_a_conversation_reopens_with_its_window_unless_a_flag_gives_another(tiny
     ask("Hi", "-c", "256")
     assert "256" in ask("word " * 100)
     assert not ask("word " * 100, "-c", "2048")
+
+
+@posix_only("has no readline")
+def test_a_plain_chat_takes_a_paste_whole_and_has_the_arrow_keys(tiny):
+    pytest.importorskip("readline")
+    with terminal("run", tiny(), "--plain", "--chat", "Notes", "-n", "1") as user:
+        user.sees("You:")
+        user.tmux("set-buffer", "One\n\nTo")
+        user.tmux("paste-buffer", "-p")
+        user.press("Left", "w", "Enter")
+        wait_until(lambda: user.screen.count("You:") > 1)
+    assert Archive.on_disk().named("Notes").path[0].text == "One\n\nTwo"
