@@ -123,6 +123,9 @@ class Conversation(Record):
         """Delete a message; if it is one of several versions, its whole branch, unless `alone`."""
         message = self.path[index]
         siblings = [s for s in self.path.children(message.parent) if s != message.id and not alone]
+        is_summary = index and message.role == "assistant" and self.path[index - 1].asks_for_summary
+        if is_summary and not siblings:
+            return self.delete(index - 1, alone=True)
         removal = self.path.remove(index, branch=bool(siblings))
         if siblings:
             self.path.show(siblings[-1])

@@ -171,13 +171,14 @@ class MessageTree(Sequence[Message]):
     def remove(self, index: int, *, branch: bool) -> Removal:
         """Delete a message with all that follows from it, or else close the gap that it leaves.
 
-        The results of its calls go either way.
+        The results of its calls, or the summary that it asked for, go either way.
         """
         message, leaf = self[index], self[-1]
         doomed, adopted = [message], {}
         for ancestor in doomed:
             for child in filter(None, map(self.find, self.children(ancestor.id))):
-                if branch or (message.calls and child.role == "tool"):
+                is_summary = ancestor.asks_for_summary and child.role == "assistant"
+                if branch or is_summary or (message.calls and child.role == "tool"):
                     doomed.append(child)
                 else:
                     adopted[child.id] = ancestor.id

@@ -6,18 +6,22 @@ they are shown, stored and edited as all messages are.
 
 from typing import NamedTuple
 
+from chatui.backends import outcome
 from chatui.conversation.context_window import window_start
 from chatui.conversation.conversation import Conversation
-from chatui.conversation.message import SUMMARY_REQUEST, Message
+from chatui.conversation.message import SUMMARY_REQUEST, Message, new_id
 from chatui.conversation.parts import from_text
 from chatui.conversation.summaries import latest_summary
 from chatui.errors import Refused
+from chatui.protocol.messages import Fit, Fitted
 from chatui.session.responder import Responder
 
 
 class Compaction(NamedTuple):
     request: Message
     replaced: int
+    unseen: int
+    """How many of those had to leave the window before the model could summarise them."""
 
     def undo(self, conversation: Conversation) -> None:
         """Whatever has been said since stays."""
@@ -27,7 +31,6 @@ class Compaction(NamedTuple):
         if not any(map(path.children, path.children(self.request.id))):
             path.remove(index, branch=True)
         elif index + 2 < len(path):
-            conversation.delete(index + 1, alone=True)
             conversation.delete(index, alone=True)
         else:  # The chat goes on from another version of the summary.
             path[index].pinned = False
@@ -46,6 +49,13 @@ async def compact(session: Responder) -> Compaction | None:
         raise Refused("There is too little to summarise yet.")
     request = conversation.append(Message(role="user", parts=from_text(SUMMARY_REQUEST)))
     try:
+        fit = Fit(new_id(), await session.dialogue(), 0)
+        first = path.position((await outcome(session.model.backend, fit, Fitted)).start) or 0
+        if first >= end:
+            hint = "A larger --ctx-size would make room."
+            raise Refused("The last exchange leaves no room for a summary's request.", hint)
+        if session.is_stopped:
+            return None
         reply = await session.answer()
         assert reply.provenance
         if reply.provenance.finish_reason == "cancelled":
@@ -56,7 +66,8 @@ async def compact(session: Responder) -> Compaction | None:
         path.touch(request)
         summary = latest_summary(path)
         assert summary
-        return Compaction(request, max(0, summary.first_kept(path, size) - start))
+        replaced = max(0, summary.first_kept(path, size) - start)
+        return Compaction(request, replaced, max(0, min(replaced, first - start)))
     finally:
         if not request.pinned:
             path.remove(end, branch=True)

@@ -68,6 +68,10 @@ class Responder:
         return self.models.current
 
     @property
+    def is_stopped(self) -> bool:
+        return self.busy and self._stopped
+
+    @property
     def reads_ahead(self) -> bool:
         return self.settings.sampling().read_ahead and self.model.can(Capability.KV_CACHE)
 
@@ -107,7 +111,7 @@ class Responder:
             parts = await asyncio.to_thread(attach, draft) if "@" in words(draft) else draft
         except ChatuiError as error:
             raise Refused(error.cause, error.hint) from None
-        return () if self.busy and self._stopped else parts
+        return () if self.is_stopped else parts
 
     async def suit(self, parts: Parts) -> Parts:
         """Refuses media that the model can't take."""
@@ -174,7 +178,7 @@ class Responder:
             calls = unanswered(self.conversation) if reply.calls else []
             if not (calls and await self.tools.run(self.conversation, calls, self.model)):
                 return reply
-            if self.busy and self._stopped:
+            if self.is_stopped:
                 return reply
             try:
                 reply = await self._generate()
@@ -217,7 +221,7 @@ class Responder:
                     async for event in model.backend.request(request):
                         recorder.take(event)
                         self._observe(event)
-                if self.busy and self._stopped and not recorder.accepted:
+                if self.is_stopped and not recorder.accepted:
                     raise Withdrawn("It was stopped.")
             except ChatuiError as error:
                 if recorder.accepted or isinstance(error, Withdrawn):

@@ -134,3 +134,28 @@ def test_taking_a_summary_back_keeps_what_was_said_since(rig, chat, versions):
     compaction.undo(chat.conversation)
     assert texts(chat.conversation) == [*before, "Later", reply.text]
     assert seen(chat, "Old 0", "In short", "Later") == ["Old 0", "Later"]
+
+
+@pytest.mark.parametrize("index", [12, 13])
+def test_a_summary_and_its_request_are_deleted_together(rig, chat, index):
+    before = texts(chat.conversation)
+    summarise(rig, chat, "In short")
+    rig.say(chat, "Later")
+    chat.conversation.delete(index)
+    assert texts(chat.conversation)[:-1] == [*before, "Later"]
+
+
+def test_a_summary_says_what_had_to_leave_for_its_request_and_never_stands_for_nothing(tiny):
+    rig = Rig(tiny(), ctx_size=512)
+    chat = chatter(rig, max_tokens=3, recall=0)
+    for words in (1, 95):
+        rig.say(chat, "word " * words)
+    before = texts(chat.conversation)
+    with pytest.raises(Refused, match="leaves no room"):
+        asyncio.run(compact(chat))
+    assert texts(chat.conversation) == before
+
+    chat = chatter(rig, max_tokens=3, recall=0)
+    for words in (80, 1, 1, 1):
+        rig.say(chat, "word " * words)
+    assert summarise(rig, chat, "In short").unseen == 2

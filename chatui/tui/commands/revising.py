@@ -94,9 +94,11 @@ def compact(ui: Context) -> None:
 
             holds = partial(conversations.shows, ui, conversation.id, summary.request.id)
             ui.undo.append(Undo(take_back, "The summary is taken back", holds))
+            lacks = f" It lacks the oldest {summary.unseen:,}, for which there was no room."
             pane.warn(
                 f"The summary stands in for {summary.replaced:,} messages, which stay in the chat "
-                "and in recall. You can edit it, and /undo takes it back."
+                f"and in recall.{lacks * bool(summary.unseen)} You can edit it, and /undo takes "
+                "it back."
             )
 
     pane.session.start(turn)
