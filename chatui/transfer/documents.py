@@ -73,7 +73,8 @@ def to_replies(conversation: Conversation) -> str:
     """The model's words alone, as one text. A summary of them is no part of that."""
     pairs = pairwise([Message(role="user"), *conversation.path])
     replies = (m for before, m in pairs if m.role == "assistant" and not before.asks_for_summary)
-    return "\n".join(f"{reply.text.strip()}\n" for reply in replies if reply.text.strip())
+    texts = (reply.text.rstrip().lstrip("\n") for reply in replies)
+    return "\n".join(f"{text}\n" for text in texts if text)
 
 
 def _markdown_of(part: Part) -> str:

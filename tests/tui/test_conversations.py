@@ -79,7 +79,7 @@ async def test_a_jump_to_another_branch_is_not_undone_once_the_chat_has_gone_on_
         await user.sees("another branch")
         await user.say("Q3")
         await user.enter("/undo")
-        await user.sees("There is nothing to undo.", "A3")
+        await user.sees("can't be undone", "A3")
 
 
 async def test_another_branch_does_not_show_the_last_ones_token_count():
@@ -197,6 +197,39 @@ async def test_a_message_can_be_deleted_and_brought_back_or_forked_from():
         await user.press("home", "down", "f")
         await user.sees("Q1 (fork)")
     assert texts(on_disk("Q1 (fork)")) == ["Q1", "A1"]
+
+
+async def test_undo_never_hides_later_turns_nor_passes_to_an_older_change_unasked():
+    async with running(Scripted("A2", "A3"), stored("Q1", "A1")) as user:
+        await user.press("shift+tab", "d", "escape")
+        await user.say("Q2")
+        await user.press("shift+tab", "e", "!", "enter")
+        await user.sees("A2!")
+        await user.say("Q3")
+        await user.enter("/undo")
+        await user.sees("can't be undone")
+        assert "A1" not in [m.text for m in user.pane.session.conversation.path.everything()]
+        await user.enter("/undo")
+        await user.sees("on another branch")
+        conversation = user.pane.session.conversation
+    assert texts(conversation) == ["Q1", "Q2", "A2!", "Q3", "A3"]
+    assert "A1" in [message.text for message in conversation.path.everything()]
+
+
+async def test_a_match_that_edits_have_copied_is_listed_once_and_opens_on_the_shown_branch():
+    archive = Archive.on_disk()
+    conversation = stored("Q1", "A1", "Q2", "A lighthouse", archive=archive)
+    first = conversation.path[-1].id
+    conversation.revise(1, from_text("Mended"))
+    conversation.path.show(first)
+    conversation.save()
+    assert len(archive.search("lighthouse")) == 1
+    async with running(Scripted(), conversation, archive=archive) as user:
+        await user.press("ctrl+f", *"lighthouse")
+        await user.until(lambda: user.screen.count("lighthouse") > 1)
+        await user.press("enter")
+        await user.until(lambda: user.pane.composer.has_focus)
+    assert texts(conversation)[1] == "A1"
 
 
 async def test_continue_and_begin_hand_the_engine_the_opening():

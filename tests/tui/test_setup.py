@@ -255,3 +255,12 @@ async def test_a_key_ends_the_thinking_and_a_reply_that_ended_there_offers_to_go
         await user.until(lambda: len(backend.requests) == 2)
     request = backend.requests[1]
     assert (request.opening.reasoning, request.sampling.reasoning_budget) == ("Hm", 0)
+
+
+async def test_a_system_prompt_that_a_preset_replaces_can_be_brought_back():
+    async with running(Scripted()) as user:
+        await user.enter("/system My story's bible.")
+        await user.enter("/preset storyteller")
+        await user.sees("replaced your own system prompt")
+        await user.enter("/undo")
+        await user.until(lambda: user.pane.session.conversation.system == "My story's bible.")

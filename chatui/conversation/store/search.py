@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 from chatui.conversation.store.database import Database
 from chatui.conversation.store.rows import message_from
@@ -21,6 +22,7 @@ _WORD = re.compile(rf"[^\W_]|[{_EMOJI}]")
 _STROKED = str.maketrans("łøđħıŧ", "lodhit")  # Unicode doesn't take these apart.
 _SPACE = re.compile(r"\s")
 _BEFORE, _AROUND = 20, 160
+_COPIES = 4
 
 
 class Hit(NamedTuple):
@@ -73,11 +75,15 @@ def search(database: Database, text: str, limit: int = -1, tag: str = "") -> lis
         WHERE search MATCH ? AND instr(c.tags, ?) ORDER BY search.rowid DESC LIMIT ?""",
         query,
         tag_pattern(tag),
-        limit,
+        limit * _COPIES,
     )
-    hits = hits[:limit] if limit >= 0 else hits
+    originals: dict[object, Any] = {}
+    for row in rows:  # An edit copies the messages after it, with their dates.
+        originals.setdefault((row["conversation"], row["created"], row["text"]), row)
+    most = limit if limit >= 0 else None
+    hits = hits[:most]
     with database.explained():
-        for row in rows:
+        for row in islice(originals.values(), most):
             found = message_from(row, lambda _: b"").searchable
             hits.append(Hit(row["conversation"], row["name"], row["id"], _excerpt(found, words[0])))
     return hits

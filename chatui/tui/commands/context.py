@@ -17,7 +17,8 @@ from chatui.tui.widgets.workspace import Workspace
 
 
 class Undo(NamedTuple):
-    act: Callable[[], None]
+    act: Callable[[], str | None]
+    """It may give another remark."""
     remark: str = "Brought back"
     holds: Callable[[], bool] = lambda: True
 

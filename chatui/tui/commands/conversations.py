@@ -37,6 +37,9 @@ def open_hit(ui: Context, hit: Hit, query: str, *, where: str = "open") -> None:
     else:
         workspace.open(conversation)
     pane, path = ui.pane, conversation.path
+    if path.position(hit.message) is None and (found := hit.message and path.find(hit.message)):
+        copies = (m.id for m in path if (m.created, m.text) == (found.created, found.text))
+        hit = hit._replace(message=next(copies, found.id))  # An edit copies what follows it.
     if hit.message and path and path.position(hit.message) is None and path.find(hit.message):
         _require_free(ui, conversation)
         back = partial(_show_branch, ui, conversation.id, path[-1].id)
@@ -165,7 +168,7 @@ def forget(ui: Context, conversation: str) -> None:
     ui.pane.run_worker(ask_the_engine())
 
 
-def deleted(ui: Context, what: str, bring_back: Callable[[], None]) -> None:
+def deleted(ui: Context, what: str, bring_back: Callable[[], str | None]) -> None:
     _undoable(ui, f"Deleted {what}. /undo brings it back, until you quit.", Undo(bring_back))
 
 
@@ -176,12 +179,16 @@ def _undoable(ui: Context, notice: str, step: Undo) -> None:
 
 
 def undo(ui: Context) -> None:
-    while ui.undo and not ui.undo[-1].holds():
-        ui.undo.pop()
     if not ui.undo:
         raise ChatuiError("There is nothing to undo.")
-    ui.undo[-1].act()
-    remark = ui.undo.pop().remark
+    if not ui.undo[-1].holds():
+        ui.undo[:] = [step for step in ui.undo if step.holds()]
+        hint = "/undo again takes back the change before it." * bool(ui.undo)
+        raise ChatuiError("The last change can't be undone, since its chat has gone on.", hint)
+    before = ui.conversation.id
+    remark = ui.undo[-1].act() or ui.undo[-1].remark
+    remark += f', in "{ui.conversation.name}"' * (ui.conversation.id != before)
+    ui.undo.pop()
     ui.pane.notice.dismiss()
     ui.pane.changed()
     ui.pane.flash(remark)

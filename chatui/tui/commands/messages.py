@@ -100,19 +100,23 @@ def delete(ui: Context, index: int) -> None:
     pane, conversation = ui.pane, ui.conversation
     pane.session.require_idle()
     removal = conversation.delete(index)
+    end = [message.id for message in conversation.path[-1:]]
 
-    def bring_back() -> None:
+    def bring_back() -> str | None:
         # Without its last message, a conversation is no longer in the store.
         target = (
             conversation if conversation.is_empty else conversations.at_hand(ui, conversation.id)
         )
         conversations.switch(ui, target)
+        leaf = target.path[-1].id if target.path else None
         target.undelete(removal)
+        if leaf and leaf not in end and target.path.position(leaf) is None:
+            target.path.show(leaf, leaf=True)  # What has been written since stays in view.
+            return "Brought back, on another branch"
+        return None
 
     count = len(removal.messages)
-    is_call = all(message.role == "tool" for message in removal.messages[1:])
-    what = "the call and its results" if is_call else f"a branch of {count} messages"
-    conversations.deleted(ui, what if count > 1 else "the message", bring_back)
+    conversations.deleted(ui, f"{count} messages" if count > 1 else "the message", bring_back)
     if conversation.path:
         pane.transcript.point_at(index)
         pane.history_changed()

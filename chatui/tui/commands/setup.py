@@ -13,10 +13,12 @@ from chatui.render.sanitise import one_line
 from chatui.session.adapter_changes import AdapterChanges
 from chatui.settings import Appearance, Sampling, Setting, find_setting, settings
 from chatui.settings.layers import SCOPES, Source
-from chatui.tui.commands.context import Context
+from chatui.tui.commands import conversations
+from chatui.tui.commands.context import Context, Undo
 from chatui.tui.composer.completions import Values
 from chatui.tui.text import short_path
 from chatui.tui.typed import escaped
+from chatui.tui.widgets.pane import Pane
 
 
 def model(ui: Context, name: str) -> None:
@@ -81,13 +83,29 @@ def system(ui: Context, text: str) -> None:
         ui.app.push_screen(Editor("System prompt", ui.conversation.system, placeholder=hint), apply)
 
 
+def _offer_system(ui: Context, pane: Pane, text: str) -> None:
+    """A prompt that the user wrote is kept nowhere else."""
+    conversation = pane.session.conversation.id
+
+    def bring_back() -> None:
+        conversations.switch(ui, target := conversations.at_hand(ui, conversation))
+        target.system = text
+        ui.pane.setup_changed("")
+
+    ui.undo.append(Undo(bring_back, "Your system prompt is back"))
+    pane.warn("That replaced your own system prompt. /undo brings it back, until you quit.")
+
+
 def preset(ui: Context, name: str) -> None:
     from chatui.tui.screens.presets import PresetBrowser
 
     pane = ui.pane
 
     def adopt(chosen: Preset) -> None:
+        system = pane.session.conversation.system
         replaced = ", ".join(pane.session.settings.adopt(chosen))
+        if system and system not in (each.system for each in load_presets().good.values()):
+            _offer_system(ui, pane, system)
         remark = f"Using {chosen.name}" + (f", in place of your {replaced}" if replaced else "")
         pane.setup_changed(remark if chosen.name else "No preset, no system prompt")
 
