@@ -182,7 +182,8 @@ def undo(ui: Context) -> None:
     if not ui.undo:
         raise ChatuiError("There is nothing to undo.")
     if not ui.undo[-1].holds():
-        ui.undo[:] = [step for step in ui.undo if step.holds()]
+        while ui.undo and not ui.undo[-1].holds():
+            ui.undo.pop()
         hint = "/undo again takes back the change before it." * bool(ui.undo)
         raise ChatuiError("The last change can't be undone, since its chat has gone on.", hint)
     before = ui.conversation.id
