@@ -81,7 +81,7 @@ class Folder:
         return [hit for hit in hits if hit.source not in stale]
 
     def _versions(self) -> Iterator[tuple[bytes, str]]:
-        """Without what git ignores, hidden files such as `.env`, and links."""
+        """Without what git ignores, hidden files such as `.env`, editors' backups, and links."""
         if os.path.isfile(self.root):
             names = [""]
         elif os.path.isdir(self.root):
@@ -91,7 +91,8 @@ class Folder:
         if len(names) > limits.KNOWLEDGE_FILES:
             limit = f"the limit is {limits.KNOWLEDGE_FILES:,}"
             raise ChatuiError(f"{self.root} has too many files: {limit}.", "Name a part of it.")
-        for name in (os.fsencode(name) for name in names if "/." not in f"/{name}"):
+        wanted = (name for name in names if not ("/." in f"/{name}" or name.endswith("~")))
+        for name in map(os.fsencode, wanted):
             if version := self._version(name):
                 yield name, version
 

@@ -35,7 +35,7 @@ def test_passages_carry_their_place_and_what_cannot_be_read_is_listed(notes, tmp
     (notes / "photo.png").write_bytes(picture().data)
     (notes / "broken.pdf").write_bytes(b"%PDF-1.4 and no more")
     (notes / ".gitignore").write_text("ignored.txt")
-    for secret in (notes / "ignored.txt", notes / ".env", tmp_path / "outside"):
+    for secret in (notes / "ignored.txt", notes / ".env", notes / "old.md~", tmp_path / "outside"):
         secret.write_text("The padlock code is secret.")
     (notes / "link.txt").symlink_to(tmp_path / "outside")
     folder = updated(notes)
