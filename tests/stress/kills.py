@@ -46,15 +46,10 @@ def words_of(text):
 
 def shown_reply(screen, question):
     """The words under the byline that follows the question, but for the last, which may be half."""
-    reply = re.match(
-        rf".*You\n +{re.escape(question)}\s+SmolLM[^\n]*\n(.*?)(Esc stops|╭)", screen, re.DOTALL
-    )
-    ours = r"(Writing…|Starting…|Reading|Waiting|reached the token limit).*|┄.*┄| copy "
-    return (
-        words_of(re.sub(ours, "", reply[1]))[:-1]
-        if reply and "Loading the model" not in reply[1]
-        else []
-    )
+    reply = re.match(rf".*You\n +{re.escape(question)}\s+SmolLM[^\n]*\n(.*?)╭", screen, re.DOTALL)
+    rows = reply[1].splitlines()[:-1] if reply else []  # The last says what chatui is doing.
+    said = [row for row in rows if not row.lstrip().startswith(("▌", "…", "┄"))]
+    return words_of(" ".join(said).replace(" copy ", " "))[:-1]
 
 
 def kill_once(model, question, chance, tally):
