@@ -11,11 +11,13 @@ import time
 
 import llama_cpp as lib
 
+from chatui.engine.native.library import model_params
+
 path, threads, count = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 prompt = json.load(sys.stdin)
 
 lib.llama_backend_init()
-model = lib.llama_model_load_from_file(os.fsencode(path), lib.llama_model_default_params())
+model = lib.llama_model_load_from_file(os.fsencode(path), model_params())
 params = lib.llama_context_default_params()
 params.n_ctx = 8192
 params.n_threads = params.n_threads_batch = threads

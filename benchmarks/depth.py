@@ -5,16 +5,13 @@ llama-cpp-python's `create_chat_completion`.
 """
 
 import asyncio
-import os
 import time
 from pathlib import Path
 
-from llama_cpp import Llama
-
 from benchmarks.cache import ENDLESS, QUESTION, first_token, long_chat, worker
+from benchmarks.peers import llama
 from benchmarks.report import ratios, row, spread
 from chatui.conversation.conversation import Conversation
-from chatui.hardware.cpus import usable_cores
 
 WINDOW = 8192
 EMPTY, DEEP, BESIDE = "an empty context", "2,000 tokens deep", "beside three idle tabs"
@@ -39,10 +36,7 @@ async def ours(model: Path, case: str, **flags: str) -> tuple[float, list[dict[s
 
 
 def library(model: Path, messages: list[dict[str, str]]) -> float:
-    threads = usable_cores()
-    llm = Llama(
-        os.fspath(model), n_ctx=WINDOW, n_threads=threads, n_threads_batch=threads, verbose=False
-    )
+    llm = llama(model, WINDOW)
 
     def seconds(tokens: int) -> float:
         began, bias = time.perf_counter(), {0: -100, 2: -100}

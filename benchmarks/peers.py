@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx2
 from llama_cpp import Llama
@@ -20,6 +21,7 @@ from llama_cpp import Llama
 from benchmarks.cache import first_token, long_chat, worker
 from benchmarks.report import ratios, row, spread
 from chatui.conversation.context_window import window_start
+from chatui.engine.native.library import model_params
 from chatui.hardware.cpus import usable_cores
 from tests.support import llama_server
 
@@ -49,11 +51,15 @@ async def _chatui(model: Path) -> tuple[Results, dict[str, Messages], float]:
         return results, prompts, reply.provenance.usage.tokens_per_second
 
 
+def llama(model: Path, window: int) -> Llama:
+    """With its own defaults, but for the one that can crash it."""
+    threads = dict.fromkeys(("n_threads", "n_threads_batch"), usable_cores())
+    with patch("llama_cpp.llama_cpp.llama_model_default_params", model_params):
+        return Llama(os.fspath(model), n_ctx=window, verbose=False, **threads)
+
+
 def _library(model: Path) -> Callable[[Messages, int], int]:
-    threads = usable_cores()
-    llm = Llama(
-        os.fspath(model), n_ctx=WINDOW, n_threads=threads, n_threads_batch=threads, verbose=False
-    )
+    llm = llama(model, WINDOW)
     evaluate, counts = llm.eval, []
     llm.eval = lambda tokens: (counts.append(len(tokens)), evaluate(tokens))
 

@@ -30,6 +30,7 @@ _SAMPLING_KEYS = {
 
 
 def describe_build(request: str) -> Build:
+    library.initialise()
     backends, (_, cpu) = library.system_info(), min(devices(), key=lambda each: each[0])
     features = tuple(feature for each in backends.values() for feature in each)
     threads, usable = usable_cores(), tuple(gpus())

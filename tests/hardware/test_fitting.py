@@ -63,6 +63,20 @@ def test_the_estimate_is_within_15_percent(size, small_model, capfd):
             assert needs.total == pytest.approx(sum(sizes.values()), rel=0.15)
 
 
+@pytest.mark.parametrize(("features", "repacks"), [("AVX2 = 1", True), ("AMX_INT8 = 1", False)])
+def test_weights_are_repacked_unless_amx_would_take_them(features, repacks, tiny, monkeypatch):
+    load, asked = lib.llama_model_load_from_file, []
+
+    def spy(path, params):
+        asked.append(params.use_extra_bufts)
+        return load(path, params)
+
+    monkeypatch.setattr(lib, "llama_model_load_from_file", spy)
+    monkeypatch.setattr(lib, "llama_print_system_info", f"CPU : SSE3 = 1 | {features} | ".encode)
+    Model(tiny(), Loading(), lambda _: True)
+    assert asked == [repacks]
+
+
 @pytest.mark.parametrize("swa_full", [False, True])
 def test_the_header_tells_each_kind_of_memory_and_its_cost(any_memory, swa_full, capfd):
     settings = Loading(ctx_size=4096, parallel=32, swa_full=swa_full)

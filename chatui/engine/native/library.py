@@ -51,7 +51,6 @@ def ran_out_of_memory() -> bool:
 
 def system_info() -> dict[str, list[str]]:
     """Each backend that is built in, with the features that it uses."""
-    initialise()
     backends: dict[str, list[str]] = {}
     features: list[str] = []
     for entry in lib.llama_print_system_info().decode().split("|"):
@@ -61,6 +60,16 @@ def system_info() -> dict[str, list[str]]:
         if feature and not feature.endswith("= 0"):
             features.append(feature.removesuffix(" = 1").replace(" ", ""))
     return backends
+
+
+def model_params() -> Any:
+    """The defaults, but never with AMX, whose set-up GCC 12.2 and others miscompile into a crash.
+
+    A build doesn't say what compiled it, and AMX goes off only with all repacking of weights.
+    """
+    params = lib.llama_model_default_params()
+    params.use_extra_bufts = "AMX_INT8" not in system_info().get("CPU", [])
+    return params
 
 
 def take_error() -> str:

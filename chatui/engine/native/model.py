@@ -43,7 +43,7 @@ class Model:
             wanted = progress(share)
             return wanted
 
-        params = lib.llama_model_default_params()
+        params = library.model_params()
         params.n_gpu_layers = gpu_layers
         # llama.cpp keeps pointers to both of these.
         self._no_devices = (ctypes.c_void_p * 1)()
