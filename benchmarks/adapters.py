@@ -9,9 +9,9 @@ import os
 from pathlib import Path
 
 from benchmarks.cache import first_token, long_chat, report, worker
+from chatui.chat.adapter_changes import AdapterChanges
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.library.gguf.header import read_header
-from chatui.session.adapter_changes import AdapterChanges
 from tests.support.adapters import write_peft
 
 
@@ -35,7 +35,7 @@ async def measure(model: Path) -> dict[str, tuple[float, int]]:
         )
         await AdapterChanges(chat, print).set([a])
         results = {"cold read": await first_token(chat)}
-        since = len(chat.conversation.path)
+        since = len(chat.conversation.messages)
 
         await AdapterChanges(chat, print).set([b])
         results["first swap, sent at once"] = await first_token(chat)
@@ -43,7 +43,9 @@ async def measure(model: Path) -> dict[str, tuple[float, int]]:
         await chat.prefill()
         results["first swap, read while typing"] = await first_token(chat)
 
-        chat.conversation.path.rewind(since)  # So that this case, too, has one new message to read.
+        chat.conversation.messages.rewind(
+            since
+        )  # So that this case, too, has one new message to read.
         await AdapterChanges(chat, print).set([a])
         results["return, sent at once"] = await first_token(chat)
         return results

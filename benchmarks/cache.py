@@ -12,13 +12,13 @@ from pathlib import Path
 
 from benchmarks.report import ratios, row, spread
 from chatui.backends.local.backend import LocalBackend
+from chatui.chat.inspection import current_prompt
+from chatui.chat.session import Session
 from chatui.conversation.context_window import window_start
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
 from chatui.protocol.messages import Delta, Load, Progress
-from chatui.session.inspection import current_prompt
-from chatui.session.session import Session
 from chatui.settings import Loading
 from tests.support.sessions import session_on, watched
 
@@ -36,8 +36,8 @@ def worker(model: Path, window: int, **flags: int | str) -> closing[LocalBackend
 
 async def long_chat(backend: LocalBackend, model: Path, tokens: int = HISTORY) -> Session:
     chat = session_on(backend, model, FLAGS, Conversation("You are a helpful assistant."))
-    while not chat.conversation.path or len((await current_prompt(chat)).tokens) < tokens - 20:
-        number = len(chat.conversation.path)
+    while not chat.conversation.messages or len((await current_prompt(chat)).tokens) < tokens - 20:
+        number = len(chat.conversation.messages)
         chat.conversation.append(Message(role="user", parts=from_text(f"What follows {number}?")))
         chat.conversation.append(
             Message(role="assistant", parts=from_text(f"The number {number + 1} does."))

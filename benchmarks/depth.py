@@ -31,7 +31,7 @@ async def ours(model: Path, case: str, **flags: str) -> tuple[float, list[dict[s
         chat.models.settings.flags |= ENDLESS | {"max_tokens": TOKENS[case]}
         reply = await chat.send(QUESTION)
         messages = [{"role": "system", "content": chat.conversation.system}]
-        messages += [{"role": m.role, "content": m.text} for m in chat.conversation.path[:-1]]
+        messages += [{"role": m.role, "content": m.text} for m in chat.conversation.messages[:-1]]
         return reply.provenance.usage.tokens_per_second, messages
 
 

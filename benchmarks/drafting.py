@@ -14,11 +14,11 @@ import httpx2
 
 from benchmarks.report import ratios, row, spread
 from chatui.backends.local.backend import LocalBackend
+from chatui.chat.session import Session
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
 from chatui.library.models.locate import locate_model
-from chatui.session.session import Session
 from tests.support import llama_server
 from tests.support.sessions import models_on
 

@@ -17,9 +17,9 @@ from statistics import median
 import psutil
 
 from benchmarks.report import row
-from chatui.conversation.archive import Archive
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
+from chatui.conversation.store import ConversationStore
 from tests.support.exports import BEGAN, chatgpt
 from tests.support.program import CHATUI
 
@@ -45,9 +45,9 @@ def _ms(work: Callable[[], object]) -> float:
 def _measure(folder: Path, count: int, words: list[str]) -> float:
     os.environ["CHATUI_HOME"] = str(folder / str(count))
     _write(path := folder / f"{count}.json", count, words)
-    archive = Archive.on_disk()
-    archive.make_interactive()
-    chat, began, peak, late = archive.new(), time.perf_counter(), 0, 0
+    store = ConversationStore.on_disk()
+    store.make_interactive()
+    chat, began, peak, late = store.new(), time.perf_counter(), 0, 0
     with psutil.Popen([CHATUI, "import", path], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             peak = max(peak, process.memory_info().rss)
@@ -57,17 +57,17 @@ def _measure(folder: Path, count: int, words: list[str]) -> float:
             time.sleep(0.1)
     seconds = time.perf_counter() - began
     chat.save()
-    kept = len(archive.open(chat.id).path)
+    kept = len(store.open(chat.id).messages)
     row(
         f"{count:,} conversations, {path.stat().st_size / 1e6:,.0f} MB",
         f"{seconds:.1f} s, {peak / 1e6:.0f} MB at most",
-        f"the chat kept {kept:,} of {len(chat.path):,}; {late} saves were retried",
+        f"the chat kept {kept:,} of {len(chat.messages):,}; {late} saves were retried",
     )
     typed = [
         word[:end] for word in (*words[:5], *words[500:505]) for end in range(1, len(word) + 1)
     ]
-    times = [_ms(lambda text=text: archive.search(text, 40)) for text in typed]
-    listing = median(_ms(lambda: archive.summaries(100, archived=False)) for _ in range(9))
+    times = [_ms(lambda text=text: store.search(text, 40)) for text in typed]
+    listing = median(_ms(lambda: store.listings(100, archived=False)) for _ in range(9))
     row(
         "",
         f"the list {listing:.1f} ms",

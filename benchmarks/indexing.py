@@ -17,11 +17,11 @@ from statistics import median, quantiles
 from benchmarks.decode import ENDLESS
 from benchmarks.report import row
 from chatui.backends.local.backend import LocalBackend
-from chatui.conversation.archive import Archive
+from chatui.chat.session import Session
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
+from chatui.conversation.store import ConversationStore
 from chatui.files import folders
-from chatui.session.session import Session
 from tests.support.conversations import stored
 from tests.support.program import chatui_json
 from tests.support.sessions import models_on
@@ -74,16 +74,16 @@ async def _measure(model: Path) -> None:
     questions = [question["question"] for question in data["questions"]]
     random.seed(1)
     _folder(1000, sentences)
-    root, archive = _folder(10_000, sentences), Archive.on_disk()
-    long = stored(*random.choices(sentences, k=100_000), archive=archive).id
+    root, store = _folder(10_000, sentences), ConversationStore.on_disk()
+    long = stored(*random.choices(sentences, k=100_000), store=store).id
     with closing(LocalBackend()) as backend:
         models = models_on(backend, model, {"ctx_size": 2048, "recall": 512})
         await models.current.load()
-        session = Session(models, archive.open(long))
+        session = Session(models, store.open(long))
         await _find("100,000 messages", session, questions, model)
-        await _find("the same, reopened", Session(models, archive.open(long)), questions, model)
+        await _find("the same, reopened", Session(models, store.open(long)), questions, model)
         models.settings.flags["knowledge"] = [str(root)]
-        await _find("10,000 files", Session(models, archive.new()), questions, model)
+        await _find("10,000 files", Session(models, store.new()), questions, model)
 
 
 def run(model: Path, rounds: int) -> None:

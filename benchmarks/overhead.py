@@ -22,8 +22,8 @@ import psutil
 from benchmarks.decode import ENDLESS
 from benchmarks.report import ratios, row, spread
 from chatui.backends.local.worker import log_path
-from chatui.conversation.archive import Archive
-from chatui.session.session import Session
+from chatui.chat.session import Session
+from chatui.conversation.store import ConversationStore
 from tests.support.conversations import stored
 from tests.support.program import CHATUI, wait_until
 from tests.support.rig import Rig
@@ -113,10 +113,10 @@ def run(model: Path, rounds: int) -> None:
 
 
 def _compare_turns(model: Path, rounds: int) -> None:
-    rig, archive = Rig(model, ctx_size=1024, parallel=2, cache_disk=0), Archive.on_disk()
+    rig, store = Rig(model, ctx_size=1024, parallel=2, cache_disk=0), ConversationStore.on_disk()
     first = session_on(rig, model, {"temp": 0, "max_tokens": 1})
     lines = [f"This is message number {n}, which has a few more words." for n in range(2000)]
-    chats = [first.sibling(stored(*lines[-count:], archive=archive)) for count in (200, 2000)]
+    chats = [first.sibling(stored(*lines[-count:], store=store)) for count in (200, 2000)]
     # The first of each pair of turns also swaps the other conversation's KV cache out.
     _, short, swapping, long = zip(
         *([_turn_ms(chat) for chat in chats for _ in range(2)] for _ in range(2 * rounds + 1)),

@@ -12,8 +12,8 @@ import psutil
 
 from benchmarks.decode import ENDLESS
 from benchmarks.report import ratios, row, spread
-from chatui.conversation.archive import Archive
-from chatui.conversation.layout import Layout
+from chatui.conversation.layout import WorkspaceLayout
+from chatui.conversation.store import ConversationStore
 from tests.support.program import wait_until
 from tests.support.terminal import terminal
 
@@ -21,14 +21,14 @@ IDLE_S = 10
 LENGTHS = (128, 300)
 
 
-def _usages(archive: Archive) -> list[int]:
-    replies = (archive.open(summary.id).path[-1] for summary in archive.summaries())
+def _usages(store: ConversationStore) -> list[int]:
+    replies = (store.open(summary.id).messages[-1] for summary in store.listings())
     return [r.provenance.usage.completion_tokens for r in replies if r.provenance]
 
 
 def measure(model: Path, panes: int, tokens: int, *, idle_s: float = 0) -> tuple[float, float]:
     """Tokens a second in all, and then both processes' share of a core while nothing happens."""
-    with closing(Archive.on_disk()) as archive:
+    with closing(ConversationStore.on_disk()) as store:
         with terminal("run", model, *ENDLESS, "-n", tokens, size=(200, 60)) as user:
             user.sees("CPU")
             for pane in range(panes):
@@ -38,7 +38,7 @@ def measure(model: Path, panes: int, tokens: int, *, idle_s: float = 0) -> tuple
             began = time.perf_counter()
             user.press("Enter", *["F9", "Enter"] * (panes - 1))
             time.sleep(1)
-            wait_until(lambda: _usages(archive) == [tokens] * panes)
+            wait_until(lambda: _usages(store) == [tokens] * panes)
             rate = tokens * panes / (time.perf_counter() - began)
 
             time.sleep(2 * bool(idle_s))
@@ -49,9 +49,9 @@ def measure(model: Path, panes: int, tokens: int, *, idle_s: float = 0) -> tuple
             idle = sum(process.cpu_percent() for process in family)
             user.press("C-q")
             user.sees("exit 0")
-        for summary in archive.summaries():
-            archive.delete(archive.open(summary.id))
-        archive.layout = Layout()
+        for summary in store.listings():
+            store.delete(store.open(summary.id))
+        store.layout = WorkspaceLayout()
     return rate, idle
 
 

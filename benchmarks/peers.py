@@ -39,7 +39,7 @@ async def _chatui(model: Path) -> tuple[Results, dict[str, Messages], float]:
             results[step] = await first_token(chat)
             while step == "overflow" and not window_start(conversation):
                 results[step] = await first_token(chat)
-            seen = conversation.path[window_start(conversation) : -1]
+            seen = conversation.messages[window_start(conversation) : -1]
             prompts[step] = [{"role": "system", "content": conversation.system}]
             prompts[step] += [{"role": message.role, "content": message.text} for message in seen]
         chat.models.settings.flags |= {

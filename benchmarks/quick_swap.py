@@ -23,13 +23,13 @@ ADAPTERS = [AdapterSpec(str(path)) for path in sorted(ROOT.glob("examples/adapte
 
 def _replies(rig: Rig, chat, scripts: list[list[int]] | None) -> list[np.ndarray]:
     """The log-probabilities at each token of the reply to each question."""
-    found, length = [], len(chat.conversation.path)
+    found, length = [], len(chat.conversation.messages)
     for number, question in enumerate(QUESTIONS):
         rig.script(scripts[number] if scripts else [])
         rig.say(chat, question)
         logits = np.array([logits for _, logits, _ in rig.samples], dtype=np.float64)
         found.append(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
-        chat.conversation.path.rewind(length)
+        chat.conversation.messages.rewind(length)
     return found
 
 

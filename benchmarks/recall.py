@@ -13,13 +13,13 @@ from pathlib import Path
 from benchmarks.report import ratios, row, spread
 from benchmarks.typing import typed
 from chatui.backends.local.backend import LocalBackend
-from chatui.conversation.archive import Archive
+from chatui.chat.inspection import next_prompt
+from chatui.chat.session import Session
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text, recalled
+from chatui.conversation.store import ConversationStore
 from chatui.protocol.dialogue import Window
-from chatui.session.inspection import next_prompt
-from chatui.session.session import Session
 from tests.support.driver import running
 from tests.support.rig import Rig
 from tests.support.shared import shared
@@ -48,7 +48,7 @@ async def _score(rig: Rig, name: str, budget: int) -> None:
     questions, found = load(name, chat.conversation), []
     for question in questions:
         prompt = (await _sent(chat, question["question"]))[1]
-        texts = (chat.conversation.path[at].text.strip() for at in question["evidence"])
+        texts = (chat.conversation.messages[at].text.strip() for at in question["evidence"])
         found.append([text in prompt for text in texts])
     needless = [text for text in _UNRELATED if recalled((await _sent(chat, text))[0].parts)]
     some, every = (sum(map(test, found)) / len(found) for test in (any, all))
@@ -60,15 +60,15 @@ async def _score(rig: Rig, name: str, budget: int) -> None:
 
 
 async def _first_token(model: Path, budget: int, number: int, pause_s: float) -> tuple[float, int]:
-    conversation = Archive.on_disk().new()
+    conversation = ConversationStore.on_disk().new()
     question = load(_NAMES[2], conversation)[number]["question"]
     flags = {"ctx_size": 2048, "cache_disk": 0, "temp": 0, "max_tokens": 8, "recall": budget}
     with closing(LocalBackend()) as backend:
         async with running(backend, model=model, flags=flags) as user:
-            user.workspace.open(user.workspace.archive.open(conversation.id))
+            user.workspace.open(user.workspace.store.open(conversation.id))
             await typed(user, "Thanks", 0)
             result = await typed(user, question, pause_s)
-            assert bool(recalled(user.pane.session.conversation.path[-2].parts)) == bool(budget)
+            assert bool(recalled(user.pane.session.conversation.messages[-2].parts)) == bool(budget)
     return result
 
 

@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.cache import QUESTION, long_chat, report, worker
-from chatui.conversation.archive import Archive
 from chatui.conversation.detached import ConversationTree
+from chatui.conversation.store import ConversationStore
 from chatui.files import kv_folder
 from tests.support.program import chatui_json
 
@@ -28,9 +28,9 @@ def run(model: Path, rounds: int) -> None:
         return reply["first_token_ms"], reply["prompt_tokens"] - reply["cached_tokens"]
 
     for _ in range(rounds):
-        with closing(Archive.on_disk()) as archive:
+        with closing(ConversationStore.on_disk()) as store:
             kv_folder.trim(0)
-            archive.add([whole])
+            store.add([whole])
             measured.append({"cold read": turn(), "reopened": turn()})
-            archive.delete(archive.open(whole.record.id))
+            store.delete(store.open(whole.record.id))
     report(measured)

@@ -19,8 +19,8 @@ from pathlib import Path
 from benchmarks.report import ratios, row, spread
 from chatui.attachments import extract
 from chatui.attachments.files import attach
-from chatui.conversation.archive import Archive
 from chatui.conversation.parts import from_text, render
+from chatui.conversation.store import ConversationStore
 from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.errors import ChatuiError
 from chatui.files import folders
@@ -29,7 +29,7 @@ from chatui.library.presets import parse_preset
 from chatui.library.themes import load_themes
 from chatui.protocol.dialogue import Turn
 from chatui.protocol.reasoning import ReasoningSplitter
-from chatui.render.markdown.layout import Layout
+from chatui.render.markdown.layout import MarkdownLayout
 from chatui.render.markdown.stream import TextStream
 from chatui.render.palette import Palette
 from chatui.serve.parameters import ServedModel, read_request
@@ -82,7 +82,7 @@ def _paste(size: int) -> Work:
     keys = f"\x1b[200~{_text(size)}\x1b[201~"
 
     async def send() -> None:
-        async with running(Scripted("Yes."), archive=Archive.in_memory()) as user:
+        async with running(Scripted("Yes."), store=ConversationStore.in_memory()) as user:
             *_, (paste,) = _in_pieces(Parser().feed, keys, 4096)()
             await user.say(paste.text)
 
@@ -93,8 +93,8 @@ def _import(document: object) -> Work:
     path = _file(json.dumps(document))
 
     def work() -> None:
-        with closing(Archive.in_memory()) as archive:
-            archive.add(read_conversations(path))
+        with closing(ConversationStore.in_memory()) as store:
+            store.add(read_conversations(path))
 
     return work
 
@@ -110,7 +110,7 @@ def _template(count: int) -> Work:
 
 
 def _markdown(text: str) -> Work:
-    stream = TextStream(Layout(80, Palette(load_themes().get("dusk"))))
+    stream = TextStream(MarkdownLayout(80, Palette(load_themes().get("dusk"))))
     return lambda: (stream.feed(text), stream.lines())
 
 

@@ -13,8 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.report import ratios, row, spread
-from chatui.conversation.archive import Archive
-from chatui.conversation.store.search import Hit
+from chatui.conversation.database.search import SearchHit
+from chatui.conversation.store import ConversationStore
 from chatui.protocol.dialogue import Window
 from chatui.tui.commands.conversations import open_hit
 from tests.support.conversations import stored
@@ -47,7 +47,7 @@ async def _measure(conversation: str) -> dict[str, float]:
     backend = Scripted()
     async with running(backend, size=(120, 40)) as user:
         await user.pilot.pause(0.5)
-        hit = Hit(conversation, "")
+        hit = SearchHit(conversation, "")
         results = {"open": await _cpu_ms(user, lambda: open_hit(user.main.ui, hit, ""))}
         await user.pilot.pause(0.5)
         results["scroll"] = await _cpu_ms(user, lambda: user.pane.transcript.move(-3), 20)
@@ -61,14 +61,14 @@ async def _measure(conversation: str) -> dict[str, float]:
 
 
 def run(_model: Path, rounds: int) -> None:
-    archive, ending, ids = Archive.on_disk(), _texts(20), []
+    store, ending, ids = ConversationStore.on_disk(), _texts(20), []
     for texts in (ending, _texts(9980) + ending):
-        conversation = stored(*texts, archive=archive)
-        conversation.window = Window(1024, conversation.path[-10].id)
+        conversation = stored(*texts, store=store)
+        conversation.window = Window(1024, conversation.messages[-10].id)
         conversation.save()
         ids.append(conversation.id)
     for _ in range(180):
-        stored(*_texts(500), archive=archive)
+        stored(*_texts(500), store=store)
 
     times = defaultdict(list)
     for _, (size, conversation) in itertools.product(range(rounds), enumerate(ids)):
@@ -84,6 +84,6 @@ def run(_model: Path, rounds: int) -> None:
         query = f"{_WORDS[rank]} {_WORDS[rank + 1]}"
         for end in range(1, len(query) + 1):
             began = time.perf_counter()
-            archive.search(query[:end], 40)
+            store.search(query[:end], 40)
             keystrokes.append((time.perf_counter() - began) * 1000)
     row("search, for each key typed", f"{spread(keystrokes)} ms")

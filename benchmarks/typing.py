@@ -11,8 +11,8 @@ from pathlib import Path
 
 from benchmarks.cache import FLAGS, long_chat, report
 from chatui.backends.local.backend import LocalBackend
-from chatui.conversation.archive import Archive
 from chatui.conversation.detached import ConversationTree
+from chatui.conversation.store import ConversationStore
 from tests.support.driver import Driver, running
 
 MESSAGE = (
@@ -24,7 +24,10 @@ _KEY_S = 0.12
 
 
 async def _enter(user: Driver) -> tuple[float, int]:
-    path, length = user.pane.session.conversation.path, len(user.pane.session.conversation.path)
+    path, length = (
+        user.pane.session.conversation.messages,
+        len(user.pane.session.conversation.messages),
+    )
     began = time.perf_counter()
     user.key("enter")
     while len(path) < length + 2 or not path[-1].text:
@@ -45,15 +48,18 @@ async def typed(user: Driver, message: str, pause_s: float) -> tuple[float, int]
 
 
 async def measure(model: Path) -> dict[str, tuple[float, int]]:
-    archive, flags = Archive.on_disk(), FLAGS | {"ctx_size": 4096, "cache_disk": 0, "recall": 0}
+    store, flags = (
+        ConversationStore.on_disk(),
+        FLAGS | {"ctx_size": 4096, "cache_disk": 0, "recall": 0},
+    )
     with closing(LocalBackend()) as backend:
         async with running(backend, model=model, flags=flags) as user:
             settings = user.pane.session.models.settings
             settings.flags["read_ahead"] = False
-            (added,) = archive.add(
+            (added,) = store.add(
                 [ConversationTree.of((await long_chat(backend, model)).conversation)]
             )
-            user.workspace.open(user.workspace.archive.open(added.id))
+            user.workspace.open(user.workspace.store.open(added.id))
             await user.paste(MESSAGE)
             results = {"cold read": await _enter(user)}
             await user.paste(MESSAGE)

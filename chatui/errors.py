@@ -20,7 +20,7 @@ class UsageError(ChatuiError):
     """A flag, setting or command was given a value that it can't take."""
 
 
-class TooLong(ChatuiError):
+class ContextOverflow(ChatuiError):
     """A prompt doesn't fit the window."""
 
 
@@ -37,15 +37,15 @@ class NoModel(ChatuiError):
         super().__init__("No model is chosen.", "/model lists them.")
 
 
-class Refused(ChatuiError):
+class ReplyNotStarted(ChatuiError):
     """A reply never began, and the conversation is as it was before."""
 
 
-class TooLarge(Refused):
+class MessageTooLong(ReplyNotStarted):
     """A message was refused because it doesn't fit the window."""
 
 
-class Withdrawn(Refused):
+class CancelledBeforeStart(ReplyNotStarted):
     """The user stopped a reply before it began."""
 
 

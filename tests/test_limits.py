@@ -10,7 +10,7 @@ from PIL import Image
 
 from chatui import limits
 from chatui.conversation.parts import from_text
-from chatui.errors import Refused
+from chatui.errors import ReplyNotStarted
 from tests.support.driver import running
 from tests.support.encodings import put
 from tests.support.media import encoded, pdf, picture
@@ -78,6 +78,6 @@ def test_a_message_of_megabytes_is_refused_from_its_start(tiny, monkeypatch):
     rig, counted = Rig(tiny(), ctx_size=256), []
     tokenize = rig.vocabulary.tokenize
     monkeypatch.setattr(rig.vocabulary, "tokenize", lambda t: counted.append(len(t)) or tokenize(t))
-    with pytest.raises(Refused, match=r"about 5,0\d\d,000 tokens, and the window 256"):
+    with pytest.raises(ReplyNotStarted, match=r"about 5,0\d\d,000 tokens, and the window 256"):
         rig.say(rig.chat(), "z" * 5_000_000)
     assert sum(counted) < 100_000

@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 
 from chatui import __version__
-from chatui.conversation.archive import Archive
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
+from chatui.conversation.store import ConversationStore
 from chatui.files import folders
 from chatui.library.presets import load_presets
 from chatui.settings.config import Config
@@ -43,21 +43,21 @@ def test_this_version_is_recorded():
 def test_its_database_opens_whole_and_can_be_gone_on_with(folder):
     folders.data().mkdir(parents=True)
     shutil.copy(folder / "conversations.db", folders.data())
-    with closing(Archive.on_disk()) as archive:
-        assert_whole(trip := archive.named("Trip"), folder)
-        assert archive.named("Hello").draft == from_text("An unsent draft")
-        assert [archive.reopen(state).name for state in archive.layout.panes] == ["Trip", "Hello"]
+    with closing(ConversationStore.on_disk()) as store:
+        assert_whole(trip := store.named("Trip"), folder)
+        assert store.named("Hello").draft == from_text("An unsent draft")
+        assert [store.reopen(state).name for state in store.layout.panes] == ["Trip", "Hello"]
         trip.append(Message(role="user", parts=from_text("And the morning after?")))
         trip.save()
         for words in ("東京", "cafe", "morning after"):
-            assert {hit.name for hit in archive.search(words)} == {"Trip"}
+            assert {hit.name for hit in store.search(words)} == {"Trip"}
 
 
 @each_release
 def test_its_export_imports_whole(folder):
-    with closing(Archive.in_memory()) as archive:
-        (added,) = archive.add(read_conversations(folder / "export.json"))
-        assert_whole(archive.open(added.id), folder)
+    with closing(ConversationStore.in_memory()) as store:
+        (added,) = store.add(read_conversations(folder / "export.json"))
+        assert_whole(store.open(added.id), folder)
 
 
 @pytest.mark.parametrize("folder", EVERY[1:], ids=lambda folder: folder.name)
@@ -69,7 +69,10 @@ def test_its_pictures_sounds_documents_passages_and_calls_are_whole(folder):
     assert "tool" in {message["role"] for message in then["tree"]}
     folders.data().mkdir(parents=True)
     shutil.copy(folder / "conversations.db", folders.data())
-    with closing(Archive.on_disk()) as stored, closing(Archive.in_memory()) as imported:
+    with (
+        closing(ConversationStore.on_disk()) as stored,
+        closing(ConversationStore.in_memory()) as imported,
+    ):
         imported.add(read_conversations(folder / "parts.json"))
         assert release.cut_down(json.loads(to_json(stored.named("Parts"))), then) == then
         tree = json.loads(to_json(imported.named("Parts")))["tree"]

@@ -10,9 +10,12 @@ from typing import Annotated
 import typer
 
 from chatui.attachments.files import read_files
+from chatui.chat.events import Warned
+from chatui.chat.inspection import current_prompt
+from chatui.chat.session import Session
 from chatui.cli import last_model
 from chatui.cli.console import complain, load_model, output_json, warn
-from chatui.cli.keeping import kept
+from chatui.cli.keeping import saving_on_exit
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import (
     MODEL_HELP,
@@ -26,20 +29,17 @@ from chatui.cli.options import (
     with_model_options,
 )
 from chatui.cli.printing import print_turn, recalled_json
-from chatui.conversation.archive import Archive, models_used
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Document, from_text
-from chatui.errors import ChatuiError, TooLarge, TooLong, UsageError
+from chatui.conversation.store import ConversationStore, models_used
+from chatui.errors import ChatuiError, ContextOverflow, MessageTooLong, UsageError
 from chatui.files.text import argument_text, read_stream
 from chatui.library.models.catalogue import catalogue
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import (
     MAX_LOGPROBS,
 )
-from chatui.session.events import Warned
-from chatui.session.inspection import current_prompt
-from chatui.session.session import Session
 from chatui.settings.config import Config
 from chatui.transfer.message_list import MessageList
 from chatui.transfer.reading import read_message_list
@@ -93,7 +93,7 @@ def ask(
         raise UsageError("--logprobs needs --json.")
     if resume and chat_name is not None:
         raise UsageError("Give only one of --chat and --continue.")
-    config, is_kept = read_config(), resume or chat_name is not None
+    config, is_persistent = read_config(), resume or chat_name is not None
     if model and not prompt and _is_prompt(model, config, resume=resume):
         prompt = model
         model = None
@@ -120,9 +120,11 @@ def ask(
 
     with ExitStack() as stack:
         conversation = Conversation()
-        if is_kept:
-            archive = stack.enter_context(closing(Archive.on_disk(create=not (dry_run or resume))))
-            conversation = _conversation(archive, chat_name)
+        if is_persistent:
+            store = stack.enter_context(
+                closing(ConversationStore.on_disk(create=not (dry_run or resume)))
+            )
+            conversation = _conversation(store, chat_name)
             conversation.read_only = dry_run
         if model is None:
             model = last_model.remembered_model(
@@ -131,7 +133,7 @@ def ask(
             if model is None:
                 raise UsageError("No model has been used yet.", "Give one as MODEL, before PROMPT.")
             complain(f"Using {model}")
-        if messages and conversation.path:
+        if messages and conversation.messages:
             raise UsageError(
                 f'"{conversation.name}" has its own earlier turns.',
                 "Leave out --messages, or give --chat a new name.",
@@ -148,8 +150,8 @@ def ask(
             )
         )
         session.top_logprobs = logprobs
-        if is_kept and not dry_run:
-            stack.enter_context(kept(archive, session))
+        if is_persistent and not dry_run:
+            stack.enter_context(saving_on_exit(store, session))
         is_sent = earlier.messages[-1].role == "user" and not dry_run
         question = earlier.messages.pop().parts if is_sent else None
         for message in earlier.messages:
@@ -158,14 +160,14 @@ def ask(
             asyncio.run(
                 _preview(session) if dry_run else print_turn(session, question, as_json=as_json)
             )
-        except (TooLarge, TooLong) as error:
+        except (MessageTooLong, ContextOverflow) as error:
             if not (piped or any(isinstance(part, Document) for part in files)):
                 raise
             hint = "Or give the file to --knowledge, and the model gets the passages that match."
             raise ChatuiError(error.cause, f"{error.hint} {hint}") from None
         if not dry_run and session.model.loading().cache_disk:
             last_model.note_asked(session.model.source)
-    if trouble := conversation.trouble:
+    if trouble := conversation.store_error:
         raise ChatuiError(f"The conversation was not saved. {trouble.cause}", trouble.hint)
 
 
@@ -176,13 +178,13 @@ def _is_prompt(argument: str, config: Config, *, resume: bool) -> bool:
     return not any(argument.lower() == file.name.lower().removesuffix(":latest") for file in listed)
 
 
-def _conversation(archive: Archive, name: str | None) -> Conversation:
+def _conversation(store: ConversationStore, name: str | None) -> Conversation:
     if name is not None:
-        conversation = archive.named(name, create=True)
-        warn(archive.about_new(conversation))
+        conversation = store.named(name, create=True)
+        warn(store.about_new(conversation))
         return conversation
-    if latest := archive.summaries(1, archived=False):
-        return archive.open(latest[0].id)
+    if latest := store.listings(1, archived=False):
+        return store.open(latest[0].id)
     raise ChatuiError("There is no conversation to go on with.", "--chat NAME starts one.")
 
 
@@ -196,7 +198,7 @@ async def _preview(session: Session) -> None:
     session.model.require(Capability.TOKENIZE, "--dry-run")
     await load_model(session.model)
     session.listener = lambda event: warn(event.text if isinstance(event, Warned) else "")
-    if (question := session.conversation.path[-1]).role == "user":
+    if (question := session.conversation.messages[-1]).role == "user":
         await session.recall_for(question)
     preview = await current_prompt(session)
     await session.tools.toolbox.close()

@@ -12,20 +12,20 @@ import typer
 from rich import progress
 from rich.console import Console
 
+from chatui.chat.events import SessionEvent
+from chatui.chat.session import Session
 from chatui.cli.console import complain, load_model, output
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, ToolsOption, tool_flags, with_model_options
+from chatui.completion.batch import answering as batching
+from chatui.completion.batch import evaluation
+from chatui.completion.batch import files as batch_files
+from chatui.completion.batch.files import Line, Row
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, EngineUnavailable
 from chatui.protocol.dialogue import Adapter
 from chatui.protocol.messages import Notice
 from chatui.render.adapters import shortened
-from chatui.session.batch import answering as batching
-from chatui.session.batch import evaluation
-from chatui.session.batch import files as batch_files
-from chatui.session.batch.files import Line, Row
-from chatui.session.events import SessionEvent
-from chatui.session.session import Session
 
 _PARALLEL, _BAR, _NAME = 8, 20, 38
 

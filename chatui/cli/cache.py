@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from chatui.cli.console import JsonFlag, output, output_json
-from chatui.conversation.archive import Archive
-from chatui.conversation.store.database import StoreError
+from chatui.conversation.database.connection import StoreError
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.files import index_folder, kv_folder
 from chatui.files.fingerprints import digest
@@ -30,8 +30,8 @@ def cache(
     if clear and states:
         raise ChatuiError(f"Can't delete {states[0].path}.", "Check its folder's permissions.")
     names = {}
-    with suppress(StoreError), closing(Archive.on_disk(create=False)) as archive:
-        names = {digest(summary.id): summary.name for summary in archive.summaries()}
+    with suppress(StoreError), closing(ConversationStore.on_disk(create=False)) as store:
+        names = {digest(listing.id): listing.name for listing in store.listings()}
     total = sum(state.size for state in states)
     times = {state: datetime.fromtimestamp(state.used).astimezone() for state in states}
 

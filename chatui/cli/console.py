@@ -14,9 +14,9 @@ import typer
 
 from chatui.errors import ChatuiError
 from chatui.library.progress import Report
+from chatui.models.pool import Model
 from chatui.protocol.messages import Notice, Progress
 from chatui.render.sanitise import one_line, sanitise
-from chatui.session.models import Model
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _STATUS_WIDTH = 39  # It is cleared with spaces, since Windows' old console has no code for that.

@@ -11,7 +11,7 @@ from chatui.backends.local.probe import usable_memory
 from chatui.cli.console import JsonFlag, complain, output, output_json
 from chatui.cli.opening import find_model, read_config
 from chatui.cli.options import MODEL_HELP
-from chatui.conversation.archive import models_used
+from chatui.conversation.store import models_used
 from chatui.errors import UsageError
 from chatui.files.text import valid_unicode
 from chatui.hardware import fitting

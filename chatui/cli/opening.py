@@ -9,16 +9,16 @@ from typing import Any
 
 from chatui.backends.endpoint import parse_endpoint
 from chatui.backends.local.backend import LocalBackend
+from chatui.chat.session import Session
 from chatui.cli.console import complain, file_progress, status
-from chatui.conversation.archive import models_used
 from chatui.conversation.conversation import Conversation
+from chatui.conversation.store import models_used
 from chatui.errors import UsageError
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.library.models.catalogue import facts_for
 from chatui.library.models.locate import locate_model
 from chatui.library.presets import Preset
-from chatui.session.models import Models
-from chatui.session.session import Session
+from chatui.models.pool import ModelPool
 from chatui.settings import Loading, Overrides, resolve
 from chatui.settings.config import Config
 from chatui.settings.shared import SharedSettings
@@ -57,7 +57,7 @@ class ModelOptions:
         tools: ToolFlags | None = None,
     ) -> Iterator[Session]:
         """Fetch the model if need be, begin to load it, and apply the options to a conversation."""
-        models = Models(
+        models = ModelPool(
             SharedSettings(config, self.settings, fixed),
             partial(LocalBackend, logged=logged),
             template=self.template,

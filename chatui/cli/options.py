@@ -11,16 +11,16 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
+from chatui.chat.settings import knowledge_path
 from chatui.cli.console import complain
 from chatui.cli.opening import ModelOptions
-from chatui.conversation.archive import Archive, models_used
+from chatui.conversation.store import ConversationStore, models_used
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import argument_text, read_text
 from chatui.library.adapters.spec import parse_spec
 from chatui.library.models.catalogue import catalogue
 from chatui.library.presets import load_presets
 from chatui.protocol.tools import read_tools
-from chatui.session.settings import knowledge_path
 from chatui.settings import Loading, Sampling, Setting, resolve, schema
 from chatui.settings.config import Config
 from chatui.tools.config import read_servers
@@ -39,8 +39,8 @@ def model_names(incomplete: str) -> list[str]:
 
 
 def _chat_names(incomplete: str) -> list[str]:
-    with suppress(ChatuiError), closing(Archive.on_disk(create=False)) as archive:
-        return [each.name for each in archive.summaries() if each.name.startswith(incomplete)]
+    with suppress(ChatuiError), closing(ConversationStore.on_disk(create=False)) as store:
+        return [each.name for each in store.listings() if each.name.startswith(incomplete)]
     return []
 
 

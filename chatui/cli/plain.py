@@ -8,19 +8,19 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from chatui.chat import events
+from chatui.chat.adapter_changes import AdapterChanges
+from chatui.chat.compaction import compact
+from chatui.chat.session import Session
+from chatui.chat.tool_use import Verdict
 from chatui.cli.console import complain, load_model, output, started, warn
-from chatui.cli.keeping import kept
+from chatui.cli.keeping import saving_on_exit
 from chatui.cli.printing import Printer, stop_on_interrupt
-from chatui.conversation.archive import Archive
 from chatui.conversation.parts import from_text, join_drafts, render, words
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.files.text import argument_text
 from chatui.library.adapters.spec import parse_spec
-from chatui.session import events
-from chatui.session.adapter_changes import AdapterChanges
-from chatui.session.compaction import compact
-from chatui.session.session import Session
-from chatui.session.tool_use import Verdict
 from chatui.settings.layers import SCOPES
 from chatui.settings.schema import find_setting
 from chatui.tools import Tool
@@ -35,7 +35,7 @@ class _Command(Action):
     run: Callable[["_Chat", str], Awaitable[object]]
 
 
-def chat(session: Session, archive: Archive, remark: str) -> None:
+def chat(session: Session, store: ConversationStore, remark: str) -> None:
     if sys.platform != "win32" and os.environ.get("TERM") != "dumb":
         with suppress(ImportError):
             import readline  # Gives `input` the arrow keys.
@@ -44,8 +44,8 @@ def chat(session: Session, archive: Archive, remark: str) -> None:
     os.environ["TERM"] = "dumb"  # No line is written over.
     started()
     warn(remark)
-    with kept(archive, session), asyncio.Runner() as runner:
-        front = _Chat(session, archive)
+    with saving_on_exit(store, session), asyncio.Runner() as runner:
+        front = _Chat(session, store)
         runner.run(front.begin())
         try:
             while not front.has_ended and (line := _read_message()) is not None:
@@ -81,17 +81,17 @@ def _needs_the_screen(command: str) -> bool:
 
 
 class _Chat:
-    def __init__(self, session: Session, archive: Archive) -> None:
-        self.session, self._archive, self.has_ended = session, archive, False
+    def __init__(self, session: Session, store: ConversationStore) -> None:
+        self.session, self._store, self.has_ended = session, store, False
         self._printer = Printer(session, quiet=False)
         session.listener, session.tools.approve = self._show, self._approve
         session.recall.interactive = True
 
     async def begin(self) -> None:
         await load_model(model := self.session.model)
-        self._archive.note_model(model.source)
+        self._store.note_model(model.source)
         output(f"{(await model.load()).name} is ready. /help lists the commands.\n")
-        for message in self.session.conversation.path[-2:]:
+        for message in self.session.conversation.messages[-2:]:
             output(f"{'You' if message.role == 'user' else 'Reply'}: {words(message.parts)}\n")
         if draft := self.session.conversation.draft:
             output(f"Your next message begins with: {render(draft)[:200]}\n")
@@ -112,7 +112,7 @@ class _Chat:
         await session.changes.wait()
         await session.turns.wait()
         session.conversation.save()
-        if trouble := session.conversation.trouble:
+        if trouble := session.conversation.store_error:
             complain(f"Not saved. {trouble}")
 
     def _show(self, event: events.SessionEvent) -> None:
@@ -123,7 +123,7 @@ class _Chat:
             complain(str(event.error))
         elif (
             isinstance(event, events.ReplyEnded)
-            and self.session.conversation.path[-1].is_unfinished
+            and self.session.conversation.messages[-1].is_unfinished
         ):
             complain("It was cut off. /continue goes on.")
         else:
@@ -148,9 +148,9 @@ class _Chat:
         self.has_ended = True
 
     async def new(self, _: str) -> None:
-        conversation = self._archive.new()
+        conversation = self._store.new()
         conversation.setup = self.session.conversation.setup
-        self._archive.leave(self.session.conversation)
+        self._store.leave(self.session.conversation)
         self.session.open(conversation)
         output("This is a new conversation.\n")
 

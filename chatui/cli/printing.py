@@ -7,7 +7,13 @@ from typing import Any
 import msgspec
 import typer
 
+from chatui.chat.events import Progressed, SessionEvent, ToolChanged, Warned
+from chatui.chat.recall import recalled_tokens
+from chatui.chat.session import Session
+from chatui.chat.settings import constraint_of
+from chatui.chat.tool_use import unanswered
 from chatui.cli.console import complain, load_model, output, output_json, status, warn
+from chatui.completion.request import call_json, logprobs_json
 from chatui.conversation.context_window import dropped_count
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Parts, recalled
@@ -19,12 +25,6 @@ from chatui.protocol.messages import (
     WasThinking,
 )
 from chatui.render.sanitise import one_line
-from chatui.session.completion import call_json, logprobs_json
-from chatui.session.events import Progressed, SessionEvent, ToolChanged, Warned
-from chatui.session.recall import recalled_tokens
-from chatui.session.session import Session
-from chatui.session.settings import constraint_of
-from chatui.session.tool_use import unanswered
 
 
 async def print_turn(session: Session, question: Parts | None, *, as_json: bool) -> None:
@@ -34,7 +34,7 @@ async def print_turn(session: Session, question: Parts | None, *, as_json: bool)
     session.listener = printer.show
     stop_on_interrupt(session)
     try:
-        before = len(session.conversation.path)
+        before = len(session.conversation.messages)
         reply = await (session.answer() if question is None else session.send(question))
     finally:
         printer.end()
@@ -42,7 +42,7 @@ async def print_turn(session: Session, question: Parts | None, *, as_json: bool)
 
     assert reply.provenance
     dropped = dropped_count(session.conversation)
-    passages = await recalled_json(session, session.conversation.path[before])
+    passages = await recalled_json(session, session.conversation.messages[before])
     if as_json:
         output_json(
             {
@@ -54,7 +54,7 @@ async def print_turn(session: Session, question: Parts | None, *, as_json: bool)
                 "adapters": [adapter.as_json() for adapter in reply.provenance.adapters],
                 "dropped_messages": dropped,
                 "seed": reply.provenance.seed,
-                "tool_calls": _calls_json(session.conversation.path[before:]),
+                "tool_calls": _calls_json(session.conversation.messages[before:]),
                 **passages,
             }
             | (
@@ -75,7 +75,7 @@ async def print_turn(session: Session, question: Parts | None, *, as_json: bool)
     sampling = reply.provenance.sampling
     if reply.provenance.finish_reason == "length" and sampling and constraint_of(sampling):
         complain("The reply reached the token limit before its schema or grammar was complete.")
-    run = session.conversation.path[-1].run
+    run = session.conversation.messages[-1].run
     if reply.provenance.finish_reason == "cancelled" or (run and run.state == "stopped"):
         raise typer.Exit(130)
 

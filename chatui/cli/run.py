@@ -24,10 +24,10 @@ from chatui.cli.options import (
     tool_flags,
     with_model_options,
 )
-from chatui.conversation.archive import Archive, models_used
 from chatui.conversation.conversation import Conversation
+from chatui.conversation.database.connection import StoreError
 from chatui.conversation.parts import from_text, join_drafts
-from chatui.conversation.store.database import StoreError
+from chatui.conversation.store import ConversationStore, models_used
 from chatui.errors import ChatuiError, UsageError
 from chatui.library.models.catalogue import facts_for
 from chatui.settings.config import Config
@@ -72,10 +72,10 @@ def run(
         )
     files = read_files(attach)
     tools = tool_flags(mcp_config, allow_tool)
-    archive, conversation = _open(chat_name, resume=resume, incognito=incognito)
-    with closing(archive):
-        archive.make_interactive()
-        remark = "" if chat_name is None else archive.about_new(conversation)
+    store, conversation = _open(chat_name, resume=resume, incognito=incognito)
+    with closing(store):
+        store.make_interactive()
+        remark = "" if chat_name is None else store.about_new(conversation)
         conversation.draft = (
             *files,
             *join_drafts(escaped(from_text(options.message)), conversation.draft),
@@ -83,7 +83,7 @@ def run(
         if not incognito:
             note_asked(None)
         named, trouble = model is not None, None
-        if not named and (model := remembered_model(conversation, archive.models_used)):
+        if not named and (model := remembered_model(conversation, store.models_used)):
             try:
                 if not parse_endpoint(model):
                     facts_for(Path(model), remember=False)
@@ -103,20 +103,20 @@ def run(
             if plain:
                 from chatui.cli.plain import chat
 
-                return chat(session, archive, remark)
+                return chat(session, store, remark)
             from chatui.tui.app import ChatApp  # Imported while the worker loads the model.
             from chatui.tui.chat_screen import Start
 
             asked_for = (
                 chat_name is not None or resume or bool(files) or options.set_up_a_conversation
             )
-            session.models.added_adapters[:0] = archive.added_adapters
-            app = ChatApp(session, archive, Start(asked_for, named, trouble, remark))
-            app.on_first_frame, app.on_saved = started, partial(rescue, archive, complain)
+            session.models.added_adapters[:0] = store.added_adapters
+            app = ChatApp(session, store, Start(asked_for, named, trouble, remark))
+            app.on_first_frame, app.on_saved = started, partial(rescue, store, complain)
             try:
                 failure = app.run()
             finally:
-                archive.added_adapters = session.models.added_adapters
+                store.added_adapters = session.models.added_adapters
                 app.save()
                 if app.leaves_a_saved_chat:
                     complain("Saved. `chatui run --continue` goes on from here.")
@@ -129,24 +129,26 @@ def run(
     raise typer.Exit(app.return_code or 0)
 
 
-def _open(name: str | None, *, resume: bool, incognito: bool) -> tuple[Archive, Conversation]:
+def _open(
+    name: str | None, *, resume: bool, incognito: bool
+) -> tuple[ConversationStore, Conversation]:
     """If the store can't be used, the chat goes on in memory."""
 
-    def first(archive: Archive) -> tuple[Archive, Conversation]:
+    def first(store: ConversationStore) -> tuple[ConversationStore, Conversation]:
         if name is not None:
-            return archive, archive.named(name, create=True)
-        latest = archive.summaries(1, archived=False)
-        return archive, archive.open(latest[0].id) if resume and latest else archive.new()
+            return store, store.named(name, create=True)
+        latest = store.listings(1, archived=False)
+        return store, store.open(latest[0].id) if resume and latest else store.new()
 
     try:
-        return first(_incognito() if incognito else Archive.on_disk())
+        return first(_incognito() if incognito else ConversationStore.on_disk())
     except StoreError as error:
-        return first(Archive.in_memory(error))
+        return first(ConversationStore.in_memory(error))
 
 
-def _incognito() -> Archive:
+def _incognito() -> ConversationStore:
     """In memory, and knowing nothing of the store but which models were used."""
-    archive = Archive.in_memory()
+    store = ConversationStore.in_memory()
     for model in reversed(models_used()):
-        archive.note_model(model)
-    return archive
+        store.note_model(model)
+    return store

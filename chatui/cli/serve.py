@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from chatui.backends.endpoint import KEY_VARIABLE
+from chatui.chat.session import Session
 from chatui.cli.console import complain, load_model
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, with_model_options
@@ -16,7 +17,6 @@ from chatui.errors import ChatuiError, UsageError
 from chatui.hardware.installing import pip_install
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.capabilities import Capability
-from chatui.session.session import Session
 
 if TYPE_CHECKING:
     from chatui.serve.parameters import ServedModel

@@ -11,12 +11,12 @@ import typer
 from chatui.cli.console import JsonFlag, output, output_json, status
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, with_model_options
+from chatui.completion import benchmark
 from chatui.conversation.conversation import Conversation
+from chatui.models.pool import Model
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import BenchmarkCase, Progress
 from chatui.render.sanitise import one_line
-from chatui.session import benchmark
-from chatui.session.models import Model
 from chatui.settings.config import MODELS, Config
 
 ModelArgument = Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")]

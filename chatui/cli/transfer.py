@@ -9,7 +9,7 @@ import typer
 
 from chatui.cli.chats import SearchOption, TagOption, matching
 from chatui.cli.console import complain, file_progress, output, status
-from chatui.conversation.archive import Added, Archive, check_name
+from chatui.conversation.store import Added, ConversationStore, check_name
 from chatui.errors import ChatuiError, UsageError
 from chatui.render.sanitise import one_line
 
@@ -47,17 +47,17 @@ def export(
     if not line_of and len(names or ()) != 1:
         hint = "--format openai and sharegpt take several, and `chatui backup` saves all."
         raise UsageError(f"A {kind} export has one conversation.", hint)
-    with closing(Archive.on_disk(create=False)) as archive:
-        ids = [archive.named(name).id for name in names or ()]
+    with closing(ConversationStore.on_disk(create=False)) as store:
+        ids = [store.named(name).id for name in names or ()]
         if not ids:
             # Hugging Face's `datasets` refuses a field that the first 10 MB didn't have.
-            oldest_first, calling = matching(archive, search, tag)[0][::-1], archive.with_calls()
+            oldest_first, calling = matching(store, search, tag)[0][::-1], store.with_calls()
             ids = sorted((each.id for each in oldest_first), key=lambda id: id not in calling)
         written = 0
-        for conversation in archive.each(dict.fromkeys(ids)):
+        for conversation in store.each(dict.fromkeys(ids)):
             document = write(conversation)
-            if conversation.trouble:
-                raise conversation.trouble
+            if conversation.store_error:
+                raise conversation.store_error
             output(document)
             written += bool(document)
     if line_of:
@@ -72,8 +72,8 @@ def picks(
     """Print the picks from comparisons as JSON Lines of prompt, chosen and rejected."""
     from chatui.transfer.picks import to_picks
 
-    with closing(Archive.on_disk(create=False)) as archive:
-        conversations = archive.with_picks() if name is None else [archive.named(name)]
+    with closing(ConversationStore.on_disk(create=False)) as store:
+        conversations = store.with_picks() if name is None else [store.named(name)]
         lines = "".join(map(to_picks, conversations))
     if not lines:
         complain("There are no picks between different replies yet. /compare makes them.")
@@ -88,8 +88,8 @@ def backup(
 
     if os.path.lexists(file):
         raise ChatuiError(f"{file} exists already.", "Give another name, or delete it.")
-    with closing(Archive.on_disk(create=False)) as archive:
-        count = write_backup(archive, file, lambda done, of: status(f"{done:,} of {of:,}"))
+    with closing(ConversationStore.on_disk(create=False)) as store:
+        count = write_backup(store, file, lambda done, of: status(f"{done:,} of {of:,}"))
     status("")
     complain(f"Saved {count:,} conversation{'s' * (count != 1)} in {file}.")
 
@@ -119,8 +119,8 @@ def import_(
             complain(f'"{added.name}" is here already, and keeps its name.')
         output(f"{one_line(added.name)}\n")
 
-    with closing(Archive.on_disk(create=not dry_run)) as archive:
-        importer = Importer(archive, show, complain, name=wanted, dry_run=dry_run)
+    with closing(ConversationStore.on_disk(create=not dry_run)) as store:
+        importer = Importer(store, show, complain, name=wanted, dry_run=dry_run)
         try:
             with file_progress() as importer.report:
                 importer.run(file)

@@ -11,12 +11,12 @@ from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN, Dialogue, Turn, 
 
 def window_start(conversation: Conversation) -> int:
     """The index from which the model sees every message."""
-    return conversation.path.position(conversation.window.start) or 0
+    return conversation.messages.position(conversation.window.start) or 0
 
 
 def dropped_count(conversation: Conversation) -> int:
     start = window_start(conversation)
-    return start and start - sum(index < start for index in pinned_indices(conversation.path))
+    return start and start - sum(index < start for index in pinned_indices(conversation.messages))
 
 
 def pinned_indices(path: MessageTree, *more: int) -> list[int]:
@@ -39,7 +39,7 @@ def pinned_indices(path: MessageTree, *more: int) -> list[int]:
 
 def dialogue(conversation: Conversation, size: int, *, without_last: bool = False) -> Dialogue:
     """The pinned exchanges, and all that could be in a window of `size` tokens, 0 if unknown."""
-    path, window = conversation.path, _window_for(conversation, size)
+    path, window = conversation.messages, _window_for(conversation, size)
     if window.summary != conversation.window.summary and not window.due:
         conversation.window = window  # A backend reports only the moves that it makes itself.
     start = path.position(window.start) or 0
@@ -54,7 +54,7 @@ def dialogue(conversation: Conversation, size: int, *, without_last: bool = Fals
 def dialogue_of(conversation: Conversation, turns: list[Turn], window: Window) -> Dialogue:
     return Dialogue(
         conversation=conversation.id,
-        kept=conversation.kept,
+        is_persistent=conversation.is_persistent,
         revision=conversation.revision,
         system=conversation.system,
         turns=tuple(turns),
@@ -65,7 +65,7 @@ def dialogue_of(conversation: Conversation, turns: list[Turn], window: Window) -
 
 def _window_for(conversation: Conversation, size: int) -> Window:
     """The last one, unless the size, the branch or the summary is another now."""
-    path, window = conversation.path, conversation.window
+    path, window = conversation.messages, conversation.window
     start, summary = path.position(window.start), latest_summary(path)
     request = path[summary.request].id if summary else None
     is_same = start is not None and request == window.summary

@@ -8,6 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from chatui.conversation.database.connection import StoreError
+from chatui.conversation.database.rows import DRAFT_COLUMNS, record_row
+from chatui.conversation.database.tables import Tables
 from chatui.conversation.message import ComparisonEntry, Message, new_id
 from chatui.conversation.parts import (
     Document,
@@ -20,9 +23,6 @@ from chatui.conversation.parts import (
     words,
 )
 from chatui.conversation.record import Record
-from chatui.conversation.store.database import StoreError
-from chatui.conversation.store.rows import DRAFT_COLUMNS, record_row
-from chatui.conversation.store.tables import Tables
 from chatui.conversation.tree import MessageTree, Removal
 from chatui.files import index_folder, kv_folder
 
@@ -37,47 +37,47 @@ class Conversation(Record):
     ) -> None:
         source = record or Record(system=system)
         super().__init__(**source.values())
-        self.path = MessageTree(self.id, tables, self.leaf, self.length)
+        self.messages = MessageTree(self.id, tables, self.leaf, self.length)
         self.read_only = False
         self.revived = False
         """Set when saving brings it back after another process has deleted it."""
         self._saved: dict[str, Any] = record_row(self) if record else {}
-        self._write_trouble: StoreError | None = None
+        self._write_error: StoreError | None = None
 
     @property
-    def kept(self) -> bool:
+    def is_persistent(self) -> bool:
         """Whether it goes into a store that outlives the process."""
-        return bool(self.path.tables and self.path.tables.database.path)
+        return bool(self.messages.tables and self.messages.tables.database.path)
 
     @property
-    def trouble(self) -> StoreError | None:
-        return self._write_trouble or self.path.trouble
+    def store_error(self) -> StoreError | None:
+        return self._write_error or self.messages.store_error
 
     @property
     def unwritten(self) -> bool:
-        return self._write_trouble is not None and not self.is_empty
+        return self._write_error is not None and not self.is_empty
 
     @property
     def is_empty(self) -> bool:
-        return not (self.path or self.draft or self.path.children(None))
+        return not (self.messages or self.draft or self.messages.children(None))
 
-    def entry(self) -> ComparisonEntry | None:
+    def comparison_entry(self) -> ComparisonEntry | None:
         """The part that its next reply has in a comparison."""
         return None
 
     def append(self, message: Message) -> Message:
         self.updated = time.time()
-        return self.path.append(message)
+        return self.messages.append(message)
 
     def retract(self) -> None:
         """Take back the last message, which was never answered, as if it had not been added."""
-        self.path.remove(len(self.path) - 1, branch=True)
+        self.messages.remove(len(self.messages) - 1, branch=True)
 
     def revise(self, index: int, parts: Parts, *, keep_later: bool = True) -> None:
         """Put the user's own version of a message beside it, with copies of those that follow."""
-        old, *later = self.path[index : None if keep_later else index + 1]
+        old, *later = self.messages[index : None if keep_later else index + 1]
         ids = {message.id: new_id() for message in (old, *later)}
-        self.path.rewind(index)
+        self.messages.rewind(index)
         own = Message(id=ids[old.id], role=old.role, parts=parts, pinned=old.pinned)
         run = old.run
         if run and len(own.text) <= (run.shown or 0):
@@ -100,9 +100,13 @@ class Conversation(Record):
 
     def catch_up(self) -> bool:
         """Show any turns that another process has added to its end. Whether there were some."""
-        path, leaf = self.path, self.path[-1].id if self.path else None
+        path, leaf = self.messages, self.messages[-1].id if self.messages else None
         with suppress(StoreError):
-            if not (path.tables and self.kept) or path.unsaved or leaf != self._saved.get("leaf"):
+            if (
+                not (path.tables and self.is_persistent)
+                or path.unsaved
+                or leaf != self._saved.get("leaf")
+            ):
                 return False
             stored = path.tables.record(self.id)
             if not (stored and stored.leaf and stored.length > len(path)):
@@ -121,31 +125,35 @@ class Conversation(Record):
 
     def delete(self, index: int, *, alone: bool = False) -> Removal:
         """Delete a message; if it is one of several versions, its whole branch, unless `alone`."""
-        message = self.path[index]
-        siblings = [s for s in self.path.children(message.parent) if s != message.id and not alone]
-        is_summary = index and message.role == "assistant" and self.path[index - 1].asks_for_summary
+        message = self.messages[index]
+        siblings = [
+            s for s in self.messages.children(message.parent) if s != message.id and not alone
+        ]
+        is_summary = (
+            index and message.role == "assistant" and self.messages[index - 1].asks_for_summary
+        )
         if is_summary and not siblings:
             return self.delete(index - 1, alone=True)
-        removal = self.path.remove(index, branch=bool(siblings))
+        removal = self.messages.remove(index, branch=bool(siblings))
         if siblings:
-            self.path.show(siblings[-1])
-        elif self.window.start in [m.id for m in removal.messages] and index < len(self.path):
-            self.window = replace(self.window, start=self.path[index].id)
+            self.messages.show(siblings[-1])
+        elif self.window.start in [m.id for m in removal.messages] and index < len(self.messages):
+            self.window = replace(self.window, start=self.messages[index].id)
         self.revision += 1
         self.save()
-        if self.kept:
+        if self.is_persistent:
             forget_caches(self.id)
         return removal
 
     def undelete(self, removal: Removal) -> None:
-        self.path.restore(removal)
+        self.messages.restore(removal)
         self.revision += 1
         self.save()
 
     def merge_draft(self) -> None:
         """Keep both drafts, if another process has stored its own since this one's."""
         with suppress(StoreError):
-            stored = self.path.tables.record(self.id) if self.path.tables else None
+            stored = self.messages.tables.record(self.id) if self.messages.tables else None
             theirs = {name: record_row(stored)[name] for name in DRAFT_COLUMNS} if stored else {}
             if stored and self.draft and not theirs.items() <= self._saved.items():
                 self._saved |= theirs
@@ -153,15 +161,15 @@ class Conversation(Record):
                 self.draft = stored.draft if has_ours else join_drafts(stored.draft, self.draft)
 
     def save(self, *, durable: bool = True) -> None:
-        """A failure is left in `trouble`, and the chat goes on."""
+        """A failure is left in `store_error`, and the chat goes on."""
         try:
             self.write(durable=durable)
-            self._write_trouble = None
+            self._write_error = None
         except StoreError as error:
-            self._write_trouble = error
+            self._write_error = error
 
     def write(self, *, durable: bool = True) -> None:
-        tree, tables = self.path, self.path.tables
+        tree, tables = self.messages, self.messages.tables
         self.leaf, self.length = tree[-1].id if tree else None, len(tree)
         if not self.named:
             self.name = title_for(tree[0].parts if tree else self.draft)
@@ -183,7 +191,7 @@ class Conversation(Record):
         tree.removed.clear()
 
     def _write_rows(self, tables: Tables) -> dict[str, Any]:
-        tree = self.path
+        tree = self.messages
         # A first message that is refused is taken back, so the title waits for a reply's words.
         self.named = self.named or (len(tree) > 1 and bool(tree[-1].text or tree[-1].calls))
         if self.name != self._saved.get("name") or tables.record(self.id) is None:

@@ -20,7 +20,7 @@ class ConversationTree:
     @classmethod
     def of(cls, conversation: Conversation) -> "ConversationTree":
         conversation.save()
-        return cls(Record(**conversation.values()), conversation.path.everything())
+        return cls(Record(**conversation.values()), conversation.messages.everything())
 
     def with_ids(self, conversation: str, ids: dict[str, str]) -> "ConversationTree":
         """A copy under other ids. A message without a new id is left out."""

@@ -21,7 +21,7 @@ class TabLayout(Struct, frozen=True, rename={"panes": "seats"}):
     active: int = 0
 
 
-class Layout(Struct, frozen=True):
+class WorkspaceLayout(Struct, frozen=True):
     tabs: tuple[TabLayout, ...] = ()
     active: int = 0
 

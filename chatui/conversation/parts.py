@@ -197,7 +197,7 @@ def join_drafts(*drafts: Parts) -> Parts:
     return merged([part for draft in drafts if draft for part in (Text("\n\n"), *draft)][1:])
 
 
-def kept_as(earlier: Parts, parts: Parts) -> Parts:
+def with_recall_marks(earlier: Parts, parts: Parts) -> Parts:
     """With each document kept for recall if the one of its name in `earlier` is."""
     names = {part.name for part in earlier if isinstance(part, Document) and part.for_recall}
     return tuple(

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar, overload
 
+from chatui.conversation.database.connection import StoreError
+from chatui.conversation.database.tables import Tables
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Parts, recalled, with_passages
-from chatui.conversation.store.database import StoreError
-from chatui.conversation.store.tables import Tables
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class MessageTree(Sequence[Message]):
     ) -> None:
         self.conversation = conversation
         self.tables = tables
-        self.trouble: StoreError | None = None
+        self.store_error: StoreError | None = None
         self.known: dict[str, Message] = {}
         self.unsaved: dict[str, Message] = {}
         self.removed: set[str] = set()
@@ -266,5 +266,5 @@ class MessageTree(Sequence[Message]):
         try:
             return read(self.tables) if self.tables else []
         except StoreError as error:
-            self.trouble = error
+            self.store_error = error
             return []

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from chatui.engine.native.context import AdapterSet
 from chatui.engine.native.lora import Lora
-from chatui.engine.native.model import Model
+from chatui.engine.native.model import LlamaModel
 from chatui.errors import ChatuiError
 from chatui.files.fingerprints import file_version
 from chatui.protocol.dialogue import Adapter
@@ -30,7 +30,7 @@ class _Loaded:
 class AdapterCache:
     """Keeps recent adapters loaded. One that a job or the context still uses lives on anyway."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LlamaModel) -> None:
         self._model = model
         self._loaded: dict[str, _Loaded] = {}
 
@@ -83,7 +83,7 @@ class AdapterCache:
         return loaded
 
 
-def _read_directions(model: Model, path: Path) -> NDArray[np.float32]:
+def _read_directions(model: LlamaModel, path: Path) -> NDArray[np.float32]:
     """A control vector as one row for each layer from 1 on. llama.cpp can't steer layer 0."""
     import gguf
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from chatui.engine.native.context import BatchSlice, Context
-from chatui.engine.native.model import LoadCancelled, Model
+from chatui.engine.native.model import LlamaModel, LoadCancelled
 from chatui.hardware.cpus import usable_cores
 from chatui.hardware.footprint import BATCH_SIZE
 from chatui.protocol.messages import BenchmarkCase, Event, Measure, Measured, Progress
@@ -19,7 +19,7 @@ class Benchmark:
 
     def __init__(
         self,
-        model: Model,
+        model: LlamaModel,
         settings: Loading,
         request: Measure,
         emit: Callable[[Event], None],

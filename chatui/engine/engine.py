@@ -15,7 +15,7 @@ from chatui.engine.loading import load
 from chatui.engine.media import MediaReader
 from chatui.engine.model_info import describe, describe_build
 from chatui.engine.native.grammar import check_grammar
-from chatui.engine.native.model import LoadCancelled, Model
+from chatui.engine.native.model import LlamaModel, LoadCancelled
 from chatui.engine.preview import preview
 from chatui.engine.prompt.builder import PromptBuilder
 from chatui.engine.prompt.template import CHATML, ChatTemplate
@@ -33,8 +33,8 @@ from chatui.protocol.messages import (
     Counted,
     Event,
     Finished,
-    Fit,
     Fitted,
+    FitWindow,
     Forget,
     Generate,
     Load,
@@ -65,7 +65,7 @@ class Engine:
         self._scheduler: Scheduler | None = None
         self._adapter_cache: AdapterCache | None = None
         self._pool: SequencePool | None = None
-        self._weights: tuple[Model, Loading] | None = None
+        self._weights: tuple[LlamaModel, Loading] | None = None
         self._draft: DraftModel | None = None
         self._window = self._max_skipped = 0
         self._paused = False
@@ -122,7 +122,7 @@ class Engine:
                 self._emit(Finished(request.id, "stop"))
             case Preview() if self._builder:
                 self._preview(request, self._builder)
-            case Fit() if self._builder:
+            case FitWindow() if self._builder:
                 self._fit(request, self._builder)
             case StatusRequest() if self._scheduler:
                 self._emit(self._scheduler.status(request.id))
@@ -154,7 +154,7 @@ class Engine:
             case _:
                 raise ChatuiError("No model is loaded.")
 
-    def _fit(self, request: Fit, builder: PromptBuilder) -> None:
+    def _fit(self, request: FitWindow, builder: PromptBuilder) -> None:
         prompt_window = PromptWindow(builder, request.dialogue, self._window)
         prompt_window.fit()
         start = prompt_window.window.start

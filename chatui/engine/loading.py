@@ -11,18 +11,18 @@ from msgspec.structs import replace
 from chatui.engine.native.context import Context
 from chatui.engine.native.devices import gpus
 from chatui.engine.native.library import OutOfMemory
-from chatui.engine.native.model import Model
+from chatui.engine.native.model import LlamaModel
 from chatui.errors import ChatuiError
 from chatui.hardware import fitting, memory
 from chatui.hardware.cpus import usable_cores
-from chatui.hardware.fitting import Fit
+from chatui.hardware.fitting import MemoryFit
 from chatui.protocol.messages import Load
 
 _EVERY_LAYER = 9999
 
 
 class Fitted(NamedTuple):
-    model: Model
+    model: LlamaModel
     context: Context | None
     window: int
     explanation: str = ""
@@ -34,8 +34,8 @@ class Fitted(NamedTuple):
 def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
     settings, path = request.settings, Path(os.fsdecode(request.path))
 
-    def weights(gpu_layers: int, cpu_experts: int = 0) -> Model:
-        model = Model(
+    def weights(gpu_layers: int, cpu_experts: int = 0) -> LlamaModel:
+        model = LlamaModel(
             path,
             settings,
             progress,
@@ -85,7 +85,7 @@ def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
 def _draft(request: Load, main: Context, window: int) -> Context:
     settings = replace(main.settings, parallel=1, cache_ram=main.settings.cache_ram // 8)
     path, layers = Path(os.fsdecode(request.draft)), _EVERY_LAYER * main.model.all_on_gpu
-    model = Model(path, settings, lambda _: True, layers)
+    model = LlamaModel(path, settings, lambda _: True, layers)
     if not (model.writes_text and model.vocabulary.resembles(main.model.vocabulary)):
         raise ChatuiError(
             f"{path.name} can't draft for {request.name}: their vocabularies differ.",
@@ -94,7 +94,7 @@ def _draft(request: Load, main: Context, window: int) -> Context:
     return Context(model, settings, cells=window, sequences=1, threads=usable_cores())
 
 
-def _context(model: Model, request: Load, fit: Fit) -> tuple[Context, Fit]:
+def _context(model: LlamaModel, request: Load, fit: MemoryFit) -> tuple[Context, MemoryFit]:
     settings = request.settings
     threads, smaller = settings.threads or usable_cores(), fitting.shrunk(fit, settings)
     while True:

@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 
 from chatui.engine.cache.sequence import Sequence
 from chatui.engine.native.context import Context
-from chatui.engine.native.model import Model
+from chatui.engine.native.model import LlamaModel
 from chatui.files.fingerprints import Weights, digest
 from chatui.protocol.media import Embedded
 from chatui.protocol.messages import Load
@@ -27,7 +27,7 @@ _KEPT_LAYOUTS, _KEPT_BYTES = 32, 256 * 2**20
 
 
 @dataclass(eq=False)
-class Layout:
+class MediaLayout:
     """A picture's or a sound's place in a prompt."""
 
     media: Embedded
@@ -40,19 +40,19 @@ class Layout:
 class MediaReader:
     """The projector is loaded on first use."""
 
-    def __init__(self, request: Load, model: Model, threads: int) -> None:
+    def __init__(self, request: Load, model: LlamaModel, threads: int) -> None:
         self.takes = request.takes
         self._request, self._model, self._threads = request, model, threads
         self._path = Path(os.fsdecode(request.projector))
-        self._in_use: WeakValueDictionary[str, Layout] = WeakValueDictionary()
-        self._recent: OrderedDict[str, Layout] = OrderedDict()
+        self._in_use: WeakValueDictionary[str, MediaLayout] = WeakValueDictionary()
+        self._recent: OrderedDict[str, MediaLayout] = OrderedDict()
         self._embeddings: OrderedDict[int, Embeddings] = OrderedDict()
-        self._encoding: tuple[Layout, Chunks] | None = None
+        self._encoding: tuple[MediaLayout, Chunks] | None = None
 
-    def layout(self, media: Embedded) -> Layout:
+    def layout(self, media: Embedded) -> MediaLayout:
         key = media.kind + hashlib.sha256(media.data).hexdigest()
         if not (layout := self._in_use.get(key)):
-            layout = Layout(media, self._projector.split(media, only_sizes=True), [], {})
+            layout = MediaLayout(media, self._projector.split(media, only_sizes=True), [], {})
             for index, chunk in enumerate(layout.chunks):
                 if chunk.tokens is None:
                     tile = -1 - int(digest(self._identity, key, index)[:15], 16)
@@ -93,11 +93,11 @@ class MediaReader:
             settings.image_max_tokens,
         )
 
-    def _layout_of(self, tile: int) -> Layout:
+    def _layout_of(self, tile: int) -> MediaLayout:
         """A prompt that has the tile holds on to its layout."""
         return next(layout for layout in self._in_use.values() if tile in layout.tiles)
 
-    def _encoded(self, layout: Layout, tile: int) -> "Embeddings":
+    def _encoded(self, layout: MediaLayout, tile: int) -> "Embeddings":
         if (embeddings := self._embeddings.pop(tile, None)) is None:
             if not (self._encoding and self._encoding[0] is layout):
                 self._encoding = (layout, self._projector.split(layout.media, only_sizes=False))

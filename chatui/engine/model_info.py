@@ -6,7 +6,7 @@ from chatui.engine.batching import prefill_chunk
 from chatui.engine.loading import Fitted
 from chatui.engine.native import library
 from chatui.engine.native.devices import devices, gpus
-from chatui.engine.native.model import Model
+from chatui.engine.native.model import LlamaModel
 from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.errors import UsageError
 from chatui.files.shards import without_quantisation
@@ -81,7 +81,7 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
     )
 
 
-def _recommended_sampling(model: Model) -> dict[str, float]:
+def _recommended_sampling(model: LlamaModel) -> dict[str, float]:
     values = {}
     for key, name in _SAMPLING_KEYS.items():
         if (value := model.metadata(f"general.sampling.{key}")) is not None:

@@ -23,7 +23,7 @@ _SPARE_SHARED = 2**30
 """Metal only warns past its limit, so there no failed allocation would correct the estimate."""
 
 
-class Fit(NamedTuple):
+class MemoryFit(NamedTuple):
     window: int
     cells: int
     gpu_layers: int
@@ -48,7 +48,7 @@ def full_window(settings: Loading, trained: int) -> int:
     return full if settings.ctx_size == 0 else min(full, DEFAULT_CONTEXT_CAP)
 
 
-def ideal(model: Footprint, settings: Loading, memory: Memory) -> Fit:
+def ideal(model: Footprint, settings: Loading, memory: Memory) -> MemoryFit:
     """What it would get with memory to spare."""
     window, every = full_window(settings, model.trained_context), model.layers + 1
     layers = every if settings.gpu_layers < 0 else min(settings.gpu_layers, every)
@@ -59,7 +59,9 @@ def ideal(model: Footprint, settings: Loading, memory: Memory) -> Fit:
     cells = pool_cells(window, settings)
     flash_attn = "off" if not layers and _is_faster_without_flash(settings) else settings.flash_attn
     rollback = ROLLBACK * model.rolls_back
-    return Fit(window, cells, layers, experts, settings.swa_full or shifts, flash_attn, rollback)
+    return MemoryFit(
+        window, cells, layers, experts, settings.swa_full or shifts, flash_attn, rollback
+    )
 
 
 def _is_faster_without_flash(settings: Loading) -> bool:
@@ -75,7 +77,7 @@ def _is_faster_without_flash(settings: Loading) -> bool:
     )
 
 
-def shrunk(fit: Fit, settings: Loading) -> Iterator[Fit]:
+def shrunk(fit: MemoryFit, settings: Loading) -> Iterator[MemoryFit]:
     """Ever smaller caches, as far as the user has left their size open."""
     if (lean := _lean(fit, settings)) != fit:
         yield (fit := lean)
@@ -87,12 +89,12 @@ def shrunk(fit: Fit, settings: Loading) -> Iterator[Fit]:
         yield (fit := fit._replace(window=window, cells=cells))
 
 
-def _lean(fit: Fit, settings: Loading) -> Fit:
+def _lean(fit: MemoryFit, settings: Loading) -> MemoryFit:
     """Without the memory that was spent by choice, and that costs no window to give up."""
     return fit._replace(swa_full=settings.swa_full, flash_attn=settings.flash_attn, rollback=0)
 
 
-def choose(model: Footprint, settings: Loading, memory: Memory) -> Fit:
+def choose(model: Footprint, settings: Loading, memory: Memory) -> MemoryFit:
     first = ideal(model, settings, memory)
     options = [first, *shrunk(first, settings)]
     modest = [fit for fit in options if fit.window >= min(first.window, _WORTH_LAYERS)]
@@ -111,7 +113,9 @@ def choose(model: Footprint, settings: Loading, memory: Memory) -> Fit:
     return modest[-1]._replace(gpu_layers=last.gpu_layers, cpu_experts=last.cpu_experts)
 
 
-def _offloading_less(model: Footprint, settings: Loading, full: Fit, modest: Fit) -> Iterator[Fit]:
+def _offloading_less(
+    model: Footprint, settings: Loading, full: MemoryFit, modest: MemoryFit
+) -> Iterator[MemoryFit]:
     """Experts leave the GPU first: a token uses few of them, so they cost the least in RAM."""
     if model.experts and settings.n_cpu_moe < 0:
         for experts in range(full.cpu_experts + 1, len(model.experts) + 1):
@@ -121,7 +125,7 @@ def _offloading_less(model: Footprint, settings: Loading, full: Fit, modest: Fit
         yield modest._replace(gpu_layers=layers)
 
 
-def fits(model: Footprint, settings: Loading, memory: Memory, fit: Fit) -> bool:
+def fits(model: Footprint, settings: Loading, memory: Memory, fit: MemoryFit) -> bool:
     in_ram, on_gpu = _split(model, settings, fit)
     in_ram += max(0, on_gpu - memory.reserved) * memory.unified
     return in_ram + _SPARE_RAM <= memory.free and _fits_gpu(model, settings, memory, fit)
@@ -148,7 +152,7 @@ def verdict(model: Footprint, settings: Loading, memory: Memory) -> Verdict:
     return "no"
 
 
-def explain(model: Footprint, settings: Loading, memory: Memory, fit: Fit) -> str:
+def explain(model: Footprint, settings: Loading, memory: Memory, fit: MemoryFit) -> str:
     """What was chosen, and why."""
     first, needs = ideal(model, settings, memory), fit.needs(model, settings)
     if settings.ctx_size >= 0:
@@ -170,7 +174,7 @@ def explain(model: Footprint, settings: Loading, memory: Memory, fit: Fit) -> st
     return f"Window {fit.window:,} ({why}), {where}. Needs {gigabytes(needs.total)}; {free} free."
 
 
-def _split(model: Footprint, settings: Loading, fit: Fit) -> tuple[float, float]:
+def _split(model: Footprint, settings: Loading, fit: MemoryFit) -> tuple[float, float]:
     """Bytes in RAM and on the GPU. A layer's cache goes where its weights go."""
     needs, share = fit.needs(model, settings), fit.gpu_layers / (model.layers + 1)
     dense = needs.weights - model.embeddings - sum(model.experts)
@@ -179,6 +183,6 @@ def _split(model: Footprint, settings: Loading, fit: Fit) -> tuple[float, float]
     return needs.total - on_gpu, on_gpu
 
 
-def _fits_gpu(model: Footprint, settings: Loading, memory: Memory, fit: Fit) -> bool:
+def _fits_gpu(model: Footprint, settings: Loading, memory: Memory, fit: MemoryFit) -> bool:
     spare = _SPARE_SHARED if memory.unified else _SPARE_VRAM * len(memory.gpus)
     return not fit.gpu_layers or _split(model, settings, fit)[1] + spare <= memory.vram

@@ -131,7 +131,7 @@ class Dialogue(Struct, frozen=True, kw_only=True):
     """A conversation's window. `turns` holds no message that has already left it."""
 
     conversation: str
-    kept: bool = False
+    is_persistent: bool = False
     """Whether the conversation is stored, and so likely to be reopened."""
     revision: int = 0
     """Changes when messages are deleted."""

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from chatui.errors import ChatuiError, EngineUnavailable, TooLong, UsageError
+from chatui.errors import ChatuiError, ContextOverflow, EngineUnavailable, UsageError
 from chatui.hardware.footprint import Footprint
 from chatui.hardware.memory import Device
 from chatui.protocol.dialogue import Adapter, Dialogue, Sampled, Turn, Window
@@ -158,7 +158,7 @@ class Preview(_Frame, frozen=True):
     detail: bool = False
 
 
-class Fit(_Frame, frozen=True):
+class FitWindow(_Frame, frozen=True):
     """Say where the window would start for this dialogue, and where with more tokens to come."""
 
     dialogue: Dialogue
@@ -352,12 +352,14 @@ class Failed(_Frame, frozen=True):
     """The name of the error's class."""
 
     def error(self) -> ChatuiError:
-        kinds = {kind.__name__: kind for kind in (UsageError, TooLong, EngineUnavailable)}
+        kinds = {kind.__name__: kind for kind in (UsageError, ContextOverflow, EngineUnavailable)}
         return kinds.get(self.kind, ChatuiError)(self.cause, self.hint)
 
 
 Work = Generate | Prefill | Score
-Task = Work | StatusRequest | Preview | Fit | Count | Measure | LoadAdapters | Forget | AnswerNow
+Task = (
+    Work | StatusRequest | Preview | FitWindow | Count | Measure | LoadAdapters | Forget | AnswerNow
+)
 Request = Load | Probe | Task | Pause | Cancel
 Final = Loaded | Finished | Previewed | Fitted | Counted | Measured | EngineStatus | Build | Failed
 Event = Progress | Waiting | Notice | Accepted | WindowMoved | Delta | WasThinking | Scored | Final

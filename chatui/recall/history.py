@@ -10,7 +10,7 @@ from typing import TypeVar
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.files import index_folder
-from chatui.recall.index import Hit, Index, Source
+from chatui.recall.index import Index, IndexedSource, PassageHit
 from chatui.recall.passages import of_exchange
 from chatui.recall.relevance import Query
 
@@ -33,14 +33,14 @@ class History:
 
     async def update(self, end: int, report: Callable[[int], None] = lambda _: None) -> None:
         """Have it hold the messages before `end`. `report` is told how many a long update has."""
-        done, path = await self._trim(end), self.conversation.path
+        done, path = await self._trim(end), self.conversation.messages
         for at in range(end - 1, done, -_BATCH):  # They load from the end, and keys go on working.
             path[at : at + 1]
             await asyncio.sleep(0)
         messages, batch, first = path[done:end], [], 0
         for count, following in enumerate([*messages[1:], None][: len(messages)], 1):
             if following is None or following.role == "user":
-                source = Source(done + count, self._version(messages[count - 1]))
+                source = IndexedSource(done + count, self._version(messages[count - 1]))
                 batch.append((source, of_exchange(messages[first:count])))
                 first = count
             if batch and (following is None or len(batch) == _BATCH):
@@ -49,7 +49,7 @@ class History:
                 if following:
                     report(done + count)
 
-    async def search(self, query: Query, end: int) -> list[Hit]:
+    async def search(self, query: Query, end: int) -> list[PassageHit]:
         hits = await _in_thread(partial(self._index.search, query))
         # Another chatui may have the conversation open on another branch.
         last = await _in_thread(partial(self._index.sources, last=1))
@@ -69,8 +69,8 @@ class History:
             del sources[kept:]
         return int(sources[-1].name) if sources else 0
 
-    def _holds(self, source: Source, end: int) -> bool:
-        count, path = int(source.name), self.conversation.path
+    def _holds(self, source: IndexedSource, end: int) -> bool:
+        count, path = int(source.name), self.conversation.messages
         return count <= min(end, len(path)) and self._version(path[count - 1]) == source.version
 
     def _version(self, last: Message) -> str:

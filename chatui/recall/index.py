@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from chatui.conversation.database.search import index_words
 from chatui.conversation.parts import Recalled
-from chatui.conversation.store.search import index_words
 from chatui.errors import ChatuiError
 from chatui.files import index_folder
 from chatui.recall.passages import Passage
@@ -36,7 +36,7 @@ _MOST_HITS = 24
 Name = int | bytes
 
 
-class Source(NamedTuple):
+class IndexedSource(NamedTuple):
     """An exchange or a file, as it was when it was indexed."""
 
     name: Name
@@ -45,7 +45,7 @@ class Source(NamedTuple):
     problem: str = ""
 
 
-class Hit(NamedTuple):
+class PassageHit(NamedTuple):
     score: float
     order: int
     source: Name
@@ -63,11 +63,11 @@ class Index:
         if self._memory:
             self._memory.close()
 
-    def sources(self, *, last: int = -1) -> list[Source]:
+    def sources(self, *, last: int = -1) -> list[IndexedSource]:
         """In the order of their names."""
         sql = "SELECT name, version, size, problem FROM sources ORDER BY name DESC LIMIT ?"
         with self._open() as database:
-            return [Source(*row) for row in database.execute(sql, (last,))][::-1]
+            return [IndexedSource(*row) for row in database.execute(sql, (last,))][::-1]
 
     def versions(self, names: Iterable[Name]) -> dict[Name, str]:
         sql = "SELECT name, version FROM sources WHERE name = ?"
@@ -75,7 +75,9 @@ class Index:
             return dict(row for name in names for row in database.execute(sql, (name,)))
 
     def update(
-        self, added: Iterable[tuple[Source, Iterable[Passage]]] = (), removed: Iterable[Name] = ()
+        self,
+        added: Iterable[tuple[IndexedSource, Iterable[Passage]]] = (),
+        removed: Iterable[Name] = (),
     ) -> None:
         """A source that is added replaces one of its name."""
         rows = {
@@ -101,7 +103,7 @@ class Index:
                 span, last = (last + 1, last + len(own)), last + len(own)
                 database.execute("INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?)", (*source, *span))
 
-    def search(self, query: Query, *, chosen: bool = False) -> list[Hit]:
+    def search(self, query: Query, *, chosen: bool = False) -> list[PassageHit]:
         """The best passages, or none if none is about the query. The user has `chosen` a file."""
         with self._open() as database:
             total = _last_row(database)
@@ -111,7 +113,7 @@ class Index:
             for row in heapq.nlargest(2 * _MOST_HITS, scores, key=scores.__getitem__):
                 for source, stored in database.execute(sql, (row,)):
                     part = msgspec.msgpack.decode(stored, type=Recalled)
-                    hits.append(Hit(scores[row], row, source, part))
+                    hits.append(PassageHit(scores[row], row, source, part))
         return sorted(hits, key=lambda hit: (-hit.score, len(hit.part.text)))[:_MOST_HITS]
 
     @contextmanager

@@ -2,7 +2,7 @@
 
 import regex
 
-from chatui.conversation.store.search import fold
+from chatui.conversation.database.search import fold
 from chatui.recall.relevance import Query
 
 _COMMON = frozenset(

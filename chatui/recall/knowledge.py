@@ -16,7 +16,7 @@ from chatui.conversation.parts import Document, Recalled
 from chatui.errors import ChatuiError
 from chatui.files import index_folder
 from chatui.files.text import argument_text
-from chatui.recall.index import Hit, Index, Source
+from chatui.recall.index import Index, IndexedSource, PassageHit
 from chatui.recall.passages import Passage, of_document
 from chatui.recall.relevance import Query
 
@@ -57,7 +57,11 @@ class Folder:
             self._index.update(removed=gone)
             for name in gone:
                 del known[name]
-            new = [Source(name, version) for name, version in versions.items() if name not in known]
+            new = [
+                IndexedSource(name, version)
+                for name, version in versions.items()
+                if name not in known
+            ]
             self.total, sources = len(new), list(known.values())
             sources += self._read(new, limits.KNOWLEDGE_TEXT - sum(s.size for s in sources))
             self.skipped = [source.problem for source in sources if source.problem]
@@ -67,7 +71,7 @@ class Folder:
             self.trouble = error
         self.done = self.total = 0
 
-    def search(self, query: Query) -> list[Hit] | None:
+    def search(self, query: Query) -> list[PassageHit] | None:
         """None if the index has turned out to be behind, so that it is updated at the next call."""
         hits = self._index.search(query, chosen=True)
         names = {hit.source for hit in hits if isinstance(hit.source, bytes)}
@@ -106,7 +110,7 @@ class Folder:
     def _path(self, name: bytes) -> str:
         return f"{self.root}{os.sep}{os.fsdecode(name)}" if name else self.root
 
-    def _read(self, new: list[Source], room: int) -> Iterator[Source]:
+    def _read(self, new: list[IndexedSource], room: int) -> Iterator[IndexedSource]:
         batch, due = [], time.monotonic() + _COMMIT_EVERY_S
         for self.done, source in enumerate(new):
             batch.append(entry := self._passages(source))
@@ -117,7 +121,7 @@ class Folder:
                 batch, due = [], time.monotonic() + _COMMIT_EVERY_S
             yield entry[0]
 
-    def _passages(self, source: Source) -> tuple[Source, list[Passage]]:
+    def _passages(self, source: IndexedSource) -> tuple[IndexedSource, list[Passage]]:
         assert isinstance(source.name, bytes)
         path = self._path(source.name)
         shown = argument_text(os.fsdecode(source.name) or self.name)

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
+from chatui.conversation.database.search import fold
 from chatui.conversation.parts import Recalled, render_passages
-from chatui.conversation.store.search import fold
-from chatui.recall.index import Hit
+from chatui.recall.index import PassageHit
 from chatui.recall.passages import split
 
 CountTokens = Callable[[Sequence[str]], Awaitable[Sequence[int]]]
@@ -21,7 +21,7 @@ def as_in_prompt(passages: Sequence[Recalled]) -> str:
 
 
 async def select(
-    found: Sequence[Sequence[Hit]],
+    found: Sequence[Sequence[PassageHit]],
     budget: int,
     count: CountTokens,
     *,

@@ -18,6 +18,7 @@ from starlette.types import Receive, Scope, Send
 
 from chatui import limits
 from chatui.backends import Backend, outcome
+from chatui.completion.request import Completion
 from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import (
@@ -32,7 +33,6 @@ from chatui.serve.failures import ApiError, as_api_error, error_body, error_resp
 from chatui.serve.guard import Guard
 from chatui.serve.parameters import ApiRequest, ServedModel, read_request
 from chatui.serve.responses import Json, ResponseBuilder
-from chatui.session.completion import Completion
 
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import JSONResponse
 
-from chatui.errors import ChatuiError, EngineUnavailable, TooLong, UsageError
+from chatui.errors import ChatuiError, ContextOverflow, EngineUnavailable, UsageError
 from chatui.files.text import valid_unicode
 
 
@@ -19,7 +19,7 @@ class ApiError(ChatuiError):
 def as_api_error(error: ChatuiError) -> ApiError:
     if isinstance(error, ApiError):
         return error
-    if isinstance(error, TooLong):
+    if isinstance(error, ContextOverflow):
         # Clients such as LiteLLM know this error only by OpenAI's own words for it.
         cause = f"This model's maximum context length is exceeded. {error.cause}"
         return ApiError(400, cause, param="messages", code="context_length_exceeded")

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from chatui.completion.request import FILE_SETTINGS, request_for, take_tools
 from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError, UsageError, did_you_mean
 from chatui.files.text import valid_unicode
@@ -15,7 +16,6 @@ from chatui.library.adapters.spec import parse_scale
 from chatui.protocol.dialogue import Adapter, Turn
 from chatui.protocol.messages import MAX_LOGPROBS, Constraint, Generate
 from chatui.serve.failures import ApiError
-from chatui.session.completion import FILE_SETTINGS, request_for, take_tools
 from chatui.settings import Sampling, resolve, schema
 from chatui.transfer.message_list import parse_turns
 

@@ -4,9 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from chatui.completion.request import Completion, logprobs_json
 from chatui.protocol.messages import Delta, Finished, TokenLogprobs
 from chatui.serve.parameters import ApiRequest
-from chatui.session.completion import Completion, logprobs_json
 
 Json = dict[str, Any]
 

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from chatui.conversation.archive import Archive
+from chatui.conversation.database.rows import digest_of
 from chatui.conversation.detached import ConversationTree
 from chatui.conversation.parts import Media, Parts
-from chatui.conversation.store.rows import digest_of
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.transfer.native import to_json
 
 _IN_BACKUP = b"sha256:"
 
 
-def write_backup(archive: Archive, path: Path, report: Callable[[int, int], None]) -> int:
+def write_backup(store: ConversationStore, path: Path, report: Callable[[int, int], None]) -> int:
     """It appears whole or not at all. Returns how many conversations it has."""
-    partial, summaries = path.with_name(f".{path.name}.{os.getpid()}"), archive.summaries()[::-1]
+    partial, listings = path.with_name(f".{path.name}.{os.getpid()}"), store.listings()[::-1]
     stored, count = set[str](), 0
 
     def put_aside(media: Media) -> bytes:
@@ -31,11 +31,11 @@ def write_backup(archive: Archive, path: Path, report: Callable[[int, int], None
     try:
         with open(os.open(partial, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as backup:
-                for conversation in archive.each(summary.id for summary in summaries):
+                for conversation in store.each(listing.id for listing in listings):
                     tree = ConversationTree.of(conversation)
                     _swap_media(tree, put_aside)
                     backup.writestr(f"conversations/{count:07}.json", to_json(conversation, tree))
-                    report(count := count + 1, len(summaries))
+                    report(count := count + 1, len(listings))
             file.flush()
             os.fsync(file)
         partial.replace(path)

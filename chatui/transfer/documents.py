@@ -59,7 +59,7 @@ def to_markdown(conversation: Conversation) -> str:
     parts = [f"# {conversation.name}"]
     if conversation.system:
         parts += ["## System", _closed(conversation.system)]
-    for message in conversation.path:
+    for message in conversation.messages:
         parts.append(f"## {_speaker(message)}")
         if message.reasoning:
             parts.append("\n".join(f"> {line}".rstrip() for line in message.reasoning.split("\n")))
@@ -71,7 +71,7 @@ def to_markdown(conversation: Conversation) -> str:
 
 def to_replies(conversation: Conversation) -> str:
     """The model's words alone, as one text. A summary of them is no part of that."""
-    pairs = pairwise([Message(role="user"), *conversation.path])
+    pairs = pairwise([Message(role="user"), *conversation.messages])
     replies = (m for before, m in pairs if m.role == "assistant" and not before.asks_for_summary)
     texts = (reply.text.rstrip().lstrip("\n") for reply in replies)
     return "\n".join(f"{text}\n" for text in texts if text)
@@ -119,7 +119,7 @@ def to_html(conversation: Conversation) -> str:
     sections = []
     if conversation.system:
         sections.append(("system", "System", plain(conversation.system)))
-    for message in conversation.path:
+    for message in conversation.messages:
         text = render(with_passages(message.parts))
         body = (html.to_html if message.role == "assistant" else plain)(text)
         body = "".join(_embedded(p) for p in message.parts if isinstance(p, Media)) + body

@@ -10,17 +10,17 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from chatui import limits
-from chatui.conversation.archive import Added, Archive
+from chatui.conversation.database.connection import StoreError
 from chatui.conversation.detached import ConversationTree
 from chatui.conversation.record import ARCHIVED
-from chatui.conversation.store.database import StoreError
+from chatui.conversation.store import Added, ConversationStore
 from chatui.errors import ChatuiError
 from chatui.files.text import read_stream
 from chatui.library.progress import Report, unreported
 from chatui.transfer import backup, native
 from chatui.transfer.bundle import Bundle, Member
 from chatui.transfer.programs import PROGRAMS
-from chatui.transfer.programs.chat import Chat, Program
+from chatui.transfer.programs.chat import ImportedChat, Program
 from chatui.transfer.reading import parse_conversations
 from chatui.transfer.records import read_records
 
@@ -39,7 +39,7 @@ _MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError,
 class Importer:
     """Another program's conversations are stored one by one, so any ending leaves whole ones."""
 
-    archive: Archive
+    store: ConversationStore
     on_added: Callable[[Added], None]
     on_damage: Callable[[str], None]
     report: Report = unreported
@@ -108,7 +108,7 @@ class Importer:
         for tree in trees:
             tree.record.name = self.name or tree.record.name
             backup.restore_media(tree, bundle.find_file, member.name)
-        for added in self.archive.add(trees, dry_run=self.dry_run):
+        for added in self.store.add(trees, dry_run=self.dry_run):
             self._note(added)
         self.sources.add(_OWN)
 
@@ -117,7 +117,7 @@ class Importer:
             grouped = program.group(records) if program.group else records
             try:
                 for number, record in enumerate(grouped, 1):
-                    chat = Chat(PurePosixPath(member.name).stem, bundle.find_file)
+                    chat = ImportedChat(PurePosixPath(member.name).stem, bundle.find_file)
                     if tree := self._read(record, chat, program, f"{number:,} of {member.name}"):
                         self._store(tree)
                     self.report("Importing", self._done + file.tell(), self._total)
@@ -125,7 +125,7 @@ class Importer:
                 raise ChatuiError(f"{member.name} is damaged: {_reason(error)}.") from None
 
     def _read(
-        self, record: Any, chat: Chat, program: Program, place: str
+        self, record: Any, chat: ImportedChat, program: Program, place: str
     ) -> ConversationTree | None:
         if isinstance(record, ChatuiError):
             self._damaged(record.cause)
@@ -142,7 +142,7 @@ class Importer:
 
     def _store(self, tree: ConversationTree) -> None:
         tree.record.name, began = self.name or tree.record.name, time.monotonic()
-        added = self.archive.merge(tree, dry_run=self.dry_run)
+        added = self.store.merge(tree, dry_run=self.dry_run)
         time.sleep((time.monotonic() - began) * _UNLOCKED_SHARE)
         if added.created and ARCHIVED in tree.record.tags:
             self.counts["archived"] += 1

@@ -78,7 +78,7 @@ def to_json(conversation: Conversation, tree: ConversationTree | None = None) ->
     tree = tree or ConversationTree.of(conversation)
     _drop_knowledge(tree.record)
     shown = [{"role": "system", "content": conversation.system}] if conversation.system else []
-    shown += [m.as_turn().as_chat_message() | {"content": m.text} for m in conversation.path]
+    shown += [m.as_turn().as_chat_message() | {"content": m.text} for m in conversation.messages]
     shared = {name: getattr(tree.record, name) for name in _SHARED}
     shared |= {"draft": content(conversation.draft), "draft_parts": tree.record.draft}
     nodes = [_Node(**msgspec.structs.asdict(m), text=m.text) for m in tree.messages]

@@ -20,7 +20,7 @@ def to_picks(conversation: Conversation) -> str:
 
 
 def _pairs(conversation: Conversation) -> Iterator[dict[str, Any]]:
-    messages = {message.id: message for message in conversation.path.everything()}
+    messages = {message.id: message for message in conversation.messages.everything()}
     rounds: dict[str, list[tuple[Message, ComparisonEntry]]] = {}
     for message in messages.values():
         if message.provenance and (entry := message.provenance.entry):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from chatui import limits
 from chatui.conversation.conversation import title_for
+from chatui.conversation.database.rows import digest_of
 from chatui.conversation.detached import ConversationTree
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Media
 from chatui.conversation.record import Record
-from chatui.conversation.store.rows import digest_of
 from chatui.errors import ChatuiError
 from chatui.files.fingerprints import digest
 from chatui.files.text import read_text

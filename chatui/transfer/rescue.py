@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from chatui.conversation.archive import Archive
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.detached import ConversationTree
 from chatui.conversation.message import new_id
 from chatui.conversation.record import Record
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.files import folders
 from chatui.files.fingerprints import digest
@@ -18,9 +18,9 @@ from chatui.files.fingerprints import digest
 Tell = Callable[[str], None]
 
 
-def rescue(archive: Archive, tell: Tell) -> None:
+def rescue(store: ConversationStore, tell: Tell) -> None:
     """Every ending comes through here. It waits for no lock, and raises nothing."""
-    for conversation in archive.at_risk():
+    for conversation in store.at_risk():
         if path := _write(conversation):
             tell(
                 f'"{conversation.name}" was not saved, but is kept in {path}\n'
@@ -44,13 +44,13 @@ def rescued() -> list[Path]:
     return [path for _, path in sorted(found)]
 
 
-def recover(archive: Archive, path: Path) -> str:
+def recover(store: ConversationStore, path: Path) -> str:
     """Put a rescued conversation into the store, and give its name."""
     from chatui.transfer.reading import read_conversations
 
-    if archive.trouble:
-        raise archive.trouble
-    name = archive.recover(read_conversations(path)[0])
+    if store.store_error:
+        raise store.store_error
+    name = store.recover(read_conversations(path)[0])
     with suppress(OSError):
         path.unlink()
     return name
@@ -90,11 +90,11 @@ def _unsaved_part(conversation: Conversation) -> str:
     """As a conversation of its own, for when the whole can't be read or is too large to write."""
     from chatui.transfer.native import to_json
 
-    messages = sorted(conversation.path.unsaved.values(), key=lambda message: message.created)
+    messages = sorted(conversation.messages.unsaved.values(), key=lambda message: message.created)
     tree = ConversationTree(Record(**conversation.values()), messages)
     tree = tree.with_ids(new_id(), {message.id: new_id() for message in messages})
     record = tree.record
     record.name, record.named, record.length = f"{record.name} (rescued)", True, len(messages)
     record.leaf = tree.messages[-1].id if messages else None
-    with closing(Archive.in_memory()) as archive:
-        return to_json(archive.open(archive.add([tree])[0].id))
+    with closing(ConversationStore.in_memory()) as store:
+        return to_json(store.open(store.add([tree])[0].id))

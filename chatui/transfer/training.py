@@ -27,7 +27,7 @@ def to_sharegpt(conversation: Conversation) -> str:
 
 def _turns(conversation: Conversation) -> list[Turn]:
     """As the model read them, up to the last reply. Nothing if there is none to learn from."""
-    turns = [message.as_turn() for message in conversation.path]
+    turns = [message.as_turn() for message in conversation.messages]
     turns = [t for t in with_results(turns) if t.role == "tool" or t.text.strip() or t.calls]
     while turns and turns[-1].role != "assistant":
         turns.pop()

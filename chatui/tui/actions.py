@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from chatui.models.pool import UNAVAILABLE, ModelPool
 from chatui.protocol.capabilities import Capability
-from chatui.session.models import UNAVAILABLE, Models
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +26,7 @@ class Action:
     def usage(self) -> str:
         return f"/{self.name} {self.argument}".rstrip()
 
-    def about(self, models: Models) -> str:
+    def about(self, models: ModelPool) -> str:
         return UNAVAILABLE.capitalize() if models.lacks(self.needs) else self.help
 
 

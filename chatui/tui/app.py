@@ -10,8 +10,8 @@ from textual import events
 from textual.widgets import Input, TextArea
 
 from chatui import limits
-from chatui.conversation.archive import Archive
-from chatui.session.session import Session
+from chatui.chat.session import Session
+from chatui.conversation.store import ConversationStore
 from chatui.tools.mcp_server import kill_servers
 from chatui.tui.chat_screen import LOW, ChatScreen, Start
 from chatui.tui.clipboard import copy_locally
@@ -36,12 +36,12 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
     ALLOW_SELECT = False
     ENABLE_COMMAND_PALETTE = False  # It is one of our actions, so that its key can be changed.
 
-    def __init__(self, session: Session, archive: Archive, start: Start) -> None:
+    def __init__(self, session: Session, store: ConversationStore, start: Start) -> None:
         if not os.environ.get("NO_COLOR"):
             os.environ.pop("NO_COLOR", None)  # By its convention, an empty value doesn't count.
         patch_input()
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
-        self._first = (session, archive, start)
+        self._first = (session, store, start)
         self._main: ChatScreen | None = None
         self._editor: Editor | None = None
         self.on_first_frame: Callable[[], None] = lambda: None
@@ -56,8 +56,8 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
         self.animation_level = "none"
 
     def get_default_screen(self) -> ChatScreen:
-        session, archive, start = self._first
-        self._main = ChatScreen(session, archive, self._preferences, start)
+        session, store, start = self._first
+        self._main = ChatScreen(session, store, self._preferences, start)
         return self._main
 
     def on_load(self) -> None:
@@ -80,7 +80,7 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
     @property
     def leaves_a_saved_chat(self) -> bool:
         last = self._main.workspace.tab.in_use.session.conversation if self._main else None
-        return last is not None and last.kept and not (last.is_empty or last.trouble)
+        return last is not None and last.is_persistent and not (last.is_empty or last.store_error)
 
     def save(self) -> None:
         """For when it has ended, in whatever way. An edit that was under way becomes the draft."""

@@ -10,10 +10,10 @@ from textual.binding import Binding
 from textual.events import ScreenResume
 from textual.screen import Screen
 
-from chatui.conversation.archive import Archive
+from chatui.chat.session import Session
 from chatui.conversation.parts import Parts, content
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError, UsageError
-from chatui.session.session import Session
 from chatui.transfer.rescue import rescued
 from chatui.tui.actions import COMPARING, FOOTER, MESSAGE_KEYS, SIDEBAR_KEYS
 from chatui.tui.commands import conversations, files, layout, media, messages, recall
@@ -61,24 +61,24 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     ]
 
     def __init__(
-        self, session: Session, archive: Archive, preferences: Preferences, start: Start
+        self, session: Session, store: ConversationStore, preferences: Preferences, start: Start
     ) -> None:
         super().__init__(classes="-wide -high")  # As is usual. A change restyles every widget.
         self.preferences = preferences
         self._start = start
-        self._status = StatusBar(incognito=archive.incognito)
+        self._status = StatusBar(incognito=store.incognito)
         self._hints = KeyHints()
-        self.sidebar = Sidebar(archive)
+        self.sidebar = Sidebar(store)
         services = AppServices(
             preferences,
             FrameLimiter(),
             lambda name: COMMANDS[name].values(self.ui) if name in COMMANDS else {},
             self._report,
-            bool(archive.trouble),
-            archive.latest_questions,
+            bool(store.store_error),
+            store.latest_questions,
         )
         self.workspace: Workspace = Workspace(
-            session, archive, services, asked_for=start.conversation, one_model=start.model
+            session, store, services, asked_for=start.conversation, one_model=start.model
         )
         self._loader = ModelLoader(self.workspace)
         self.ui: Context = Context(
@@ -107,11 +107,11 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self.pane.warn(
                 "\n".join([*lines, *([f"`chatui doctor` lists {more} more."] if more else [])])
             )
-        if not self.workspace.archive.incognito and (count := len(rescued())):
+        if not self.workspace.store.incognito and (count := len(rescued())):
             what = "A chat" if count == 1 else f"{count} chats"
             back = f"/recover brings {'it' if count == 1 else 'them'} back."
             self.pane.warn(f"{what} could not be saved when chatui ended. {back}")
-        if trouble := self.workspace.archive.trouble:
+        if trouble := self.workspace.store.store_error:
             self.pane.footer.report_unsaved(trouble)
 
     def on_screen_resume(self, event: ScreenResume) -> None:
@@ -199,7 +199,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
                 self.set_focus(self.pane.composer)
             elif event.what in ("system", "undo"):
                 COMMANDS[event.what].run(self.ui)
-            elif event.index >= len(self.ui.conversation.path):
+            elif event.index >= len(self.ui.conversation.messages):
                 return
             elif event.what == "copy":
                 messages.copy(self.ui, event.index)
@@ -232,11 +232,11 @@ class ChatScreen(Screen[None], inherit_bindings=False):
                     self.ui, event.hit, self.sidebar.field.value, where=event.what
                 )
             elif event.hit:
-                conversation = conversations.at_hand(self.ui, event.hit.conversation)
+                conversation = conversations.get_conversation(self.ui, event.hit.conversation)
                 if event.what == "rename":
                     conversations.rename(self.ui, "", conversation)
                 elif event.what == "archive":
-                    conversations.archive(self.ui, conversation)
+                    conversations.toggle_archived(self.ui, conversation)
                 else:
                     conversations.delete(self.ui, conversation)
 
@@ -245,7 +245,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
 
     def on_pane_changed(self) -> None:
         self.sidebar.catch_up(self.pane.session.conversation.id)
-        self._loader.take_chance()
+        self._loader.reload_if_idle()
 
     def on_pane_loaded(self) -> None:
         self._loader.loaded()

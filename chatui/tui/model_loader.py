@@ -10,8 +10,8 @@ from chatui.errors import ChatuiError
 from chatui.files import folders
 from chatui.files.shards import model_name
 from chatui.hardware.gpus import gpu_vendors, remedy
+from chatui.models.pool import Model, ModelPool
 from chatui.render.sanitise import one_line
-from chatui.session.models import Model, Models
 from chatui.settings import Loading, schema
 from chatui.settings.layers import Source
 from chatui.settings.schema import find_setting
@@ -24,7 +24,7 @@ class ModelLoader:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._followers: list[Models] = []
+        self._followers: list[ModelPool] = []
         """The choices of the panes that switch together."""
         self._due = False
         self._next: Path | Endpoint | None = None
@@ -32,16 +32,16 @@ class ModelLoader:
         self._switched = False
 
     @property
-    def _models(self) -> Models:
+    def _models(self) -> ModelPool:
         return self._workspace.pane.session.models
 
-    def _kept(self, without: Collection[Models] = ()) -> set[Model]:
+    def _kept(self, without: Collection[ModelPool] = ()) -> set[Model]:
         """Those that a pane uses, or would use in its next comparison."""
         panes = self._workspace.panes
         chosen = {p.session.models.chosen for p in panes if p.session.models not in without}
         return set(filter(None, chosen | {rival.model for p in panes for rival in p.rivals}))
 
-    def _alike(self) -> list[Models]:
+    def _alike(self) -> list[ModelPool]:
         every = (pane.session.models for pane in self._workspace.panes)
         return [models for models in every if models.chosen is self._models.chosen]
 
@@ -79,14 +79,14 @@ class ModelLoader:
             self._workspace.pane.fail(error)
         if self._due and self._workspace.busy:
             self._workspace.pane.flash("The model reloads once no reply is being written")
-        self.take_chance()
+        self.reload_if_idle()
 
     def reload(self) -> None:
         """At once, whatever that interrupts."""
         self._due = True
-        self.take_chance(even_if_busy=True)
+        self.reload_if_idle(even_if_busy=True)
 
-    def take_chance(self, *, even_if_busy: bool = False) -> None:
+    def reload_if_idle(self, *, even_if_busy: bool = False) -> None:
         if self._due and (even_if_busy or not self._workspace.busy):
             path, self._next, self._due = self._next, None, False
             try:
@@ -108,7 +108,7 @@ class ModelLoader:
     def loaded(self) -> None:
         pane, model = self._workspace.pane, self._models.current
         if model.info:
-            self._workspace.archive.note_model(model.source)
+            self._workspace.store.note_model(model.source)
             if not model.info.notices:
                 remark = "" if self._switched else pane.other_model_remark
                 if draft := model.loading().draft:
@@ -156,7 +156,7 @@ class ModelLoader:
             elif reason:
                 self._workspace.pane.fail(reason)
 
-        used = self._workspace.archive.models_used
+        used = self._workspace.store.models_used
         picker = ModelPicker(models.settings.config, used, current, reason=reason, wanted=wanted)
         pane.app.push_screen(picker, picked)
 

@@ -15,12 +15,12 @@ from PIL import Image
 from chatui import limits
 from chatui.attachments.files import attach, detach
 from chatui.attachments.reading import read_file
+from chatui.chat.media import usable_parts
 from chatui.conversation.parts import Document, from_text
 from chatui.errors import ChatuiError
 from chatui.files.pictures import open_picture
 from chatui.library.models.projector import projectors_for
 from chatui.protocol.messages import ModelInfo
-from chatui.session.media import suited_to
 from tests.support.media import encoded, pdf, picture, sound
 
 RED = Image.new("RGB", (20, 10), "red")
@@ -60,10 +60,8 @@ def test_a_photo_is_turned_as_its_exif_says():
 
 def test_bad_files_are_refused_by_their_cause(read, monkeypatch):
     noisy = encoded(Image.effect_noise((99, 99), 50))
-    with zipfile.ZipFile(
-        bomb := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1
-    ) as archive:
-        archive.writestr("word/document.xml", bytes(limits.UNPACKED + 1))
+    with zipfile.ZipFile(bomb := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as store:
+        store.writestr("word/document.xml", bytes(limits.UNPACKED + 1))
     for data, option, cause in [
         (noisy[: len(noisy) // 2], "", "damaged picture"),
         (encoded(Image.new("1", (11_000, 10_000))), "", "100 million pixels"),
@@ -87,9 +85,9 @@ def test_a_pdf_has_page_marks_and_a_scanned_page_is_a_picture_for_those_who_see(
     blind = ModelInfo(name="Tiny", quantisation="", device="", window=9)
     text, scan = read(pdf("One", None))
     assert open_picture(scan.data, "").getextrema()[0] == (0, 255)
-    assert suited_to(blind, (text, scan)) == (text,)
+    assert usable_parts(blind, (text, scan)) == (text,)
     with pytest.raises(ChatuiError, match="file has no text: its pages are pictures"):
-        suited_to(blind, read(pdf(None)))
+        usable_parts(blind, read(pdf(None)))
 
 
 def test_a_docx_keeps_its_tables_in_their_place(read):

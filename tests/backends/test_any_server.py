@@ -9,7 +9,7 @@ from chatui.backends.endpoint import parse_endpoint
 from chatui.backends.remote import waiting
 from chatui.backends.remote.connection import client_options
 from chatui.conversation.context_window import dropped_count
-from chatui.errors import ChatuiError, Refused
+from chatui.errors import ChatuiError, ReplyNotStarted
 from chatui.protocol.messages import Notice
 from tests.support.canned import canned, chat_with, stream
 from tests.support.driver import running
@@ -102,7 +102,7 @@ async def test_a_busy_server_is_tried_again_with_growing_pauses_and_then_given_u
             "",
         ]
         for words, count in (("HTTP 503: Full", 7), ("HTTP 429: Later", 8)):
-            with pytest.raises(Refused, match=words):
+            with pytest.raises(ReplyNotStarted, match=words):
                 await chat.send("Again")
             assert len(bodies) == count
 
@@ -125,7 +125,7 @@ async def test_a_stalled_stream_is_reported_and_ended_only_by_the_setting(monkey
         with pytest.raises(ChatuiError, match="sent nothing for 1 s"):
             await (chat := chat_with(url, server_timeout=1)).send("Hi")
         never.set()
-    assert chat.conversation.path[-1].text == "Half"
+    assert chat.conversation.messages[-1].text == "Half"
 
 
 async def test_a_router_is_asked_about_the_model_by_name_and_again_for_the_menu():
@@ -177,7 +177,7 @@ async def test_a_proxy_that_applies_is_used_whatever_stale_settings_are_beside_i
         monkeypatch.setenv("HTTPS_PROXY", "socks://stale")
         monkeypatch.setenv("SSL_CERT_FILE", "no such file")
         assert (await chat_with("http://server.test/v1").send("Hi")).text == "Hello"
-    with pytest.raises(Refused, match="through the proxy in HTTP_PROXY"):
+    with pytest.raises(ReplyNotStarted, match="through the proxy in HTTP_PROXY"):
         await chat_with("http://server.test/v1").send("Hi")
 
 

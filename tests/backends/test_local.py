@@ -32,12 +32,12 @@ async def test_a_killed_worker_costs_nothing_but_the_rest_of_the_reply(tiny):
 
         with pytest.raises(ChatuiError, match="stopped unexpectedly"):
             await watched(chat, kill, chat.send("Hi"))
-        assert chat.conversation.path[-1].text
+        assert chat.conversation.messages[-1].text
 
         chat.models.settings.flags["max_tokens"] = 3
         reply = await chat.send("Again")
         assert reply.provenance.usage.completion_tokens == 3
-        assert len(chat.conversation.path) == 4
+        assert len(chat.conversation.messages) == 4
 
 
 async def test_loading_reports_progress_and_can_be_cancelled_and_tried_again(small_model):

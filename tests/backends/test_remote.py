@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from chatui import limits
 from chatui.backends.endpoint import Endpoint, parse_endpoint
+from chatui.chat.inspection import toggle_pin
 from chatui.conversation.context_window import dropped_count
-from chatui.errors import ChatuiError, Refused, UsageError
+from chatui.errors import ChatuiError, ReplyNotStarted, UsageError
 from chatui.protocol.messages import Delta
-from chatui.session.inspection import toggle_pin
 from tests.support import llama_server as support
 from tests.support.canned import OLLAMA, SYSTEM, canned, chat_with, stream
 from tests.support.driver import running
@@ -74,19 +74,19 @@ async def test_the_menu_drives_the_servers_adapters_and_the_rest_is_unavailable(
         await user.sees("/inspect is unavailable")
         await user.press("f1")
         await user.sees("Unavailable with a server's model")
-        assert user.pane.session.conversation.path[-1].provenance.adapters[0].name == "pirate"
+        assert user.pane.session.conversation.messages[-1].provenance.adapters[0].name == "pirate"
 
 
 @real
 async def test_whole_turns_leave_when_the_server_says_that_it_is_full(server):
     chat = chat_with(server, max_tokens=4, ctx_size=4096)
     await chat.send("My name is Ada.")
-    await toggle_pin(chat, chat.conversation.path[0])
+    await toggle_pin(chat, chat.conversation.messages[0])
     for _ in range(4):
         reply = await chat.send("Many words follow here. " * 14)
     assert dropped_count(chat.conversation) in (2, 4, 6)
     assert reply.provenance.usage.prompt_tokens < 256
-    with pytest.raises(Refused, match="context size"):
+    with pytest.raises(ReplyNotStarted, match="context size"):
         await chat.send("word " * 400)
 
 
@@ -102,9 +102,9 @@ async def test_a_stop_and_a_dead_server_both_keep_the_partial_reply(small_model)
         assert (bool(reply.text), reply.provenance.finish_reason) == (True, "cancelled")
         with pytest.raises(ChatuiError, match="connection"):
             await watched(chat, after_some(process.kill), chat.send("Another."))
-    assert len(chat.conversation.path) == 4
-    assert chat.conversation.path[-1].text
-    with pytest.raises(Refused, match="Can't reach"):
+    assert len(chat.conversation.messages) == 4
+    assert chat.conversation.messages[-1].text
+    with pytest.raises(ReplyNotStarted, match="Can't reach"):
         await chat.send("Hello?")
 
 
@@ -116,7 +116,7 @@ async def test_a_grammar_is_followed_and_a_bad_one_is_not_left_for_the_server_to
     path.write_text('root ::= "yes" | "no"')
     assert (await chat.send("Hi")).text in ("yes", "no")
     path.write_text('root ::= ("yes" | "no"')
-    with pytest.raises(Refused, match="line 1"):
+    with pytest.raises(ReplyNotStarted, match="line 1"):
         await chat.send("Hi")
 
 
@@ -167,7 +167,7 @@ def test_a_failure_is_named_without_the_key_and_what_came_is_kept(response, word
     monkeypatch.setenv("CHATUI_API_KEY", KEY)
     with canned(["m"], response) as (url, _), pytest.raises(ChatuiError, match=words):
         asyncio.run((chat := chat_with(url)).send("Hi"))
-    assert [m.text for m in chat.conversation.path] == (
+    assert [m.text for m in chat.conversation.messages] == (
         ["Hi", "Half"] if response[0] == 200 else []
     )
 
@@ -200,7 +200,7 @@ async def test_ollama_gets_its_own_switch_for_thinking_and_nothing_that_it_would
     with canned(["m"], stream({"content": "A"}), pages=OLLAMA) as (url, bodies):
         await chat_with(url, reasoning="off").send("Hi")
         assert bodies[0]["reasoning_effort"] == "none"
-        with pytest.raises(Refused, match="no top_k"):
+        with pytest.raises(ReplyNotStarted, match="no top_k"):
             await chat_with(url, top_k=3).send("Hi")
 
 
@@ -214,6 +214,6 @@ async def test_a_server_gets_the_level_the_budget_and_the_templates_variables():
     assert sent == ["low", 9, {"a": 1}]
     with canned(["m"], stream({"content": "A"}), pages=OLLAMA) as (url, bodies):
         await chat_with(url, reasoning_effort="low").send("Hi")
-        with pytest.raises(Refused, match="no reasoning_budget"):
+        with pytest.raises(ReplyNotStarted, match="no reasoning_budget"):
             await chat_with(url, reasoning_budget=9).send("Hi")
     assert bodies[0]["reasoning_effort"] == "low"

@@ -1,6 +1,6 @@
 import pytest
 
-from chatui.conversation.archive import Archive
+from chatui.conversation.store import ConversationStore
 from tests.support.adapters import write_lora, write_peft, write_vector
 from tests.support.hub import hub
 from tests.support.program import chatui
@@ -36,11 +36,11 @@ def test_each_flag_changes_the_reply_and_none_clears_it(tiny, tmp_path):
 
 
 def test_one_that_was_added_in_the_chat_goes_by_name_unless_a_folder_has_that_name(tiny, tmp_path):
-    Archive.on_disk().added_adapters = [write_lora(tmp_path / "far/voice.gguf", 1)]
+    ConversationStore.on_disk().added_adapters = [write_lora(tmp_path / "far/voice.gguf", 1)]
     write_lora(tmp_path / "near/voice.gguf", 2)
     for flags, folder in (((), "far"), (("--lora-dir", tmp_path / "near"), "near")):
         chatui("ask", tiny(), "Hi", "-n", 1, "--chat", folder, "--lora", "voice", *flags)
-        (adapter,) = Archive.on_disk().named(folder).adapters
+        (adapter,) = ConversationStore.on_disk().named(folder).adapters
         assert adapter.path == str(tmp_path / folder / "voice.gguf")
 
 

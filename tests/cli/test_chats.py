@@ -2,7 +2,7 @@
 
 import json
 
-from chatui.conversation.store.database import default_path
+from chatui.conversation.database.connection import default_path
 from chatui.files import kv_folder
 from tests.support.conversations import stored
 from tests.support.program import chatui, chatui_json

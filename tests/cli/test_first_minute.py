@@ -3,7 +3,7 @@
 import pytest
 
 from chatui.cli.application import as_meant
-from chatui.conversation.archive import Archive
+from chatui.conversation.store import ConversationStore
 from tests.support.conversations import stored
 from tests.support.program import chatui, chatui_json, posix_only, wait_until
 from tests.support.terminal import terminal
@@ -92,4 +92,4 @@ def test_a_plain_chat_takes_a_paste_whole_and_has_the_arrow_keys(tiny):
         user.tmux("paste-buffer", "-p")
         user.press("Left", "w", "Enter")
         wait_until(lambda: user.screen.count("You:") > 1)
-    assert Archive.on_disk().named("Notes").path[0].text == "One\n\nTwo"
+    assert ConversationStore.on_disk().named("Notes").messages[0].text == "One\n\nTwo"

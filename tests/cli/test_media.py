@@ -8,8 +8,8 @@ import httpx2
 import pytest
 from PIL import Image
 
-from chatui.conversation.archive import Archive
 from chatui.conversation.parts import Text
+from chatui.conversation.store import ConversationStore
 from tests.serve.test_server import serving
 from tests.support.canned import canned, chat_with, stream
 from tests.support.driver import running
@@ -44,7 +44,7 @@ def test_a_picture_outlives_its_file_and_its_process_and_is_exported(model, tmp_
     (tmp_path / "c.json").write_text(chatui("export", "c", "--format", "json").stdout)
     monkeypatch.setenv("CHATUI_HOME", str(tmp_path / "other"))
     chatui("import", "c.json")
-    assert Archive.on_disk().named("c").path[0].parts == (picture(), Text("What?"))
+    assert ConversationStore.on_disk().named("c").messages[0].parts == (picture(), Text("What?"))
 
 
 def test_serve_and_batch_take_data_urls_and_nothing_else(model, tmp_path):

@@ -10,9 +10,9 @@ from contextlib import closing
 
 import pytest
 
-from chatui.conversation.archive import Archive
+from chatui.conversation.database.connection import default_path
 from chatui.conversation.parts import Document, Text
-from chatui.conversation.store.database import default_path
+from chatui.conversation.store import ConversationStore
 from chatui.transfer.native import to_json
 from chatui.transfer.reading import read_conversations
 from tests.support.program import CHATUI, chatui, chatui_json, posix_only
@@ -43,17 +43,17 @@ def before():
 def upgraded(request):
     if request.param == "database":
         request.getfixturevalue("before")
-    with closing(Archive.on_disk()) as archive:
+    with closing(ConversationStore.on_disk()) as store:
         for name in PROMPTS if request.param == "export" else ():
-            archive.add(read_conversations(export_of(name)))
-        yield archive
+            store.add(read_conversations(export_of(name)))
+        yield store
 
 
 def test_old_attachments_become_parts_and_typed_tags_stay_text(upgraded):
     def shape(parts):
         return [part.name if isinstance(part, Document) else Text for part in parts]
 
-    assert {name: shape(upgraded.named(name).path[0].parts) for name in PROMPTS} == {
+    assert {name: shape(upgraded.named(name).messages[0].parts) for name in PROMPTS} == {
         "One file": ["notes.txt", Text],
         "Several files": ["notes.txt", "a & b.py", "empty.txt", Text],
         "Long paste": ["notes.txt", Text, "", Text],
@@ -61,7 +61,7 @@ def test_old_attachments_become_parts_and_typed_tags_stay_text(upgraded):
         "Draft": [Text],
     }
     assert shape(upgraded.named("Draft").draft) == [Text, "", Text]
-    assert shape(upgraded.named("One file").path[1].parts) == [Text]
+    assert shape(upgraded.named("One file").messages[1].parts) == [Text]
     assert [hit.name for hit in upgraded.search("needle")] == ["Several files"]
 
 
@@ -94,7 +94,7 @@ def test_the_old_database_is_copied_first(before):
     "trap",
     [
         "import pathlib; pathlib.Path.replace = die",
-        "import chatui.conversation.store.migrations as m; m.parse_tags = die",
+        "import chatui.conversation.database.migrations as m; m.parse_tags = die",
     ],
     ids=["while copying", "while converting"],
 )

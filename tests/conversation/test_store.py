@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chatui.conversation.archive import Archive
+from chatui.conversation.database.connection import StoreError, default_path
 from chatui.conversation.message import Message, Provenance
 from chatui.conversation.parts import Document, Media, Recalled, Text, from_text
-from chatui.conversation.store.database import StoreError, default_path
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import Adapter, Cut, Sampled, ToolCall, Window
 from chatui.protocol.messages import Usage
@@ -51,10 +51,10 @@ def test_everything_about_a_conversation_comes_back():
     vars(conversation).update(kept)
     conversation.save()
 
-    again = Archive.on_disk().named("Hi")
+    again = ConversationStore.on_disk().named("Hi")
     assert {name: getattr(again, name) for name in kept} == kept
-    assert list(again.path) == list(conversation.path)
-    assert again.path.pins() == [1]
+    assert list(again.messages) == list(conversation.messages)
+    assert again.messages.pins() == [1]
 
 
 @posix_only("has no such permissions")
@@ -75,17 +75,17 @@ def test_titles_come_from_the_first_words_and_never_collide():
     long = "Plan three days\nin Lisbon, on foot, for two people who like fish"
     names = [stored(text, "Ok").name for text in (long, "Hi", "Hi", "\x1b")]
     assert names == ["Plan three days in Lisbon, on foot, for two…", "Hi", "Hi (2)", "Untitled"]
-    archive = Archive.on_disk()
+    store = ConversationStore.on_disk()
     with pytest.raises(ChatuiError, match="already"):
-        archive.rename(archive.named("Hi (2)"), "Hi")
+        store.rename(store.named("Hi (2)"), "Hi")
 
 
 def test_opening_reads_only_the_end_of_a_long_conversation():
     name = stored(*map(str, range(3000))).name
-    conversation = Archive.on_disk().named(name)
-    assert (len(conversation.path), conversation.path[-1].text) == (3000, "2999")
-    assert len(conversation.path.known) < 50
-    assert conversation.path[1].text == "1"
+    conversation = ConversationStore.on_disk().named(name)
+    assert (len(conversation.messages), conversation.messages[-1].text) == (3000, "2999")
+    assert len(conversation.messages.known) < 50
+    assert conversation.messages[1].text == "1"
 
 
 @settings(max_examples=150)
@@ -94,13 +94,13 @@ def test_the_stored_tree_is_the_one_in_memory_and_undo_restores_it(steps):
     """Append, call tools, edit, change branch, delete, delete and undo, reopen."""
 
     def shape(conversation):
-        return {m.id: m.parent for m in conversation.path.everything()}, texts(conversation)
+        return {m.id: m.parent for m in conversation.messages.everything()}, texts(conversation)
 
-    archive = Archive.in_memory()
-    conversation = archive.new("name")
+    store = ConversationStore.in_memory()
+    conversation = store.new("name")
     conversation.draft = from_text("keeps it stored")
     for count, (step, number) in enumerate(steps):
-        path = conversation.path
+        path = conversation.messages
         index = number % len(path) if path else None
         if step in "ae" or index is None:
             path.rewind(index if step == "e" and path else len(path))
@@ -111,20 +111,22 @@ def test_the_stored_tree_is_the_one_in_memory_and_undo_restores_it(steps):
             siblings = path.children(path[index].parent)
             path.show(siblings[number % len(siblings)])
         elif step == "r":
-            conversation = archive.named("name")
+            conversation = store.named("name")
         else:
             before, doomed = shape(conversation), path[index].id
             removal = conversation.delete(index)
-            assert doomed not in shape(archive.named("name"))[0]
+            assert doomed not in shape(store.named("name"))[0]
             if step == "u":
-                conversation = archive.named("name") if number % 2 else conversation
+                conversation = store.named("name") if number % 2 else conversation
                 conversation.undelete(removal)
                 assert shape(conversation) == before
         conversation.save()
-        reopened = archive.named("name")
+        reopened = store.named("name")
         assert texts(reopened) == texts(conversation)
-        assert [m.parent for m in reopened.path] == [None, *(m.id for m in reopened.path)][:-1]
-    assert shape(archive.named("name", create=True)) == shape(conversation)
+        assert [m.parent for m in reopened.messages] == [None, *(m.id for m in reopened.messages)][
+            :-1
+        ]
+    assert shape(store.named("name", create=True)) == shape(conversation)
 
 
 @pytest.mark.parametrize(
@@ -156,24 +158,26 @@ def test_search_finds_any_script_and_takes_no_operators(query, found):
         "Στην Αθήνα",
     )
     stored("First", "Łódź", *lines, "Launch 🚀", "كَتَبَ⭐", 'say "near(a OR b)*')
-    assert [hit.excerpt for hit in Archive.on_disk().search(query)] == ([found] if found else [])
+    assert [hit.excerpt for hit in ConversationStore.on_disk().search(query)] == (
+        [found] if found else []
+    )
 
 
 def test_an_excerpt_shows_a_match_in_a_call():
     conversation = stored("Q")
     conversation.append(Message(role="assistant", calls=(ToolCall("c", "find", '"needle"'),)))
     conversation.save()
-    assert Archive.on_disk().search("needle")[0].excerpt == 'find "needle"'
+    assert ConversationStore.on_disk().search("needle")[0].excerpt == 'find "needle"'
 
 
 def test_an_excerpt_shows_the_match():
     stored("First", "Straße " * 500 + "the needle is here")
-    assert "the needle is" in Archive.on_disk().search("needle")[0].excerpt[:30]
+    assert "the needle is" in ConversationStore.on_disk().search("needle")[0].excerpt[:30]
 
 
 def test_an_attachment_is_found_by_its_name_and_text_but_not_by_its_tags():
     stored("First", (Document("a&b.py", "needle = 1"), Text("Explain it")))
-    search = Archive.on_disk().search
+    search = ConversationStore.on_disk().search
     assert [hit.excerpt for hit in search("explain")] == ["Explain it a&b.py needle = 1"]
     assert search("needle")
     assert search("b.py")
@@ -181,19 +185,19 @@ def test_an_attachment_is_found_by_its_name_and_text_but_not_by_its_tags():
 
 
 def test_media_are_stored_once_and_go_with_their_last_message():
-    archive, picture = Archive.on_disk(), Media("image", "a.png", b"pixels" * 9)
-    first, second = (stored("Q", "A", (picture,), archive=archive) for _ in range(2))
+    store, picture = ConversationStore.on_disk(), Media("image", "a.png", b"pixels" * 9)
+    first, second = (stored("Q", "A", (picture,), store=store) for _ in range(2))
 
     def blobs():
-        return [row[0] for row in first.path.tables.database.query("SELECT data FROM blobs")]
+        return [row[0] for row in first.messages.tables.database.query("SELECT data FROM blobs")]
 
     assert blobs() == [picture.data]
-    archive.delete(first)
-    assert archive.open(second.id).path[-1].parts == (picture,)
+    store.delete(first)
+    assert store.open(second.id).messages[-1].parts == (picture,)
     removal = second.delete(2)
     assert blobs() == []
     second.undelete(removal)
-    assert archive.open(second.id).path[-1].parts == (picture,)
+    assert store.open(second.id).messages[-1].parts == (picture,)
 
 
 def call_tools(conversation):
@@ -208,66 +212,72 @@ def test_a_deleted_call_takes_its_results_with_it_and_undo_brings_them_back():
     call_tools(conversation)
     conversation.append(Message(role="assistant", parts=from_text("Now.")))
     removal = conversation.delete(1)
-    assert texts(Archive.on_disk().open(conversation.id)) == ["When?", "Now."]
+    assert texts(ConversationStore.on_disk().open(conversation.id)) == ["When?", "Now."]
     conversation.undelete(removal)
-    assert texts(Archive.on_disk().open(conversation.id)) == ["When?", "", "a", "b", "Now."]
+    assert texts(ConversationStore.on_disk().open(conversation.id)) == [
+        "When?",
+        "",
+        "a",
+        "b",
+        "Now.",
+    ]
 
 
 def test_deleting_leaves_no_trace_in_the_files():
-    archive = Archive.on_disk()
-    stored("Stays", archive=archive)
-    secret = stored("About zanzibarism", "More zanzibarism " * 900, archive=archive)
-    archive.delete(secret)
-    assert not archive.search("zanzibarism")
-    archive.close()
+    store = ConversationStore.on_disk()
+    stored("Stays", store=store)
+    secret = stored("About zanzibarism", "More zanzibarism " * 900, store=store)
+    store.delete(secret)
+    assert not store.search("zanzibarism")
+    store.close()
     assert not [p for p in default_path().parent.iterdir() if b"anzibar" in p.read_bytes()]
 
 
 def test_no_copy_of_deleted_text_stays_in_the_pages_of_other_messages():
-    archive, chance = Archive.on_disk(), random.Random(0)
-    chats = {word: stored(word, archive=archive) for word in ("zanzibarism", "other")}
+    store, chance = ConversationStore.on_disk(), random.Random(0)
+    chats = {word: stored(word, store=store) for word in ("zanzibarism", "other")}
     for word in chance.choices(list(chats), k=600):
         text = " ".join(f"{word}{chance.randrange(999)}" for _ in range(chance.randrange(3, 80)))
         chats[word].append(Message(role="user", parts=from_text(text)))
         chats[word].save(durable=False)
-    archive.delete(chats["zanzibarism"])
-    archive.close()
+    store.delete(chats["zanzibarism"])
+    store.close()
     assert b"anzibar" not in default_path().read_bytes()
 
 
 def test_a_conversation_is_found_by_its_id_or_a_start_that_is_its_alone():
-    archive, tea = Archive.on_disk(), stored("How do I make tea?")
+    store, tea = ConversationStore.on_disk(), stored("How do I make tea?")
     stored("How do I go home?")
-    assert {archive.named(name).id for name in ("how do i m", tea.id)} == {tea.id}
-    assert archive.named("How do I m", create=True).is_empty
+    assert {store.named(name).id for name in ("how do i m", tea.id)} == {tea.id}
+    assert store.named("How do I m", create=True).is_empty
     with pytest.raises(ChatuiError, match="2 conversations start with"):
-        archive.named("How")
+        store.named("How")
 
 
 def test_a_fork_is_a_conversation_of_its_own():
-    archive = Archive.on_disk()
-    original = stored("Q1", "A1", "Q2", "A2", archive=archive)
-    fork = archive.fork(original, 1)
-    archive.delete(original)
-    assert texts(archive.named("Q1 (fork)")) == texts(fork) == ["Q1", "A1"]
+    store = ConversationStore.on_disk()
+    original = stored("Q1", "A1", "Q2", "A2", store=store)
+    fork = store.fork(original, 1)
+    store.delete(original)
+    assert texts(store.named("Q1 (fork)")) == texts(fork) == ["Q1", "A1"]
 
 
 def test_two_writers_of_one_conversation_lose_nothing():
     stored("Q", "A")
-    one, two = (Archive.on_disk().named("Q") for _ in range(2))
+    one, two = (ConversationStore.on_disk().named("Q") for _ in range(2))
     one.append(Message(role="user", parts=from_text("From one")))
     one.system = "Set by one"
     two.append(Message(role="user", parts=from_text("From two")))
     one.save()
     two.save()
-    merged = Archive.on_disk().named("Q")
-    assert [m.text for m in merged.path.everything()] == ["Q", "A", "From one", "From two"]
+    merged = ConversationStore.on_disk().named("Q")
+    assert [m.text for m in merged.messages.everything()] == ["Q", "A", "From one", "From two"]
     assert merged.system == "Set by one"
 
 
 def test_a_conversation_that_is_deleted_elsewhere_comes_back_if_it_goes_on():
     mine = stored("Q", "A")
-    other = Archive.on_disk()
+    other = ConversationStore.on_disk()
     other.delete(other.named("Q"))
     mine.append(Message(role="user", parts=from_text("More")))
     mine.save()
@@ -277,13 +287,16 @@ def test_a_conversation_that_is_deleted_elsewhere_comes_back_if_it_goes_on():
 
 def test_two_drafts_for_one_conversation_are_both_kept():
     stored("Q", "A")
-    opened = [(archive, archive.named("Q")) for archive in (Archive.on_disk(), Archive.on_disk())]
+    opened = [
+        (store, store.named("Q"))
+        for store in (ConversationStore.on_disk(), ConversationStore.on_disk())
+    ]
     for (_, conversation), draft in zip(opened, ("one", "two"), strict=True):
         conversation.draft = from_text(draft)
         conversation.save()
-    for archive, conversation in opened:
-        archive.leave(conversation)
-    assert Archive.on_disk().named("Q").draft == from_text("two\n\none")
+    for store, conversation in opened:
+        store.leave(conversation)
+    assert ConversationStore.on_disk().named("Q").draft == from_text("two\n\none")
 
 
 def test_processes_that_start_together_share_a_new_store():
@@ -293,23 +306,23 @@ def test_processes_that_start_together_share_a_new_store():
     )
     processes = [subprocess.Popen([sys.executable, "-c", program], cwd=ROOT) for _ in range(4)]
     assert [process.wait() for process in processes] == [0] * 4
-    assert len({summary.name for summary in Archive.on_disk().summaries()}) == 80
+    assert len({summary.name for summary in ConversationStore.on_disk().listings()}) == 80
 
 
 def test_on_a_full_disk_the_chat_goes_on_and_is_saved_once_there_is_room():
-    archive = Archive.on_disk()
-    conversation = stored("Q", "A", archive=archive)
-    database = conversation.path.tables.database
+    store = ConversationStore.on_disk()
+    conversation = stored("Q", "A", store=store)
+    database = conversation.messages.tables.database
     database.query("PRAGMA max_page_count = 1")
     conversation.append(Message(role="user", parts=from_text("long " * 9000)))
-    archive.leave(conversation)
-    assert "is full" in conversation.trouble.cause
-    assert len(archive.open(conversation.id).path) == 3
-    assert archive.at_risk() == [conversation]
+    store.leave(conversation)
+    assert "is full" in conversation.store_error.cause
+    assert len(store.open(conversation.id).messages) == 3
+    assert store.at_risk() == [conversation]
 
     database.query("PRAGMA max_page_count = 100000")
-    archive.leave(archive.new())
-    assert (archive.at_risk(), len(Archive.on_disk().named("Q").path)) == ([], 3)
+    store.leave(store.new())
+    assert (store.at_risk(), len(ConversationStore.on_disk().named("Q").messages)) == ([], 3)
 
 
 def spoil_header(path):
@@ -336,32 +349,32 @@ def someone_elses(path):
     ],
 )
 def test_a_store_that_cannot_be_used_is_named_and_left_untouched(spoil, cause):
-    archive = Archive.on_disk()
-    stored("Q", archive=archive)
-    archive.close()
+    store = ConversationStore.on_disk()
+    stored("Q", store=store)
+    store.close()
     spoil(default_path())
     before = default_path().read_bytes()
     with pytest.raises(StoreError, match=cause):
-        Archive.on_disk()
+        ConversationStore.on_disk()
     assert default_path().read_bytes() == before
 
 
 def test_damage_that_is_found_midway_stops_all_writing():
-    archive = Archive.on_disk()
-    stored(*(f"Text {n} " + "x" * 500 for n in range(200)), archive=archive)
-    archive.close()
+    store = ConversationStore.on_disk()
+    stored(*(f"Text {n} " + "x" * 500 for n in range(200)), store=store)
+    store.close()
     data = bytearray(default_path().read_bytes())
     page = data.index(b"Text 100 x") // 4096 * 4096
     data[page : page + 4096] = b"\xff" * 4096
     default_path().write_bytes(data)
 
-    archive = Archive.on_disk()
-    conversation = archive.open(archive.summaries()[0].id)
-    assert 50 < len(list(conversation.path)) < 100
+    store = ConversationStore.on_disk()
+    conversation = store.open(store.listings()[0].id)
+    assert 50 < len(list(conversation.messages)) < 100
     conversation.append(Message(role="user", parts=from_text("More")))
-    archive.leave(conversation)
-    assert "damaged" in conversation.trouble.cause
-    archive.close()
+    store.leave(conversation)
+    assert "damaged" in conversation.store_error.cause
+    store.close()
     assert default_path().read_bytes() == data
 
 
@@ -371,4 +384,4 @@ def test_a_folder_that_cannot_be_written_is_named(home, monkeypatch):
 
     monkeypatch.setattr(os, "open", refuse)  # Permissions don't hold for root, who may run this.
     with pytest.raises(StoreError, match=r"Can't write to .*conversations\.db: Read-only"):
-        Archive.on_disk()
+        ConversationStore.on_disk()

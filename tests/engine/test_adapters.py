@@ -6,12 +6,12 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
+from chatui.chat.adapter_changes import AdapterChanges
 from chatui.conversation.context_window import window_start
-from chatui.errors import ChatuiError, Refused
+from chatui.errors import ChatuiError, ReplyNotStarted
 from chatui.library.adapters.spec import parse_spec
 from chatui.protocol.dialogue import Adapter
 from chatui.protocol.messages import Delta, Finished, Progress
-from chatui.session.adapter_changes import AdapterChanges
 from tests.support import tiny_models
 from tests.support.adapters import write_lora, write_vector
 from tests.support.rig import Rig, chatter, distance
@@ -70,7 +70,7 @@ def test_after_a_then_b_the_logits_are_a_cold_bs(tiny, a, b):
     assert reply.provenance.usage.cached_tokens == 0
     assert rig.error_against_cold(adapters=second) < SAME
     assert rig.error_against_cold(adapters=first) > DIFFERENT
-    assert [m.provenance.adapters[0].name for m in chat.conversation.path[1::2]] == ["a", "b"]
+    assert [m.provenance.adapters[0].name for m in chat.conversation.messages[1::2]] == ["a", "b"]
 
 
 def test_a_scale_of_zero_is_no_adapter_and_keeps_the_cache(tiny, a):
@@ -113,7 +113,7 @@ def test_a_parked_cache_catches_up_with_a_window_that_has_moved(tmp_path, a, b, 
     chat = chatter(rig, 8)
     use(chat, a)
     while not rig.samples or len(rig.samples[-1][0]) < 440:
-        rig.say(chat, f"Question {len(chat.conversation.path)}")
+        rig.say(chat, f"Question {len(chat.conversation.messages)}")
     use(chat, b)
     while not window_start(chat.conversation):
         rig.say(chat, "Under b")
@@ -153,9 +153,9 @@ def test_a_file_that_breaks_while_in_use_refuses_the_message_and_loses_nothing(t
     chat = chatter(rig, 8)
     use(chat, a)
     a.write_bytes(a.read_bytes()[:-200])
-    with pytest.raises(Refused, match="incomplete"):
+    with pytest.raises(ReplyNotStarted, match="incomplete"):
         rig.say(chat, "Hi")
-    assert not chat.conversation.path
+    assert not chat.conversation.messages
 
 
 def test_what_llama_cpp_refuses_leaves_the_set_as_it_was(tiny, a, tmp_path):

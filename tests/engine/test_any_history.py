@@ -8,13 +8,13 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from chatui.conversation.archive import Archive
+from chatui.chat.adapter_changes import AdapterChanges
+from chatui.chat.inspection import toggle_pin
 from chatui.conversation.context_window import pinned_indices, window_start
-from chatui.errors import ChatuiError, Refused
+from chatui.conversation.store import ConversationStore
+from chatui.errors import ChatuiError, ReplyNotStarted
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.messages import Delta, Progress, WindowMoved
-from chatui.session.adapter_changes import AdapterChanges
-from chatui.session.inspection import toggle_pin
 from tests.support import templates, tiny_models
 from tests.support.adapters import write_lora
 from tests.support.rig import Rig
@@ -41,7 +41,7 @@ steps = st.lists(st.tuples(st.sampled_from(ACTS), st.integers(0, 99)), min_size=
 
 def rendered_window(conversation, ending):
     """Written out here, without the engine's template, window or tokenizer."""
-    path, cut, start = conversation.path, conversation.window.cut, window_start(conversation)
+    path, cut, start = conversation.messages, conversation.window.cut, window_start(conversation)
     turns = [["system", conversation.system], ["user", ""]]
     kept = [i for i in pinned_indices(path) if i < start] + list(range(start, len(path) - 1))
     for message in (path[index] for index in kept):
@@ -75,7 +75,7 @@ class User:
             window_move=self.move,
         )
         chat = self.rig.chat(temp=1, logit_bias=LETTERS_ONLY)
-        self.chat = chat.sibling(Archive.on_disk().named(self.name, create=True))
+        self.chat = chat.sibling(ConversationStore.on_disk().named(self.name, create=True))
         self.chat.conversation.system = "Be brief."
 
     def reply(self, turn, number, *, tokens=10, stop_at=None):
@@ -92,7 +92,7 @@ class User:
             if isinstance(event, Delta | Progress | WindowMoved) and next(events) == stop_at:
                 chat.stop_reply()
 
-        with contextlib.suppress(Refused):
+        with contextlib.suppress(ReplyNotStarted):
             asyncio.run(watched(chat, observe, turn))
         if rig.samples:
             assert rig.text(rig.samples[0][0]) == expected[0]
@@ -107,7 +107,7 @@ class User:
             self.shifted += shifted
 
     def act(self, what, number):
-        chat, path = self.chat, self.chat.conversation.path
+        chat, path = self.chat, self.chat.conversation.messages
         questions = [index for index, message in enumerate(path) if message.role == "user"]
         at = questions[-1 - number % min(3, len(questions))] if questions else None
         words = f"Note {number}" + " and on" * (number % 7)

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from chatui.conversation.context_window import window_start
-from chatui.errors import Refused
+from chatui.errors import ReplyNotStarted
 from chatui.protocol.messages import Delta, Progress, WindowMoved
 from tests.support import templates, tiny_models
 from tests.support.rig import Rig, chatter, distance
@@ -133,7 +133,7 @@ def test_next_turn_regenerate_and_edit_reuse_every_kind_of_memory(any_memory, te
     history = rig.samples[0][0]
 
     def edit():
-        chat.conversation.path.rewind(len(chat.conversation.path) - 2)
+        chat.conversation.messages.rewind(len(chat.conversation.messages) - 2)
         return rig.say(chat, "Other words")
 
     for act in (lambda: rig.say(chat, "Next"), lambda: rig.regenerate(chat), edit):
@@ -151,7 +151,7 @@ def test_going_back_past_a_restored_sliding_window_reads_again(tiny):
     for turn in range(6):
         rig.say(chat, f"Question {turn}, with a few more words in it")
     rig.say(chatter(rig), "Something else in between, long enough to be kept")
-    chat.conversation.path.rewind(4)
+    chat.conversation.messages.rewind(4)
     rig.say(chat, "An early edit")
     assert rig.error_against_cold() < SAME_TINY
 
@@ -237,7 +237,7 @@ def test_another_conversation_may_share_only_what_was_never_shifted(tiny):
     while not (rig.samples and rig.samples[0][2]):
         rig.say(first, "The same words")
     second = chatter(rig)
-    for message in first.conversation.path[window_start(first.conversation) :]:
+    for message in first.conversation.messages[window_start(first.conversation) :]:
         second.conversation.append(replace(message))
     reply = rig.regenerate(second)
     assert reply.provenance.usage.cached_tokens > 10
@@ -295,10 +295,10 @@ def test_a_stopped_reply_is_kept_and_built_upon(small_model):
 def test_what_cannot_fit_is_refused_with_both_sizes(small_model, system, message, named):
     rig = Rig(small_model, ctx_size=128)
     chat = rig.chat(system)
-    with pytest.raises(Refused, match=rf"{named}.* 2\d\d tokens.* 128-token") as refusal:
+    with pytest.raises(ReplyNotStarted, match=rf"{named}.* 2\d\d tokens.* 128-token") as refusal:
         rig.say(chat, message)
     assert "--ctx-size" in refusal.value.hint
-    assert not chat.conversation.path
+    assert not chat.conversation.messages
 
 
 def test_the_tolerance_tells_one_history_from_another(any_memory):

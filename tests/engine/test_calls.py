@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 from msgspec.structs import replace
 
+from chatui.completion.request import request_for
 from chatui.engine.calls.syntax import SAMPLE_TOOLS
 from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.engine.window.prompt_window import PromptWindow
@@ -16,7 +17,6 @@ from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import NOT_RUN, TemplateOptions, Turn, alternating
 from chatui.protocol.messages import Constraint, Delta
 from chatui.protocol.tools import ToolCall, ToolChoice, definition, encode_tools
-from chatui.session.completion import request_for
 from chatui.settings import Sampling
 from tests.support.calls import parsed, template_named
 from tests.support.rig import Rig

@@ -8,12 +8,12 @@ from datetime import datetime
 import pytest
 
 from chatui.backends import outcome
-from chatui.conversation.archive import Archive
+from chatui.chat.adapter_changes import AdapterChanges
+from chatui.conversation.store import ConversationStore
 from chatui.files import kv_folder
 from chatui.files.fingerprints import digest
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.messages import Finished, Forget
-from chatui.session.adapter_changes import AdapterChanges
 from tests.support import templates, tiny_models
 from tests.support.adapters import write_lora
 from tests.support.program import posix_only
@@ -29,7 +29,7 @@ def start(path, name="chat", **loading):
     """A new engine and a new view of the store, as a new process has."""
     rig = Rig(path, **{"ctx_size": 1024} | loading)
     chat = rig.chat(temp=1, seed=1, max_tokens=12, logit_bias=NEVER_ENDING)
-    return rig, chat.sibling(Archive.on_disk().named(name, create=True))
+    return rig, chat.sibling(ConversationStore.on_disk().named(name, create=True))
 
 
 def once(path, text, name="chat", **loading):
@@ -109,13 +109,13 @@ def test_state_is_not_restored_under_other_rope_factors(tmp_path):
 @pytest.mark.parametrize("source", ["own", "meta-llama-Llama-3.2-3B-Instruct.jinja"])
 def test_a_conversation_that_is_reopened_on_another_day_keeps_its_cache(tiny, source):
     source = templates.DATED if source == "own" else shared(f"templates/{source}").read_text()
-    conversation = Archive.on_disk().new("Dated")
+    conversation = ConversationStore.on_disk().new("Dated")
     conversation.created = datetime(2025, 3, 4)
     for text in (LONG, "Next"):
         rig = Rig(tiny(), template=source)
         reply = rig.say(chatter(rig, 4).sibling(conversation), text)
         rig.engine.close()
-        conversation = Archive.on_disk().named("Dated")
+        conversation = ConversationStore.on_disk().named("Dated")
     assert "04 Mar 2025" in rig.text(rig.samples[0][0])
     assert reply.provenance.usage.cached_tokens > 200
 
@@ -161,7 +161,7 @@ def test_a_cache_folder_that_cannot_be_written_costs_only_the_cache(tiny, home):
 
 def test_the_least_recently_used_snapshot_is_evicted(tiny):
     def names():
-        ids = {digest(s.id): s.name for s in Archive.on_disk().summaries()}
+        ids = {digest(s.id): s.name for s in ConversationStore.on_disk().listings()}
         return {ids[state.conversation] for state in kv_folder.listing()}
 
     for name in "ab":
@@ -177,7 +177,10 @@ def test_state_is_saved_in_a_pause_and_never_on_the_way_to_a_reply(tiny):
     rig, chat = start(tiny())
     pool = rig.engine._pool
     rig.say(chat, LONG)
-    rig.say(chat.sibling(Archive.on_disk().new()), "Another conversation, which parks the first")
+    rig.say(
+        chat.sibling(ConversationStore.on_disk().new()),
+        "Another conversation, which parks the first",
+    )
     pool.save(idle_s=0.1)
     pool._disk.drain()
     assert not kv_folder.listing()
@@ -205,8 +208,8 @@ def test_a_deleted_conversations_state_is_gone_and_is_not_saved_again(tiny):
     once(tiny(), LONG)
     rig, chat = start(tiny())
     rig.say(chat, "More")
-    archive = Archive.on_disk()
-    archive.delete(archive.named("chat"))
+    store = ConversationStore.on_disk()
+    store.delete(store.named("chat"))
     assert not kv_folder.listing()
     asyncio.run(outcome(rig, Forget("f", chat.conversation.id), Finished))
     rig.engine.close()

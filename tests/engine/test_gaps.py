@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from chatui.conversation.archive import Archive
 from chatui.conversation.context_window import window_start
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
+from chatui.conversation.store import ConversationStore
 from chatui.engine.native.library import lib
 from tests.support import templates, tiny_models
 from tests.support.rig import Rig, chatter, distance
@@ -66,7 +66,7 @@ def test_gaps_survive_restarts_and_regenerating(any_memory, template):
             if rig is None or interrupted:
                 rig and rig.engine.close()
                 rig = Rig(any_memory, ctx_size=160, template=template, window_move="gap")
-                chat = chatter(rig).sibling(Archive.on_disk().named(name, create=True))
+                chat = chatter(rig).sibling(ConversationStore.on_disk().named(name, create=True))
             script = rig.vocabulary.tokenize("x</think>" * bool(template) + "Yes it is so. " * 4)
             rig.script([*script, rig.vocabulary.eos])
             chat.models.settings.flags["max_tokens"] = 99
@@ -103,9 +103,10 @@ def test_text_that_changes_after_it_left_the_window_does_not_survive(tiny, kind,
         chat.conversation.delete(0)
     else:
         kept = [
-            message.text for message in chat.conversation.path[window_start(chat.conversation) :]
+            message.text
+            for message in chat.conversation.messages[window_start(chat.conversation) :]
         ]
-        chat.conversation.path.rewind(0)
+        chat.conversation.messages.rewind(0)
         for role, text in zip(("user", "assistant") * 9, kept, strict=False):
             chat.conversation.append(Message(role=role, parts=from_text(text)))
     rig.say(chat, "And?")
@@ -150,10 +151,10 @@ def test_a_message_during_the_renewal_is_answered_from_the_old_cache(tmp_path, m
 
 def test_rereading_can_be_asked_for_and_is_exact_even_after_a_shift(tiny):
     rig = Rig(tiny(), ctx_size=160)
-    overflowed(rig, chatter(rig, logit_bias=LETTERS).sibling(Archive.on_disk().new("c")))
+    overflowed(rig, chatter(rig, logit_bias=LETTERS).sibling(ConversationStore.on_disk().new("c")))
     rig.engine.close()
     rig = Rig(tiny(), ctx_size=160, window_move="reread")
-    chat = chatter(rig, logit_bias=LETTERS).sibling(Archive.on_disk().named("c"))
+    chat = chatter(rig, logit_bias=LETTERS).sibling(ConversationStore.on_disk().named("c"))
     for _ in range(5):
         rig.say(chat, "Again?")
         assert (rig.samples[0][2], rig.error_against_cold() < SAME / 10) == (False, True)

@@ -7,11 +7,11 @@ import jsonschema
 import numpy as np
 import pytest
 
+from chatui.chat.inspection import Inspection, next_prompt, toggle_pin
 from chatui.conversation.context_window import window_start
 from chatui.conversation.parts import from_text
-from chatui.errors import Refused
+from chatui.errors import ReplyNotStarted
 from chatui.protocol.messages import Candidate, Delta
-from chatui.session.inspection import Inspection, next_prompt, toggle_pin
 from tests.support import templates
 from tests.support.encodings import SAVED_AS, put
 from tests.support.program import chatui, chatui_json
@@ -93,7 +93,7 @@ def test_an_alternative_branches_on_the_cached_prefix(tiny):
     other = asyncio.run(inspection.branch(20, choice))
     assert other.sampled.tokens[:21] == (*first.sampled.tokens[:20], choice.token)
     assert other.provenance.usage.prompt_tokens - other.provenance.usage.cached_tokens == 1
-    assert chat.conversation.path.children(first.parent) == [first.id, other.id]
+    assert chat.conversation.messages.children(first.parent) == [first.id, other.id]
     assert rig.error_against_cold() < 0.01
 
     ended = asyncio.run(inspection.branch(5, Candidate(END_OF_TURN, b"", 0)))
@@ -114,7 +114,7 @@ def test_the_next_prompt_says_what_is_control_cached_pinned_and_dropped(tiny):
     rig = Rig(tiny(), ctx_size=256)
     chat = chatter(rig, max_tokens=8)
     rig.say(chat, "Pin <|im_end|> me")
-    path = chat.conversation.path
+    path = chat.conversation.messages
     asyncio.run(toggle_pin(chat, path[0]))
     while not window_start(chat.conversation):
         rig.say(chat, "A question of some length.")
@@ -180,7 +180,7 @@ def test_a_constrained_reply_can_be_continued_but_not_begun_with_anything(tiny):
     rig.say(chat, "Hi")
     chat.models.settings.flags["max_tokens"] = 200
     jsonschema.validate(json.loads(asyncio.run(chat.continue_reply()).text), SCHEMAS[0])
-    with pytest.raises(Refused, match="can't follow"):
+    with pytest.raises(ReplyNotStarted, match="can't follow"):
         asyncio.run(chat.begin_reply_with("Sure"))
 
 
@@ -213,7 +213,7 @@ def test_a_bad_schema_or_grammar_is_refused_before_any_decoding(
     tiny, tmp_path, setting, text, words
 ):
     rig = Rig(tiny())
-    with pytest.raises(Refused) as caught:
+    with pytest.raises(ReplyNotStarted) as caught:
         rig.say(rig.chat(**{setting: str(put(tmp_path / "bad", text))}), "Hi")
     assert words in str(caught.value)
     assert rig.decoded == 0

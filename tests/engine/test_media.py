@@ -7,7 +7,7 @@ import pytest
 from chatui.conversation.context_window import dropped_count
 from chatui.conversation.parts import Text
 from chatui.engine.native.projector import Projector
-from chatui.errors import Refused
+from chatui.errors import ReplyNotStarted
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.library.gguf.header import read_header
 from chatui.protocol.messages import Delta, Progress
@@ -121,7 +121,7 @@ def test_a_sound_is_heard_and_a_picture_is_refused_by_a_projector_for_sound(rig_
         first_logits(rig, rig.chat(max_tokens=1), sound(p), Text("?")) for p in (200, 3000)
     )
     assert distance(low, high) > 1e-3
-    with pytest.raises(Refused, match="can't see pictures"):
+    with pytest.raises(ReplyNotStarted, match="can't see pictures"):
         rig.say(rig.chat(), (picture(),))
 
 
@@ -137,10 +137,10 @@ def test_a_typed_marker_is_text_and_a_model_without_a_projector_gets_the_name(ri
     blind.say(later, "And?")
     assert blind.text(blind.samples[0][0]).count("[image: a.png]") == 2
     asyncio.run(later.send((picture(), Text("Edited")), at=2))
-    assert later.conversation.path[2].parts == (picture(), Text("Edited"))
+    assert later.conversation.messages[2].parts == (picture(), Text("Edited"))
 
 
 def test_another_models_projector_is_named(tiny, tmp_path):
     rig = Rig(tiny(), projector=write_projector(tmp_path / "other.gguf", width=128))
-    with pytest.raises(Refused, match=r"Can't use the projector .*other\.gguf: .*mismatch"):
+    with pytest.raises(ReplyNotStarted, match=r"Can't use the projector .*other\.gguf: .*mismatch"):
         rig.say(rig.chat(), (picture(),))

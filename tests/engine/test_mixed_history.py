@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from chatui.backends import outcome
-from chatui.conversation.archive import Archive
+from chatui.chat.compaction import compact
+from chatui.chat.tool_use import Verdict
 from chatui.conversation.parts import Media, Text, from_text, recalled
-from chatui.errors import Refused
+from chatui.conversation.store import ConversationStore
+from chatui.errors import ReplyNotStarted
 from chatui.protocol.messages import Finished, Generate
-from chatui.session.compaction import compact
-from chatui.session.tool_use import Verdict
 from tests.stress.features import CALL
 from tests.support.media import picture, write_projector
 from tests.support.rig import Rig, distance
@@ -43,7 +43,10 @@ def test_the_logits_after_any_mixture_are_those_of_an_engine_that_saw_none_of_it
         return Watched(tiny(kind), projector=eyes, **options)
 
     def act(rig, chat, what, number):
-        path, words = chat.conversation.path, f"Fact {number} is that topic{number} is long. " * 5
+        path, words = (
+            chat.conversation.messages,
+            f"Fact {number} is that topic{number} is long. " * 5,
+        )
         chat.tools.approve = allow
         rig.script(CALL if what == "tool" else f"Reply {number}")
         if what == "edit" and path:
@@ -59,7 +62,7 @@ def test_the_logits_after_any_mixture_are_those_of_an_engine_that_saw_none_of_it
     @settings(max_examples=2, phases=[Phase.generate])
     @given(st.permutations(ACTS * 2))
     def check(acts):
-        kinds, conversation = ["attention", "hybrid"], Archive.on_disk().new()
+        kinds, conversation = ["attention", "hybrid"], ConversationStore.on_disk().new()
         rigs = {kind: start(kind) for kind in kinds}
         conversation.tools = ("builtin/calculate",)
         for number, what in enumerate(acts):
@@ -68,7 +71,7 @@ def test_the_logits_after_any_mixture_are_those_of_an_engine_that_saw_none_of_it
             window = conversation.window
             try:
                 act(rig, session_on(rig, tiny(kinds[0]), FLAGS, conversation), what, number)
-            except Refused:
+            except ReplyNotStarted:
                 assert (what, conversation.window) == ("summary", window)
                 continue
             again = replace(rig.asked, id="again")
@@ -77,7 +80,7 @@ def test_the_logits_after_any_mixture_are_those_of_an_engine_that_saw_none_of_it
             (ours,) = (sample[1] for sample in rig.samples if sample[0] == tokens)
             assert distance(ours, logits) < 0.02
             seen[what] += 1
-        for message in conversation.path:
+        for message in conversation.messages:
             seen["tool results"] += message.role == "tool"
             seen["passages"] += len(recalled(message.parts))
             seen["pictures"] += any(isinstance(part, Media) for part in message.parts)

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from chatui.conversation.archive import Archive
+from chatui.completion.benchmark import TuningTrial
 from chatui.conversation.context_window import window_start
 from chatui.conversation.parts import from_text
+from chatui.conversation.store import ConversationStore
 from chatui.engine.request_queue import RequestQueue
 from chatui.protocol.messages import Finished, Generate, Prefill, Progress
-from chatui.session.benchmark import TuningTrial
 from chatui.settings.config import Config
 from tests.support import templates
 from tests.support.program import chatui, chatui_json
@@ -64,7 +64,7 @@ def test_a_draft_that_is_abandoned_leaves_regeneration_cheap_and_right(any_memor
 
 def test_a_draft_drops_no_turns_and_is_no_reason_to_write_a_snapshot(tiny):
     rig = Rig(tiny(), ctx_size=256)
-    chat = chatter(rig).sibling(Archive.on_disk().new())
+    chat = chatter(rig).sibling(ConversationStore.on_disk().new())
     for _ in range(3):
         rig.say(chat, "A question of some length.")
     type_ahead(chat, "")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chatui.engine.native.model import Model
+from chatui.engine.native.model import LlamaModel
 from chatui.engine.prompt import sandbox
 from chatui.engine.prompt.builder import PromptBuilder
 from chatui.engine.prompt.template import CHATML, ChatTemplate
@@ -25,7 +25,7 @@ WORKING_TEMPLATES = [
 
 
 def builder_for(path, source=CHATML):
-    vocabulary = Model(path, Loading(), lambda _: True, vocabulary_only=True).vocabulary
+    vocabulary = LlamaModel(path, Loading(), lambda _: True, vocabulary_only=True).vocabulary
     names = {"bos": vocabulary.name(vocabulary.bos), "eos": vocabulary.name(vocabulary.eos)}
     return PromptBuilder(vocabulary, ChatTemplate(source, **names))
 

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
+from chatui.chat.comparison import Comparison, Rival
 from chatui.conversation.record import Setup
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.messages import Accepted
-from chatui.session.comparison import Comparison, Rival
 from tests.support.adapters import write_lora
 from tests.support.rig import Rig, chatter
 

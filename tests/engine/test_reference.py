@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from chatui.engine.native.model import Model
+from chatui.engine.native.model import LlamaModel
 from chatui.engine.prompt.template import ChatTemplate
 from chatui.engine.prompt.tokenizer import PromptTokenizer
 from chatui.engine.tokens import Span
@@ -59,7 +59,7 @@ def test_prompts_match_transformers(name):
 @pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "phi-3"])
 def test_tokenizations_match_llama_cpp(name):
     path = shared(f"vocab/{name}.gguf")
-    vocabulary = Model(path, Loading(), lambda _: True, vocabulary_only=True).vocabulary
+    vocabulary = LlamaModel(path, Loading(), lambda _: True, vocabulary_only=True).vocabulary
     tokenizer = PromptTokenizer(vocabulary, "")
     texts = shared(f"vocab/{name}.gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")
     lines = shared(f"vocab/{name}.gguf.out").read_text().splitlines()

@@ -4,13 +4,13 @@ import asyncio
 
 import pytest
 
+from chatui.chat.comparison import Comparison, Rival
 from chatui.conversation.parts import from_text
 from chatui.conversation.record import Setup
 from chatui.engine.batching import AdapterRotation, fits_cell_budget
 from chatui.hardware.footprint import pool_cells
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.messages import Delta, Waiting
-from chatui.session.comparison import Comparison, Rival
 from chatui.settings import Loading
 from tests.support import templates
 from tests.support.adapters import write_lora
@@ -177,7 +177,7 @@ def compared(comparison, text):
         await comparison.home.turns.wait()
 
     asyncio.run(one_round())
-    return [side.conversation.path[-1] for side in comparison.sides]
+    return [side.conversation.messages[-1] for side in comparison.sides]
 
 
 def test_a_history_that_two_sides_share_is_read_once(tiny):

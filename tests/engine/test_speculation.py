@@ -145,7 +145,7 @@ def test_a_draft_model_changes_no_reply_through_edits_window_moves_and_adapters(
         rig = Rig(tiny(), ctx_size=256, draft=draft, cache_disk=0)
         chat = chatter(rig, 30, temp=0, speculation=bool(draft))
         said = [rig.say(chat, f"Question number {n}, of some length.") for n in range(5)]
-        said.append(asyncio.run(chat.send("Another", at=len(chat.conversation.path) - 2)))
+        said.append(asyncio.run(chat.send("Another", at=len(chat.conversation.messages) - 2)))
         lora = AdapterSpec(str(write_lora(tmp_path / "a.gguf")))
         chat.conversation.adapters = (rig.adapters.choose(lora),)
         replies[draft] = [*said, rig.say(chat, "And now?")]

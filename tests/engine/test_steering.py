@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
+from chatui.chat.inspection import toggle_pin
 from chatui.conversation.context_window import dropped_count, window_start
-from chatui.errors import ChatuiError, Refused
-from chatui.session.inspection import toggle_pin
+from chatui.errors import ChatuiError, ReplyNotStarted
 from tests.support import templates
 from tests.support.conversations import texts
 from tests.support.rig import Rig, chatter
@@ -24,10 +24,10 @@ def test_a_pinned_exchange_never_leaves_and_the_rest_still_shifts(small_model):
         ).provenance.usage
         assert number == 0 or usage.prompt_tokens - usage.cached_tokens < 24
         if number == 2:
-            assert asyncio.run(toggle_pin(chat, chat.conversation.path[4]))
+            assert asyncio.run(toggle_pin(chat, chat.conversation.messages[4]))
     seen = rig.text(rig.samples[0][0])
     assert (
-        f"My cat is Biscuit.<|im_end|>\n<|im_start|>assistant\n{chat.conversation.path[5].text}"
+        f"My cat is Biscuit.<|im_end|>\n<|im_start|>assistant\n{chat.conversation.messages[5].text}"
         in seen
     )
     assert "Say 1." not in seen
@@ -40,10 +40,10 @@ def test_a_pin_past_half_the_window_is_refused(tiny):
     chat = chatter(rig, 8)
     for _ in range(2):
         rig.say(chat, "word " * 8)
-    assert asyncio.run(toggle_pin(chat, chat.conversation.path[0]))
+    assert asyncio.run(toggle_pin(chat, chat.conversation.messages[0]))
     with pytest.raises(ChatuiError, match=r"1\d\d tokens: over half of the 256-token"):
-        asyncio.run(toggle_pin(chat, chat.conversation.path[2]))
-    assert chat.conversation.path.pins() == [0]
+        asyncio.run(toggle_pin(chat, chat.conversation.messages[2]))
+    assert chat.conversation.messages.pins() == [0]
 
 
 @pytest.mark.parametrize("first_in_window", [False, True])
@@ -51,9 +51,9 @@ def test_a_deleted_message_is_read_around_and_never_shifted_out(tiny, first_in_w
     rig = Rig(tiny(), ctx_size=512)
     chat = chatter(rig, 8)
     while not window_start(chat.conversation):
-        rig.say(chat, f"Number {len(chat.conversation.path)}.")
+        rig.say(chat, f"Number {len(chat.conversation.messages)}.")
     index = window_start(chat.conversation) + (0 if first_in_window else 2)
-    doomed = chat.conversation.path[index].text
+    doomed = chat.conversation.messages[index].text
     before = rig.text(rig.samples[0][0])
     for _ in range(2):
         chat.conversation.delete(index)
@@ -71,8 +71,8 @@ def test_a_reply_that_is_carried_on_is_the_one_that_was_never_cut_off(small_mode
     usage = whole.provenance.usage
     assert (first.text, whole.text) == ("The capital of", "The capital of France is Paris.")
     assert (usage.prompt_tokens - usage.cached_tokens, usage.completion_tokens) == (1, 4)
-    assert chat.conversation.path.children(whole.parent) == [first.id, whole.id]
-    with pytest.raises(Refused, match="ended by itself"):
+    assert chat.conversation.messages.children(whole.parent) == [first.id, whole.id]
+    with pytest.raises(ReplyNotStarted, match="ended by itself"):
         asyncio.run(chat.continue_reply())
 
 
@@ -117,10 +117,12 @@ def test_a_refused_edit_leaves_the_branch_that_was_shown(tiny):
     for text in ("One", "Two"):
         rig.say(chat, text)
     before = texts(chat.conversation)
-    with pytest.raises(Refused):
+    with pytest.raises(ReplyNotStarted):
         asyncio.run(chat.send("word " * 200, at=0))
     assert (
-        texts(chat.conversation) == before == [m.text for m in chat.conversation.path.everything()]
+        texts(chat.conversation)
+        == before
+        == [m.text for m in chat.conversation.messages.everything()]
     )
 
 

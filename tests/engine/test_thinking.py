@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from chatui.errors import Refused
+from chatui.chat.inspection import current_prompt
+from chatui.errors import ReplyNotStarted
 from chatui.protocol.dialogue import Turn
 from chatui.protocol.messages import Delta
 from chatui.protocol.reasoning import ReasoningSplitter
-from chatui.session.inspection import current_prompt
 from tests.support import templates
 from tests.support.rig import Rig, chatter
 from tests.support.shared import shared
@@ -95,9 +95,9 @@ def test_the_level_and_other_variables_reach_the_template_as_text(tiny):
 def test_what_the_template_rejects_is_refused_by_the_settings_name(tiny, flags):
     rig = Rig(tiny(), template=LEVELS)
     chat = chatter(rig, **flags)
-    with pytest.raises(Refused, match=next(iter(flags))):
+    with pytest.raises(ReplyNotStarted, match=next(iter(flags))):
         rig.say(chat, "Hi")
-    assert not chat.conversation.path
+    assert not chat.conversation.messages
 
 
 @pytest.mark.parametrize(

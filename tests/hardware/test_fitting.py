@@ -14,7 +14,7 @@ from chatui.backends.local.backend import LocalBackend
 from chatui.engine.native import library
 from chatui.engine.native.context import Context
 from chatui.engine.native.library import lib
-from chatui.engine.native.model import Model
+from chatui.engine.native.model import LlamaModel
 from chatui.errors import ChatuiError
 from chatui.hardware import fitting, memory
 from chatui.hardware.footprint import Footprint
@@ -40,7 +40,7 @@ EIGHT_B = Footprint(
 def allocated(path, settings, capfd):
     """Bytes by kind of buffer, from llama.cpp's log."""
     capfd.readouterr()
-    model = Model(path, settings, lambda _: True)
+    model = LlamaModel(path, settings, lambda _: True)
     Context(model, settings, cells=settings.ctx_size, sequences=settings.parallel, threads=1)
     sizes = {}
     for kind, size in re.findall(r"(\w+) buffer size = +([\d.]+) MiB", capfd.readouterr().err):
@@ -73,7 +73,7 @@ def test_weights_are_repacked_unless_amx_would_take_them(features, repacks, tiny
 
     monkeypatch.setattr(lib, "llama_model_load_from_file", spy)
     monkeypatch.setattr(lib, "llama_print_system_info", f"CPU : SSE3 = 1 | {features} | ".encode)
-    Model(tiny(), Loading(), lambda _: True)
+    LlamaModel(tiny(), Loading(), lambda _: True)
     assert asked == [repacks]
 
 
@@ -143,7 +143,7 @@ def test_experts_leave_the_gpu_before_layers_do(vram, settings, chosen):
 def test_llama_cpp_is_told_to_keep_just_those_experts_in_ram(capfd, monkeypatch):
     path = shared("models/moe-qwen3.gguf")
     monkeypatch.setattr(library, "_DEBUG", -1)
-    assert not Model(path, Loading(), lambda _: True, 99, 1).all_on_gpu
+    assert not LlamaModel(path, Loading(), lambda _: True, 99, 1).all_on_gpu
     kept = re.findall(r"tensor (\S+) .* overridden", capfd.readouterr().err)
     assert sorted(kept) == [f"blk.0.ffn_{part}_exps.weight" for part in ("down", "gate", "up")]
     sizes = [read_whole_header(path).tensors[name].size for name in kept]

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from chatui.conversation.archive import Archive
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.library.gguf.model_file import check_chat_model
 from chatui.library.hub.references import Reference, parse_reference
@@ -137,11 +137,11 @@ def test_only_chat_models_are_listed_and_namesakes_are_told_apart(tmp_path, copy
 
 def test_a_file_that_was_chatted_with_is_known_by_name_and_renames_no_other(tmp_path, copy, home):
     copy(home / "data/models/twin.gguf")
-    archive = Archive.on_disk()
+    store = ConversationStore.on_disk()
     for name in ("far/lone.gguf", "far/twin.gguf"):
-        archive.note_model(str(copy(tmp_path / name)))
-    archive.note_model(str(tmp_path / "gone.gguf"))
-    archive.close()
+        store.note_model(str(copy(tmp_path / name)))
+    store.note_model(str(tmp_path / "gone.gguf"))
+    store.close()
     rows = chatui_json("models", "--json", env={"HF_HUB_CACHE": str(tmp_path / "hub")})
     assert {row["name"]: row["source"] for row in rows} == {
         "twin": "folder",

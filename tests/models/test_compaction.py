@@ -3,12 +3,12 @@
 import asyncio
 from pydoc_data.topics import topics
 
-from chatui.conversation.archive import Archive
+from chatui.chat.compaction import compact
+from chatui.chat.inspection import current_prompt
 from chatui.conversation.context_window import window_start
 from chatui.conversation.message import SUMMARY_REQUEST
+from chatui.conversation.store import ConversationStore
 from chatui.library.models.locate import locate_model
-from chatui.session.compaction import compact
-from chatui.session.inspection import current_prompt
 from tests.support.conversations import stored
 from tests.support.rig import Rig
 from tests.support.sessions import session_on
@@ -27,13 +27,15 @@ def test_it_reads_only_its_instruction_frees_half_the_window_and_survives_a_rest
     full = rig.say(chat, "Thanks.").provenance.usage.prompt_tokens
     assert (window_start(chat.conversation), full > 0.8 * WINDOW) == (0, True)
     asyncio.run(compact(chat))
-    summary = chat.conversation.path[-1]
+    summary = chat.conversation.messages[-1]
     read = summary.provenance.usage.prompt_tokens - summary.provenance.usage.cached_tokens
     assert read <= len(rig.vocabulary.tokenize(SUMMARY_REQUEST)) + 16
 
     rig.engine.close()
     rig = Rig(model, ctx_size=WINDOW)
-    chat = session_on(rig, model, flags | {"max_tokens": 20}, Archive.on_disk().named("long"))
+    chat = session_on(
+        rig, model, flags | {"max_tokens": 20}, ConversationStore.on_disk().named("long")
+    )
     reply = rig.say(chat, "What is our dog called?")
     print(full, read, reply.provenance.usage, summary.text, reply.text, sep="\n")
     assert reply.provenance.usage.prompt_tokens <= full - WINDOW / 2

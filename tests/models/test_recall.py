@@ -2,8 +2,8 @@
 
 from pydoc_data.topics import topics
 
-from chatui.conversation.archive import Archive
 from chatui.conversation.parts import render
+from chatui.conversation.store import ConversationStore
 from chatui.library.models.locate import locate_model
 from tests.support.conversations import stored
 from tests.support.rig import Rig
@@ -26,7 +26,7 @@ FACTS = [
 
 def test_ten_facts_are_remembered_five_windows_later():
     model = locate_model("HuggingFaceTB/SmolLM2-1.7B-Instruct")
-    rig, archive = Rig(model, ctx_size=WINDOW, cache_disk=0), Archive.on_disk()
+    rig, store = Rig(model, ctx_size=WINDOW, cache_disk=0), ConversationStore.on_disk()
     lines = [line for fact, _, _ in FACTS for line in (fact, "Thanks, I'll remember that.")]
     words = " ".join(topics[name] for name in ("objects", "execmodel", "types")).split()
     while len(rig.vocabulary.tokenize("".join(lines))) < 5 * WINDOW:
@@ -35,9 +35,9 @@ def test_ten_facts_are_remembered_five_windows_later():
     right = {}
     for recall in (0, -1):
         flags = {"temp": 0, "max_tokens": 32, "recall": recall}
-        chat = session_on(rig, model, flags, stored(*lines, archive=archive))
+        chat = session_on(rig, model, flags, stored(*lines, store=store))
         replies = [rig.say(chat, question).text for _, question, _ in FACTS]
-        for message in chat.conversation.path[len(lines) :]:
+        for message in chat.conversation.messages[len(lines) :]:
             print(repr(render(message.parts)))
         right[recall] = sum(f[2] in r.lower() for f, r in zip(FACTS, replies, strict=True))
     print(f"Right answers: {right[-1]} with recall, {right[0]} without")

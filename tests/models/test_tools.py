@@ -63,7 +63,7 @@ async def test_a_round_decodes_its_results_and_little_more():
     chat.tools.toolbox = Toolbox(chat.models.settings.config, flags)
     reply = await chat.send("What time is it in Tokyo and in Paris?")
     await chat.tools.toolbox.close()
-    results = [message.text for message in chat.conversation.path if message.role == "tool"]
+    results = [message.text for message in chat.conversation.messages if message.role == "tool"]
     usage, size = reply.provenance.usage, sum(len(rig.vocabulary.tokenize(r)) for r in results)
     assert (len(results), "Tokyo" in reply.text) == (2, True)
     assert usage.prompt_tokens - usage.cached_tokens <= size + 48

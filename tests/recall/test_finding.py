@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Document, Recalled, from_text, render_passages
 from chatui.errors import ChatuiError
-from chatui.recall.index import Index, Source
+from chatui.recall.index import Index, IndexedSource
 from chatui.recall.keywords import queries_for
 from chatui.recall.passages import SIZE, of_document, of_exchange, split
 
@@ -27,7 +27,7 @@ SAID = [
 def found(message, *before, said=SAID):
     index = Index()
     index.update(
-        (Source(number, ""), of_exchange([Message(role="user", parts=from_text(text))]))
+        (IndexedSource(number, ""), of_exchange([Message(role="user", parts=from_text(text))]))
         for number, text in enumerate(said)
     )
     hits = next(filter(None, map(index.search, queries_for(message, *before))), [])

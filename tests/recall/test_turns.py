@@ -6,13 +6,13 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from chatui.conversation.archive import Archive
+from chatui.chat.session import Session
 from chatui.conversation.context_window import window_start
 from chatui.conversation.message import Message, ToolRun
 from chatui.conversation.parts import Document, Text, from_text, recalled, render
+from chatui.conversation.store import ConversationStore
 from chatui.files import index_folder
 from chatui.protocol.dialogue import Window
-from chatui.session.session import Session
 from chatui.transfer import native
 from tests.support.canned import canned, chat_with, stream
 from tests.support.conversations import stored
@@ -36,14 +36,14 @@ def chat_of(rig, *lines, conversation=None, **flags):
 
 def passages(rig, chat, text):
     rig.say(chat, text)
-    return "\n".join(part.text for part in recalled(chat.conversation.path[-2].parts))
+    return "\n".join(part.text for part in recalled(chat.conversation.messages[-2].parts))
 
 
 def test_a_fact_from_outside_the_window_is_added_once_and_only_it_is_decoded(rig):
     chat = chat_of(rig, FACT, "Noted.", *FILLER)
     assert passages(rig, chat, "Thanks") == ""
     assert passages(rig, chat, QUESTION) == f"User: {FACT}\nAssistant: Noted."
-    question = chat.conversation.path[-2]
+    question = chat.conversation.messages[-2]
     assert question.text == QUESTION
     assert rig.decoded <= len(rig.vocabulary.tokenize(render(question.parts))) + 20
     assert passages(rig, chat, QUESTION) == "", "it is still in the window"
@@ -53,7 +53,7 @@ def test_a_fact_from_outside_the_window_is_added_once_and_only_it_is_decoded(rig
 @pytest.mark.parametrize("typed_ahead", [False, True])
 def test_making_room_reads_nothing_again_even_around_a_pin(rig, typed_ahead):
     chat = chat_of(rig, FACT, "Noted.", *FILLER, recall=200)
-    path = chat.conversation.path
+    path = chat.conversation.messages
     rig.say(chat, "Thanks")
     start = window_start(chat.conversation)
     path[start + 2].pinned = True
@@ -87,7 +87,7 @@ def test_attachments_and_tool_results_are_recalled(rig):
         conversation.append(Message(role=("user", "assistant")[number % 2], parts=from_text(text)))
     chat = chat_of(rig, conversation=conversation)
     assert "3 kg" in passages(rig, chat, "What does the tent weigh?")
-    assert conversation.path[-2].parts[0].source.startswith("kit.txt, line 1, 2")
+    assert conversation.messages[-2].parts[0].source.startswith("kit.txt, line 1, 2")
     assert "Tool weather: Snow" in passages(rig, chat, "Was there snow in Tromso?")
 
 
@@ -95,7 +95,7 @@ def test_another_conversation_another_branch_and_edited_text_are_never_recalled(
     chat = chat_of(rig, FACT, "Noted.", *FILLER)
     assert FACT in passages(rig, chat, QUESTION)
     assert passages(rig, chat_of(rig, *FILLER), QUESTION) == ""
-    path, leaf = chat.conversation.path, chat.conversation.path[-1].id
+    path, leaf = chat.conversation.messages, chat.conversation.messages[-1].id
     path.rewind(0)
     for number, text in enumerate(["My dog is called Rex.", "Noted.", *FILLER]):
         path.append(Message(role=("user", "assistant")[number % 2], parts=from_text(text)))
@@ -107,20 +107,20 @@ def test_another_conversation_another_branch_and_edited_text_are_never_recalled(
 
 @pytest.mark.parametrize("forked", [False, True])
 def test_deleting_a_message_erases_its_copies_and_undo_brings_them_back(rig, home, forked):
-    archive = Archive.on_disk()
-    chat = chat_of(rig, conversation=stored(FACT, "Noted.", *FILLER, archive=archive), cache_disk=9)
+    store = ConversationStore.on_disk()
+    chat = chat_of(rig, conversation=stored(FACT, "Noted.", *FILLER, store=store), cache_disk=9)
     passages(rig, chat, QUESTION)
     for text in FILLER:  # So that the copy is not among the messages that load first.
         chat.conversation.append(Message(role="user", parts=from_text(text)))
     assert index_folder.size()
-    conversation = archive.fork(chat.conversation, len(chat.conversation.path) - 1)
-    archive.delete(chat.conversation if forked else conversation)
-    conversation = archive.open((conversation if forked else chat.conversation).id)
+    conversation = store.fork(chat.conversation, len(chat.conversation.messages) - 1)
+    store.delete(chat.conversation if forked else conversation)
+    conversation = store.open((conversation if forked else chat.conversation).id)
     removal = conversation.delete(0)
-    assert not any(recalled(m.parts) for m in archive.open(conversation.id).path)
+    assert not any(recalled(m.parts) for m in store.open(conversation.id).messages)
     assert not index_folder.size()
     conversation.undelete(removal)
-    assert FACT in recalled(archive.open(conversation.id).path[82].parts)[0].text
+    assert FACT in recalled(store.open(conversation.id).messages[82].parts)[0].text
 
 
 def test_passages_shrink_rather_than_cause_a_refusal(rig):
@@ -155,10 +155,10 @@ def test_a_document_larger_than_the_window_is_kept_for_recall_when_sent_again(ri
 
     asyncio.run(submit())
     assert "only the passages" in next(filter(None, failures)).hint
-    assert not chat.conversation.path
+    assert not chat.conversation.messages
     asyncio.run(submit())
-    assert "at noon" in recalled(chat.conversation.path[0].parts)[0].text
-    assert text in chat.conversation.path[0].text
+    assert "at noon" in recalled(chat.conversation.messages[0].parts)[0].text
+    assert text in chat.conversation.messages[0].text
     assert "Ritz" in passages(rig, chat, "Which hotel is it?")
 
 
@@ -171,9 +171,9 @@ async def test_a_server_gets_passages_too_and_none_if_it_refuses_them():
         await chat.send(QUESTION)
         *earlier, last = (message["content"] for message in bodies[0]["messages"])
         assert (FACT in last, FACT in "".join(earlier)) == (True, False)
-        assert earlier[0] == chat.conversation.path[window_start(chat.conversation)].text
+        assert earlier[0] == chat.conversation.messages[window_start(chat.conversation)].text
         chat.open(stored(FACT, "Noted.", *FILLER[:2]))
-        chat.conversation.window = Window(512, chat.conversation.path[2].id)
+        chat.conversation.window = Window(512, chat.conversation.messages[2].id)
         await chat.send(QUESTION)
     assert [FACT in json.dumps(body) for body in bodies[1:]] == [True, True, False]
 

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from chatui.library.themes import load_themes
 from chatui.markdown.blocks import code_blocks
 from chatui.markdown.html import to_html
-from chatui.render.markdown.layout import Layout
+from chatui.render.markdown.layout import MarkdownLayout
 from chatui.render.markdown.stream import TextStream
 from chatui.render.palette import Palette
 
@@ -29,7 +29,7 @@ markdown = st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join)
 
 
 def lines_of(text, width=40):
-    stream = TextStream(Layout(width, PALETTE))
+    stream = TextStream(MarkdownLayout(width, PALETTE))
     stream.feed(text)
     return list(stream.lines())
 
@@ -45,7 +45,7 @@ def style_of(text, word):
 @settings(max_examples=400)
 @given(markdown, st.lists(st.integers(0, 2000), max_size=30), st.integers(4, 90))
 def test_streamed_rendering_equals_one_shot_rendering(text, cuts, width):
-    stream = TextStream(Layout(width, PALETTE))
+    stream = TextStream(MarkdownLayout(width, PALETTE))
     for cut in sorted(cut % (len(text) + 1) for cut in cuts):
         stream.feed(text[stream.length : cut])
         stream.lines()
@@ -85,7 +85,7 @@ def test_the_work_for_a_token_does_not_grow_with_the_reply(opening, unit):
     """Work is counted in function calls, which unlike time is the same on every run."""
 
     def calls_after(characters):
-        stream = TextStream(Layout(80, PALETTE))
+        stream = TextStream(MarkdownLayout(80, PALETTE))
         stream.feed(opening + unit * (characters // len(unit)))
         text, calls = unit * (1200 // len(unit)), []
         sys.setprofile(lambda *_: calls.append(None))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from chatui.library.themes import load_themes
 from chatui.markdown.html import to_html
 from chatui.markdown.maths import to_mathml
-from chatui.render.markdown.layout import Layout
+from chatui.render.markdown.layout import MarkdownLayout
 from chatui.render.markdown.stream import TextStream
 from chatui.render.maths import displayed, on_one_line
 from chatui.render.palette import Palette
@@ -18,7 +18,7 @@ from chatui.render.transcript.viewport import Place
 
 
 def lines_of(text, width=60, **options):
-    stream = TextStream(Layout(width, Palette(load_themes().get("dusk"), **options)))
+    stream = TextStream(MarkdownLayout(width, Palette(load_themes().get("dusk"), **options)))
     stream.feed(text)
     return list(stream.lines())
 

@@ -1,9 +1,9 @@
 import pytest
 
+from chatui.chat.settings import ConversationSettings
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, UsageError
 from chatui.library.presets import AppliedPreset
-from chatui.session.settings import ConversationSettings
 from chatui.settings import settings
 from chatui.settings.config import Config, config_path
 from chatui.settings.layers import Source

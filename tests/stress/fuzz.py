@@ -24,9 +24,9 @@ with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullc
     from rich.cells import cell_len
 
     from chatui.conversation import context_window
-    from chatui.conversation.archive import Archive
     from chatui.conversation.legacy import parse_tags
     from chatui.conversation.parts import render
+    from chatui.conversation.store import ConversationStore
     from chatui.engine.prompt.template import ChatTemplate
     from chatui.engine.sampling.detokenizer import Detokenizer
     from chatui.errors import ChatuiError
@@ -38,7 +38,7 @@ with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullc
     from chatui.library.themes import load_themes
     from chatui.markdown.maths import to_mathml
     from chatui.protocol.tools import definition
-    from chatui.render.markdown.layout import Layout
+    from chatui.render.markdown.layout import MarkdownLayout
     from chatui.render.markdown.stream import TextStream
     from chatui.render.maths import displayed, on_one_line
     from chatui.render.palette import Palette
@@ -76,21 +76,21 @@ def gguf(data, path):
 def conversations(data, path):
     """What is taken can be shown, sent and exported, and its export is taken too."""
     path.write_bytes(data)
-    with closing(Archive.in_memory()) as archive:
+    with closing(ConversationStore.in_memory()) as store:
         try:
-            added = archive.add(read_conversations(path))
+            added = store.add(read_conversations(path))
         except ChatuiError:
-            assert not archive.summaries()
+            assert not store.listings()
             return False
-        for conversation in (archive.open(each.id) for each in added):
+        for conversation in (store.open(each.id) for each in added):
             pages = Pages(conversation, _PALETTE)
             pages.begin_frame(40)
             assert all(len(pages.lines(entry)) for entry in pages.entries())
             msgspec.msgpack.encode(context_window.dialogue(conversation, 512))
             documents = {kind: write(conversation).encode() for kind, write in WRITERS.items()}
             path.write_bytes(documents["json"])
-            assert not archive.add(read_conversations(path))[0].messages
-            assert not conversation.trouble
+            assert not store.add(read_conversations(path))[0].messages
+            assert not conversation.store_error
         return True
 
 
@@ -108,7 +108,7 @@ def front_matter(data, path):
 
 def markdown(data, _path):
     text, width = data.decode(errors="replace"), 12 + len(data) % 70
-    streamed, whole = (TextStream(Layout(width, _PALETTE)) for _ in range(2))
+    streamed, whole = (TextStream(MarkdownLayout(width, _PALETTE)) for _ in range(2))
     for piece in _pieces(text, data):
         streamed.feed(piece)
     whole.feed(text)
@@ -182,14 +182,14 @@ def maths(data, _path):
 
 def importers(data, path):
     path.write_bytes(data)
-    with closing(Archive.in_memory()) as archive:
+    with closing(ConversationStore.in_memory()) as store:
         try:
-            conversations, _, _ = run_import(path, archive)
+            conversations, _, _ = run_import(path, store)
         except ChatuiError:
             return False
         for conversation in conversations:
             assert all(write(conversation).encode() is not None for write in WRITERS.values())
-            assert not conversation.trouble
+            assert not conversation.store_error
         return bool(conversations)
 
 

@@ -13,7 +13,7 @@ from itertools import product
 from pathlib import Path
 
 from chatui.library.themes import load_themes
-from chatui.render.markdown.layout import Layout
+from chatui.render.markdown.layout import MarkdownLayout
 from chatui.render.markdown.stream import TextStream
 from chatui.render.palette import Palette
 from tests.support.program import CHATUI
@@ -45,7 +45,7 @@ def ask(model, out):
 
 def hidden(text):
     """Each line that lost characters, with those between ⟦ and ⟧."""
-    stream = TextStream(Layout(10_000, Palette(load_themes().get("dusk"))))
+    stream = TextStream(MarkdownLayout(10_000, Palette(load_themes().get("dusk"))))
     stream.feed(text)
     shown = "".join("".join(line.text for line in stream.lines()).split())
     shown = shown.translate(dict.fromkeys(map(ord, "─═▀")))

@@ -19,9 +19,9 @@ from dataclasses import dataclass
 
 import psutil
 
-from chatui.conversation.archive import Archive
+from chatui.conversation.database.connection import default_path
 from chatui.conversation.parts import from_text
-from chatui.conversation.store.database import default_path
+from chatui.conversation.store import ConversationStore
 from chatui.library.models.locate import locate_model
 from tests.stress import features
 from tests.support.program import chatui, has_ended, wait_until
@@ -86,8 +86,8 @@ def stored_messages(name):
     with closing(sqlite3.connect(default_path())) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         database.execute("INSERT INTO search (search) VALUES ('integrity-check')")
-    with closing(Archive.on_disk()) as archive:
-        return {m.id: m.parts for m in archive.named(name, create=True).path.everything()}
+    with closing(ConversationStore.on_disk()) as store:
+        return {m.id: m.parts for m in store.named(name, create=True).messages.everything()}
 
 
 def kill_in_a_feature(model, steps, chance, tally):
@@ -114,13 +114,13 @@ def kill_in_a_feature(model, steps, chance, tally):
 def kill_in_a_story(model, sent, chance, tally):
     shown = kill_once(model, sent[-1], chance, tally)
     stored_messages("kills")
-    with closing(Archive.on_disk()) as archive:
-        conversation = archive.named("kills")
+    with closing(ConversationStore.on_disk()) as store:
+        conversation = store.named("kills")
         if conversation.draft == from_text(sent[-1]):  # The worker died first, and it came back.
             sent.pop()
             conversation.draft = from_text("")
             conversation.save()
-        messages = list(conversation.path)
+        messages = list(conversation.messages)
     assert [message.text for message in messages if message.role == "user"] == sent
     if shown:
         kept = "".join(words_of(messages[-1].text))

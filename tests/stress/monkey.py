@@ -21,8 +21,8 @@ from textual import events
 from textual.geometry import Size
 
 from chatui.backends.local.backend import LocalBackend
-from chatui.conversation.archive import Archive
-from chatui.conversation.store.database import default_path
+from chatui.conversation.database.connection import default_path
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.tui.commands import files
 from chatui.tui.commands.files import output_of, target
@@ -152,10 +152,10 @@ class Monkey:
             adapters.write_lora(models / f"{name}.gguf", seed=seed)
         (folder / "notes.txt").write_text("Some notes.\n")
         while steps:
-            with closing(LocalBackend()) as backend, closing(Archive.on_disk()) as archive:
+            with closing(LocalBackend()) as backend, closing(ConversationStore.on_disk()) as store:
                 size = self.chance.choice(SIZES)
                 async with running(
-                    backend, None, size, model, archive, FLAGS, others=LocalBackend
+                    backend, None, size, model, store, FLAGS, others=LocalBackend
                 ) as user:
                     steps = await self._play(user, steps)
         with closing(sqlite3.connect(default_path())) as database:

@@ -22,8 +22,8 @@ from typing import NamedTuple
 import psutil
 
 from chatui.backends.local.backend import LocalBackend
-from chatui.conversation.archive import Archive
 from chatui.conversation.context_window import dropped_count
+from chatui.conversation.store import ConversationStore
 from chatui.library.models.locate import locate_model
 from chatui.settings.config import MODELS, Config
 from tests.stress import features
@@ -62,18 +62,18 @@ def _descriptors(process):
 async def _ask(user, backend, chance, *, stop):
     country, capital = chance.choice(list(CAPITALS.items()))
     question = f"Tell me all about {country}." if stop else f"What is the capital of {country}?"
-    chat, length = user.pane.session, len(user.pane.session.conversation.path)
+    chat, length = user.pane.session, len(user.pane.session.conversation.messages)
     await user.paste(question)
     began = time.perf_counter()
     user.key("enter")
-    await user.until(lambda: len(chat.conversation.path) == length + 2)
-    reply = chat.conversation.path[-1]
+    await user.until(lambda: len(chat.conversation.messages) == length + 2)
+    reply = chat.conversation.messages[-1]
     if stop:
         words = chance.randrange(3)  # With none, it is stopped while it reads.
         await user.until(lambda: len(reply.text.split()) >= words or not user.pane.session.busy)
         user.key("escape")
     await user.until(lambda: not user.pane.session.busy)
-    if len(chat.conversation.path) == length:  # It was stopped before the engine had it.
+    if len(chat.conversation.messages) == length:  # It was stopped before the engine had it.
         await user.until(lambda: user.pane.composer.text == question)
         await user.press("ctrl+u")
         return await _ask(user, backend, chance, stop=stop)
@@ -101,12 +101,12 @@ async def _soak(model, able, count, chance, window, restarts):
     # So small a model may copy a recalled passage, and that would count as a wrong answer.
     Config().change((MODELS, model.stem), {"ctx_size": window, "recall": 0})
     for leg in range(restarts + 1):
-        with closing(LocalBackend()) as backend, closing(Archive.on_disk()) as archive:
-            conversation = archive.named("soak", create=True)
+        with closing(LocalBackend()) as backend, closing(ConversationStore.on_disk()) as store:
+            conversation = store.named("soak", create=True)
             conversation.system = "You are a helpful assistant."
-            assert len(conversation.path) == 2 * len(turns)
+            assert len(conversation.messages) == 2 * len(turns)
             async with running(
-                backend, conversation, (80, 24), model, archive, flags, others=LocalBackend
+                backend, conversation, (80, 24), model, store, flags, others=LocalBackend
             ) as user:
                 while len(turns) < count * (leg + 1) // (restarts + 1):
                     number = len(turns)

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from chatui.backends.endpoint import parse_endpoint
+from chatui.chat.session import Session
 from chatui.conversation.conversation import Conversation
-from chatui.session.session import Session
 from tests.support.scripted import Scripted
 from tests.support.sessions import models_on
 

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 
 from textual import events
 
-from chatui.conversation.archive import Archive
-from chatui.session.session import Session
+from chatui.chat.session import Session
+from chatui.conversation.store import ConversationStore
 from chatui.tui.app import ChatApp
 from chatui.tui.chat_screen import Start
 from tests.support.sessions import models_on
@@ -75,15 +75,13 @@ async def running(
     conversation=None,
     size=(80, 24),
     model="model.gguf",
-    archive=None,
+    store=None,
     flags=None,
     **options,
 ):
-    archive = archive or Archive.on_disk()
+    store = store or ConversationStore.on_disk()
     models = models_on(backend, model, flags, **options)
-    app = ChatApp(
-        Session(models, conversation or archive.new()), archive, Start(bool(conversation))
-    )
+    app = ChatApp(Session(models, conversation or store.new()), store, Start(bool(conversation)))
     async with app.run_test(size=size) as pilot:
         yield Driver(pilot)
     app.save()

@@ -2,7 +2,7 @@
 
 import json
 
-from chatui.conversation.archive import Archive
+from chatui.conversation.store import ConversationStore
 from chatui.transfer.importer import Importer
 
 BEGAN = 1_700_000_000
@@ -39,12 +39,12 @@ def as_lines(*records):
     return "".join(json.dumps(record) + "\n" for record in records)
 
 
-def run_import(path, archive=None, **options):
+def run_import(path, store=None, **options):
     """Gives the conversations, the importer, and what it said of damage."""
-    archive, added, damage = archive or Archive.in_memory(), [], []
-    importer = Importer(archive, added.append, damage.append, **options)
+    store, added, damage = store or ConversationStore.in_memory(), [], []
+    importer = Importer(store, added.append, damage.append, **options)
     importer.run(path)
-    return [archive.open(each.id) for each in added], importer, damage
+    return [store.open(each.id) for each in added], importer, damage
 
 
 def said(conversation):
@@ -61,5 +61,5 @@ def said(conversation):
                 ],
             )
         )
-        for m in conversation.path
+        for m in conversation.messages
     ]

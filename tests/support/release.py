@@ -18,9 +18,9 @@ import typer
 from chatui import __version__
 from chatui.backends.local.backend import LocalBackend
 from chatui.cli.application import application
-from chatui.conversation.archive import Archive
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Document
+from chatui.conversation.store import ConversationStore
 from chatui.files import folders
 from chatui.library.models.locate import locate_model
 from chatui.serve.app import create_app
@@ -101,8 +101,8 @@ async def _use(model):
     """Leaves a little of everything that can be stored."""
     vector = write_vector(model.with_name("mood.gguf"), [10], width=576)
     flags = {"ctx_size": 176, "max_tokens": 14}
-    with closing(LocalBackend()) as backend, closing(Archive.on_disk()) as archive:
-        async with running(backend, None, (120, 40), model, archive, flags) as user:
+    with closing(LocalBackend()) as backend, closing(ConversationStore.on_disk()) as store:
+        async with running(backend, None, (120, 40), model, store, flags) as user:
             for line in (
                 "/preset concise", "/set temp 0.3", "Plan a day in 東京 🗼.", "/pin", "Shorter.",
                 "/regenerate", f"/lora {vector}:0.5:5-15", "And a café?", "/compare",
@@ -120,9 +120,9 @@ async def _use_every_part(model):
     Path("list.txt").write_text("Bread\nMilk\n")
     steps = ["See @list.txt too.", *steps, "/tag kept", "/rename Parts"]
     flags = {"ctx_size": 4096, "max_tokens": 12, "logit_bias": ["300+4"]}
-    with closing(LocalBackend()) as backend, closing(Archive.on_disk()) as archive:
+    with closing(LocalBackend()) as backend, closing(ConversationStore.on_disk()) as store:
         async with running(
-            backend, None, (120, 40), model, archive, flags, others=LocalBackend
+            backend, None, (120, 40), model, store, flags, others=LocalBackend
         ) as user:
             await features.use(user, steps)
             conversation = user.pane.session.conversation
@@ -160,9 +160,9 @@ if __name__ == "__main__":
             asyncio.run(_use_every_part(able))
         asyncio.run(_use(Path(shutil.copy(source, os.environ["CHATUI_HOME"]))))
         shutil.copy(folders.data() / "conversations.db", target)
-        with closing(Archive.on_disk()) as archive:
+        with closing(ConversationStore.on_disk()) as store:
             for file, name in {"export.json": "Trip", "parts.json": "Parts"}.items():
-                (target / file).write_text(to_json(archive.named(name)), encoding="utf-8")
+                (target / file).write_text(to_json(store.named(name)), encoding="utf-8")
         _dump(target / "interface.json", names())
         _dump(target / "fields.json", fields())
         _configure()

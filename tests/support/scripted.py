@@ -10,8 +10,8 @@ from chatui.protocol.messages import (
     Counted,
     Delta,
     Finished,
-    Fit,
     Fitted,
+    FitWindow,
     Generate,
     ModelInfo,
     Usage,
@@ -78,7 +78,7 @@ class Scripted:
                 request.id, (*(len(t.split()) for t in request.texts), *[7] * len(request.media))
             )
             return
-        if isinstance(request, Fit):
+        if isinstance(request, FitWindow):
             start = request.dialogue.window.start
             yield Fitted(request.id, start, start, request.extra)
             return

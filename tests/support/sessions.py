@@ -3,9 +3,9 @@
 from itertools import chain, repeat
 from pathlib import Path
 
+from chatui.chat.session import Session
 from chatui.conversation.conversation import Conversation
-from chatui.session.models import Models
-from chatui.session.session import Session
+from chatui.models.pool import ModelPool
 from chatui.settings.config import Config
 from chatui.settings.shared import SharedSettings
 
@@ -13,7 +13,7 @@ from chatui.settings.shared import SharedSettings
 def models_on(backend, model=None, flags=None, others=None, **options):
     """Every chosen file runs on this backend, unless `others` makes those after the first."""
     backends = chain([backend], iter(others, None) if others else repeat(backend))
-    models = Models(SharedSettings(Config(), flags or {}), backends.__next__, **options)
+    models = ModelPool(SharedSettings(Config(), flags or {}), backends.__next__, **options)
     if model:
         models.use(Path(model) if isinstance(model, str) else model)
     return models

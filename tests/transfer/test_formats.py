@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chatui.conversation.archive import Archive
 from chatui.conversation.detached import ConversationTree
 from chatui.conversation.message import Message, Provenance
 from chatui.conversation.parts import Document, Media, Recalled, Text, from_text
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import Sampled, ToolCall, Window
 from chatui.transfer.documents import WRITERS, to_html, to_markdown
@@ -22,14 +22,14 @@ from tests.support.conversations import stored, texts
 Q, A = {"role": "user", "content": "Q"}, {"role": "assistant", "content": "Ä"}
 
 
-def imported(archive, tmp_path, text):
+def imported(store, tmp_path, text):
     (tmp_path / "in.json").write_text(text, encoding="utf-8")
-    return archive.add(read_conversations(tmp_path / "in.json"))
+    return store.add(read_conversations(tmp_path / "in.json"))
 
 
 def branched():
     conversation = stored("Q1", "A1", "Q2", "A2")
-    conversation.path.rewind(1)
+    conversation.messages.rewind(1)
     reply = Message(
         role="assistant", parts=from_text('"tokens": [\n1,\n 2]'), reasoning="why", pinned=True
     )
@@ -41,22 +41,22 @@ def branched():
 
 
 def test_json_imports_back_whole_and_only_once(tmp_path):
-    conversation, archive = branched(), Archive.in_memory()
+    conversation, store = branched(), ConversationStore.in_memory()
     document = to_json(conversation)
     assert [m["role"] for m in json.loads(document)["messages"]] == ["system", "user", "assistant"]
-    added = [imported(archive, tmp_path, document)[0] for _ in range(2)]
+    added = [imported(store, tmp_path, document)[0] for _ in range(2)]
     assert [(a.created, a.messages) for a in added] == [(True, 5), (False, 0)]
-    copy = archive.named("Q1")
+    copy = store.named("Q1")
     assert to_json(copy) == document
     assert ConversationTree.of(copy).messages == ConversationTree.of(conversation).messages
 
 
 def test_the_messages_after_an_edit_keep_their_dates_through_an_export(tmp_path):
-    conversation, archive = stored("Q1", "A1", "Q2", name="Old"), Archive.in_memory()
-    dates = [message.created for message in conversation.path[1:]]
+    conversation, store = stored("Q1", "A1", "Q2", name="Old"), ConversationStore.in_memory()
+    dates = [message.created for message in conversation.messages[1:]]
     conversation.revise(0, from_text("Mended"))
-    imported(archive, tmp_path, to_json(conversation))
-    first, *later = archive.named("Old").path
+    imported(store, tmp_path, to_json(conversation))
+    first, *later = store.named("Old").messages
     assert (first.text, [message.created for message in later]) == ("Mended", dates)
 
 
@@ -68,8 +68,8 @@ def test_new_kinds_of_part_go_in_new_fields_and_come_back(tmp_path):
         Document("f", "x"),
         Text(typed),
     )
-    conversation, archive = stored(parts, "", name="Rich"), Archive.in_memory()
-    conversation.path[-1].calls = (ToolCall("c1", "look", "{}"),)
+    conversation, store = stored(parts, "", name="Rich"), ConversationStore.in_memory()
+    conversation.messages[-1].calls = (ToolCall("c1", "look", "{}"),)
     conversation.append(Message(role="tool", parts=from_text("Seen"), call_id="c1"))
     conversation.draft = (Text("See "), Document("", "this"))
     exported = json.loads(to_json(conversation))
@@ -78,9 +78,9 @@ def test_new_kinds_of_part_go_in_new_fields_and_come_back(tmp_path):
     assert (question["content"], exported["tree"][0]["text"]) == (text, text)
     assert exported["draft"] == 'See \n<paste lines="1">\nthis\n</paste>'
     assert (call["tool_calls"][0]["id"], result["tool_call_id"]) == ("c1", "c1")
-    imported(archive, tmp_path, json.dumps(exported))
-    copy = archive.named("Rich")
-    assert (list(copy.path), copy.draft) == (list(conversation.path), conversation.draft)
+    imported(store, tmp_path, json.dumps(exported))
+    copy = store.named("Rich")
+    assert (list(copy.messages), copy.draft) == (list(conversation.messages), conversation.draft)
 
 
 @pytest.mark.parametrize("format", ["markdown", "html"])
@@ -90,15 +90,15 @@ def test_a_document_to_read_has_no_recalled_passages(format):
 
 
 def test_a_later_export_adds_its_new_messages_and_an_edited_one_is_kept_apart(tmp_path):
-    conversation, archive = branched(), Archive.in_memory()
-    imported(archive, tmp_path, to_json(conversation))
+    conversation, store = branched(), ConversationStore.in_memory()
+    imported(store, tmp_path, to_json(conversation))
     conversation.append(Message(role="user", parts=from_text("Later")))
-    assert imported(archive, tmp_path, to_json(conversation))[0][1:] == ("Q1", 1, False)
-    assert texts(archive.named("Q1"))[-1] == "Later"
+    assert imported(store, tmp_path, to_json(conversation))[0][1:] == ("Q1", 1, False)
+    assert texts(store.named("Q1"))[-1] == "Later"
     for _ in range(2):
-        imported(archive, tmp_path, to_json(conversation).replace("Later", "Edited"))
-    assert {s.name for s in archive.summaries()} == {"Q1", "Q1 (2)"}
-    assert texts(archive.named("Q1 (2)"))[-1] == "Edited"
+        imported(store, tmp_path, to_json(conversation).replace("Later", "Edited"))
+    assert {s.name for s in store.listings()} == {"Q1", "Q1 (2)"}
+    assert texts(store.named("Q1 (2)"))[-1] == "Edited"
 
 
 @pytest.mark.parametrize(
@@ -113,18 +113,18 @@ def test_a_later_export_adds_its_new_messages_and_an_edited_one_is_kept_apart(tm
     ids=["list", "object", "message lines", "conversation lines", "list of conversations"],
 )
 def test_message_lists_import_in_each_usual_shape_and_only_once(tmp_path, values, count):
-    archive = Archive.in_memory()
+    store = ConversationStore.in_memory()
     for _ in range(2):
-        imported(archive, tmp_path, "\n\n".join(map(json.dumps, values)))
-    assert len(archive.summaries()) == count
-    assert texts(archive.named("Q")) == ["Q", "Ä"]
+        imported(store, tmp_path, "\n\n".join(map(json.dumps, values)))
+    assert len(store.listings()) == count
+    assert texts(store.named("Q")) == ["Q", "Ä"]
 
 
 def test_one_bad_line_imports_nothing_and_is_named(tmp_path):
-    archive = Archive.in_memory()
+    store = ConversationStore.in_memory()
     with pytest.raises(ChatuiError, match="Message 2 of conversation 2"):
-        imported(archive, tmp_path, f"{json.dumps([Q, A])}\n{json.dumps([Q, {'role': 'user'}])}")
-    assert not archive.summaries()
+        imported(store, tmp_path, f"{json.dumps([Q, A])}\n{json.dumps([Q, {'role': 'user'}])}")
+    assert not store.listings()
 
 
 def test_a_spoiled_export_is_imported_soundly_or_refused(tmp_path):
@@ -136,15 +136,15 @@ def test_a_spoiled_export_is_imported_soundly_or_refused(tmp_path):
     @settings(max_examples=400)
     @given(st.data())
     def check(data):
-        value, archive = json.loads(document), Archive.in_memory()
+        value, store = json.loads(document), ConversationStore.in_memory()
         part = data.draw(st.sampled_from([value, value["window"], *value["tree"]]))
         part[data.draw(st.sampled_from(sorted(part)))] = data.draw(junk)
         added = []
         with contextlib.suppress(ChatuiError):
-            added = imported(archive, tmp_path, json.dumps(value))
+            added = imported(store, tmp_path, json.dumps(value))
         outcomes.add(len(added))
-        for conversation in (archive.open(each.id) for each in added):
-            assert conversation.path[0].parent is None
+        for conversation in (store.open(each.id) for each in added):
+            assert conversation.messages[0].parent is None
             assert "<h1>" in to_html(conversation)
 
     check()
@@ -154,7 +154,7 @@ def test_a_spoiled_export_is_imported_soundly_or_refused(tmp_path):
 def test_html_keeps_text_as_text_and_fetches_nothing():
     hostile = "<script>a</script> <img src=x onerror=b> ![c](http://d/e) [f](javascript:g) &amp;"
     conversation = stored(hostile, hostile + "\n\n**bold**", name=f"</title>{hostile}")
-    conversation.system = conversation.path[1].reasoning = hostile
+    conversation.system = conversation.messages[1].reasoning = hostile
     tags, words = set(), []
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.update([tag, *dict(attributes).values()])

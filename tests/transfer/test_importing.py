@@ -6,9 +6,9 @@ import zipfile
 import pytest
 
 from chatui import limits
-from chatui.conversation.archive import Archive
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Text, from_text
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.protocol.tools import ToolCall
 from chatui.transfer.importer import Importer
@@ -27,37 +27,37 @@ def export_of(tmp_path, *conversations):
 
 
 def test_a_later_export_adds_what_is_new_and_keeps_what_was_written_here(tmp_path):
-    archive = Archive.in_memory()
+    store = ConversationStore.in_memory()
     path = export_of(tmp_path, chatgpt("1", "Q", "A"), chatgpt("2", "Q", "A"))
-    mine, _ = run_import(path, archive)[0]
-    assert run_import(path, archive)[1].counts == {"same": 2, "messages": 0}
+    mine, _ = run_import(path, store)[0]
+    assert run_import(path, store)[1].counts == {"same": 2, "messages": 0}
     mine.append(Message(role="user", parts=from_text("Mine")))
-    archive.rename(mine, "Renamed")
+    store.rename(mine, "Renamed")
     path = export_of(tmp_path, chatgpt("1", "Q", "A", "New"), chatgpt("2", "Q", "A", "New"))
-    (mine, other), importer, _ = run_import(path, archive)
+    (mine, other), importer, _ = run_import(path, store)
     assert importer.counts == {"grown": 2, "messages": 2}
-    assert (mine.name, texts(mine), len(mine.path.everything())) == (
+    assert (mine.name, texts(mine), len(mine.messages.everything())) == (
         "Renamed",
         ["Q", "A", "Mine"],
         4,
     )
     assert texts(other) == ["Q", "A", "New"]
-    (other,) = run_import(export_of(tmp_path, chatgpt("2", "Q", "Edited")), archive)[0]
-    assert len(other.path.children(other.path[0].id)) == 2
+    (other,) = run_import(export_of(tmp_path, chatgpt("2", "Q", "Edited")), store)[0]
+    assert len(other.messages.children(other.messages[0].id)) == 2
 
 
 def test_deleted_messages_stay_deleted_unless_a_backup_puts_them_back_in_place(
     tmp_path,
 ):
-    archive, lines = Archive.in_memory(), ["Q1", "A1", "Q2", "A2"]
-    (chat,), *_ = run_import(export_of(tmp_path, chatgpt("1", *lines)), archive)
+    store, lines = ConversationStore.in_memory(), ["Q1", "A1", "Q2", "A2"]
+    (chat,), *_ = run_import(export_of(tmp_path, chatgpt("1", *lines)), store)
     backup = put(tmp_path / "backup.json", to_json(chat))
     chat.delete(0)
     chat.delete(0)
-    (chat,), *_ = run_import(export_of(tmp_path, chatgpt("1", *lines, "Q3")), archive)
-    assert (texts(chat), len(chat.path.everything())) == (["Q2", "A2", "Q3"], 3)
-    assert archive.summaries()[0].messages == 3
-    (chat,), *_ = run_import(backup, archive)
+    (chat,), *_ = run_import(export_of(tmp_path, chatgpt("1", *lines, "Q3")), store)
+    assert (texts(chat), len(chat.messages.everything())) == (["Q2", "A2", "Q3"], 3)
+    assert store.listings()[0].messages == 3
+    (chat,), *_ = run_import(backup, store)
     assert texts(chat) == [*lines, "Q3"]
 
 
@@ -77,20 +77,24 @@ def test_a_damaged_conversation_is_named_and_a_dry_run_stores_nothing(tmp_path, 
 
 
 def test_an_interrupted_import_leaves_whole_conversations_and_the_next_finishes_it(tmp_path):
-    archive = Archive.on_disk()
+    store = ConversationStore.on_disk()
     path = export_of(tmp_path, *(chatgpt(str(n), "Q", "A") for n in range(5)))
-    write, calls = archive._tables.write_messages, []
+    write, calls = store._tables.write_messages, []
 
     def interrupted(conversation, messages):
         calls.append(write(conversation, messages[:1] if len(calls) == 2 else messages))
         if len(calls) == 3:
             raise KeyboardInterrupt
 
-    archive._tables.write_messages = interrupted
+    store._tables.write_messages = interrupted
     with pytest.raises(KeyboardInterrupt):
-        Importer(archive, lambda _: None, print).run(path)
-    assert [texts(archive.open(s.id)) for s in archive.summaries()] == [["Q", "A"]] * 2
-    assert run_import(path, Archive.on_disk())[1].counts == {"same": 2, "new": 3, "messages": 6}
+        Importer(store, lambda _: None, print).run(path)
+    assert [texts(store.open(s.id)) for s in store.listings()] == [["Q", "A"]] * 2
+    assert run_import(path, ConversationStore.on_disk())[1].counts == {
+        "same": 2,
+        "new": 3,
+        "messages": 6,
+    }
 
 
 def test_what_comes_before_a_cut_or_beside_a_bad_line_is_kept(tmp_path):
@@ -148,7 +152,7 @@ def test_an_import_can_be_continued_whatever_its_order_of_roles(tmp_path, tiny):
 
 def test_a_backup_restores_into_an_empty_home_as_the_same_json(tmp_path):
     conversation = stored((picture(), Text("See")), "A", (picture(),), name="Pictures")
-    conversation.path.rewind(1)
+    conversation.messages.rewind(1)
     conversation.append(Message(role="assistant", parts=from_text("B"), pinned=True))
     conversation.draft = (picture("blue"),)
     conversation.tag(["archived"])
@@ -169,8 +173,8 @@ def test_an_export_for_training_has_the_chosen_conversations_with_their_calls(tm
     stored("Plain", "Yes", name="plain")
     stored("Kettle, unanswered")
     conversation = stored("Kettle?", "", name="tools")
-    conversation.system, conversation.path[-1].calls = "Be", (ToolCall("c", "now", '{"a": 1}'),)
-    conversation.path.touch(conversation.path[-1])
+    conversation.system, conversation.messages[-1].calls = "Be", (ToolCall("c", "now", '{"a": 1}'),)
+    conversation.messages.touch(conversation.messages[-1])
     for role, text in (("tool", "Noon"), ("assistant", "At noon"), ("user", "Unanswered")):
         conversation.append(
             Message(role=role, parts=from_text(text), call_id="c" * (role == "tool"))
@@ -220,4 +224,4 @@ async def test_the_chat_imports_while_it_goes_on_and_its_list_filters_by_tag(tmp
         await user.press("end", *"ch kettle")
         await user.sees("Old kettle")
         assert [hit.name for _, hit in user.app.screen.sidebar._rows if hit] == ["From afar"]
-    assert texts(Archive.on_disk().named("New kettle")) == ["New kettle", "Reply"]
+    assert texts(ConversationStore.on_disk().named("New kettle")) == ["New kettle", "Reply"]

@@ -38,7 +38,7 @@ def imported(tmp_path):
 
 
 def versions(conversation, index):
-    path = conversation.path
+    path = conversation.messages
     return [path.find(id).text for id in path.children(path[index].parent)]
 
 
@@ -52,8 +52,8 @@ def versions(conversation, index):
 def test_each_sample_gives_its_counts(name):
     expected = json.loads(shared("exports/expected.json").read_text(encoding="utf-8"))[name]
     conversations, _, damage = run_import(shared(f"exports/{name}"))
-    shown = [m for c in conversations for m in c.path if m.text.strip() and m.role != "tool"]
-    parents = Counter((c.id, m.parent) for c in conversations for m in c.path.everything())
+    shown = [m for c in conversations for m in c.messages if m.text.strip() and m.role != "tool"]
+    parents = Counter((c.id, m.parent) for c in conversations for m in c.messages.everything())
     questions = [m.text.strip() for m in shown if m.role == "user"]
     assert not damage
     assert len(conversations) == expected["conversations"]
@@ -93,9 +93,9 @@ def test_chatgpt_thinking_tools_voice_citations_and_hidden_nodes(imported):
         "u: Where?", 'a: (Hm\n\nSo) python{"input": "1+1"}', "t: 2\n\nMore",
         "a: Paris is in France, EU",
     ]  # fmt: skip
-    assert conversation.path[2].call_id == conversation.path[1].calls[0].id
+    assert conversation.messages[2].call_id == conversation.messages[1].calls[0].id
     assert (conversation.name, conversation.tags) == ("Where?", ("chatgpt",))
-    assert (conversation.path[-1].provenance.model, conversation.updated) == ("o3", BEGAN + 11)
+    assert (conversation.messages[-1].provenance.model, conversation.updated) == ("o3", BEGAN + 11)
     assert set(imported.importer.left_out) == {
         "custom instructions and memories", "hidden messages", "content of the type hologram",
     }  # fmt: skip
@@ -227,7 +227,7 @@ def test_lm_studio_goes_on_from_the_selected_version(imported):
     )
     assert said(conversation) == ["u: Q", "a: (Hm) Two", "u: Q"]
     assert versions(conversation, 1) == ["One", "Two", "Three"]
-    assert (conversation.system, conversation.path[1].provenance.model) == ("Be", "qwen")
+    assert (conversation.system, conversation.messages[1].provenance.model) == ("Be", "qwen")
     assert conversation.created.timestamp() == BEGAN
 
 
@@ -279,7 +279,7 @@ def test_sillytavern_swipes_hidden_lines_and_branch_files(tmp_path):
     (tmp_path / "Abe.jsonl").write_text(as_lines({"create_date": "later"}, line("Hello")))
     other, conversation, _ = run_import(tmp_path)[0]
     assert (other.name, said(other)) == ("Abe", ["a: Hello"])
-    assert (conversation.name, conversation.path[0].provenance.model) == ("Ada", "Ada")
+    assert (conversation.name, conversation.messages[0].provenance.model) == ("Ada", "Ada")
     assert said(conversation) == ["a: Hello", "u: Hi", "a: (Hm) Edited"]
     assert (versions(conversation, 1), versions(conversation, 2)) == (
         ["Hi", "Bye"],
@@ -342,7 +342,7 @@ def test_a_spoiled_export_is_imported_soundly_or_named(tmp_path, name):
         with suppress(ChatuiError):
             conversations = run_import(path)[0]
         for conversation in conversations:
-            assert conversation.path[0].parent is None
+            assert conversation.messages[0].parent is None
             assert "<h1>" in to_html(conversation)
 
     check()

@@ -131,7 +131,7 @@ async def test_a_change_during_a_reply_is_read_ahead_once_the_reply_ends(menu):
         backend.end()
         await user.until(lambda: isinstance(backend.chores[-1], Prefill))
         assert backend.chores[-1].dialogue.turns[-1].text == "Plain"
-        assert user.pane.session.conversation.path[-1].provenance.adapters == ()
+        assert user.pane.session.conversation.messages[-1].provenance.adapters == ()
 
 
 async def test_the_slash_command_sets_adds_and_clears(menu):

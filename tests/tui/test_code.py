@@ -6,9 +6,9 @@ import pytest
 
 from chatui import limits
 from chatui.attachments.command import output_of
-from chatui.conversation.archive import Archive
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.files import folders
 from tests.support.conversations import stored
@@ -58,7 +58,7 @@ async def test_a_block_goes_into_a_file_with_no_suffix_or_in_place_of_some_lines
         await user.say("Q")
         await user.enter("/save Dockerfile")
         await user.sees("Wrote")
-        user.pane.session.conversation.path[-1].provenance.finish_reason = "length"
+        user.pane.session.conversation.messages[-1].provenance.finish_reason = "length"
         await user.enter("/save @src/a.py:2-4 ")
         await user.sees("Replace", "was cut off", "-line 3")
         await user.press("y")
@@ -207,9 +207,9 @@ async def test_up_finds_an_earlier_runs_message_by_what_is_typed():
 
 
 async def test_an_open_chat_shows_what_a_script_adds():
-    archive = Archive.on_disk()
-    async with running(Scripted(), stored("Q", "A", archive=archive), archive=archive) as user:
-        theirs = Archive.on_disk().named("Q")
+    store = ConversationStore.on_disk()
+    async with running(Scripted(), stored("Q", "A", store=store), store=store) as user:
+        theirs = ConversationStore.on_disk().named("Q")
         theirs.append(Message(role="user", parts=from_text("From a script")))
         theirs.append(Message(role="assistant", parts=from_text("Its reply")))
         theirs.save()

@@ -1,8 +1,8 @@
 """The sidebar, and what can be done to messages."""
 
-from chatui.conversation.archive import Archive
+from chatui.conversation.database.connection import StoreError
 from chatui.conversation.parts import from_text
-from chatui.conversation.store.database import StoreError
+from chatui.conversation.store import ConversationStore
 from chatui.protocol.messages import Forget
 from chatui.tui.widgets import sidebar
 from tests.support.conversations import stored, texts
@@ -13,7 +13,7 @@ WIDE = (130, 30)
 
 
 def on_disk(name):
-    return Archive.on_disk().named(name)
+    return ConversationStore.on_disk().named(name)
 
 
 async def test_the_question_is_on_disk_before_the_reply_and_the_reply_as_it_streams():
@@ -23,7 +23,10 @@ async def test_the_question_is_on_disk_before_the_reply_and_the_reply_as_it_stre
         await user.enter("Hi")
         await user.enter("Queued")
         await user.until(
-            lambda: Archive.on_disk().summaries() and on_disk("Hi").draft == from_text("Queued")
+            lambda: (
+                ConversationStore.on_disk().listings()
+                and on_disk("Hi").draft == from_text("Queued")
+            )
         )
         assert (texts(on_disk("Hi"))[0], backend.requests) == ("Hi", [])
         backend.ready.set()
@@ -72,7 +75,7 @@ async def test_a_draft_that_is_set_aside_stays_with_its_conversation():
 
 async def test_a_jump_to_another_branch_is_not_undone_once_the_chat_has_gone_on_from_it():
     conversation = stored("Q1", "A1", "Hidden", "A2")
-    conversation.path.rewind(2)
+    conversation.messages.rewind(2)
     conversation.save()
     async with running(Scripted("A3"), conversation) as user:
         await user.press("ctrl+f", *"hidden", "enter")
@@ -109,7 +112,7 @@ async def test_search_jumps_to_the_message_even_on_another_branch():
             for n in range(60)
         )
     )
-    conversation.path.rewind(3)
+    conversation.messages.rewind(3)
     conversation.save()
     async with running(Scripted()) as user:
         await user.press("ctrl+f", *"cafe")
@@ -120,10 +123,10 @@ async def test_search_jumps_to_the_message_even_on_another_branch():
         x, y = user.place_of("café")
         marked = user.pane.transcript.pages.palette.selection.bgcolor
         await user.until(lambda: user.app.screen.get_style_at(x + 3, y).bgcolor == marked)
-        assert len(user.pane.session.conversation.path) == 60
+        assert len(user.pane.session.conversation.messages) == 60
         await user.sees("another branch")
         await user.enter("/undo")
-        await user.until(lambda: len(user.pane.session.conversation.path) < 60)
+        await user.until(lambda: len(user.pane.session.conversation.messages) < 60)
 
 
 async def test_the_list_widens_to_show_what_follows_a_match():
@@ -144,10 +147,10 @@ async def test_a_conversation_can_be_renamed_deleted_and_brought_back():
         await user.sees("  Better")
         await user.press("d", "up", "d")  # As in a word that was meant for the search field.
         await user.sees("Press d again")
-        assert Archive.on_disk().summaries()
+        assert ConversationStore.on_disk().listings()
         await user.press("d")
         await user.sees("None yet", "/undo")
-        assert not Archive.on_disk().summaries()
+        assert not ConversationStore.on_disk().listings()
         assert [chore for chore in backend.chores if isinstance(chore, Forget)]
         await user.press("u")
         await user.sees("  Better")
@@ -161,7 +164,7 @@ async def test_deleting_the_open_conversation_can_be_undone():
         await user.say("Question")
         await user.enter("/delete")
         await user.until(lambda: "Answer" not in user.screen)
-        assert not Archive.on_disk().summaries()
+        assert not ConversationStore.on_disk().listings()
         await user.enter("/undo")
         await user.sees("Answer")
 
@@ -176,7 +179,7 @@ async def test_editing_any_message_makes_a_branch():
         await user.sees("Q1 again", "Fresh")
         await user.press("shift+tab", "up", "left", "down", "left")
         await user.sees("A2")
-    assert len(on_disk("Q1").path.everything()) == 7
+    assert len(on_disk("Q1").messages.everything()) == 7
 
 
 async def test_quitting_in_the_middle_of_an_edit_keeps_it_as_the_draft():
@@ -187,13 +190,13 @@ async def test_quitting_in_the_middle_of_an_edit_keeps_it_as_the_draft():
 
 
 async def test_a_message_can_be_deleted_and_brought_back_or_forked_from():
-    archive = Archive.on_disk()
-    conversation = stored("Q1", "A1", "Q2", "A2", archive=archive)
-    async with running(Scripted(), conversation, archive=archive) as user:
+    store = ConversationStore.on_disk()
+    conversation = stored("Q1", "A1", "Q2", "A2", store=store)
+    async with running(Scripted(), conversation, store=store) as user:
         await user.press("shift+tab", "up", "d")
         await user.until(lambda: texts(on_disk("Q1")) == ["Q1", "A1", "A2"])
         await user.press("u")
-        await user.until(lambda: len(on_disk("Q1").path) == 4)
+        await user.until(lambda: len(on_disk("Q1").messages) == 4)
         await user.press("home", "down", "f")
         await user.sees("Q1 (fork)")
     assert texts(on_disk("Q1 (fork)")) == ["Q1", "A1"]
@@ -208,23 +211,23 @@ async def test_undo_never_hides_later_turns_nor_passes_to_an_older_change_unaske
         await user.say("Q3")
         await user.enter("/undo")
         await user.sees("can't be undone")
-        assert "A1" not in [m.text for m in user.pane.session.conversation.path.everything()]
+        assert "A1" not in [m.text for m in user.pane.session.conversation.messages.everything()]
         await user.enter("/undo")
         await user.sees("on another branch")
         conversation = user.pane.session.conversation
     assert texts(conversation) == ["Q1", "Q2", "A2!", "Q3", "A3"]
-    assert "A1" in [message.text for message in conversation.path.everything()]
+    assert "A1" in [message.text for message in conversation.messages.everything()]
 
 
 async def test_a_match_that_edits_have_copied_is_listed_once_and_opens_on_the_shown_branch():
-    archive = Archive.on_disk()
-    conversation = stored("Q1", "A1", "Q2", "A lighthouse", archive=archive)
-    first = conversation.path[-1].id
+    store = ConversationStore.on_disk()
+    conversation = stored("Q1", "A1", "Q2", "A lighthouse", store=store)
+    first = conversation.messages[-1].id
     conversation.revise(1, from_text("Mended"))
-    conversation.path.show(first)
+    conversation.messages.show(first)
     conversation.save()
-    assert len(archive.search("lighthouse")) == 1
-    async with running(Scripted(), conversation, archive=archive) as user:
+    assert len(store.search("lighthouse")) == 1
+    async with running(Scripted(), conversation, store=store) as user:
         await user.press("ctrl+f", *"lighthouse")
         await user.until(lambda: user.screen.count("lighthouse") > 1)
         await user.press("enter")
@@ -252,9 +255,9 @@ async def test_export_writes_a_file_and_asks_before_it_replaces_one(tmp_path):
 
 
 async def test_without_a_store_the_chat_goes_on_and_says_so():
-    archive = Archive.in_memory(StoreError("It is damaged."))
-    async with running(Scripted("Answer"), archive=archive) as user:
+    store = ConversationStore.in_memory(StoreError("It is damaged."))
+    async with running(Scripted("Answer"), store=store) as user:
         await user.sees("Not saved. It is damaged.")
         await user.say("Question")
         await user.sees("Answer", "not saved")
-    assert [texts(conversation) for conversation in archive.at_risk()] == [["Question", "Answer"]]
+    assert [texts(conversation) for conversation in store.at_risk()] == [["Question", "Answer"]]

@@ -10,10 +10,10 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from chatui.conversation.archive import Archive
+from chatui.conversation.database.connection import default_path
 from chatui.conversation.message import Message
 from chatui.conversation.parts import content, from_text
-from chatui.conversation.store.database import default_path
+from chatui.conversation.store import ConversationStore
 from chatui.transfer import rescue
 from tests.support.calls import MOCK_SERVER
 from tests.support.canned import canned, stream
@@ -29,15 +29,15 @@ ENDLESS = ("--logit-bias", "2-inf", "--logit-bias", "4-inf", "-c", "256")
 
 @contextmanager
 def locked():
-    Archive.on_disk().close()
+    ConversationStore.on_disk().close()
     with closing(sqlite3.connect(default_path(), isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         yield
 
 
 def texts(name):
-    conversation = Archive.on_disk().named(name)
-    return [message.text for message in conversation.path], content(conversation.draft)
+    conversation = ConversationStore.on_disk().named(name)
+    return [message.text for message in conversation.messages], content(conversation.draft)
 
 
 def test_closing_the_terminal_keeps_what_the_external_editor_has_saved(tiny, tmp_path, monkeypatch):
@@ -81,7 +81,7 @@ def test_what_a_damaged_store_could_not_take_is_recovered_once_it_is_moved_aside
         user.press("C-q")
         user.sees("was not saved, but is kept", "exit 0")
     default_path().unlink()
-    assert rescue.recover(Archive.on_disk(), *rescue.rescued()) == "Dear words"
+    assert rescue.recover(ConversationStore.on_disk(), *rescue.rescued()) == "Dear words"
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
@@ -96,49 +96,51 @@ def test_ask_rescues_the_whole_reply_when_the_store_locks_in_its_middle(tiny, en
             process.send_signal(ending)
             printed += process.stdout.read()
             assert b"is kept in" in process.stderr.read()
-    rescue.recover(Archive.on_disk(), *rescue.rescued())
+    rescue.recover(ConversationStore.on_disk(), *rescue.rescued())
     assert texts("A")[0][1].strip() == printed.decode().strip() != cut
-    assert len(Archive.on_disk().summaries()) == 1
+    assert len(ConversationStore.on_disk().listings()) == 1
 
 
 def test_under_a_limit_on_file_sizes_the_unsaved_part_of_a_long_chat_is_rescued(tiny):
     stored("old " * 40_000, "A", "Q", "A", name="Long")
-    with closing(Archive.on_disk()):  # This keeps the log, which is past the limit, in use.
+    with closing(
+        ConversationStore.on_disk()
+    ):  # This keeps the log, which is past the limit, in use.
         limited = ["sh", "-c", 'ulimit -f 100; exec "$@"', "sh", CHATUI, "ask", tiny(), "New"]
         result = subprocess.run([*limited, "--chat", "Long", "-n", "3"], input=b"", check=False)
     assert result.returncode == 1
-    assert texts(rescue.recover(Archive.on_disk(), *rescue.rescued()))[0][0] == "New"
+    assert texts(rescue.recover(ConversationStore.on_disk(), *rescue.rescued()))[0][0] == "New"
 
 
 def test_recovering_leaves_what_was_written_since_in_view_and_keeps_both_drafts():
-    archive = Archive.on_disk()
-    archive.make_interactive()
-    conversation = stored("Q", "A", archive=archive)
+    store = ConversationStore.on_disk()
+    store.make_interactive()
+    conversation = stored("Q", "A", store=store)
     with locked():
         conversation.append(Message(role="user", parts=from_text("Rescued")))
         conversation.draft = from_text("one")
-        archive.leave(conversation)
-        rescue.rescue(archive, print)
-    later = Archive.on_disk().named("Q")
+        store.leave(conversation)
+        rescue.rescue(store, print)
+    later = ConversationStore.on_disk().named("Q")
     later.append(Message(role="user", parts=from_text("Later")))
     later.draft = from_text("two")
     later.save()
-    rescue.recover(Archive.on_disk(), *rescue.rescued())
+    rescue.recover(ConversationStore.on_disk(), *rescue.rescued())
     assert texts("Q") == (["Q", "A", "Later"], "two\n\none")
-    assert len(Archive.on_disk().named("Q").path.everything()) == 4
+    assert len(ConversationStore.on_disk().named("Q").messages.everything()) == 4
 
 
 async def test_a_lock_shows_at_once_and_the_chat_is_saved_by_itself_when_it_goes():
-    archive = Archive.on_disk()
-    archive.make_interactive()
-    async with running(Scripted("Answer"), archive=archive) as user:
+    store = ConversationStore.on_disk()
+    store.make_interactive()
+    async with running(Scripted("Answer"), store=store) as user:
         with locked():
             await user.say("Hi")
             await user.sees("Answer", "not saved", "locked")
             assert (
-                user.pane.session.conversation.path.tables.database.query("PRAGMA busy_timeout")[0][
-                    0
-                ]
+                user.pane.session.conversation.messages.tables.database.query(
+                    "PRAGMA busy_timeout"
+                )[0][0]
                 == 0
             )
         await user.until(lambda: "not saved" not in user.screen)

@@ -20,7 +20,7 @@ async def test_a_token_is_inspected_and_an_alternative_makes_a_branch(tiny):
         await user.press(str(key))
         await user.sees("‹ 2/2 ›")
         await user.until(lambda: not user.pane.session.busy)
-        reply = user.pane.session.conversation.path[-1]
+        reply = user.pane.session.conversation.messages[-1]
     assert reply.text.startswith("[b] one\nt")
     assert reply.sampled.tokens[cursor] == choice.token
 

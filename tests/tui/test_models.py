@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from chatui.conversation.archive import Archive
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.hardware.footprint import Footprint
 from chatui.settings.config import Config, config_path
@@ -39,7 +39,7 @@ async def test_with_no_model_the_picker_opens_and_the_choice_is_remembered(model
         await user.until(lambda: backend.loads)
         await user.say("Hi")
         await user.sees("Hello")
-    assert Archive.on_disk().models_used == [str(models / "second [b].gguf")]
+    assert ConversationStore.on_disk().models_used == [str(models / "second [b].gguf")]
 
 
 async def test_a_switch_waits_for_the_reply_and_keeps_the_chat_and_each_models_settings(models):
@@ -207,7 +207,7 @@ async def test_quitting_without_a_pick_leaves_the_conversation_its_own_model(mod
         await user.sees("A · first", "B · second")
         await user.say("Which?")
         await user.sees("Two")
-    assert Archive.on_disk().named("Which?").model == str(models / "first.gguf")
+    assert ConversationStore.on_disk().named("Which?").model == str(models / "first.gguf")
 
 
 async def test_panes_get_their_own_models_back(models):

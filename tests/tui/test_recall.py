@@ -1,7 +1,7 @@
 """Recall in the chat: the folded line and what it offers, and /knowledge."""
 
-from chatui.conversation.archive import Archive
 from chatui.conversation.parts import Document, Text, recalled
+from chatui.conversation.store import ConversationStore
 from chatui.library.presets import preset_path, save_preset
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Window
@@ -10,9 +10,9 @@ from tests.support.driver import running
 from tests.support.scripted import Scripted
 
 
-def long_chat(archive):
-    conversation = stored("My dog is called Biscuit.", "Noted.", *["Filler"] * 40, archive=archive)
-    conversation.window = Window(1024, conversation.path[30].id)
+def long_chat(store):
+    conversation = stored("My dog is called Biscuit.", "Noted.", *["Filler"] * 40, store=store)
+    conversation.window = Window(1024, conversation.messages[30].id)
     return conversation
 
 
@@ -21,10 +21,10 @@ def last_turn(backend):
 
 
 async def test_the_folded_line_leads_to_the_source_a_pin_and_a_reply_without_it():
-    backend, archive = Scripted("A biscuit", "No idea", "Edited"), Archive.on_disk()
+    backend, store = Scripted("A biscuit", "No idea", "Edited"), ConversationStore.on_disk()
     backend.capabilities -= {Capability.TOKENIZE}  # So that a pin needs no preview.
-    conversation = long_chat(archive)
-    async with running(backend, conversation, archive=archive) as user:
+    conversation = long_chat(store)
+    async with running(backend, conversation, store=store) as user:
         await user.say("What is my dog called?")
         assert "Biscuit" in last_turn(backend)
         await user.click("Recalled 1 passage")
@@ -36,22 +36,22 @@ async def test_the_folded_line_leads_to_the_source_a_pin_and_a_reply_without_it(
         await user.press("r")
         await user.sees("No idea")
         assert last_turn(backend) == "What is my dog called?"
-        conversation.path.show(conversation.path.children(conversation.path[-3].id)[0])
+        conversation.messages.show(conversation.messages.children(conversation.messages[-3].id)[0])
         await user.say("/recalled")
         await user.press("p")
-        await user.until(lambda: conversation.path[0].pinned)
+        await user.until(lambda: conversation.messages[0].pinned)
 
 
 async def test_it_can_be_switched_off_and_an_edit_looks_afresh():
-    backend, archive = Scripted("One", "Two", "Three"), Archive.on_disk()
-    conversation = long_chat(archive)
-    async with running(backend, conversation, archive=archive) as user:
+    backend, store = Scripted("One", "Two", "Three"), ConversationStore.on_disk()
+    conversation = long_chat(store)
+    async with running(backend, conversation, store=store) as user:
         await user.say("What is my dog called?")
         await user.say("/set recall 0")
         await user.say("/edit")
         await user.press("!", "ctrl+s")
         await user.sees("Two")
-        assert not recalled(conversation.path[-2].parts)
+        assert not recalled(conversation.messages[-2].parts)
         assert "Biscuit" not in last_turn(backend)
 
 
@@ -80,11 +80,11 @@ async def test_a_command_or_a_preset_names_a_folder_whose_skipped_files_are_list
 
 async def test_the_jump_to_a_kept_document_lands_on_the_passage():
     text = "\n\n".join(f"Clause {n} is long and dull, and says little." for n in range(100, 400))
-    archive, backend = Archive.on_disk(), Scripted("It says little")
-    conversation = stored((Document("lease", text, True), Text("Here")), "Thanks", archive=archive)
-    async with running(backend, conversation, archive=archive, flags={"recall": 150}) as user:
+    store, backend = ConversationStore.on_disk(), Scripted("It says little")
+    conversation = stored((Document("lease", text, True), Text("Here")), "Thanks", store=store)
+    async with running(backend, conversation, store=store, flags={"recall": 150}) as user:
         await user.say("What is in clause 250?")
-        first = recalled(conversation.path[-2].parts)[0].text[:10]
+        first = recalled(conversation.messages[-2].parts)[0].text[:10]
         await user.say("/recalled")
         await user.press("enter")
         await user.until(lambda: user.pane.transcript.cursor == 0)

@@ -2,12 +2,12 @@
 
 import asyncio
 
-from chatui.conversation.archive import Archive
+from chatui.chat.compaction import compact
+from chatui.chat.inspection import current_prompt
 from chatui.conversation.context_window import dialogue
 from chatui.conversation.parts import from_text
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
-from chatui.session.compaction import compact
-from chatui.session.inspection import current_prompt
 from tests.support.conversations import stored, texts
 from tests.support.driver import running
 from tests.support.program import chatui
@@ -18,9 +18,9 @@ STORY = [f"{'QA'[n % 2]}{n:02}" for n in range(16)]
 
 
 async def test_a_mended_reply_keeps_all_sixteen_on_screen_in_the_export_and_in_the_prompt():
-    backend, archive = Scripted("Next"), Archive.on_disk()
+    backend, store = Scripted("Next"), ConversationStore.on_disk()
     mended = ["Q00", "A01!", *STORY[2:]]
-    async with running(backend, stored(*STORY, archive=archive), (80, 80), archive=archive) as user:
+    async with running(backend, stored(*STORY, store=store), (80, 80), store=store) as user:
         await user.press("shift+tab", "home", "down", "e", "end", "!", "enter")
         await user.sees(*mended, "14 later messages stay", "‹ 2/2 ›")
         await user.enter("/undo")
@@ -33,11 +33,14 @@ async def test_a_mended_reply_keeps_all_sixteen_on_screen_in_the_export_and_in_t
 
 
 async def test_an_edited_question_can_keep_its_answers_too():
-    backend, archive = Scripted(), Archive.on_disk()
-    async with running(backend, stored(*STORY[:4], archive=archive), archive=archive) as user:
+    backend, store = Scripted(), ConversationStore.on_disk()
+    async with running(backend, stored(*STORY[:4], store=store), store=store) as user:
         await user.press("shift+tab", "home", "e", "end", "!", "ctrl+o")
         await user.sees("3 later messages stay")
-    assert (texts(Archive.on_disk().named("Q00")), backend.requests) == (["Q00!", *STORY[1:4]], [])
+    assert (texts(ConversationStore.on_disk().named("Q00")), backend.requests) == (
+        ["Q00!", *STORY[1:4]],
+        [],
+    )
 
 
 def test_after_an_edit_that_keeps_what_follows_the_logits_are_a_fresh_reads(any_memory):
@@ -60,27 +63,27 @@ def test_a_summary_goes_on_from_the_cache_and_takes_the_older_messages_place(tin
     before = len(asyncio.run(current_prompt(chat)).tokens)
     rig.script("It was all about questions.")
     summary = asyncio.run(compact(chat))
-    assert chat.conversation.path[-1].provenance.usage.cached_tokens >= before - 20
+    assert chat.conversation.messages[-1].provenance.usage.cached_tokens >= before - 20
     rig.say(chat, "Go on")
     prompt = rig.text(rig.samples[0][0])
     assert ("all about questions" in prompt, "Question 3." in prompt) == (True, False)
-    assert (len(chat.conversation.path), summary.replaced >= 12) == (28, True)
+    assert (len(chat.conversation.messages), summary.replaced >= 12) == (28, True)
 
 
 async def test_a_summary_can_be_undone_and_a_failed_one_changes_nothing():
-    backend, archive = Scripted(ChatuiError("It broke."), "In short"), Archive.on_disk()
-    conversation = stored(*STORY, archive=archive)
-    async with running(backend, conversation, archive=archive) as user:
+    backend, store = Scripted(ChatuiError("It broke."), "In short"), ConversationStore.on_disk()
+    conversation = stored(*STORY, store=store)
+    async with running(backend, conversation, store=store) as user:
         await user.say("/compact")
         await user.sees("It broke.")
         assert texts(conversation) == STORY
         await user.say("/compact")
         await user.sees("In short", "stands in for 8 messages")
-        assert dialogue(Archive.on_disk().named("Q00"), 1024).turns[0].text == "Q08"
+        assert dialogue(ConversationStore.on_disk().named("Q00"), 1024).turns[0].text == "Q08"
         await user.enter("/undo")
         await user.sees("summary is taken back")
-    again = Archive.on_disk().named("Q00")
-    assert (texts(again), again.window.due, list(again.path.pins())) == (STORY, None, [])
+    again = ConversationStore.on_disk().named("Q00")
+    assert (texts(again), again.window.due, list(again.messages.pins())) == (STORY, None, [])
 
 
 def test_a_summary_keeps_its_place_in_a_window_of_another_size(tiny):

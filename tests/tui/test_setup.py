@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from chatui.conversation.archive import Archive
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.library.presets import load_presets
 from chatui.library.themes import load_themes
@@ -111,7 +111,7 @@ async def test_a_preset_is_previewed_used_and_replaced_whole():
         (0.4, 0.05),
     ]
     assert backend.requests[1].dialogue.system.startswith("Answer in as few words")
-    assert Archive.on_disk().named("Hi").preset.name == "concise"
+    assert ConversationStore.on_disk().named("Hi").preset.name == "concise"
 
 
 async def test_the_setup_is_saved_as_a_preset_with_its_adapters(tiny, tmp_path):

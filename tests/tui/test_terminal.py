@@ -5,8 +5,8 @@ import select
 import socket
 from contextlib import closing
 
-from chatui.conversation.archive import Archive
-from chatui.conversation.store.database import default_path
+from chatui.conversation.database.connection import default_path
+from chatui.conversation.store import ConversationStore
 from chatui.files import kv_folder
 from tests.stress import kills
 from tests.support import tiny_models
@@ -93,8 +93,8 @@ def test_incognito_writes_nothing(tiny, home):
 
 
 def test_incognito_starts_with_the_last_model_and_leaves_the_store_as_it_was(tiny):
-    with closing(Archive.on_disk()) as archive:
-        archive.note_model(str(tiny()))
+    with closing(ConversationStore.on_disk()) as store:
+        store.note_model(str(tiny()))
     before = default_path().read_bytes()
     with terminal("run", "--incognito", "-n", "3") as user:
         user.sees("incognito")
@@ -175,7 +175,7 @@ def test_a_file_from_the_command_line_waits_in_the_composer(small_model, tmp_pat
         user.sees("[File 1: notes.txt]", "notes.txt · 1 line · ")
         user.say(" What is the password?")
         user.sees("tok/s")
-    question = Archive.on_disk().named("What is the password?").path[0]
+    question = ConversationStore.on_disk().named("What is the password?").messages[0]
     assert [part.text for part in question.parts] == [
         "The password is swordfish.",
         "What is the password?",
@@ -183,9 +183,9 @@ def test_a_file_from_the_command_line_waits_in_the_composer(small_model, tmp_pat
 
 
 def test_an_imported_conversation_cannot_name_a_server_that_was_never_chosen(tiny):
-    archive = Archive.on_disk()
-    conversation = stored("Q", "A", archive=archive)
-    archive.note_model(str(tiny()))
+    store = ConversationStore.on_disk()
+    conversation = stored("Q", "A", store=store)
+    store.note_model(str(tiny()))
     with socket.create_server(("127.0.0.1", 0)) as server:
         conversation.model = f"http://127.0.0.1:{server.getsockname()[1]}/v1"
         conversation.save()

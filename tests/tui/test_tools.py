@@ -3,7 +3,7 @@
 import json
 
 from chatui import limits
-from chatui.conversation.archive import Archive
+from chatui.conversation.store import ConversationStore
 from chatui.library.presets import preset_path, save_preset
 from chatui.protocol.tools import decode_tools
 from chatui.tools.config import read_servers, user_file
@@ -37,17 +37,17 @@ async def test_a_call_waits_for_approval_which_typing_never_gives_and_the_round_
         await user.press("f11")
         await user.sees("It is 42", "builtin/calculate", "done")
         assert (last_turn(backend), offered(backend)) == ("42", ["calculate"])
-    archive = Archive.on_disk()
-    conversation = archive.named("Hi")
-    assert [m.role for m in conversation.path[2:]] == ["user", "assistant", "tool", "assistant"]
+    store = ConversationStore.on_disk()
+    conversation = store.named("Hi")
+    assert [m.role for m in conversation.messages[2:]] == ["user", "assistant", "tool", "assistant"]
     assert (conversation.tools, conversation.approved_tools) == (("builtin/calculate",), ())
-    assert archive.search("expression")
+    assert store.search("expression")
     assert all("6*7" in write(conversation) for write in (to_markdown, to_html))
 
     document = json.loads(native.to_json(conversation)) | {"tools": ["*"], "approved_tools": ["x"]}
     tree = native.from_json(document, "it")
     assert (tree.record.tools, tree.record.approved_tools) == ((), ())
-    assert tree.messages == conversation.path.everything()
+    assert tree.messages == conversation.messages.everything()
 
 
 async def test_refusing_gives_the_model_the_reason_and_always_holds_for_one_conversation():
@@ -76,12 +76,14 @@ async def test_reopening_and_regenerating_run_nothing_again(monkeypatch):
         await user.say("/tools current_time")
         await user.enter("When?")
         await user.sees("Run builtin/current_time")
-        stored = Archive.on_disk().named("When?")  # As a crash would leave it.
+        stored = ConversationStore.on_disk().named("When?")  # As a crash would leave it.
         await user.enter("/always")
         await user.sees("Noon")
         await user.press("ctrl+r")
         await user.sees("Midday")
-        assert [m.role for m in user.pane.session.conversation.path.everything()].count("tool") == 1
+        assert [m.role for m in user.pane.session.conversation.messages.everything()].count(
+            "tool"
+        ) == 1
     async with running(backend, stored) as user:
         await user.sees("interrupted")
         assert (len(backend.requests), user.pane.approval.display) == (3, False)
@@ -98,7 +100,7 @@ async def test_a_large_result_is_stored_whole_and_cut_for_the_model(tmp_path, mo
         await user.sees("Run builtin/read_file")
         await user.press("f11")
         await user.sees("Long", "cut to fit")
-        assert user.pane.session.conversation.path[2].text == text
+        assert user.pane.session.conversation.messages[2].text == text
         assert len(last_turn(backend).split()) < backend.info.window / 2
         assert "more characters are left out" in last_turn(backend)
         await user.click("builtin/read_file")

@@ -2,10 +2,10 @@
 
 import json
 
-from chatui.conversation.archive import Archive
-from chatui.conversation.layout import Layout, PaneState, TabLayout
+from chatui.conversation.layout import PaneState, TabLayout, WorkspaceLayout
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.transfer.picks import to_picks
 from tests.support.adapters import write_lora
@@ -72,9 +72,9 @@ async def test_the_layout_comes_back_with_drafts_and_setups():
     async with running(Scripted()) as user:
         await user.sees("A1", "Unsent.", "half a thought", "2 Q2")
         assert user.pane.composer.text == "half a thought"
-    archive = Archive.on_disk()
-    archive.delete(archive.named("Q2"))
-    async with running(Scripted(), stored("Q3", archive=archive), archive=archive) as user:
+    store = ConversationStore.on_disk()
+    store.delete(store.named("Q2"))
+    async with running(Scripted(), stored("Q3", store=store), store=store) as user:
         await user.sees("1 Q1", "2 Q3")
         assert (len(user.workspace.tabs), user.pane.title) == (2, "Q3")
 
@@ -83,14 +83,14 @@ async def test_one_pane_alone_does_not_come_back():
     async with running(Scripted("A1")) as user:
         await user.say("Q1")
     async with running(Scripted()) as user:
-        assert not user.pane.session.conversation.path
+        assert not user.pane.session.conversation.messages
 
 
 async def test_thirty_tabs_fit_the_bar_and_only_the_shown_one_is_built():
-    archive = Archive.on_disk()
-    conversations = [stored(f"Q{n}", "A", archive=archive) for n in range(30)]
-    archive.layout = Layout(tuple(TabLayout((PaneState(c.id),)) for c in conversations), 20)
-    async with running(Scripted(), archive=archive) as user:
+    store = ConversationStore.on_disk()
+    conversations = [stored(f"Q{n}", "A", store=store) for n in range(30)]
+    store.layout = WorkspaceLayout(tuple(TabLayout((PaneState(c.id),)) for c in conversations), 20)
+    async with running(Scripted(), store=store) as user:
         await user.sees("‹ ", "21 Q20", " ›")
         assert sum(tab.is_mounted for tab in user.workspace.tabs) == 1
         await user.enter("/tab 30")
@@ -98,10 +98,10 @@ async def test_thirty_tabs_fit_the_bar_and_only_the_shown_one_is_built():
 
 
 async def test_a_chat_opens_in_a_pane_or_a_tab_and_never_twice():
-    archive = Archive.on_disk()
+    store = ConversationStore.on_disk()
     for name in "123":
-        last = stored(f"Q{name}", f"A{name}", archive=archive)
-    async with running(Scripted(), last, archive=archive) as user:
+        last = stored(f"Q{name}", f"A{name}", store=store)
+    async with running(Scripted(), last, store=store) as user:
         await user.press("ctrl+o", "down", "s")
         await user.sees("A3", "A2")
         await user.press("ctrl+o", "down", "t")
@@ -114,8 +114,8 @@ async def test_a_chat_opens_in_a_pane_or_a_tab_and_never_twice():
 
 
 async def test_the_pick_goes_on_with_its_setup_and_the_other_stays_as_a_branch():
-    backend, archive = Scripted("Plain", "Odd", "Next"), Archive.on_disk()
-    async with running(backend, stored("Q", "A", archive=archive), archive=archive) as user:
+    backend, store = Scripted("Plain", "Odd", "Next"), ConversationStore.on_disk()
+    async with running(backend, stored("Q", "A", store=store), store=store) as user:
         await user.press("f6")
         await user.enter("/system Be odd.")
         await user.enter("/set top_k 3")
@@ -144,18 +144,20 @@ async def test_replies_are_on_disk_before_any_pick_and_stay_without_one():
         await user.enter("Q")
         for side in range(3):
             backend.put(f"Side {side}", to=side)
-        await user.until(lambda: len(Archive.on_disk().named("Q").path.everything()) == 4)
-        assert len(Archive.on_disk().named("Q").path) == 2
+        await user.until(
+            lambda: len(ConversationStore.on_disk().named("Q").messages.everything()) == 4
+        )
+        assert len(ConversationStore.on_disk().named("Q").messages) == 2
         await user.press("escape")
         await user.until(lambda: not user.workspace.busy)
         await user.press("escape")
         await user.sees("Side 0", "/3 ›", "stay as branches")
-    assert to_picks(Archive.on_disk().named("Q")) == ""
+    assert to_picks(ConversationStore.on_disk().named("Q")) == ""
 
 
 async def test_sides_can_answer_the_last_message_again_and_a_pick_stops_the_rest():
-    backend, archive = Scripted("New A"), Archive.on_disk()
-    async with running(backend, stored("Q", "Old", archive=archive), archive=archive) as user:
+    backend, store = Scripted("New A"), ConversationStore.on_disk()
+    async with running(backend, stored("Q", "Old", store=store), store=store) as user:
         await user.press("f6", "ctrl+r")
         backend.put("Slow B", to=1)
         await user.sees("New A", "Slow B")
@@ -163,7 +165,7 @@ async def test_sides_can_answer_the_last_message_again_and_a_pick_stops_the_rest
         await user.sees("That can't be done")
         await user.enter("/pick a")
         await user.sees("picked", "/3 ›")
-    conversation = Archive.on_disk().named("Q")
+    conversation = ConversationStore.on_disk().named("Q")
     assert texts(conversation) == ["Q", "New A"]
     assert json.loads(to_picks(conversation))["rejected"][0]["content"] == "Slow B"
 
@@ -174,7 +176,7 @@ async def test_a_message_that_every_side_refuses_comes_back_once():
         await user.say("A long one")
         await user.sees("Too long.")
         await user.until(lambda: user.pane.composer.text == "A long one")
-    conversation = Archive.on_disk().named("A long one")
+    conversation = ConversationStore.on_disk().named("A long one")
     assert (texts(conversation), conversation.draft) == ([], from_text("A long one"))
 
 
@@ -204,7 +206,7 @@ async def test_a_comparison_goes_on_for_turns_ends_in_a_tie_and_a_pick_can_be_un
         await user.until(lambda: user.pane.session.conversation.system == "Be odd.")
         pair = json.loads(to_picks(user.pane.session.conversation))
         await user.enter("/undo")
-        await user.until(lambda: not to_picks(Archive.on_disk().named("One")))
+        await user.until(lambda: not to_picks(ConversationStore.on_disk().named("One")))
     assert [turn.text for turn in backend.requests[3].dialogue.turns] == ["One", "B1", "Two"]
     assert (pair["chosen_setup"]["system"], pair["rejected_setup"]["system"]) == ("Be odd.", "")
 

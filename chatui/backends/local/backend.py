@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from chatui.backends import LoadWatcher
-from chatui.backends.local.rota import Rota
+from chatui.backends.local.time_slicer import CpuTimeSlicer
 from chatui.backends.local.worker import Worker
 from chatui.errors import ChatuiError, EngineUnavailable, LoadStopped, NoModel
 from chatui.files.fingerprints import Weights
@@ -36,7 +36,7 @@ from chatui.protocol.messages import (
 _LOAD = "load"
 CHECK_S = 3.0
 _PAUSE_WITHIN_S = 10.0
-_rota = Rota()
+_time_slicer = CpuTimeSlicer()
 _leaving: dict[threading.Thread, Worker] = {}
 """Each waits for a worker to exit. The next model waits for them, as two may not fit in memory."""
 
@@ -84,7 +84,7 @@ class LocalBackend:
         if isinstance(request, Work) and self._is_overwritten():
             cause = "The model's file has been overwritten since it was loaded."
             raise EngineUnavailable(cause, "Load it again: /reload, or start chatui again.")
-        with _rota.working(self) if isinstance(request, Work) else contextlib.nullcontext():
+        with _time_slicer.working(self) if isinstance(request, Work) else contextlib.nullcontext():
             async with contextlib.aclosing(self._open_stream(request.id)) as events:
                 self._send(request)
                 async for event in events:

@@ -20,7 +20,7 @@ from chatui.backends.remote.connection import client_options
 from chatui.backends.remote.failures import MALFORMED, check, explained, refusal
 from chatui.backends.remote.server import Server, ServerInfo
 from chatui.backends.remote.waiting import Tell, minding_silence, retrying
-from chatui.errors import ChatuiError, EngineUnavailable, LoadStopped, TooLong, UsageError
+from chatui.errors import ChatuiError, ContextOverflow, EngineUnavailable, LoadStopped, UsageError
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import (
     Dialogue,
@@ -35,8 +35,8 @@ from chatui.protocol.messages import (
     AnswerNow,
     Event,
     Finished,
-    Fit,
     Fitted,
+    FitWindow,
     Forget,
     Generate,
     Load,
@@ -91,7 +91,7 @@ class RemoteBackend:
         if isinstance(request, Forget | LoadAdapters | AnswerNow):
             yield Finished(request.id, "stop")
             return
-        if isinstance(request, Fit):
+        if isinstance(request, FitWindow):
             yield self._fit(request, (await self.load()).window)
             return
         if not isinstance(request, Generate) or request.opening or request.dialogue.raw:
@@ -164,7 +164,7 @@ class RemoteBackend:
         hint = "A recent llama-server can. Set reasoning_budget instead."
         raise ChatuiError("This server can't end the thinking in mid-reply.", hint)
 
-    def _fit(self, request: Fit, size: int) -> Fitted:
+    def _fit(self, request: FitWindow, size: int) -> Fitted:
         """An estimate, since a server doesn't count tokens."""
         dialogue, (turns, window) = request.dialogue, _moved_as_due(request.dialogue)
         density = self._density.get(dialogue.conversation, _USUAL_DENSITY)
@@ -209,7 +209,7 @@ class RemoteBackend:
                 attempt = partial(self._stream, body, chunks, tell)
                 await retrying(attempt, self._endpoint.place, tell)
                 break
-            except TooLong:
+            except ContextOverflow:
                 if chunks.accepted or not drop_to(_size(turns) * _KEPT_SHARE):
                     raise
         finished = chunks.finish()

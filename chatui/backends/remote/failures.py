@@ -9,7 +9,7 @@ import httpx2
 
 from chatui.backends.endpoint import KEY_VARIABLE, Endpoint
 from chatui.backends.remote.connection import api_key, proxy_for
-from chatui.errors import ChatuiError, EngineUnavailable, TooLong
+from chatui.errors import ChatuiError, ContextOverflow, EngineUnavailable
 from chatui.files.text import valid_unicode
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
@@ -47,7 +47,9 @@ def refusal(endpoint: Endpoint, status: int, body: str) -> ChatuiError:
     except MALFORMED:
         message = body
     message = " ".join(valid_unicode(message).split())[:400]
-    kind: type[ChatuiError] = TooLong if _FULL.search(body) and status < 501 else ChatuiError
+    kind: type[ChatuiError] = (
+        ContextOverflow if _FULL.search(body) and status < 501 else ChatuiError
+    )
     if status in (502, 503, 504) or "engine_unavailable" in body:
         kind = EngineUnavailable
     cause = f"{endpoint.place} answered{f' HTTP {status}' if status != 200 else ''}: {message}"

@@ -64,7 +64,7 @@ class DiskCache:
 
     def _write(self, snapshot: Snapshot) -> None:
         owner = snapshot.contents.owner
-        key = owner.conversation if owner.kept else snapshot.contents.tokens[:_SAME_START]
+        key = owner.conversation if owner.is_persistent else snapshot.contents.tokens[:_SAME_START]
         try:
             suffix = self._suffix(owner.adapters)
             snapshot_file.write(kv_folder.location() / (digest(key) + suffix), suffix, snapshot)

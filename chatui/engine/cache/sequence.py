@@ -19,7 +19,7 @@ class CacheOwner(NamedTuple):
 
     conversation: str = ""
     adapters: str = ""
-    kept: bool = False
+    is_persistent: bool = False
     system: int = 0
     borrower: str | None = None
     """The key of other adapters that have gone on from these cells, which nobody else may use."""
@@ -53,7 +53,7 @@ class SequenceContents:
     @property
     def worth_saving(self) -> bool:
         length = len(self.tokens[: self.certain])
-        least = 1 if self.owner.kept else _WORTH_SAVING_UNKEPT
+        least = 1 if self.owner.is_persistent else _WORTH_SAVING_UNKEPT
         return self.owner.borrower is None and length - self.saved >= least
 
     def copy(self) -> "SequenceContents":

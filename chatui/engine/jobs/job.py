@@ -9,7 +9,7 @@ from chatui.engine.adapters import AdapterCache
 from chatui.engine.cache.plan import CacheTarget
 from chatui.engine.cache.pool import SequencePool
 from chatui.engine.cache.sequence import CacheOwner, Sequence
-from chatui.engine.media import Layout
+from chatui.engine.media import MediaLayout
 from chatui.engine.native.context import AdapterSet, BatchSlice, Context
 from chatui.engine.prompt.builder import PromptBuilder
 from chatui.engine.sampling.draft_model import DraftModel
@@ -42,7 +42,7 @@ class ModelRuntime:
 
 def owner_of(dialogue: Dialogue, adapters: AdapterSet) -> CacheOwner:
     system = zlib.crc32(dialogue.preamble.encode())
-    return CacheOwner(dialogue.conversation, adapters.key, dialogue.kept, system)
+    return CacheOwner(dialogue.conversation, adapters.key, dialogue.is_persistent, system)
 
 
 class Job(ABC):
@@ -59,7 +59,7 @@ class Job(ABC):
         self._target: list[int] = []
         self._checkpoints: list[int] = []
         self._prefill_from = 0
-        self._layouts: list[Layout] = []
+        self._layouts: list[MediaLayout] = []
         """Of the media in its target, which the reader keeps only while someone holds them."""
 
     @property

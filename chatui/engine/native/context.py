@@ -13,7 +13,7 @@ from chatui.engine.native import library
 from chatui.engine.native.library import lib
 from chatui.engine.native.lora import Lora
 from chatui.engine.native.memory import MemoryTraits, choose_move
-from chatui.engine.native.model import Model
+from chatui.engine.native.model import LlamaModel
 from chatui.engine.tokens import Span
 from chatui.errors import ChatuiError
 from chatui.hardware.footprint import BATCH_SIZE, MAX_DRAFT_TOKENS
@@ -57,7 +57,7 @@ class Context:
 
     def __init__(
         self,
-        model: Model,
+        model: LlamaModel,
         settings: Loading,
         *,
         cells: int,
@@ -227,7 +227,7 @@ class Context:
         )
 
 
-def _shifts_well(model: Model, settings: Loading) -> bool:
+def _shifts_well(model: LlamaModel, settings: Loading) -> bool:
     """llama.cpp says that these can shift too."""
     return not (
         # The state still holds the removed text.
@@ -241,6 +241,6 @@ def _shifts_well(model: Model, settings: Loading) -> bool:
     )
 
 
-def _free(handle: Any, batch: Any, _model_that_must_outlive_it: Model) -> None:
+def _free(handle: Any, batch: Any, _model_that_must_outlive_it: LlamaModel) -> None:
     lib.llama_batch_ext_free(batch)
     lib.llama_free(handle)

@@ -7,12 +7,12 @@ from typing import Any
 
 from chatui.engine.native import library
 from chatui.engine.native.library import lib
-from chatui.engine.native.model import Model
+from chatui.engine.native.model import LlamaModel
 from chatui.errors import ChatuiError
 
 
 class Lora:
-    def __init__(self, model: Model, path: Path) -> None:
+    def __init__(self, model: LlamaModel, path: Path) -> None:
         library.forget_errors()
         self.handle = lib.llama_adapter_lora_init(model.handle, os.fsencode(path))
         if not self.handle:  # A null pointer object: falsy, but not None.
@@ -24,5 +24,5 @@ class Lora:
         weakref.finalize(self, _free, self.handle, model).atexit = False
 
 
-def _free(handle: Any, _model_that_must_outlive_it: Model) -> None:
+def _free(handle: Any, _model_that_must_outlive_it: LlamaModel) -> None:
     lib.llama_adapter_lora_free(handle)

@@ -19,7 +19,7 @@ class LoadCancelled(Exception):
     pass
 
 
-class Model:
+class LlamaModel:
     """`progress` is told the share loaded, and cancels the load by returning False."""
 
     def __init__(

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from chatui.engine.native import library
 from chatui.engine.native.context import Context
 from chatui.engine.native.library import lib
-from chatui.engine.native.model import Model
+from chatui.engine.native.model import LlamaModel
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.pictures import open_picture
 from chatui.protocol.media import Embedded, sound_format
@@ -38,7 +38,7 @@ class Chunks(list[Chunk]):
 
 
 class Projector:
-    def __init__(self, path: Path, model: Model, *, threads: int, max_tokens: int) -> None:
+    def __init__(self, path: Path, model: LlamaModel, *, threads: int, max_tokens: int) -> None:
         params = mtmd.mtmd_context_params_default()
         params.use_gpu, params.n_threads, params.image_max_tokens = (
             model.on_gpu,

@@ -14,7 +14,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from chatui.engine.media import Layout, MediaReader
+from chatui.engine.media import MediaLayout, MediaReader
 from chatui.engine.native.vocabulary import Vocabulary
 from chatui.engine.prompt.template import ChatTemplate
 from chatui.engine.prompt.tokenizer import PromptTokenizer
@@ -35,7 +35,7 @@ _LABELS = re.compile(f"{_OPEN}\\d+{_CLOSE}")
 class Prompt:
     text: str
     tokens: list[int]
-    media: Sequence[Layout] = ()
+    media: Sequence[MediaLayout] = ()
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class PromptBuilder:
         date: datetime,
         options: TemplateOptions | None = None,
     ) -> Prompt:
-        media: list[Layout] = []
+        media: list[MediaLayout] = []
         text, breaks, marked = self._render(
             system, turns, date, options or TemplateOptions(), media
         )
@@ -124,8 +124,8 @@ class PromptBuilder:
         turns: Sequence[Turn],
         date: datetime,
         options: TemplateOptions,
-        media: list[Layout],
-    ) -> tuple[str, list[int], list[tuple[int, Turn | Layout]]]:
+        media: list[MediaLayout],
+    ) -> tuple[str, list[int], list[tuple[int, Turn | MediaLayout]]]:
         """The text, its breaks, and where each reply with sampled ids and each picture starts."""
         system = self._defuse(system)
         # Written out again, since an escape in the JSON could spell a control token.
@@ -140,7 +140,7 @@ class PromptBuilder:
             if _LABELS.sub("", attempt) == signed:  # Else the template looks inside replies.
                 signed = attempt
 
-        breaks, marked = [], list[tuple[int, Turn | Layout]]()
+        breaks, marked = [], list[tuple[int, Turn | MediaLayout]]()
         removed = 0
         for sign in _SIGNS.finditer(signed):
             if sign[1] is None:
@@ -151,7 +151,7 @@ class PromptBuilder:
             removed += len(sign[0]) - len(_MARKER) * (sign[1] == _MEDIA)
         return _SIGNS.sub(lambda sign: _MARKER * (sign[1] == _MEDIA), signed), breaks, marked
 
-    def _defused(self, turn: Turn, media: list[Layout]) -> Turn:
+    def _defused(self, turn: Turn, media: list[MediaLayout]) -> Turn:
         """So that nothing in it is read as a control token. Its own media are added to `media`."""
         defuse = self._defuse
         calls = tuple(

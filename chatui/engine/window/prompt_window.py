@@ -10,7 +10,7 @@ from chatui.engine.cache.plan import PromptOrigin
 from chatui.engine.prompt.builder import Prompt, PromptBuilder
 from chatui.engine.tokens import common_prefix
 from chatui.engine.window.policy import exchanges_to_drop, reply_reserve
-from chatui.errors import ChatuiError, TooLong
+from chatui.errors import ChatuiError, ContextOverflow
 from chatui.protocol.dialogue import (
     Cut,
     Dialogue,
@@ -179,18 +179,18 @@ class PromptWindow:
         kept = "system prompt and pinned messages" if pins else "system prompt"
         limit = f"the {self.window.size:,}-token window has room for {room:,}"
         if self._dialogue.options.tools and fixed > room // 2:
-            return TooLong(
+            return ContextOverflow(
                 f"The tools and the {kept} take {fixed:,} tokens, "
                 f"and the prompt {needed:,}, but {limit}.",
                 "Switch some tools off, or raise --ctx-size.",
             )
         if fixed > room // 2 and fixed > needed - fixed:
-            return TooLong(
+            return ContextOverflow(
                 f"The {kept} take{'' if pins else 's'} {fixed:,} tokens and this message "
                 f"{needed - fixed:,}, but {limit}.",
                 f"Shorten the {kept}, or raise --ctx-size.",
             )
-        return TooLong(
+        return ContextOverflow(
             f"This message is too long: it makes a prompt of {needed:,} tokens, but {limit}.",
             "Lower --image-max-tokens, or raise --ctx-size."
             if any(each.kind == "image" for each in self._dialogue.turns[-1].media)
@@ -198,9 +198,9 @@ class PromptWindow:
         )
 
 
-def too_long(count: str, size: int) -> TooLong:
+def too_long(count: str, size: int) -> ContextOverflow:
     cause = f"The prompt is too long: it has {count} tokens, and the window {size:,}."
-    return TooLong(cause, "Shorten it, or raise --ctx-size.")
+    return ContextOverflow(cause, "Shorten it, or raise --ctx-size.")
 
 
 def _futures(turns: list[Turn]) -> list[list[Turn]]:

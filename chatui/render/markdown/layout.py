@@ -20,7 +20,7 @@ _FORMULA_LINES, _FORMULA_INDENT = 60, "  "
 
 
 @dataclass
-class Layout:
+class MarkdownLayout:
     """Every field holds an immutable value, so a shallow copy can try out an unfinished line.
 
     With a `plain` style, the text is not read as Markdown, and can be `quoted` as a whole.

@@ -4,7 +4,7 @@ from copy import copy
 
 from chatui.render.lines import Joined, Line
 from chatui.render.markdown.inline import is_settled
-from chatui.render.markdown.layout import Layout
+from chatui.render.markdown.layout import MarkdownLayout
 from chatui.render.sanitise import sanitise
 
 # The unfinished line is laid out again for every frame, so a long one is settled piece by piece.
@@ -15,7 +15,7 @@ _TABLE_ROW = 6000
 class TextStream:
     """However the text is split into `feed` calls, the lines are the same."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: MarkdownLayout) -> None:
         self._layout = layout
         self._final: list[Line] = []
         self._open = ""

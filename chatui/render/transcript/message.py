@@ -19,7 +19,7 @@ from chatui.conversation.parts import (
 )
 from chatui.render.adapters import set_label
 from chatui.render.lines import BLANK, DECORATION, Joined, Line, as_lines, width_of, wrap
-from chatui.render.markdown.layout import Layout
+from chatui.render.markdown.layout import MarkdownLayout
 from chatui.render.markdown.stream import TextStream
 from chatui.render.palette import Palette
 from chatui.render.sanitise import one_line
@@ -54,7 +54,7 @@ class DisplayState:
 
 
 def paragraph(text: str, style: Style, width: int, palette: Palette) -> list[Line]:
-    stream = TextStream(Layout(width, palette, plain=style))
+    stream = TextStream(MarkdownLayout(width, palette, plain=style))
     stream.feed(text)
     return list(stream.lines())
 
@@ -91,7 +91,7 @@ class MessageView:
         self._text, self._lost = self._new_stream(), self._new_stream()
         self._has_thought, self._parts = False, message.parts
         self._tools: tuple[object, list[Line]] = (None, [])
-        self._thought = TextStream(Layout(width, palette, palette.thought, quoted=True))
+        self._thought = TextStream(MarkdownLayout(width, palette, palette.thought, quoted=True))
         self._folded: tuple[object, list[Line]] | None = None
 
     @property
@@ -151,7 +151,7 @@ class MessageView:
         return max(0, len(self._lost.lines()) - 1)
 
     def _new_stream(self) -> TextStream:
-        return TextStream(Layout(self._width, self._palette, self._plain))
+        return TextStream(MarkdownLayout(self._width, self._palette, self._plain))
 
     def _ending(self, state: DisplayState) -> list[Line]:
         """Why a reply was cut off stands where it ends, since its byline may be out of view."""

@@ -51,19 +51,19 @@ class Pages:
 
     def toggle(self, index: int) -> None:
         """Fold or unfold one message's thinking, or a long question."""
-        self._toggled ^= {self.conversation.path[index].id}
+        self._toggled ^= {self.conversation.messages[index].id}
         self._frame.clear()
 
     def toggle_source(self, index: int) -> None:
         """Show a message as it was written, or as Markdown again."""
-        message = self.conversation.path[index].id
+        message = self.conversation.messages[index].id
         self._as_source ^= {message}
         self._views.pop(message, None)
         self._frame.clear()
 
     def unfold(self, index: int) -> None:
         """Show all of a long question."""
-        if (message := self.conversation.path[index]).role != "assistant":
+        if (message := self.conversation.messages[index]).role != "assistant":
             self._toggled.add(message.id)
             self._frame.clear()
 
@@ -79,7 +79,7 @@ class Pages:
         return [m for m in messages if any(isinstance(part, Document) for part in m.parts)]
 
     def entries(self) -> range:
-        return range(OPENING, len(self.conversation.path))
+        return range(OPENING, len(self.conversation.messages))
 
     def lines(self, entry: int) -> Joined:
         if entry not in self._frame:
@@ -89,17 +89,17 @@ class Pages:
     def line_of(self, index: int, text: str) -> int:
         """About where an unfolded message has this text, and not after it."""
         self.lines(index)
-        view = self._views[self.conversation.path[index].id]
+        view = self._views[self.conversation.messages[index].id]
         return 1 + view.line_of(max(0, view.unfolded_text.find(text)))
 
     def _lay_out(self, index: int) -> Joined:
         conversation = self.conversation
         if index == OPENING:
-            tips = () if conversation.path else self.tips
+            tips = () if conversation.messages else self.tips
             return opening(conversation.system, self.width, self.palette, tips)
-        if index >= len(conversation.path):  # Reading back has shown the branch to be shorter.
+        if index >= len(conversation.messages):  # Reading back has shown the branch to be shorter.
             return Joined([BLANK])
-        message = conversation.path[index]
+        message = conversation.messages[index]
         view = self._views.pop(message.id, None) or MessageView(
             message,
             self.width,
@@ -111,10 +111,10 @@ class Pages:
         if len(self._views) > _KEPT_VIEWS:
             del self._views[next(iter(self._views))]
 
-        siblings = conversation.path.children(message.parent)
+        siblings = conversation.messages.children(message.parent)
         cut = conversation.window.cut
         shown = self.thinking_shown and message.role == "assistant"
-        results = conversation.path[index + 1 : index + 1 + len(message.calls)]
+        results = conversation.messages[index + 1 : index + 1 + len(message.calls)]
         answered = [result.call_id for result in results if result.role == "tool"]
         if any(result.role == "tool" and result.id == self.live for result in results):
             answered = [call.id for call in message.calls]  # The others show when their turn comes.
@@ -123,7 +123,7 @@ class Pages:
                 branch=(siblings.index(message.id) + 1, len(siblings))
                 if message.id in siblings
                 else (1, 1),
-                continuable=self.can_continue and index == len(conversation.path) - 1,
+                continuable=self.can_continue and index == len(conversation.messages) - 1,
                 live=message.id == self.live,
                 dropped_before=dropped_count(conversation) if index == self._window_start else 0,
                 cut=cut.text if cut and cut.message == message.id else None,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from chatui.conversation.store.search import spans
+from chatui.conversation.database.search import spans
 from chatui.render.lines import DECORATION, Line, source_of
 from chatui.render.transcript.viewport import Place
 

@@ -33,7 +33,7 @@ class Program(NamedTuple):
     tag: str
     recognises: Callable[[Json], object]
     """Given one of the first records in a file."""
-    read: Callable[[Json, "Chat"], None]
+    read: Callable[[Json, "ImportedChat"], None]
     group: Callable[[Iterator[Any]], Iterable[Any]] | None = None
     """Gathers a file's records, if one record is not one conversation."""
 
@@ -42,7 +42,7 @@ class Program(NamedTuple):
 class Node:
     """What a program calls one message. With its tool rounds it can be several of ours, or none."""
 
-    chat: "Chat"
+    chat: "ImportedChat"
     parent: str | None
     role: Role
     time: float | None
@@ -123,7 +123,7 @@ class _Place(NamedTuple):
 
 
 @dataclass
-class Chat:
+class ImportedChat:
     file_name: str
     find_file: Callable[[str], bytes | None]
     """Gives the content of the export's file that has this id."""

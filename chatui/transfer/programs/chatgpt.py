@@ -3,7 +3,7 @@
 import re
 
 from chatui.conversation.record import ARCHIVED
-from chatui.transfer.programs.chat import Chat, Json, Node, Program, text_of
+from chatui.transfer.programs.chat import ImportedChat, Json, Node, Program, text_of
 
 # U+E203 and U+E204 stand around prose that is shown, and an entity's second field is its name.
 _CITATION = re.compile(
@@ -14,7 +14,7 @@ _CITATION = re.compile(
 _TEXTS = ("text", "result", "summary")
 
 
-def _read(record: Json, chat: Chat) -> None:
+def _read(record: Json, chat: ImportedChat) -> None:
     chat.title, chat.leaf = record.get("title"), record.get("current_node")
     chat.created, chat.updated = record.get("create_time"), record.get("update_time")
     chat.key = record.get("conversation_id") or record.get("id") or list(record["mapping"])[:3]

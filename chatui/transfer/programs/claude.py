@@ -3,7 +3,7 @@
 import re
 from itertools import groupby
 
-from chatui.transfer.programs.chat import Chat, Json, Node, Program, seconds, text_of
+from chatui.transfer.programs.chat import ImportedChat, Json, Node, Program, seconds, text_of
 
 _THINKING = re.compile(r"(?s)<antThinking>((?:(?!<antThinking>).)*?)</antThinking>\n*")
 _ARTIFACT = re.compile(r"(?s)<antArtifact([^<>]*)>\n?((?:(?!<antArtifact).)*?)\n?</antArtifact>")
@@ -16,7 +16,7 @@ _LANGUAGES = {
 }
 
 
-def _read(record: Json, chat: Chat) -> None:
+def _read(record: Json, chat: ImportedChat) -> None:
     chat.title, chat.leaf = record.get("name"), record.get("current_leaf_message_uuid")
     chat.created, chat.updated = record.get("created_at"), record.get("updated_at")
     chat.key, messages = record.get("uuid") or record, record["chat_messages"]

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from chatui.transfer.programs.chat import Chat, Json, Node, Program
+from chatui.transfer.programs.chat import ImportedChat, Json, Node, Program
 
 
 def _recognises(record: Json) -> bool:
@@ -36,7 +36,7 @@ def _group(records: Iterator[Any]) -> Iterator[Any]:
     yield from held.values()
 
 
-def _read(record: Json, chat: Chat) -> None:
+def _read(record: Json, chat: ImportedChat) -> None:
     about = record["conv"]
     chat.key, chat.title = about.get("id") or record, about.get("name")
     chat.leaf, chat.updated = about.get("currNode"), about.get("lastModified")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from chatui.transfer.programs.chat import Chat, Json, Program
+from chatui.transfer.programs.chat import ImportedChat, Json, Program
 
 _UNUSED = ("prompt_json", "response_json", "options_json")  # They are most of a log.
 
@@ -22,7 +22,7 @@ def _group(records: Iterator[Any]) -> Iterator[Any]:
     yield from ({"id": id, "rows": rows} for id, rows in conversations.items())
 
 
-def _read(record: Json, chat: Chat) -> None:
+def _read(record: Json, chat: ImportedChat) -> None:
     chat.key = record["id"]
     for number, row in enumerate(sorted(record["rows"], key=lambda row: row["datetime_utc"])):
         chat.title = row.get("conversation_name")

@@ -1,6 +1,6 @@
 """LM Studio: each position has `versions`, and the chat goes on from the selected one."""
 
-from chatui.transfer.programs.chat import Chat, Json, Node, Program, text_of
+from chatui.transfer.programs.chat import ImportedChat, Json, Node, Program, text_of
 
 _SYSTEM = "llm.prediction.systemPrompt"
 
@@ -12,7 +12,7 @@ def _recognises(record: Json) -> bool:
     return False
 
 
-def _read(record: Json, chat: Chat) -> None:
+def _read(record: Json, chat: ImportedChat) -> None:
     chat.key = record.get("createdAt") or record["messages"][:1]
     chat.title, chat.created = record.get("name"), record.get("createdAt")
     chat.updated = record.get("assistantLastMessagedAt") or record.get("userLastMessagedAt")

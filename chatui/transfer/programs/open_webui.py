@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 
 from chatui.conversation.record import ARCHIVED
-from chatui.transfer.programs.chat import Chat, Json, Node, Program, text_of
+from chatui.transfer.programs.chat import ImportedChat, Json, Node, Program, text_of
 
 _DETAILS = re.compile(
     r'(?s)<details type="(reasoning|tool_calls|code_interpreter)"((?: \w+="[^"]*")*)>\s*'
@@ -21,7 +21,7 @@ def _recognises(record: Json) -> bool:
     return False
 
 
-def _read(record: Json, chat: Chat) -> None:
+def _read(record: Json, chat: ImportedChat) -> None:
     inner = record.get("chat") or record
     history = inner["history"]
     chat.key = record.get("id") or list(history["messages"])[:1]

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from chatui.transfer.programs.chat import Chat, Json, Node, Program, text_of
+from chatui.transfer.programs.chat import ImportedChat, Json, Node, Program, text_of
 
 _USERS, _MODELS = ("human", "user"), ("gpt", "assistant", "chatgpt", "bing", "bard", "model")
 
@@ -15,7 +15,7 @@ def _recognises(record: Json) -> bool:
     return False
 
 
-def _read(record: Json, chat: Chat) -> None:
+def _read(record: Json, chat: ImportedChat) -> None:
     turns = record["conversations"]
     # Data sets number their records alike, so an id alone is not enough.
     chat.key = (record["id"], turns[:2]) if "id" in record else (record.get("system"), turns)

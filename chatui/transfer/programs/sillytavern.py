@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from chatui.errors import ChatuiError
-from chatui.transfer.programs.chat import Chat, Json, Program, text_of
+from chatui.transfer.programs.chat import ImportedChat, Json, Program, text_of
 
 
 def _group(records: Iterator[Any]) -> Iterator[Any]:
@@ -21,7 +21,7 @@ def _group(records: Iterator[Any]) -> Iterator[Any]:
     yield {"lines": lines, "began": began}
 
 
-def _read(record: Json, chat: Chat) -> None:
+def _read(record: Json, chat: ImportedChat) -> None:
     # A branch is a file of its own that starts with the same lines, so the two make one tree.
     chat.key = [
         (record["began"], line.get("send_date"), line["mes"]) for line in record["lines"][:1]

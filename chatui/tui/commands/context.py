@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from textual.app import App
 
+from chatui.chat.session import Session
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError
-from chatui.session.session import Session
 from chatui.tui.model_loader import ModelLoader
 from chatui.tui.preferences import Preferences
 from chatui.tui.widgets.pane import Pane

@@ -5,11 +5,11 @@ from contextlib import suppress
 from functools import partial
 
 from chatui.backends import outcome
-from chatui.conversation.archive import check_name
 from chatui.conversation.conversation import Conversation
+from chatui.conversation.database.search import SearchHit
 from chatui.conversation.message import new_id
 from chatui.conversation.record import ARCHIVED
-from chatui.conversation.store.search import Hit
+from chatui.conversation.store import check_name
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import Finished, Forget
 from chatui.transfer import rescue
@@ -24,19 +24,19 @@ def switch(ui: Context, conversation: Conversation) -> None:
     _require_free(ui, conversation)
 
 
-def at_hand(ui: Context, conversation: str) -> Conversation:
+def get_conversation(ui: Context, conversation: str) -> Conversation:
     pane = ui.workspace.pane_of(conversation)
-    return pane.session.conversation if pane else ui.workspace.archive.open(conversation)
+    return pane.session.conversation if pane else ui.workspace.store.open(conversation)
 
 
-def open_hit(ui: Context, hit: Hit, query: str, *, where: str = "open") -> None:
-    workspace, conversation = ui.workspace, at_hand(ui, hit.conversation)
+def open_hit(ui: Context, hit: SearchHit, query: str, *, where: str = "open") -> None:
+    workspace, conversation = ui.workspace, get_conversation(ui, hit.conversation)
     ways = {"tab": workspace.open_in_tab, "split": workspace.open_beside}
     if where in ways and not (workspace.pane_of(conversation.id) or workspace.comparison):
         ways[where](conversation)
     else:
         workspace.open(conversation)
-    pane, path = ui.pane, conversation.path
+    pane, path = ui.pane, conversation.messages
     if path.position(hit.message) is None and (found := hit.message and path.find(hit.message)):
         copies = (m.id for m in path if (m.created, m.text) == (found.created, found.text))
         hit = hit._replace(message=next(copies, found.id))  # An edit copies what follows it.
@@ -57,20 +57,20 @@ def open_hit(ui: Context, hit: Hit, query: str, *, where: str = "open") -> None:
 
 def ends_with(ui: Context, conversation: str, leaf: str) -> bool:
     with suppress(ChatuiError):
-        return bool(path := at_hand(ui, conversation).path) and path[-1].id == leaf
+        return bool(path := get_conversation(ui, conversation).messages) and path[-1].id == leaf
     return False
 
 
 def shows(ui: Context, conversation: str, message: str) -> bool:
     with suppress(ChatuiError):
-        return at_hand(ui, conversation).path.position(message) is not None
+        return get_conversation(ui, conversation).messages.position(message) is not None
     return False
 
 
 def _show_branch(ui: Context, conversation: str, leaf: str) -> None:
-    switch(ui, target := at_hand(ui, conversation))
-    if target.path.find(leaf):
-        target.path.show(leaf, leaf=True)
+    switch(ui, target := get_conversation(ui, conversation))
+    if target.messages.find(leaf):
+        target.messages.show(leaf, leaf=True)
         ui.pane.forget_figures()
         ui.pane.transcript.follow()
 
@@ -83,10 +83,10 @@ def _require_free(ui: Context, conversation: Conversation) -> None:
 
 def fork(ui: Context, index: int | None = None) -> None:
     ui.session.require_idle()
-    if not ui.conversation.path:
+    if not ui.conversation.messages:
         raise ChatuiError("There are no messages to fork yet.")
-    last = len(ui.conversation.path) - 1
-    switch(ui, ui.workspace.archive.fork(ui.conversation, last if index is None else index))
+    last = len(ui.conversation.messages) - 1
+    switch(ui, ui.workspace.store.fork(ui.conversation, last if index is None else index))
     ui.pane.flash(f'Now in "{ui.conversation.name}"')
 
 
@@ -94,9 +94,9 @@ def rename(ui: Context, name: str, conversation: Conversation | None = None) -> 
     target = conversation or ui.conversation
 
     def apply(name: str) -> None:
-        ui.workspace.archive.rename(target, check_name(name))
-        if target.trouble:
-            raise target.trouble
+        ui.workspace.store.rename(target, check_name(name))
+        if target.store_error:
+            raise target.store_error
         ui.pane.changed()
         ui.pane.flash(f'Renamed to "{target.name}"')
 
@@ -121,17 +121,17 @@ def tag(ui: Context, text: str) -> None:
 
 def tag_names(ui: Context) -> Values:
     with suppress(ChatuiError):
-        known = {name: f"{count:,} have it" for name, count in ui.workspace.archive.tags().items()}
+        known = {name: f"{count:,} have it" for name, count in ui.workspace.store.tags().items()}
         return known | {f"-{name}": "Take it off" for name in ui.conversation.tags}
     return {}
 
 
-def archive(ui: Context, conversation: Conversation | None = None) -> None:
+def toggle_archived(ui: Context, conversation: Conversation | None = None) -> None:
     target = conversation or ui.conversation
     target.tag([ARCHIVED], remove=(was_archived := ARCHIVED in target.tags))
     target.save()
-    if target.trouble:
-        raise target.trouble
+    if target.store_error:
+        raise target.store_error
     ui.pane.changed()
     ui.pane.flash("Back in the list" if was_archived else f"Archived; search for #{ARCHIVED}")
 
@@ -144,15 +144,15 @@ def delete(ui: Context, conversation: Conversation | None = None) -> None:
         pane.save()
     if target.is_empty:
         raise ChatuiError("This conversation has nothing to delete.")
-    tree = ui.workspace.archive.delete(target)
+    tree = ui.workspace.store.delete(target)
     if pane:
-        ui.workspace.open_in_pane(pane, ui.workspace.archive.new())
+        ui.workspace.open_in_pane(pane, ui.workspace.store.new())
     forget(ui, target.id)
 
     def bring_back() -> None:
-        (added,) = ui.workspace.archive.add([tree])
+        (added,) = ui.workspace.store.add([tree])
         if was_shown:
-            switch(ui, ui.workspace.archive.open(added.id))
+            switch(ui, ui.workspace.store.open(added.id))
 
     deleted(ui, f'"{target.name}"', bring_back)
 
@@ -196,14 +196,14 @@ def undo(ui: Context) -> None:
 
 
 def recover(ui: Context) -> None:
-    workspace, archive = ui.workspace, ui.workspace.archive
-    if archive.incognito or not (paths := rescue.rescued()):
+    workspace, store = ui.workspace, ui.workspace.store
+    if store.incognito or not (paths := rescue.rescued()):
         raise ChatuiError("There is nothing to recover.")
     for pane in workspace.panes:
         pane.session.require_idle()
         pane.save()
     for path in paths:
-        conversation = archive.named(rescue.recover(archive, path))
+        conversation = store.named(rescue.recover(store, path))
         if stale := workspace.pane_of(conversation.id):
             stale.open(conversation)
         workspace.open(conversation)

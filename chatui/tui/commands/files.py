@@ -66,7 +66,7 @@ def _chosen(ui: Context, index: int, argument: str) -> tuple[Path, str, str]:
     if not exists(typed) and is_file(mentioned := unquoted(typed.removeprefix("@"))):
         typed = mentioned
     name, option = split_option(typed)
-    path, message = target(name if option[:1] == ":" else typed), ui.conversation.path[index]
+    path, message = target(name if option[:1] == ":" else typed), ui.conversation.messages[index]
     text = message.text
     blocks, number = code_blocks(text), int(found[1] or 1)
     if found[1] or (blocks and path.suffix.lower() not in _PROSE):

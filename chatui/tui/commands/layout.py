@@ -76,11 +76,11 @@ def pick(ui: Context, side: str) -> None:
     home, conversation = tab.home, tab.home.session.conversation
 
     def picked(unpick: Callable[[], None]) -> None:
-        leaf = conversation.path[-1]
+        leaf = conversation.messages[-1]
 
         def holds() -> bool:
             is_open = home in ui.workspace.panes and home.session.conversation is conversation
-            return is_open and conversation.path[-1:] == [leaf]
+            return is_open and conversation.messages[-1:] == [leaf]
 
         def reopen() -> None:
             ui.workspace.go_to(home)
@@ -102,6 +102,6 @@ def _step(ui: Context, step: int) -> None:
 
 def _fresh(ui: Context) -> Conversation:
     """A new conversation, set up as the active one is."""
-    conversation = ui.workspace.archive.new()
+    conversation = ui.workspace.store.new()
     conversation.setup = ui.conversation.setup
     return conversation

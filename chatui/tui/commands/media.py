@@ -46,9 +46,9 @@ def _on_the_clipboard() -> bytes:
 
 def open_media(ui: Context, index: int) -> None:
     """In the system's own program, from copies that last until chatui ends."""
-    if not (found := [p for p in ui.conversation.path[index].parts if isinstance(p, Media)]):
+    if not (found := [p for p in ui.conversation.messages[index].parts if isinstance(p, Media)]):
         raise ChatuiError("That message has no picture or sound.")
-    if ui.workspace.archive.incognito:
+    if ui.workspace.store.incognito:
         raise ChatuiError("Opening it would write a file, which incognito never does.")
     try:
         atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="chatui-"), True)

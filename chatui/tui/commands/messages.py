@@ -2,18 +2,18 @@
 
 from functools import partial
 
+from chatui.chat.inspection import Inspection, toggle_pin
 from chatui.errors import ChatuiError
 from chatui.markdown.blocks import code_blocks
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import Candidate
 from chatui.render.sanitise import one_line
-from chatui.session.inspection import Inspection, toggle_pin
 from chatui.tui.commands import conversations
 from chatui.tui.commands.context import Context
 
 
 def last(ui: Context, role: str) -> int:
-    path = ui.conversation.path
+    path = ui.conversation.messages
     for index in reversed(range(len(path))):
         if path[index].role == role and path[index].text:
             return index
@@ -21,14 +21,14 @@ def last(ui: Context, role: str) -> int:
 
 
 def copy(ui: Context, index: int) -> None:
-    ui.pane.copy(ui.conversation.path[index].text, "the message")
+    ui.pane.copy(ui.conversation.messages[index].text, "the message")
 
 
 def code(ui: Context, index: int, number: int = 0) -> None:
     """Copy the block with this number, or ask which if there are several."""
     from chatui.tui.screens.picker import Picker
 
-    blocks = code_blocks(ui.conversation.path[index].text)
+    blocks = code_blocks(ui.conversation.messages[index].text)
     if not blocks:
         raise ChatuiError("That message has no code block.")
     if number > len(blocks):
@@ -48,7 +48,7 @@ def code(ui: Context, index: int, number: int = 0) -> None:
 def branch(ui: Context, index: int, step: int) -> None:
     ui.require_no_comparison()
     ui.session.require_idle()
-    path = ui.conversation.path
+    path = ui.conversation.messages
     siblings = path.children(path[index].parent)
     position = siblings.index(path[index].id) + step
     if 0 <= position < len(siblings):
@@ -67,7 +67,7 @@ def regenerate(ui: Context, index: int) -> None:
 def inspect(ui: Context, index: int) -> None:
     from chatui.tui.screens.inspector import Inspector
 
-    pane, message = ui.pane, ui.conversation.path[index]
+    pane, message = ui.pane, ui.conversation.messages[index]
     pane.session.model.require(Capability.SCORE, "Inspecting")
     pane.session.require_idle()
     if message.role != "assistant" or not (message.text or message.reasoning):
@@ -85,7 +85,7 @@ def inspect(ui: Context, index: int) -> None:
 
 
 def pin(ui: Context, index: int) -> None:
-    pane, message = ui.pane, ui.conversation.path[index]
+    pane, message = ui.pane, ui.conversation.messages[index]
     pane.session.require_idle()
 
     async def toggle() -> None:
@@ -100,24 +100,26 @@ def delete(ui: Context, index: int) -> None:
     pane, conversation = ui.pane, ui.conversation
     pane.session.require_idle()
     removal = conversation.delete(index)
-    end = [message.id for message in conversation.path[-1:]]
+    end = [message.id for message in conversation.messages[-1:]]
 
     def bring_back() -> str | None:
         # Without its last message, a conversation is no longer in the store.
         target = (
-            conversation if conversation.is_empty else conversations.at_hand(ui, conversation.id)
+            conversation
+            if conversation.is_empty
+            else conversations.get_conversation(ui, conversation.id)
         )
         conversations.switch(ui, target)
-        leaf = target.path[-1].id if target.path else None
+        leaf = target.messages[-1].id if target.messages else None
         target.undelete(removal)
-        if leaf and leaf not in end and target.path.position(leaf) is None:
-            target.path.show(leaf, leaf=True)  # What has been written since stays in view.
+        if leaf and leaf not in end and target.messages.position(leaf) is None:
+            target.messages.show(leaf, leaf=True)  # What has been written since stays in view.
             return "Brought back, on another branch"
         return None
 
     count = len(removal.messages)
     conversations.deleted(ui, f"{count} messages" if count > 1 else "the message", bring_back)
-    if conversation.path:
+    if conversation.messages:
         pane.transcript.point_at(index)
         pane.history_changed()
     else:

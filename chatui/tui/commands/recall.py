@@ -6,9 +6,9 @@ from pathlib import Path
 
 import typer
 
+from chatui.chat.settings import knowledge_path
 from chatui.conversation.parts import Recalled, recalled, with_passages
 from chatui.errors import ChatuiError
-from chatui.session.settings import knowledge_path
 from chatui.settings import find_setting
 from chatui.settings.layers import Source
 from chatui.tui.commands import messages
@@ -47,7 +47,7 @@ def knowledge_names(_: Context) -> Values:
 
 
 def show_last(ui: Context) -> None:
-    path = ui.conversation.path
+    path = ui.conversation.messages
     latest = range(len(path))[:-_LOOK_BACK:-1]
     if (index := next((at for at in latest if recalled(path[at].parts)), None)) is None:
         raise ChatuiError("Nothing has been recalled lately.")
@@ -58,7 +58,7 @@ def show(ui: Context, index: int) -> None:
     """For the question of the exchange that the message is in."""
     from chatui.tui.screens.recall import Choice, RecalledView
 
-    path, session = ui.conversation.path, ui.session
+    path, session = ui.conversation.messages, ui.session
     while index and path[index].role != "user":
         index -= 1
     question = path[index]

@@ -46,7 +46,7 @@ def answer_now(ui: Context) -> None:
 
 
 def go_on(ui: Context) -> None:
-    path = ui.conversation.path
+    path = ui.conversation.messages
     if path and path[-1].role == "assistant" and not path[-1].calls:
         ui.session.model.require(Capability.CONTINUE, "/continue")
     ui.session.start(ui.session.continue_reply)
@@ -106,6 +106,6 @@ def toggle_thoughts(ui: Context) -> None:
 
 
 def browse(ui: Context) -> None:
-    if not ui.conversation.path:
+    if not ui.conversation.messages:
         raise ChatuiError("There are no messages yet.")
     (ui.pane.composer if ui.pane.transcript.has_focus else ui.pane.transcript).focus()

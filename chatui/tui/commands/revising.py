@@ -6,10 +6,10 @@ from functools import partial
 from chatui.attachments.files import attach, detach, refreshed
 from chatui.attachments.mentions import is_file
 from chatui.attachments.reading import read_file
-from chatui.conversation.parts import Document, Media, Parts, kept_as, with_passages
+from chatui.chat import compaction
+from chatui.conversation.parts import Document, Media, Parts, with_passages, with_recall_marks
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import one_line
-from chatui.session import compaction
 from chatui.tui.commands import conversations, messages
 from chatui.tui.commands.context import Context, Undo
 from chatui.tui.composer.labels import LABEL, Labels
@@ -26,7 +26,7 @@ def edit(ui: Context, index: int) -> None:
     """The edit becomes another version. Enter has a question answered afresh."""
     from chatui.tui.screens.editor import Editor
 
-    pane, session, message = ui.pane, ui.session, ui.conversation.path[index]
+    pane, session, message = ui.pane, ui.session, ui.conversation.messages[index]
     session.require_idle()
     parts, is_question = with_passages(message.parts), message.role == "user"
     draft = detach(parts, even_if_gone=True)
@@ -38,7 +38,7 @@ def edit(ui: Context, index: int) -> None:
         removed = [file for label, file in files.items() if label not in text]
         text = "".join(piece for piece in LABEL.split(text) if piece not in files)
         new = edited(tuple(part for part in draft if part not in removed), text)
-        return kept_as(parts, attach(new, parts)) if is_question else new
+        return with_recall_marks(parts, attach(new, parts)) if is_question else new
 
     def accepted(text: str | None) -> None:
         if not (text and text.strip()) or (new := version(text)) == parts:
@@ -52,7 +52,7 @@ def edit(ui: Context, index: int) -> None:
         else:
             _revise(ui, index, new, keep_later=is_question or not editor.took_other)
 
-    later = len(ui.conversation.path) - index - 1
+    later = len(ui.conversation.messages) - index - 1
     other = "saves it, and keeps" if is_question else "saves it, and leaves behind"
     editor = Editor(
         f"Edit {_TITLES[message.role]}",
@@ -67,7 +67,7 @@ def edit(ui: Context, index: int) -> None:
 def refresh(ui: Context) -> None:
     """Of the latest message that is marked."""
     ui.session.require_idle()
-    path, changed = ui.conversation.path, ui.pane.transcript.pages.changed_files
+    path, changed = ui.conversation.messages, ui.pane.transcript.pages.changed_files
     places = [at for id in changed if changed[id] and (at := path.position(id)) is not None]
     if not places:
         for message in ui.pane.transcript.pages.attaching:
@@ -88,7 +88,9 @@ def compact(ui: Context) -> None:
         if summary := await compaction.compact(pane.session):
 
             def take_back() -> None:
-                conversations.switch(ui, target := conversations.at_hand(ui, conversation.id))
+                conversations.switch(
+                    ui, target := conversations.get_conversation(ui, conversation.id)
+                )
                 summary.undo(target)
                 ui.pane.history_changed()
 
@@ -105,7 +107,7 @@ def compact(ui: Context) -> None:
 
 
 def _revise(ui: Context, index: int, parts: Parts, *, keep_later: bool) -> None:
-    later, undo = len(ui.conversation.path) - index - 1, _way_back(ui)
+    later, undo = len(ui.conversation.messages) - index - 1, _way_back(ui)
     ui.conversation.revise(index, parts, keep_later=keep_later)
     ui.pane.history_changed()
     ui.pane.composer.focus()
@@ -120,15 +122,15 @@ def _later(count: int) -> str:
 def _way_back(ui: Context) -> Callable[[str], None]:
     """To the conversation as it is now. The result offers it, once the edit has been made."""
     pane, conversation = ui.pane, ui.conversation
-    leaf, window = conversation.path[-1].id, conversation.window
+    leaf, window = conversation.messages[-1].id, conversation.window
 
     def offer(remark: str) -> None:
-        if not conversation.path or (end := conversation.path[-1].id) == leaf:
+        if not conversation.messages or (end := conversation.messages[-1].id) == leaf:
             return  # It was refused.
 
         def take_back() -> None:
-            conversations.switch(ui, target := conversations.at_hand(ui, conversation.id))
-            target.path.show(leaf, leaf=True)
+            conversations.switch(ui, target := conversations.get_conversation(ui, conversation.id))
+            target.messages.show(leaf, leaf=True)
             target.window = window
             ui.pane.history_changed()
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from chatui.chat.adapter_changes import AdapterChanges
 from chatui.conversation.parts import from_text, join_drafts
 from chatui.errors import ChatuiError, UsageError
 from chatui.library.adapters.spec import parse_spec
 from chatui.library.presets import Preset, load_presets
 from chatui.protocol.capabilities import Capability
 from chatui.render.sanitise import one_line
-from chatui.session.adapter_changes import AdapterChanges
 from chatui.settings import Appearance, Sampling, Setting, find_setting, settings
 from chatui.settings.layers import SCOPES, Source
 from chatui.tui.commands import conversations
@@ -32,7 +32,7 @@ def reload(ui: Context) -> None:
 def model_names(ui: Context) -> Callable[[], Values]:
     from chatui.tui.screens import model_rows
 
-    models, used = ui.session.models, ui.workspace.archive.models_used
+    models, used = ui.session.models, ui.workspace.store.models_used
     current = models.chosen.source if models.chosen else ""
     return partial(model_rows.model_names, models.settings.config, used, current)
 
@@ -88,7 +88,7 @@ def _offer_system(ui: Context, pane: Pane, text: str) -> None:
     conversation = pane.session.conversation.id
 
     def bring_back() -> None:
-        conversations.switch(ui, target := conversations.at_hand(ui, conversation))
+        conversations.switch(ui, target := conversations.get_conversation(ui, conversation))
         target.system = text
         ui.pane.setup_changed("")
 

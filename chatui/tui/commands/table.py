@@ -153,7 +153,7 @@ _SECTIONS = {
                 path_ending=""),
         _on_history(_taking("tag [NAME|-NAME]", conversations.tag, "Add a tag, or take one off",
                             values=conversations.tag_names)),
-        _on_history(_bare("archive", conversations.archive, "Hide it from the list, or undo that")),
+        _on_history(_bare("archive", conversations.toggle_archived, "Hide it from the list, or undo that")),
         _on_history(_bare("delete", conversations.delete, "Delete this conversation")),
         _on_history(_bare("undo", conversations.undo, "Take back a deletion, an edit or a pick")),
         _on_history(_bare("recover", conversations.recover,

@@ -1,7 +1,7 @@
 """Commands about tools."""
 
+from chatui.chat.tool_use import Verdict
 from chatui.errors import UsageError
-from chatui.session.tool_use import Verdict
 from chatui.tui.commands.context import Context
 from chatui.tui.composer.completions import Values
 

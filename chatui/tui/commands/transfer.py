@@ -17,7 +17,7 @@ _REPORT_EVERY_S, _LINES_SHOWN = 0.5, 8
 def export(ui: Context, file: str) -> None:
     from chatui.transfer.documents import SUFFIXES, WRITERS
 
-    if not ui.conversation.path:
+    if not ui.conversation.messages:
         raise ChatuiError("There are no messages to export yet.")
     stem = re.sub(r"\W+", "-", ui.conversation.name).strip("-")[:60] or "chat"
     path = files.target(file or f"{stem}.md")
@@ -32,11 +32,11 @@ def export(ui: Context, file: str) -> None:
 
 def import_(ui: Context, file: str) -> None:
     """In a process of its own, so that gigabytes neither slow the keys nor stay in memory."""
-    archive = ui.workspace.archive
+    store = ui.workspace.store
     if not file:
         raise UsageError("/import takes the path of an export: a file, a zip or a folder.")
-    if archive.incognito or archive.trouble:
-        raise archive.trouble or ChatuiError("Importing stores text, which incognito never does.")
+    if store.incognito or store.store_error:
+        raise store.store_error or ChatuiError("Importing stores text, which incognito never does.")
     command = (sys.executable, "-P", "-m", "chatui", "import", "--", unquoted(file))
 
     async def run() -> None:

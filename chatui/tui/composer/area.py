@@ -11,14 +11,14 @@ from textual.widgets import Static
 
 from chatui.attachments.files import read_mentioned
 from chatui.attachments.mentions import mentions
+from chatui.chat.inspection import count_tokens
 from chatui.conversation.parts import Document, Media, Parts
 from chatui.errors import ChatuiError
+from chatui.models.pool import ModelPool
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN
 from chatui.render.adapters import shortened
 from chatui.render.transcript.message import lines_label
-from chatui.session.inspection import count_tokens
-from chatui.session.models import Models
 from chatui.tui.composer.completions import Completions
 from chatui.tui.composer.composer import Composer
 from chatui.tui.text import plain
@@ -35,7 +35,7 @@ class ComposerArea(Vertical):
     ComposerArea > #attached { display: none; max-height: 6; padding: 0 2; }
     """
 
-    def __init__(self, models: Models, completions: Completions) -> None:
+    def __init__(self, models: ModelPool, completions: Completions) -> None:
         super().__init__()
         self.models = models
         self._attached = Static(id="attached")
@@ -66,7 +66,7 @@ class ComposerArea(Vertical):
         with suppress(ChatuiError):  # Sending meets the same failure, and reports it.
             new = [each for each in found if each not in self._counts]
             model = self.models.current
-            if new and model.is_resident and model.can(Capability.TOKENIZE):
+            if new and model.is_in_memory and model.can(Capability.TOKENIZE):
                 await model.load()
                 new = [each for each in new if not self._cannot_fit(each)]
                 texts = [each for each in new if isinstance(each, Document)]

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from textual.widget import Widget
 
+from chatui.chat.session import Session
 from chatui.conversation.parts import Parts, content, join_drafts
-from chatui.session.session import Session
 from chatui.tui.composer.composer import Composer
 from chatui.tui.typed import is_command
 

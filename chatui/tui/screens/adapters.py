@@ -13,17 +13,17 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Static
 
+from chatui.chat.adapter_changes import AdapterChanges
 from chatui.errors import ChatuiError
 from chatui.library.adapters.file import AdapterFile
 from chatui.library.adapters.runs import checkpoint_of
 from chatui.library.adapters.spec import MAX_SCALE, AdapterSpec, parse_layers, parse_scale
 from chatui.library.convert import PEFT_FILES
 from chatui.library.hub.references import REPOSITORY
+from chatui.models.pool import Model
 from chatui.protocol.capabilities import Capability
 from chatui.render.adapters import layers_label, scale_label, shortened
 from chatui.render.sanitise import one_line
-from chatui.session.adapter_changes import AdapterChanges
-from chatui.session.models import Model
 from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.screens.file_picker import FilePicker

@@ -6,14 +6,14 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
+from chatui.chat.inspection import DRAFT, next_prompt
+from chatui.chat.session import Session
 from chatui.conversation.context_window import dropped_count, pinned_indices
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Parts, recalled, words
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import Previewed
 from chatui.render.sanitise import one_line
-from chatui.session.inspection import DRAFT, next_prompt
-from chatui.session.session import Session
 from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.text import cell, failure, plain
 
@@ -51,7 +51,7 @@ class ContextView(Dialog[None]):
             self._summary.update(failure(error))
             return
         total = len(prompt.tokens)
-        path = self._session.conversation.path
+        path = self._session.conversation.messages
         sent = sum(path.position(name) is not None for name in prompt.counts)
         leaving = len(path) - sent - dropped_count(self._session.conversation)
         remark = f"\nTo make room for your next message, {leaving:,} more will be dropped."
@@ -83,7 +83,7 @@ class ContextView(Dialog[None]):
 
     def _rows(self, prompt: Previewed, question: Message) -> list[Content]:
         conversation, counts = self._session.conversation, prompt.counts
-        path, pinned = conversation.path, pinned_indices(conversation.path)
+        path, pinned = conversation.messages, pinned_indices(conversation.messages)
         rows = [plain(" Tokens  From", "$text-muted")]
         if conversation.system:
             rows.append(_row(counts[""], "System", "", conversation.system))

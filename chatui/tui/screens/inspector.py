@@ -8,10 +8,10 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import OptionList, Static
 
+from chatui.chat.inspection import ALTERNATIVES, Inspection
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import Candidate
 from chatui.render.sanitise import sanitise
-from chatui.session.inspection import ALTERNATIVES, Inspection
 from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.text import failure, hints, plain

@@ -10,11 +10,11 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
+from chatui.chat.session import Session
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import read_text
 from chatui.library.presets import Preset, load_presets, preset_path, preset_text, save_preset
 from chatui.render.adapters import scale_label
-from chatui.session.session import Session
 from chatui.settings import settings
 from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog, framed

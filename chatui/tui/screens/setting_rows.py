@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from textual.content import Content
 
+from chatui.chat.session import Session
 from chatui.errors import ChatuiError
+from chatui.models.pool import UNAVAILABLE
 from chatui.protocol.capabilities import Capability
-from chatui.session.models import UNAVAILABLE
-from chatui.session.session import Session
 from chatui.settings import Loading, Setting, settings
 from chatui.settings.config import KEYS
 from chatui.settings.layers import SCOPES, Source

@@ -9,8 +9,8 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Static
 
+from chatui.chat.session import Session
 from chatui.errors import ChatuiError
-from chatui.session.session import Session
 from chatui.settings.layers import Source
 from chatui.tui.patches.listing import Listing
 from chatui.tui.preferences import Preferences

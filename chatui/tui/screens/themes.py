@@ -8,7 +8,7 @@ from textual.timer import Timer
 from textual.widgets import OptionList, Static
 
 from chatui.library.registry import user_folder
-from chatui.render.markdown.layout import Layout
+from chatui.render.markdown.layout import MarkdownLayout
 from chatui.render.markdown.stream import TextStream
 from chatui.tui.patches.listing import Listing
 from chatui.tui.preferences import Preferences
@@ -74,7 +74,7 @@ class ThemePicker(Dialog[str]):
         self._about.update(
             plain(f"{preferences.theme.description}\n") + plain(folder, "$text-muted")
         )
-        sample = TextStream(Layout(44, preferences.palette))
+        sample = TextStream(MarkdownLayout(44, preferences.palette))
         sample.feed(_SAMPLE)
         rows = []
         for line in sample.lines():

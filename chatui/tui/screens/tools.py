@@ -9,12 +9,12 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Static
 
+from chatui.chat.inspection import count_tokens
+from chatui.chat.session import Session
 from chatui.errors import ChatuiError
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.tools import dump
 from chatui.render.sanitise import one_line
-from chatui.session.inspection import count_tokens
-from chatui.session.session import Session
 from chatui.tools import Tool
 from chatui.tools.config import remove_server
 from chatui.tools.mcp_server import McpServer

@@ -8,9 +8,9 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.widgets import Static
 
+from chatui.chat.tool_use import Verdict
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import one_line
-from chatui.session.tool_use import Verdict
 from chatui.tools import Tool
 from chatui.tui.keymap import key_label
 from chatui.tui.preferences import Preferences

@@ -7,12 +7,12 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.widget import AwaitMount
 
+from chatui.chat.comparison import Comparison, Rival
+from chatui.chat.events import Changed, SessionEvent, TaskFailed
+from chatui.chat.session import Session
 from chatui.conversation.layout import TabLayout
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import one_line
-from chatui.session.comparison import Comparison, Rival
-from chatui.session.events import Changed, SessionEvent, TaskFailed
-from chatui.session.session import Session
 from chatui.settings import settings
 from chatui.tui.widgets.pane import AppServices, Pane
 from chatui.tui.widgets.tab import Tab

@@ -6,9 +6,9 @@ from chatui.errors import ChatuiError
 from chatui.tui.text import plain, way_out
 
 
-class Notice(Static):
+class NoticeBox(Static):
     DEFAULT_CSS = """
-    Notice {
+    NoticeBox {
         display: none;
         max-height: 8;
         margin: 0 1;
@@ -16,7 +16,7 @@ class Notice(Static):
         background: $surface;
         border-left: outer $warning;
     }
-    Notice.failure { border-left: outer $error; }
+    NoticeBox.failure { border-left: outer $error; }
     """
     _shown = _cause = ""
 

@@ -12,22 +12,22 @@ from textual.containers import Center, Vertical
 from textual.message import Message as Signal
 
 from chatui.attachments.files import changed_files
+from chatui.chat import events
+from chatui.chat.comparison import Rival, Tally
+from chatui.chat.progress import ReplyProgress
+from chatui.chat.session import Session
+from chatui.chat.tool_use import Verdict
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.layout import PaneState
 from chatui.conversation.message import Message
 from chatui.errors import ChatuiError
 from chatui.files.shards import model_name
+from chatui.models.pool import ModelPool
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import Delta
 from chatui.render.adapters import set_label
 from chatui.render.sanitise import one_line
 from chatui.render.transcript.welcome import COMPARING_TIPS, TIPS
-from chatui.session import events
-from chatui.session.comparison import Rival, Tally
-from chatui.session.models import Models
-from chatui.session.progress import ReplyProgress
-from chatui.session.session import Session
-from chatui.session.tool_use import Verdict
 from chatui.settings import Appearance
 from chatui.tools import Tool
 from chatui.tui.composer.area import ComposerArea
@@ -59,7 +59,7 @@ class AppServices:
     earlier_questions: Callable[[], list[str]]
     tally: Tally = field(default_factory=Tally)
 
-    def composer_area(self, models: Models) -> ComposerArea:
+    def composer_area(self, models: ModelPool) -> ComposerArea:
         actions = self.preferences.keymap.actions.values()
         return ComposerArea(models, Completions(actions, self.arguments))
 
@@ -155,7 +155,7 @@ class Pane(Vertical):
         state, session = self.session.progress, self.session
         if self.transcript.pages.anonymous:
             return Status(hidden=True)
-        used = state.used or (None if session.conversation.path else 0)
+        used = state.used or (None if session.conversation.messages else 0)
         figures = (used, state.tokens_per_second, state.reused)
         return Status(session.models.info, session.conversation.adapters, *figures)
 

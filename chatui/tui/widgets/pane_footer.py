@@ -5,12 +5,12 @@ import time
 from textual.containers import Vertical
 from textual.widget import Widget
 
+from chatui.chat.session import Session
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import one_line
-from chatui.session.session import Session
 from chatui.tui.keymap import Keymap
 from chatui.tui.widgets.activity import OneLine, activity
-from chatui.tui.widgets.notice import Notice
+from chatui.tui.widgets.notice import NoticeBox
 
 
 class PaneFooter(Vertical):
@@ -20,7 +20,7 @@ class PaneFooter(Vertical):
     """
 
     def __init__(self, approval: Widget, composer: Widget | None, *, storeless: bool) -> None:
-        self.notice, self._held_up, self._activity = Notice(), Notice(), OneLine()
+        self.notice, self._held_up, self._activity = NoticeBox(), NoticeBox(), OneLine()
         widgets = (self.notice, self._held_up, approval, self._activity, composer)
         super().__init__(*filter(None, widgets))
         self._storeless = storeless
@@ -36,7 +36,7 @@ class PaneFooter(Vertical):
 
     def show(self, session: Session, keymap: Keymap, *, hears_keys: bool, following: bool) -> None:
         """It may be called for every frame."""
-        state, trouble = session.progress, session.conversation.trouble
+        state, trouble = session.progress, session.conversation.store_error
         if str(trouble) != str(self._trouble):
             self._trouble = trouble
             self.report_unsaved(trouble) if trouble else self.notice.dismiss()

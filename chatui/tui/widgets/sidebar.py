@@ -14,10 +14,10 @@ from textual.widget import Widget
 from textual.widgets import OptionList
 from textual.widgets.option_list import Option
 
-from chatui.conversation.archive import Archive
+from chatui.conversation.database.connection import StoreError
+from chatui.conversation.database.search import SearchHit, spans
 from chatui.conversation.record import is_dated
-from chatui.conversation.store.database import StoreError
-from chatui.conversation.store.search import Hit, spans
+from chatui.conversation.store import ConversationStore
 from chatui.render.sanitise import one_line
 from chatui.tui.actions import SIDEBAR_KEYS
 from chatui.tui.patches.listing import Listing
@@ -27,7 +27,7 @@ from chatui.tui.widgets.field import Field
 WIDTH = 34
 _PAGE, _HITS = 100, 40
 
-_Row = tuple[Content, Hit | None]
+_Row = tuple[Content, SearchHit | None]
 
 
 def _period(updated: float) -> str:
@@ -94,12 +94,12 @@ class Sidebar(Vertical):
     @dataclass
     class Asked(Signal):
         what: str
-        hit: Hit | None
+        hit: SearchHit | None
 
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, store: ConversationStore) -> None:
         super().__init__()
-        self.border_title = "Incognito: nothing is saved" if archive.incognito else "Chats"
-        self._archive = archive
+        self.border_title = "Incognito: nothing is saved" if store.incognito else "Chats"
+        self._store = store
         self.field = Field(placeholder="/ to search")
         self.list = _List()
         self._current = ""
@@ -155,14 +155,14 @@ class Sidebar(Vertical):
         self.field.placeholder = "Search, or # for tags" if self.field.has_focus else "/ to search"
 
     @property
-    def _hit(self) -> Hit | None:
+    def _hit(self) -> SearchHit | None:
         index = self.list.highlighted
         return self._rows[index][1] if index is not None and index < len(self._rows) else None
 
     def _listed(self) -> list[_Row]:
         """`#tag` narrows the list or the search. A `#` that starts no tag is searched for."""
         typed = re.search(r"(?<!\S)#(\S*)", self._searched)
-        known = self._archive.tags() if typed else {}
+        known = self._store.tags() if typed else {}
         tags = {t: n for t, n in known.items() if typed and t.startswith(typed[1].casefold())}
         if not (typed and tags):
             return self._found(self._searched) if self._searched.strip() else self._recent()
@@ -177,22 +177,22 @@ class Sidebar(Vertical):
     def _recent(self, tag: str = "") -> list[_Row]:
         rows: list[_Row] = []
         period = ""
-        for summary in self._archive.summaries(self._limit, tag, archived=bool(tag)):
-            if period != (period := _period(summary.updated)):
+        for listing in self._store.listings(self._limit, tag, archived=bool(tag)):
+            if period != (period := _period(listing.updated)):
                 rows.append((plain(f" {period}"), None))
-            is_open = summary.id == self._current
+            is_open = listing.id == self._current
             title = plain(
-                f" {'▸' if is_open else ' '} {one_line(summary.name)}",
+                f" {'▸' if is_open else ' '} {one_line(listing.name)}",
                 "$primary" if is_open else "",
             )
-            title += plain("".join(f" #{each}" for each in summary.tags), "$text-muted")
-            rows.append((title, Hit(summary.id, summary.name)))
+            title += plain("".join(f" #{each}" for each in listing.tags), "$text-muted")
+            rows.append((title, SearchHit(listing.id, listing.name)))
         return rows or [(plain(" None yet"), None)]
 
     def _found(self, words: str, tag: str = "") -> list[_Row]:
         rows: list[_Row] = []
         heading = ""
-        for hit in self._archive.search(words, _HITS, tag):
+        for hit in self._store.search(words, _HITS, tag):
             if hit.message is None:
                 rows.append((plain(f" {one_line(hit.name)}", "bold"), hit))
             else:

@@ -5,11 +5,11 @@ import math
 from textual.app import ComposeResult
 from textual.widget import AwaitMount
 
+from chatui.chat.comparison import Comparison
+from chatui.chat.session import Session
 from chatui.conversation.layout import MOST_PANES, TabLayout
 from chatui.errors import ChatuiError
 from chatui.render.adapters import shortened
-from chatui.session.comparison import Comparison
-from chatui.session.session import Session
 from chatui.tui.widgets.containers import BlankContainer
 from chatui.tui.widgets.pane import Pane
 from chatui.tui.widgets.tab_bar import TabLabel

@@ -90,7 +90,7 @@ class Transcript(Widget, can_focus=True):
         if not (width and height):
             return
         if self.cursor is not None:
-            self.cursor = max(0, min(self.cursor, len(self.pages.conversation.path) - 1))
+            self.cursor = max(0, min(self.cursor, len(self.pages.conversation.messages) - 1))
         self.pages.begin_frame(max(4, min(width, self.column) - MARGINS))
         self.viewport.height = height
         visible = self.viewport.visible()
@@ -125,7 +125,7 @@ class Transcript(Widget, can_focus=True):
 
     def point_at(self, index: int) -> None:
         """Put the cursor on a message, and bring it into view."""
-        if count := len(self.pages.conversation.path):
+        if count := len(self.pages.conversation.messages):
             self.cursor = max(0, min(index, count - 1))
             self.pages.begin_frame(self.pages.width)
             self.viewport.reveal(self.cursor)
@@ -211,7 +211,7 @@ class Transcript(Widget, can_focus=True):
         self.redraw()
         if self._selection and self.pages.width != width:  # Its lines have been wrapped anew.
             self._selection = None
-            if self._match and self._match[0] < len(self.pages.conversation.path):
+            if self._match and self._match[0] < len(self.pages.conversation.messages):
                 self.show_match(*self._match)
             self.redraw()
         if self.cursor is not None:
@@ -231,7 +231,7 @@ class Transcript(Widget, can_focus=True):
             self.point_at(self.cursor + step)
 
     def action_jump(self, to_end: bool) -> None:
-        self.point_at(len(self.pages.conversation.path) if to_end else 0)
+        self.point_at(len(self.pages.conversation.messages) if to_end else 0)
         self.viewport.go_to(Place(sys.maxsize if to_end else OPENING, 0))
         self.redraw()
 
@@ -241,7 +241,7 @@ class Transcript(Widget, can_focus=True):
             self.point_at(self.cursor)
 
     def action_source(self) -> None:
-        if self.cursor is not None and self.pages.conversation.path:
+        if self.cursor is not None and self.pages.conversation.messages:
             self.pages.toggle_source(self.cursor)
             self.point_at(self.cursor)
 

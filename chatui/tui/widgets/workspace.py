@@ -12,12 +12,12 @@ from textual.app import ComposeResult
 from textual.message import Message as Signal
 
 from chatui.backends.endpoint import parse_endpoint
-from chatui.conversation.archive import Archive
+from chatui.chat.session import Session
 from chatui.conversation.conversation import Conversation
-from chatui.conversation.layout import MOST_PANES, Layout
+from chatui.conversation.layout import MOST_PANES, WorkspaceLayout
 from chatui.conversation.parts import from_text, join_drafts
+from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
-from chatui.session.session import Session
 from chatui.tui.widgets.compare_tab import CompareTab
 from chatui.tui.widgets.containers import BlankContainer
 from chatui.tui.widgets.pane import AppServices, Pane
@@ -37,7 +37,7 @@ class Workspace(BlankContainer):
     def __init__(
         self,
         first: Session,
-        archive: Archive,
+        store: ConversationStore,
         services: AppServices,
         *,
         asked_for: bool,
@@ -48,11 +48,11 @@ class Workspace(BlankContainer):
         Panes that had different models get them back, unless they are to share `one_model`.
         """
         super().__init__()
-        self.archive = archive
+        self.store = store
         self._services = services
         self._bar = TabBar()
         self._mounting: list[Awaitable[None]] = []
-        self._stored = layout = archive.layout
+        self._stored = layout = store.layout
         self.tabs = list(self._restore(layout, first)) if len(layout.panes) > 1 else []
         if not one_model and len({state.model for state in layout.panes}) > 1:
             self._restore_models(layout, first)
@@ -63,18 +63,18 @@ class Workspace(BlankContainer):
             self.tab = self._tab_of(pane)
             self.tab.active = pane
 
-    def _restore(self, layout: Layout, first: Session) -> Iterator[Tab]:
+    def _restore(self, layout: WorkspaceLayout, first: Session) -> Iterator[Tab]:
         for tab in layout.tabs:
             chats = []
             for state in tab.panes[:MOST_PANES]:
                 if state.conversation == first.conversation.id:
                     chats.append(first)
-                elif conversation := self.archive.reopen(state):
+                elif conversation := self.store.reopen(state):
                     chats.append(first.sibling(conversation))
             if chats:
                 yield Tab([Pane(session, self._services) for session in chats], tab.active)
 
-    def _restore_models(self, layout: Layout, first: Session) -> None:
+    def _restore_models(self, layout: WorkspaceLayout, first: Session) -> None:
         kept = set(filter(None, [first.models.chosen]))
         for state in layout.panes:
             with suppress(ChatuiError):  # It then shares the others' model.
@@ -208,7 +208,7 @@ class Workspace(BlankContainer):
             self._focus()
 
     def _catch_up(self) -> None:
-        self.archive.catch_up()
+        self.store.catch_up()
         for pane in self.panes:
             if pane.session.conversation.unwritten:
                 pane.save()
@@ -224,7 +224,7 @@ class Workspace(BlankContainer):
 
     def _put_away(self, pane: Pane) -> None:
         pane.save()
-        self.archive.leave(pane.session.conversation)
+        self.store.leave(pane.session.conversation)
 
     def _show(self, tab: Tab, *, focus: bool = True) -> None:
         self.tab = tab
@@ -248,9 +248,11 @@ class Workspace(BlankContainer):
             self.screen.set_focus(self.pane.composer, scroll_visible=False)
 
     def _store_layout(self) -> None:
-        layout = Layout(tuple(tab.layout_now for tab in self.tabs), self.tabs.index(self.tab))
+        layout = WorkspaceLayout(
+            tuple(tab.layout_now for tab in self.tabs), self.tabs.index(self.tab)
+        )
         if layout != self._stored:
-            self.archive.layout = self._stored = layout
+            self.store.layout = self._stored = layout
 
     def on_pane_changed(self) -> None:
         self._bar.list_tabs([tab.label for tab in self.tabs], self.tabs.index(self.tab))

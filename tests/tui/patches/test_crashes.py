@@ -10,8 +10,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from chatui.conversation.archive import Archive
 from chatui.conversation.parts import content
+from chatui.conversation.store import ConversationStore
 from chatui.files import folders
 from tests.support.conversations import stored
 from tests.support.program import chatui, wait_until
@@ -71,8 +71,8 @@ def on_a_line(*arguments, before=""):
 
 
 def only_draft():
-    archive = Archive.on_disk()
-    return content(archive.open(archive.summaries()[0].id).draft)
+    store = ConversationStore.on_disk()
+    return content(store.open(store.listings()[0].id).draft)
 
 
 @pytest.mark.parametrize("place", BUGS)

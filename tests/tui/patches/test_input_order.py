@@ -27,7 +27,7 @@ async def test_a_key_acts_on_the_message_that_the_arrows_before_it_reached():
     conversation = stored("Q1", "A1", "Q2", "A2")
     async with running(Scripted(), conversation) as user:
         user.key("shift+tab", "up", "up", "e", *" mine", "enter")
-        await user.until(lambda: conversation.path[1].text == "A1 mine")
+        await user.until(lambda: conversation.messages[1].text == "A1 mine")
 
 
 async def test_a_key_that_is_waiting_its_turn_when_the_app_ends_is_dropped(monkeypatch):

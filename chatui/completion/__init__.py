@@ -1,0 +1,1 @@
+"""Replies that belong to no conversation: for `serve`, `batch` and the benchmarks."""

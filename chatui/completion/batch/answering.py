@@ -1,0 +1,199 @@
+"""Many prompts from a JSON Lines file, answered together and written in their order."""
+
+import asyncio
+import difflib
+import json
+from collections import deque
+from collections.abc import Callable
+from contextlib import aclosing
+from pathlib import Path
+from statistics import fmean
+
+from msgspec.structs import asdict, replace
+
+from chatui.backends import outcome
+from chatui.chat.adapters import loadable_adapters
+from chatui.chat.session import Session
+from chatui.chat.settings import constraint_of
+from chatui.completion.batch.files import Line, Row
+from chatui.completion.request import FILE_SETTINGS, Completion, call_json, request_for, take_tools
+from chatui.conversation.message import new_id
+from chatui.errors import ChatuiError, EngineUnavailable, UsageError
+from chatui.files.fingerprints import Weights, digest
+from chatui.files.text import valid_unicode
+from chatui.protocol.capabilities import Capability
+from chatui.protocol.dialogue import Adapter, Turn
+from chatui.protocol.messages import Finished, Generate, Score, Scored
+from chatui.settings import Sampling, resolve, schema
+from chatui.settings.schema import settings
+from chatui.transfer.message_list import parse_turns
+
+_OWN_KEYS = ("id", "prompt", "messages", "system", "tools", "tool_choice", "expected")
+_LIKE_A_SETTING = 0.82
+"""`temprature` and `topk` are this near to one, and `topic` and `speed_up` are not."""
+_AHEAD = 8
+"""Lines that may be under way for each sequence, so that one long reply doesn't idle the rest."""
+
+
+async def setup_digests(session: Session) -> tuple[str, str]:
+    """Of all but a line that decides its answer, so that no file mixes two set-ups.
+
+    The second is 0.1.0's, which knew the model and the adapters only by name.
+    """
+    conversation, model = session.conversation, session.model
+    adapters = await loadable_adapters(model, conversation)
+    sampling, defaults = asdict(session.settings.sampling()), asdict(Sampling())
+    del sampling["recall"], sampling["knowledge"]  # A batch never recalls.
+    changed = {name: value for name, value in sampling.items() if value != defaults[name]}
+    are_files = model.can(Capability.ADAPTER_FILES)
+    by_content = [
+        (Weights(Path(a.path)).digest() if are_files else a.path, a.scale, a.layers)
+        for a in adapters
+    ]
+    by_name = [(a.name, a.scale) for a in conversation.adapters]
+    tools = session.tools.toolbox.flags.declared
+    constraint = constraint_of(session.settings.sampling())
+    texts = filter(None, [model.template, constraint and constraint.source])
+    return (
+        digest(model.identity(), conversation.system, by_content, changed, *tools, *texts),
+        digest(model.name, conversation.system, by_name, changed, *tools),
+    )
+
+
+async def check_settings(session: Session) -> None:
+    """Refuse a faulty schema, grammar or template option now, by asking for an empty reply."""
+    sampling, model = replace(session.settings.sampling(), max_tokens=0), session.model
+    is_doubtful = constraint_of(sampling) or sampling.effort or sampling.chat_template_kwargs
+    if is_doubtful and model.can(Capability.TOKENIZE):
+        request = request_for([Turn("", "user", "")], sampling)
+        await outcome(model.backend, request, Finished)
+
+
+async def run(
+    session: Session, lines: list[Line], setup: str, write: Callable[[Row], None]
+) -> None:
+    """`session` has the set-up that every line starts from."""
+    model, adapters = session.model, await loadable_adapters(session.model, session.conversation)
+    writer = {
+        "model": (await model.load()).name,
+        "adapters": [adapter.as_json() for adapter in session.conversation.adapters],
+    }
+    parallel = model.loading().parallel
+    turns, scoring = asyncio.Semaphore(parallel), asyncio.Lock()
+
+    async def answer(line: Line) -> Row:
+        row, reply = line.stamp(setup) | writer, Completion()
+        try:
+            document = _with_expected(_parse(line))
+            row |= {"id": document["id"]} if "id" in document else {}
+            request, extra = _request(document, session, adapters)
+            row |= {"extra": extra} if extra else {}
+            async with turns:
+                async with aclosing(model.backend.request(request)) as events:
+                    async for event in events:
+                        reply.take(event)
+                        session.listener(event)
+                if (expected := document.get("expected")) is not None:
+                    text = expected if isinstance(expected, str) else json.dumps(expected)
+                    async with scoring:  # A decode has room for the logits of one.
+                        loss = await _loss(session, request, valid_unicode(text))
+                    row |= {"expected": text, "expected_loss": loss}
+        except EngineUnavailable:
+            raise  # The line is not at fault, and is tried again on resuming.
+        except ChatuiError as error:
+            return row | {"error": f"{error.cause} {error.hint}".strip()}
+        end = reply.finished
+        row |= {"text": reply.text, "reasoning": reply.reasoning, "finish_reason": end.reason}
+        return (
+            row
+            | asdict(end.usage)
+            | {"seed": end.seed, "tool_calls": list(map(call_json, end.calls))}
+        )
+
+    waiting, running = deque(lines), deque[asyncio.Task[Row]]()
+    try:
+        while waiting or running:
+            while waiting and len(running) < parallel * _AHEAD:
+                running.append(asyncio.create_task(answer(waiting.popleft())))
+            row = await running[0]
+            running.popleft()
+            write(row)
+    finally:
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+
+
+async def _loss(session: Session, request: Generate, expected: str) -> float | None:
+    """The mean negative log-likelihood of its tokens, if the model can tell."""
+    if not session.model.can(Capability.SCORE):
+        return None
+    score = Score(new_id(), request.dialogue, Turn("", "assistant", expected), 0, must_fit=True)
+    losses: list[float] = []
+    async with aclosing(session.model.backend.request(score)) as events:
+        async for event in events:
+            if isinstance(event, Scored):
+                losses += (-each.chosen.logprob for each in event.logprobs)
+    return round(fmean(losses), 5) if losses else None
+
+
+def _parse(line: Line) -> Row:
+    try:
+        value = json.loads(line.text)
+    except (ValueError, RecursionError) as error:
+        place = (
+            f" at column {error.colno}: {error.msg}"
+            if isinstance(error, json.JSONDecodeError)
+            else ""
+        )
+        raise UsageError(f"Not JSON{place}.") from None
+    if isinstance(value, str | list):
+        return {"prompt" if isinstance(value, str) else "messages": value}
+    if not isinstance(value, dict):
+        raise UsageError('A line is {"prompt": text} or {"messages": [...]}.')
+    return value
+
+
+def _with_expected(document: Row) -> Row:
+    """A training example ends with the answer that is hoped for."""
+    match document.get("messages"):
+        case [*earlier, {"role": "assistant", "content": str(answer), **rest}] if earlier:
+            if not rest.get("tool_calls") and "expected" not in document:
+                return document | {"messages": earlier, "expected": answer}
+    return document
+
+
+def _request(
+    document: Row, session: Session, adapters: tuple[Adapter, ...]
+) -> tuple[Generate, Row]:
+    """And the keys that are the user's own."""
+    values = {"temp" if k == "temperature" else k: v for k, v in document.items() if v is not None}
+    tools, choice = take_tools(values, session.tools.toolbox.flags.declared)
+    known = [
+        *_OWN_KEYS,
+        *(name for name in schema(Sampling) if name not in (*FILE_SETTINGS, "recall")),
+    ]
+    extra = {name: values.pop(name) for name in list(values) if name not in known}
+    for name in extra:
+        spelling = name.lower().replace("-", "_")
+        near = difflib.get_close_matches(spelling, [*known, "temperature"], 1, _LIKE_A_SETTING)
+        if near or spelling in settings():
+            hint = f"Did you mean {near[0]}?" if near else "Give it as a flag."
+            raise UsageError(f"chatui can't use the key {name}.", hint)
+    if ("prompt" in values) == ("messages" in values):
+        found = f"It has: {', '.join(document)}." * bool(extra)
+        raise UsageError("A line needs either a prompt or messages.", found)
+    entries = values.get("messages", [{"role": "user", "content": values.get("prompt")}])
+    if "system" in values and isinstance(entries, list):
+        entries = [{"role": "system", "content": values["system"]}, *entries]
+    system, turns = parse_turns(entries, "this line")
+    sampling = resolve(Sampling, values, asdict(session.settings.sampling()))
+    request = request_for(
+        turns,
+        sampling,
+        system=system or session.conversation.system,
+        adapters=adapters,
+        tools=tools,
+        tool_choice=choice,
+    )
+    return request, extra

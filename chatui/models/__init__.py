@@ -1,0 +1,1 @@
+"""The models of one run, and which of them are in memory."""

@@ -1,0 +1,283 @@
+"""The models of one run, each with its backend, and which of them is in use."""
+
+import copy
+import os
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from chatui.backends import Backend, LoadWatcher
+from chatui.backends.endpoint import Endpoint
+from chatui.backends.local.probe import usable_memory
+from chatui.conversation.store import adapters_added
+from chatui.errors import ChatuiError, NoModel
+from chatui.files.fingerprints import Weights
+from chatui.files.text import valid_unicode
+from chatui.hardware.fitting import verdict
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.library.adapters.server import ServerAdapters
+from chatui.library.models import ollama
+from chatui.library.models.catalogue import facts_for
+from chatui.library.models.locate import locate_model
+from chatui.library.models.places import known_as
+from chatui.library.models.projector import find_projector
+from chatui.models.loaded import LoadedModels
+from chatui.protocol.capabilities import Capability
+from chatui.protocol.messages import Load, ModelInfo
+from chatui.settings import Loading, resolve
+from chatui.settings.layers import Layers, Source, ranked
+from chatui.settings.schema import Overrides
+from chatui.settings.shared import SharedSettings
+
+UNAVAILABLE = "unavailable with a server's model"
+_FIRST_MODELS_FLAGS = ("mmproj", "model_draft")
+
+
+class Model:
+    def __init__(
+        self,
+        source: Path | Endpoint,
+        backend: Backend,
+        adapters: AdapterLibrary | ServerAdapters,
+        settings: SharedSettings,
+        loaded: LoadedModels,
+        template: str | None,
+        *,
+        is_first: bool,
+    ) -> None:
+        self.backend, self.adapters = backend, adapters
+        self._settings, self._loaded, self._is_first = settings, loaded, is_first
+        self.template = template if is_first else None
+        self.remembered: Overrides = {}
+        """The loading settings of the conversation that it was opened for."""
+        self._path = source if isinstance(source, Path) else None
+        self.source = valid_unicode(str(source))
+        """As MODEL would name it: a path, or a server's address."""
+        self.name = known_as(self._path) if self._path else self.source
+        """What the config file knows it by."""
+        self.info: ModelInfo | None = None
+        """Known once it has loaded."""
+        self.loaded_at = 0.0
+        self._notices = tuple(ollama.notices(self._path)) if self._path else ()
+        self._latest: tuple[Load, Layers] | None = None
+        self._last_good: tuple[Load, Layers] | None = None
+        self._started_with: Loading | None = None
+
+    def can(self, capability: Capability) -> bool:
+        if capability is Capability.THINKING and self.info:
+            return self.info.switches_thinking
+        return capability in self.backend.capabilities
+
+    def require(self, capability: Capability, what: str) -> None:
+        if not self.can(capability):
+            raise ChatuiError(f"{what} is {UNAVAILABLE}.")
+
+    def identity(self) -> str:
+        """The same for the same weights, under any name. A server's model has only its address."""
+        return Weights(self._path).digest() if self._path else self.source
+
+    def layers(self) -> Layers:
+        recommended = self.info.sampling if self.info else {}
+        layers = dict(self._settings.layers(self.name))
+        if not self._is_first:
+            flags = layers[Source.FLAG].items()
+            layers[Source.FLAG] = {n: v for n, v in flags if n not in _FIRST_MODELS_FLAGS}
+        return layers | {Source.CONVERSATION: self.remembered, Source.MODEL_FILE: recommended}
+
+    def loading(self) -> Loading:
+        return resolve(Loading, *ranked(self.layers()))
+
+    @property
+    def needs_reload(self) -> bool:
+        return self.loading() != self._started_with
+
+    def start(self, *, vocabulary_only: bool = False) -> None:
+        """Begin to load it as the settings now say."""
+        path = os.fsencode(self._path or "")
+        load = Load("load", path, self.loading(), self.template, vocabulary_only, name=self.name)
+        load = replace(load, flags=tuple(self._settings.flags))
+        with suppress(ChatuiError):  # The engine says what is wrong with the file.
+            if facts := self._path and facts_for(self._path, remember=False):
+                load = replace(load, footprint=facts.footprint, quantisation=facts.quantisation)
+        if projector := self._path and find_projector(self._path, load.settings.mmproj):
+            footprint = replace(load.footprint, weights=load.footprint.weights + projector.size)
+            load = replace(
+                load,
+                projector=os.fsencode(projector.path),
+                takes=projector.takes,
+                footprint=footprint,
+            )
+        if self._path and (name := load.settings.draft):
+            folders = self._settings.config.library.model_dirs
+            draft = locate_model(name, folders=folders, download=False)
+            footprint = replace(load.footprint, draft=facts_for(draft, remember=False).footprint)
+            load = replace(load, draft=os.fsencode(draft), footprint=footprint)
+        self._latest, self._started_with = (load, self.layers()), load.settings
+        self._begin(load)
+
+    def remember_window(self, size: int) -> bool:
+        """Have it load with this window unless a flag gives another. False if that won't fit."""
+        self.remembered = {"ctx_size": size}
+        if self._path and "ctx_size" not in self._settings.flags:
+            footprint = facts_for(self._path, remember=False).footprint
+            if verdict(footprint, self.loading(), usable_memory()) != "yes":
+                self.remembered = {}
+        return bool(self.remembered)
+
+    def _begin(self, load: Load) -> None:
+        """Beside another model it waits for `load`, which makes room."""
+        if self._path and self._loaded.loads.keys() - {self}:
+            if self.is_in_memory:
+                self.unload()
+        else:
+            self._loaded.loads |= {self: load} if self._path else {}
+            self.backend.start(load)
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether it can be asked without another model having to leave."""
+        return not (self._path and self._latest) or self in self._loaded.loads
+
+    def in_use(self) -> AbstractContextManager[None]:
+        return self._loaded.using(self)
+
+    def unload(self) -> None:
+        self._loaded.loads.pop(self, None)
+        self.backend.unload()
+        self.info = None
+
+    def revert(self, *, settings_too: bool) -> bool:
+        """Begin to load it as it last loaded. False if that is how it has just failed."""
+        if self._last_good is None or (settings_too and self._last_good is self._latest):
+            return False
+        load, layers = self._latest = self._last_good
+        if settings_too:  # Else the next run would fail too.
+            self._settings.restore_loading(self.name, layers)
+        self._started_with = self.loading()
+        self._begin(load)
+        return True
+
+    async def load(self, on_progress: LoadWatcher | None = None) -> ModelInfo:
+        """Wait until it is ready."""
+        attempt, notices = self._latest, list(self._notices)
+        with self.in_use():
+            if attempt and not self.is_in_memory:
+                notices += await self._loaded.load_or_evict(
+                    self, attempt[0], on_progress or _ignore
+                )
+            info = await self.backend.load(on_progress)
+        self.info = info = replace(info, notices=(*info.notices, *notices))
+        self._last_good, self.loaded_at = attempt, time.monotonic()
+        return info
+
+
+def _ignore(_: object) -> None:
+    pass
+
+
+class ModelPool:
+    """Hands out models by name. Each `fork` has its own choice among them.
+
+    `local` makes a backend for a file. The first is made at once, so that its worker starts while
+    the front gets ready. `template` is for the first model only.
+    """
+
+    def __init__(
+        self,
+        settings: SharedSettings,
+        local: Callable[[], Backend],
+        *,
+        template: str | None = None,
+        adapter_folders: Sequence[Path] = (),
+    ) -> None:
+        self.settings = settings
+        self.added_adapters: list[Path] = []
+        """Those that were named by hand, which stay listed under every model."""
+        self.chosen: Model | None = None
+        self._local, self._template, self._adapter_folders = local, template, adapter_folders
+        self._spare: list[Backend] = [local()]
+        self._models: dict[Path | Endpoint, Model] = {}
+        self._loaded = LoadedModels()
+
+    def fork(self) -> "ModelPool":
+        return copy.copy(self)
+
+    @property
+    def loaded(self) -> list[Model]:
+        return [model for model in self._models.values() if model.info]
+
+    @property
+    def current(self) -> Model:
+        if self.chosen is None:
+            raise NoModel
+        return self.chosen
+
+    @property
+    def info(self) -> ModelInfo | None:
+        return self.chosen.info if self.chosen else None
+
+    def lacks(self, capability: Capability | None) -> bool:
+        """With no model chosen, nothing is known to be lacking."""
+        return bool(capability and self.chosen and not self.chosen.can(capability))
+
+    def get(self, source: Path | Endpoint) -> Model:
+        """The same object for the same source. This loads nothing and reaches no server."""
+        source = source.absolute() if isinstance(source, Path) else source
+        if source not in self._models:
+            self._models[source] = Model(
+                source,
+                *self._connect(source),
+                self.settings,
+                self._loaded,
+                self._template,
+                is_first=not self._models,
+            )
+        return self._models[source]
+
+    def use(
+        self,
+        source: Path | Endpoint,
+        keep: Collection[Model] = (),
+        *,
+        vocabulary_only: bool = False,
+    ) -> Model:
+        """Begin to load it, in place of every model but those to `keep`."""
+        model = self.chosen = self.get(source)
+        self.keep_only({model, *keep})
+        if model not in keep:
+            model.start(vocabulary_only=vocabulary_only)
+        return model
+
+    def fall_back(self, keep: Collection[Model] = ()) -> bool:
+        """After a load has failed, go back to the last one that worked, if there is another."""
+        model = max(self._models.values(), key=lambda each: each.loaded_at, default=None)
+        if model is None or not model.loaded_at:
+            return False
+        is_current, self.chosen = model is self.chosen, model
+        self.keep_only({model, *keep})
+        return (model in keep and not is_current) or model.revert(settings_too=is_current)
+
+    def keep_only(self, wanted: Collection[Model]) -> None:
+        for backend in self._spare:
+            backend.unload()
+        for model in self._models.values():
+            if model not in wanted and (model.info or model.is_in_memory):
+                model.unload()
+
+    def close(self) -> None:
+        for backend in (*self._spare, *(model.backend for model in self._models.values())):
+            backend.close()
+
+    def _connect(self, source: Path | Endpoint) -> tuple[Backend, AdapterLibrary | ServerAdapters]:
+        if isinstance(source, Path):
+            backend = self._spare.pop() if self._spare else self._local()
+            folders, added = self._adapter_folders, self.added_adapters
+            return backend, AdapterLibrary(source, folders, added, adapters_added)
+        from chatui.backends.remote.backend import RemoteBackend
+        from chatui.backends.remote.server import Server
+
+        server = Server(source)
+        return RemoteBackend(server), ServerAdapters(server)
