@@ -20,6 +20,7 @@ test: $(VENV)/.installed-dev
 
 test-models: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.models.convert
+	$(BIN)/pytest $(PARALLEL) -m exhaustive
 	$(BIN)/pytest tests/models -o faulthandler_timeout=0 $(ARGS)
 
 lint: $(VENV)/.installed-dev

@@ -9,7 +9,6 @@ import os
 from pathlib import Path
 
 from benchmarks.cache import first_token, long_chat, report, worker
-from chatui.chat.adapter_changes import AdapterChanges
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.library.gguf.header import read_header
 from tests.support.adapters import write_peft
@@ -33,20 +32,18 @@ async def measure(model: Path) -> dict[str, tuple[float, int]]:
             chat.model.adapters.choose(AdapterSpec(write_adapter(model, name, alpha)))
             for name, alpha in {"a": 0.1, "b": 0.2, "c": 0.3}.items()
         )
-        await AdapterChanges(chat, print).set([a])
+        await chat.adapters.set([a])
         results = {"cold read": await first_token(chat)}
         since = len(chat.conversation.messages)
 
-        await AdapterChanges(chat, print).set([b])
+        await chat.adapters.set([b])
         results["first swap, sent at once"] = await first_token(chat)
-        await AdapterChanges(chat, print).set([c])
-        await chat.prefill()
+        await chat.adapters.set([c])
+        await chat.read_ahead.prefill()
         results["first swap, read while typing"] = await first_token(chat)
 
-        chat.conversation.messages.rewind(
-            since
-        )  # So that this case, too, has one new message to read.
-        await AdapterChanges(chat, print).set([a])
+        chat.conversation.rewind(since)  # So that this case, too, has one new message to read.
+        await chat.adapters.set([a])
         results["return, sent at once"] = await first_token(chat)
         return results
 

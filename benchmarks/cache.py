@@ -12,15 +12,14 @@ from pathlib import Path
 
 from benchmarks.report import ratios, row, spread
 from chatui.backends.local.backend import LocalBackend
-from chatui.chat.inspection import current_prompt
-from chatui.chat.session import Session
+from chatui.chat.chat import Chat
 from chatui.conversation.context_window import window_start
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
 from chatui.protocol.messages import Delta, Load, Progress
 from chatui.settings import Loading
-from tests.support.sessions import session_on, watched
+from tests.support.chats import current_prompt, loaded_chat, watched
 
 HISTORY = 2000
 QUESTION = "What is the capital of France, please?"
@@ -34,8 +33,8 @@ def worker(model: Path, window: int, **flags: int | str) -> closing[LocalBackend
     return closing(backend)
 
 
-async def long_chat(backend: LocalBackend, model: Path, tokens: int = HISTORY) -> Session:
-    chat = session_on(backend, model, FLAGS, Conversation("You are a helpful assistant."))
+async def long_chat(backend: LocalBackend, model: Path, tokens: int = HISTORY) -> Chat:
+    chat = loaded_chat(backend, model, FLAGS, Conversation("You are a helpful assistant."))
     while not chat.conversation.messages or len((await current_prompt(chat)).tokens) < tokens - 20:
         number = len(chat.conversation.messages)
         chat.conversation.append(Message(role="user", parts=from_text(f"What follows {number}?")))
@@ -45,16 +44,18 @@ async def long_chat(backend: LocalBackend, model: Path, tokens: int = HISTORY) -
     return chat
 
 
-async def first_token(chat: Session) -> tuple[float, int]:
+async def first_token(chat: Chat) -> tuple[float, int]:
     """Milliseconds from the send, and how many tokens were read in them."""
     began, arrivals = time.perf_counter(), []
-    chat.listener = lambda event: isinstance(event, Delta) and arrivals.append(time.perf_counter())
+    chat.events.subscribe(
+        lambda event: isinstance(event, Delta) and arrivals.append(time.perf_counter())
+    )
     reply = await chat.send(QUESTION)
     usage = reply.provenance.usage
     return (arrivals[0] - began) * 1000, usage.prompt_tokens - usage.cached_tokens
 
 
-async def stop_while_reading(chat: Session) -> float:
+async def stop_while_reading(chat: Chat) -> float:
     asked = []
 
     def stop() -> None:
@@ -65,7 +66,7 @@ async def stop_while_reading(chat: Session) -> float:
         if isinstance(event, Progress) and event.done == 256:
             asyncio.get_running_loop().call_later(0.05, stop)
 
-    chat.conversation.system = "Another system prompt, so that all is read again."
+    chat.conversation.set_setup(system="Another system prompt, so that all is read again.")
     await watched(chat, observe, chat.send(QUESTION))
     return (time.perf_counter() - asked[0]) * 1000
 

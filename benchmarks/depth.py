@@ -24,11 +24,11 @@ async def ours(model: Path, case: str, **flags: str) -> tuple[float, list[dict[s
         chat = await long_chat(backend, model)
         for number in range(3 * (case == BESIDE)):
             idle = await long_chat(backend, model)
-            idle.conversation.system = f"{number} is your name."
+            idle.conversation.set_setup(system=f"{number} is your name.")
             await first_token(idle)
         if case != DEEP:
             chat = chat.sibling(Conversation("Count."))
-        chat.models.settings.flags |= ENDLESS | {"max_tokens": TOKENS[case]}
+        chat.settings.shared.flags |= ENDLESS | {"max_tokens": TOKENS[case]}
         reply = await chat.send(QUESTION)
         messages = [{"role": "system", "content": chat.conversation.system}]
         messages += [{"role": m.role, "content": m.text} for m in chat.conversation.messages[:-1]]

@@ -14,13 +14,12 @@ import httpx2
 
 from benchmarks.report import ratios, row, spread
 from chatui.backends.local.backend import LocalBackend
-from chatui.chat.session import Session
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
 from chatui.library.models.locate import locate_model
 from tests.support import llama_server
-from tests.support.sessions import models_on
+from tests.support.chats import chat_on
 
 TOKENS = 120
 _CODE = "Write a Python class for a binary search tree, with insert, search and delete."
@@ -34,9 +33,10 @@ CASES = {
 
 async def _ours(model: Path, draft: Path, rounds: int) -> None:
     flags = {"model_draft": os.fspath(draft), "max_tokens": TOKENS, "ctx_size": 2048}
-    with closing(models_on(LocalBackend(), model, flags | {"cache_disk": 0})) as models:
+    first = chat_on(LocalBackend(), model, flags | {"cache_disk": 0})
+    with closing(first.app.pool) as models:
         for name, (question, opening, temp) in CASES.items():
-            chat, rates = Session(models, Conversation()), defaultdict(list)
+            chat, rates = first.sibling(Conversation()), defaultdict(list)
             chat.conversation.append(Message(role="user", parts=from_text(question)))
             for number in range(rounds):
                 for drafts in (True, False) if number % 2 else (False, True):

@@ -17,14 +17,14 @@ from statistics import median, quantiles
 from benchmarks.decode import ENDLESS
 from benchmarks.report import row
 from chatui.backends.local.backend import LocalBackend
-from chatui.chat.session import Session
+from chatui.chat.chat import Chat
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
 from chatui.files import folders
+from tests.support.chats import chat_on
 from tests.support.conversations import stored
 from tests.support.program import chatui_json
-from tests.support.sessions import models_on
 from tests.support.shared import shared
 
 _INDEX = """
@@ -51,11 +51,11 @@ def _folder(count: int, sentences: list[str]) -> Path:
     return root
 
 
-async def _find(label: str, session: Session, questions: list[str], model: Path) -> None:
+async def _find(label: str, chat: Chat, questions: list[str], model: Path) -> None:
     times = []
     for question in questions:
         began = time.perf_counter()
-        await session.recall_for(Message(role="user", parts=from_text(question)))
+        await chat.planner.plan_prompt(Message(role="user", parts=from_text(question)), recall=True)
         times.append((time.perf_counter() - began) * 1000)
     first, usual, slow = times[0], median(times[1:]), quantiles(times[1:], n=20)[-1]
     rate = chatui_json("ask", model, "Hi", *ENDLESS, "-n", "100", "--json")["tokens_per_second"]
@@ -77,13 +77,12 @@ async def _measure(model: Path) -> None:
     root, store = _folder(10_000, sentences), ConversationStore.on_disk()
     long = stored(*random.choices(sentences, k=100_000), store=store).id
     with closing(LocalBackend()) as backend:
-        models = models_on(backend, model, {"ctx_size": 2048, "recall": 512})
-        await models.current.load()
-        session = Session(models, store.open(long))
-        await _find("100,000 messages", session, questions, model)
-        await _find("the same, reopened", Session(models, store.open(long)), questions, model)
-        models.settings.flags["knowledge"] = [str(root)]
-        await _find("10,000 files", Session(models, store.new()), questions, model)
+        chat = chat_on(backend, model, {"ctx_size": 2048, "recall": 512})
+        await chat.model.load()
+        await _find("100,000 messages", chat.sibling(store.open(long)), questions, model)
+        await _find("the same, reopened", chat.sibling(store.open(long)), questions, model)
+        chat.settings.shared.flags["knowledge"] = [str(root)]
+        await _find("10,000 files", chat.sibling(store.new()), questions, model)
 
 
 def run(model: Path, rounds: int) -> None:

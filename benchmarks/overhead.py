@@ -4,7 +4,6 @@ Launch is from starting the process to seeing a typed key on a terminal, against
 has one input and nothing else.
 """
 
-import asyncio
 import compileall
 import io
 import os
@@ -22,12 +21,12 @@ import psutil
 from benchmarks.decode import ENDLESS
 from benchmarks.report import ratios, row, spread
 from chatui.backends.local.worker import log_path
-from chatui.chat.session import Session
+from chatui.chat.chat import Chat
 from chatui.conversation.store import ConversationStore
+from tests.support.chats import finish, loaded_chat
 from tests.support.conversations import stored
 from tests.support.program import CHATUI, wait_until
 from tests.support.rig import Rig
-from tests.support.sessions import session_on
 from tests.support.shared import ROOT
 from tests.support.terminal import terminal
 
@@ -76,7 +75,7 @@ def _memory_mb(model: Path) -> tuple[float, float]:
     return interface / 1e6, (worker - sum(map(float, buffers)) * 2**20) / 1e6
 
 
-def _turn_ms(chat: Session) -> float:
+def _turn_ms(chat: Chat) -> float:
     """CPU time from the send until reading begins: the store, template, tokens and plan."""
     began, accepted = time.thread_time(), []
     rig, decode = chat.model.backend, chat.model.backend.context.decode
@@ -86,7 +85,7 @@ def _turn_ms(chat: Session) -> float:
         return decode(*arguments)
 
     rig.context.decode = timed_decode
-    asyncio.run(chat.send("And then?"))
+    finish(chat.send, "And then?")
     del rig.context.decode
     return (accepted[0] - began) * 1000
 
@@ -114,7 +113,7 @@ def run(model: Path, rounds: int) -> None:
 
 def _compare_turns(model: Path, rounds: int) -> None:
     rig, store = Rig(model, ctx_size=1024, parallel=2, cache_disk=0), ConversationStore.on_disk()
-    first = session_on(rig, model, {"temp": 0, "max_tokens": 1})
+    first = loaded_chat(rig, model, {"temp": 0, "max_tokens": 1})
     lines = [f"This is message number {n}, which has a few more words." for n in range(2000)]
     chats = [first.sibling(stored(*lines[-count:], store=store)) for count in (200, 2000)]
     # The first of each pair of turns also swaps the other conversation's KV cache out.

@@ -42,7 +42,7 @@ async def _chatui(model: Path) -> tuple[Results, dict[str, Messages], float]:
             seen = conversation.messages[window_start(conversation) : -1]
             prompts[step] = [{"role": "system", "content": conversation.system}]
             prompts[step] += [{"role": message.role, "content": message.text} for message in seen]
-        chat.models.settings.flags |= {
+        chat.settings.shared.flags |= {
             "max_tokens": WRITTEN,
             "logit_bias": ["2-inf"],
             "speculation": False,

@@ -29,24 +29,26 @@ def _replies(rig: Rig, chat, scripts: list[list[int]] | None) -> list[np.ndarray
         rig.say(chat, question)
         logits = np.array([logits for _, logits, _ in rig.samples], dtype=np.float64)
         found.append(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
-        chat.conversation.messages.rewind(length)
+        chat.conversation.rewind(length)
     return found
 
 
 def _fidelity(model: Path, history: int) -> None:
     rig = Rig(model, ctx_size=4096, cache_disk=0)
     chat = asyncio.run(long_chat(rig, model, history))
-    flags = chat.models.settings.flags = chat.models.settings.flags | {"max_tokens": 24}
+    flags = chat.settings.shared.flags = chat.settings.shared.flags | {"max_tokens": 24}
     flags["speculation"] = False
-    asyncio.run(chat.prefill())
+    asyncio.run(chat.read_ahead.prefill())
     for spec in ADAPTERS:
         # A scale that differs in the fourth place keeps the exact cache from being found.
         near = spec._replace(scale=1.0001)
-        chat.conversation.adapters, flags["quick_swap"] = (rig.adapters.choose(near),), False
+        chat.conversation.set_setup(adapters=(rig.adapters.choose(near),))
+        flags["quick_swap"] = False
         exact = _replies(rig, chat, None)
-        chat.conversation.adapters = ()
-        asyncio.run(chat.prefill())
-        chat.conversation.adapters, flags["quick_swap"] = (rig.adapters.choose(spec),), True
+        chat.conversation.set_setup(adapters=())
+        asyncio.run(chat.read_ahead.prefill())
+        chat.conversation.set_setup(adapters=(rig.adapters.choose(spec),))
+        flags["quick_swap"] = True
         quick = _replies(rig, chat, [each.argmax(axis=1).tolist() for each in exact])
         p, q = np.concatenate(exact), np.concatenate(quick)
         divergence = (np.exp(p) * (p - q)).sum(axis=1)
@@ -65,9 +67,9 @@ async def _waits(model: Path, rounds: int) -> None:
         await first_token(chat)
         for number in range(rounds):
             spec = ADAPTERS[0]._replace(scale=1 - number / 100)
-            chat.conversation.adapters = (chat.model.adapters.choose(spec),)
+            chat.conversation.set_setup(adapters=(chat.model.adapters.choose(spec),))
             for quick, waits in times.items():
-                chat.models.settings.flags["quick_swap"] = quick
+                chat.settings.shared.flags["quick_swap"] = quick
                 waits.append((await first_token(chat))[0])
     sooner = f"{spread(ratios(times[False], times[True]))} × sooner"
     row("first token", *(f"{spread(waits, 0)} ms" for waits in times.values()), sooner)

@@ -13,8 +13,8 @@ from pathlib import Path
 from benchmarks.report import ratios, row, spread
 from benchmarks.typing import typed
 from chatui.backends.local.backend import LocalBackend
+from chatui.chat.chat import Chat
 from chatui.chat.inspection import next_prompt
-from chatui.chat.session import Session
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text, recalled
@@ -37,8 +37,8 @@ def load(name: str, conversation: Conversation) -> list[dict]:
     return data["questions"]
 
 
-async def _sent(chat: Session, text: str) -> tuple[Message, str]:
-    chat.conversation.window = Window()
+async def _sent(chat: Chat, text: str) -> tuple[Message, str]:
+    chat.conversation.move_window(Window())
     message, preview = await next_prompt(chat, from_text(text))
     return message, preview.prompt
 
@@ -68,7 +68,7 @@ async def _first_token(model: Path, budget: int, number: int, pause_s: float) ->
             user.workspace.open(user.workspace.store.open(conversation.id))
             await typed(user, "Thanks", 0)
             result = await typed(user, question, pause_s)
-            assert bool(recalled(user.pane.session.conversation.messages[-2].parts)) == bool(budget)
+            assert bool(recalled(user.pane.chat.conversation.messages[-2].parts)) == bool(budget)
     return result
 
 

@@ -33,7 +33,6 @@ from chatui.render.markdown.layout import MarkdownLayout
 from chatui.render.markdown.stream import TextStream
 from chatui.render.palette import Palette
 from chatui.serve.parameters import ServedModel, read_request
-from chatui.settings import Sampling
 from chatui.settings.config import Config, config_path
 from chatui.transfer.reading import read_conversations
 from chatui.tui.patches.keyboard import Parser
@@ -100,7 +99,7 @@ def _import(document: object) -> Work:
 
 
 def _request(count: int) -> Work:
-    body, menu = json.dumps({"messages": _messages(count + 1)}), ServedModel("", Sampling(), "", {})
+    body, menu = json.dumps({"messages": _messages(count + 1)}), ServedModel("", {}, "", {})
     return lambda: read_request(json.loads(body), menu, chat=True)
 
 

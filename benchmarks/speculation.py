@@ -12,7 +12,7 @@ from benchmarks.cache import worker
 from benchmarks.report import ratios, row, spread
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
-from tests.support.sessions import session_on
+from tests.support.chats import loaded_chat
 
 CODE = '''def merge(left, right):
     """Merge two sorted lists into one sorted list."""
@@ -54,12 +54,12 @@ CASES = {
 async def measure(model: Path, rounds: int) -> None:
     with worker(model, 2048, cache_disk=0) as backend:
         for name, (question, opening, flags) in CASES.items():
-            chat = session_on(backend, model, flags | {"max_tokens": 170})
+            chat = loaded_chat(backend, model, flags | {"max_tokens": 170})
             rates = defaultdict(list)
             chat.conversation.append(Message(role="user", parts=from_text(question)))
             for number in range(rounds):
                 for speculation in (True, False) if number % 2 else (False, True):
-                    chat.models.settings.flags["speculation"] = speculation
+                    chat.settings.shared.flags["speculation"] = speculation
                     usage = (await chat.begin_reply_with(opening)).provenance.usage
                     rates[speculation].append(usage.tokens_per_second)
                     if speculation:

@@ -16,7 +16,7 @@ from benchmarks.report import ratios, row, spread
 from chatui.conversation.database.search import SearchHit
 from chatui.conversation.store import ConversationStore
 from chatui.protocol.dialogue import Window
-from chatui.tui.commands.conversations import open_hit
+from chatui.tui.commands.layout import open_hit
 from tests.support.conversations import stored
 from tests.support.driver import Driver, running
 from tests.support.scripted import Scripted
@@ -54,9 +54,9 @@ async def _measure(conversation: str) -> dict[str, float]:
         await user.enter("Go on")
         results["stream"] = await _cpu_ms(user, lambda: backend.put("some more **words** "), 30)
         backend.end()
-        await user.until(lambda: not user.pane.session.busy)
+        await user.until(lambda: not user.pane.chat.busy)
         for _ in range(2):
-            user.pane.session.conversation.retract()
+            user.pane.chat.conversation.retract()
     return results
 
 
@@ -64,7 +64,7 @@ def run(_model: Path, rounds: int) -> None:
     store, ending, ids = ConversationStore.on_disk(), _texts(20), []
     for texts in (ending, _texts(9980) + ending):
         conversation = stored(*texts, store=store)
-        conversation.window = Window(1024, conversation.messages[-10].id)
+        conversation.move_window(Window(1024, conversation.messages[-10].id))
         conversation.save()
         ids.append(conversation.id)
     for _ in range(180):

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.cache import ENDLESS, worker
 from benchmarks.report import ratios, row, spread
 from chatui.hardware.cpus import usable_cores
-from tests.support.sessions import session_on
+from tests.support.chats import loaded_chat
 
 SECONDS = 10
 BUSY_FROM = {"a quiet machine": None, "beside busy processes": 0, "which start in mid-reply": 3}
@@ -26,7 +26,7 @@ async def rate(model: Path, busy_from: int | None, **flags: int) -> float:
         busy.extend(subprocess.Popen(command) for _ in range(max(1, usable_cores() // 2)))
 
     with worker(model, 256, cache_disk=0, **flags) as backend:
-        chat = session_on(backend, model, ENDLESS)
+        chat = loaded_chat(backend, model, ENDLESS)
         await chat.model.load()
         if busy_from is not None:
             loop.call_later(busy_from, start_busy)

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from benchmarks.cache import ENDLESS, worker
 from benchmarks.report import ratios, row, spread
-from tests.support.sessions import session_on
+from tests.support.chats import loaded_chat
 
 
 async def measure(model: Path, rounds: int) -> None:
     copy, apart, together = Path(shutil.copy(model, os.environ["CHATUI_HOME"])), [], []
     with worker(model, 1024, cache_disk=0) as one, worker(copy, 1024, cache_disk=0) as other:
         flags = ENDLESS | {"max_tokens": 300}
-        chats = [session_on(one, model, flags), session_on(other, copy, flags)]
+        chats = [loaded_chat(one, model, flags), loaded_chat(other, copy, flags)]
         for chat in chats:
             await chat.send("Tell a story.")
         for _ in range(rounds):

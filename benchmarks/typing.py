@@ -25,15 +25,15 @@ _KEY_S = 0.12
 
 async def _enter(user: Driver) -> tuple[float, int]:
     path, length = (
-        user.pane.session.conversation.messages,
-        len(user.pane.session.conversation.messages),
+        user.pane.chat.conversation.messages,
+        len(user.pane.chat.conversation.messages),
     )
     began = time.perf_counter()
     user.key("enter")
     while len(path) < length + 2 or not path[-1].text:
         await asyncio.sleep(0.004)
     elapsed = time.perf_counter() - began
-    await user.until(lambda: not user.pane.session.busy)
+    await user.until(lambda: not user.pane.chat.busy)
     usage = path[-1].provenance.usage
     return elapsed * 1000, usage.prompt_tokens - usage.cached_tokens
 
@@ -54,7 +54,7 @@ async def measure(model: Path) -> dict[str, tuple[float, int]]:
     )
     with closing(LocalBackend()) as backend:
         async with running(backend, model=model, flags=flags) as user:
-            settings = user.pane.session.models.settings
+            settings = user.pane.chat.models.settings
             settings.flags["read_ahead"] = False
             (added,) = store.add(
                 [ConversationTree.of((await long_chat(backend, model)).conversation)]

@@ -48,6 +48,9 @@ class MessageTooLong(ReplyNotStarted):
 class CancelledBeforeStart(ReplyNotStarted):
     """The user stopped a reply before it began."""
 
+    def __init__(self, cause: str = "It was stopped before it began.", hint: str = "") -> None:
+        super().__init__(cause, hint)
+
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A hint with the nearest known name, or nothing if none is near."""

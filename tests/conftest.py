@@ -81,6 +81,9 @@ def tiny(tmp_path_factory):
     return build
 
 
-@pytest.fixture(params=[*tiny_models.KINDS, *SHARED_MODELS])
+_RARER = [pytest.param(name, marks=pytest.mark.exhaustive) for name in SHARED_MODELS]
+
+
+@pytest.fixture(params=[*tiny_models.KINDS, *_RARER])
 def any_memory(request, tiny):
     return tiny(request.param)

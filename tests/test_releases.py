@@ -7,16 +7,17 @@ from contextlib import closing
 import pytest
 
 from chatui import __version__
+from chatui.commands.table import COMMANDS
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
+from chatui.conversation.summaries import latest_summary
 from chatui.files import folders
 from chatui.library.presets import load_presets
 from chatui.settings.config import Config
 from chatui.transfer.native import to_json
 from chatui.transfer.picks import to_picks
 from chatui.transfer.reading import read_conversations
-from chatui.tui.commands.table import COMMANDS
 from chatui.tui.preferences import Preferences
 from tests.support import release
 
@@ -96,3 +97,58 @@ def test_no_command_flag_setting_route_or_field_has_gone(name, present):
     for folder in EVERY:
         for group, names in recorded(folder, name).items():
             assert set(names) <= set(now.get(group, ())), f"{group}, of {folder.name}"
+
+
+@pytest.fixture(params=["database", "export"])
+def revised(request):
+    """Opens a release's conversation with edits and summaries, from its database or its export."""
+
+    def open_it(folder):
+        if request.param == "database":
+            folders.data().mkdir(parents=True)
+            shutil.copy(folder / "revised/conversations.db", folders.data())
+        store = ConversationStore.on_disk()
+        if request.param == "export":
+            store.add(read_conversations(folder / "revised/export.json"))
+        return store.named("Story")
+
+    return open_it
+
+
+@each_release
+def test_its_edits_and_summaries_open_whole(revised, folder):
+    then = recorded(folder, "revised/export.json")
+    now = release.cut_down(json.loads(to_json(revised(folder))), then)
+    for field in ("tree", "leaf", "messages", "window"):
+        assert now[field] == then[field]
+
+
+def test_summaries_from_before_they_were_marked_still_stand_in_for_older_messages(revised):
+    conversation = revised(release.RELEASES / "0.2.0")
+    messages = conversation.messages
+    marked = {index: m.kind for index, m in enumerate(messages) if m.kind != "message"}
+    assert marked == {8: "summary_request", 9: "summary", 16: "summary_request", 17: "summary"}
+    assert messages[latest_summary(messages).request].id == conversation.window.summary
+
+
+def test_copies_from_before_they_were_marked_name_their_originals(revised):
+    messages = revised(release.RELEASES / "0.2.0").messages
+    copies = [message for message in messages.everything() if message.copy_of]
+    originals = [messages.find(copy.copy_of) for copy in copies]
+    assert [m.text for m in copies] == [m.text for m in originals]
+    assert len({m.created for m in messages.everything()}) == 54 - len(copies)
+    assert copies
+    assert not any(original.copy_of for original in originals)
+
+
+def test_a_new_export_says_which_messages_are_summaries_or_copies(revised, tmp_path):
+    def marks(conversation):
+        return [(m.id, m.kind, m.copy_of) for m in conversation.messages.everything()]
+
+    conversation = revised(release.RELEASES / "0.2.0")
+    conversation.append(Message(role="user", parts=conversation.messages[8].parts))
+    (tmp_path / "new.json").write_text(to_json(conversation), encoding="utf-8")
+    store = ConversationStore.in_memory()
+    store.add(read_conversations(tmp_path / "new.json"))
+    assert marks(store.named("Story")) == marks(conversation)
+    assert store.named("Story").messages[-1].kind == "message"

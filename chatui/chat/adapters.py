@@ -1,56 +1,164 @@
-"""Keeps a conversation's adapters in step with the model that it is used with."""
+"""A chat's adapters: choosing them, and keeping them in step with its model and with the disk."""
 
 import asyncio
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
 
-from chatui.chat.events import Changed, SessionEvent, Warned
+from chatui.backends import outcome
+from chatui.chat.events import Changed, Events, Remarked
 from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError
-from chatui.models.pool import Model
+from chatui.library.adapters.spec import AdapterSpec
+from chatui.models.pool import ModelChoice
 from chatui.protocol.dialogue import Adapter
+from chatui.protocol.messages import Finished, LoadAdapters
 
 
-async def match_adapters(
-    model: Model, conversation: Conversation, tell: Callable[[SessionEvent], object]
-) -> None:
-    """Bring back the adapters that it last had with this model, or else keep those that fit."""
-    before = conversation.adapters
-    is_new = model.source not in (
-        conversation.adapters_owner or model.source,
-        *conversation.other_adapters,
-    )
-    misfits = await asyncio.to_thread(model.adapters.misfits, before) if before and is_new else []
-    before = conversation.adapters  # Another task may have done this meanwhile.
-    conversation.switch_adapters(model.source, misfits)
-    if conversation.adapters != before:
-        tell(Changed())
-        if misfits:
-            names = ", ".join(adapter.name for adapter in misfits)
-            cause = f"Switched off, because this model can't take them: {names}."
-            tell(Warned(f"{cause} They come back with their own model."))
+class ResolvedAdapters(NamedTuple):
+    stored: tuple[Adapter, ...]
+    current: tuple[Adapter, ...]
+    """As they are on disk now."""
+    loadable: tuple[Adapter, ...]
+    """As the model's backend takes them."""
 
 
-async def loadable_adapters(
-    model: Model,
-    conversation: Conversation,
-    tell: Callable[[SessionEvent], object] = lambda _: None,
-) -> tuple[Adapter, ...]:
-    """Its adapters as they are on disk now, and as the model's backend takes them."""
-    library, before = model.adapters, conversation.adapters
-    is_compared = conversation.comparison_entry() is not None
-    current = partial(library.current, may_follow=not is_compared)
-    try:
-        now = tuple([await asyncio.to_thread(current, each) for each in before])
-        if now != before and conversation.adapters == before:
-            conversation.adapters = now
-            for old, new in zip(before, now, strict=True):
-                if old.path != new.path:
-                    tell(Warned(f"Now using {new.name}, the latest checkpoint."))
-                elif old.digest not in ("", new.digest):
-                    tell(Warned(f"{new.name} has changed on disk, and is #{new.digest[:6]} now."))
-            tell(Changed())
-        return tuple([await asyncio.to_thread(library.loadable, each) for each in now])
-    except ChatuiError as error:
-        hint = f"{error.hint} To go on without it: /lora none, or --lora none."
-        raise ChatuiError(error.cause, hint.strip()) from None
+class _Abandoned(Exception):
+    pass
+
+
+class ChatAdapters:
+    """The methods that change the set belong in `Chat.start_change`, which keeps them in order."""
+
+    def __init__(self, models: ModelChoice, conversation: Conversation, events: Events) -> None:
+        self._models = models
+        self._conversation = conversation
+        self._events = events
+
+    @property
+    def active(self) -> tuple[Adapter, ...]:
+        return self._conversation.adapters
+
+    def find(self, path: Path) -> Adapter | None:
+        return next((adapter for adapter in self.active if adapter.path == str(path)), None)
+
+    async def resolve(self) -> ResolvedAdapters:
+        """Those that the next reply would have. This changes nothing."""
+        model = self._models.current
+        stored = self._conversation.adapters_with(model.source, await self._misfits())
+        may_follow = self._conversation.comparison_entry() is None
+
+        def read() -> ResolvedAdapters:
+            current = tuple(model.adapters.current(each, may_follow=may_follow) for each in stored)
+            return ResolvedAdapters(stored, current, tuple(map(model.adapters.loadable, current)))
+
+        try:
+            return await asyncio.to_thread(read) if stored else ResolvedAdapters((), (), ())
+        except ChatuiError as error:
+            hint = f"{error.hint} To go on without it: /lora none, or --lora none."
+            raise ChatuiError(error.cause, hint.strip()) from None
+
+    def commit(self, resolved: ResolvedAdapters) -> None:
+        """Take up what has changed on disk, unless the user has changed the set meanwhile."""
+        if resolved.current == resolved.stored or self.active != resolved.stored:
+            return
+        self._conversation.set_setup(adapters=resolved.current)
+        for old, new in zip(resolved.stored, resolved.current, strict=True):
+            if old.path != new.path:
+                self._events.warn(f"Now using {new.name}, the latest checkpoint.")
+            elif old.digest not in ("", new.digest):
+                self._events.warn(f"{new.name} has changed on disk, and is #{new.digest[:6]} now.")
+        self._events.emit(Changed())
+
+    async def refresh(self) -> tuple[Adapter, ...]:
+        """Bring them up to date, and give them as the backend takes them."""
+        await self.match_model()
+        self.commit(resolved := await self.resolve())
+        return resolved.loadable
+
+    async def match_model(self) -> None:
+        """Bring back the adapters that it last had with this model, or else keep those that fit."""
+        misfits = await self._misfits()
+        before = self.active
+        self._conversation.switch_adapters(self._models.current.source, misfits)
+        if self.active != before:
+            self._events.emit(Changed())
+            if misfits:
+                names = ", ".join(adapter.name for adapter in misfits)
+                cause = f"Switched off, because this model can't take them: {names}."
+                self._events.warn(f"{cause} They come back with their own model.")
+
+    async def use(self, spec: AdapterSpec, *, alone: bool = False) -> Adapter:
+        """Add an adapter, or change its values."""
+        adapter = await self._choose(spec)
+        await self.set([adapter] if alone else [*self.active, adapter])
+        return adapter
+
+    async def replace(self, specs: Sequence[AdapterSpec]) -> None:
+        """All of them, or no change."""
+        await self.match_model()
+        await self.set([await self._choose(spec) for spec in specs])
+
+    async def toggle(self, path: Path) -> None:
+        await self.match_model()
+        if self.find(path):
+            await self.set(self._without(path))
+        else:
+            await self.use(AdapterSpec(str(path)))
+
+    async def unload(self, path: Path) -> None:
+        await self.match_model()
+        await self.set(self._without(path))
+        forgotten = self._models.current.adapters.forget(path)
+        await self._request(LoadAdapters(new_id(), unload=(forgotten,)))
+
+    async def _misfits(self) -> Sequence[Adapter]:
+        """Only a model that the conversation has never had can have any."""
+        conversation, model = self._conversation, self._models.current
+        known = (conversation.adapters_owner or model.source, *conversation.other_adapters)
+        if model.source in known or not self.active:
+            return ()
+        return await asyncio.to_thread(model.adapters.misfits, self.active)
+
+    async def set(self, adapters: Sequence[Adapter]) -> None:
+        """Change the set for the next reply, unless the backend can't load what is new in it."""
+        wanted = tuple({adapter.path: adapter for adapter in adapters}.values())
+        library = self._models.current.adapters
+        known = {adapter.path for adapter in self.active}
+        if new := [adapter for adapter in wanted if adapter.path not in known]:
+            ready = [await asyncio.to_thread(library.loadable, each) for each in new]
+            await self._request(LoadAdapters(new_id(), tuple(ready)))
+        self._conversation.set_setup(adapters=wanted)
+
+    async def _request(self, request: LoadAdapters) -> None:
+        model = self._models.current
+        with model.in_use():
+            if not model.is_in_memory:
+                await model.load()
+            await outcome(model.backend, request, Finished)
+
+    def _without(self, path: Path) -> list[Adapter]:
+        return [adapter for adapter in self.active if adapter.path != str(path)]
+
+    async def _choose(self, spec: AdapterSpec) -> Adapter:
+        await self.match_model()
+        library = self._models.current.adapters
+        loop, waiting = asyncio.get_running_loop(), asyncio.current_task()
+        shown = ""
+
+        def report(task: str, done: int, total: int) -> None:
+            nonlocal shown
+            if waiting and waiting.done():
+                raise _Abandoned  # A thread can't be cancelled from outside.
+            if (text := f"{task}… {done / max(total, done, 1):.0%}") != shown:
+                shown = text
+                loop.call_soon_threadsafe(self._events.emit, Remarked(text, is_progress=True))
+
+        adapter = await asyncio.to_thread(library.choose, spec, report)
+        await asyncio.to_thread(library.loadable, adapter, report)
+        if shown:
+            self._events.emit(Remarked("", is_progress=True))
+        if remark := library.remark(adapter):
+            self._events.warn(f"{adapter.name}: {remark}")
+        return adapter

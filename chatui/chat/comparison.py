@@ -2,26 +2,24 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from chatui.chat.session import Session
-from chatui.chat.settings import SHARED_BY_SIDES
-from chatui.conversation.conversation import Conversation
-from chatui.conversation.message import ComparisonEntry, Message, new_id
-from chatui.conversation.parts import Parts, with_passages
-from chatui.conversation.record import Setup
-from chatui.errors import ChatuiError, ReplyNotStarted
-from chatui.models.pool import Model
-from chatui.settings import Sampling, schema
-
-
-class Rival(NamedTuple):
-    setup: Setup
-    model: Model | None = None
-    """None for the conversation's own."""
+from chatui.chat.app import Undone, UndoStep
+from chatui.chat.chat import Chat
+from chatui.chat.events import ReplyStarted
+from chatui.chat.exchange import Exchange
+from chatui.chat.prompt import usable_parts
+from chatui.chat.queue import QueuedTurn
+from chatui.chat.switcher import Rival
+from chatui.conversation.changes import Place
+from chatui.conversation.message import Message, new_id
+from chatui.conversation.parts import Media, Parts, with_passages
+from chatui.conversation.side import ComparisonSide
+from chatui.errors import CancelledBeforeStart, ChatuiError, ReplyNotStarted
+from chatui.protocol.dialogue import Window
+from chatui.settings import PER_CONVERSATION, schema
 
 
 class Tally:
@@ -30,252 +28,302 @@ class Tally:
     def __init__(self) -> None:
         self._counts = Counter[tuple[str, str]]()
 
-    def add(self, sides: list[Session], winner: Session | None, step: int = 1) -> None:
+    def add(self, sides: list[Chat], winner: Chat | None, step: int = 1) -> None:
         for side in sides:
             result = "tied" if winner is None else "won" if side is winner else "lost"
             self._counts[self._key(side), result] += step
 
-    def of(self, side: Session) -> str:
+    def of(self, side: Chat) -> str:
         counts = ((r, self._counts[self._key(side), r]) for r in ("won", "tied", "lost"))
         return " · ".join(f"{result} {count}" for result, count in counts if count)
 
-    def _key(self, side: Session) -> str:
+    def _key(self, side: Chat) -> str:
         own, model = side.conversation, side.models.chosen
         return repr((model and model.source, own.system, own.adapters, side.settings.chosen()))
 
 
-class ComparisonSide(Conversation):
-    """A conversation seen under another set-up. Its turns are saved as a branch of the real one."""
-
-    def __init__(self, home: Conversation, setup: Setup) -> None:
-        super().__init__(tables=home.messages.tables, record=home)
-        self.messages = home.messages.view()
-        self.setup = setup
-        self.round = ""
-        self._home = home
-
-    @property
-    def reply(self) -> Message | None:
-        """Its reply in this round, once that has any words."""
-        last = self.messages[-1] if self.messages else None
-        entry = last.provenance.entry if last and last.provenance else None
-        written = (
-            last
-            and entry
-            and entry.round == self.round
-            and (last.text or last.reasoning or last.calls)
-        )
-        return last if written else None
-
-    def comparison_entry(self) -> ComparisonEntry:
-        return ComparisonEntry(self.round, self.system)
-
-    def write(self, *, durable: bool = True) -> None:
-        if self.messages.unsaved and (reply := self.reply):
-            home = self._home.messages
-            for message in (
-                m for m in self.messages[-2:] if m is reply or m.id in self.messages.unsaved
-            ):
-                home.graft([message])
-                if home[-1].id == message.parent:  # So that it shows after a crash.
-                    home.show(message.id, leaf=True)
-            self.messages.unsaved.clear()
-        self._home.write(durable=durable)
-
-
 class Comparison:
-    """A session for each side. A round is one turn of the `home` session, which waits for them.
+    """A chat for each side. A round is one turn of the `home` chat, which waits for them.
 
     Until a pick, each side goes on from its own replies, and the conversation itself ends with
     those of whichever side came first.
     """
 
-    def __init__(self, home: Session, rivals: list[Rival]) -> None:
+    def __init__(self, home: Chat, tally: Tally | None = None) -> None:
+        home.require_free()
         self.home = home
-        self.sides: list[Session] = []
+        self.tally = tally or Tally()
+        self.sides: list[Chat] = []
+        self.on_reopened: Callable[[], None] = lambda: None
+        """Called when a pick is undone."""
         self._round = ""
-        self._leaf: str | None = None
-        """Where the conversation ended before this round."""
-        self._asked = False
-        self._turns = 0
+        self._before_round: Place | None = None
+        self._has_asked = False
+        self._later_turns = 0
         """How many have followed the first, with no pick between."""
-        self._before = (home.conversation.setup, home.models.chosen, home.settings.overridden_flags)
-        for rival in (Rival(home.conversation.setup), *rivals):
+        own = Rival(home.conversation.setup)
+        for rival in (own, *(home.rivals or [own])):
             self.add(rival)
+        home.sides = self.sides
 
-    def add(self, rival: Rival) -> Session:
-        if self._turns:
+    def add(self, rival: Rival) -> Chat:
+        self.home.require_idle()
+        if self._later_turns:
             raise ChatuiError("A new side would lack the earlier replies.", "Pick a side first.")
-        side = ComparisonSide(self.home.conversation, rival.setup)
+        conversation = ComparisonSide(self.home.conversation, rival.setup)
         if any(self.replies):  # The conversation ends with another side's.
-            side.messages.rewind(len(side.messages) - 1)
-        self.sides.append(session := self.home.sibling(side))
-        session.models.chosen = rival.model or session.models.chosen
-        return session
+            conversation.rewind(len(conversation.messages) - 1)
+        side = self.home.sibling(conversation)
+        side.models.chosen = rival.model or side.models.chosen
+        self.sides.append(side)
+        return side
 
-    def reply_of(self, session: Session) -> Message | None:
-        return self.replies[self.sides.index(session)]
+    def remove(self, side: Chat) -> None:
+        self.sides.remove(side)
+        side.close()
 
     @property
     def replies(self) -> list[Message | None]:
-        return [side.reply for side in self._conversations()]
+        return [side.reply for side in self._conversations]
 
-    def submit(self, draft: Parts) -> None:
-        """Have every side answer a new message, in the background."""
+    def reply_of(self, side: Chat) -> Message | None:
+        return self.replies[self.sides.index(side)]
+
+    def differences(self, side: Chat) -> dict[str, Any]:
+        """The settings in which this side is unlike some other."""
+        own, every = side.settings.values(), [each.settings.values() for each in self.sides]
+        return {
+            name: side.settings.value(setting)
+            for name, setting in schema(*PER_CONVERSATION).items()
+            if any(o.get(name, setting.default) != own.get(name, setting.default) for o in every)
+        }
+
+    def submit(self, draft: Parts) -> QueuedTurn[None]:
+        """Have every side answer a new message."""
         self.home.require_idle()
-        if (goes_on := any(self.replies)) and not all(self.replies):
+        goes_on = any(self.replies)
+        if goes_on and not all(self.replies):
             raise ChatuiError("A side has no reply yet.", "/regenerate, or pick one of the others.")
 
-        async def ask() -> None:
-            if not (parts := await self.home.attach(draft)):
-                return
-            for session in self.sides:
-                if session.model.is_in_memory:  # Any other is given only the names of media.
-                    parts = await session.check_media(parts)
-            if not goes_on:
-                self.end_round()
-                self._begin_round()
-            question = Message(role="user", parts=parts)
-            with suppress(ChatuiError):  # Each side meets the same failure, and reports it.
-                await self.home.recall_for(question)
+        async def ask(turn: QueuedTurn[None]) -> None:
+            question, window = await self._question_for(draft)
+            if turn.is_cancelled:
+                raise CancelledBeforeStart
             if goes_on:
-                await self._answer_in_threads(question.parts)
-            else:
-                self.home.conversation.append(question)
-                self._asked = True
-                await self._answer()
+                return await self._answer_in_threads(turn, question.parts)
+            self._end_round()
+            self._before_round = self.home.conversation.place
+            self._mark_sent(turn)
+            self.home.conversation.move_window(window or self.home.conversation.window)
+            self.home.conversation.append(question)
+            self._has_asked = True
+            return await self._answer(turn)
 
-        self.home.start(ask, unsent=draft)
+        return self._start(ask, draft)
 
-    def regenerate(self) -> None:
+    def regenerate(self) -> QueuedTurn[None]:
         """Have every side answer the last message again."""
 
-        async def ask_again() -> None:
-            if self._turns:
-                return await self._answer_in_threads()
-            path = self.home.conversation.messages
-            if all(message.role == "assistant" for message in path[-2:]):
+        async def ask_again(turn: QueuedTurn[None]) -> None:
+            if self._later_turns:
+                return await self._answer_in_threads(turn)
+            conversation = self.home.conversation
+            if all(message.role == "assistant" for message in conversation.messages[-2:]):
                 raise ReplyNotStarted("There is no message to answer yet.")
             if not self._round:
-                self._begin_round()
-            if path[-1].role == "assistant":
-                path.rewind(len(path) - 1)
-            return await self._answer()
+                self._before_round = conversation.place
+            if conversation.messages[-1].role == "assistant":
+                conversation.rewind(len(conversation.messages) - 1)
+            self._mark_sent(turn)
+            return await self._answer(turn)
 
-        self.stop_then(partial(self.home.start, ask_again))
+        if self.home.busy:
+            self.stop()
+        return self._start(ask_again)
 
     def stop(self) -> bool:
         """False if there was nothing to stop."""
-        return any([session.stop() for session in (*self.sides, self.home)])  # noqa: C419
+        stopped = [chat.stop() for chat in (*self.sides, self.home)]
+        return any(stopped)
 
-    def stop_then(self, then: Callable[[], None]) -> None:
+    def pick(self, winner: Chat | None, then: Callable[[Chat], None]) -> None:
+        """Go on from a side's reply, and with its set-up. A tie, None, goes on from the first.
+
+        Any side that is still writing is stopped first. `then` is told which side was kept.
+        """
+        for side in [winner] if winner else self.sides:
+            side.require_idle()
+        answered = [side for side in self.sides if self.reply_of(side)]
+        if not answered or (winner and winner not in answered):
+            raise ChatuiError("This side has no reply to pick.")
+
+        def go_on() -> None:
+            kept = winner or answered[0]
+            self._keep(kept, answered, winner)
+            self._leave(kept)
+            then(kept)
+
+        self._once_stopped(go_on)
+
+    def abandon(self, then: Callable[[Parts, bool], None]) -> None:
+        """Go on from the first reply. `then` gets any unanswered question, and whether one came."""
+
+        def go_back() -> None:
+            had_replies = any(self.replies)
+            question = self._end_round()
+            self._leave(self.sides[0])
+            then(question, had_replies)
+
+        self._once_stopped(go_back)
+
+    @property
+    def _conversations(self) -> list[ComparisonSide]:
+        conversations = (side.conversation for side in self.sides)
+        return [each for each in conversations if isinstance(each, ComparisonSide)]
+
+    def _start(
+        self, work: Callable[[QueuedTurn[None]], Awaitable[None]], draft: Parts = ()
+    ) -> QueuedTurn[None]:
+        self.home.turns.add(turn := QueuedTurn(work, draft))
+        return turn
+
+    def _once_stopped(self, then: Callable[[], None]) -> None:
+        async def later(_: QueuedTurn[None]) -> None:
+            then()
+
         if self.home.busy:
             self.stop()
-        self.home.when_idle(then)
+            self._start(later)
+        else:
+            then()
 
-    def end_round(self) -> Parts:
-        """Without a pick, go on from the first reply. If none came, the question is taken back."""
-        conversation = self.home.conversation
-        question: Parts = ()
-        path = conversation.messages
-        if reply := next(filter(None, self.replies), None):
-            path.show(reply.id)
-        elif self._asked and not path.children(path[-1].id):
-            question = with_passages(path[-1].parts)
-            conversation.retract()
-        elif self._round and path:
-            path.show(path[-1].id if self._asked or not self._leaf else self._leaf)
-        self._round, self._asked, self._turns = "", False, 0
-        conversation.save()
-        for side in self._conversations():
-            side.messages, side.round = path.view(), ""
-        return question
+    def _leave(self, kept: Chat) -> None:
+        others = [side for side in self.sides if side is not kept]
+        self.home.rivals = [Rival(side.conversation.setup, side.models.chosen) for side in others]
+        self.home.sides = []
+        for side in self.sides:
+            side.close()
 
-    def pick(self, session: Session, *, tie: bool = False) -> None:
-        """Go on from this side's reply, and with its set-up. With a `tie`, no side has won."""
-        side, home = session.conversation, self.home.conversation
-        if not (reply := self.reply_of(session)):
-            raise ChatuiError("This side has no reply to pick.")
-        self._mark(None if tie else reply, tied=tie)
-        home.messages.show(reply.id)
-        home.setup, home.window, home.model = side.setup, side.window, side.model
-        self.home.models.chosen = session.models.chosen
-        self.home.settings.overridden_flags = session.settings.overridden_flags
-        home.save()
+    def _keep(self, kept: Chat, answered: list[Chat], winner: Chat | None) -> None:
+        home, conversation = self.home, self.home.conversation
+        setup, model, flags = conversation.setup, home.models.chosen, home.settings.overridden_flags
+        reply = self.reply_of(kept)
+        assert reply
+        self._mark(reply if winner else None, tied=not winner)
+        self.tally.add(answered, winner)
+        conversation.note_model(kept.conversation.model)
+        conversation.return_to(Place(reply.id, kept.conversation.window))
+        conversation.set_setup(kept.conversation.setup)
+        home.models.chosen = kept.models.chosen
+        home.settings.overridden_flags = kept.settings.overridden_flags
+        home.progress = kept.progress
 
-    def unpick(self) -> None:
-        home = self.home
-        home.conversation.setup, home.models.chosen, home.settings.overridden_flags = self._before
-        self._note_own_model()
-        self._mark(None, tied=False)
-        home.conversation.save()
+        def holds() -> bool:
+            return home in home.app.chats and conversation.messages.leaf == reply.id
+
+        def unpick() -> Undone:
+            home.require_free()
+            home.models.chosen = model
+            home.settings.overridden_flags = flags
+            self._note_own_model()
+            conversation.set_setup(setup)
+            self._mark(None, tied=False)
+            self.tally.add(answered, winner, -1)
+            home.sides = self.sides
+            self.on_reopened()
+            return Undone("The pick is taken back", conversation)
+
+        home.app.undo_steps.append(UndoStep(holds, unpick))
 
     def _mark(self, picked: Message | None, *, tied: bool) -> None:
-        for reply in filter(None, self.replies):
+        replies = list(filter(None, self.replies))
+        for reply in replies:
             assert reply.provenance
             assert reply.provenance.entry
-            reply.provenance.entry.picked, reply.provenance.entry.tied = reply is picked, tied
-            self.home.conversation.messages.graft([reply])
+            reply.provenance.entry.picked = reply is picked
+            reply.provenance.entry.tied = tied
+        self.home.conversation.update(*replies)
 
-    def differences(self, session: Session) -> dict[str, Any]:
-        """The sampling values in which this side is unlike some other."""
-        own, every = session.settings.sampling(), [side.settings.sampling() for side in self.sides]
-        return {
-            name: getattr(own, name)
-            for name in schema(Sampling)
-            if name not in SHARED_BY_SIDES
-            and any(getattr(other, name) != getattr(own, name) for other in every)
-        }
-
-    def _conversations(self) -> Iterator[ComparisonSide]:
-        return (
-            side.conversation
-            for side in self.sides
-            if isinstance(side.conversation, ComparisonSide)
-        )
+    def _end_round(self) -> Parts:
+        """Without a pick, go on from the first reply. If none came, the question is taken back."""
+        conversation, messages = self.home.conversation, self.home.conversation.messages
+        question: Parts = ()
+        if reply := next(filter(None, self.replies), None):
+            conversation.show(reply.id)
+        elif self._has_asked and messages.children(messages.leaf):
+            conversation.show(messages[-1].id)
+        elif self._before_round:
+            if self._has_asked:
+                question = with_passages(messages[-1].parts)
+                conversation.retract()
+            conversation.return_to(self._before_round)
+        self._round = ""
+        self._before_round = None
+        self._has_asked = False
+        self._later_turns = 0
+        for side in self._conversations:
+            side.follow_home()
+            side.round = ""
+        return question
 
     def _note_own_model(self) -> None:
         """Without a pick, the conversation reopens with the model that its set-up is for."""
         if model := self.home.models.chosen:
-            self.home.conversation.model = model.source
+            self.home.conversation.note_model(model.source)
 
-    def _begin_round(self) -> None:
-        path = self.home.conversation.messages
-        self._leaf = path[-1].id if path else None
+    def _mark_sent(self, turn: QueuedTurn[None]) -> None:
+        turn.unsent = ()
+        self.home.events.emit(ReplyStarted())
 
-    async def _answer(self) -> None:
-        home = self.home.conversation
-        for side in self._conversations():
-            side.messages, side.window = home.messages.view(), home.window
+    async def _question_for(self, draft: Parts) -> tuple[Message, Window | None]:
+        """With its files and its passages, and the window that has room for those."""
+        parts = await self.home.planner.parts_for(draft)
+        if any(isinstance(part, Media) for part in parts):
+            for side in self.sides:
+                if side.model.is_in_memory:  # Any other is given only the names of media.
+                    parts = usable_parts(await side.model.load(), parts)
+        question = Message(role="user", parts=parts)
+        if self.home.recall.is_on:
+            with suppress(ChatuiError):  # Each side meets the same failure, and reports it.
+                plan = await self.home.planner.plan_prompt(question, recall=True)
+                question.parts = plan.question
+                return question, plan.dialogue.window
+        return question, None
+
+    async def _answer(self, turn: QueuedTurn[None]) -> None:
+        for side in self._conversations:
+            side.follow_home()
         if not await self._run_round():
-            self.home.unsent = self.end_round()
+            turn.unsent = self._end_round()
 
-    async def _answer_in_threads(self, question: Parts = ()) -> None:
+    async def _answer_in_threads(self, turn: QueuedTurn[None], question: Parts = ()) -> None:
         """Each side after its own last reply, or without a `question`, in place of that."""
-        before = [(side, side.messages[-1].id, side.round) for side in self._conversations()]
-        for side in self._conversations():
+        self._mark_sent(turn)
+        before = [(side, side.place, side.round) for side in self._conversations]
+        for side in self._conversations:
             if question:
                 side.append(Message(role="user", parts=question))
             elif side.messages[-1].role != "user":
-                side.messages.rewind(len(side.messages) - 1)
-        if await self._run_round():
-            self._turns += bool(question)
-            return
-        for side, leaf, earlier in before:
-            side.round = earlier
-            side.messages.show(leaf, leaf=True)
-            side.messages.unsaved.clear()
-        self.home.unsent = with_passages(question)
+                side.rewind(len(side.messages) - 1)
+        if not await self._run_round():
+            for side, place, earlier_round in before:
+                side.drop_round(place, earlier_round)
+            turn.unsent = with_passages(question)
+        elif question:
+            self._later_turns += 1
 
     async def _run_round(self) -> bool:
         """Whether any side has replied."""
+
+        async def answer(exchange: Exchange) -> Message:
+            exchange.begin()
+            return await exchange.answer()
+
         self._round = new_id()
         self._note_own_model()
-        self.home.mark_sent()
-        self.home.conversation.save()
-        for side in self._conversations():
-            side.round = self._round
-        for session in self.sides:
-            session.start(session.answer)
-        await asyncio.gather(*(session.turns.wait() for session in self.sides))
+        for conversation in self._conversations:
+            conversation.round = self._round
+        for side in self.sides:
+            side.start_reply(answer)
+        await asyncio.gather(*(side.turns.wait() for side in self.sides))
         return any(self.replies)

@@ -1,4 +1,7 @@
-"""What a session tells its front, besides the events of the model's backend."""
+"""What a chat tells its front, besides the events of the model's backend."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from msgspec import Struct
 
@@ -9,7 +12,7 @@ from chatui.protocol.messages import Event
 
 
 class ReplyStarted(Struct):
-    """The draft, if there was one, is now a message."""
+    """The draft, if there was one, is about to be stored as a message."""
 
 
 class ReplyEnded(Struct):
@@ -27,13 +30,20 @@ class Changed(Struct):
 
 
 class Progressed(Struct):
-    """The session's `progress` is different now."""
+    """The chat's `progress` is different now."""
 
 
 class ToolChanged(Struct):
     """A call is being asked about, has begun or has ended."""
 
     result: Message
+
+
+class Remarked(Struct):
+    """A confirmation or a step of progress, which needn't stay in view. Empty text clears it."""
+
+    text: str
+    is_progress: bool = False
 
 
 class Warned(Struct):
@@ -44,16 +54,60 @@ class TaskFailed(Struct):
     error: ChatuiError
 
 
+class ModelChanging(Struct):
+    """Another model is being loaded, or this one with other settings."""
+
+
 class ModelLoaded(Struct):
-    pass
+    was_switched: bool
 
 
 class LoadFailed(Struct):
     error: ChatuiError
 
 
-SessionEvent = (
+ChatEvent = (
     Event
     | ReplyStarted | ReplyEnded | ToolChanged | DraftReturned
-    | Changed | Progressed | Warned | TaskFailed | ModelLoaded | LoadFailed
+    | Changed | Progressed | Remarked | Warned | TaskFailed
+    | ModelChanging | ModelLoaded | LoadFailed
 )  # fmt: skip
+Listener = Callable[[ChatEvent], object]
+
+
+class Events:
+    """Listeners hear of each event after the conversation has taken it in."""
+
+    def __init__(self) -> None:
+        self._listeners: list[Listener] = []
+
+    def subscribe(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
+    def unsubscribe(self, listener: Listener) -> None:
+        self._listeners = [each for each in self._listeners if each != listener]
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        self.subscribe(listener)
+        try:
+            yield
+        finally:
+            self.unsubscribe(listener)
+
+    def emit(self, event: ChatEvent) -> None:
+        for listener in tuple(self._listeners):
+            listener(event)
+
+    def remark(self, text: str) -> None:
+        self.emit(Remarked(text))
+
+    def warn(self, text: str) -> None:
+        self.emit(Warned(text))
+
+    @contextmanager
+    def reporting_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except ChatuiError as error:
+            self.emit(TaskFailed(error))

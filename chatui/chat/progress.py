@@ -2,7 +2,7 @@
 
 import time
 
-from chatui.chat.events import SessionEvent, ToolChanged
+from chatui.chat.events import ChatEvent, ToolChanged
 from chatui.protocol.messages import Accepted, Delta, Event, Finished, Notice, Progress, Waiting
 
 _UNREMARKABLE = 64  # Tokens that are prefilled too soon for a progress bar to be of use.
@@ -37,7 +37,7 @@ class ReplyProgress:
         if isinstance(event, Accepted):
             self.used = event.next_prompt or event.prompt_tokens
 
-    def take(self, event: SessionEvent) -> None:
+    def take(self, event: ChatEvent) -> None:
         match event:
             case Progress():
                 self.amount = event

@@ -3,22 +3,24 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from chatui.backends import outcome
-from chatui.chat import events
-from chatui.chat.settings import ConversationSettings
+from chatui.chat.events import Events, Progressed
+from chatui.chat.settings import ChatSettings
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, new_id
-from chatui.conversation.parts import Document, Recalled, recalled, with_passages, words
+from chatui.conversation.parts import Document, Recalled, recalled, words
 from chatui.errors import ChatuiError, ContextOverflow
 from chatui.models.pool import Model
+from chatui.phrases import plural
 from chatui.protocol.capabilities import Capability
-from chatui.protocol.dialogue import Dialogue
+from chatui.protocol.dialogue import Dialogue, Window
 from chatui.protocol.messages import Count, Counted, Fitted, FitWindow
 from chatui.recall.history import History
 from chatui.recall.index import Index, IndexedSource, PassageHit
@@ -35,26 +37,51 @@ _PATIENCE_S, _REPORT_EVERY_S = 3.0, 0.25
 _BYTES_PER_TOKEN, _OPENING, _SKIPPED_SHOWN = 3, 16, 3
 
 
+class Found(NamedTuple):
+    passages: list[Recalled]
+    window: Window
+    """With the move that makes room for them."""
+
+
 class Recall:
-    def __init__(self, tell: Callable[[events.SessionEvent], object]) -> None:
-        self._tell = tell
-        self.interactive = False
-        """In the chat, recall is on by default, and a message hardly waits for a folder's index."""
+    """If it is `interactive`, a message hardly waits for a folder's index."""
+
+    def __init__(
+        self,
+        conversation: Conversation,
+        settings: ChatSettings,
+        events: Events,
+        *,
+        by_default: bool,
+        interactive: bool,
+    ) -> None:
         self.indexing = ""
-        """How far that is."""
+        """How far an index has got, while one is being made."""
+        self._conversation = conversation
+        self._settings = settings
+        self._events = events
+        self._by_default = by_default
+        self._interactive = interactive
+        self._patience = _PATIENCE_S if interactive else math.inf
         self._history: History | None = None
         self._rate: float | None = None
         self._budget: tuple[object, int] = (None, 0)
         self._told: set[object] = set()
 
-    def is_on(self, settings: ConversationSettings) -> bool:
-        origin, budget = settings.origins(find_setting("recall"))[0]
-        is_wanted = self.interactive or origin is not Source.DEFAULT
-        return budget != 0 and bool(is_wanted or settings.sampling().knowledge)
+    @property
+    def is_on(self) -> bool:
+        origin, budget = self._settings.origins(find_setting("recall"))[0]
+        is_wanted = self._by_default or origin is not Source.DEFAULT
+        return budget != 0 and bool(is_wanted or self._settings.options.knowledge)
 
-    def folders(self, settings: ConversationSettings) -> list[Folder]:
-        on_disk = _may_write(settings)
-        return [folder_at(path, on_disk=on_disk) for path in settings.sampling().knowledge]
+    @property
+    def folders(self) -> list[Folder]:
+        on_disk = self._may_write
+        return [folder_at(path, on_disk=on_disk) for path in self._settings.options.knowledge]
+
+    @property
+    def _may_write(self) -> bool:
+        return bool(self._settings.value(find_setting("cache_disk")))
 
     async def index(self, folders: Sequence[Folder], patience: float = math.inf) -> None:
         """Bring them up to date, and say once what is amiss. They go on after `patience` ends."""
@@ -78,46 +105,33 @@ class Recall:
                 self._warn_once(tuple(folder.skipped), self._about_skipped(folder))
         return None
 
-    async def add_to(
-        self,
-        question: Message,
-        dialogue: Dialogue,
-        conversation: Conversation,
-        model: Model,
-        settings: ConversationSettings,
-    ) -> None:
+    async def find(self, question: Message, dialogue: Dialogue, model: Model) -> Found:
         """`dialogue` ends with the question. A failure here never keeps that from being sent."""
         try:
-            await self.index(self.folders(settings), _PATIENCE_S if self.interactive else math.inf)
-            passages = await self._find(question, dialogue, conversation, model, settings)
-            question.parts = with_passages(question.parts, passages)
+            await self.index(self.folders, self._patience)
+            if found := await self._find(question, dialogue, model):
+                return found
         except ContextOverflow:
             pass
         except ChatuiError as error:
             self._warn_once(str(error), f"Nothing was recalled. {error}")
         finally:
             self._report("")
+        return Found([], dialogue.window)
 
-    async def _find(
-        self,
-        question: Message,
-        dialogue: Dialogue,
-        conversation: Conversation,
-        model: Model,
-        settings: ConversationSettings,
-    ) -> list[Recalled]:
+    async def _find(self, question: Message, dialogue: Dialogue, model: Model) -> Found | None:
         from chatui.recall.keywords import queries_for  # Its patterns would slow the start.
 
-        path = conversation.messages
-        earlier = [message for turn in dialogue.turns[:-1] if (message := path.find(turn.id))]
+        messages = self._conversation.messages
+        earlier = [message for turn in dialogue.turns[:-1] if (message := messages.find(turn.id))]
         queries = queries_for(words(question.parts), *_last_exchange(earlier))
         if not (queries or _recall_documents(question)):
-            return []
-        budget = self._budget_for(dialogue, settings.sampling().recall)
+            return None
+        budget = self._budget_for(dialogue, self._settings.options.recall)
         fit = await outcome(model.backend, FitWindow(new_id(), dialogue, budget), Fitted)
         self._rate = fit.prefill_rate or self._rate
 
-        places = {message.id: path.position(message.id) or 0 for message in earlier}
+        places = {message.id: messages.position(message.id) or 0 for message in earlier}
         end = max(places.values(), default=-1) + 1
         start, least = (
             places.get(at, end) if at else 0 for at in (fit.start_with_extra, fit.start)
@@ -127,21 +141,20 @@ class Recall:
         # Without passages the window would move less, and these would stay in it.
         staying = {m.id for m in earlier if places[m.id] >= least and not _recall_documents(m)}
         for query in queries or [Query(())]:
-            found = [await self._in_folder(folder, query) for folder in self.folders(settings)]
+            found = [await self._in_folder(folder, query) for folder in self.folders]
             found += [
                 await asyncio.to_thread(_in_document, document, message, query, message is question)
                 for message in window
                 for document in _recall_documents(message)
             ]
-            remembered = await self._in_history(conversation, settings, start, query)
+            remembered = await self._in_history(start, query)
             if any(found) or any(not staying.issuperset(hit.part.messages) for hit in remembered):
                 break
         else:
-            return []
+            return None
 
         ids = {message.id for message in window}
         shown = [turn.text for turn in dialogue.turns if turn.id in ids]
-
         shown += (part.text for message in window for part in recalled(message.parts))
 
         def in_window(part: Recalled) -> bool:
@@ -156,8 +169,8 @@ class Recall:
             keywords=query.keywords,
         )
         if passages and fit.start_with_extra != dialogue.window.start:
-            conversation.window = replace(dialogue.window, due=fit.start_with_extra)
-        return passages
+            return Found(passages, replace(dialogue.window, due=fit.start_with_extra))
+        return Found(passages, dialogue.window)
 
     def _budget_for(self, dialogue: Dialogue, setting: int) -> int:
         """It stays for one message, so that what was prefilled while typing is what is sent."""
@@ -173,19 +186,16 @@ class Recall:
         if folder.trouble and not folder.files:
             return []
         if (hits := await asyncio.to_thread(folder.search, query)) is None:
-            await self.index([folder], _PATIENCE_S if self.interactive else math.inf)
+            await self.index([folder], self._patience)
             hits = await asyncio.to_thread(folder.search, query)
         return hits or []
 
-    async def _in_history(
-        self, conversation: Conversation, settings: ConversationSettings, end: int, query: Query
-    ) -> list[PassageHit]:
+    async def _in_history(self, end: int, query: Query) -> list[PassageHit]:
         if not end:
             return []
-        if not (self._history and self._history.conversation is conversation):
-            self._history = History(
-                conversation, on_disk=conversation.is_persistent and _may_write(settings)
-            )
+        if self._history is None:
+            on_disk = self._conversation.is_persistent and self._may_write
+            self._history = History(self._conversation, on_disk=on_disk)
         await self._history.update(
             end, lambda done: self._report(f"Indexing this chat: {done:,} of {end:,} messages")
         )
@@ -193,24 +203,24 @@ class Recall:
 
     def _about_skipped(self, folder: Folder) -> str:
         count, listed = len(folder.skipped), folder.skipped
-        if self.interactive and count > _SKIPPED_SHOWN:
+        if self._interactive and count > _SKIPPED_SHOWN:
             listed = [*listed[:_SKIPPED_SHOWN], "/knowledge lists them all."]
-        return "\n".join([f"Skipped {count:,} file{'s' * (count > 1)} in {folder.name}:", *listed])
+        return "\n".join([f"Skipped {plural(count, 'file')} in {folder.name}:", *listed])
 
     def _report(self, indexing: str) -> None:
         if indexing != self.indexing:
             self.indexing = indexing
-            self._tell(events.Progressed())
+            self._events.emit(Progressed())
 
     def _warn_once(self, key: object, text: str) -> None:
         if key not in self._told:
             self._told.add(key)
-            self._tell(events.Warned(text))
+            self._events.warn(text)
 
 
-async def recalled_tokens(model: Model, message: Message) -> int:
-    """What its passages take of the prompt. For a server's model it is an estimate."""
-    text = as_in_prompt(recalled(message.parts))
+async def recalled_tokens(model: Model, passages: Sequence[Recalled]) -> int:
+    """What they take of the prompt. For a server's model it is an estimate."""
+    text = as_in_prompt(passages)
     return (await _count(model, [text]))[0] if text else 0
 
 
@@ -218,10 +228,6 @@ async def _count(model: Model, texts: Sequence[str]) -> Sequence[int]:
     if model.can(Capability.TOKENIZE):
         return (await outcome(model.backend, Count(new_id(), tuple(texts)), Counted)).counts
     return [len(text.encode()) // _BYTES_PER_TOKEN + 1 for text in texts]
-
-
-def _may_write(settings: ConversationSettings) -> bool:
-    return bool(settings.value(find_setting("cache_disk")))
 
 
 def _last_exchange(messages: list[Message]) -> tuple[str, str]:

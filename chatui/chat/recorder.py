@@ -13,19 +13,23 @@ _SAVE_EVERY_S = 0.5
 
 
 class ReplyRecorder:
-    """On entry the question is on disk. On exit the reply is too, or is gone if it was refused."""
+    """On exit the reply is on disk, or is gone if it was refused."""
 
-    def __init__(self, conversation: Conversation, provenance: Provenance) -> None:
+    def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
-        self._provenance = provenance
-        self.reply = Message(role="assistant", provenance=provenance)
+        self._window = conversation.window
+        self._provenance = Provenance(
+            adapters=conversation.adapters, entry=conversation.comparison_entry()
+        )
+        self.reply = Message(role="assistant", provenance=self._provenance)
+        if conversation.messages and conversation.messages[-1].kind == "summary_request":
+            self.reply.kind = "summary"
         self.accepted = False
         self._thinking_since = 0.0
         self._saving: asyncio.TimerHandle | None = None
 
     def __enter__(self) -> "ReplyRecorder":
-        self._conversation.save()
-        self._conversation.append(self.reply)
+        self._conversation.begin_reply(self.reply)
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
@@ -34,8 +38,9 @@ class ReplyRecorder:
         self._provenance.finish_reason = self._provenance.finish_reason or "cancelled"
         if isinstance(error, ReplyNotStarted):
             self._conversation.retract()
+            self._conversation.move_window(self._window)
         else:
-            self._save(durable=True)
+            self._conversation.update(self.reply)
 
     def take(self, event: Event) -> None:
         reply, provenance = self.reply, self._provenance
@@ -43,7 +48,7 @@ class ReplyRecorder:
             case Accepted():
                 self.accepted = True
             case WindowMoved():
-                self._conversation.window = event.window
+                self._conversation.move_window(event.window)
             case Delta():
                 reply.parts = from_text(reply.text + event.text)
                 if event.reasoning:
@@ -51,14 +56,17 @@ class ReplyRecorder:
                     self._thinking_since = self._thinking_since or time.monotonic()
                     provenance.thinking_s = time.monotonic() - self._thinking_since
             case WasThinking():
-                reply.parts, reply.reasoning = (), reply.text.strip()
+                reply.reasoning = reply.text.strip()
+                reply.parts = ()
             case Finished():
-                reply.sampled, reply.calls, provenance.seed = event.sampled, event.calls, event.seed
-                provenance.finish_reason, provenance.usage = event.reason, event.usage
+                reply.sampled = event.sampled
+                reply.calls = event.calls
+                provenance.seed = event.seed
+                provenance.finish_reason = event.reason
+                provenance.usage = event.usage
         if isinstance(event, Delta | WindowMoved) and self._saving is None:
             self._saving = asyncio.get_running_loop().call_later(_SAVE_EVERY_S, self._save)
 
-    def _save(self, *, durable: bool = False) -> None:
+    def _save(self) -> None:
         self._saving = None
-        self._conversation.messages.touch(self.reply)
-        self._conversation.save(durable=durable)
+        self._conversation.update(self.reply, durable=False)

@@ -2,37 +2,39 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+from chatui.conversation.changes import SetupChange
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, UsageError
-from chatui.files.text import argument_text, read_text, valid_unicode
+from chatui.files.text import argument_text, valid_unicode
 from chatui.library.presets import Preset
-from chatui.models.pool import ModelPool
+from chatui.models.pool import ModelChoice
 from chatui.protocol.messages import Constraint
-from chatui.settings import Overrides, Sampling, Setting, resolve, schema
+from chatui.settings import (
+    PER_CONVERSATION,
+    AnswerFormat,
+    ChatOptions,
+    Overrides,
+    Setting,
+    resolve,
+    schema,
+)
 from chatui.settings.layers import Layers, Source, origins, ranked
+from chatui.settings.schema import Section
 
-SHARED_BY_SIDES = ("recall", "knowledge")
 
-
-class ConversationSettings:
-    def __init__(self, models: ModelPool, conversation: Conversation) -> None:
+class ChatSettings:
+    def __init__(self, models: ModelChoice, conversation: Conversation) -> None:
         self._models = models
         self._conversation = conversation
-        self.overridden_flags: set[str] = set()
+        self.shared = models.pool.settings
+        self.overridden_flags: frozenset[str] = frozenset()
         """The flags that a later choice has replaced in this conversation."""
-
-    def for_conversation(self, conversation: Conversation) -> "ConversationSettings":
-        """With the same flags waived."""
-        settings = ConversationSettings(self._models, conversation)
-        settings.overridden_flags = set(self.overridden_flags)
-        return settings
 
     def layers(self) -> Layers:
         model = self._models.chosen
-        layers = dict(model.layers() if model else self._models.settings.layers(""))
+        layers = dict(model.layers() if model else self.shared.layers(""))
         layers[Source.FLAG] = {
             n: v for n, v in layers[Source.FLAG].items() if n not in self.overridden_flags
         }
@@ -43,8 +45,16 @@ class ConversationSettings:
         layers[Source.PRESET] = self._conversation.preset.settings
         return layers
 
-    def sampling(self) -> Sampling:
-        return resolve(Sampling, *ranked(self.layers()))
+    def values(self) -> dict[str, Any]:
+        """Every setting that has been given a value, with the one that is in force."""
+        return {n: v for layer in reversed(ranked(self.layers())) for n, v in layer.items()}
+
+    def get(self, section: type[Section]) -> Section:
+        return resolve(section, self.values())
+
+    @property
+    def options(self) -> ChatOptions:
+        return self.get(ChatOptions)
 
     def origins(self, setting: Setting) -> list[tuple[Source, Any]]:
         return origins(setting, self.layers())
@@ -57,11 +67,12 @@ class ConversationSettings:
         return int(self.layers()[Source.FLAG].get("ctx_size", 0))
 
     def chosen(self) -> Overrides:
-        """The sampling values that this conversation has and another might not."""
+        """The values that this conversation has and another might not."""
         layers = self.layers()
         own = (layers[source] for source in (Source.FLAG, Source.CONVERSATION, Source.PRESET))
         names = {name for layer in own for name in layer}
-        return {name: self.value(s) for name, s in schema(Sampling).items() if name in names}
+        known = schema(*PER_CONVERSATION)
+        return {name: self.value(s) for name, s in known.items() if name in names}
 
     def check(self, setting: Setting, value: object, scope: Source) -> None:
         """Refuse a change that would leave settings which don't go together. None removes one."""
@@ -70,41 +81,43 @@ class ConversationSettings:
         layers[scope].pop(setting.name, None)
         if value is not None:
             layers[scope][setting.name] = value
-            resolve(setting.section, {setting.name: value})  # type: ignore[type-var]
-        resolved = resolve(setting.section, *ranked(layers))  # type: ignore[type-var]
-        if setting.is_file and isinstance(resolved, Sampling):
-            constraint_of(resolved)
+            resolve(setting.section, {setting.name: value})
+        resolved = resolve(setting.section, *ranked(layers))
+        if isinstance(resolved, AnswerFormat):
+            Constraint.of(resolved)
 
     def change(self, setting: Setting, value: object, scope: Source) -> None:
         """It replaces a flag's value too. None removes the scope's own."""
         self.check(setting, value, scope)
-        if self._conversation.comparison_entry() and setting.name in SHARED_BY_SIDES:
-            cause = (
-                f"All sides answer one message with its passages, so {setting.name} can't differ."
-            )
+        conversation, model, name = self._conversation, self._models.chosen, setting.name
+        if conversation.comparison_entry() and setting.section is ChatOptions:
+            cause = f"All sides of a comparison share the {name} setting."
             raise ChatuiError(cause, "Set it outside the comparison.")
         if setting.is_file and isinstance(value, str) and os.path.exists(value):
             value = os.path.abspath(value)  # It is kept for runs in other folders.
-        elif setting.name == "knowledge" and isinstance(value, tuple):
-            known = self.sampling().knowledge  # One of those may be away just now.
+        elif name == "knowledge" and isinstance(value, tuple):
+            known = self.options.knowledge  # One of those may be away just now.
             value = tuple(path if path in known else knowledge_path(path) for path in value)
-        shared, conversation, name = self._models.settings, self._conversation, setting.name
-        if name == "ctx_size" and self._models.chosen:
-            conversation.ctx_size, self._models.chosen.remembered = 0, {}
         if scope in (Source.MODEL, Source.EVERYTHING):
-            shared.store(
-                scope, self._models.chosen.name if self._models.chosen else "", {name: value}
-            )
+            self.shared.store(scope, model.name if model else "", {name: value})
         elif scope is Source.CONVERSATION:
-            conversation.settings = _with(conversation.settings, name, value)
+            conversation.set_setup(settings=_with(conversation.settings, name, value))
         elif scope is Source.PRESET:
             settings = _with(conversation.preset.settings, name, value)
-            conversation.preset = replace(conversation.preset, settings=settings)
+            conversation.set_setup(preset=replace(conversation.preset, settings=settings))
         if scope in (Source.CONVERSATION, Source.PRESET):
-            self.overridden_flags.add(name)
+            self.overridden_flags |= {name}
         else:
-            shared.flags.pop(name, None)
-        conversation.save()
+            self.shared.flags.pop(name, None)
+        if name == "ctx_size":
+            self.forget_window()
+
+    def forget_window(self) -> None:
+        """Have the size that the conversation was last given no longer apply."""
+        if self._models.chosen:
+            self._models.chosen.remembered = {}
+            self._conversation.note_model(self._conversation.model, ctx_size=0)
+            self._conversation.save()
 
     def reset(self, setting: Setting) -> None:
         """Remove the value that is in force, so that the next one down applies."""
@@ -113,25 +126,16 @@ class ConversationSettings:
             raise ChatuiError(f"{setting.name} has not been changed.")
         self.change(setting, None, source)
 
-    def fill_in(self, preset: Preset) -> None:
-        """Apply a preset under what the conversation and the flags already say."""
-        self._conversation.preset = preset.applied
-        self._conversation.system = self._conversation.system or preset.system
-        self._conversation.tools = self._conversation.tools or preset.tools or ()
-
-    def adopt(self, preset: Preset) -> list[str]:
-        """Returns the names of the conversation's own values that the preset's have replaced."""
+    def adopt(self, preset: Preset) -> SetupChange:
+        """The preset's values replace the conversation's own, and the flags'."""
         conversation = self._conversation
-        replaced = [name for name in conversation.settings if name in preset.settings]
-        conversation.system, conversation.preset = preset.system, preset.applied
-        conversation.settings = {
-            name: value
-            for name, value in conversation.settings.items()
-            if name not in preset.settings
-        }
-        conversation.tools = conversation.tools if preset.tools is None else preset.tools
         self.overridden_flags |= set(preset.settings)
-        return replaced
+        return conversation.set_setup(
+            system=preset.system,
+            preset=preset.applied,
+            settings={n: v for n, v in conversation.settings.items() if n not in preset.settings},
+            tools=conversation.tools if preset.tools is None else preset.tools,
+        )
 
 
 def _with(values: Overrides, name: str, value: object) -> dict[str, Any]:
@@ -148,15 +152,3 @@ def knowledge_path(name: str) -> str:
     if valid_unicode(path) != path:
         raise UsageError(f"The name {argument_text(name)} is not Unicode.", "Rename it.")
     return path
-
-
-def constraint_of(sampling: Sampling) -> Constraint | None:
-    """The schema or grammar. Its file is read for each reply, so that an edit applies at once."""
-    if sampling.json_schema.lstrip().startswith("{"):
-        return Constraint("schema", sampling.json_schema, "The JSON schema")
-    if sampling.json_schema:
-        return Constraint("schema", read_text(Path(sampling.json_schema)), sampling.json_schema)
-    if sampling.grammar_file:
-        source = read_text(Path(sampling.grammar_file))
-        return Constraint("grammar", source.rstrip() + "\n", sampling.grammar_file)
-    return None

@@ -2,13 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 from chatui import limits
 from chatui.backends import outcome
-from chatui.chat import events
+from chatui.chat.events import Events, Progressed, ToolChanged
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, RunState, ToolRun, new_id
 from chatui.conversation.parts import from_text
@@ -32,44 +31,62 @@ class Verdict(NamedTuple):
     reason: str = ""
 
 
-Approve = Callable[[Tool], Awaitable[Verdict]]
-
-
 class ToolUse:
-    def __init__(self, toolbox: Toolbox, tell: Callable[[events.SessionEvent], object]) -> None:
-        self.toolbox, self._tell = toolbox, tell
-        self.approve: Approve | None = None
-        """Asks the user. Without it, a call that no flag allows is left to the caller."""
+    """Where nobody `can_be_asked`, a call that no flag allows is left to the caller."""
+
+    def __init__(
+        self, toolbox: Toolbox, conversation: Conversation, events: Events, *, can_be_asked: bool
+    ) -> None:
+        self.toolbox = toolbox
+        self.flagged = toolbox.flagged
+        """Patterns of the tools that flags have switched on, and that are still on in this chat."""
         self.result: Message | None = None
         """Of the call that is being asked about, or run."""
+        self.asking: Tool | None = None
+        """The tool whose call waits for `decide`."""
+        self._conversation = conversation
+        self._events = events
+        self._can_be_asked = can_be_asked
+        self._verdict: asyncio.Future[Verdict] | None = None
         self._task: asyncio.Task[None] | None = None
         self._told: set[str] = set()
 
-    def patterns(self, conversation: Conversation) -> tuple[str, ...]:
-        return (*self.toolbox.switched_on, *conversation.tools)
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        return (*self.flagged, *self._conversation.tools)
 
-    def switch(self, conversation: Conversation, tool: Tool, *, on: bool) -> None:
+    def switch(self, tool: Tool, *, on: bool) -> None:
         def without(patterns: tuple[str, ...]) -> tuple[str, ...]:
             others = self.toolbox.known([each for each in patterns if tool.matches(each)])
             kept = (each for each in patterns if not tool.matches(each))
             return (*kept, *(other.path for other in others if other != tool))
 
-        conversation.tools = (*without(conversation.tools), *[tool.path] * on)
+        conversation = self._conversation
+        others = without(conversation.tools)
+        conversation.set_setup(tools=(*others, tool.path) if on else others)
         if not on:
-            self.toolbox.switched_on = without(self.toolbox.switched_on)
-            conversation.approved_tools = tuple(set(conversation.approved_tools) - {tool.approval})
+            self.flagged = without(self.flagged)
+            conversation.set_approved_tools(set(conversation.approved_tools) - {tool.approval})
 
-    def switch_all_off(self, conversation: Conversation) -> None:
-        conversation.tools = conversation.approved_tools = self.toolbox.switched_on = ()
+    def switch_all_off(self) -> None:
+        self.flagged = ()
+        self._conversation.set_setup(tools=())
+        self._conversation.set_approved_tools(())
 
-    def runs_unasked(self, conversation: Conversation, tool: Tool) -> bool:
+    def runs_unasked(self, tool: Tool) -> bool:
         """An approval that was given in the chat holds only in the chat."""
-        is_approved = bool(self.approve) and tool.approval in conversation.approved_tools
-        return is_approved or any(map(tool.matches, self.toolbox.flags.allowed))
+        is_approved = self._can_be_asked and tool.approval in self._conversation.approved_tools
+        return is_approved or self.toolbox.allows(tool)
 
-    async def offer(self, conversation: Conversation, model: Model) -> str:
+    def decide(self, verdict: Verdict) -> None:
+        if self._verdict is None or self._verdict.done():
+            raise ChatuiError("No tool call is waiting for an answer.")
+        self.asking = None
+        self._verdict.set_result(verdict)
+
+    async def offer(self, model: Model) -> str:
         """The tools as a request carries them. What is amiss is told once."""
-        tools, problems = await self.toolbox.find(self.patterns(conversation))
+        tools, problems = await self.toolbox.find(self.patterns)
         offered = [tool.definition | {"name": name} for name, tool in tools.items()]
         offered += self.toolbox.flags.declared
         if len(offered) > limits.TOOLS:
@@ -81,7 +98,7 @@ class ToolUse:
                 "explains them. The model may use them poorly."
             )
         if new := [notice for notice in notices if notice not in self._told]:
-            self._tell(events.Warned("\n".join(new)))
+            self._events.warn("\n".join(new))
         self._told = set(notices)
         return encode_tools(offered)
 
@@ -89,29 +106,31 @@ class ToolUse:
         """Have the next `offer` say again what is amiss."""
         self._told.clear()
 
-    async def run(self, conversation: Conversation, calls: list[ToolCall], model: Model) -> bool:
+    async def run(self, calls: list[ToolCall], model: Model) -> bool:
         """Add a result for each call. False if one was stopped, or is left to the caller."""
-        tools = (await self.toolbox.find(self.patterns(conversation)))[0]
-        declared, is_complete = [tool["name"] for tool in self.toolbox.flags.declared], True
+        tools, _ = await self.toolbox.find(self.patterns)
+        declared = [tool["name"] for tool in self.toolbox.flags.declared]
+        is_complete = True
         for call in calls:
             tool = tools.get(call.name)
-            is_left = tool and not (self.approve or self.runs_unasked(conversation, tool))
+            is_left = tool and not (self._can_be_asked or self.runs_unasked(tool))
             if is_left or call.name in declared:
                 is_complete = False
                 continue
             run = ToolRun(tool.path if tool else call.name, call.arguments, "asking")
             result = Message(role="tool", parts=from_text(NOT_RUN), call_id=call.id, run=run)
-            self.result = conversation.append(result)
-            task = self._task = asyncio.create_task(self._run(conversation, result, call, tool))
+            self.result = self._conversation.append(result, durable=False)
+            task = self._task = asyncio.create_task(self._run(result, call, tool))
             try:
                 await asyncio.wait([task])
-                task.cancelled() or task.result()
+                if not task.cancelled():
+                    task.result()
                 run.shown = await _fitting(result.text, model, len(calls))
             finally:
                 task.cancel()
-                self.result = self._task = None
+                self.result = self._task = self.asking = None
                 state = "stopped" if run.state in ("asking", "running") else run.state
-                self._note(conversation, result, state, result.text)
+                self._note(result, state, result.text)
             if task.cancelled():
                 return False
         return is_complete
@@ -120,23 +139,13 @@ class ToolUse:
         if self._task:
             self._task.cancel()
 
-    async def _run(
-        self, conversation: Conversation, result: Message, call: ToolCall, tool: Tool | None
-    ) -> None:
+    async def _run(self, result: Message, call: ToolCall, tool: Tool | None) -> None:
         if tool is None or (arguments := call.values()) is None:
             why = "Its arguments are not a JSON object." if tool else "There is no such tool."
-            return self._note(conversation, result, "failed", f"Error: {why}")
-        if self.approve and not self.runs_unasked(conversation, tool):
-            self._note(conversation, result, "asking", NOT_RUN)
-            if not (verdict := await self.approve(tool)).allowed:
-                refusal = f"The user refused this call. {verdict.reason}".strip()
-                return self._note(conversation, result, "refused", refusal)
-            conversation.approved_tools += (tool.approval,) * verdict.always
-            if not any(map(tool.matches, self.patterns(conversation))):
-                return self._note(
-                    conversation, result, "refused", "The tool has been switched off."
-                )
-        self._note(conversation, result, "running", _INTERRUPTED)
+            return self._note(result, "failed", f"Error: {why}")
+        if not self.runs_unasked(tool) and (refusal := await self._ask(result, tool)):
+            return self._note(result, "refused", refusal)
+        self._note(result, "running", _INTERRUPTED)
         began = time.monotonic()
         state: RunState = "done"
         try:
@@ -150,17 +159,28 @@ class ToolUse:
             result.run.seconds = time.monotonic() - began
         if len(text) > limits.TEXT:
             state, text = "failed", f"Error: {limits.exceeded('The result', limits.TEXT).cause}"
-        return self._note(conversation, result, state, text)
+        return self._note(result, state, text)
 
-    def _note(
-        self, conversation: Conversation, result: Message, state: RunState, text: str
-    ) -> None:
+    async def _ask(self, result: Message, tool: Tool) -> str:
+        """What the model is told if the call may not run, or else nothing."""
+        self._verdict = asyncio.Future()
+        self.asking = tool
+        self._note(result, "asking", NOT_RUN)
+        verdict = await self._verdict
+        if not verdict.allowed:
+            return f"The user refused this call. {verdict.reason}".strip()
+        if verdict.always:
+            conversation = self._conversation
+            conversation.set_approved_tools((*conversation.approved_tools, tool.approval))
+        return "" if any(map(tool.matches, self.patterns)) else "The tool has been switched off."
+
+    def _note(self, result: Message, state: RunState, text: str) -> None:
         assert result.run
         is_new = result.run.state != state or state == "asking"
-        result.run.state, result.parts = state, from_text(valid_unicode(text))
-        conversation.messages.touch(result)
-        conversation.save()
-        self._tell(events.ToolChanged(result) if is_new else events.Progressed())
+        result.run.state = state
+        result.parts = from_text(valid_unicode(text))
+        self._conversation.update(result)
+        self._events.emit(ToolChanged(result) if is_new else Progressed())
 
 
 def unanswered(conversation: Conversation) -> list[ToolCall]:

@@ -4,17 +4,22 @@ import asyncio
 import os
 import sys
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
 
+from chatui.api.asynchronous import AsyncChat
+from chatui.api.fields import passages_json
 from chatui.attachments.files import read_files
-from chatui.chat.events import Warned
-from chatui.chat.inspection import current_prompt
-from chatui.chat.session import Session
+from chatui.backends import outcome
+from chatui.chat.chat import Chat
+from chatui.chat.recall import recalled_tokens
+from chatui.chat.tool_use import unanswered
 from chatui.cli import last_model
-from chatui.cli.console import complain, load_model, output_json, warn
+from chatui.cli.console import complain, load_model, output_json, print_warnings, warn
 from chatui.cli.keeping import saving_on_exit
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import (
@@ -28,18 +33,27 @@ from chatui.cli.options import (
     tool_flags,
     with_model_options,
 )
-from chatui.cli.printing import print_turn, recalled_json
+from chatui.cli.printing import Printer, stop_on_interrupt
 from chatui.conversation.conversation import Conversation
-from chatui.conversation.message import Message
-from chatui.conversation.parts import Document, from_text
+from chatui.conversation.message import Message, new_id
+from chatui.conversation.parts import Document, from_text, recalled
 from chatui.conversation.store import ConversationStore, models_used
-from chatui.errors import ChatuiError, ContextOverflow, MessageTooLong, UsageError
+from chatui.errors import (
+    CancelledBeforeStart,
+    ChatuiError,
+    ContextOverflow,
+    MessageTooLong,
+    UsageError,
+)
 from chatui.files.text import argument_text, read_stream
 from chatui.library.models.catalogue import catalogue
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import (
     MAX_LOGPROBS,
+    Preview,
+    Previewed,
 )
+from chatui.settings import AnswerFormat
 from chatui.settings.config import Config
 from chatui.transfer.message_list import MessageList
 from chatui.transfer.reading import read_message_list
@@ -50,7 +64,8 @@ def ask(
     model: Annotated[
         str | None,
         typer.Argument(
-            help=f"{MODEL_HELP} Before a sentence it may be left out, for the last used.",
+            help=f"{MODEL_HELP} If the prompt has several words, or goes on with a saved "
+            "conversation, you can omit MODEL. chatui then uses your last model.",
             metavar="MODEL",
             autocompletion=model_names,
         ),
@@ -94,7 +109,7 @@ def ask(
     if resume and chat_name is not None:
         raise UsageError("Give only one of --chat and --continue.")
     config, is_persistent = read_config(), resume or chat_name is not None
-    if model and not prompt and _is_prompt(model, config, resume=resume):
+    if model and not prompt and _is_prompt(model, config, resume or _is_saved(chat_name)):
         prompt = model
         model = None
     if attach and os.path.isfile(prompt):
@@ -112,14 +127,14 @@ def ask(
     elif files:
         earlier.messages.append(Message(role="user", parts=files))
     elif last == "assistant":
-        taken = f'"{model}" was taken as the MODEL. ' * bool(model)
+        taken = f'"{model}" was taken as the MODEL. ' if model else ""
         hint = f"{taken}Give a PROMPT after the MODEL, or pipe text in."
         raise UsageError("There is nothing to answer.", hint)
     if options.message and not (prompt or piped.strip() or files or sys.stdin.isatty()):
         warn("Nothing was piped in, so the preset's message is sent alone.")
 
     with ExitStack() as stack:
-        conversation = Conversation()
+        store, conversation = None, Conversation()
         if is_persistent:
             store = stack.enter_context(
                 closing(ConversationStore.on_disk(create=not (dry_run or resume)))
@@ -138,44 +153,51 @@ def ask(
                 f'"{conversation.name}" has its own earlier turns.',
                 "Leave out --messages, or give --chat a new name.",
             )
-        conversation.system = earlier.system or conversation.system
-        session = stack.enter_context(
-            options.open_session(
+        if earlier.system and options.system is None:
+            options = replace(options, system=earlier.system)
+        chat = stack.enter_context(
+            options.open_chat(
                 model,
                 conversation,
                 config,
+                store=store,
                 fixed={"parallel": 1},
                 vocabulary_only=dry_run,
                 tools=tool_flags(mcp_config, allow_tool, tools),
             )
         )
-        session.top_logprobs = logprobs
         if is_persistent and not dry_run:
-            stack.enter_context(saving_on_exit(store, session))
-        is_sent = earlier.messages[-1].role == "user" and not dry_run
-        question = earlier.messages.pop().parts if is_sent else None
-        for message in earlier.messages:
-            conversation.append(message)
+            stack.enter_context(saving_on_exit(chat.app))
         try:
-            asyncio.run(
-                _preview(session) if dry_run else print_turn(session, question, as_json=as_json)
-            )
+            if dry_run:
+                asyncio.run(_preview(chat, earlier.messages))
+            else:
+                asyncio.run(_answer(chat, earlier.messages, as_json=as_json, logprobs=logprobs))
+        except CancelledBeforeStart:
+            raise typer.Exit(130) from None
         except (MessageTooLong, ContextOverflow) as error:
             if not (piped or any(isinstance(part, Document) for part in files)):
                 raise
             hint = "Or give the file to --knowledge, and the model gets the passages that match."
             raise ChatuiError(error.cause, f"{error.hint} {hint}") from None
-        if not dry_run and session.model.loading().cache_disk:
-            last_model.note_asked(session.model.source)
+        if not dry_run and chat.model.loading().cache_disk:
+            last_model.note_asked(chat.model.source)
     if trouble := conversation.store_error:
         raise ChatuiError(f"The conversation was not saved. {trouble.cause}", trouble.hint)
 
 
-def _is_prompt(argument: str, config: Config, *, resume: bool) -> bool:
-    if last_model.could_be_model(argument) or not (resume or last_model.is_sentence(argument)):
+def _is_prompt(argument: str, config: Config, goes_on: bool) -> bool:
+    if last_model.could_be_model(argument) or not (goes_on or last_model.is_sentence(argument)):
         return False
     listed = catalogue(config.library.model_dirs, models_used())
     return not any(argument.lower() == file.name.lower().removesuffix(":latest") for file in listed)
+
+
+def _is_saved(name: str | None) -> bool:
+    if name is None:
+        return False
+    with closing(ConversationStore.on_disk(create=False)) as store:
+        return not store.named(name, create=True).is_empty
 
 
 def _conversation(store: ConversationStore, name: str | None) -> Conversation:
@@ -194,13 +216,70 @@ def _piped() -> str:
     return read_stream(sys.stdin.buffer, "The piped input", warn=complain).rstrip("\n")
 
 
-async def _preview(session: Session) -> None:
-    session.model.require(Capability.TOKENIZE, "--dry-run")
-    await load_model(session.model)
-    session.listener = lambda event: warn(event.text if isinstance(event, Warned) else "")
-    if (question := session.conversation.messages[-1]).role == "user":
-        await session.recall_for(question)
-    preview = await current_prompt(session)
-    await session.tools.toolbox.close()
-    passages = await recalled_json(session, question)
-    output_json({"prompt": preview.prompt, "tokens": preview.tokens, **passages})
+async def _answer(
+    chat: Chat, messages: list[Message], *, as_json: bool, logprobs: int | None
+) -> None:
+    """The last of the messages is the question, or a tool's result."""
+    await load_model(chat.model)
+    script, printer = AsyncChat._of(chat), Printer(chat, quiet=as_json)
+    chat.events.subscribe(printer.show)
+    stop_on_interrupt(asyncio.get_running_loop(), chat.stop)
+    question = messages.pop() if messages[-1].role == "user" else None
+    if messages:
+        chat.conversation.extend(messages)
+    try:
+        if question:
+            reply = await script._send(question.parts, logprobs=logprobs)
+        else:
+            reply = await script.regenerate(logprobs=logprobs)
+    finally:
+        printer.end()
+        await chat.app.toolbox.close()
+
+    _tell_if_nothing_matched(chat, bool(reply.recalled))
+    if as_json:
+        output_json(reply.as_json())
+    else:
+        if reply.dropped_messages:
+            complain(f"{reply.dropped_messages} earlier messages are outside the model's context.")
+        for call in unanswered(chat.conversation):
+            complain(f"Not run: {call.name}({call.arguments}). --allow-tool lets a tool run.")
+    last = chat.conversation.messages[-1]
+    if last.lacks_answer:
+        hint = "Raise --max-tokens, or end the thinking sooner with --reasoning-budget."
+        complain(f"The reply ended inside its thinking, so there is no answer. {hint}")
+    if reply.finish_reason == "length" and printer.is_inside_a_call:
+        complain("The reply reached the token limit inside a tool call. Raise --max-tokens.")
+    if reply.finish_reason == "length" and chat.settings.get(AnswerFormat) != AnswerFormat():
+        complain("The reply reached the token limit before its schema or grammar was complete.")
+    if reply.finish_reason == "cancelled" or (last.run and last.run.state == "stopped"):
+        raise typer.Exit(130)
+
+
+async def _preview(chat: Chat, messages: list[Message]) -> None:
+    chat.model.require(Capability.TOKENIZE, "--dry-run")
+    await load_model(chat.model)
+    chat.events.subscribe(print_warnings)
+    chat.conversation.extend(messages)
+    try:
+        question = messages[-1] if messages[-1].role == "user" else None
+        plan = await chat.planner.plan_prompt(question, recall=True)
+    finally:
+        await chat.app.toolbox.close()
+    request = Preview(new_id(), msgspec.structs.replace(plan.dialogue, adapters=()))
+    preview = await outcome(chat.model.backend, request, Previewed)
+    passages = recalled(plan.question)
+    _tell_if_nothing_matched(chat, bool(passages))
+    output_json(
+        {
+            "prompt": preview.prompt,
+            "tokens": preview.tokens,
+            "recalled": passages_json(passages),
+            "recalled_tokens": await recalled_tokens(chat.model, passages),
+        }
+    )
+
+
+def _tell_if_nothing_matched(chat: Chat, has_passages: bool) -> None:
+    if chat.settings.options.knowledge and not has_passages:
+        complain("Nothing in your files matched. Try words that appear in them.")

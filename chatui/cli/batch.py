@@ -12,8 +12,8 @@ import typer
 from rich import progress
 from rich.console import Console
 
-from chatui.chat.events import SessionEvent
-from chatui.chat.session import Session
+from chatui.chat.chat import Chat
+from chatui.chat.events import ChatEvent
 from chatui.cli.console import complain, load_model, output
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, ToolsOption, tool_flags, with_model_options
@@ -66,12 +66,12 @@ def batch(
     try:
         with (
             batch_files.locked(out),
-            options.open_session(
+            options.open_chat(
                 model, Conversation(), read_config(), fixed=fixed, tools=tool_flags(tools=tools)
-            ) as session,
+            ) as chat,
             batch_files.explained(out),
         ):
-            seconds = asyncio.run(run.answer(session, each_lora or []))
+            seconds = asyncio.run(run.answer(chat, each_lora or []))
             if not lines:
                 out.touch()
     except (KeyboardInterrupt, EngineUnavailable):
@@ -96,23 +96,23 @@ class _Run:
         self.digests: set[str] = set()
         self.tokens, self._told_at = 0, 0.0
 
-    async def answer(self, session: Session, each_lora: list[str]) -> float:
+    async def answer(self, chat: Chat, each_lora: list[str]) -> float:
         """Returns the seconds that it took once the model was loaded."""
-        await load_model(session.model)
-        await batching.check_settings(session)
-        setups, conversation = await batching.setup_digests(session), session.conversation
+        await load_model(chat.model)
+        await batching.check_settings(chat)
+        setups, conversation = await batching.setup_digests(chat), chat.conversation
 
         def setups_of(row: Row) -> tuple[str, ...]:
             return (evaluation.setup_of(setups[0], row["adapters"]),) if each_lora else setups
 
         self.rows = batch_files.resume(self._out, self._lines, setups_of, retry=True)
         began, resumed, shared = time.perf_counter(), bool(self.rows), conversation.adapters
-        session.listener = self._tell
+        chat.events.subscribe(self._tell)
         sets: Iterable[tuple[Adapter, ...]] = [()]
         if each_lora:
-            sets = evaluation.candidates(session.model, each_lora, complain)
+            sets = evaluation.candidates(chat.model, each_lora, complain)
         for adapters in sets:
-            conversation.adapters = (*shared, *adapters)
+            conversation.set_setup(adapters=(*shared, *adapters))
             self.digests.update(adapter.digest for adapter in conversation.adapters)
             name = " + ".join(a.name for a in adapters) or "none" * bool(each_lora)
             own = setups_of({"adapters": [a.as_json() for a in conversation.adapters]})
@@ -121,16 +121,14 @@ class _Run:
                 count = f"{len(done):,} of {len(self._lines):,} lines have their rows already."
                 complain(f"{name}: {count}" if name else count)
             if left := [line for line in self._lines if line.number not in done]:
-                await self._answer_lines(session, left, own[0], name)
+                await self._answer_lines(chat, left, own[0], name)
         if each_lora and self._lines and not self.rows:
             raise ChatuiError("None of those adapters can be used with this model.")
         if resumed:  # This puts a mended line's row in its place.
             self.rows = batch_files.resume(self._out, self._lines, setups_of)
         return time.perf_counter() - began
 
-    async def _answer_lines(
-        self, session: Session, lines: list[Line], setup: str, name: str
-    ) -> None:
+    async def _answer_lines(self, chat: Chat, lines: list[Line], setup: str, name: str) -> None:
         bar = progress.Progress(
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
@@ -152,9 +150,9 @@ class _Run:
             bar.update(task, advance=1, description=f"{shortened(name, 24)} {rate:.0f} tok/s")
 
         with nullcontext() if bar.disable else bar, self._out.open("ab") as file:
-            await batching.run(session, lines, setup, write)
+            await batching.run(chat, lines, setup, write)
 
-    def _tell(self, event: SessionEvent) -> None:
+    def _tell(self, event: ChatEvent) -> None:
         """Replies that are held up together get one notice."""
         if isinstance(event, Notice) and event.text and time.monotonic() - self._told_at > 0.9:
             self._told_at = time.monotonic()

@@ -117,5 +117,6 @@ def tag(
     with closing(ConversationStore.on_disk(create=False)) as store:
         conversation = store.named(name)
         conversation.tag(tags or (), remove=remove)
-        conversation.write()
+        if conversation.store_error:
+            raise conversation.store_error
     output("".join(f"{each}\n" for each in conversation.tags))

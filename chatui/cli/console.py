@@ -12,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from chatui.chat.events import ChatEvent, Warned
 from chatui.errors import ChatuiError
 from chatui.library.progress import Report
 from chatui.models.pool import Model
@@ -73,6 +74,11 @@ def warn(text: str, *, in_mid_line: bool = False) -> None:
     elif text:
         status("")
         complain(text)
+
+
+def print_warnings(event: ChatEvent) -> None:
+    if isinstance(event, Warned):
+        warn(event.text)
 
 
 async def load_model(model: Model) -> None:

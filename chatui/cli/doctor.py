@@ -23,7 +23,7 @@ from chatui.settings.config import Config
 
 def doctor(as_json: JsonFlag = False) -> None:
     """Report the build, the devices and the folders, and what needs mending."""
-    from chatui.tui.commands.table import COMMANDS
+    from chatui.commands.table import COMMANDS
     from chatui.tui.preferences import Preferences
 
     preferences = Preferences(Config(), COMMANDS)

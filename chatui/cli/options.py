@@ -21,7 +21,7 @@ from chatui.library.adapters.spec import parse_spec
 from chatui.library.models.catalogue import catalogue
 from chatui.library.presets import load_presets
 from chatui.protocol.tools import read_tools
-from chatui.settings import Loading, Sampling, Setting, resolve, schema
+from chatui.settings import PER_CONVERSATION, Loading, Setting, checked, schema
 from chatui.settings.config import Config
 from chatui.tools.config import read_servers
 from chatui.tools.toolbox import ToolFlags
@@ -77,7 +77,7 @@ ToolsOption = Annotated[
     str | None,
     typer.Option(help="A JSON list of OpenAI tools. Their calls are reported.", metavar="FILE"),
 ]
-_PANELS = {"Loading": schema(Loading), "Sampling": schema(Sampling)}
+_PANELS = {"Loading": schema(Loading), "Sampling": schema(*PER_CONVERSATION)}
 
 
 def tool_flags(
@@ -138,7 +138,7 @@ def _gather(
     ] = False,
     **flags: Any,
 ) -> ModelOptions:
-    known = schema(Loading) | schema(Sampling)
+    known = schema(Loading, *PER_CONVERSATION)
     settings = {
         name: known[name].from_flags(
             *map(argument_text, value if isinstance(value, list) else [str(value)])
@@ -150,8 +150,7 @@ def _gather(
         settings["knowledge"] = tuple(map(knowledge_path, flags["knowledge"]))
     if no_cache:
         settings["cache_disk"] = 0
-    resolve(Loading, settings)
-    resolve(Sampling, settings)
+    checked(settings, Loading, *PER_CONVERSATION)
     if system_prompt is not None and system_prompt_file:
         raise UsageError("Give either --system-prompt or --system-prompt-file, not both.")
     system = None

@@ -4,38 +4,41 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
 
+from chatui.attachments.files import read_files
 from chatui.chat import events
-from chatui.chat.adapter_changes import AdapterChanges
-from chatui.chat.compaction import compact
-from chatui.chat.session import Session
+from chatui.chat.chat import Chat
 from chatui.chat.tool_use import Verdict
 from chatui.cli.console import complain, load_model, output, started, warn
 from chatui.cli.keeping import saving_on_exit
 from chatui.cli.printing import Printer, stop_on_interrupt
-from chatui.conversation.parts import from_text, join_drafts, render, words
-from chatui.conversation.store import ConversationStore
-from chatui.errors import ChatuiError
+from chatui.commands.clipboard import copy_locally
+from chatui.commands.files import differences
+from chatui.commands.table import COMMANDS
+from chatui.commands.typed import as_message, is_command, parse_command
+from chatui.conversation.context_window import window_start
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.message import Message
+from chatui.conversation.parts import (
+    Document,
+    Media,
+    Part,
+    Parts,
+    Text,
+    from_text,
+    is_inline,
+    join_drafts,
+    words,
+)
+from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import argument_text
-from chatui.library.adapters.spec import parse_spec
-from chatui.settings.layers import SCOPES
-from chatui.settings.schema import find_setting
-from chatui.tools import Tool
-from chatui.tui.actions import Action
-from chatui.tui.typed import as_message, parse_command
-
-_HOW = "End a line with \\ to go on in another. @file attaches. Ctrl+C stops a reply."
+from chatui.render.sanitise import one_line
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Command(Action):
-    run: Callable[["_Chat", str], Awaitable[object]]
-
-
-def chat(session: Session, store: ConversationStore, remark: str) -> None:
+def run_plain(chat: Chat, remark: str) -> None:
     if sys.platform != "win32" and os.environ.get("TERM") != "dumb":
         with suppress(ImportError):
             import readline  # Gives `input` the arrow keys.
@@ -44,14 +47,15 @@ def chat(session: Session, store: ConversationStore, remark: str) -> None:
     os.environ["TERM"] = "dumb"  # No line is written over.
     started()
     warn(remark)
-    with saving_on_exit(store, session), asyncio.Runner() as runner:
-        front = _Chat(session, store)
+    with saving_on_exit(chat.app), asyncio.Runner() as runner:
+        front = PlainFront(chat)
         runner.run(front.begin())
         try:
             while not front.has_ended and (line := _read_message()) is not None:
+                stop_on_interrupt(runner.get_loop(), front.stop)
                 runner.run(front.take(line))
         finally:
-            runner.run(session.tools.toolbox.close())
+            runner.run(chat.app.toolbox.close())
 
 
 def _read_line(prompt: str) -> str:
@@ -70,137 +74,179 @@ def _read_message() -> str | None:
         while lines[-1].endswith("\\"):
             lines[-1] = lines[-1][:-1]
             lines.append(_read_line(""))
-    output("\n" * (not (lines and sys.stdin.isatty())))
+    if not (lines and sys.stdin.isatty()):
+        output("\n")
     return "\n".join(lines) if lines else None
 
 
-def _needs_the_screen(command: str) -> bool:
-    from chatui.tui.commands.table import COMMANDS
+class _Draft:
+    """What the next line is added to. It is the conversation's own, so it outlasts the program."""
 
-    return command in COMMANDS.keys() - _COMMANDS.keys()
+    def __init__(self, chat: Chat) -> None:
+        self._chat = chat
+        self._was_refused = False
+
+    @property
+    def draft(self) -> Parts:
+        return self._chat.conversation.draft
+
+    def rewrite(self, draft: Parts) -> None:
+        self._chat.conversation.set_draft(draft)
+        self.describe()
+
+    def add(self, part: Part) -> None:
+        self.rewrite((*self.draft, part))
+
+    def mention(self, path: str) -> None:
+        if not path:
+            raise UsageError("/attach takes the name of a file.")
+        self.rewrite((*self.draft, *read_files([path])))
+
+    async def add_output(self, running: Awaitable[Part]) -> bool:
+        self.add(await running)
+        return False
+
+    def submit(self, typed: Parts = ()) -> None:
+        """New words take the place of a refused message's. Its attachments stay."""
+        attached = [part for part in self.draft if not is_inline(part)]
+        written = tuple(part for part in self.draft if is_inline(part))
+        if self._was_refused and typed:
+            written = tuple(part for part in written if not isinstance(part, Text))
+        if message := (*attached, *join_drafts(written, typed)):
+            self._was_refused = False
+            self._chat.conversation.set_draft(())
+            self._chat.submit(message)
+
+    def put_back(self, draft: Parts) -> None:
+        self._chat.conversation.set_draft(draft)
+        self._was_refused = True
+        complain("It was not sent. Enter sends it again; new words keep its attachments.")
+
+    def describe(self) -> None:
+        if names := [p.name or "a paste" for p in self.draft if isinstance(p, Document | Media)]:
+            output(f"Attached to your next message: {', '.join(names)}\n")
+        if text := words(self.draft):
+            output(f"Your next message begins with: {text[:200]}\n")
 
 
-class _Chat:
-    def __init__(self, session: Session, store: ConversationStore) -> None:
-        self.session, self._store, self.has_ended = session, store, False
-        self._printer = Printer(session, quiet=False)
-        session.listener, session.tools.approve = self._show, self._approve
-        session.recall.interactive = True
+class PlainFront:
+    """It is a `Front`."""
+
+    def __init__(self, chat: Chat) -> None:
+        self.has_ended = False
+        self._bug: BaseException | None = None
+        self._attend(chat)
 
     async def begin(self) -> None:
-        await load_model(model := self.session.model)
-        self._store.note_model(model.source)
-        output(f"{(await model.load()).name} is ready. /help lists the commands.\n")
-        for message in self.session.conversation.messages[-2:]:
-            output(f"{'You' if message.role == 'user' else 'Reply'}: {words(message.parts)}\n")
-        if draft := self.session.conversation.draft:
-            output(f"Your next message begins with: {render(draft)[:200]}\n")
+        asyncio.get_running_loop().set_exception_handler(self._note_bug)
+        await load_model(self.chat.model)
+        self.chat.app.store.note_model(self.chat.model.source)
+        self.show(f"{(await self.chat.model.load()).name} is ready. /help lists the commands.")
+        self._show_conversation()
 
     async def take(self, line: str) -> None:
-        session, draft = self.session, from_text(line)
-        stop_on_interrupt(session)
-        try:
-            if (name := line.partition(" ")[0])[:1] == "/" and _needs_the_screen(name[1:]):
-                complain(f"{name} works only in the full chat. /help lists what works here.")
-            elif command := parse_command(draft, _COMMANDS):
-                await command[0].run(self, command[1])
-            elif message := join_drafts(session.conversation.draft, as_message(draft)):
-                session.conversation.draft = ()
-                session.submit(message)
-        except ChatuiError as error:
-            complain(str(error))
-        await session.changes.wait()
-        await session.turns.wait()
-        session.conversation.save()
-        if trouble := session.conversation.store_error:
-            complain(f"Not saved. {trouble}")
+        """Returns once all that the line has started is done."""
+        with self.chat.events.reporting_failures():
+            if command := parse_command(from_text(line), COMMANDS):
+                command[0].run(self, command[1])
+            else:
+                self.composer.submit(as_message(from_text(line)))
+        await self.chat.app.chores.wait()
+        await self.chat.wait()
+        if self._bug:
+            raise self._bug
+        self.chat.conversation.save()
+        if store_error := self.chat.conversation.store_error:
+            complain(f"Not saved. {store_error}")
 
-    def _show(self, event: events.SessionEvent) -> None:
-        if isinstance(event, events.ReplyStarted | events.ReplyEnded | events.TaskFailed):
-            self._printer.end()
-            self._printer = Printer(self.session, quiet=False)
-        if isinstance(event, events.TaskFailed):
-            complain(str(event.error))
-        elif (
-            isinstance(event, events.ReplyEnded)
-            and self.session.conversation.messages[-1].is_unfinished
-        ):
-            complain("It was cut off. /continue goes on.")
-        else:
-            self._printer.show(event)
+    def stop(self) -> None:
+        self.chat.app.chores.cancel()
+        self.chat.stop()
 
-    async def _approve(self, tool: Tool) -> Verdict:
-        run = self.session.tools.result and self.session.tools.result.run
-        output(f"It asks to run {tool.path} with {run.arguments if run else ''}\n")
-        try:
-            answer = _read_line("Run it? Answer yes, always or no: ").strip().lower()
-        except EOFError:
-            return Verdict(False)
-        except KeyboardInterrupt:
-            self.session.stop()
-            raise asyncio.CancelledError from None
-        return Verdict(answer in ("y", "yes", "always"), always=answer == "always")
+    @property
+    def messages_in_view(self) -> Sequence[Message]:
+        return self.chat.conversation.messages[window_start(self.chat.conversation) :]
 
-    async def help(self, _: str) -> None:
-        output("".join(f"{c.usage}: {c.help}\n" for c in _COMMANDS.values()) + f"{_HOW}\n")
+    def open(self, conversation: Conversation) -> None:
+        if conversation is not self.chat.conversation:
+            self._attend(self.chat.replace_with(conversation))
+        is_new = conversation.is_empty
+        self.show("This is a new conversation." if is_new else f'This is "{conversation.name}".')
+        self._show_conversation()
 
-    async def quit(self, _: str) -> None:
+    def show(self, text: str) -> None:
+        output(f"{text}\n")
+
+    def copy(self, text: str, what: str) -> None:
+        if not copy_locally(text):
+            raise ChatuiError("This machine has no clipboard to copy to.", "/save writes a file.")
+        self.show(f"Copied {what}")
+
+    def confirm_replacing(
+        self, name: str, old: str, new: str, warning: str, then: Callable[[bool], None]
+    ) -> None:
+        summary, lines = differences(old, new)
+        self.show("\n".join(filter(None, [warning, summary, *lines])))
+        answer = ""
+        with suppress(EOFError, KeyboardInterrupt):
+            answer = _read_line(f"Replace {one_line(name)}? Answer yes or no: ")
+        then(answer.strip().lower() in ("y", "yes"))
+
+    def suspended(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def quit(self) -> None:
         self.has_ended = True
 
-    async def new(self, _: str) -> None:
-        conversation = self._store.new()
-        conversation.setup = self.session.conversation.setup
-        self._store.leave(self.session.conversation)
-        self.session.open(conversation)
-        output("This is a new conversation.\n")
+    def _attend(self, chat: Chat) -> None:
+        self.chat = chat
+        self.composer = _Draft(chat)
+        self._printer = Printer(chat, quiet=False)
+        chat.events.subscribe(self._on_event)
 
-    async def regenerate(self, _: str) -> None:
-        self.session.start(self.session.regenerate)
+    def _show_conversation(self) -> None:
+        for message in self.chat.conversation.messages[-2:]:
+            self.show(f"{'You' if message.role == 'user' else 'Reply'}: {words(message.parts)}")
+        self.composer.describe()
 
-    async def go_on(self, _: str) -> None:
-        self.session.start(self.session.continue_reply)
+    def _on_event(self, event: events.ChatEvent) -> None:
+        chat = self.chat
+        match event:
+            case events.ReplyEnded():
+                self._printer.end()
+                if chat.conversation.messages[-1].is_unfinished:
+                    complain("It was cut off. /continue goes on.")
+            case events.TaskFailed(error):
+                self._printer.end()
+                complain(str(error))
+            case events.DraftReturned(draft) if not is_command(draft):
+                self.composer.put_back(draft)
+            case events.Remarked(text, is_progress=False):
+                self.show(text)
+            case events.ModelLoaded() if chat.models.info:
+                self.show(f"{chat.models.info.name} is ready.")
+            case events.LoadFailed(error):
+                complain(str(error))
+                chat.app.switcher.fall_back(chat)
+            case events.ToolChanged(result) if chat.tools.asking and result.run:
+                self.show(f"It asks to run {result.run.tool} with {result.run.arguments}")
+                self._ask_for_verdict()
+            case _:
+                self._printer.show(event)
 
-    async def compact(self, _: str) -> None:
-        self.session.start(lambda: compact(self.session))
+    def _ask_for_verdict(self) -> None:
+        try:
+            typed = _read_line("Run it? Answer yes, always or no: ")
+        except EOFError:
+            typed = "no"
+        except KeyboardInterrupt:
+            self.chat.stop()
+            return
+        answer, _, reason = typed.strip().removeprefix("/").partition(" ")
+        answer = answer.lower()
+        is_allowed = answer in ("y", "yes", "allow", "always") and not reason
+        self.chat.tools.decide(Verdict(is_allowed, always=answer == "always", reason=reason))
 
-    async def system(self, text: str) -> None:
-        self.session.conversation.system = text or self.session.conversation.system
-        output(f"The system prompt is: {self.session.conversation.system or 'none'}\n")
-
-    async def set(self, line: str) -> None:
-        name, _, value = line.partition(" ")
-        setting, settings, model = find_setting(name), self.session.settings, self.session.model
-        if value:
-            read = None if value == "default" else setting.read(value)
-            settings.change(setting, read, SCOPES[setting.section][0])
-        output(f"{setting.name} is {setting.show(settings.value(setting))}\n")
-        if model.needs_reload:
-            model.start()
-
-    async def lora(self, name: str) -> None:
-        changes = AdapterChanges(
-            self.session, lambda n: None if isinstance(n, str) else warn(str(n))
-        )
-        if name == "none":
-            changes.clear()
-        elif name:
-            spec = parse_spec(name.removeprefix("+"))
-            changes.use(lambda: spec, alone=not name.startswith("+"))
-        await self.session.changes.wait()
-        output(f"Adapters: {', '.join(each.name for each in changes.active) or 'none'}\n")
-
-
-_COMMANDS = {
-    name: _Command(name=name, argument=argument, run=run, help=help)
-    for name, argument, run, help in (
-        ("help", "", _Chat.help, "List the commands"),
-        ("quit", "", _Chat.quit, "Leave, as Ctrl+D does"),
-        ("new", "", _Chat.new, "Start a new conversation"),
-        ("regenerate", "", _Chat.regenerate, "Write the last reply again"),
-        ("continue", "", _Chat.go_on, "Go on with a reply that was cut off"),
-        ("compact", "", _Chat.compact, "Make room with a summary of the chat"),
-        ("system", "[TEXT]", _Chat.system, "Show or set the system prompt"),
-        ("set", "NAME [VALUE]", _Chat.set, "Show or change one setting"),
-        ("lora", "[NAME|none]", _Chat.lora, "Show or choose the adapter"),
-    )
-}
+    def _note_bug(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        """What a task in the background has raised ends the program, as it would anywhere else."""
+        self._bug = self._bug or context.get("exception")

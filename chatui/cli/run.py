@@ -24,6 +24,7 @@ from chatui.cli.options import (
     tool_flags,
     with_model_options,
 )
+from chatui.commands.typed import escaped
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.database.connection import StoreError
 from chatui.conversation.parts import from_text, join_drafts
@@ -32,7 +33,6 @@ from chatui.errors import ChatuiError, UsageError
 from chatui.library.models.catalogue import facts_for
 from chatui.settings.config import Config
 from chatui.transfer.rescue import rescue
-from chatui.tui.typed import escaped
 
 
 @with_model_options
@@ -76,10 +76,8 @@ def run(
     with closing(store):
         store.make_interactive()
         remark = "" if chat_name is None else store.about_new(conversation)
-        conversation.draft = (
-            *files,
-            *join_drafts(escaped(from_text(options.message)), conversation.draft),
-        )
+        message = escaped(from_text(options.message))
+        conversation.set_draft((*files, *join_drafts(message, conversation.draft)))
         if not incognito:
             note_asked(None)
         named, trouble = model is not None, None
@@ -92,31 +90,33 @@ def run(
         if plain and model is None:
             raise trouble or UsageError("Give a MODEL.", "`chatui models` lists them.")
         fixed = {"cache_disk": 0} if incognito else {}
-        with options.open_session(
+        with options.open_chat(
             model,
             conversation,
             read_config() if plain else Config(),
+            store=store,
+            interactive=True,
             fixed=fixed,
             logged=not incognito,
             tools=tools,
-        ) as session:
+        ) as chat:
             if plain:
-                from chatui.cli.plain import chat
+                from chatui.cli.plain import run_plain
 
-                return chat(session, store, remark)
+                return run_plain(chat, remark)
             from chatui.tui.app import ChatApp  # Imported while the worker loads the model.
             from chatui.tui.chat_screen import Start
 
             asked_for = (
                 chat_name is not None or resume or bool(files) or options.set_up_a_conversation
             )
-            session.models.added_adapters[:0] = store.added_adapters
-            app = ChatApp(session, store, Start(asked_for, named, trouble, remark))
+            chat.app.pool.added_adapters[:0] = store.added_adapters
+            app = ChatApp(chat, Start(asked_for, named, trouble, remark))
             app.on_first_frame, app.on_saved = started, partial(rescue, store, complain)
             try:
                 failure = app.run()
             finally:
-                store.added_adapters = session.models.added_adapters
+                store.added_adapters = chat.app.pool.added_adapters
                 app.save()
                 if app.leaves_a_saved_chat:
                     complain("Saved. `chatui run --continue` goes on from here.")

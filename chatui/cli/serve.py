@@ -8,20 +8,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from chatui.backends.endpoint import KEY_VARIABLE
-from chatui.chat.session import Session
+from chatui.chat.chat import Chat
 from chatui.cli.console import complain, load_model
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, with_model_options
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, UsageError
-from chatui.hardware.installing import pip_install
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.capabilities import Capability
 
 if TYPE_CHECKING:
     from chatui.serve.parameters import ServedModel
 
-_EXTRA = "starlette uvicorn"
 _SHUTDOWN_S = 2
 
 
@@ -46,14 +44,11 @@ def serve(
     options: ModelOptions,
 ) -> None:
     """Offer a model to other programs, through the OpenAI API."""
-    try:
-        import uvicorn
+    import uvicorn
 
-        from chatui.serve.app import create_app
-        from chatui.serve.guard import is_loopback
-    except ImportError:
-        hint = f"Install it with: {pip_install(_EXTRA)}"
-        raise ChatuiError("The server is an optional extra.", hint) from None
+    from chatui.serve.app import create_app
+    from chatui.serve.guard import is_loopback
+
     key, local = os.environ.get(KEY_VARIABLE, "").strip(), is_loopback(host)
     if not (local or key):
         raise UsageError(
@@ -65,37 +60,37 @@ def serve(
         hint = "Name each one, as in --allow-origin http://localhost:3000"
         raise UsageError("With --allow-origin '*', any web page could use the model.", hint)
 
-    async def run(session: Session, listener: socket.socket) -> None:
-        await load_model(session.model)
-        session.model.require(Capability.CONTINUE, "Serving")
-        capacity = session.model.loading().parallel + queue
+    async def run(chat: Chat, listener: socket.socket) -> None:
+        await load_model(chat.model)
+        chat.model.require(Capability.CONTINUE, "Serving")
+        capacity = chat.model.loading().parallel + queue
         origins = [origin.rstrip("/") for origin in allow_origin or ()]
         app = create_app(
-            session.model.backend,
-            _served_model(session, options),
+            chat.model.backend,
+            _served_model(chat, options),
             capacity=capacity,
             key=key,
             local=local,
             origins=origins,
         )
         name = f"[{host}]" if ":" in host else host
-        complain(f"Serving {session.model.name} at http://{name}:{listener.getsockname()[1]}/v1")
+        complain(f"Serving {chat.model.name} at http://{name}:{listener.getsockname()[1]}/v1")
         config = uvicorn.Config(
             app, log_level="error", lifespan="off", timeout_graceful_shutdown=_SHUTDOWN_S
         )
 
         class Server(uvicorn.Server):
             async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-                session.model.backend.unload()  # Replies end with an error, and aren't waited for.
+                chat.model.backend.unload()  # Replies end with an error, and aren't waited for.
                 await super().shutdown(sockets)
 
         await Server(config).serve([listener])
 
     with (
         _listen(host, port) as listener,
-        options.open_session(model, Conversation(), read_config()) as session,
+        options.open_chat(model, Conversation(), read_config()) as chat,
     ):
-        asyncio.run(run(session, listener))
+        asyncio.run(run(chat, listener))
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -111,14 +106,12 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def _served_model(session: Session, options: ModelOptions) -> "ServedModel":
+def _served_model(chat: Chat, options: ModelOptions) -> "ServedModel":
     from chatui.serve.parameters import ServedModel
 
-    library = session.model.adapters
+    library = chat.model.adapters
     folders = [folder.absolute() for folder in options.adapter_folders]
     listed = [file for file in library.scan() if any(map(file.path.is_relative_to, folders))]
     offered = [library.choose(AdapterSpec(str(file.path))) for file in listed if not file.problem]
-    adapters = {a.name: library.loadable(a) for a in (*offered, *session.conversation.adapters)}
-    return ServedModel(
-        session.model.name, session.settings.sampling(), session.conversation.system, adapters
-    )
+    adapters = {a.name: library.loadable(a) for a in (*offered, *chat.conversation.adapters)}
+    return ServedModel(chat.model.name, chat.settings.values(), chat.conversation.system, adapters)

@@ -30,12 +30,10 @@ _UNUSED_CONTEXT = {"ctx_size": 256, "cache_disk": 0}
 
 @contextmanager
 def _loaded(model: str, options: ModelOptions) -> Iterator[Model]:
-    with options.open_session(
-        model, Conversation(), read_config(), fixed=_UNUSED_CONTEXT
-    ) as session:
-        session.model.require(Capability.KV_CACHE, "Measuring")
+    with options.open_chat(model, Conversation(), read_config(), fixed=_UNUSED_CONTEXT) as chat:
+        chat.model.require(Capability.KV_CACHE, "Measuring")
         try:
-            yield session.model
+            yield chat.model
         finally:
             status("")
 

@@ -2,15 +2,17 @@
 
 import os
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from chatui.cli.chats import SearchOption, TagOption, matching
-from chatui.cli.console import complain, file_progress, output, status
+from chatui.cli.console import complain, file_progress, output, output_json, status
 from chatui.conversation.store import Added, ConversationStore, check_name
 from chatui.errors import ChatuiError, UsageError
+from chatui.phrases import plural
 from chatui.render.sanitise import one_line
 
 _FORMATS = "markdown, json, html, replies, openai or sharegpt"
@@ -91,7 +93,7 @@ def backup(
     with closing(ConversationStore.on_disk(create=False)) as store:
         count = write_backup(store, file, lambda done, of: status(f"{done:,} of {of:,}"))
     status("")
-    complain(f"Saved {count:,} conversation{'s' * (count != 1)} in {file}.")
+    complain(f"Saved {plural(count, 'conversation')} in {file}.")
 
 
 def import_(
@@ -108,6 +110,9 @@ def import_(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what would come, and store nothing.")
     ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print each conversation and notice as a line of JSON.")
+    ] = False,
 ) -> None:
     """Add conversations from chatui, ChatGPT, Claude and others. None is added twice."""
     from chatui.transfer.importer import Importer
@@ -117,15 +122,28 @@ def import_(
     def show(added: Added) -> None:
         if wanted and not added.created and wanted != added.name:
             complain(f'"{added.name}" is here already, and keeps its name.')
-        output(f"{one_line(added.name)}\n")
+        if as_json:
+            output_json({"conversation": added._asdict()})
+        else:
+            output(f"{one_line(added.name)}\n")
+
+    def tell(kind: str, text: str) -> None:
+        if as_json:
+            output_json({kind: text})
+        else:
+            complain(text)
 
     with closing(ConversationStore.on_disk(create=not dry_run)) as store:
-        importer = Importer(store, show, complain, name=wanted, dry_run=dry_run)
+        importer = Importer(store, show, partial(tell, "damaged"), name=wanted, dry_run=dry_run)
         try:
             with file_progress() as importer.report:
                 importer.run(file)
+        except ChatuiError as error:
+            if as_json:
+                tell("error", str(error))
+            raise
         finally:
             if importer.sources:
-                complain(importer.summary())
+                tell("summary", importer.summary())
     if importer.counts["damaged"]:
         raise typer.Exit(1)

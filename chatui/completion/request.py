@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from chatui.chat.settings import constraint_of
 from chatui.conversation.message import new_id
 from chatui.errors import UsageError
 from chatui.protocol.dialogue import Adapter, Dialogue, TemplateOptions, Turn
@@ -29,15 +28,12 @@ from chatui.protocol.tools import (
     read_choice,
     read_tools,
 )
-from chatui.settings import Sampling, schema
-
-FILE_SETTINGS = [name for name, setting in schema(Sampling).items() if setting.is_file]
-"""These name files on this machine, so only its user may set them."""
+from chatui.settings import AnswerFormat, Decoding, Overrides, Reasoning, Sampling, resolve
 
 
 def request_for(
     turns: Sequence[Turn],
-    sampling: Sampling,
+    settings: Overrides,
     *,
     system: str = "",
     adapters: Sequence[Adapter] = (),
@@ -54,7 +50,8 @@ def request_for(
     """
     if not turns or turns[-1].role == "assistant":
         raise UsageError("The last message must be the user's, or a tool's.")
-    options = TemplateOptions.of(sampling, encode_tools(tools))
+    reasoning = resolve(Reasoning, settings)
+    options = TemplateOptions.of(reasoning, encode_tools(tools))
     dialogue = Dialogue(
         conversation=new_id(),
         system=system,
@@ -64,11 +61,13 @@ def request_for(
         raw=raw,
         date=datetime.combine(date.today(), time()),  # The same all day, so prefixes are shared.
     )
-    constraint = constraint or constraint_of(sampling)
+    constraint = constraint or Constraint.of(resolve(AnswerFormat, settings))
     return Generate(
         new_id(),
         dialogue,
-        sampling,
+        resolve(Sampling, settings),
+        reasoning=reasoning,
+        decoding=resolve(Decoding, settings),
         constraint=constraint,
         top_logprobs=top_logprobs,
         must_fit=True,

@@ -19,35 +19,33 @@ def dropped_count(conversation: Conversation) -> int:
     return start and start - sum(index < start for index in pinned_indices(conversation.messages))
 
 
-def pinned_indices(path: MessageTree, *more: int) -> list[int]:
+def pinned_indices(messages: MessageTree, *more: int) -> list[int]:
     """A pin keeps its whole exchange, so that questions and answers still alternate.
 
     Of the summaries, only the latest is kept.
     """
-    latest = summary.request if (summary := latest_summary(path)) else None
-    pins = (at for at in path.pins() if at == latest or not path[at].asks_for_summary)
+    latest = summary.request if (summary := latest_summary(messages)) else None
+    pins = (at for at in messages.pins() if at == latest or messages[at].kind != "summary_request")
     indices: set[int] = set()
     for pin in (*pins, *more):
         first, end = pin, pin + 1
-        while first > 0 and path[first].role != "user":
+        while first > 0 and messages[first].role != "user":
             first -= 1
-        while end < len(path) and path[end].role != "user":
+        while end < len(messages) and messages[end].role != "user":
             end += 1
         indices.update(range(first, end))
     return sorted(indices)
 
 
-def dialogue(conversation: Conversation, size: int, *, without_last: bool = False) -> Dialogue:
-    """The pinned exchanges, and all that could be in a window of `size` tokens, 0 if unknown."""
-    path, window = conversation.messages, _window_for(conversation, size)
-    if window.summary != conversation.window.summary and not window.due:
-        conversation.window = window  # A backend reports only the moves that it makes itself.
-    start = path.position(window.start) or 0
-    pinned = pinned_indices(path)
-    messages = [path[index] for index in pinned if index < start]
-    messages += path[start : -1 if without_last else None]
-    ids = {path[index].id for index in pinned}
-    turns = [replace(message.as_turn(), pinned=message.id in ids) for message in messages]
+def dialogue(conversation: Conversation, window: Window, *, without_last: bool = False) -> Dialogue:
+    """The pinned exchanges, and all from the window's start on."""
+    messages = conversation.messages
+    start = messages.position(window.start) or 0
+    pinned = pinned_indices(messages)
+    seen = [messages[index] for index in pinned if index < start]
+    seen += messages[start : -1 if without_last else None]
+    ids = {messages[index].id for index in pinned}
+    turns = [replace(message.as_turn(), pinned=message.id in ids) for message in seen]
     return dialogue_of(conversation, turns, window)
 
 
@@ -63,31 +61,33 @@ def dialogue_of(conversation: Conversation, turns: list[Turn], window: Window) -
     )
 
 
-def _window_for(conversation: Conversation, size: int) -> Window:
-    """The last one, unless the size, the branch or the summary is another now."""
-    path, window = conversation.messages, conversation.window
-    start, summary = path.position(window.start), latest_summary(path)
-    request = path[summary.request].id if summary else None
+def next_window(messages: MessageTree, window: Window, size: int) -> Window:
+    """The last one, unless the size, the branch or the summary is another now.
+
+    It starts early enough for all that could fit into `size` tokens, which is 0 if unknown.
+    """
+    start, summary = messages.position(window.start), latest_summary(messages)
+    request = messages[summary.request].id if summary else None
     is_same = start is not None and request == window.summary
     if summary is None:
         kept = 0
     elif start and is_same and (window.size == size or start <= summary.request):
         kept = start
     else:
-        kept = summary.first_kept(path, size)
+        kept = summary.first_kept(messages, size)
     if start is None or window.size != size or (not is_same and start > kept):
-        earliest = _earliest_within(path, size * MOST_CHARACTERS_PER_TOKEN) if size else 0
+        earliest = _earliest_within(messages, size * MOST_CHARACTERS_PER_TOKEN) if size else 0
         start = earliest if window.size == size else max(earliest, kept)
     due = window.due if request == window.summary else None
-    if kept > max(start, path.position(due) or 0):
-        due = path[kept].id  # The cache can then shift, and the rest isn't read again.
+    if kept > max(start, messages.position(due) or 0):
+        due = messages[kept].id  # The cache can then shift, and the rest isn't read again.
     cut = window.cut if window.size == size else None
-    return Window(size, path[start].id if start else None, cut, due, request)
+    return Window(size, messages[start].id if start else None, cut, due, request)
 
 
-def _earliest_within(path: MessageTree, characters: int) -> int:
-    for index in range(len(path) - 1, 0, -1):
-        message = path[index]
+def _earliest_within(messages: MessageTree, characters: int) -> int:
+    for index in range(len(messages) - 1, 0, -1):
+        message = messages[index]
         shown = message.run and message.run.shown
         characters -= (shown or len(render(message.parts))) + MOST_CHARACTERS_PER_TOKEN
         if characters < 0 and message.role == "user":

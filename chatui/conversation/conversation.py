@@ -1,16 +1,18 @@
-"""A conversation: its record, its tree of messages, and saving both."""
+"""A conversation: its record, its tree of messages, and every change to them."""
 
 import re
 import textwrap
 import time
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
+from chatui.conversation.changes import BranchChange, Deletion, PinChange, Place, SetupChange
 from chatui.conversation.database.connection import StoreError
-from chatui.conversation.database.rows import DRAFT_COLUMNS, record_row
 from chatui.conversation.database.tables import Tables
+from chatui.conversation.editable_tree import EditableTree
 from chatui.conversation.message import ComparisonEntry, Message, new_id
 from chatui.conversation.parts import (
     Document,
@@ -22,191 +24,309 @@ from chatui.conversation.parts import (
     with_passages,
     words,
 )
-from chatui.conversation.record import Record
-from chatui.conversation.tree import MessageTree, Removal
+from chatui.conversation.record import Record, Setup, tidy_tag
+from chatui.conversation.saver import Saver
+from chatui.conversation.tree import MessageTree
+from chatui.errors import UsageError
 from chatui.files import index_folder, kv_folder
+from chatui.protocol.dialogue import Adapter, Window
 
 _TITLE_LENGTH = 48
 
 
 class Conversation(Record):
-    """Everything happens in memory first. What `save` can't write, the next `save` tries again."""
+    """Only its own methods change it. Each saves, unless it says that the next save will.
+
+    A change is made in memory first. What one save can't write, the next tries again.
+    """
 
     def __init__(
-        self, system: str = "", *, tables: Tables | None = None, record: Record | None = None
+        self,
+        system: str = "",
+        *,
+        name: str = "",
+        tables: Tables | None = None,
+        record: Record | None = None,
     ) -> None:
-        source = record or Record(system=system)
-        super().__init__(**source.values())
-        self.messages = MessageTree(self.id, tables, self.leaf, self.length)
+        super().__init__(**(record or Record(system=system, name=name, named=bool(name))).values())
         self.read_only = False
-        self.revived = False
-        """Set when saving brings it back after another process has deleted it."""
-        self._saved: dict[str, Any] = record_row(self) if record else {}
+        self._tree = EditableTree(self.id, tables, self.leaf, self.length)
+        self._saver = Saver(tables, record) if tables else None
         self._write_error: StoreError | None = None
+
+    @property
+    def messages(self) -> MessageTree:
+        return self._tree
+
+    @property
+    def place(self) -> Place:
+        return Place(self._tree.leaf, self.window)
 
     @property
     def is_persistent(self) -> bool:
         """Whether it goes into a store that outlives the process."""
-        return bool(self.messages.tables and self.messages.tables.database.path)
+        return bool(self._tree.tables and self._tree.tables.database.path)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._tree or self.draft or self._tree.children(None))
 
     @property
     def store_error(self) -> StoreError | None:
-        return self._write_error or self.messages.store_error
+        return self._write_error or self._tree.store_error
 
     @property
     def unwritten(self) -> bool:
         return self._write_error is not None and not self.is_empty
 
     @property
-    def is_empty(self) -> bool:
-        return not (self.messages or self.draft or self.messages.children(None))
+    def unwritten_messages(self) -> list[Message]:
+        return sorted(self._tree.unsaved.values(), key=lambda message: message.created)
 
     def comparison_entry(self) -> ComparisonEntry | None:
         """The part that its next reply has in a comparison."""
         return None
 
-    def append(self, message: Message) -> Message:
-        self.updated = time.time()
-        return self.messages.append(message)
+    # Messages
 
-    def retract(self) -> None:
-        """Take back the last message, which was never answered, as if it had not been added."""
-        self.messages.remove(len(self.messages) - 1, branch=True)
+    def append(self, message: Message, *, durable: bool = True) -> Message:
+        self.extend([message], durable=durable)
+        return message
 
-    def revise(self, index: int, parts: Parts, *, keep_later: bool = True) -> None:
+    def extend(self, messages: Iterable[Message], *, durable: bool = True) -> None:
+        for message in messages:
+            self._tree.append(message)
+        self.mark_used()
+        self.save(durable=durable)
+
+    def begin_reply(self, reply: Message) -> None:
+        """Show a reply that has no words yet. `update` stores it."""
+        self._tree.append(reply)
+        self.mark_used()
+
+    def update(self, *messages: Message, durable: bool = True) -> None:
+        """Store messages that have grown: replies, tools' results, or a question's passages."""
+        self._tree.graft(messages)
+        self.save(durable=durable)
+
+    def retract(self, index: int = -1) -> None:
+        """Take back messages that came to nothing, from this one on. The next save stores that."""
+        self._tree.remove(range(len(self._tree))[index], branch=True)
+
+    def revise(self, index: int, parts: Parts, *, keep_later: bool = True) -> BranchChange:
         """Put the user's own version of a message beside it, with copies of those that follow."""
-        old, *later = self.messages[index : None if keep_later else index + 1]
+        before = self.place
+        old, *later = self._tree[index : None if keep_later else index + 1]
         ids = {message.id: new_id() for message in (old, *later)}
-        self.messages.rewind(index)
-        own = Message(id=ids[old.id], role=old.role, parts=parts, pinned=old.pinned)
-        run = old.run
-        if run and len(own.text) <= (run.shown or 0):
-            run = replace(run, shown=None)
-        self.append(replace(own, calls=old.calls * keep_later, call_id=old.call_id, run=run))
-        for message in later:
-            passages = [
-                replace(passage, messages=tuple(ids.get(each, each) for each in passage.messages))
-                for passage in recalled(message.parts)
-                if old.id not in passage.messages  # It would bring the old words back.
-            ]
-            copy = replace(message, id=ids[message.id])
-            copy.parts = with_passages(message.parts, passages)
-            copy.provenance = message.provenance and replace(message.provenance, entry=None)
-            self.append(copy)
-        if self.window.cut and self.window.cut.message == old.id:
-            self.window = replace(self.window, cut=None)
-        self.window = self.window.renamed(lambda each: ids.get(each, each))
-        self.save()
-
-    def catch_up(self) -> bool:
-        """Show any turns that another process has added to its end. Whether there were some."""
-        path, leaf = self.messages, self.messages[-1].id if self.messages else None
-        with suppress(StoreError):
-            if (
-                not (path.tables and self.is_persistent)
-                or path.unsaved
-                or leaf != self._saved.get("leaf")
-            ):
-                return False
-            stored = path.tables.record(self.id)
-            if not (stored and stored.leaf and stored.length > len(path)):
-                return False
-            added = path.tables.ancestry(stored.leaf, stored.length - len(path))
-            last = next((message for message in added if message.id == stored.leaf), None)
-            if not (last and last.role == "assistant" and any(m.parent == leaf for m in added)):
-                return False
-            if last.provenance and last.provenance.finish_reason is None:
-                return False  # It is still being written.
-            path.extend_to(last.id)
-            self.window, row = stored.window, record_row(stored)
-            self._saved |= {name: row[name] for name in ("leaf", "length", "window")}
-            return True
-        return False
-
-    def delete(self, index: int, *, alone: bool = False) -> Removal:
-        """Delete a message; if it is one of several versions, its whole branch, unless `alone`."""
-        message = self.messages[index]
-        siblings = [
-            s for s in self.messages.children(message.parent) if s != message.id and not alone
-        ]
-        is_summary = (
-            index and message.role == "assistant" and self.messages[index - 1].asks_for_summary
+        version = Message(
+            id=ids[old.id],
+            role=old.role,
+            kind=old.kind,
+            parts=parts,
+            pinned=old.pinned,
+            calls=old.calls if keep_later else (),
+            call_id=old.call_id,
+            run=old.run,
         )
-        if is_summary and not siblings:
+        if old.run and len(version.text) <= (old.run.shown or 0):
+            version.run = replace(old.run, shown=None)
+        window = self.window
+        if window.cut and window.cut.message == old.id:
+            window = replace(window, cut=None)
+        self.move_window(window.renamed(lambda each: ids.get(each, each)))
+        self._tree.rewind(index)
+        self.extend([version, *(_copy(message, ids, old.id) for message in later)])
+        return BranchChange(before, self.place)
+
+    def delete(self, index: int, *, alone: bool = False) -> Deletion:
+        """Delete a message; if it is one of several versions, its whole branch, unless `alone`."""
+        before, message = self.place, self._tree[index]
+        siblings = [] if alone else list(self._tree.children(message.parent))
+        siblings = [sibling for sibling in siblings if sibling != message.id]
+        if index and message.kind == "summary" and not siblings:
             return self.delete(index - 1, alone=True)
-        removal = self.messages.remove(index, branch=bool(siblings))
+        removal = self._tree.remove(index, branch=bool(siblings))
+        self._tree.needs_scrub = True
         if siblings:
-            self.messages.show(siblings[-1])
-        elif self.window.start in [m.id for m in removal.messages] and index < len(self.messages):
-            self.window = replace(self.window, start=self.messages[index].id)
-        self.revision += 1
+            self._tree.show(siblings[-1])
+        elif self.window.start in [m.id for m in removal.messages] and index < len(self._tree):
+            self.move_window(replace(self.window, start=self._tree[index].id))
+        self._set(revision=self.revision + 1)
         self.save()
         if self.is_persistent:
             forget_caches(self.id)
-        return removal
+        return Deletion(removal, before, self.place)
 
-    def undelete(self, removal: Removal) -> None:
-        self.messages.restore(removal)
-        self.revision += 1
+    def undelete(self, deletion: Deletion) -> None:
+        """What has been written since stays in view, even if that is another branch."""
+        now = self.place
+        self._tree.restore(deletion.removal)
+        self._set(revision=self.revision + 1)
+        has_gone_on = now.leaf not in (None, deletion.after.leaf)
+        self.return_to(now if has_gone_on else deletion.before)
+
+    def pin(self, index: int, pinned: bool = True) -> PinChange:
+        message = self._tree[index]
+        message.pinned = pinned
+        self.update(message)
+        return PinChange(message.id, pinned)
+
+    # The branch that is shown, and the window
+
+    def show(self, message: str) -> BranchChange:
+        """Switch to the latest branch through this message."""
+        before = self.place
+        self._tree.show(message)
         self.save()
+        return BranchChange(before, self.place)
+
+    def rewind(self, index: int) -> None:
+        """End the shown branch before `index`, so that the next message starts another there."""
+        self._tree.rewind(index)
+
+    def return_to(self, place: Place) -> None:
+        if place.leaf and self._tree.find(place.leaf):
+            self._tree.show(place.leaf, leaf=True)
+        self.move_window(place.window)
+        self.save()
+
+    def move_window(self, window: Window) -> None:
+        """The next save stores it."""
+        self._set(window=window)
+
+    # The record
+
+    def set_setup(self, setup: Setup | None = None, /, **changes: Any) -> SetupChange:
+        """Take another set-up whole, or new values for some of its fields."""
+        before = self.setup
+        self._set(**vars(setup) if setup else changes)
+        self.save()
+        return SetupChange(before, self.setup)
+
+    def switch_adapters(self, model: str, misfits: Collection[Adapter] = ()) -> None:
+        """Put its adapters aside for their model, and take those that it had with this one."""
+        if self.adapters_owner not in ("", model):
+            others = self.other_adapters | {self.adapters_owner: self.adapters}
+            others.pop(model, None)
+            self._set(adapters=self.adapters_with(model, misfits), other_adapters=others)
+        self._set(adapters_model=model)
+
+    def set_approved_tools(self, approvals: Iterable[str]) -> None:
+        self._set(approved_tools=tuple(approvals))
+        self.save()
+
+    def note_model(self, source: str, ctx_size: int | None = None) -> None:
+        """What it reopens with. The next save stores it."""
+        self._set(model=source, ctx_size=self.ctx_size if ctx_size is None else ctx_size)
+
+    def set_draft(self, draft: Parts) -> None:
+        """The next save stores it, so that a draft leaves as its message arrives."""
+        self._set(draft=draft)
+
+    def mark_used(self) -> None:
+        """Make it the most recent conversation. The next save stores that."""
+        self._set(updated=time.time())
+
+    def rename(self, name: str) -> None:
+        self._set(name=name, named=True)
+        self.save()
+
+    def tag(self, names: Iterable[str], *, remove: bool = False) -> None:
+        tags = {tidy_tag(name) for name in names}
+        if "" in tags:
+            raise UsageError("A tag needs a letter or a digit.")
+        self._set(tags=tuple(sorted(set(self.tags) - tags if remove else {*self.tags, *tags})))
+        self.save()
+
+    # Other processes
+
+    def catch_up(self) -> bool:
+        """Show any turns that another process has added to its end. Whether there were some."""
+        with suppress(StoreError):
+            stored = self._saver.others_turns(self._tree) if self._saver else None
+            if stored and stored.leaf:
+                self._tree.extend_to(stored.leaf)
+                self.move_window(stored.window)
+                return True
+        return False
+
+    def reload(self) -> None:
+        """Go on from where the store has it. A new one joins any that has since taken its name."""
+        tables = self._tree.tables
+        if not (tables and self._saver) or self._tree.unsaved or self._tree.removed:
+            return
+        is_new = self.named and not self._saver.row
+        stored = tables.record((tables.id_named(self.name) if is_new else None) or self.id)
+        if stored is None:
+            return
+        is_partial = bool(self._tree) and self._tree[-1].is_being_written
+        if is_new:
+            own = {n: value for n, value in vars(self.setup).items() if value != vars(Setup())[n]}
+            self._set(**stored.values() | own)
+            self._saver = Saver(tables, stored)
+        elif (stored.leaf, stored.revision) == (self.leaf, self.revision) and not is_partial:
+            return
+        self._set(window=stored.window, revision=stored.revision, updated=stored.updated)
+        self._saver.note_read(stored, "leaf", "length", "window", "revision", "updated")
+        self._tree = EditableTree(self.id, tables, stored.leaf, stored.length)
 
     def merge_draft(self) -> None:
         """Keep both drafts, if another process has stored its own since this one's."""
-        with suppress(StoreError):
-            stored = self.messages.tables.record(self.id) if self.messages.tables else None
-            theirs = {name: record_row(stored)[name] for name in DRAFT_COLUMNS} if stored else {}
-            if stored and self.draft and not theirs.items() <= self._saved.items():
-                self._saved |= theirs
-                has_ours = content(self.draft) in content(stored.draft)
-                self.draft = stored.draft if has_ours else join_drafts(stored.draft, self.draft)
+        if self._saver and self.draft and (theirs := self._saver.others_draft(self.id)) is not None:
+            has_ours = content(self.draft) in content(theirs)
+            self.set_draft(theirs if has_ours else join_drafts(theirs, self.draft))
+
+    def was_revived(self) -> bool:
+        """True once after a save has brought it back, since another process had deleted it."""
+        if not (self._saver and self._saver.has_revived):
+            return False
+        self._saver.has_revived = False
+        return True
+
+    # Saving
 
     def save(self, *, durable: bool = True) -> None:
         """A failure is left in `store_error`, and the chat goes on."""
         try:
-            self.write(durable=durable)
+            self._write(durable=durable)
             self._write_error = None
         except StoreError as error:
             self._write_error = error
 
-    def write(self, *, durable: bool = True) -> None:
-        tree, tables = self.messages, self.messages.tables
-        self.leaf, self.length = tree[-1].id if tree else None, len(tree)
+    def _write(self, *, durable: bool) -> None:
+        tree = self._tree
+        self._set(leaf=tree.leaf, length=len(tree))
         if not self.named:
-            self.name = title_for(tree[0].parts if tree else self.draft)
-        if tables is None or self.read_only:
+            # A first message that is refused is taken back, so the title waits for a reply's words.
+            is_answered = len(tree) > 1 and bool(tree[-1].text or tree[-1].calls)
+            self._set(name=title_for(tree[0].parts if tree else self.draft), named=is_answered)
+        if self._saver is None or self.read_only:
             return
         if self.is_empty:
-            if self._saved or tree.removed:
-                with tables.database.transaction():
-                    tables.remove_messages(tree.removed)
-                    tables.remove_conversation(self.id, only_if_empty=True)
-            values = {}
-        elif tree.unsaved or tree.removed or record_row(self) != self._saved:
-            with tables.database.transaction(durable=durable):
-                values = self._write_rows(tables)
+            self._saver.remove(tree)
         else:
-            return
-        self._saved = values
-        tree.unsaved.clear()
-        tree.removed.clear()
+            self._set(name=self._saver.write(self, tree, durable=durable))
 
-    def _write_rows(self, tables: Tables) -> dict[str, Any]:
-        tree = self.messages
-        # A first message that is refused is taken back, so the title waits for a reply's words.
-        self.named = self.named or (len(tree) > 1 and bool(tree[-1].text or tree[-1].calls))
-        if self.name != self._saved.get("name") or tables.record(self.id) is None:
-            self.name = tables.free_name(self.name, self.id)
-        values = record_row(self)
-        changed = {name for name, value in values.items() if value != self._saved.get(name)}
-        for together in ({"leaf", "length"}, DRAFT_COLUMNS):
-            changed |= together if changed & together else set()
-        created = tables.write_record(values, changed)
-        if created and self._saved:
-            self.revived = True
-            tree.start_afresh()
-        tables.remove_messages(tree.removed)
-        tables.write_messages(self.id, tree.unsaved.values())
-        return values
+    def _set(self, **fields: Any) -> None:
+        """A record is frozen, so that nothing else assigns to it."""
+        assert fields.keys() <= Record.__dataclass_fields__.keys()
+        vars(self).update(fields)
+
+
+def _copy(message: Message, ids: dict[str, str], edited: str) -> Message:
+    """A passage of the edited message is left out, since it would bring the old words back."""
+    passages = [
+        replace(passage, messages=tuple(ids.get(each, each) for each in passage.messages))
+        for passage in recalled(message.parts)
+        if edited not in passage.messages
+    ]
+    return replace(
+        message,
+        id=ids[message.id],
+        copy_of=message.original,
+        parts=with_passages(message.parts, passages),
+        provenance=message.provenance and replace(message.provenance, entry=None),
+    )
 
 
 def forget_caches(conversation: str) -> None:

@@ -1,8 +1,8 @@
 """A whole conversation outside any store, as it is imported, exported, forked or deleted."""
 
-import copy
+import dataclasses
 from collections.abc import Container
-from dataclasses import dataclass
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from chatui.conversation.parts import Recalled
 from chatui.conversation.record import Record
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class ConversationTree:
     record: Record
     messages: list[Message]
@@ -22,11 +22,11 @@ class ConversationTree:
         conversation.save()
         return cls(Record(**conversation.values()), conversation.messages.everything())
 
+    def with_record(self, **changes: Any) -> "ConversationTree":
+        return ConversationTree(dataclasses.replace(self.record, **changes), self.messages)
+
     def with_ids(self, conversation: str, ids: dict[str, str]) -> "ConversationTree":
         """A copy under other ids. A message without a new id is left out."""
-        record = copy.deepcopy(self.record)
-        record.id, record.leaf = conversation, ids.get(record.leaf or "")
-        record.window = record.window.renamed(ids.get)
 
         def renamed(message: Message) -> Message:
             parts = tuple(
@@ -35,11 +35,20 @@ class ConversationTree:
                 else part
                 for part in message.parts
             )
-            parent = ids.get(message.parent or "")
-            return replace(message, id=ids[message.id], parent=parent, parts=parts)
+            return replace(
+                message,
+                id=ids[message.id],
+                parent=ids.get(message.parent or ""),
+                copy_of=message.copy_of and ids.get(message.copy_of, message.copy_of),
+                parts=parts,
+            )
 
         messages = [renamed(message) for message in self.messages if message.id in ids]
-        return ConversationTree(record, messages)
+        return ConversationTree(self.record, messages).with_record(
+            id=conversation,
+            leaf=ids.get(self.record.leaf or ""),
+            window=self.record.window.renamed(ids.get),
+        )
 
     def gaps(self, known: Container[str]) -> dict[str, list[Message]]:
         """For each known message, any unknown ones just before it, latest first.
@@ -64,10 +73,12 @@ class ConversationTree:
                 message = parents[message]
             return message
 
-        record = copy.copy(self.record)
-        record.leaf = at = surviving(record.leaf)
-        record.length = 0
+        leaf = at = surviving(self.record.leaf)
+        length = 0
         while at:
-            record.length, at = record.length + 1, surviving(parents[at])
-        kept = (message for message in self.messages if message.id not in deleted)
-        return ConversationTree(record, [replace(m, parent=surviving(m.parent)) for m in kept])
+            length += 1
+            at = surviving(parents[at])
+        kept = [
+            replace(m, parent=surviving(m.parent)) for m in self.messages if m.id not in deleted
+        ]
+        return ConversationTree(self.record, kept).with_record(leaf=leaf, length=length)

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
@@ -10,13 +10,8 @@ from chatui.conversation.parts import Parts, content, embedded, render, searchab
 from chatui.protocol.dialogue import Adapter, Role, Sampled, Turn
 from chatui.protocol.messages import FinishReason, Usage
 from chatui.protocol.tools import ToolCall
-from chatui.settings import Sampling
 
-SUMMARY_REQUEST = (
-    "Summarise our conversation so far, for your own later use. Keep the names, facts and "
-    "decisions, and what is still open. Give only the summary."
-)
-"""Stored summaries are known by these words."""
+MessageKind = Literal["message", "summary_request", "summary"]
 
 
 def new_id() -> str:
@@ -37,7 +32,8 @@ class Provenance(Struct, kw_only=True):
 
     model: str = ""
     adapters: tuple[Adapter, ...] = ()
-    sampling: Sampling | None = None
+    sampling: dict[str, Any] | None = None
+    """The sampling and reasoning settings, by name."""
     seed: int | None = None
     finish_reason: FinishReason | None = None
     usage: Usage = Usage()
@@ -73,6 +69,9 @@ class Message(Struct, kw_only=True):
     sampled: Sampled | None = None
     provenance: Provenance | None = None
     run: ToolRun | None = None
+    kind: MessageKind = "message"
+    copy_of: str | None = None
+    """The id of the original, if an edit of an earlier message has copied this one."""
 
     @property
     def text(self) -> str:
@@ -83,8 +82,14 @@ class Message(Struct, kw_only=True):
         return searchable(self.parts) + "".join(f"\n{c.name} {c.arguments}" for c in self.calls)
 
     @property
-    def asks_for_summary(self) -> bool:
-        return self.role == "user" and self.text == SUMMARY_REQUEST
+    def original(self) -> str:
+        """An id that a message shares with all of its copies."""
+        return self.copy_of or self.id
+
+    @property
+    def is_being_written(self) -> bool:
+        """It is also true of a reply whose writer has crashed."""
+        return self.provenance is not None and self.provenance.finish_reason is None
 
     @property
     def lacks_answer(self) -> bool:
@@ -101,5 +106,14 @@ class Message(Struct, kw_only=True):
         if self.run and self.run.shown is not None:
             rest = len(text) - self.run.shown
             text = f"{text[: self.run.shown]}\n[Cut to fit: {rest:,} more characters are left out.]"
-        said = (self.role, text, self.reasoning, self.sampled)
-        return Turn(self.id, *said, self.pinned, self.calls, self.call_id, embedded(self.parts))
+        return Turn(
+            self.id,
+            self.role,
+            text,
+            reasoning=self.reasoning,
+            sampled=self.sampled,
+            pinned=self.pinned,
+            calls=self.calls,
+            call_id=self.call_id,
+            media=embedded(self.parts),
+        )

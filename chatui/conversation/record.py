@@ -2,14 +2,13 @@
 
 import re
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
 from chatui.conversation.message import new_id
 from chatui.conversation.parts import Parts
-from chatui.errors import UsageError
 from chatui.library.presets import AppliedPreset
 from chatui.protocol.dialogue import Adapter, Window
 
@@ -40,7 +39,7 @@ class Setup:
     tools: tuple[str, ...] = ()
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Record:
     id: str = field(default_factory=new_id)
     name: str = ""
@@ -84,28 +83,16 @@ class Record:
             self.tools,
         )
 
-    @setup.setter
-    def setup(self, setup: Setup) -> None:
-        self.system, self.settings = setup.system, dict(setup.settings)
-        self.preset, self.adapters = setup.preset, setup.adapters
-        self.adapters_model, self.tools = setup.adapters_model, setup.tools
-
     @property
     def adapters_owner(self) -> str:
         return self.adapters_model or self.model
 
-    def switch_adapters(self, model: str, misfits: Collection[Adapter] = ()) -> None:
-        """Put its adapters aside for their model, and take those that it had with this one."""
-        if (owner := self.adapters_owner) not in ("", model):
-            others = self.other_adapters | {owner: self.adapters}
-            fitting = tuple(adapter for adapter in self.adapters if adapter not in misfits)
-            self.adapters, self.other_adapters = others.pop(model, fitting), others
-        self.adapters_model = model
-
-    def tag(self, names: Iterable[str], *, remove: bool = False) -> None:
-        if not all(tags := [tidy_tag(name) for name in names]):
-            raise UsageError("A tag needs a letter or a digit.")
-        self.tags = tuple(sorted(set(self.tags) - set(tags) if remove else {*self.tags, *tags}))
+    def adapters_with(self, model: str, misfits: Collection[Adapter] = ()) -> tuple[Adapter, ...]:
+        """Those that it last had with this model, or else those of its own that fit."""
+        if self.adapters_owner in ("", model):
+            return self.adapters
+        fitting = tuple(adapter for adapter in self.adapters if adapter not in misfits)
+        return self.other_adapters.get(model, fitting)
 
     def values(self) -> dict[str, Any]:
         """Its own fields by name, without what a subclass adds."""

@@ -1,11 +1,11 @@
 """All of a user's conversations."""
 
-import copy
 import difflib
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -18,7 +18,7 @@ from chatui.conversation.detached import ConversationTree
 from chatui.conversation.layout import PaneState, WorkspaceLayout
 from chatui.conversation.message import new_id
 from chatui.conversation.parts import content, join_drafts
-from chatui.conversation.record import ARCHIVED, Record
+from chatui.conversation.record import ARCHIVED, Record, Setup
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.fingerprints import digest
 from chatui.files.text import argument_text
@@ -35,7 +35,7 @@ class Added(NamedTuple):
 
 
 class ConversationStore:
-    """`store_error` says why the store couldn't be opened, if this is a stand-in for it in memory."""
+    """One in memory can stand in for the store on disk. `store_error` then says why."""
 
     def __init__(self, database: Database, store_error: StoreError | None = None) -> None:
         self._tables = Tables(database)
@@ -81,10 +81,11 @@ class ConversationStore:
     def search(self, text: str, limit: int = -1, tag: str = "") -> list[SearchHit]:
         return search(self._tables.database, text, limit, tag)
 
-    def new(self, name: str = "") -> Conversation:
+    def new(self, name: str = "", setup: Setup | None = None) -> Conversation:
         """It is stored once it has a message or a draft."""
-        conversation = Conversation(tables=self._tables)
-        conversation.name, conversation.named = name, bool(name)
+        conversation = Conversation(name=name, tables=self._tables)
+        if setup:
+            conversation.set_setup(setup)
         return conversation
 
     def open(self, conversation: str) -> Conversation:
@@ -176,11 +177,7 @@ class ConversationStore:
         """None if it has been deleted since."""
         with suppress(ChatuiError):
             return self.open(state.conversation)
-        if state.setup is None:
-            return None
-        conversation = self.new(state.name)
-        conversation.setup = state.setup
-        return conversation
+        return None if state.setup is None else self.new(state.name, state.setup)
 
     def leave(self, conversation: Conversation) -> None:
         """Save it, and hold on to any that can't be saved until they can."""
@@ -193,6 +190,10 @@ class ConversationStore:
             held.save()
         self._unsaved = {id: c for id, c in self._unsaved.items() if c.unwritten}
 
+    @property
+    def has_unwritten(self) -> bool:
+        return bool(self._unsaved)
+
     def at_risk(self) -> list[Conversation]:
         """Those that would be lost if the process ended now, against the user's wish."""
         if self.store_error:
@@ -201,10 +202,12 @@ class ConversationStore:
 
     def rename(self, conversation: Conversation, name: str) -> None:
         name = check_name(name)
+        self.require_free_name(name, conversation)
+        conversation.rename(name)
+
+    def require_free_name(self, name: str, conversation: Conversation) -> None:
         if self._tables.id_named(name) not in (None, conversation.id):
             raise UsageError(f'There is already a conversation called "{name}".')
-        conversation.name, conversation.named = name, True
-        conversation.save()
 
     def fork(self, conversation: Conversation, index: int) -> Conversation:
         """A new conversation with the shown branch up to a message."""
@@ -212,11 +215,16 @@ class ConversationStore:
         ids = {message.id: new_id() for message in messages}
         conversation.save()
         fork = ConversationTree(Record(**conversation.values()), messages).with_ids(new_id(), ids)
-        record = fork.record
-        record.leaf, record.length, record.draft = fork.messages[-1].id, len(messages), ()
-        record.name, record.named, record.updated = f"{record.name} (fork)", True, time.time()
-        record.approved_tools = ()
-        record.tag([ARCHIVED], remove=True)
+        fork = fork.with_record(
+            name=f"{conversation.name} (fork)",
+            named=True,
+            updated=time.time(),
+            leaf=fork.messages[-1].id,
+            length=len(messages),
+            draft=(),
+            approved_tools=(),
+            tags=tuple(tag for tag in conversation.tags if tag != ARCHIVED),
+        )
         return self.open(self.add([fork])[0].id)
 
     def delete(self, conversation: Conversation) -> ConversationTree:
@@ -246,7 +254,7 @@ class ConversationStore:
 
     def recover(self, tree: ConversationTree) -> str:
         """Store what an earlier run could not, over what it did store. Gives the name."""
-        tables, record = self._tables, copy.copy(tree.record)
+        tables, record = self._tables, tree.record
         with tables.database.transaction():
             known = self._texts(record.id)
             if stored := tables.record(record.id):
@@ -255,8 +263,8 @@ class ConversationStore:
                 is_old = any(content(stored.draft).strip() in content(parts) for parts in ours)
                 draft = record.draft if is_old else join_drafts(stored.draft, record.draft)
                 record = record if is_behind else stored  # Else it has gone on since.
-                record.draft, record.tools = draft, stored.tools
-            record.name = tables.free_name(record.name, record.id)
+                record = replace(record, draft=draft, tools=stored.tools)
+            record = replace(record, name=tables.free_name(record.name, record.id))
             tables.write_record(row := record_row(record), list(row))
             newer = (m for m in tree.messages if m.text.startswith(known.get(m.id, "")))
             tables.write_messages(record.id, newer)
@@ -278,13 +286,13 @@ class ConversationStore:
         known, present = tables.message_ids(record.id), tables.record(record.id)
         new = [message for message in tree.messages if message.id not in known]
         if present is None:
-            record.name = tables.free_name(record.name, record.id)
+            record = replace(record, name=tables.free_name(record.name, record.id))
         if not dry_run:
             if present is None:
                 tables.write_record(record_row(record), ())
             elif new and present.leaf in {message.id for message in tree.messages}:
                 # Nothing has been written here since, so the export says what to show.
-                record.updated = max(record.updated, present.updated)
+                record = replace(record, updated=max(record.updated, present.updated))
                 tables.write_record(record_row(record), ("leaf", "length", "updated"))
             tables.write_messages(record.id, new)
             for follower, gap in tree.gaps(known).items():
@@ -316,7 +324,7 @@ def adapters_added() -> list[Path]:
 
 
 def _remembered(read: Callable[[ConversationStore], list[T]]) -> list[T]:
-    """Nothing if the store is absent or unusable. It is closed without `ConversationStore`'s slow tidying."""
+    """Nothing if the store is absent or unusable. It is closed without any slow scrubbing."""
     if os.path.lexists(path := default_path()):
         with suppress(StoreError), closing(Database(path)) as database:
             return read(ConversationStore(database))

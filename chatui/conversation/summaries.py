@@ -15,35 +15,42 @@ class PinnedSummary(NamedTuple):
     since: int
     """That of the first message after the summary before it."""
 
-    def first_kept(self, path: MessageTree, size: int) -> int:
+    def first_kept(self, messages: MessageTree, size: int) -> int:
         """The latest exchanges stay: up to a quarter of the window, and half of the messages."""
         kept, tokens = self.request, (size or _UNKNOWN_WINDOW) // 4
         for index in range(self.request - 1, (self.since + self.request) // 2 - 1, -1):
-            parts = path[index].parts
+            parts = messages[index].parts
             tokens -= len(render(parts).encode()) // _BYTES_PER_TOKEN + _TOKENS_PER_TURN
             tokens -= _TOKENS_PER_MEDIA * sum(isinstance(part, Media) for part in parts)
             if tokens < 0:
                 break
-            kept = index if path[index].role == "user" else kept
+            kept = index if messages[index].role == "user" else kept
         return kept
 
 
-def latest_summary(path: MessageTree) -> PinnedSummary | None:
+def latest_summary(messages: MessageTree) -> PinnedSummary | None:
     """Only one that is pinned, and was written to its end, counts."""
-    *_, before, latest = -2, -2, *(at for at in path.pins() if _is_summary(path, at))
-    return PinnedSummary(latest, before + 2) if latest >= 0 else None
+    found = [at for at in messages.pins() if _is_answered_request(messages, at)]
+    if not found:
+        return None
+    since = found[-2] + 2 if len(found) > 1 else 0
+    return PinnedSummary(found[-1], since)
 
 
-def summary_sampling(size: int) -> dict[str, object]:
+def summary_settings(size: int) -> dict[str, object]:
     """What a summary is written with, whatever the conversation's settings are."""
-    longest = min((size or _UNKNOWN_WINDOW) // 8, _LONGEST)
-    plain = {"reasoning_budget": 0, "json_schema": "", "grammar_file": "", "stop": ()}
-    return {"max_tokens": longest, **plain}
+    return {
+        "max_tokens": min((size or _UNKNOWN_WINDOW) // 8, _LONGEST),
+        "reasoning_budget": 0,
+        "json_schema": "",
+        "grammar_file": "",
+        "stop": (),
+    }
 
 
-def _is_summary(path: MessageTree, index: int) -> bool:
-    if not (path[index].asks_for_summary and index + 1 < len(path)):
+def _is_answered_request(messages: MessageTree, index: int) -> bool:
+    if messages[index].kind != "summary_request" or index + 1 == len(messages):
         return False
-    reply = path[index + 1]
+    reply = messages[index + 1]
     was_stopped = reply.provenance and reply.provenance.finish_reason in (None, "cancelled")
-    return reply.role == "assistant" and bool(reply.text.strip()) and not was_stopped
+    return reply.kind == "summary" and bool(reply.text.strip()) and not was_stopped

@@ -1,11 +1,13 @@
 """Reads the text that users bring, however their editor saved it, and writes it back alike."""
 
 import contextlib
+import difflib
 import io
 import json
 import os
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO
@@ -69,9 +71,9 @@ def write_text(path: Path, text: str) -> None:
         if before is not None:
             target.open("ab").close()  # Replacing a read-only file would succeed.
         encoding = json.detect_encoding(before or b"")
-        newline = "\r\n" if "\r\n" in (before or b"").decode(encoding, "replace") else "\n"
-        with partial.open("w", encoding=encoding, newline=newline) as file:
-            file.write(valid_unicode(text))
+        with partial.open("w", encoding=encoding, newline="") as file:
+            old = (before or b"").decode(encoding, "replace")
+            file.write(_with_line_ends_of(old, valid_unicode(text)))
             file.flush()
             os.fsync(file.fileno())
         if before is not None:
@@ -81,6 +83,21 @@ def write_text(path: Path, text: str) -> None:
         with contextlib.suppress(OSError):
             partial.unlink()
         raise ChatuiError(f"Can't write {path}: {error.strerror}.") from None
+
+
+def _with_line_ends_of(old: str, new: str) -> str:
+    """A line that hasn't changed keeps its end. Any other gets the file's commonest."""
+    old_lines = io.StringIO(old, newline="").readlines()
+    ends = Counter(line[len(line.rstrip("\r\n")) :] for line in old_lines)
+    del ends[""]
+    usual = max(ends, key=ends.__getitem__, default="\n")
+    new_lines = io.StringIO(new, newline="\n").readlines()
+    lines = [line.replace("\n", usual) for line in new_lines]
+    if len(ends) > 1:
+        matcher = difflib.SequenceMatcher(None, list(map(unix_lines, old_lines)), new_lines)
+        for old_start, start, count in matcher.get_matching_blocks():
+            lines[start : start + count] = old_lines[old_start : old_start + count]
+    return "".join(lines)
 
 
 def valid_unicode(text: str) -> str:

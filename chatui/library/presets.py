@@ -13,7 +13,7 @@ from chatui.files.text import read_text, valid_unicode, write_text
 from chatui.library.adapters.spec import AdapterSpec, parse_spec
 from chatui.library.registry import Registry, user_folder
 from chatui.protocol.dialogue import Adapter
-from chatui.settings import Overrides, Sampling, find_setting, resolve, schema
+from chatui.settings import PER_CONVERSATION, Overrides, checked, find_setting, schema
 
 _FOLDER = "prompts"
 _OPENING, _CLOSING = re.compile(r"\s*---[ \t]*\n"), re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
@@ -116,9 +116,9 @@ def parse_preset(name: str, text: str, path: Path) -> Preset:
             else:
                 if key == "knowledge":
                     value = [_neighbour(text, path) for text in values if text not in ("", "none")]
-                elif key in schema(Sampling) and schema(Sampling)[key].is_file:
+                elif key in schema(*PER_CONVERSATION) and schema(*PER_CONVERSATION)[key].is_file:
                     value = _neighbour(values[0] if values else "", path)
-                settings[key] = _sampling_value(key, value)
+                settings[key] = _setting_value(key, value)
         except ChatuiError as error:
             raise ChatuiError(f"{path}, line {line}: {error.cause}", error.hint) from None
     return Preset(
@@ -152,14 +152,14 @@ def _entries(matter: str, first_line: int, path: Path) -> list[tuple[str, str | 
     return entries
 
 
-def _sampling_value(name: str, value: object) -> object:
-    if name not in schema(Sampling):
+def _setting_value(name: str, value: object) -> object:
+    if name not in schema(*PER_CONVERSATION):
         with contextlib.suppress(UsageError):
             hint = f"Put {find_setting(name).name} in the config file."
             raise ChatuiError("A preset can't set what all conversations share.", hint)
-        known = ("description", "message", "tools", *_ADAPTER_KEYS, *schema(Sampling))
+        known = ("description", "message", "tools", *_ADAPTER_KEYS, *schema(*PER_CONVERSATION))
         raise UsageError(f"There is no setting called {name}.", did_you_mean(name, known))
-    return getattr(resolve(Sampling, {name: value}), name)
+    return checked({name: value}, *PER_CONVERSATION)[name]
 
 
 def _beside(spec: AdapterSpec, preset: Path) -> AdapterSpec:

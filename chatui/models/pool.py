@@ -1,6 +1,5 @@
-"""The models of one run, each with its backend, and which of them is in use."""
+"""The models of one run, each with its backend, and each chat's choice among them."""
 
-import copy
 import os
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -179,7 +178,7 @@ def _ignore(_: object) -> None:
 
 
 class ModelPool:
-    """Hands out models by name. Each `fork` has its own choice among them.
+    """Hands out models by name.
 
     `local` makes a backend for a file. The first is made at once, so that its worker starts while
     the front gets ready. `template` is for the first model only.
@@ -196,32 +195,14 @@ class ModelPool:
         self.settings = settings
         self.added_adapters: list[Path] = []
         """Those that were named by hand, which stay listed under every model."""
-        self.chosen: Model | None = None
         self._local, self._template, self._adapter_folders = local, template, adapter_folders
         self._spare: list[Backend] = [local()]
         self._models: dict[Path | Endpoint, Model] = {}
         self._loaded = LoadedModels()
 
-    def fork(self) -> "ModelPool":
-        return copy.copy(self)
-
     @property
     def loaded(self) -> list[Model]:
         return [model for model in self._models.values() if model.info]
-
-    @property
-    def current(self) -> Model:
-        if self.chosen is None:
-            raise NoModel
-        return self.chosen
-
-    @property
-    def info(self) -> ModelInfo | None:
-        return self.chosen.info if self.chosen else None
-
-    def lacks(self, capability: Capability | None) -> bool:
-        """With no model chosen, nothing is known to be lacking."""
-        return bool(capability and self.chosen and not self.chosen.can(capability))
 
     def get(self, source: Path | Endpoint) -> Model:
         """The same object for the same source. This loads nothing and reaches no server."""
@@ -237,28 +218,10 @@ class ModelPool:
             )
         return self._models[source]
 
-    def use(
-        self,
-        source: Path | Endpoint,
-        keep: Collection[Model] = (),
-        *,
-        vocabulary_only: bool = False,
-    ) -> Model:
-        """Begin to load it, in place of every model but those to `keep`."""
-        model = self.chosen = self.get(source)
-        self.keep_only({model, *keep})
-        if model not in keep:
-            model.start(vocabulary_only=vocabulary_only)
-        return model
-
-    def fall_back(self, keep: Collection[Model] = ()) -> bool:
-        """After a load has failed, go back to the last one that worked, if there is another."""
-        model = max(self._models.values(), key=lambda each: each.loaded_at, default=None)
-        if model is None or not model.loaded_at:
-            return False
-        is_current, self.chosen = model is self.chosen, model
-        self.keep_only({model, *keep})
-        return (model in keep and not is_current) or model.revert(settings_too=is_current)
+    @property
+    def last_loaded(self) -> Model | None:
+        loaded = (model for model in self._models.values() if model.loaded_at)
+        return max(loaded, key=lambda model: model.loaded_at, default=None)
 
     def keep_only(self, wanted: Collection[Model]) -> None:
         for backend in self._spare:
@@ -281,3 +244,48 @@ class ModelPool:
 
         server = Server(source)
         return RemoteBackend(server), ServerAdapters(server)
+
+
+class ModelChoice:
+    """Which of the pool's models one chat uses. `keep` is always those that other chats use."""
+
+    def __init__(self, pool: ModelPool, chosen: Model | None = None) -> None:
+        self.pool = pool
+        self.chosen = chosen
+
+    @property
+    def current(self) -> Model:
+        if self.chosen is None:
+            raise NoModel
+        return self.chosen
+
+    @property
+    def info(self) -> ModelInfo | None:
+        return self.chosen.info if self.chosen else None
+
+    def lacks(self, capability: Capability | None) -> bool:
+        """With no model chosen, nothing is known to be lacking."""
+        return bool(capability and self.chosen and not self.chosen.can(capability))
+
+    def use(
+        self,
+        source: Path | Endpoint,
+        keep: Collection[Model] = (),
+        *,
+        vocabulary_only: bool = False,
+    ) -> Model:
+        """Begin to load it, and unload those that no chat uses."""
+        model = self.chosen = self.pool.get(source)
+        self.pool.keep_only({model, *keep})
+        if model not in keep:
+            model.start(vocabulary_only=vocabulary_only)
+        return model
+
+    def fall_back(self, keep: Collection[Model] = ()) -> bool:
+        """After a load has failed, go back to the last one that worked, if there is another."""
+        if (model := self.pool.last_loaded) is None:
+            return False
+        is_current = model is self.chosen
+        self.chosen = model
+        self.pool.keep_only({model, *keep})
+        return (model in keep and not is_current) or model.revert(settings_too=is_current)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from chatui.protocol.media import Embedded
 from chatui.protocol.tools import ToolCall
-from chatui.settings import Sampling
+from chatui.settings import Reasoning
 
 MOST_CHARACTERS_PER_TOKEN = 12
 """No ordinary text averages more, so what is longer can be left out of a window uncounted."""
@@ -122,9 +122,14 @@ class TemplateOptions(Struct, frozen=True):
     """As `encode_tools` gives them."""
 
     @classmethod
-    def of(cls, sampling: Sampling, tools: str = "") -> "TemplateOptions":
-        is_off = sampling.effort == "none"  # Only some templates know that as a level.
-        return cls(sampling.thinking, sampling.effort, sampling.chat_template_kwargs, is_off, tools)
+    def of(cls, reasoning: Reasoning, tools: str = "") -> "TemplateOptions":
+        return cls(
+            thinking=reasoning.thinking,
+            effort=reasoning.effort,
+            kwargs=reasoning.chat_template_kwargs,
+            effort_is_optional=reasoning.effort == "none",  # Only some templates know that level.
+            tools=tools,
+        )
 
 
 class Dialogue(Struct, frozen=True, kw_only=True):

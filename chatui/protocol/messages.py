@@ -4,17 +4,19 @@ A request says what the conversation is, never what the cache holds: the engine 
 can reuse. Each request is answered by events with its id, the last of which is `Final`.
 """
 
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
 from chatui.errors import ChatuiError, ContextOverflow, EngineUnavailable, UsageError
+from chatui.files.text import read_text
 from chatui.hardware.footprint import Footprint
 from chatui.hardware.memory import Device
 from chatui.protocol.dialogue import Adapter, Dialogue, Sampled, Turn, Window
 from chatui.protocol.media import Embedded, MediaKind
 from chatui.protocol.tools import ToolCall, ToolChoice
-from chatui.settings import Loading, Sampling
+from chatui.settings import AnswerFormat, Decoding, Loading, Reasoning, Sampling
 
 MAX_LOGPROBS = 20
 
@@ -29,6 +31,18 @@ class Constraint(Struct, frozen=True):
     kind: Literal["schema", "grammar"]
     source: str
     name: str
+
+    @classmethod
+    def of(cls, wanted: AnswerFormat) -> "Constraint | None":
+        """Its file is read for each reply, so that an edit applies at once."""
+        if wanted.json_schema.lstrip().startswith("{"):
+            return cls("schema", wanted.json_schema, "The JSON schema")
+        if wanted.json_schema:
+            return cls("schema", read_text(Path(wanted.json_schema)), wanted.json_schema)
+        if wanted.grammar_file:
+            source = read_text(Path(wanted.grammar_file))
+            return cls("grammar", source.rstrip() + "\n", wanted.grammar_file)
+        return None
 
 
 class Candidate(Struct, frozen=True, array_like=True):
@@ -133,8 +147,12 @@ class Generate(_Frame, frozen=True):
     echo: bool = True
     use_cache: bool = True
     tool_choice: ToolChoice = ToolChoice()
+    reasoning: Reasoning = Reasoning()
+    decoding: Decoding = Decoding()
     may_borrow: bool = False
-    """Whether `quick_swap` and `AnswerNow` may go on from cells that other adapters wrote."""
+    """Whether it may go on from cells that other adapters wrote, when `AnswerNow` says so."""
+    quick_swap: bool = False
+    """Whether it does that without being asked."""
 
 
 class Score(_Frame, frozen=True):

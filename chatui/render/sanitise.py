@@ -11,11 +11,29 @@ _VISIBLE = {
     ),
     ord("\r"): None,
 }
+# The end of the last private-use plane, which fonts leave alone.
+_STAND_INS = {code: 0x10FF00 + n for n, code in enumerate(c for c in _VISIBLE if c < 0xD800)}
+_ORIGINALS = {stand_in: code for code, stand_in in _STAND_INS.items()}
+_SHOWN_FOR = {stand_in: _VISIBLE[code] or 0x240D for code, stand_in in _STAND_INS.items()}
 
 
 def sanitise(text: str) -> str:
     """Works on each character alone, so a stream can be sanitised piece by piece."""
     return text.translate(_VISIBLE)
+
+
+def with_stand_ins(text: str) -> str:
+    """As `sanitise`, for text that is to be edited. `without_stand_ins` undoes it."""
+    return sanitise(text.translate(_STAND_INS))
+
+
+def without_stand_ins(text: str) -> str:
+    return text.translate(_ORIGINALS)
+
+
+def shown_for_stand_ins(text: str) -> str:
+    """What `sanitise` would have shown, with one character for each."""
+    return text.translate(_SHOWN_FOR)
 
 
 def one_line(text: str) -> str:

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from chatui.completion.request import FILE_SETTINGS, request_for, take_tools
+from chatui.completion.request import request_for, take_tools
 from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError, UsageError, did_you_mean
 from chatui.files.text import valid_unicode
@@ -16,7 +16,7 @@ from chatui.library.adapters.spec import parse_scale
 from chatui.protocol.dialogue import Adapter, Turn
 from chatui.protocol.messages import MAX_LOGPROBS, Constraint, Generate
 from chatui.serve.failures import ApiError
-from chatui.settings import Sampling, resolve, schema
+from chatui.settings import PER_REQUEST, Overrides, Sampling, checked, resolve, schema
 from chatui.transfer.message_list import parse_turns
 
 _RENAMED = {
@@ -50,7 +50,7 @@ class ServedModel:
     """What the server was started with."""
 
     model: str
-    sampling: Sampling
+    settings: Overrides
     system: str
     adapters: Mapping[str, Adapter]
     """By name, each as the engine can load it."""
@@ -103,19 +103,18 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
     with _blamed_on("response_format"):
         constraint = _constraint(take("response_format", dict, {"type": "text"}))
     if not chat:
-        given.setdefault(
-            "max_tokens", 16 if served.sampling.max_tokens < 0 else served.sampling.max_tokens
-        )
+        longest = resolve(Sampling, served.settings).max_tokens
+        given.setdefault("max_tokens", 16 if longest < 0 else longest)
     if isinstance(effort := given.get("reasoning_effort"), str) and effort not in ("", "default"):
         given.setdefault("reasoning", effort != "none")
     match given.get("chat_template_kwargs"):
         case {"enable_thinking": bool(thinking)}:
             given["reasoning"] = thinking
-    sampling = _sampling(given, served.sampling)
+    settings = {**served.settings, **_settings(given)}
     with _blamed_on("messages"):
         request = request_for(
             turns,
-            sampling,
+            settings,
             system=system or served.system,
             adapters=adapters,
             constraint=constraint,
@@ -183,19 +182,16 @@ def _constraint(wanted: dict[str, Any]) -> Constraint | None:
     raise UsageError("response_format must be text, json_object, or json_schema with a schema.")
 
 
-def _sampling(given: dict[str, Any], defaults: Sampling) -> Sampling:
-    values = asdict(defaults)
-    known = [
-        name
-        for name in schema(Sampling)
-        if name not in (*FILE_SETTINGS, "read_ahead", "recall", "quick_swap")
-    ]
+def _settings(given: dict[str, Any]) -> Overrides:
+    values: dict[str, Any] = {}
+    known = schema(*PER_REQUEST)
     for name, value in given.items():
         if name.partition(".")[0] in _WITHOUT_EFFECT or value in _ONLY_AS.get(name, ()):
             continue
         if (setting := _RENAMED.get(name, name)) not in known:
             hint = "" if name in _ONLY_AS else did_you_mean(name, [*known, *_RENAMED])
-            cause = f"chatui can't honour {name}{' with that value' * (name in _ONLY_AS)}. {hint}"
+            what = f"{name} with that value" if name in _ONLY_AS else name
+            cause = f"chatui can't honour {what}. {hint}"
             raise ApiError(400, cause.strip(), param=name, code="unsupported_parameter")
         if name == "logit_bias" and isinstance(value, dict):
             value = [f"{token}{_signed(bias)}" for token, bias in value.items()]
@@ -208,8 +204,8 @@ def _sampling(given: dict[str, Any], defaults: Sampling) -> Sampling:
         with _blamed_on(name):
             if isinstance(value, list) and len(value) > _MOST_ITEMS:
                 raise UsageError(f"{name} takes at most {_MOST_ITEMS} entries.")
-            values[setting] = getattr(resolve(Sampling, {setting: _unicode(value)}), setting)
-    return Sampling(**values)
+            values |= checked({setting: _unicode(value)}, *PER_REQUEST)
+    return values
 
 
 def _signed(bias: object) -> str:

@@ -112,7 +112,7 @@ class Config:
                 setting = find_setting(name)
                 if keys and setting.section in (Library, Appearance):
                     raise UsageError(f"{name} can't differ by model.", "Move it to the top.")
-                resolve(setting.section, {setting.name: value}, values, self.everything)  # type: ignore[type-var]
+                resolve(setting.section, {setting.name: value}, values, self.everything)
                 values[setting.name] = setting.parse(value)
             except UsageError as error:
                 self._note((*keys, name), error)

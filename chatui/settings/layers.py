@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
-from chatui.settings.schema import Overrides, Setting
-from chatui.settings.sections import Appearance, Library, Loading, Sampling
+from chatui.settings.schema import PER_CONVERSATION, AnySection, Overrides, Setting
+from chatui.settings.sections import Appearance, Library, Loading
 
 
 class Source(Enum):
@@ -22,8 +22,8 @@ class Source(Enum):
 
 Layers = Mapping[Source, Overrides]
 
-SCOPES = {
-    Sampling: (Source.CONVERSATION, Source.MODEL, Source.EVERYTHING),
+SCOPES: dict[AnySection, tuple[Source, ...]] = {
+    **dict.fromkeys(PER_CONVERSATION, (Source.CONVERSATION, Source.MODEL, Source.EVERYTHING)),
     Loading: (Source.MODEL, Source.EVERYTHING),
     Library: (Source.EVERYTHING,),
     Appearance: (Source.EVERYTHING,),

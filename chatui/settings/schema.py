@@ -10,14 +10,25 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 import msgspec
 
 from chatui.errors import UsageError, did_you_mean
-from chatui.settings.sections import Appearance, Library, Loading, Sampling
+from chatui.settings import fields
+from chatui.settings.conversation import AnswerFormat, ChatOptions, Decoding, Reasoning, Sampling
+from chatui.settings.sections import Appearance, Library, Loading
 
-Section = TypeVar("Section", Sampling, Loading, Library, Appearance)
-AnySection = type[Sampling] | type[Loading] | type[Library] | type[Appearance]
+Section = TypeVar("Section", bound=msgspec.Struct)
+AnySection = type[msgspec.Struct]
 Overrides = Mapping[str, Any]
 """Values by setting name, from one source, such as the flags or a conversation."""
 
-_GROUPS = {Sampling: "Sampling", Loading: "Context and cache", Appearance: "Appearance"}
+PER_REQUEST = (Sampling, Reasoning, Decoding)
+"""The sections that a request to `serve` or a line of a batch may set."""
+PER_CONVERSATION = (Sampling, Reasoning, AnswerFormat, Decoding, ChatOptions)
+
+_GROUPS: dict[AnySection, str] = {
+    Reasoning: fields.REASONING,
+    ChatOptions: fields.CONTEXT,
+    Loading: fields.CONTEXT,
+    Appearance: "Appearance",
+}
 _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
 
 
@@ -45,7 +56,7 @@ class Setting:
     @property
     def group(self) -> str:
         """The screen that it is on."""
-        return str(self._meta.extra["group"] or _GROUPS[self.section])
+        return str(self._meta.extra["group"] or _GROUPS.get(self.section, fields.SAMPLING))
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -135,18 +146,18 @@ class Setting:
 
 
 @cache
-def schema(section: AnySection) -> dict[str, Setting]:
-    hints = get_type_hints(section, include_extras=True)
-    return {
-        field.name: Setting(section, field.name, hints[field.name], field.default)
-        for field in msgspec.structs.fields(section)
-    }
+def schema(*sections: AnySection) -> dict[str, Setting]:
+    found = {}
+    for section in sections:
+        hints = get_type_hints(section, include_extras=True)
+        for field in msgspec.structs.fields(section):
+            found[field.name] = Setting(section, field.name, hints[field.name], field.default)
+    return found
 
 
-@cache
 def settings() -> dict[str, Setting]:
     """Those of every section. No two have the same name."""
-    return schema(Sampling) | schema(Loading) | schema(Library) | schema(Appearance)
+    return schema(*PER_CONVERSATION, Loading, Library, Appearance)
 
 
 def find_setting(name: str) -> Setting:
@@ -164,3 +175,21 @@ def resolve(section: type[Section], *layers: Overrides) -> Section:
             if name in layer:
                 values[name] = setting.parse(layer[name])
     return section(**values)
+
+
+def checked(values: Overrides, *sections: AnySection) -> dict[str, Any]:
+    """Those of the values that belong to these sections, parsed, and known to go together."""
+    resolved: dict[str, Any] = {}
+    for section in sections:
+        resolved |= msgspec.structs.asdict(resolve(section, values))
+    return {name: resolved[name] for name in values if name in resolved}
+
+
+def changed(*sections: msgspec.Struct) -> dict[str, Any]:
+    """The values that are not at their defaults."""
+    return {
+        name: getattr(section, name)
+        for section in sections
+        for name, setting in schema(type(section)).items()
+        if getattr(section, name) != setting.default
+    }

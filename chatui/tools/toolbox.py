@@ -16,6 +16,7 @@ from chatui.settings.config import Config
 from chatui.tools import Tool, ToolServer
 from chatui.tools.builtin import BUILTIN, BuiltinTools
 from chatui.tools.config import ServerConfig, add_servers, parse_servers, read_servers, user_file
+from chatui.tools.functions import FUNCTIONS, FunctionTools
 from chatui.tools.mcp_server import McpServer
 
 
@@ -36,13 +37,12 @@ class Toolbox:
         self.mistakes: list[ChatuiError] = []
         # A glob such as `*` only approves. It would be a surprise if it switched everything on.
         named = [each for each in flags.allowed if not re.search(r"[*?\[]", each.partition("/")[0])]
-        if (
-            flags.servers
-        ):  # A bare name is then one of theirs, and no reason to start the user's own.
+        if flags.servers:
+            # A bare name is then one of theirs, and no reason to start the user's own.
             builtin = [tool.name for tool in BuiltinTools().tools]
             named = [each for each in named if "/" in each or each in builtin]
-        self.switched_on = (*(f"{name}/*" for name in flags.servers), *named)
-        """Patterns of the tools that are on in every conversation."""
+        self.flagged = (*(f"{name}/*" for name in flags.servers), *named)
+        """Patterns of the tools that the flags switch on."""
 
     @cached_property
     def servers(self) -> dict[str, ToolServer]:
@@ -60,6 +60,14 @@ class Toolbox:
         servers, names = self.servers, add_servers(text, taken=self.servers)
         configs = read_servers(user_file())
         servers.update({n: McpServer(n, configs[n], logged=self._logged) for n in names})
+
+    def use_functions(self, functions: FunctionTools) -> None:
+        self.servers[FUNCTIONS] = functions
+
+    def allows(self, tool: Tool) -> bool:
+        """Whether it runs without asking in every chat. A script's own functions do."""
+        is_function = isinstance(self.servers.get(tool.server), FunctionTools)
+        return is_function or any(map(tool.matches, self.flags.allowed))
 
     def known(self, patterns: Collection[str]) -> list[Tool]:
         """Those that match, of the servers that have started."""

@@ -32,8 +32,7 @@ def write_backup(store: ConversationStore, path: Path, report: Callable[[int, in
         with open(os.open(partial, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as backup:
                 for conversation in store.each(listing.id for listing in listings):
-                    tree = ConversationTree.of(conversation)
-                    _swap_media(tree, put_aside)
+                    tree = _swap_media(ConversationTree.of(conversation), put_aside)
                     backup.writestr(f"conversations/{count:07}.json", to_json(conversation, tree))
                     report(count := count + 1, len(listings))
             file.flush()
@@ -47,7 +46,9 @@ def write_backup(store: ConversationStore, path: Path, report: Callable[[int, in
     return count
 
 
-def restore_media(tree: ConversationTree, find: Callable[[str], bytes | None], source: str) -> None:
+def restore_media(
+    tree: ConversationTree, find: Callable[[str], bytes | None], source: str
+) -> ConversationTree:
     def fetch(media: Media) -> bytes:
         if not media.data.startswith(_IN_BACKUP):
             return media.data
@@ -55,12 +56,12 @@ def restore_media(tree: ConversationTree, find: Callable[[str], bytes | None], s
             raise ChatuiError(f"{source} lacks its {media.name}.", "Import the whole backup.")
         return data
 
-    _swap_media(tree, fetch)
+    return _swap_media(tree, fetch)
 
 
-def _swap_media(tree: ConversationTree, data_for: Callable[[Media], bytes]) -> None:
+def _swap_media(tree: ConversationTree, data_for: Callable[[Media], bytes]) -> ConversationTree:
     def swapped(parts: Parts) -> Parts:
         return tuple(replace(p, data=data_for(p)) if isinstance(p, Media) else p for p in parts)
 
-    tree.record.draft = swapped(tree.record.draft)
-    tree.messages[:] = [replace(message, parts=swapped(message.parts)) for message in tree.messages]
+    messages = [replace(message, parts=swapped(message.parts)) for message in tree.messages]
+    return ConversationTree(tree.record, messages).with_record(draft=swapped(tree.record.draft))

@@ -5,7 +5,6 @@ from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
 from html import escape
-from itertools import pairwise
 from typing import Literal
 
 from markdown_it import MarkdownIt
@@ -71,8 +70,7 @@ def to_markdown(conversation: Conversation) -> str:
 
 def to_replies(conversation: Conversation) -> str:
     """The model's words alone, as one text. A summary of them is no part of that."""
-    pairs = pairwise([Message(role="user"), *conversation.messages])
-    replies = (m for before, m in pairs if m.role == "assistant" and not before.asks_for_summary)
+    replies = (m for m in conversation.messages if m.role == "assistant" and m.kind == "message")
     texts = (reply.text.rstrip().lstrip("\n") for reply in replies)
     return "\n".join(f"{text}\n" for text in texts if text)
 

@@ -17,6 +17,7 @@ from chatui.conversation.store import Added, ConversationStore
 from chatui.errors import ChatuiError
 from chatui.files.text import read_stream
 from chatui.library.progress import Report, unreported
+from chatui.phrases import plural
 from chatui.transfer import backup, native
 from chatui.transfer.bundle import Bundle, Member
 from chatui.transfer.programs import PROGRAMS
@@ -74,7 +75,7 @@ class Importer:
         counts, verb = self.counts, "Would import" if self.dry_run else "Imported"
         lines = [
             f"{verb} from {', '.join(sorted(self.sources))}: "
-            f"{_count(counts['new'], 'new conversation')}, {_count(counts['messages'], 'message')}."
+            f"{plural(counts['new'], 'new conversation')}, {plural(counts['messages'], 'message')}."
         ]
         if counts["grown"] or counts["same"]:
             lines += [f"{counts['same']:,} here already and unchanged, {counts['grown']:,} longer."]
@@ -105,9 +106,9 @@ class Importer:
                 )
         except ChatuiError as error:
             raise ChatuiError(error.cause, error.hint if is_known else TAKEN) from None
-        for tree in trees:
-            tree.record.name = self.name or tree.record.name
-            backup.restore_media(tree, bundle.find_file, member.name)
+        trees = [backup.restore_media(tree, bundle.find_file, member.name) for tree in trees]
+        if self.name:
+            trees = [tree.with_record(name=self.name) for tree in trees]
         for added in self.store.add(trees, dry_run=self.dry_run):
             self._note(added)
         self.sources.add(_OWN)
@@ -141,7 +142,9 @@ class Importer:
         return tree
 
     def _store(self, tree: ConversationTree) -> None:
-        tree.record.name, began = self.name or tree.record.name, time.monotonic()
+        began = time.monotonic()
+        if self.name:
+            tree = tree.with_record(name=self.name)
         added = self.store.merge(tree, dry_run=self.dry_run)
         time.sleep((time.monotonic() - began) * _UNLOCKED_SHARE)
         if added.created and ARCHIVED in tree.record.tags:
@@ -187,7 +190,3 @@ def _reason(error: Exception) -> str:
         return f"it lacks {error}"
     is_ours = str(error).startswith("it has ")
     return str(error) if is_ours else "a field is not of the kind that this format has"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -10,15 +10,15 @@ from msgspec import Struct, field
 
 from chatui.conversation.conversation import Conversation, tidy_name, title_for
 from chatui.conversation.detached import ConversationTree
-from chatui.conversation.legacy import parse_tags
-from chatui.conversation.message import Message, Provenance, ToolRun, new_id
+from chatui.conversation.legacy import UnmarkedMessage, originals, parse_tags, summary_kinds
+from chatui.conversation.message import Message, MessageKind, Provenance, ToolRun, new_id
 from chatui.conversation.parts import Media, Parts, Recalled, content, from_text
 from chatui.conversation.record import LATEST_TIME, UNDATED, Record, tidy_tag
 from chatui.errors import ChatuiError
 from chatui.library.presets import AppliedPreset
 from chatui.protocol.dialogue import Adapter, Role, Sampled, Window
 from chatui.protocol.tools import ToolCall
-from chatui.settings import Sampling, resolve
+from chatui.settings import PER_CONVERSATION, checked
 
 FORMAT, VERSION = "chatui", 1
 
@@ -39,9 +39,13 @@ class _Node(Struct, kw_only=True):
     sampled: Sampled | None = None
     provenance: Provenance | None = None
     run: ToolRun | None = None
+    kind: MessageKind | None = None
+    """None in the exports of 0.1.0 and 0.2.0."""
+    copy_of: str | None = None
 
     def as_message(self) -> Message:
         values = msgspec.structs.asdict(self)
+        values["kind"] = self.kind or "message"
         values["parts"] = _parts(values.pop("text"), self.parts, tagged=self.role == "user")
         return Message(**values)
 
@@ -75,8 +79,7 @@ _SHARED = [name for name in _Document.__struct_fields__ if name in Record.__data
 
 def to_json(conversation: Conversation, tree: ConversationTree | None = None) -> str:
     """`tree` is what to write of it, if that is not all as it is."""
-    tree = tree or ConversationTree.of(conversation)
-    _drop_knowledge(tree.record)
+    tree = _without_knowledge(tree or ConversationTree.of(conversation))
     shown = [{"role": "system", "content": conversation.system}] if conversation.system else []
     shown += [m.as_turn().as_chat_message() | {"content": m.text} for m in conversation.messages]
     shared = {name: getattr(tree.record, name) for name in _SHARED}
@@ -98,31 +101,43 @@ def from_json(value: dict[str, Any], source: str) -> ConversationTree:
         raise ChatuiError(f"{source} was exported by a newer chatui.", "Upgrade chatui.")
     try:
         document = msgspec.json.decode(msgspec.json.encode(value), type=_Document)
-        sampling = resolve(Sampling, document.settings)
-        resolve(Sampling, document.preset.settings)
+        settings = checked(document.settings, *PER_CONVERSATION)
+        checked(document.preset.settings, *PER_CONVERSATION)
         length = _shown_length(document)
     except (ValueError, OverflowError, ChatuiError) as error:
         raise ChatuiError(f"{source} is not a valid chatui export: {error}") from None
-    record = Record(
-        **{name: getattr(document, name) for name in _SHARED}, named=True, length=length
+    messages = [node.as_message() for node in document.tree]
+    if all(node.kind is None for node in document.tree):
+        _mark_summaries_and_copies(messages)
+    record = Record(**{name: getattr(document, name) for name in _SHARED})
+    tree = ConversationTree(record, messages).with_record(
+        name=tidy_name(record.name) or title_for(()),
+        named=True,
+        length=length,
+        draft=_parts(document.draft, document.draft_parts),
+        updated=min(max(record.updated, UNDATED), LATEST_TIME),
+        tags=tuple(sorted(set(filter(None, map(tidy_tag, record.tags))))),
+        settings=settings,
     )
-    record.name = tidy_name(record.name) or title_for(())
-    record.draft = _parts(document.draft, document.draft_parts)
-    record.updated = min(max(record.updated, UNDATED), LATEST_TIME)
-    record.tags = tuple(sorted(set(filter(None, map(tidy_tag, record.tags)))))
-    _drop_knowledge(record)
-    known = sampling.__struct_fields__
-    record.settings = {name: getattr(sampling, name) for name in record.settings if name in known}
-    return ConversationTree(record, [node.as_message() for node in document.tree])
+    return _without_knowledge(tree)
 
 
-def _drop_knowledge(record: Record) -> None:
+def _mark_summaries_and_copies(messages: list[Message]) -> None:
+    unmarked = [UnmarkedMessage(m.id, m.parent, m.role, m.created, m.text) for m in messages]
+    kinds, copied = summary_kinds(unmarked), originals(unmarked)
+    for message in messages:
+        message.kind = kinds.get(message.id, "message")
+        message.copy_of = copied.get(message.id)
+
+
+def _without_knowledge(tree: ConversationTree) -> ConversationTree:
     """Another machine's export must not make the model read a folder on this one."""
+    record = tree.record
     own, preset = (
         {name: value for name, value in settings.items() if name != "knowledge"}
         for settings in (record.settings, record.preset.settings)
     )
-    record.settings, record.preset = own, AppliedPreset(record.preset.name, preset)
+    return tree.with_record(settings=own, preset=AppliedPreset(record.preset.name, preset))
 
 
 def _parts(text: str, parts: Parts, *, tagged: bool = True) -> Parts:

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import permutations
 from typing import Any
 
-import msgspec
-
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import ComparisonEntry, Message
 
@@ -57,7 +55,7 @@ def _setup(turns: list[Message], entry: ComparisonEntry) -> dict[str, Any]:
         "model": provenance.model,
         "adapters": [adapter.as_json() for adapter in provenance.adapters],
         "system": entry.system,
-        "sampling": msgspec.to_builtins(provenance.sampling),
+        "sampling": provenance.sampling,
         "cut_off": any(message.is_unfinished for message in turns),
     }
 

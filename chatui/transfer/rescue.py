@@ -90,11 +90,14 @@ def _unsaved_part(conversation: Conversation) -> str:
     """As a conversation of its own, for when the whole can't be read or is too large to write."""
     from chatui.transfer.native import to_json
 
-    messages = sorted(conversation.messages.unsaved.values(), key=lambda message: message.created)
+    messages = conversation.unwritten_messages
     tree = ConversationTree(Record(**conversation.values()), messages)
     tree = tree.with_ids(new_id(), {message.id: new_id() for message in messages})
-    record = tree.record
-    record.name, record.named, record.length = f"{record.name} (rescued)", True, len(messages)
-    record.leaf = tree.messages[-1].id if messages else None
+    tree = tree.with_record(
+        name=f"{conversation.name} (rescued)",
+        named=True,
+        length=len(messages),
+        leaf=tree.messages[-1].id if messages else None,
+    )
     with closing(ConversationStore.in_memory()) as store:
         return to_json(store.open(store.add([tree])[0].id))

@@ -1,34 +1,6 @@
-"""What an action is, and the keys that aren't actions. `commands.table` lists the actions."""
+"""The footer's hints, and the keys that aren't commands."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
-
-from chatui.models.pool import UNAVAILABLE, ModelPool
-from chatui.protocol.capabilities import Capability
-
-
-@dataclass(frozen=True, kw_only=True)
-class Action:
-    """Something that a user can ask for by `/name`, by a key or from the palette."""
-
-    name: str
-    help: str
-    keys: tuple[str, ...] = ()
-    argument: str = ""
-    """How its argument is written in the help, if it takes one."""
-    section: str = ""
-    path_ending: str | None = None
-    """If its argument can be a path, how the names of the files that it takes end."""
-    changes_history: bool = False
-    needs: Capability | None = None
-
-    @property
-    def usage(self) -> str:
-        return f"/{self.name} {self.argument}".rstrip()
-
-    def about(self, models: ModelPool) -> str:
-        return UNAVAILABLE.capitalize() if models.lacks(self.needs) else self.help
-
 
 FOOTER = (
     ("help", "Help"),
@@ -123,4 +95,4 @@ OTHER_KEYS = {
     BROWSING: tuple((key.label, key.help) for key in MESSAGE_KEYS if key.label),
     LISTING: tuple((key.label, key.help) for key in SIDEBAR_KEYS),
 }
-"""What the help and the reference page say about keys that aren't actions."""
+"""What the help and the reference page say about keys that aren't commands."""

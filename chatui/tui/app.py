@@ -10,12 +10,11 @@ from textual import events
 from textual.widgets import Input, TextArea
 
 from chatui import limits
-from chatui.chat.session import Session
-from chatui.conversation.store import ConversationStore
+from chatui.chat.chat import Chat
+from chatui.commands.clipboard import copy_locally
+from chatui.commands.table import COMMANDS
 from chatui.tools.mcp_server import kill_servers
 from chatui.tui.chat_screen import LOW, ChatScreen, Start
-from chatui.tui.clipboard import copy_locally
-from chatui.tui.commands.table import COMMANDS
 from chatui.tui.patches.input_order import OrderedInputApp
 from chatui.tui.patches.keyboard import as_latin, patch_input
 from chatui.tui.preferences import Preferences
@@ -36,18 +35,18 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
     ALLOW_SELECT = False
     ENABLE_COMMAND_PALETTE = False  # It is one of our actions, so that its key can be changed.
 
-    def __init__(self, session: Session, store: ConversationStore, start: Start) -> None:
+    def __init__(self, chat: Chat, start: Start) -> None:
         if not os.environ.get("NO_COLOR"):
             os.environ.pop("NO_COLOR", None)  # By its convention, an empty value doesn't count.
         patch_input()
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
-        self._first = (session, store, start)
+        self._first = (chat, start)
         self._main: ChatScreen | None = None
         self._editor: Editor | None = None
         self.on_first_frame: Callable[[], None] = lambda: None
         self.on_saved: Callable[[], None] = lambda: None
         self._preferences = Preferences(
-            session.models.settings.config,
+            chat.settings.shared.config,
             COMMANDS,
             colourless=self.no_color,
             on_change=self._restyle,
@@ -56,8 +55,8 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
         self.animation_level = "none"
 
     def get_default_screen(self) -> ChatScreen:
-        session, store, start = self._first
-        self._main = ChatScreen(session, store, self._preferences, start)
+        chat, start = self._first
+        self._main = ChatScreen(chat, self._preferences, start)
         return self._main
 
     def on_load(self) -> None:
@@ -79,7 +78,7 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
 
     @property
     def leaves_a_saved_chat(self) -> bool:
-        last = self._main.workspace.tab.in_use.session.conversation if self._main else None
+        last = self._main.workspace.tab.in_use.chat.conversation if self._main else None
         return last is not None and last.is_persistent and not (last.is_empty or last.store_error)
 
     def save(self) -> None:

@@ -10,20 +10,21 @@ from textual.binding import Binding
 from textual.events import ScreenResume
 from textual.screen import Screen
 
-from chatui.chat.session import Session
+from chatui.chat.chat import Chat
+from chatui.commands import conversations
+from chatui.commands.command import require_no_comparison
+from chatui.commands.table import COMMANDS
+from chatui.commands.typed import as_message, parse_command
 from chatui.conversation.parts import Parts, content
-from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError, UsageError
 from chatui.transfer.rescue import rescued
 from chatui.tui.actions import COMPARING, FOOTER, MESSAGE_KEYS, SIDEBAR_KEYS
-from chatui.tui.commands import conversations, files, layout, media, messages, recall
-from chatui.tui.commands.context import Context
-from chatui.tui.commands.table import COMMANDS, ON_A_MESSAGE
+from chatui.tui.commands import dialogs, layout, messages, models
+from chatui.tui.commands.front import ScreenFront
+from chatui.tui.commands.table import ON_A_MESSAGE, run
 from chatui.tui.composer.composer import Composer
 from chatui.tui.frame_limiter import FrameLimiter
-from chatui.tui.model_loader import ModelLoader
 from chatui.tui.preferences import Preferences
-from chatui.tui.typed import as_message, parse_command
 from chatui.tui.widgets import sidebar
 from chatui.tui.widgets.containers import Row
 from chatui.tui.widgets.pane import AppServices, Pane
@@ -60,30 +61,27 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         Binding("pagedown", "page(1)"),
     ]
 
-    def __init__(
-        self, session: Session, store: ConversationStore, preferences: Preferences, start: Start
-    ) -> None:
+    def __init__(self, chat: Chat, preferences: Preferences, start: Start) -> None:
         super().__init__(classes="-wide -high")  # As is usual. A change restyles every widget.
         self.preferences = preferences
         self._start = start
+        self._awaits_named_model = start.model
+        store = chat.app.store
         self._status = StatusBar(incognito=store.incognito)
         self._hints = KeyHints()
         self.sidebar = Sidebar(store)
         services = AppServices(
             preferences,
             FrameLimiter(),
-            lambda name: COMMANDS[name].values(self.ui) if name in COMMANDS else {},
+            lambda name: COMMANDS[name].values(self.ui.chat) if name in COMMANDS else {},
             self._report,
             bool(store.store_error),
             store.latest_questions,
         )
         self.workspace: Workspace = Workspace(
-            session, store, services, asked_for=start.conversation, one_model=start.model
+            chat, services, asked_for=start.conversation, one_model=start.model
         )
-        self._loader = ModelLoader(self.workspace)
-        self.ui: Context = Context(
-            self.workspace, self.sidebar, preferences, self._loader, self.perform
-        )
+        self.ui: ScreenFront = ScreenFront(self.workspace, self.sidebar, preferences, self.perform)
 
     @property
     def pane(self) -> Pane:
@@ -98,7 +96,10 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self.restyle()
         self.on_pane_changed()
-        self._loader.begin(named=self._start.model, trouble=self._start.trouble)
+        if self.pane.chat.models.chosen:
+            self.pane.chat.start_load()
+        else:
+            models.pick(self.ui, reason=self._start.trouble)
         if self._start.remark:
             self.pane.warn(self._start.remark)
         if mistakes := self.preferences.mistakes:
@@ -149,7 +150,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             key == "ctrl+c"
             and name == "stop"
             and not self.workspace.tab.busy
-            and not pane.session.loading
+            and not pane.chat.loading
         ):
             if selected := pane.composer.selected_text:
                 pane.copy(selected, "the selection")
@@ -158,7 +159,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
                 pane.flash(f"To quit, press {self.preferences.keymap.label('quit')} or type /quit")
         else:
             with self._showing_failures():
-                COMMANDS[name].run(self.ui)
+                run(COMMANDS[name], self.ui)
 
     def action_page(self, direction: int) -> None:
         for pane in self._scrolling:
@@ -173,7 +174,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             if command := parse_command(event.draft, COMMANDS):
                 action, argument = command
                 self.pane.notice.dismiss()
-                action.run(self.ui, argument)
+                run(action, self.ui, argument)
             else:
                 self.workspace.tab.responder.submit(as_message(event.draft))
 
@@ -198,23 +199,23 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             if event.what == "leave":
                 self.set_focus(self.pane.composer)
             elif event.what in ("system", "undo"):
-                COMMANDS[event.what].run(self.ui)
+                run(COMMANDS[event.what], self.ui)
             elif event.index >= len(self.ui.conversation.messages):
                 return
             elif event.what == "copy":
                 messages.copy(self.ui, event.index)
             elif event.what == "save":
-                files.ask_where(self.ui, event.index)
+                messages.save(self.ui, event.index)
             elif event.what == "open":
-                media.open_media(self.ui, event.index)
+                messages.open_media(self.ui, event.index)
             elif event.what == "recalled":
-                recall.show(self.ui, event.index)
+                messages.show_recalled(self.ui, event.index)
             elif event.what == "code":
                 messages.code(self.ui, event.index, event.amount)
             elif event.what == "branch":
                 messages.branch(self.ui, event.index, event.amount)
             else:
-                self.ui.require_no_comparison()
+                require_no_comparison(self.ui.chat)
                 ON_A_MESSAGE[event.what](self.ui, event.index)
 
     def on_transcript_selected(self, event: Transcript.Selected) -> None:
@@ -228,30 +229,37 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             if event.what in ("search", "undo", "stop"):
                 self.perform(event.what)
             elif event.hit and event.what in ("open", "tab", "split"):
-                conversations.open_hit(
-                    self.ui, event.hit, self.sidebar.field.value, where=event.what
-                )
+                layout.open_hit(self.ui, event.hit, self.sidebar.field.value, where=event.what)
             elif event.hit:
-                conversation = conversations.get_conversation(self.ui, event.hit.conversation)
+                conversation = self.ui.chat.app.get_conversation(event.hit.conversation)
                 if event.what == "rename":
-                    conversations.rename(self.ui, "", conversation)
+                    dialogs.rename(self.ui, conversation)
                 elif event.what == "archive":
-                    conversations.toggle_archived(self.ui, conversation)
+                    conversations.toggle_archived(self.ui, "", conversation)
                 else:
-                    conversations.delete(self.ui, conversation)
+                    layout.delete(self.ui, conversation)
 
     def on_sidebar_failed(self, event: Sidebar.Failed) -> None:
         self.pane.fail(event.error)
 
     def on_pane_changed(self) -> None:
-        self.sidebar.catch_up(self.pane.session.conversation.id)
-        self._loader.reload_if_idle()
+        self.sidebar.catch_up(self.pane.chat.conversation.id)
+        self.pane.chat.app.switcher.reload_if_idle()
 
-    def on_pane_loaded(self) -> None:
-        self._loader.loaded()
+    def on_pane_loaded(self, event: Pane.Loaded) -> None:
+        self._awaits_named_model = False
+        models.tell_of_model(self.pane, was_switched=event.was_switched)
+
+    def on_pane_model_changing(self) -> None:
+        self._awaits_named_model = False
 
     def on_pane_load_failed(self, event: Pane.LoadFailed) -> None:
-        self._loader.failed(event.error)
+        if self._awaits_named_model and not (self.pane.composer.text or self.pane.chat.busy):
+            self.app.exit(event.error)  # The user hasn't begun, and can mend the command.
+            return
+        if event.pane in self.workspace.panes and event.pane is not self.pane:
+            self.workspace.go_to(event.pane)
+        models.pick(self.ui, reason=event.error)
 
     def on_workspace_moved(self) -> None:
         self._refit()

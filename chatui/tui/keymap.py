@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from textual.keys import Keys
 
+from chatui.commands.command import Command
 from chatui.errors import ChatuiError, UsageError, did_you_mean
 from chatui.files.toml import at_key
 from chatui.settings.config import KEYS, Config
-from chatui.tui.actions import Action
 
 _MODIFIERS = ("alt", "ctrl", "meta", "shift", "super")
 _ALIASES = {"esc": "escape", "control": "ctrl", "option": "alt", "cmd": "super", "\\": "backslash"}
@@ -41,7 +41,7 @@ def parse_key(text: object) -> str:
 class Keymap:
     """A key that the user gives to one action is taken from any other that has it by default."""
 
-    def __init__(self, config: Config, actions: Mapping[str, Action]) -> None:
+    def __init__(self, config: Config, actions: Mapping[str, Command]) -> None:
         self.actions = actions
         self.mistakes: list[ChatuiError] = []
         self.chosen: dict[str, tuple[str, ...]] = {}

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 
+from chatui.commands.command import Command
 from chatui.errors import ChatuiError
 from chatui.files.toml import at_key
 from chatui.library.themes import DEFAULT_THEME, TERMINAL_THEME, Theme, load_themes
 from chatui.render.palette import Palette
 from chatui.settings.config import Config
-from chatui.tui.actions import Action
 from chatui.tui.keymap import Keymap
 
 
@@ -15,7 +15,7 @@ class Preferences:
     def __init__(
         self,
         config: Config,
-        actions: Mapping[str, Action],
+        actions: Mapping[str, Command],
         *,
         colourless: bool = False,
         on_change: Callable[[], None] = lambda: None,

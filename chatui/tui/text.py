@@ -1,8 +1,6 @@
 """Text for widgets. A plain string would be read as markup, and would pass escape codes on."""
 
 import re
-from contextlib import suppress
-from pathlib import Path
 
 from textual.content import Content
 
@@ -42,10 +40,3 @@ def hints(*keys: tuple[str, str]) -> Content:
     return Content("  ").join(
         plain(key, "$accent") + plain(f" {text}", "$text-muted") for key, text in keys
     )
-
-
-def short_path(path: Path) -> str:
-    for base, label in ((Path.cwd, "."), (Path.home, "~")):
-        with suppress(OSError, RuntimeError, ValueError):  # The working folder may be gone.
-            return str(label / path.relative_to(base()))
-    return str(path)

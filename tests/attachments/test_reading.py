@@ -15,7 +15,7 @@ from PIL import Image
 from chatui import limits
 from chatui.attachments.files import attach, detach
 from chatui.attachments.reading import read_file
-from chatui.chat.media import usable_parts
+from chatui.chat.prompt import usable_parts
 from chatui.conversation.parts import Document, from_text
 from chatui.errors import ChatuiError
 from chatui.files.pictures import open_picture

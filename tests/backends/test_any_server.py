@@ -27,7 +27,7 @@ def usage(**figures):
 
 def notices_of(chat):
     told = []
-    chat.listener = lambda event: isinstance(event, Notice) and told.append(event.text)
+    chat.events.subscribe(lambda event: isinstance(event, Notice) and told.append(event.text))
     return told
 
 
@@ -120,7 +120,9 @@ async def test_a_stalled_stream_is_reported_and_ended_only_by_the_setting(monkey
     half = stream({"content": "Half"}, end="")[1]
     with canned(["m"], (200, [half, gate, HELLO[1]]), (200, [half, never])) as (url, _):
         chat = chat_with(url)
-        chat.listener = lambda e: isinstance(e, Notice) and "sent nothing" in e.text and gate.set()
+        chat.events.subscribe(
+            lambda e: isinstance(e, Notice) and "sent nothing" in e.text and gate.set()
+        )
         assert ((await chat.send("Hi")).text, gate.is_set()) == ("HalfHello", True)
         with pytest.raises(ChatuiError, match="sent nothing for 1 s"):
             await (chat := chat_with(url, server_timeout=1)).send("Hi")

@@ -11,7 +11,7 @@ from chatui.backends.local.backend import LocalBackend
 from chatui.errors import ChatuiError, LoadStopped
 from chatui.protocol.messages import Delta, Load
 from chatui.settings import Loading
-from tests.support.sessions import session_on, watched
+from tests.support.chats import loaded_chat, watched
 from tests.support.tiny_models import NEVER_ENDING
 
 
@@ -23,7 +23,7 @@ def backend_for(path):
 
 async def test_a_killed_worker_costs_nothing_but_the_rest_of_the_reply(tiny):
     with backend_for(tiny()) as backend:
-        chat = session_on(backend, tiny(), {"logit_bias": NEVER_ENDING})
+        chat = loaded_chat(backend, tiny(), {"logit_bias": NEVER_ENDING})
         pids = [backend.worker.pid]
 
         def kill(event):
@@ -34,7 +34,7 @@ async def test_a_killed_worker_costs_nothing_but_the_rest_of_the_reply(tiny):
             await watched(chat, kill, chat.send("Hi"))
         assert chat.conversation.messages[-1].text
 
-        chat.models.settings.flags["max_tokens"] = 3
+        chat.settings.shared.flags["max_tokens"] = 3
         reply = await chat.send("Again")
         assert reply.provenance.usage.completion_tokens == 3
         assert len(chat.conversation.messages) == 4

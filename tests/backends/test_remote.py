@@ -1,29 +1,25 @@
 """The remote backend, against a real llama-server and against canned responses."""
 
-import asyncio
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from chatui import limits
 from chatui.backends.endpoint import Endpoint, parse_endpoint
-from chatui.chat.inspection import toggle_pin
 from chatui.conversation.context_window import dropped_count
 from chatui.errors import ChatuiError, ReplyNotStarted, UsageError
 from chatui.protocol.messages import Delta
 from tests.support import llama_server as support
 from tests.support.canned import OLLAMA, SYSTEM, canned, chat_with, stream
+from tests.support.chats import finish, settled, watched
 from tests.support.driver import running
 from tests.support.events import read_events
 from tests.support.program import chatui, chatui_json
 from tests.support.scripted import Scripted
-from tests.support.sessions import watched
 from tests.support.shared import shared
 
 FRANCE = "What is the capital of France?"
 KEY = "sk-a-secret-key"
-real = pytest.mark.skipif(not support.program(), reason=support.MISSING)
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +36,6 @@ def server(served, monkeypatch):
     return served
 
 
-@real
 def test_ask_goes_on_with_a_saved_chat_reports_usage_and_never_stores_the_key(server, home):
     flags = ("--chat", "c", "--temp", "0", "-n", "10", "--json")
     first = chatui_json("ask", server, FRANCE, "-sys", SYSTEM, *flags, "--logprobs", "2")
@@ -56,7 +51,6 @@ def test_ask_goes_on_with_a_saved_chat_reports_usage_and_never_stores_the_key(se
         assert words in chatui("ask", server, "Hi", env={"CHATUI_API_KEY": key}).stderr
 
 
-@real
 async def test_the_menu_drives_the_servers_adapters_and_the_rest_is_unavailable(server):
     async with running(Scripted(), flags={"temp": 0}, size=(100, 60)) as user:
         await user.enter(f"/model {server}")
@@ -74,14 +68,13 @@ async def test_the_menu_drives_the_servers_adapters_and_the_rest_is_unavailable(
         await user.sees("/inspect is unavailable")
         await user.press("f1")
         await user.sees("Unavailable with a server's model")
-        assert user.pane.session.conversation.messages[-1].provenance.adapters[0].name == "pirate"
+        assert user.pane.chat.conversation.messages[-1].provenance.adapters[0].name == "pirate"
 
 
-@real
 async def test_whole_turns_leave_when_the_server_says_that_it_is_full(server):
     chat = chat_with(server, max_tokens=4, ctx_size=4096)
     await chat.send("My name is Ada.")
-    await toggle_pin(chat, chat.conversation.messages[0])
+    await settled(chat, chat.pin, 0)
     for _ in range(4):
         reply = await chat.send("Many words follow here. " * 14)
     assert dropped_count(chat.conversation) in (2, 4, 6)
@@ -90,7 +83,6 @@ async def test_whole_turns_leave_when_the_server_says_that_it_is_full(server):
         await chat.send("word " * 400)
 
 
-@real
 async def test_a_stop_and_a_dead_server_both_keep_the_partial_reply(small_model):
     with support.llama_server(small_model, "-c", 2048) as (url, process):
         chat = chat_with(url, logit_bias=["2-inf"])
@@ -108,7 +100,6 @@ async def test_a_stop_and_a_dead_server_both_keep_the_partial_reply(small_model)
         await chat.send("Hello?")
 
 
-@real
 async def test_a_grammar_is_followed_and_a_bad_one_is_not_left_for_the_server_to_ignore(
     server, tmp_path
 ):
@@ -130,7 +121,7 @@ async def test_a_grammar_is_followed_and_a_bad_one_is_not_left_for_the_server_to
 )
 def test_reasoning_is_streamed_as_each_server_spells_it(deltas):
     with canned(["a:1b", "b:latest"], stream(*deltas)) as (url, bodies):
-        reply = asyncio.run(chat_with(f"{url}#b", top_k=5, reasoning="off").send("Hi"))
+        reply = finish(chat_with(f"{url}#b", top_k=5, reasoning="off").send, "Hi")
     assert (reply.reasoning, reply.text) == ("Hm", "A\u2028B")
     assert (bodies[0]["model"], bodies[0]["top_k"], "min_p" in bodies[0]) == ("b:latest", 5, False)
     assert bodies[0]["chat_template_kwargs"] == {"enable_thinking": False}
@@ -148,7 +139,7 @@ async def test_the_picker_lists_a_servers_models():
             await user.enter(f"/model {url}")
             await user.sees("first", "second", "served by")
             await user.press("down", "enter")
-            await user.until(lambda: user.pane.session.model.source == f"{url}#second")
+            await user.until(lambda: user.pane.chat.model.source == f"{url}#second")
 
 
 @pytest.mark.parametrize(
@@ -166,7 +157,7 @@ async def test_the_picker_lists_a_servers_models():
 def test_a_failure_is_named_without_the_key_and_what_came_is_kept(response, words, monkeypatch):
     monkeypatch.setenv("CHATUI_API_KEY", KEY)
     with canned(["m"], response) as (url, _), pytest.raises(ChatuiError, match=words):
-        asyncio.run((chat := chat_with(url)).send("Hi"))
+        finish((chat := chat_with(url)).send, "Hi")
     assert [m.text for m in chat.conversation.messages] == (
         ["Hi", "Half"] if response[0] == 200 else []
     )

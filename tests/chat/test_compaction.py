@@ -5,12 +5,11 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from chatui.chat.compaction import compact
-from chatui.chat.inspection import current_prompt, toggle_pin
-from chatui.conversation.context_window import dialogue
+from chatui.chat.events import Warned
 from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ReplyNotStarted
+from tests.support.chats import current_prompt, finish, seen_in_window, toggle_pin
 from tests.support.conversations import texts
 from tests.support.rig import Rig, chatter
 
@@ -34,9 +33,8 @@ def talk(rig, chat, word):
 
 def summarise(rig, chat, text):
     rig.script(text)
-    compaction = asyncio.run(compact(chat))
-    asyncio.run(chat.prefill())
-    return compaction
+    finish(chat.compact)
+    asyncio.run(chat.read_ahead.prefill())
 
 
 def seen(chat, *words):
@@ -47,12 +45,12 @@ def seen(chat, *words):
 @pytest.mark.parametrize(
     "lose",
     [
-        lambda chat: asyncio.run(chat.send("Another way", at=10)),
-        lambda chat: asyncio.run(chat.regenerate(at=11)),
+        lambda chat: finish(chat.resend, 10, from_text("Another way")),
+        lambda chat: finish(chat.regenerate, at=11),
         lambda chat: chat.conversation.delete(13),
         lambda chat: chat.conversation.delete(12),
-        lambda chat: asyncio.run(toggle_pin(chat, chat.conversation.messages[12])),
-        lambda chat: asyncio.run(toggle_pin(chat, chat.conversation.messages[13])),
+        lambda chat: toggle_pin(chat, 12),
+        lambda chat: toggle_pin(chat, 13),
     ],
     ids=["edit", "regenerate", "delete it", "delete its request", "unpin", "unpin its reply"],
 )
@@ -60,6 +58,7 @@ def test_the_older_messages_return_when_the_summary_goes(rig, chat, lose):
     summarise(rig, chat, "In short")
     assert seen(chat, "Old 0", "In short") == ["In short"]
     lose(chat)
+    asyncio.run(chat.read_ahead.prefill())
     assert seen(chat, "Old 0") == ["Old 0"]
     assert chat.conversation.window.start is None
 
@@ -71,9 +70,9 @@ def test_each_branch_has_its_own_latest_summary(rig, chat):
     summarise(rig, chat, "Second")
     leaf = path[-1].id
     assert seen(chat, *words) == ["Second"]
-    asyncio.run(chat.send("Another way", at=len(path) - 4))
+    finish(chat.resend, len(path) - 4, from_text("Another way"))
     assert seen(chat, *words) == ["First", "New 0"]
-    path.show(leaf)
+    chat.conversation.show(leaf)
     assert seen(chat, *words) == ["Second"]
 
 
@@ -90,27 +89,27 @@ def test_a_larger_window_takes_back_what_left_after_the_summary(rig, chat):
     summarise(rig, chat, "In short")
     talk(rig, chat, "New")
     conversation = chat.conversation
-    conversation.window = replace(conversation.window, start=conversation.messages[20].id)
-    said = [turn.text for turn in dialogue(conversation, 8192).turns]
+    conversation.move_window(replace(conversation.window, start=conversation.messages[20].id))
+    said = [turn.text for turn in seen_in_window(conversation, 8192).turns]
     assert ("Old 0." in said, "New 0." in said) == (False, True)
 
 
 def test_a_move_that_was_due_for_a_summary_goes_with_it(rig, chat):
     rig.script("In short")
-    compaction = asyncio.run(compact(chat))
-    chat.conversation.window = dialogue(chat.conversation, 4096).window
+    finish(chat.compact)
+    chat.conversation.move_window(seen_in_window(chat.conversation, 4096).window)
     assert chat.conversation.window.due
-    compaction.undo(chat.conversation)
+    chat.undo()
     assert seen(chat, "Old 0") == ["Old 0"]
 
 
 def test_a_summary_is_written_again_from_what_it_replaced_and_at_its_own_length(rig, chat):
     summarise(rig, chat, "First try")
     with pytest.raises(ReplyNotStarted, match="since the summary"):
-        asyncio.run(compact(chat))
+        finish(chat.compact)
     rig.samples = []
     rig.script("A second and longer try")
-    assert asyncio.run(chat.regenerate()).text == "A second and longer try"
+    assert finish(chat.regenerate).text == "A second and longer try"
     assert "Old 0" in rig.text(rig.samples[0][0])
     assert seen(chat, "Old 0", "First try", "second") == ["second"]
 
@@ -126,12 +125,13 @@ def test_an_edit_or_a_fork_leaves_the_summary_in_its_place(rig, chat):
 
 @pytest.mark.parametrize("versions", [1, 2])
 def test_taking_a_summary_back_keeps_what_was_said_since(rig, chat, versions):
-    before, compaction = texts(chat.conversation), summarise(rig, chat, "In short")
+    before = texts(chat.conversation)
+    summarise(rig, chat, "In short")
     for _ in range(versions - 1):
         rig.script("In short, again")
-        asyncio.run(chat.regenerate())
+        finish(chat.regenerate)
     reply = rig.say(chat, "Later")
-    compaction.undo(chat.conversation)
+    chat.undo()
     assert texts(chat.conversation) == [*before, "Later", reply.text]
     assert seen(chat, "Old 0", "In short", "Later") == ["Old 0", "Later"]
 
@@ -152,10 +152,12 @@ def test_a_summary_says_what_had_to_leave_for_its_request_and_never_stands_for_n
         rig.say(chat, "word " * words)
     before = texts(chat.conversation)
     with pytest.raises(ReplyNotStarted, match="leaves no room"):
-        asyncio.run(compact(chat))
+        finish(chat.compact)
     assert texts(chat.conversation) == before
 
     chat = chatter(rig, max_tokens=3, recall=0)
     for words in (80, 1, 1, 1):
         rig.say(chat, "word " * words)
-    assert summarise(rig, chat, "In short").unseen == 2
+    chat.events.subscribe((heard := []).append)
+    summarise(rig, chat, "In short")
+    assert "It lacks the oldest 2," in next(e.text for e in heard if isinstance(e, Warned))

@@ -9,17 +9,17 @@ from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.protocol.capabilities import Capability
 from tests.support.adapters import write_lora
+from tests.support.chats import pool_on
 from tests.support.conversations import stored
 from tests.support.driver import running
 from tests.support.program import chatui, chatui_json
 from tests.support.scripted import Scripted
-from tests.support.sessions import models_on
 
 
 def test_a_model_is_handed_out_by_name_and_states_what_it_can_do():
-    models = models_on(backend := Scripted())
+    models = pool_on(backend := Scripted())
     file, served = models.get(Path("a.gguf")), models.get(parse_endpoint("http://127.0.0.1:1"))
-    assert (models.get(Path("a.gguf").absolute()), models.chosen, backend.loads) == (file, None, [])
+    assert (models.get(Path("a.gguf").absolute()), backend.loads) == (file, [])
     assert [model.can(Capability.SCORE) for model in (file, served)] == [True, False]
     with pytest.raises(ChatuiError, match="Inspecting is unavailable"):
         served.require(Capability.SCORE, "Inspecting")
@@ -44,7 +44,7 @@ def test_model_always_wins_and_each_model_gets_its_own_adapters_back(tiny, tmp_p
 async def test_opening_a_conversation_switches_no_model_and_names_its_own():
     store, backend = ConversationStore.on_disk(), Scripted("Reply")
     conversation = stored("Q", "A", store=store)
-    conversation.model = "http://127.0.0.1:1/v1"
+    conversation.note_model("http://127.0.0.1:1/v1")
     async with running(backend, store=store, size=(100, 24)) as user:
         await user.sees("CPU")
         user.workspace.open(conversation)

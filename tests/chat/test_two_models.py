@@ -7,11 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from chatui.backends.local.backend import LocalBackend
+from chatui.chat.app import App
+from chatui.chat.chat import Chat
 from chatui.chat.events import Warned
-from chatui.chat.session import Session
+from chatui.chat.opening import local_pool
 from chatui.conversation.conversation import Conversation
-from chatui.models.pool import ModelPool
 from chatui.protocol.messages import Delta
 from chatui.settings.config import Config
 from chatui.settings.shared import SharedSettings
@@ -21,18 +21,20 @@ from tests.support.tiny_models import NEVER_ENDING
 @pytest.fixture
 def pair(tiny, tmp_path):
     flags = {"temp": 0, "max_tokens": 20, "logit_bias": NEVER_ENDING, "ctx_size": 4096}
-    with closing(ModelPool(SharedSettings(Config(), flags), LocalBackend)) as one:
-        other = one.fork()
-        other.use(shutil.copy(tiny("hybrid"), tmp_path / "other.gguf"), {one.use(tiny())})
-        yield Session(one, Conversation()), Session(other, Conversation())
+    with closing(local_pool(SharedSettings(Config(), flags))) as pool:
+        one = Chat(App(pool), Conversation())
+        other = one.sibling(Conversation())
+        second = shutil.copy(tiny("hybrid"), tmp_path / "other.gguf")
+        other.models.use(second, {one.models.use(tiny())})
+        yield one, other
 
 
 async def test_two_models_take_turns_and_each_writes_what_it_would_alone(pair):
-    pair[0].models.settings.flags |= {"max_tokens": 2000, "speculation": False}
-    alone, writers = [(await session.send("Hi")).text for session in pair], []
-    for session in pair:
-        session.listener = lambda e, s=session: isinstance(e, Delta) and writers.append(s)
-    together = await asyncio.gather(*(session.regenerate() for session in pair))
+    pair[0].settings.shared.flags |= {"max_tokens": 2000, "speculation": False}
+    alone, writers = [(await chat.send("Hi")).text for chat in pair], []
+    for chat in pair:
+        chat.events.subscribe(lambda e, s=chat: isinstance(e, Delta) and writers.append(s))
+    together = await asyncio.gather(*(chat.regenerate() for chat in pair))
     assert [reply.text[:40] for reply in together] == [text[:40] for text in alone]
     turns = len(list(itertools.groupby(writers)))
     assert 2 < turns < len(writers) / 2
@@ -43,11 +45,11 @@ async def test_where_both_do_not_fit_one_is_unloaded_and_comes_back_with_its_cac
 ):
     monkeypatch.setattr("chatui.models.loaded.fit_together", lambda *_: False)
     (first, second), told = pair, []
-    second.listener = lambda event: isinstance(event, Warned) and told.append(event.text)
+    second.events.subscribe(lambda event: isinstance(event, Warned) and told.append(event.text))
     await first.send("A question of some length. " * 30)
     await second.send("Hi")
     assert "don't both fit in memory, so attention is unloaded" in told[0]
-    assert first.models.loaded == [second.model]
+    assert first.app.pool.loaded == [second.model]
     usage = (await first.send("More")).provenance.usage
-    assert first.models.loaded == [first.model]
+    assert first.app.pool.loaded == [first.model]
     assert usage.cached_tokens > 0.9 * usage.prompt_tokens

@@ -1,11 +1,18 @@
 """Saved conversations from the command line. Every call is a new process."""
 
 import json
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
 
 from chatui.conversation.database.connection import default_path
+from chatui.conversation.store import ConversationStore
 from chatui.files import kv_folder
-from tests.support.conversations import stored
-from tests.support.program import chatui, chatui_json
+from tests.support.canned import canned, stream
+from tests.support.conversations import stored, texts
+from tests.support.program import CHATUI, chatui, chatui_json
 
 CAPITALS = {"France": "Paris", "Italy": "Rome"}
 
@@ -105,3 +112,37 @@ def test_a_damaged_store_fails_only_what_needs_it(tiny):
         assert "is damaged" in result.stderr
     assert chatui("ask", tiny(), "Hi", "-n", "1").returncode == 0
     assert default_path().read_text() == "damaged " * 999
+
+
+def test_one_word_is_the_prompt_if_the_conversation_exists(tiny):
+    chatui("ask", tiny(), "Hi", "--chat", "k", "-n", "1")
+    assert chatui("ask", "--chat", "k", "thanks", "-n", "1").returncode == 0
+    assert texts(ConversationStore.on_disk().named("k"))[2] == "thanks"
+
+
+def test_a_refused_message_books_no_scrubbing_of_the_store(tiny):
+    stored("Q", "A", name="a")
+    with closing(sqlite3.connect(default_path())) as database:
+        database.executescript("CREATE TABLE pad AS SELECT zeroblob(999999); DROP TABLE pad")
+        assert chatui("ask", tiny(), "word " * 999, "--chat", "a", "-c", "256").returncode == 1
+        free_pages = database.execute("PRAGMA freelist_count").fetchone()[0]
+    assert free_pages > 100, "VACUUM would have given them back"
+
+
+@pytest.mark.parametrize("earlier", [(), ("Q", "A")], ids=["new", "existing"])
+def test_scripts_that_ask_at_once_add_to_one_branch_of_one_conversation(earlier):
+    if earlier:
+        stored(*earlier, name="k")
+    questions = [f"Question {number}" for number in range(4)]
+    with canned(["m"], *[stream({"content": "A"})] * 4) as (url, bodies):
+        asks = [
+            subprocess.Popen(
+                [CHATUI, "ask", url, question, "--chat", "k"], stdin=subprocess.DEVNULL
+            )
+            for question in questions
+        ]
+        assert [ask.wait() for ask in asks] == [0] * 4
+    store = ConversationStore.on_disk()
+    assert [listing.name for listing in store.listings()] == ["k"]
+    assert sorted(texts(store.named("k"))[len(earlier) :: 2]) == questions
+    assert [len(body["messages"]) - len(earlier) for body in bodies] == [1, 3, 5, 7]

@@ -18,7 +18,6 @@ from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import Adapter, Cut, Sampled, ToolCall, Window
 from chatui.protocol.messages import Usage
-from chatui.settings import Sampling
 from tests.support.conversations import stored, texts
 from tests.support.program import posix_only
 from tests.support.shared import ROOT
@@ -29,7 +28,7 @@ def test_everything_about_a_conversation_comes_back():
     provenance = Provenance(
         model="M",
         adapters=(Adapter("/a.gguf", "a", "control", -2.5, (1, 3)),),
-        sampling=Sampling(temp=0.1, stop=("x",)),
+        sampling={"temp": 0.1, "stop": ["x"]},
         seed=7,
         finish_reason="length",
         usage=Usage(prompt_tokens=3, first_token_ms=1.5),
@@ -66,7 +65,7 @@ def test_the_store_is_the_users_alone_and_says_its_format():
     queries = ("PRAGMA journal_mode", "PRAGMA user_version", "SELECT name FROM migrations")
     assert [database.execute(q).fetchone()[0] for q in queries] == [
         "wal",
-        3,
+        4,
         "conversations and messages",
     ]
 
@@ -84,7 +83,7 @@ def test_opening_reads_only_the_end_of_a_long_conversation():
     name = stored(*map(str, range(3000))).name
     conversation = ConversationStore.on_disk().named(name)
     assert (len(conversation.messages), conversation.messages[-1].text) == (3000, "2999")
-    assert len(conversation.messages.known) < 50
+    assert len(conversation.messages._known) < 50
     assert conversation.messages[1].text == "1"
 
 
@@ -98,18 +97,18 @@ def test_the_stored_tree_is_the_one_in_memory_and_undo_restores_it(steps):
 
     store = ConversationStore.in_memory()
     conversation = store.new("name")
-    conversation.draft = from_text("keeps it stored")
+    conversation.set_draft(from_text("keeps it stored"))
     for count, (step, number) in enumerate(steps):
         path = conversation.messages
         index = number % len(path) if path else None
         if step in "ae" or index is None:
-            path.rewind(index if step == "e" and path else len(path))
+            conversation.rewind(index if step == "e" and path else len(path))
             conversation.append(Message(role="user", parts=from_text(str(count))))
         elif step == "c":
             call_tools(conversation)
         elif step == "b":
             siblings = path.children(path[index].parent)
-            path.show(siblings[number % len(siblings)])
+            conversation.show(siblings[number % len(siblings)])
         elif step == "r":
             conversation = store.named("name")
         else:
@@ -266,7 +265,7 @@ def test_two_writers_of_one_conversation_lose_nothing():
     stored("Q", "A")
     one, two = (ConversationStore.on_disk().named("Q") for _ in range(2))
     one.append(Message(role="user", parts=from_text("From one")))
-    one.system = "Set by one"
+    one.set_setup(system="Set by one")
     two.append(Message(role="user", parts=from_text("From two")))
     one.save()
     two.save()
@@ -282,7 +281,7 @@ def test_a_conversation_that_is_deleted_elsewhere_comes_back_if_it_goes_on():
     mine.append(Message(role="user", parts=from_text("More")))
     mine.save()
     assert texts(other.named("Q")) == ["Q", "A", "More"]
-    assert mine.revived
+    assert mine.was_revived()
 
 
 def test_two_drafts_for_one_conversation_are_both_kept():
@@ -292,7 +291,7 @@ def test_two_drafts_for_one_conversation_are_both_kept():
         for store in (ConversationStore.on_disk(), ConversationStore.on_disk())
     ]
     for (_, conversation), draft in zip(opened, ("one", "two"), strict=True):
-        conversation.draft = from_text(draft)
+        conversation.set_draft(from_text(draft))
         conversation.save()
     for store, conversation in opened:
         store.leave(conversation)
@@ -302,7 +301,7 @@ def test_two_drafts_for_one_conversation_are_both_kept():
 def test_processes_that_start_together_share_a_new_store():
     program = (
         "from tests.support.conversations import stored\n"
-        "for n in range(20): assert not stored('Same', 'title').trouble"
+        "for n in range(20): assert not stored('Same', 'title').store_error"
     )
     processes = [subprocess.Popen([sys.executable, "-c", program], cwd=ROOT) for _ in range(4)]
     assert [process.wait() for process in processes] == [0] * 4

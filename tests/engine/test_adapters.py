@@ -6,7 +6,6 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from chatui.chat.adapter_changes import AdapterChanges
 from chatui.conversation.context_window import window_start
 from chatui.errors import ChatuiError, ReplyNotStarted
 from chatui.library.adapters.spec import parse_spec
@@ -15,7 +14,6 @@ from chatui.protocol.messages import Delta, Finished, Progress
 from tests.support import tiny_models
 from tests.support.adapters import write_lora, write_vector
 from tests.support.rig import Rig, chatter, distance
-from tests.support.sessions import watched
 from tests.support.shared import shared, shared_json
 
 SAME, DIFFERENT = 0.01, 0.1
@@ -23,7 +21,7 @@ SAME, DIFFERENT = 0.01, 0.1
 
 def use(chat, *specs):
     adapters = [chat.model.adapters.choose(parse_spec(str(spec))) for spec in specs]
-    asyncio.run(AdapterChanges(chat, print).set(adapters))
+    asyncio.run(chat.adapters.set(adapters))
     return adapters
 
 
@@ -118,7 +116,7 @@ def test_a_parked_cache_catches_up_with_a_window_that_has_moved(tmp_path, a, b, 
     while not window_start(chat.conversation):
         rig.say(chat, "Under b")
     if new_system:
-        chat.conversation.system = "Be"  # Text that was deleted must not be shifted out.
+        chat.conversation.set_setup(system="Be")  # Text that was deleted must not be shifted out.
     again = use(chat, a)
     assert (rig.say(chat, "Back").provenance.usage.cached_tokens > 200) != new_system
     assert rig.error_against_cold(adapters=again) < SAME
@@ -131,7 +129,7 @@ def test_a_change_during_a_reply_applies_to_the_next_one(tiny, a):
 
     def change(event):
         if isinstance(event, Delta):
-            chat.conversation.adapters = adapters
+            chat.conversation.set_setup(adapters=adapters)
 
     assert rig.say(chat, "One", change).provenance.adapters == ()
     assert rig.error_against_cold(-1) < SAME
@@ -165,7 +163,7 @@ def test_what_llama_cpp_refuses_leaves_the_set_as_it_was(tiny, a, tmp_path):
     odd = tmp_path / "odd.gguf"
     odd.write_bytes(a.read_bytes().replace(b"\x04\0\0\0\0\0\0\0lora", b"\x04\0\0\0\0\0\0\0ia3_"))
     with pytest.raises(ChatuiError, match="ia3_"):
-        asyncio.run(AdapterChanges(chat, print).set([Adapter(str(odd), "odd")]))
+        asyncio.run(chat.adapters.set([Adapter(str(odd), "odd")]))
     rig.say(chat, "Hi")
     assert rig.error_against_cold(adapters=active) < SAME
 
@@ -201,9 +199,9 @@ def test_reading_ahead_leaves_only_the_next_message_or_a_regeneration(tiny, tmp_
     rig.say(chat, "A long first question. " * 20)
     for seed, act in enumerate((lambda: rig.say(chat, "Next"), lambda: rig.regenerate(chat))):
         adapters = use(chat, write_lora(tmp_path / f"{seed}.gguf", seed, architecture=target))
-        events = []
-        asyncio.run(watched(chat, events.append, chat.prefill()))
-        assert len([event for event in events if isinstance(event, Progress)]) > 2
+        rig.emitted.clear()
+        asyncio.run(chat.read_ahead.prefill())
+        assert len([event for event in rig.emitted if isinstance(event, Progress)]) > 2
         assert read(act()) < 20
         assert rig.error_against_cold(adapters=adapters) < SAME
 
@@ -215,14 +213,14 @@ def test_a_message_takes_over_from_reading_ahead_where_it_got_to(tiny, a):
     adapters = use(chat, a)
 
     async def race():
-        events = []
-        reading = asyncio.ensure_future(watched(chat, events.append, chat.prefill()))
+        events = rig.emitted = []
+        reading = asyncio.ensure_future(chat.read_ahead.prefill())
         while len(events) < 2:
             await asyncio.sleep(0)
         rig.samples.clear()
         reply = await chat.send("Next")
         await reading
-        return [event for event in events if getattr(event, "id", "") == events[0].id], reply
+        return [event for event in events if event.id == events[0].id], reply
 
     (*_, progress, end), reply = asyncio.run(race())
     assert end == Finished(end.id, "cancelled")
@@ -249,7 +247,7 @@ async def test_an_adapter_that_overflows_is_named_and_spoils_no_other_reply(tiny
     alone = await chatter(Rig(tiny(), flash_attn=flash_attn), 30).send("Hello")
     good, bad = chatter(rig, 30), chatter(rig, system="Far longer than one batch. " * 9)
     adapter = bad.model.adapters.choose(parse_spec(str(a)))
-    bad.conversation.adapters = (replace(adapter, scale=1e38),)
+    bad.conversation.set_setup(adapters=(replace(adapter, scale=1e38),))
     reply, error = await asyncio.gather(good.send("Hello"), bad.send("Hi"), return_exceptions=True)
     assert "With a, the model's numbers overflow" in error.cause
     assert reply.text == (await chatter(rig, 30).send("Hello")).text == alone.text

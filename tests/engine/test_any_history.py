@@ -3,22 +3,22 @@
 import asyncio
 import contextlib
 import itertools
+from functools import partial
 
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from chatui.chat.adapter_changes import AdapterChanges
-from chatui.chat.inspection import toggle_pin
 from chatui.conversation.context_window import pinned_indices, window_start
+from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError, ReplyNotStarted
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.messages import Delta, Progress, WindowMoved
 from tests.support import templates, tiny_models
 from tests.support.adapters import write_lora
+from tests.support.chats import finish, toggle_pin
 from tests.support.rig import Rig
-from tests.support.sessions import watched
 
 WINDOW = 320
 ARCHITECTURES = {"attention": "llama", "sliding": "gemma3", "hybrid": "lfm2"}
@@ -76,11 +76,11 @@ class User:
         )
         chat = self.rig.chat(temp=1, logit_bias=LETTERS_ONLY)
         self.chat = chat.sibling(ConversationStore.on_disk().named(self.name, create=True))
-        self.chat.conversation.system = "Be brief."
+        self.chat.conversation.set_setup(system="Be brief.")
 
-    def reply(self, turn, number, *, tokens=10, stop_at=None):
+    def reply(self, start, number, *, tokens=10, stop_at=None):
         rig, chat, expected = self.rig, self.chat, []
-        chat.models.settings.flags |= {"seed": number, "max_tokens": tokens}
+        chat.settings.shared.flags |= {"seed": number, "max_tokens": tokens}
         rig.samples, events = [], itertools.count()
         rig.script(rig.vocabulary.tokenize("hm</think>A") if self.template else [])
 
@@ -92,8 +92,8 @@ class User:
             if isinstance(event, Delta | Progress | WindowMoved) and next(events) == stop_at:
                 chat.stop_reply()
 
-        with contextlib.suppress(ReplyNotStarted):
-            asyncio.run(watched(chat, observe, turn))
+        with contextlib.suppress(ReplyNotStarted), chat.events.listening(observe):
+            finish(start)
         if rig.samples:
             assert rig.text(rig.samples[0][0]) == expected[0]
             # Nothing is left of a deleted message, even if it had left the window before.
@@ -113,27 +113,27 @@ class User:
         words = f"Note {number}" + " and on" * (number % 7)
         if what in ("send", "long", "stop") or at is None:
             options = {"long": {"tokens": 4 * number + 12}, "stop": {"stop_at": number % 6}}
-            self.reply(chat.send(words), number, **options.get(what, {}))
+            self.reply(partial(chat.send, words), number, **options.get(what, {}))
         elif what == "edit":
-            self.reply(chat.send(words, at=at), number)
+            self.reply(partial(chat.resend, at, from_text(words)), number)
         elif what == "regenerate":
-            self.reply(chat.regenerate(at=at), number)
+            self.reply(partial(chat.regenerate, at), number)
         elif what == "pin":
             with contextlib.suppress(ChatuiError):
-                asyncio.run(toggle_pin(chat, path[questions[number % len(questions)]]))
+                toggle_pin(chat, questions[number % len(questions)])
         elif what == "swap":
             chosen = [
                 chat.model.adapters.choose(AdapterSpec(str(a))) for a in self.adapters[: number % 3]
             ]
-            asyncio.run(AdapterChanges(chat, print).set(chosen))
+            asyncio.run(chat.adapters.set(chosen))
             if number % 2:
-                asyncio.run(chat.prefill())
+                asyncio.run(chat.read_ahead.prefill())
         elif what == "delete":
             chat.conversation.delete(len(path) - 1 - number % min(4, len(path)))
         elif what == "delete old" and (start := window_start(chat.conversation)):
             chat.conversation.delete(number % start)
             self.must_be_exact = True
-            self.reply(chat.send(words), number)
+            self.reply(partial(chat.send, words), number)
             self.must_be_exact = False
         elif what in ("other", "delete old"):
             self.rig.say(self.rig.chat("Be brief.", max_tokens=2), words)
@@ -144,7 +144,11 @@ class User:
 @pytest.mark.parametrize("template", [None, templates.STRIPS_THINKING], ids=["stable", "rewriting"])
 @pytest.mark.parametrize(
     ("kind", "move"),
-    [*((kind, "auto") for kind in tiny_models.KINDS), ("attention", "gap"), ("sliding", "gap")],
+    [
+        *((kind, "auto") for kind in tiny_models.KINDS),
+        pytest.param("attention", "gap", marks=pytest.mark.exhaustive),
+        pytest.param("sliding", "gap", marks=pytest.mark.exhaustive),
+    ],
 )
 def test_the_engine_holds_the_rendered_window_after_any_history(
     tiny, tmp_path, kind, move, template

@@ -6,6 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from chatui.conversation.context_window import window_start
+from chatui.conversation.conversation import Conversation
+from chatui.conversation.record import Record
 from chatui.errors import ReplyNotStarted
 from chatui.protocol.messages import Delta, Progress, WindowMoved
 from tests.support import templates, tiny_models
@@ -34,7 +36,7 @@ def test_a_warm_turn_reads_only_what_is_new_and_matches_a_cold_read(small_model)
     chat = rig.chat(SYSTEM, temp=1.5, top_k=0, min_p=0, top_p=1, max_tokens=40, seed=9)
     replies = [rig.say(chat, "Invent some words.")]
     for seed in range(5):
-        chat.models.settings.flags["seed"] = seed
+        chat.settings.shared.flags["seed"] = seed
         replies.append(rig.say(chat, "More, please."))
         assert only_what_is_new(rig, replies[-1], "More, please.")
     assert rig.error_against_cold() < SAME
@@ -133,7 +135,7 @@ def test_next_turn_regenerate_and_edit_reuse_every_kind_of_memory(any_memory, te
     history = rig.samples[0][0]
 
     def edit():
-        chat.conversation.messages.rewind(len(chat.conversation.messages) - 2)
+        chat.conversation.rewind(len(chat.conversation.messages) - 2)
         return rig.say(chat, "Other words")
 
     for act in (lambda: rig.say(chat, "Next"), lambda: rig.regenerate(chat), edit):
@@ -151,7 +153,7 @@ def test_going_back_past_a_restored_sliding_window_reads_again(tiny):
     for turn in range(6):
         rig.say(chat, f"Question {turn}, with a few more words in it")
     rig.say(chatter(rig), "Something else in between, long enough to be kept")
-    chat.conversation.messages.rewind(4)
+    chat.conversation.rewind(4)
     rig.say(chat, "An early edit")
     assert rig.error_against_cold() < SAME_TINY
 
@@ -189,7 +191,7 @@ def test_old_exchanges_leave_in_the_middle_of_a_reply_without_a_read(small_model
     chat = rig.chat(SYSTEM, max_tokens=12)
     for country in CAPITALS:
         rig.say(chat, f"What is the capital of {country}?")
-    chat.models.settings.flags |= {"max_tokens": 100, "logit_bias": ["2-inf"]}
+    chat.settings.shared.flags |= {"max_tokens": 100, "logit_bias": ["2-inf"]}
     events = []
     reply = rig.say(chat, "Tell a long story.", events.append)
     moves = sum(isinstance(event, WindowMoved) for event in events) - 1
@@ -226,7 +228,7 @@ def test_thinking_that_the_template_keeps_is_not_read_again(tiny):
 def test_the_date_in_a_prompt_is_the_conversations(tiny):
     rig = Rig(tiny(), template=templates.DATED)
     chat = chatter(rig)
-    chat.conversation.created = datetime(2024, 7, 26)
+    chat = chat.sibling(Conversation(record=Record(created=datetime(2024, 7, 26))))
     rig.say(chat, "Hi")
     assert "26 Jul 2024" in rig.text(rig.samples[0][0])
 
@@ -283,7 +285,7 @@ def test_a_stopped_reply_is_kept_and_built_upon(small_model):
     )
     assert reply.provenance.finish_reason == "cancelled"
     assert reply.text == rig.text(reply.sampled.tokens) != ""
-    chat.models.settings.flags["max_tokens"] = 1
+    chat.settings.shared.flags["max_tokens"] = 1
     assert only_what_is_new(rig, rig.say(chat, "Go on."), "Go on.")
 
 

@@ -17,7 +17,6 @@ from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import NOT_RUN, TemplateOptions, Turn, alternating
 from chatui.protocol.messages import Constraint, Delta
 from chatui.protocol.tools import ToolCall, ToolChoice, definition, encode_tools
-from chatui.settings import Sampling
 from tests.support.calls import parsed, template_named
 from tests.support.rig import Rig
 from tests.support.shared import shared
@@ -118,7 +117,7 @@ def generate(
 ):
     request = request_for(
         turns,
-        Sampling(**{"max_tokens": 300} | sampling),
+        {"max_tokens": 300} | sampling,
         tools=tools,
         tool_choice=choice,
         constraint=constraint,
@@ -206,7 +205,7 @@ def test_a_long_turn_drops_its_own_oldest_results_before_it_is_refused(small_mod
     for number in range(4):
         turns.append(Turn(f"a{number}", "assistant", "", calls=(ToolCall("c", "first", "{}"),)))
         turns.append(Turn(f"r{number}", "tool", f"RESULT{number} " + "word " * 150, call_id="c"))
-    dialogue = request_for(turns, Sampling()).dialogue
+    dialogue = request_for(turns, {}).dialogue
     (window := PromptWindow(Rig(small_model).engine._builder, dialogue, 700)).fit()
     assert [f"RESULT{n}" in window.prompt.text for n in range(4)] == [False, False, True, True]
     assert "QUESTION" in window.prompt.text

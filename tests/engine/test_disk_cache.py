@@ -8,7 +8,9 @@ from datetime import datetime
 import pytest
 
 from chatui.backends import outcome
-from chatui.chat.adapter_changes import AdapterChanges
+from chatui.conversation.detached import ConversationTree
+from chatui.conversation.parts import from_text
+from chatui.conversation.record import Record
 from chatui.conversation.store import ConversationStore
 from chatui.files import kv_folder
 from chatui.files.fingerprints import digest
@@ -16,6 +18,7 @@ from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.messages import Finished, Forget
 from tests.support import templates, tiny_models
 from tests.support.adapters import write_lora
+from tests.support.chats import finish
 from tests.support.program import posix_only
 from tests.support.rig import Rig, chatter
 from tests.support.shared import shared
@@ -48,15 +51,15 @@ def test_after_a_restart_each_way_on_reuses_every_kind_of_memory(any_memory, tem
         lambda chat: chat.send(LONG),
         lambda chat: chat.send("Next"),
         lambda chat: chat.regenerate(),
-        lambda chat: chat.send("An edit", at=2),
+        lambda chat: chat.resend(2, from_text("An edit")),
     )
     history = None
     for act in acts:
         rig, chat = start(any_memory, template=template)
         rig.script(rig.vocabulary.tokenize("x</think>Yes" if template else "Yes"))
-        asyncio.run(chat.prefill())
+        asyncio.run(chat.read_ahead.prefill())
         ahead, rig.samples = rig.decoded, []
-        usage = asyncio.run(act(chat)).provenance.usage
+        usage = finish(act, chat).provenance.usage
         assert rig.error_against_cold() < SAME
         if history:
             assert ahead < 24
@@ -69,7 +72,7 @@ def test_a_long_system_prompt_is_read_once_for_all_conversations(any_memory):
     cached = []
     for name in ("one", "two"):
         rig, chat = start(any_memory, name)
-        chat.conversation.system = LONG
+        chat.conversation.set_setup(system=LONG)
         cached.append(rig.say(chat, f"Hello from {name}").provenance.usage.cached_tokens)
         assert rig.error_against_cold() < SAME
         rig.engine.close()
@@ -109,8 +112,9 @@ def test_state_is_not_restored_under_other_rope_factors(tmp_path):
 @pytest.mark.parametrize("source", ["own", "meta-llama-Llama-3.2-3B-Instruct.jinja"])
 def test_a_conversation_that_is_reopened_on_another_day_keeps_its_cache(tiny, source):
     source = templates.DATED if source == "own" else shared(f"templates/{source}").read_text()
-    conversation = ConversationStore.on_disk().new("Dated")
-    conversation.created = datetime(2025, 3, 4)
+    store = ConversationStore.on_disk()
+    record = Record(name="Dated", named=True, created=datetime(2025, 3, 4))
+    conversation = store.open(store.add([ConversationTree(record, [])])[0].id)
     for text in (LONG, "Next"):
         rig = Rig(tiny(), template=source)
         reply = rig.say(chatter(rig, 4).sibling(conversation), text)
@@ -127,7 +131,7 @@ def test_state_is_filed_under_its_adapters(tiny, tmp_path):
         adapters = [
             chat.model.adapters.choose(AdapterSpec(str(write_lora(tmp_path / "a.gguf", seed))))
         ]
-        asyncio.run(AdapterChanges(chat, print).set(adapters))
+        asyncio.run(chat.adapters.set(adapters))
         cached.append(rig.say(chat, LONG[:150]).provenance.usage.cached_tokens > 100)
         assert rig.error_against_cold(adapters=adapters) < SAME
         rig.engine.close()
@@ -167,7 +171,7 @@ def test_the_least_recently_used_snapshot_is_evicted(tiny):
     for name in "ab":
         once(tiny(), name + LONG * 4, name, cache_disk=1)  # About 0.4 MiB each.
     rig, chat = start(tiny(), "a")
-    asyncio.run(chat.prefill())
+    asyncio.run(chat.read_ahead.prefill())
     assert rig.decoded < 24
     once(tiny(), "c" + LONG * 4, "c", cache_disk=1)
     assert names() == {"a", "c"}
@@ -193,11 +197,11 @@ def test_a_deleted_message_leaves_the_saved_state_and_the_rest_is_saved_again(ti
     once(tiny(), LONG)
     once(tiny(), "A secret")
     rig, chat = start(tiny())
-    asyncio.run(chat.prefill())
+    asyncio.run(chat.read_ahead.prefill())
     for _ in range(2):
         chat.conversation.delete(2)
     assert not kv_folder.listing()
-    asyncio.run(chat.prefill())
+    asyncio.run(chat.read_ahead.prefill())
     rig.engine.close()
     (contents,) = rig.engine._pool._disk.catalogue("").values()
     assert LONG in rig.text(contents.tokens)

@@ -53,7 +53,7 @@ def test_the_window_moves_with_nothing_read_again(tmp_path, kind, metadata, sett
     assert {read(rig.say(chat, "Again?")) for _ in range(12)} <= set(range(32))
     assert (rig.info.window_move, window_start(chat.conversation) > 10) == (move, True)
     assert (last_position(rig) > 256) == (move == "gap")
-    chat.models.settings.flags["max_tokens"] = 600
+    chat.settings.shared.flags["max_tokens"] = 600
     reply = rig.say(chat, "Go on for ever.")
     assert rig.decoded <= read(reply) + 600 + 12 * (move == "shift")
 
@@ -69,7 +69,7 @@ def test_gaps_survive_restarts_and_regenerating(any_memory, template):
                 chat = chatter(rig).sibling(ConversationStore.on_disk().named(name, create=True))
             script = rig.vocabulary.tokenize("x</think>" * bool(template) + "Yes it is so. " * 4)
             rig.script([*script, rig.vocabulary.eos])
-            chat.models.settings.flags["max_tokens"] = 99
+            chat.settings.shared.flags["max_tokens"] = 99
             reply = rig.say(chat, f"Question number {turn}?")
             # A rewriting template has the last reply read again, without its thinking.
             assert turn == 0 or read(reply) < 44 + len(script) * bool(template)
@@ -106,7 +106,7 @@ def test_text_that_changes_after_it_left_the_window_does_not_survive(tiny, kind,
             message.text
             for message in chat.conversation.messages[window_start(chat.conversation) :]
         ]
-        chat.conversation.messages.rewind(0)
+        chat.conversation.rewind(0)
         for role, text in zip(("user", "assistant") * 9, kept, strict=False):
             chat.conversation.append(Message(role=role, parts=from_text(text)))
     rig.say(chat, "And?")
@@ -125,7 +125,7 @@ def test_positions_never_pass_the_trained_length_and_idle_time_renews_them(tmp_p
             rereads[idle] += read(rig.say(chat, "Again?")) > 32
             assert last_position(rig) < 700
             if idle:
-                asyncio.run(chat.prefill())
+                asyncio.run(chat.read_ahead.prefill())
     assert rereads[False] > rereads[True] == 0
 
 
@@ -138,7 +138,7 @@ def test_a_message_during_the_renewal_is_answered_from_the_old_cache(tmp_path, m
         rig.say(chat, "Again?")
 
     async def race():
-        renewing = asyncio.ensure_future(chat.prefill())
+        renewing = asyncio.ensure_future(chat.read_ahead.prefill())
         while rig.decoded < 32:
             await asyncio.sleep(0)
         reply = await chat.send("Hi")

@@ -7,12 +7,14 @@ import jsonschema
 import numpy as np
 import pytest
 
-from chatui.chat.inspection import Inspection, next_prompt, toggle_pin
+from chatui.chat.inspection import next_prompt
+from chatui.chat.scoring import Inspection
 from chatui.conversation.context_window import window_start
 from chatui.conversation.parts import from_text
 from chatui.errors import ReplyNotStarted
 from chatui.protocol.messages import Candidate, Delta
 from tests.support import templates
+from tests.support.chats import finish, toggle_pin
 from tests.support.encodings import SAVED_AS, put
 from tests.support.program import chatui, chatui_json
 from tests.support.rig import Rig, chatter
@@ -52,10 +54,8 @@ def scored(chat, index):
 def test_logprobs_are_the_softmax_of_the_raw_logits_whatever_the_sampler_does(tiny):
     rig, logprobs = Rig(tiny()), []
     chat = rig.chat(temp=2, seed=1, top_k=3, repeat_penalty=2, json_schema=json.dumps(SCHEMAS[0]))
-    chat.top_logprobs = 4
-    reply = rig.say(
-        chat, "Hi", lambda e: logprobs.extend(e.logprobs if isinstance(e, Delta) else ())
-    )
+    chat.events.subscribe(lambda e: logprobs.extend(e.logprobs if isinstance(e, Delta) else ()))
+    reply = finish(chat.send, "Hi", logprobs=4)
     assert tuple(each.chosen.token for each in logprobs) == reply.sampled.tokens
     for each, (_, logits, _) in zip(logprobs, rig.samples, strict=False):
         expected = log_softmax(logits)
@@ -90,13 +90,13 @@ def test_an_alternative_branches_on_the_cached_prefix(tiny):
         if c.token > 6 and c.token != first.sampled.tokens[20]
     )
     rig.samples = []
-    other = asyncio.run(inspection.branch(20, choice))
+    other = finish(inspection.branch, 20, choice)
     assert other.sampled.tokens[:21] == (*first.sampled.tokens[:20], choice.token)
     assert other.provenance.usage.prompt_tokens - other.provenance.usage.cached_tokens == 1
     assert chat.conversation.messages.children(first.parent) == [first.id, other.id]
     assert rig.error_against_cold() < 0.01
 
-    ended = asyncio.run(inspection.branch(5, Candidate(END_OF_TURN, b"", 0)))
+    ended = finish(inspection.branch, 5, Candidate(END_OF_TURN, b"", 0))
     assert (ended.sampled.tokens, ended.provenance.finish_reason) == (
         first.sampled.tokens[:5],
         "stop",
@@ -115,7 +115,7 @@ def test_the_next_prompt_says_what_is_control_cached_pinned_and_dropped(tiny):
     chat = chatter(rig, max_tokens=8)
     rig.say(chat, "Pin <|im_end|> me")
     path = chat.conversation.messages
-    asyncio.run(toggle_pin(chat, path[0]))
+    toggle_pin(chat, 0)
     while not window_start(chat.conversation):
         rig.say(chat, "A question of some length.")
     _, prompt = asyncio.run(next_prompt(chat, from_text("Next")))
@@ -178,10 +178,10 @@ def test_a_constrained_reply_can_be_continued_but_not_begun_with_anything(tiny):
     rig = Rig(tiny())
     chat = rig.chat(json_schema=json.dumps(SCHEMAS[0]), max_tokens=6)
     rig.say(chat, "Hi")
-    chat.models.settings.flags["max_tokens"] = 200
-    jsonschema.validate(json.loads(asyncio.run(chat.continue_reply()).text), SCHEMAS[0])
+    chat.settings.shared.flags["max_tokens"] = 200
+    jsonschema.validate(json.loads(finish(chat.continue_reply).text), SCHEMAS[0])
     with pytest.raises(ReplyNotStarted, match="can't follow"):
-        asyncio.run(chat.begin_reply_with("Sure"))
+        finish(chat.begin_reply_with, "Sure")
 
 
 @pytest.mark.parametrize(

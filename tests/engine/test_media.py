@@ -12,6 +12,7 @@ from chatui.library.adapters.spec import AdapterSpec
 from chatui.library.gguf.header import read_header
 from chatui.protocol.messages import Delta, Progress
 from tests.support.adapters import write_lora
+from tests.support.chats import finish
 from tests.support.media import picture, sound, write_projector
 from tests.support.rig import Rig, distance
 from tests.support.tiny_models import NEVER_ENDING
@@ -59,7 +60,7 @@ def test_a_picture_is_read_once_and_never_taken_for_another(rig_for, encodings, 
     usage = rig.say(chat, "And?").provenance.usage
     assert usage.prompt_tokens - usage.cached_tokens < 30
     rig.samples = []
-    asyncio.run(chat.send((picture(), Text("Other words")), at=0))
+    finish(chat.resend, 0, (picture(), Text("Other words")))
     edited = rig.samples[0][1]
     assert len(encodings) == tiles > 0
 
@@ -87,12 +88,14 @@ def test_a_drafts_picture_is_read_ahead_and_an_adapter_does_not_encode_it_again(
 ):
     rig = rig_for()
     chat = rig.chat(max_tokens=1)
-    asyncio.run(chat.prefill((picture(),), paused=False))
+    asyncio.run(chat.read_ahead.prefill((picture(),), paused=False))
     assert len(encodings) == 5
     before = first_logits(rig, chat, picture(), Text("What?"))
     assert rig.decoded < 25
     write_lora(tmp_path / "voice.gguf")
-    chat.conversation.adapters = (rig.adapters.choose(AdapterSpec(str(tmp_path / "voice.gguf"))),)
+    chat.conversation.set_setup(
+        adapters=(rig.adapters.choose(AdapterSpec(str(tmp_path / "voice.gguf"))),)
+    )
     assert rig.regenerate(chat).provenance.usage.cached_tokens == 0
     assert (len(encodings), distance(rig.samples[0][1], before) > 0.01) == (5, True)
 
@@ -100,11 +103,11 @@ def test_a_drafts_picture_is_read_ahead_and_an_adapter_does_not_encode_it_again(
 async def test_another_reply_moves_between_tiles_and_a_stop_ends_the_encoding(rig_for, encodings):
     rig = rig_for(parallel=2)
     writer, looker, seen = rig.chat(logit_bias=NEVER_ENDING), rig.chat(), set()
-    writer.listener = lambda event: isinstance(event, Delta) and seen.add(len(encodings))
-    looker.listener = lambda e: (
-        isinstance(e, Progress) and len(encodings) >= 3 and looker.stop_reply()
+    writer.events.subscribe(lambda event: isinstance(event, Delta) and seen.add(len(encodings)))
+    looker.events.subscribe(
+        lambda e: isinstance(e, Progress) and len(encodings) >= 3 and looker.stop_reply()
     )
-    writing = asyncio.create_task(writer.send("Go on"))
+    writing = writer.send("Go on")
     reply = await looker.send((picture(), picture("blue"), Text("What?")))
     writer.stop_reply()
     await writing
@@ -132,11 +135,10 @@ def test_a_typed_marker_is_text_and_a_model_without_a_projector_gets_the_name(ri
     assert min(rig.samples[0][0]) >= 0
     rig.say(chat, (picture(),))
     blind = Rig(tiny(), ctx_size=1024)
-    later = blind.chat(max_tokens=1)
-    later.conversation = chat.conversation
+    later = blind.chat(max_tokens=1).sibling(chat.conversation)
     blind.say(later, "And?")
     assert blind.text(blind.samples[0][0]).count("[image: a.png]") == 2
-    asyncio.run(later.send((picture(), Text("Edited")), at=2))
+    finish(later.resend, 2, (picture(), Text("Edited")))
     assert later.conversation.messages[2].parts == (picture(), Text("Edited"))
 
 

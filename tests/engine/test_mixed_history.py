@@ -8,16 +8,15 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from chatui.backends import outcome
-from chatui.chat.compaction import compact
-from chatui.chat.tool_use import Verdict
 from chatui.conversation.parts import Media, Text, from_text, recalled
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ReplyNotStarted
 from chatui.protocol.messages import Finished, Generate
+from chatui.tools.toolbox import ToolFlags
 from tests.stress.features import CALL
+from tests.support.chats import finish, loaded_chat
 from tests.support.media import picture, write_projector
 from tests.support.rig import Rig, distance
-from tests.support.sessions import session_on
 
 ACTS = ["send", "send", "picture", "tool", "recall", "edit", "summary", "other model"]
 FLAGS = {"temp": 1, "seed": 1, "max_tokens": 200, "recall": 200, "speculation": False}
@@ -29,10 +28,6 @@ class Watched(Rig):
     def request(self, request):
         self.asked = request if isinstance(request, Generate) else self.asked
         return super().request(request)
-
-
-async def allow(_tool):
-    return Verdict(True)
 
 
 def test_the_logits_after_any_mixture_are_those_of_an_engine_that_saw_none_of_it(tiny, tmp_path):
@@ -47,13 +42,13 @@ def test_the_logits_after_any_mixture_are_those_of_an_engine_that_saw_none_of_it
             chat.conversation.messages,
             f"Fact {number} is that topic{number} is long. " * 5,
         )
-        chat.tools.approve = allow
+        chat.app.toolbox.flags = ToolFlags(allowed=["calculate"])
         rig.script(CALL if what == "tool" else f"Reply {number}")
         if what == "edit" and path:
             chat.conversation.revise(number % len(path), from_text("Mended"), keep_later=True)
         if what == "summary":
             rig.samples = []
-            asyncio.run(compact(chat))
+            finish(chat.compact)
         elif what == "picture":
             rig.say(chat, (picture(("red", "blue")[number % 2]), Text(words)))
         else:
@@ -64,13 +59,13 @@ def test_the_logits_after_any_mixture_are_those_of_an_engine_that_saw_none_of_it
     def check(acts):
         kinds, conversation = ["attention", "hybrid"], ConversationStore.on_disk().new()
         rigs = {kind: start(kind) for kind in kinds}
-        conversation.tools = ("builtin/calculate",)
+        conversation.set_setup(tools=("builtin/calculate",))
         for number, what in enumerate(acts):
             kinds = kinds[::-1] if what == "other model" else kinds
             rig, fresh = rigs[kinds[0]], start(kinds[0])
             window = conversation.window
             try:
-                act(rig, session_on(rig, tiny(kinds[0]), FLAGS, conversation), what, number)
+                act(rig, loaded_chat(rig, tiny(kinds[0]), FLAGS, conversation), what, number)
             except ReplyNotStarted:
                 assert (what, conversation.window) == ("summary", window)
                 continue

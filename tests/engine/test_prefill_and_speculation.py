@@ -14,7 +14,6 @@ from chatui.settings.config import Config
 from tests.support import templates
 from tests.support.program import chatui, chatui_json
 from tests.support.rig import Rig, chatter
-from tests.support.sessions import watched
 
 SAME = 0.01
 SYSTEM = "You are a helpful assistant."
@@ -23,7 +22,7 @@ WEEK = "Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday, January,
 
 def type_ahead(chat, *drafts, paused=False):
     for draft in drafts:
-        asyncio.run(chat.prefill(from_text(draft), paused=paused))
+        asyncio.run(chat.read_ahead.prefill(from_text(draft), paused=paused))
 
 
 def read(reply):
@@ -104,18 +103,18 @@ def test_only_a_reply_that_needs_the_same_tokens_lets_a_batch_finish(tiny):
 
 
 def test_reading_ahead_waits_for_the_replies_of_others(tiny):
-    rig, events = Rig(tiny(), parallel=2), []
+    rig = Rig(tiny(), parallel=2)
     writer, typist = chatter(rig, max_tokens=30), rig.chat("Other.")
 
     async def both():
-        reply = asyncio.ensure_future(watched(writer, events.append, writer.send("Hi")))
-        while not events:
+        reply = writer.send("Hi")
+        while not rig.emitted:
             await asyncio.sleep(0)
-        await watched(typist, events.append, typist.prefill(from_text("many words " * 20)))
+        await typist.read_ahead.prefill(from_text("many words " * 20))
         await reply
 
     asyncio.run(both())
-    kinds = [type(event) for event in events]
+    kinds = [type(event) for event in rig.emitted]
     assert Progress in kinds[kinds.index(Finished) :]
     assert {len(batch) for batch in rig.batches} == {1}
 

@@ -24,7 +24,7 @@ def swapped(rig, tmp_path, **flags):
     for _ in range(3):
         rig.say(chat, "A question of some length, to fill the history. " * 4)
     lora = write_lora(tmp_path / "a.gguf", architecture=rig.adapters._model.architecture)
-    chat.conversation.adapters = (rig.adapters.choose(AdapterSpec(str(lora))),)
+    chat.conversation.set_setup(adapters=(rig.adapters.choose(AdapterSpec(str(lora))),))
     return chat
 
 
@@ -34,7 +34,7 @@ def test_a_quick_reply_reads_little_and_the_cache_is_then_made_exact(rig, tmp_pa
     usage = rig.say(chat, "More").provenance.usage
     assert usage.borrowed_tokens > 0.8 * usage.prompt_tokens > 4 * rig.decoded
     assert rig.error_against_cold(adapters=adapters) > SAME
-    asyncio.run(chat.prefill())
+    asyncio.run(chat.read_ahead.prefill())
     usage = rig.say(chat, "Again").provenance.usage
     assert (usage.borrowed_tokens, rig.decoded < 50) == (0, True)
     assert rig.error_against_cold(adapters=adapters) < SAME
@@ -43,7 +43,8 @@ def test_a_quick_reply_reads_little_and_the_cache_is_then_made_exact(rig, tmp_pa
 def test_borrowing_leaves_the_old_adapters_cells_exact(rig, tmp_path):
     chat = swapped(rig, tmp_path, quick_swap=True)
     rig.say(chat, "More")
-    chat.conversation.adapters, chat.models.settings.flags["quick_swap"] = (), False
+    chat.conversation.set_setup(adapters=())
+    chat.settings.shared.flags["quick_swap"] = False
     assert rig.say(chat, "Back").provenance.usage.cached_tokens > 300
     assert rig.error_against_cold() < SAME
 
@@ -53,7 +54,7 @@ def test_exact_is_the_default_and_a_key_takes_the_quick_answer(rig, tmp_path):
 
     def hurry(event):
         if isinstance(event, Accepted) and event.can_borrow:
-            chat.start_change(chat.answer_now)
+            chat.answer_now()
 
     assert rig.say(chat, "More", hurry).provenance.usage.borrowed_tokens > 300
     assert rig.regenerate(chat).provenance.usage.borrowed_tokens == 0
@@ -62,7 +63,8 @@ def test_exact_is_the_default_and_a_key_takes_the_quick_answer(rig, tmp_path):
 
 def test_a_comparison_is_always_exact(rig, tmp_path):
     chat = swapped(rig, tmp_path, quick_swap=True)
-    comparison = Comparison(chat, [Rival(Setup("Be brief."))])
+    chat.rivals = [Rival(Setup("Be brief."))]
+    comparison = Comparison(chat)
 
     async def answer_again():
         comparison.regenerate()

@@ -8,6 +8,7 @@ from chatui.engine import event_buffer
 from chatui.engine.sampling.detokenizer import Detokenizer
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import Delta, Finished
+from chatui.settings import Sampling
 from tests.support import tiny_models
 from tests.support.rig import Rig
 from tests.support.tiny_models import END_OF_TURN, NEVER_ENDING
@@ -165,7 +166,7 @@ def test_a_models_recommended_sampling_ranks_below_the_users(tmp_path):
     rig = Rig(tiny_models.write(tmp_path / "m.gguf", metadata=metadata))
     chat = rig.chat(temp=0.5)
     chat.model.info = rig.info
-    sampling = chat.settings.sampling()
+    sampling = chat.settings.get(Sampling)
     assert (sampling.temp, sampling.top_k, sampling.min_p) == (0.5, 7, 0.05)
 
 

@@ -15,15 +15,15 @@ from chatui.settings import Loading
 from tests.support import templates
 from tests.support.adapters import write_lora
 from tests.support.rig import Rig, chatter, distance
-from tests.support.sessions import watched
 from tests.support.shared import shared
 
 SAME = 0.01
 SYSTEM = "You are a helpful assistant."
 
 
-def heard(chat, text, listener):
-    return watched(chat, listener, chat.send(text))
+async def heard(chat, text, listener=lambda _: None):
+    with chat.events.listening(listener):
+        return await chat.send(text)
 
 
 def together(*sends):
@@ -46,13 +46,13 @@ def test_replies_written_together_are_those_written_alone(small_model, voices):
             chat = rig.chat(SYSTEM)
             if voice:
                 path = shared(f"adapters/smollm2-135m/{voice}.gguf")
-                chat.conversation.adapters = (rig.adapters.choose(AdapterSpec(str(path))),)
+                chat.conversation.set_setup(adapters=(rig.adapters.choose(AdapterSpec(str(path))),))
             yield chat, f"What is the capital of {country}?"
 
     rig = Rig(small_model, ctx_size=256, cache_disk=0)
     alone = [rig.say(chat, text).text for chat, text in chats(rig)]
     rig = Rig(small_model, ctx_size=256, cache_disk=0, parallel=2)
-    replies = together(*(chat.send(text) for chat, text in chats(rig)))
+    replies = together(*(heard(chat, text) for chat, text in chats(rig)))
     assert [reply.text for reply in replies] == alone
     assert "Paris" in alone[0]
     assert ([(0, 1), (1, 1)] in rig.batches) == (voices[0] == voices[1])
@@ -64,8 +64,8 @@ def test_replies_under_different_sets_take_turns(tiny, tmp_path, monkeypatch):
     chats = [chatter(rig, 60), chatter(rig, 60)]
     for seed, chat in enumerate(chats):
         path = write_lora(tmp_path / f"{seed}.gguf", seed)
-        chat.conversation.adapters = (rig.adapters.choose(AdapterSpec(str(path))),)
-    together(*(chat.send(f"I am {n}") for n, chat in enumerate(chats)))
+        chat.conversation.set_setup(adapters=(rig.adapters.choose(AdapterSpec(str(path))),))
+    together(*(heard(chat, f"I am {n}") for n, chat in enumerate(chats)))
     assert {len(batch) for batch in rig.batches} == {1}
     assert [[(0, 1)], [(1, 1)]] * 2 in [rig.batches[at : at + 4] for at in range(120)]
     for number, chat in enumerate(chats):
@@ -111,7 +111,7 @@ def test_stopping_one_reply_leaves_the_other_alone(any_memory):
         if isinstance(event, Delta) and event.written == 5:
             stopped.stop_reply()
 
-    replies = together(watched(stopped, stop, stopped.send("One")), other.send("Two"))
+    replies = together(heard(stopped, "One", stop), heard(other, "Two"))
     assert [reply.provenance.finish_reason for reply in replies] == ["cancelled", "length"]
     assert rig.error_against_cold(-1) < SAME
 
@@ -121,8 +121,8 @@ def test_a_shift_in_one_reply_does_not_disturb_its_neighbour(tiny):
     alone = rig.say(chatter(rig, 150, "B"), "Two").sampled
     rig = Rig(tiny(), ctx_size=256, parallel=2, cache_disk=0)
     sends = (
-        chatter(rig, 150, "A").send("word " * 40),
-        chatter(rig, 150, "B").send("Two"),
+        heard(chatter(rig, 150, "A"), "word " * 40),
+        heard(chatter(rig, 150, "B"), "Two"),
     )
     _, reply = together(*sends)
     assert any(shifted for *_, shifted in rig.samples)
@@ -149,7 +149,7 @@ def test_a_waiting_reply_can_be_stopped_and_keeps_its_words(tiny):
     rig = Rig(tiny(), ctx_size=256, kv_budget=256, parallel=2)
     second = chatter(rig, 150)
     first, paused = together(
-        chatter(rig, 150).send("One"),
+        heard(chatter(rig, 150), "One"),
         heard(second, "Two", lambda event: isinstance(event, Waiting) and second.stop_reply()),
     )
     assert (first.provenance.finish_reason, paused.provenance.finish_reason) == (
@@ -162,9 +162,9 @@ def test_a_waiting_reply_can_be_stopped_and_keeps_its_words(tiny):
 def test_thirty_conversations_share_the_budget_and_none_is_read_again(tiny):
     rig = Rig(tiny(), ctx_size=256, kv_budget=256, parallel=4, cache_disk=0)
     chats = [chatter(rig, 40, f"Number {n}.") for n in range(30)]
-    together(*(chat.send("Tell me something.") for chat in chats))
+    together(*(heard(chat, "Tell me something.") for chat in chats))
     rig.samples = []
-    replies = together(*(chat.send("More.") for chat in chats))
+    replies = together(*(heard(chat, "More.") for chat in chats))
     usages = [reply.provenance.usage for reply in replies]
     assert rig.context.cells == 256
     assert max(usage.prompt_tokens - usage.cached_tokens for usage in usages) <= 32
@@ -182,8 +182,9 @@ def compared(comparison, text):
 
 def test_a_history_that_two_sides_share_is_read_once(tiny):
     rig = Rig(tiny(), parallel=2, cache_disk=0)
-    comparison = Comparison(chatter(rig, 2), [Rival(Setup("Be brief.", {"top_k": 3}))])
-    first, _ = compared(comparison, "many words " * 50)
+    chat = chatter(rig, 2)
+    chat.rivals = [Rival(Setup("Be brief.", {"top_k": 3}))]
+    first, _ = compared(Comparison(chat), "many words " * 50)
     assert rig.decoded < first.provenance.usage.prompt_tokens + 16
     assert rig.error_against_cold(-1) < SAME
 
@@ -192,7 +193,8 @@ def test_a_side_with_another_system_prompt_leaves_the_conversations_cache(tiny):
     rig = Rig(tiny(), parallel=2, cache_disk=0)
     chat = chatter(rig, 2)
     rig.say(chat, "many words " * 50)
-    comparison = Comparison(chat, [Rival(Setup("Quite another prompt."))])
+    chat.rivals = [Rival(Setup("Quite another prompt."))]
+    comparison = Comparison(chat)
     comparison.sides.reverse()
     _, own = compared(comparison, "And?")
     assert own.provenance.usage.prompt_tokens - own.provenance.usage.cached_tokens <= 32

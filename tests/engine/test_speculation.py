@@ -12,6 +12,7 @@ from chatui.engine.sampling.speculation import SpeculationCost, Speculator, wort
 from chatui.errors import ChatuiError
 from chatui.library.adapters.spec import AdapterSpec
 from tests.support.adapters import write_lora
+from tests.support.chats import finish
 from tests.support.rig import Rig, chatter, distance
 
 SAME = 0.01
@@ -145,9 +146,9 @@ def test_a_draft_model_changes_no_reply_through_edits_window_moves_and_adapters(
         rig = Rig(tiny(), ctx_size=256, draft=draft, cache_disk=0)
         chat = chatter(rig, 30, temp=0, speculation=bool(draft))
         said = [rig.say(chat, f"Question number {n}, of some length.") for n in range(5)]
-        said.append(asyncio.run(chat.send("Another", at=len(chat.conversation.messages) - 2)))
+        said.append(finish(chat.resend, 8, from_text("Another")))
         lora = AdapterSpec(str(write_lora(tmp_path / "a.gguf")))
-        chat.conversation.adapters = (rig.adapters.choose(lora),)
+        chat.conversation.set_setup(adapters=(rig.adapters.choose(lora),))
         replies[draft] = [*said, rig.say(chat, "And now?")]
         assert chat.conversation.window.start
     plain, helped = replies.values()
@@ -168,7 +169,7 @@ def test_a_draft_model_keeps_to_a_grammar(tiny, tmp_path):
 def test_a_draft_model_catches_up_while_the_user_types(tiny):
     rig = Rig(tiny(), draft=tiny(), ctx_size=1024)
     chat, text = chatter(rig, 3, speculation=True), "Some words to read. " * 20
-    asyncio.run(chat.prefill(from_text(text)))
+    asyncio.run(chat.read_ahead.prefill(from_text(text)))
     while rig.engine._scheduler.busy:
         rig.step()
     before, rig.drafted = rig.drafted, 0

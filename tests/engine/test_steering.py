@@ -1,13 +1,12 @@
 """Pins, deletions, and replies that begin with given words."""
 
-import asyncio
-
 import pytest
 
-from chatui.chat.inspection import toggle_pin
 from chatui.conversation.context_window import dropped_count, window_start
+from chatui.conversation.parts import from_text
 from chatui.errors import ChatuiError, ReplyNotStarted
 from tests.support import templates
+from tests.support.chats import finish, toggle_pin
 from tests.support.conversations import texts
 from tests.support.rig import Rig, chatter
 from tests.support.shared import shared
@@ -24,7 +23,7 @@ def test_a_pinned_exchange_never_leaves_and_the_rest_still_shifts(small_model):
         ).provenance.usage
         assert number == 0 or usage.prompt_tokens - usage.cached_tokens < 24
         if number == 2:
-            assert asyncio.run(toggle_pin(chat, chat.conversation.messages[4]))
+            assert toggle_pin(chat, 4)
     seen = rig.text(rig.samples[0][0])
     assert (
         f"My cat is Biscuit.<|im_end|>\n<|im_start|>assistant\n{chat.conversation.messages[5].text}"
@@ -40,9 +39,9 @@ def test_a_pin_past_half_the_window_is_refused(tiny):
     chat = chatter(rig, 8)
     for _ in range(2):
         rig.say(chat, "word " * 8)
-    assert asyncio.run(toggle_pin(chat, chat.conversation.messages[0]))
+    assert toggle_pin(chat, 0)
     with pytest.raises(ChatuiError, match=r"1\d\d tokens: over half of the 256-token"):
-        asyncio.run(toggle_pin(chat, chat.conversation.messages[2]))
+        toggle_pin(chat, 2)
     assert chat.conversation.messages.pins() == [0]
 
 
@@ -66,14 +65,14 @@ def test_a_reply_that_is_carried_on_is_the_one_that_was_never_cut_off(small_mode
     rig = Rig(small_model, ctx_size=256)
     chat = rig.chat(SYSTEM, max_tokens=3)
     first = rig.say(chat, "What is the capital of France?")
-    chat.models.settings.flags["max_tokens"] = 20
-    whole = asyncio.run(chat.continue_reply())
+    chat.settings.shared.flags["max_tokens"] = 20
+    whole = finish(chat.continue_reply)
     usage = whole.provenance.usage
     assert (first.text, whole.text) == ("The capital of", "The capital of France is Paris.")
     assert (usage.prompt_tokens - usage.cached_tokens, usage.completion_tokens) == (1, 4)
     assert chat.conversation.messages.children(whole.parent) == [first.id, whole.id]
     with pytest.raises(ReplyNotStarted, match="ended by itself"):
-        asyncio.run(chat.continue_reply())
+        finish(chat.continue_reply)
 
 
 @pytest.mark.parametrize("has_ids", [True, False])
@@ -82,8 +81,8 @@ def test_a_reply_longer_than_the_window_can_be_carried_on(any_memory, has_ids):
     chat = chatter(rig, max_tokens=300)
     first = rig.say(chat, "Go on for ever.")
     first.sampled = first.sampled if has_ids else None
-    chat.models.settings.flags["max_tokens"], rig.samples = 5, []
-    second = asyncio.run(chat.continue_reply())
+    chat.settings.shared.flags["max_tokens"], rig.samples = 5, []
+    second = finish(chat.continue_reply)
     assert second.text.startswith(first.text.rstrip())
     assert len(rig.samples[0][0]) <= 128
     assert chat.conversation.window.cut.message == second.id
@@ -98,7 +97,7 @@ def test_a_reply_can_start_with_the_users_words(small_model):
     rig = Rig(small_model, ctx_size=256)
     chat = rig.chat(SYSTEM, max_tokens=4, stop=["Well"])
     rig.say(chat, "What is the capital of France?")
-    reply = asyncio.run(chat.begin_reply_with("Well <|im_end|>, the capital of France is "))
+    reply = finish(chat.begin_reply_with, "Well <|im_end|>, the capital of France is ")
     assert reply.text.startswith("Well <|im_end|>, the capital of France is Paris")
     assert rig.vocabulary.eos not in reply.sampled.tokens
 
@@ -107,7 +106,7 @@ def test_the_users_words_come_after_the_thinking_that_a_template_opens(tiny):
     rig = Rig(tiny(), template=templates.STRIPS_THINKING)
     chat = chatter(rig, 8)
     rig.say(chat, "Hi")
-    reply = asyncio.run(chat.begin_reply_with("Sure"))
+    reply = finish(chat.begin_reply_with, "Sure")
     assert (reply.reasoning, reply.text[:4]) == ("", "Sure")
 
 
@@ -118,7 +117,7 @@ def test_a_refused_edit_leaves_the_branch_that_was_shown(tiny):
         rig.say(chat, text)
     before = texts(chat.conversation)
     with pytest.raises(ReplyNotStarted):
-        asyncio.run(chat.send("word " * 200, at=0))
+        finish(chat.resend, 0, from_text("word " * 200))
     assert (
         texts(chat.conversation)
         == before

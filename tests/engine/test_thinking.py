@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from chatui.chat.inspection import current_prompt
 from chatui.errors import ReplyNotStarted
 from chatui.protocol.dialogue import Turn
 from chatui.protocol.messages import Delta
 from chatui.protocol.reasoning import ReasoningSplitter
 from tests.support import templates
+from tests.support.chats import current_prompt, finish
 from tests.support.rig import Rig, chatter
 from tests.support.shared import shared
 
@@ -55,16 +55,14 @@ def test_thinking_that_the_model_opened_itself_goes_on_from_its_text_alone(tiny,
     chat = chatter(rig, 1, logit_bias=LETTERS)
     rig.say(chat, "Hi")
     rig.samples = []
-    reply = asyncio.run(chat.regenerate(opening=Turn("", "assistant", words, "So far")))
+    reply = finish(chat.regenerate, opening=Turn("", "assistant", words, "So far"))
     assert rig.text(rig.samples[0][0]).endswith(opening)
     assert (reply.reasoning[:6], reply.sampled.tokens[0]) == ("So far", THINK)
 
 
 async def test_the_thinking_can_be_ended_while_it_runs(rig):
     chat = chatter(rig, 60, logit_bias=LETTERS)
-    chat.listener = lambda e: (
-        isinstance(e, Delta) and e.written == 5 and chat.start_change(chat.answer_now)
-    )
+    chat.events.subscribe(lambda e: isinstance(e, Delta) and e.written == 5 and chat.answer_now())
     reply = await chat.send("Hi")
     assert (5 < reply.sampled.tokens.index(END_THINK) < 12, bool(reply.text)) == (True, True)
 
@@ -73,7 +71,7 @@ def test_a_reply_that_ended_while_thinking_can_be_answered_without_reading_again
     chat = chatter(rig, 9, logit_bias=LETTERS)
     thought = rig.say(chat, "Hi")
     assert thought.lacks_answer
-    reply = asyncio.run(chat.answer_from_thinking())
+    reply = finish(chat.answer_now)
     usage = reply.provenance.usage
     assert (reply.reasoning, bool(reply.text)) == (thought.reasoning, True)
     assert usage.prompt_tokens - usage.cached_tokens == 1

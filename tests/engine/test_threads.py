@@ -6,9 +6,9 @@ import pytest
 
 from chatui.engine.native.context import Context
 from chatui.engine.threads import ThreadCount, thread_counts
+from tests.support.chats import chat_on
 from tests.support.rig import Rig, chatter
 from tests.support.scripted import Scripted
-from tests.support.sessions import models_on
 
 
 class Machine:
@@ -56,9 +56,9 @@ def test_steps_of_another_kind_are_not_taken_for_contention():
     ("flags", "after"), [({}, [2, 2]), ({"threads": 4}, [4, 4]), ({"threads_batch": 4}, [2, 4])]
 )
 def test_only_a_flag_fixes_the_count(flags, after):
-    models = models_on(backend := Scripted(), flags=flags)
-    models.settings.config.change((), {"threads": 4})
-    models.use(Path("a.gguf"))
+    chat = chat_on(backend := Scripted(), flags=flags)
+    chat.settings.shared.config.change((), {"threads": 4})
+    chat.models.use(Path("a.gguf"))
     phases = thread_counts(backend.loads[0], 4)
     for threads in phases:
         for now in range(2):

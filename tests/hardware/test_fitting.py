@@ -24,10 +24,10 @@ from chatui.library.gguf.facts import facts_of
 from chatui.library.gguf.model_file import read_whole_header
 from chatui.library.models.locate import locate_model
 from chatui.settings import Loading
+from tests.support.chats import chat_on
 from tests.support.encodings import put
 from tests.support.program import chatui, chatui_json, wait_until
 from tests.support.rig import Rig, chatter
-from tests.support.sessions import models_on
 from tests.support.shared import shared
 
 GB = 10**9
@@ -48,7 +48,7 @@ def allocated(path, settings, capfd):
     return sizes, model
 
 
-@pytest.mark.parametrize("size", ["135M", "360M"])
+@pytest.mark.parametrize("size", ["135M", pytest.param("360M", marks=pytest.mark.exhaustive)])
 def test_the_estimate_is_within_15_percent(size, small_model, capfd):
     path = small_model if size == "135M" else locate_model("HuggingFaceTB/SmolLM2-360M-Instruct")
     footprint = facts_of(read_whole_header(path)).footprint
@@ -241,7 +241,7 @@ async def test_a_failed_allocation_is_tried_smaller_unless_the_size_was_set(smal
         limit = worker.memory_info().vms + os.path.getsize(small_model) + 360_000_000
         worker.rlimit(psutil.RLIMIT_AS, (limit, limit))
         flags = flags | {"threads": 1, "cache_disk": 0, **wide}
-        model = models_on(backend, small_model, flags).current
+        model = chat_on(backend, small_model, flags).model
         if "ctx_size" in flags:
             with pytest.raises(ChatuiError, match="8,192 tokens"):
                 await model.load()

@@ -53,7 +53,9 @@ def test_a_peft_adapter_computes_what_merging_it_would(tmp_path, stabilised):
 
     rig = Rig(locate_model(str(tmp_path / "model")))
     chat = rig.chat(max_tokens=1)
-    chat.conversation.adapters = (rig.adapters.choose(AdapterSpec(str(tmp_path / "peft"))),)
+    chat.conversation.set_setup(
+        adapters=(rig.adapters.choose(AdapterSpec(str(tmp_path / "peft"))),)
+    )
     rig.say(chat, "the lazy fox sings over a brown dog")
     tokens, logits, _ = rig.samples[0]
     frequencies = 10_000.0 ** (-np.arange(0, 16, 2) / 16)
@@ -226,7 +228,9 @@ def test_all_linear_adapts_a_hybrid_whose_matrices_are_stacked(tmp_path):
         np.testing.assert_allclose(ours[name], np.vstack(parts), atol=1e-3)
     rig = Rig(model)
     chat = rig.chat(max_tokens=1)
-    chat.conversation.adapters = (rig.adapters.choose(AdapterSpec(str(tmp_path / "peft"))),)
+    chat.conversation.set_setup(
+        adapters=(rig.adapters.choose(AdapterSpec(str(tmp_path / "peft"))),)
+    )
     rig.say(chat, "Hello")
     assert rig.error_against_cold(adapters=chat.conversation.adapters) < 0.01
     assert rig.error_against_cold() > 0.05

@@ -3,7 +3,6 @@
 import base64
 
 import httpx2
-import pytest
 from PIL import Image, ImageDraw
 
 from tests.models.convert import SMOLVLM, real_model
@@ -40,7 +39,6 @@ def test_it_names_a_dropped_pictures_colour_and_goes_on_after_a_restart_without_
     assert "circle" in reply["text"].lower()
 
 
-@pytest.mark.skipif(not llama_server.program(), reason=llama_server.MISSING)
 def test_the_prompt_is_as_long_as_llama_servers(tmp_path):
     model, path = real_model(SMOLVLM), circle(tmp_path / "a.png", "red")
     image = {"url": f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"}

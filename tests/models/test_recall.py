@@ -5,9 +5,9 @@ from pydoc_data.topics import topics
 from chatui.conversation.parts import render
 from chatui.conversation.store import ConversationStore
 from chatui.library.models.locate import locate_model
+from tests.support.chats import loaded_chat
 from tests.support.conversations import stored
 from tests.support.rig import Rig
-from tests.support.sessions import session_on
 
 WINDOW = 1024
 FACTS = [
@@ -35,7 +35,7 @@ def test_ten_facts_are_remembered_five_windows_later():
     right = {}
     for recall in (0, -1):
         flags = {"temp": 0, "max_tokens": 32, "recall": recall}
-        chat = session_on(rig, model, flags, stored(*lines, store=store))
+        chat = loaded_chat(rig, model, flags, stored(*lines, store=store))
         replies = [rig.say(chat, question).text for _, question, _ in FACTS]
         for message in chat.conversation.messages[len(lines) :]:
             print(repr(render(message.parts)))

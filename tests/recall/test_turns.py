@@ -6,7 +6,6 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from chatui.chat.session import Session
 from chatui.conversation.context_window import window_start
 from chatui.conversation.message import Message, ToolRun
 from chatui.conversation.parts import Document, Text, from_text, recalled, render
@@ -15,10 +14,10 @@ from chatui.files import index_folder
 from chatui.protocol.dialogue import Window
 from chatui.transfer import native
 from tests.support.canned import canned, chat_with, stream
+from tests.support.chats import loaded_chat
 from tests.support.conversations import stored
 from tests.support.program import chatui, chatui_json
 from tests.support.rig import Rig
-from tests.support.sessions import session_on
 
 FACT, QUESTION = "My dog is called Biscuit.", "What is my dog called?"
 FILLER = [f"Line {n} is about nothing much, and takes up some room." for n in range(80)]
@@ -31,7 +30,7 @@ def rig(small_model):
 
 def chat_of(rig, *lines, conversation=None, **flags):
     flags = {"temp": 0, "max_tokens": 4, "recall": 128, "speculation": False} | flags
-    return session_on(rig, rig.adapters.model_path, flags, conversation or stored(*lines))
+    return loaded_chat(rig, rig.adapters.model_path, flags, conversation or stored(*lines))
 
 
 def passages(rig, chat, text):
@@ -56,13 +55,12 @@ def test_making_room_reads_nothing_again_even_around_a_pin(rig, typed_ahead):
     path = chat.conversation.messages
     rig.say(chat, "Thanks")
     start = window_start(chat.conversation)
-    path[start + 2].pinned = True
-    path.touch(path[start + 2])
+    chat.conversation.pin(start + 2)
     rig.say(chat, "Thanks")
 
     async def type_it():
-        chat.typed(from_text(QUESTION))
-        await chat._prefills.wait()
+        chat.read_ahead.typed(from_text(QUESTION))
+        await chat.read_ahead._prefills.wait()
 
     rig.decoded = 0
     if typed_ahead:
@@ -96,12 +94,14 @@ def test_another_conversation_another_branch_and_edited_text_are_never_recalled(
     assert FACT in passages(rig, chat, QUESTION)
     assert passages(rig, chat_of(rig, *FILLER), QUESTION) == ""
     path, leaf = chat.conversation.messages, chat.conversation.messages[-1].id
-    path.rewind(0)
+    chat.conversation.rewind(0)
     for number, text in enumerate(["My dog is called Rex.", "Noted.", *FILLER]):
-        path.append(Message(role=("user", "assistant")[number % 2], parts=from_text(text)))
+        chat.conversation.append(
+            Message(role=("user", "assistant")[number % 2], parts=from_text(text))
+        )
     assert passages(rig, chat, QUESTION) == "User: My dog is called Rex.\nAssistant: Noted."
-    path.show(leaf)
-    path.rewind(len(path) - 2)
+    chat.conversation.show(leaf)
+    chat.conversation.rewind(len(path) - 2)
     assert passages(rig, chat, QUESTION) == f"User: {FACT}\nAssistant: Noted."
 
 
@@ -133,10 +133,10 @@ def test_passages_shrink_rather_than_cause_a_refusal(rig):
 
 def test_the_automatic_budget_follows_the_window_and_the_speed(rig):
     chat = chat_of(rig, "Hi")
-    dialogue = asyncio.run(chat.dialogue())
+    dialogue = asyncio.run(chat.planner.plan_prompt()).dialogue
 
     def budget(size, rate):
-        recall = Session(chat.models, chat.conversation).recall
+        recall = chat.sibling(chat.conversation).recall
         recall._rate = rate
         return recall._budget_for(replace(dialogue, window=Window(size)), -1)
 
@@ -147,7 +147,7 @@ def test_the_automatic_budget_follows_the_window_and_the_speed(rig):
 def test_a_document_larger_than_the_window_is_kept_for_recall_when_sent_again(rig):
     chat, failures = chat_of(rig), []
     text = "\n\n".join([*FILLER, "The ferry leaves at noon.", *FILLER, "The hotel is the Ritz."])
-    chat.listener = lambda event: failures.append(getattr(event, "error", None))
+    chat.events.subscribe(lambda event: failures.append(getattr(event, "error", None)))
 
     async def submit():
         chat.submit((Document("plan.txt", text), Text("When does the ferry leave?")))
@@ -167,13 +167,13 @@ async def test_a_server_gets_passages_too_and_none_if_it_refuses_them():
     reply = stream({"content": "Biscuit"})
     with canned(["m"], reply, *[too_long] * 2, reply) as (url, bodies):
         chat = chat_with(url, ctx_size=512, recall=128)
-        chat.open(stored(FACT, "Noted.", *FILLER))
+        chat = chat.replace_with(stored(FACT, "Noted.", *FILLER))
         await chat.send(QUESTION)
         *earlier, last = (message["content"] for message in bodies[0]["messages"])
         assert (FACT in last, FACT in "".join(earlier)) == (True, False)
         assert earlier[0] == chat.conversation.messages[window_start(chat.conversation)].text
-        chat.open(stored(FACT, "Noted.", *FILLER[:2]))
-        chat.conversation.window = Window(512, chat.conversation.messages[2].id)
+        chat = chat.replace_with(stored(FACT, "Noted.", *FILLER[:2]))
+        chat.conversation.move_window(Window(512, chat.conversation.messages[2].id))
         await chat.send(QUESTION)
     assert [FACT in json.dumps(body) for body in bodies[1:]] == [True, True, False]
 

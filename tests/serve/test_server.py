@@ -17,7 +17,6 @@ from chatui.backends import outcome
 from chatui.engine.prompt.template import ChatTemplate
 from chatui.protocol.messages import Finished
 from chatui.serve.parameters import ServedModel, read_request
-from chatui.settings import Sampling
 from tests.support import templates
 from tests.support.adapters import write_lora
 from tests.support.program import CHATUI, chatui, wait_until
@@ -217,7 +216,7 @@ def test_what_other_clients_send_by_default_is_taken(small):
     }  # fmt: skip
     create = client_for(small).chat.completions.create
     assert create(model="", messages=HI, max_tokens=1, extra_body=extra).usage.total_tokens
-    menu = ServedModel("", Sampling(), "", {})
+    menu = ServedModel("", {}, "", {})
     for name in ("reasoning_effort", "chat_template_kwargs"):
         order = read_request({"messages": HI, name: extra[name]}, menu, chat=True)
         assert order.request.dialogue.options.thinking is False
@@ -267,7 +266,7 @@ def test_thinking_is_steered_by_a_request_and_a_level_that_the_template_rejects_
     rig = Rig(tiny(), template=rejects + templates.STRIPS_THINKING)
     body = {"messages": [{"role": "user", "content": "Hi"}], "reasoning_effort": "max"}
     body |= {"chat_template_kwargs": {"mood": "glad"}, "thinking_budget_tokens": 0, "max_tokens": 2}
-    request = read_request(body, ServedModel("m", Sampling(), "", {}), chat=True).request
+    request = read_request(body, ServedModel("m", {}, "", {}), chat=True).request
     finished = asyncio.run(outcome(rig, request, Finished))
     assert rig.text(rig.samples[0][0]).startswith("<s>[glad]")
     assert rig.text(finished.sampled.tokens) == "\n</think>"
@@ -303,7 +302,7 @@ def test_a_final_assistant_message_is_continued_and_the_cache_can_be_declined(re
 )
 def test_a_later_system_message_reaches_the_model_whatever_the_template_does(loop, prompt):
     body = {"messages": [*HI, {"role": "developer", "content": "Rule"}]}
-    dialogue = read_request(body, ServedModel("m", Sampling(), "", {}), chat=True).request.dialogue
+    dialogue = read_request(body, ServedModel("m", {}, "", {}), chat=True).request.dialogue
     template = ChatTemplate("{% for m in messages %}" + loop + "{% endfor %}", bos="", eos="")
     assert template.render(dialogue.system, dialogue.turns, dialogue.date) == prompt
 

@@ -1,27 +1,26 @@
 import pytest
 
-from chatui.chat.settings import ConversationSettings
+from chatui.commands.table import COMMANDS
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, UsageError
 from chatui.library.presets import AppliedPreset
-from chatui.settings import settings
+from chatui.settings import Sampling, settings
 from chatui.settings.config import Config, config_path
 from chatui.settings.layers import Source
-from chatui.tui.commands.table import COMMANDS
 from chatui.tui.keymap import Keymap
+from tests.support.chats import chat_on
 from tests.support.encodings import SAVED_AS, put
 from tests.support.program import chatui
 from tests.support.scripted import Scripted
-from tests.support.sessions import models_on
 
 TEMP = settings()["temp"]
 TEXT = '# Mine, café\ntemp = 0.3  # low\nstop = "END"\n\n[models."a.b"]\nctx-size = 512\n'
 
 
 def tuning_of(conversation=None, **flags):
-    models = models_on(Scripted(), "a.b.gguf", flags)
-    models.current.info = Scripted(sampling={"temp": 0.6}).info
-    return ConversationSettings(models, conversation or Conversation())
+    chat = chat_on(Scripted(), "a.b.gguf", flags, conversation)
+    chat.model.info = Scripted(sampling={"temp": 0.6}).info
+    return chat.settings
 
 
 @SAVED_AS
@@ -81,10 +80,10 @@ def test_a_file_that_is_not_toml_is_never_written():
 def test_each_reset_uncovers_the_next_source():
     put(config_path(), 'temp = 0.5\n[models."a.b"]\ntemp = 0.4\n')
     conversation = Conversation()
-    conversation.settings, conversation.preset = {"temp": 0.2}, AppliedPreset("p", {"temp": 0.3})
+    conversation.set_setup(settings={"temp": 0.2}, preset=AppliedPreset("p", {"temp": 0.3}))
     tuning = tuning_of(conversation, temp=0.1)
     for source, value in zip(list(Source)[:5], (0.1, 0.2, 0.3, 0.4, 0.5), strict=True):
-        assert (tuning.origins(TEMP)[0], tuning.sampling().temp) == ((source, value), value)
+        assert (tuning.origins(TEMP)[0], tuning.get(Sampling).temp) == ((source, value), value)
         tuning.reset(TEMP)
     assert tuning.origins(TEMP) == [(Source.MODEL_FILE, 0.6), (Source.DEFAULT, 0.8)]
 

@@ -23,7 +23,6 @@ if __name__ == "__main__":
 with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullcontext():
     from rich.cells import cell_len
 
-    from chatui.conversation import context_window
     from chatui.conversation.legacy import parse_tags
     from chatui.conversation.parts import render
     from chatui.conversation.store import ConversationStore
@@ -44,11 +43,12 @@ with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullc
     from chatui.render.palette import Palette
     from chatui.render.transcript.pages import Pages
     from chatui.serve.parameters import ServedModel, read_request
-    from chatui.settings import Loading, Sampling
+    from chatui.settings import Loading
     from chatui.transfer.documents import WRITERS
     from chatui.transfer.reading import read_conversations
     from tests.support import templates, tiny_models
     from tests.support.calls import parsed
+    from tests.support.chats import seen_in_window
     from tests.support.exports import chatgpt, gpt, run_import
     from tests.support.shared import DATA, ROOT
 
@@ -86,7 +86,7 @@ def conversations(data, path):
             pages = Pages(conversation, _PALETTE)
             pages.begin_frame(40)
             assert all(len(pages.lines(entry)) for entry in pages.entries())
-            msgspec.msgpack.encode(context_window.dialogue(conversation, 512))
+            msgspec.msgpack.encode(seen_in_window(conversation, 512))
             documents = {kind: write(conversation).encode() for kind, write in WRITERS.items()}
             path.write_bytes(documents["json"])
             assert not store.add(read_conversations(path))[0].messages
@@ -138,9 +138,7 @@ def request(data, _path):
     except (ValueError, RecursionError):
         return False
     with suppress(ChatuiError):
-        order = read_request(
-            document, ServedModel("m", Sampling(), "", {}), chat=b"messages" in data
-        )
+        order = read_request(document, ServedModel("m", {}, "", {}), chat=b"messages" in data)
         return bool(msgspec.msgpack.encode(order.request))
 
 

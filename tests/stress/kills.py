@@ -118,7 +118,7 @@ def kill_in_a_story(model, sent, chance, tally):
         conversation = store.named("kills")
         if conversation.draft == from_text(sent[-1]):  # The worker died first, and it came back.
             sent.pop()
-            conversation.draft = from_text("")
+            conversation.set_draft(from_text(""))
             conversation.save()
         messages = list(conversation.messages)
     assert [message.text for message in messages if message.role == "user"] == sent

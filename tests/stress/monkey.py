@@ -20,13 +20,14 @@ from unittest.mock import patch
 from textual import events
 from textual.geometry import Size
 
+from chatui.attachments.command import output_of
 from chatui.backends.local.backend import LocalBackend
+from chatui.commands import draft, files
+from chatui.commands.files import target
+from chatui.commands.table import COMMANDS
 from chatui.conversation.database.connection import default_path
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
-from chatui.tui.commands import files
-from chatui.tui.commands.files import output_of, target
-from chatui.tui.commands.table import COMMANDS
 from tests.stress import features
 from tests.support import adapters, tiny_models
 from tests.support.driver import running
@@ -112,12 +113,12 @@ class Monkey:
         elif kind == "resize":
             detail = app._driver._size = chance.choice(SIZES)
             app.post_message(events.Resize(Size(*detail), Size(*detail)))
-        elif worker := user.pane.session.model.backend.worker:
+        elif worker := user.pane.chat.model.backend.worker:
             worker._process.kill()
         self.trail.append((type(app.screen).__name__, kind, str(detail)[:30]))
         self.tally[type(app.screen).__name__] += 1
         self.tally["while writing"] += user.workspace.busy
-        self.tally["while loading"] += user.pane.session.models.info is None
+        self.tally["while loading"] += user.pane.chat.models.info is None
 
     async def _play(self, user, steps):
         """Returns how many steps are left, if it quit."""
@@ -128,7 +129,7 @@ class Monkey:
             await asyncio.sleep(self.chance.choice([0, 0, 0.002, 0.01, 0.03, 0.1]))
             if steps % 40 == 0:  # Else nearly all of it would happen during loading.
                 with suppress(ChatuiError):
-                    await user.pane.session.model.load()
+                    await user.pane.chat.model.load()
             if steps % 5 == 0 or not steps:  # An app that has hung never gets to this.
                 heard = asyncio.Event()
                 app.call_later(heard.set)
@@ -136,7 +137,7 @@ class Monkey:
         if app.return_code is None:
 
             def all_stopped():
-                stopped = [pane.session.stop() for pane in user.workspace.panes]
+                stopped = [pane.chat.stop() for pane in user.workspace.panes]
                 return app.return_code is not None or not any(stopped)
 
             await user.until(all_stopped)
@@ -174,7 +175,7 @@ def run(seed, steps):
             patch.dict(os.environ, own),
             # Any text may land in a dialog that saves, or after /shell.
             patch.object(files, "target", lambda name: Path(folder, target(name).name)),
-            patch.object(files, "output_of", lambda _: output_of("echo hi")),
+            patch.object(draft, "output_of", lambda _: output_of("echo hi")),
             patch("huggingface_hub.constants.HF_HUB_OFFLINE", True),
             patch("huggingface_hub.constants.HF_HUB_CACHE", f"{folder}/hub"),
         ):

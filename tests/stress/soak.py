@@ -62,7 +62,7 @@ def _descriptors(process):
 async def _ask(user, backend, chance, *, stop):
     country, capital = chance.choice(list(CAPITALS.items()))
     question = f"Tell me all about {country}." if stop else f"What is the capital of {country}?"
-    chat, length = user.pane.session, len(user.pane.session.conversation.messages)
+    chat, length = user.pane.chat, len(user.pane.chat.conversation.messages)
     await user.paste(question)
     began = time.perf_counter()
     user.key("enter")
@@ -70,9 +70,9 @@ async def _ask(user, backend, chance, *, stop):
     reply = chat.conversation.messages[-1]
     if stop:
         words = chance.randrange(3)  # With none, it is stopped while it reads.
-        await user.until(lambda: len(reply.text.split()) >= words or not user.pane.session.busy)
+        await user.until(lambda: len(reply.text.split()) >= words or not user.pane.chat.busy)
         user.key("escape")
-    await user.until(lambda: not user.pane.session.busy)
+    await user.until(lambda: not user.pane.chat.busy)
     if len(chat.conversation.messages) == length:  # It was stopped before the engine had it.
         await user.until(lambda: user.pane.composer.text == question)
         await user.press("ctrl+u")
@@ -103,7 +103,7 @@ async def _soak(model, able, count, chance, window, restarts):
     for leg in range(restarts + 1):
         with closing(LocalBackend()) as backend, closing(ConversationStore.on_disk()) as store:
             conversation = store.named("soak", create=True)
-            conversation.system = "You are a helpful assistant."
+            conversation.set_setup(system="You are a helpful assistant.")
             assert len(conversation.messages) == 2 * len(turns)
             async with running(
                 backend, conversation, (80, 24), model, store, flags, others=LocalBackend

@@ -7,18 +7,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from chatui.backends.endpoint import parse_endpoint
-from chatui.chat.session import Session
 from chatui.conversation.conversation import Conversation
+from tests.support.chats import chat_on
 from tests.support.scripted import Scripted
-from tests.support.sessions import models_on
 
 SYSTEM = "You are a helpful assistant."
 OLLAMA = {"/api/ps": {"models": []}}
 
 
 def chat_with(url, system=SYSTEM, **flags):
-    models = models_on(Scripted(), parse_endpoint(url), {"temp": 0} | flags)
-    return Session(models, Conversation(system))
+    return chat_on(Scripted(), parse_endpoint(url), {"temp": 0} | flags, Conversation(system))
 
 
 @contextmanager

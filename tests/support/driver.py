@@ -4,13 +4,16 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
-from textual import events
+from textual import _wait, events
 
-from chatui.chat.session import Session
 from chatui.conversation.store import ConversationStore
 from chatui.tui.app import ChatApp
 from chatui.tui.chat_screen import Start
-from tests.support.sessions import models_on
+from tests.support.chats import chat_on
+
+# The pilot sleeps for this long twice after each key, to see whether the app has come to rest.
+_wait.SLEEP_GRANULARITY = 0.004
+_wait.SLEEP_IDLE = 0.0005
 
 
 class Driver:
@@ -80,10 +83,10 @@ async def running(
     **options,
 ):
     store = store or ConversationStore.on_disk()
-    models = models_on(backend, model, flags, **options)
-    app = ChatApp(Session(models, conversation or store.new()), store, Start(bool(conversation)))
+    chat = chat_on(backend, model, flags, conversation, store, interactive=True, **options)
+    app = ChatApp(chat, Start(bool(conversation)))
     async with app.run_test(size=size) as pilot:
         yield Driver(pilot)
     app.save()
     if options.get("others"):
-        models.close()
+        chat.app.pool.close()

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 import httpx2
 
 from chatui.hardware.cpus import usable_cores
-from tests.support.program import wait_until
+from tests.support.program import require, wait_until
 from tests.support.shared import ROOT
 
 MISSING = "llama-server is not installed; `.ci/run` gets it from conda-forge"
@@ -29,6 +29,7 @@ def free_port():
 @contextmanager
 def llama_server(model, *arguments):
     """Gives its address, and its process."""
+    require("llama-server", program())
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     command = [program(), "-m", model, "--port", port, "-t", usable_cores(), *arguments]

@@ -51,6 +51,13 @@ def has_ended(process):
         return True
 
 
+def require(program, found):
+    """CI installs every program that the tests drive, so there a missing one is a failure."""
+    if not found:
+        outcome = pytest.fail if os.environ.get("CI") else pytest.skip
+        outcome(f"{program} is not installed; `.ci/run` installs it")
+
+
 def posix_only(reason):
     return pytest.mark.skipif(sys.platform == "win32", reason=f"Windows {reason}")
 

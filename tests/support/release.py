@@ -18,6 +18,7 @@ import typer
 from chatui import __version__
 from chatui.backends.local.backend import LocalBackend
 from chatui.cli.application import application
+from chatui.commands.table import COMMANDS
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Document
 from chatui.conversation.store import ConversationStore
@@ -27,7 +28,6 @@ from chatui.serve.app import create_app
 from chatui.settings import settings
 from chatui.settings.config import KEYS, MODELS, Config
 from chatui.transfer.native import to_json
-from chatui.tui.commands.table import COMMANDS
 from tests.stress import features
 from tests.support import tiny_models
 from tests.support.adapters import write_vector
@@ -110,7 +110,7 @@ async def _use(model):
                 "/rename Trip", "/tab", "Hello",
             ):  # fmt: skip
                 await user.say(line)
-                await user.pane.session.changes.wait()
+                await user.pane.chat.turns.wait()
                 assert not user.pane.notice.display, user.screen
             await user.paste("An unsent draft")
 
@@ -125,7 +125,7 @@ async def _use_every_part(model):
             backend, None, (120, 40), model, store, flags, others=LocalBackend
         ) as user:
             await features.use(user, steps)
-            conversation = user.pane.session.conversation
+            conversation = user.pane.chat.conversation
             conversation.append(Message(role="user", parts=(sound(), Document("", "A paste"))))
             conversation.save()
 

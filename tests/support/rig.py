@@ -23,7 +23,7 @@ from chatui.library.models.projector import find_projector
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import Cancel, Failed, Final, Load
 from chatui.settings import Loading
-from tests.support.sessions import session_on, watched
+from tests.support.chats import finish, loaded_chat
 from tests.support.tiny_models import NEVER_ENDING
 
 
@@ -48,6 +48,7 @@ class Rig:
         self.events = deque()
         self.decoded = self.drafted = 0
         self.batches = []
+        self.emitted = []
         self.samples = []
         """For each sampled token: the tokens before it, their logits, and if they were shifted."""
         self.during_decode = None
@@ -77,15 +78,16 @@ class Rig:
 
     def chat(self, system="", **flags):
         flags = {"temp": 0, "speculation": False} | flags
-        return session_on(self, self.adapters.model_path, flags, Conversation(system))
+        return loaded_chat(self, self.adapters.model_path, flags, Conversation(system))
 
     def say(self, chat, text, observe=None):
         self.decoded, self.samples = 0, []
-        return asyncio.run(watched(chat, observe or (lambda _: None), chat.send(text)))
+        with chat.events.listening(observe or (lambda _: None)):
+            return finish(chat.send, text)
 
     def regenerate(self, chat):
         self.decoded, self.samples = 0, []
-        return asyncio.run(chat.regenerate())
+        return finish(chat.regenerate)
 
     def script(self, reply):
         """The next reply's text or tokens. They go through the model as sampled ones would."""
@@ -145,6 +147,7 @@ class Rig:
             self.engine.step()
         while self.events:
             event = self.events.popleft()
+            self.emitted.append(event)
             self._streams.setdefault(event.id, deque()).append(event)
 
     async def load(self, on_progress=None):

@@ -7,9 +7,8 @@ from contextlib import contextmanager, suppress
 from uuid import uuid4
 
 import psutil
-import pytest
 
-from tests.support.program import CHATUI, wait_until
+from tests.support.program import CHATUI, require, wait_until
 
 
 class Terminal:
@@ -48,8 +47,7 @@ class Terminal:
 
 @contextmanager
 def terminal(*arguments, size=(80, 24)):
-    if not shutil.which("tmux"):
-        pytest.skip("tmux is not installed")
+    require("tmux", shutil.which("tmux"))
     session = Terminal()
     command = shlex.join([CHATUI, *map(str, arguments)]) + '; echo "exit $?"; sleep 600'
     session.tmux("new", "-d", "-x", str(size[0]), "-y", str(size[1]), "sh", "-c", command)

@@ -29,13 +29,14 @@ def imported(store, tmp_path, text):
 
 def branched():
     conversation = stored("Q1", "A1", "Q2", "A2")
-    conversation.messages.rewind(1)
+    conversation.rewind(1)
     reply = Message(
         role="assistant", parts=from_text('"tokens": [\n1,\n 2]'), reasoning="why", pinned=True
     )
     reply.sampled, reply.provenance = Sampled("v", (1, 2, 3)), Provenance(model="M", seed=3)
     conversation.append(reply)
-    conversation.system, conversation.window = "S", Window(512, reply.id)
+    conversation.set_setup(system="S")
+    conversation.move_window(Window(512, reply.id))
     conversation.settings["stop"] = ("x",)
     return conversation
 
@@ -71,7 +72,7 @@ def test_new_kinds_of_part_go_in_new_fields_and_come_back(tmp_path):
     conversation, store = stored(parts, "", name="Rich"), ConversationStore.in_memory()
     conversation.messages[-1].calls = (ToolCall("c1", "look", "{}"),)
     conversation.append(Message(role="tool", parts=from_text("Seen"), call_id="c1"))
-    conversation.draft = (Text("See "), Document("", "this"))
+    conversation.set_draft((Text("See "), Document("", "this")))
     exported = json.loads(to_json(conversation))
     question, call, result = exported["messages"]
     text = f'<file name="f" lines="1">\nx\n</file>\n\n{typed}'
@@ -154,7 +155,8 @@ def test_a_spoiled_export_is_imported_soundly_or_refused(tmp_path):
 def test_html_keeps_text_as_text_and_fetches_nothing():
     hostile = "<script>a</script> <img src=x onerror=b> ![c](http://d/e) [f](javascript:g) &amp;"
     conversation = stored(hostile, hostile + "\n\n**bold**", name=f"</title>{hostile}")
-    conversation.system = conversation.messages[1].reasoning = hostile
+    conversation.set_setup(system=hostile)
+    conversation.messages[1].reasoning = hostile
     tags, words = set(), []
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.update([tag, *dict(attributes).values()])

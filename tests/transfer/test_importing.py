@@ -152,9 +152,9 @@ def test_an_import_can_be_continued_whatever_its_order_of_roles(tmp_path, tiny):
 
 def test_a_backup_restores_into_an_empty_home_as_the_same_json(tmp_path):
     conversation = stored((picture(), Text("See")), "A", (picture(),), name="Pictures")
-    conversation.messages.rewind(1)
+    conversation.rewind(1)
     conversation.append(Message(role="assistant", parts=from_text("B"), pinned=True))
-    conversation.draft = (picture("blue"),)
+    conversation.set_draft((picture("blue"),))
     conversation.tag(["archived"])
     conversation.save()
     chatui("import", export_of(tmp_path, chatgpt("1", "Q", "A")))
@@ -173,8 +173,9 @@ def test_an_export_for_training_has_the_chosen_conversations_with_their_calls(tm
     stored("Plain", "Yes", name="plain")
     stored("Kettle, unanswered")
     conversation = stored("Kettle?", "", name="tools")
-    conversation.system, conversation.messages[-1].calls = "Be", (ToolCall("c", "now", '{"a": 1}'),)
-    conversation.messages.touch(conversation.messages[-1])
+    conversation.set_setup(system="Be")
+    conversation.messages[-1].calls = (ToolCall("c", "now", '{"a": 1}'),)
+    conversation.update(conversation.messages[-1])
     for role, text in (("tool", "Noon"), ("assistant", "At noon"), ("user", "Unanswered")):
         conversation.append(
             Message(role=role, parts=from_text(text), call_id="c" * (role == "tool"))

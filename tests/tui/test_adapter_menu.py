@@ -30,7 +30,7 @@ def menu(tiny, tmp_path):
 
 
 def active(user):
-    return [(a.name, a.scale, a.layers) for a in user.pane.session.conversation.adapters]
+    return [(a.name, a.scale, a.layers) for a in user.pane.chat.conversation.adapters]
 
 
 async def test_one_key_regenerates_with_the_chosen_set_and_the_reply_shows_it(menu):
@@ -131,7 +131,7 @@ async def test_a_change_during_a_reply_is_read_ahead_once_the_reply_ends(menu):
         backend.end()
         await user.until(lambda: isinstance(backend.chores[-1], Prefill))
         assert backend.chores[-1].dialogue.turns[-1].text == "Plain"
-        assert user.pane.session.conversation.messages[-1].provenance.adapters == ()
+        assert user.pane.chat.conversation.messages[-1].provenance.adapters == ()
 
 
 async def test_the_slash_command_sets_adds_and_clears(menu):

@@ -64,7 +64,7 @@ async def test_a_refused_message_goes_back_to_the_composer():
     async with running(Scripted(ChatuiError("Too long.", "Shorten it."))) as user:
         await user.say("My words")
         await user.sees("Too long.", "Shorten it.")
-        assert (user.pane.composer.text, list(user.pane.session.conversation.messages)) == (
+        assert (user.pane.composer.text, list(user.pane.chat.conversation.messages)) == (
             "My words",
             [],
         )

@@ -58,7 +58,7 @@ async def test_a_block_goes_into_a_file_with_no_suffix_or_in_place_of_some_lines
         await user.say("Q")
         await user.enter("/save Dockerfile")
         await user.sees("Wrote")
-        user.pane.session.conversation.messages[-1].provenance.finish_reason = "length"
+        user.pane.chat.conversation.messages[-1].provenance.finish_reason = "length"
         await user.enter("/save @src/a.py:2-4 ")
         await user.sees("Replace", "was cut off", "-line 3")
         await user.press("y")
@@ -93,7 +93,7 @@ async def test_a_question_that_waits_is_never_sent_to_another_conversation(tmp_p
         await user.press("ctrl+t")
         await user.until(lambda: user.pane is not first)
         (tmp_path / "go").touch()
-        await user.until(lambda: not first.session.changes)
+        await user.until(lambda: not first.chat._errands)
         assert (first.composer.text.endswith("]Why?"), backend.requests) == (True, [])
 
 

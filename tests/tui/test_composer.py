@@ -42,7 +42,7 @@ async def test_dropped_files_attach_however_the_terminal_spells_them(spelling, n
         )
         await user.sees("1 line")
         await user.say("Well?")
-        parts = user.pane.session.conversation.messages[0].parts
+        parts = user.pane.chat.conversation.messages[0].parts
         assert [p.text for p in parts if isinstance(p, Document)] == [f"in {n}" for n in names]
         await user.paste(sentence := f"see {folder}/a.txt")
         assert user.pane.composer.text == sentence
@@ -81,7 +81,7 @@ async def test_stopping_a_message_that_waits_its_turn_hands_it_back():
         await user.sees("Waiting its turn")
         await user.press("escape")
         await user.until(lambda: user.pane.composer.text == "Dear words")
-        assert (len(user.pane.session.conversation.messages), user.pane.notice.display) == (
+        assert (len(user.pane.chat.conversation.messages), user.pane.notice.display) == (
             0,
             False,
         )

@@ -75,7 +75,7 @@ async def test_a_draft_that_is_set_aside_stays_with_its_conversation():
 
 async def test_a_jump_to_another_branch_is_not_undone_once_the_chat_has_gone_on_from_it():
     conversation = stored("Q1", "A1", "Hidden", "A2")
-    conversation.messages.rewind(2)
+    conversation.rewind(2)
     conversation.save()
     async with running(Scripted("A3"), conversation) as user:
         await user.press("ctrl+f", *"hidden", "enter")
@@ -112,7 +112,7 @@ async def test_search_jumps_to_the_message_even_on_another_branch():
             for n in range(60)
         )
     )
-    conversation.messages.rewind(3)
+    conversation.rewind(3)
     conversation.save()
     async with running(Scripted()) as user:
         await user.press("ctrl+f", *"cafe")
@@ -123,10 +123,10 @@ async def test_search_jumps_to_the_message_even_on_another_branch():
         x, y = user.place_of("café")
         marked = user.pane.transcript.pages.palette.selection.bgcolor
         await user.until(lambda: user.app.screen.get_style_at(x + 3, y).bgcolor == marked)
-        assert len(user.pane.session.conversation.messages) == 60
+        assert len(user.pane.chat.conversation.messages) == 60
         await user.sees("another branch")
         await user.enter("/undo")
-        await user.until(lambda: len(user.pane.session.conversation.messages) < 60)
+        await user.until(lambda: len(user.pane.chat.conversation.messages) < 60)
 
 
 async def test_the_list_widens_to_show_what_follows_a_match():
@@ -211,10 +211,10 @@ async def test_undo_never_hides_later_turns_nor_passes_to_an_older_change_unaske
         await user.say("Q3")
         await user.enter("/undo")
         await user.sees("can't be undone")
-        assert "A1" not in [m.text for m in user.pane.session.conversation.messages.everything()]
+        assert "A1" not in [m.text for m in user.pane.chat.conversation.messages.everything()]
         await user.enter("/undo")
         await user.sees("on another branch")
-        conversation = user.pane.session.conversation
+        conversation = user.pane.chat.conversation
     assert texts(conversation) == ["Q1", "Q2", "A2!", "Q3", "A3"]
     assert "A1" in [message.text for message in conversation.messages.everything()]
 
@@ -224,7 +224,7 @@ async def test_a_match_that_edits_have_copied_is_listed_once_and_opens_on_the_sh
     conversation = stored("Q1", "A1", "Q2", "A lighthouse", store=store)
     first = conversation.messages[-1].id
     conversation.revise(1, from_text("Mended"))
-    conversation.messages.show(first)
+    conversation.show(first)
     conversation.save()
     assert len(store.search("lighthouse")) == 1
     async with running(Scripted(), conversation, store=store) as user:

@@ -1,8 +1,8 @@
 import pytest
 
+from chatui.commands.typed import edited
 from chatui.conversation.parts import Document, Text
 from chatui.conversation.store import ConversationStore
-from chatui.tui.typed import edited
 from tests.support.driver import running
 from tests.support.scripted import Scripted
 
@@ -23,7 +23,7 @@ def test_a_paste_can_be_trimmed_at_both_ends_or_replaced():
 
 async def test_a_file_that_no_mention_stands_for_can_be_removed_in_an_edit():
     backend, conversation = Scripted("Ok", "Ok"), ConversationStore.on_disk().new()
-    conversation.draft = (Document("in/a[1].txt", "alpha"), Document("b.txt", "beta"))
+    conversation.set_draft((Document("in/a[1].txt", "alpha"), Document("b.txt", "beta")))
     async with running(backend, conversation) as user:
         await user.say("Describe")
         await user.enter("/edit")

@@ -118,12 +118,12 @@ def test_recovering_leaves_what_was_written_since_in_view_and_keeps_both_drafts(
     conversation = stored("Q", "A", store=store)
     with locked():
         conversation.append(Message(role="user", parts=from_text("Rescued")))
-        conversation.draft = from_text("one")
+        conversation.set_draft(from_text("one"))
         store.leave(conversation)
         rescue.rescue(store, print)
     later = ConversationStore.on_disk().named("Q")
     later.append(Message(role="user", parts=from_text("Later")))
-    later.draft = from_text("two")
+    later.set_draft(from_text("two"))
     later.save()
     rescue.recover(ConversationStore.on_disk(), *rescue.rescued())
     assert texts("Q") == (["Q", "A", "Later"], "two\n\none")
@@ -138,9 +138,9 @@ async def test_a_lock_shows_at_once_and_the_chat_is_saved_by_itself_when_it_goes
             await user.say("Hi")
             await user.sees("Answer", "not saved", "locked")
             assert (
-                user.pane.session.conversation.messages.tables.database.query(
-                    "PRAGMA busy_timeout"
-                )[0][0]
+                user.pane.chat.conversation.messages.tables.database.query("PRAGMA busy_timeout")[
+                    0
+                ][0]
                 == 0
             )
         await user.until(lambda: "not saved" not in user.screen)

@@ -19,8 +19,8 @@ async def test_a_token_is_inspected_and_an_alternative_makes_a_branch(tiny):
         key, choice = next((n, c) for n, c in enumerate(logprobs[cursor].top, 1) if c.token > 6)
         await user.press(str(key))
         await user.sees("‹ 2/2 ›")
-        await user.until(lambda: not user.pane.session.busy)
-        reply = user.pane.session.conversation.messages[-1]
+        await user.until(lambda: not user.pane.chat.busy)
+        reply = user.pane.chat.conversation.messages[-1]
     assert reply.text.startswith("[b] one\nt")
     assert reply.sampled.tokens[cursor] == choice.token
 

@@ -127,7 +127,7 @@ async def test_a_switch_marks_no_hidden_tab_as_having_a_new_reply(models):
         await user.enter("/tab")
         await user.enter("/model second")
         await user.until(
-            lambda: not any(pane.session.conversation.adapters for pane in user.workspace.panes)
+            lambda: not any(pane.chat.conversation.adapters for pane in user.workspace.panes)
         )
         assert [tab.label.state for tab in user.workspace.tabs] == ["", ""]
 
@@ -215,10 +215,10 @@ async def test_panes_get_their_own_models_back(models):
         await user.say("Q")
         await user.enter("/split")
         await user.enter("/model second")
-        await user.until(lambda: "second" in user.pane.session.model.name)
+        await user.until(lambda: "second" in user.pane.chat.model.name)
         await user.say("R")
     async with running(Scripted(), model=models / "second [b].gguf") as user:
-        assert [pane.session.model.name for pane in user.workspace.panes] == ["first", "second [b]"]
+        assert [pane.chat.model.name for pane in user.workspace.panes] == ["first", "second [b]"]
 
 
 async def test_the_picker_offers_a_small_model_of_the_same_vocabulary_as_a_draft(
@@ -235,7 +235,7 @@ async def test_the_picker_offers_a_small_model_of_the_same_vocabulary_as_a_draft
 
 
 async def test_a_gpu_that_the_build_cannot_use_is_mentioned_once(monkeypatch):
-    monkeypatch.setattr("chatui.tui.model_loader.gpu_vendors", lambda: {"NVIDIA"})
+    monkeypatch.setattr("chatui.tui.commands.models.gpu_vendors", lambda: {"NVIDIA"})
     async with running(Scripted(finds_no_gpu=True)) as user:
         await user.sees("NVIDIA GPU", "chatui doctor")
     async with running(Scripted(finds_no_gpu=True)) as user:

@@ -13,7 +13,7 @@ from tests.support.driver import running
 from tests.support.scripted import Scripted
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.exhaustive)])
 def test_random_keys_clicks_and_resizes_never_crash_the_app(seed):
     assert monkey.run(seed, steps=150)["while loading"]
 

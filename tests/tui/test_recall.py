@@ -12,7 +12,7 @@ from tests.support.scripted import Scripted
 
 def long_chat(store):
     conversation = stored("My dog is called Biscuit.", "Noted.", *["Filler"] * 40, store=store)
-    conversation.window = Window(1024, conversation.messages[30].id)
+    conversation.move_window(Window(1024, conversation.messages[30].id))
     return conversation
 
 
@@ -36,7 +36,7 @@ async def test_the_folded_line_leads_to_the_source_a_pin_and_a_reply_without_it(
         await user.press("r")
         await user.sees("No idea")
         assert last_turn(backend) == "What is my dog called?"
-        conversation.messages.show(conversation.messages.children(conversation.messages[-3].id)[0])
+        conversation.show(conversation.messages.children(conversation.messages[-3].id)[0])
         await user.say("/recalled")
         await user.press("p")
         await user.until(lambda: conversation.messages[0].pinned)
@@ -95,4 +95,4 @@ async def test_the_sides_of_a_comparison_cannot_differ_in_recall():
     async with running(Scripted()) as user:
         await user.say("/compare")
         await user.say("/set recall 0")
-        await user.sees("recall can't")
+        await user.sees("All sides of a comparison")

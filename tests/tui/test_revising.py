@@ -2,12 +2,11 @@
 
 import asyncio
 
-from chatui.chat.compaction import compact
-from chatui.chat.inspection import current_prompt
-from chatui.conversation.context_window import dialogue
+from chatui.conversation.context_window import window_start
 from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
+from tests.support.chats import current_prompt, finish, seen_in_window
 from tests.support.conversations import stored, texts
 from tests.support.driver import running
 from tests.support.program import chatui
@@ -24,7 +23,7 @@ async def test_a_mended_reply_keeps_all_sixteen_on_screen_in_the_export_and_in_t
         await user.press("shift+tab", "home", "down", "e", "end", "!", "enter")
         await user.sees(*mended, "14 later messages stay", "‹ 2/2 ›")
         await user.enter("/undo")
-        await user.until(lambda: texts(user.pane.session.conversation) == STORY)
+        await user.until(lambda: texts(user.pane.chat.conversation) == STORY)
         await user.press("shift+tab", "home", "down", "right", "escape")
         await user.say("More")
     assert [turn.text for turn in backend.requests[0].dialogue.turns] == [*mended, "More"]
@@ -62,12 +61,12 @@ def test_a_summary_goes_on_from_the_cache_and_takes_the_older_messages_place(tin
         rig.say(chat, f"Question {number}. " + "More words. " * 12)
     before = len(asyncio.run(current_prompt(chat)).tokens)
     rig.script("It was all about questions.")
-    summary = asyncio.run(compact(chat))
+    finish(chat.compact)
     assert chat.conversation.messages[-1].provenance.usage.cached_tokens >= before - 20
     rig.say(chat, "Go on")
     prompt = rig.text(rig.samples[0][0])
     assert ("all about questions" in prompt, "Question 3." in prompt) == (True, False)
-    assert (len(chat.conversation.messages), summary.replaced >= 12) == (28, True)
+    assert (len(chat.conversation.messages), window_start(chat.conversation) >= 12) == (28, True)
 
 
 async def test_a_summary_can_be_undone_and_a_failed_one_changes_nothing():
@@ -79,7 +78,8 @@ async def test_a_summary_can_be_undone_and_a_failed_one_changes_nothing():
         assert texts(conversation) == STORY
         await user.say("/compact")
         await user.sees("In short", "stands in for 8 messages")
-        assert dialogue(ConversationStore.on_disk().named("Q00"), 1024).turns[0].text == "Q08"
+        window = seen_in_window(ConversationStore.on_disk().named("Q00"), 1024).window
+        assert conversation.messages.find(window.due).text == "Q08"
         await user.enter("/undo")
         await user.sees("summary is taken back")
     again = ConversationStore.on_disk().named("Q00")
@@ -92,7 +92,18 @@ def test_a_summary_keeps_its_place_in_a_window_of_another_size(tiny):
     for number in range(6):
         rig.say(chat, f"Question {number}.")
     rig.script("In short")
-    asyncio.run(compact(chat))
+    finish(chat.compact)
     rig.say(chat, "Go on")
     for size in (2048, 8192):
-        assert dialogue(chat.conversation, size).turns == dialogue(chat.conversation, 4096).turns
+        assert (
+            seen_in_window(chat.conversation, size).turns
+            == seen_in_window(chat.conversation, 4096).turns
+        )
+
+
+async def test_an_edit_keeps_the_marks_that_the_screen_cannot_show():
+    text, store = "One\u2028two \u202bשלום\u202c \x1b[0m", ConversationStore.on_disk()
+    async with running(Scripted(), stored(text, "A", store=store, name="c"), store=store) as user:
+        await user.press("shift+tab", "home", "e", "end", "!", "ctrl+o")
+        await user.sees("The later message stays")
+    assert texts(ConversationStore.on_disk().named("c")) == [f"{text}!", "A"]

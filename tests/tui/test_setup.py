@@ -4,13 +4,14 @@ from pathlib import Path
 
 import pytest
 
+from chatui.commands.table import COMMANDS
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.library.presets import load_presets
 from chatui.library.themes import load_themes
 from chatui.protocol.messages import AnswerNow, Prefill
+from chatui.settings import Sampling
 from chatui.settings.config import Config, config_path
-from chatui.tui.commands.table import COMMANDS
 from tests.support.adapters import write_lora
 from tests.support.driver import running
 from tests.support.encodings import put
@@ -120,16 +121,16 @@ async def test_the_setup_is_saved_as_a_preset_with_its_adapters(tiny, tmp_path):
         for line in ("/system Be odd.", "/set top_k 3", "/lora pirate:0.5"):
             await user.enter(line)
         await user.sees("pirate ×0.5")
-        setup = user.pane.session.conversation.setup
+        setup = user.pane.chat.conversation.setup
         await user.press("f5", "s", *"odd", "enter")
         await user.sees("odd.md")
         await user.press("escape")
         for line in ("/preset none", "/lora none", "/set top_k 9", "/preset odd"):
             await user.enter(line)
         await user.sees("Using odd")
-        conversation = user.pane.session.conversation
+        conversation = user.pane.chat.conversation
         assert (conversation.system, conversation.adapters) == (setup.system, setup.adapters)
-        assert user.pane.session.settings.sampling().top_k == 3
+        assert user.pane.chat.settings.get(Sampling).top_k == 3
 
 
 async def test_presets_are_written_checked_and_deleted():
@@ -254,7 +255,7 @@ async def test_a_key_ends_the_thinking_and_a_reply_that_ended_there_offers_to_go
         await user.enter("/answer")
         await user.until(lambda: len(backend.requests) == 2)
     request = backend.requests[1]
-    assert (request.opening.reasoning, request.sampling.reasoning_budget) == ("Hm", 0)
+    assert (request.opening.reasoning, request.reasoning.reasoning_budget) == ("Hm", 0)
 
 
 async def test_a_system_prompt_that_a_preset_replaces_can_be_brought_back():
@@ -263,4 +264,4 @@ async def test_a_system_prompt_that_a_preset_replaces_can_be_brought_back():
         await user.enter("/preset storyteller")
         await user.sees("replaced your own system prompt")
         await user.enter("/undo")
-        await user.until(lambda: user.pane.session.conversation.system == "My story's bible.")
+        await user.until(lambda: user.pane.chat.conversation.system == "My story's bible.")

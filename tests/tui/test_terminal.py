@@ -187,7 +187,7 @@ def test_an_imported_conversation_cannot_name_a_server_that_was_never_chosen(tin
     conversation = stored("Q", "A", store=store)
     store.note_model(str(tiny()))
     with socket.create_server(("127.0.0.1", 0)) as server:
-        conversation.model = f"http://127.0.0.1:{server.getsockname()[1]}/v1"
+        conversation.note_model(f"http://127.0.0.1:{server.getsockname()[1]}/v1")
         conversation.save()
         with terminal("run", "--continue") as user:
             user.sees("attention", f"Last answered by {conversation.model}")

@@ -81,7 +81,7 @@ async def test_reopening_and_regenerating_run_nothing_again(monkeypatch):
         await user.sees("Noon")
         await user.press("ctrl+r")
         await user.sees("Midday")
-        assert [m.role for m in user.pane.session.conversation.messages.everything()].count(
+        assert [m.role for m in user.pane.chat.conversation.messages.everything()].count(
             "tool"
         ) == 1
     async with running(backend, stored) as user:
@@ -100,7 +100,7 @@ async def test_a_large_result_is_stored_whole_and_cut_for_the_model(tmp_path, mo
         await user.sees("Run builtin/read_file")
         await user.press("f11")
         await user.sees("Long", "cut to fit")
-        assert user.pane.session.conversation.messages[2].text == text
+        assert user.pane.chat.conversation.messages[2].text == text
         assert len(last_turn(backend).split()) < backend.info.window / 2
         assert "more characters are left out" in last_turn(backend)
         await user.click("builtin/read_file")
@@ -136,4 +136,4 @@ async def test_the_menu_adds_a_server_and_esc_cancels_its_running_call():
         assert offered(backend) == ["pid", "hang", "block", "die", "calculate"]
         await user.press("alt+t", "end", "d", "d")
         await user.until(lambda: not read_servers(user_file()))
-        assert user.pane.session.conversation.tools == ()
+        assert user.pane.chat.conversation.tools == ()

@@ -30,7 +30,7 @@ async def test_panes_have_their_own_setups_and_stop_alone():
         backend.put("From the right", to=1)
         await user.press("escape")
         await user.sees("stopped")
-        assert [pane.session.busy for pane in user.workspace.panes] == [True, False]
+        assert [pane.chat.busy for pane in user.workspace.panes] == [True, False]
         await user.click("From the left")
         await user.press("escape")
         await user.until(lambda: not user.workspace.busy)
@@ -83,7 +83,7 @@ async def test_one_pane_alone_does_not_come_back():
     async with running(Scripted("A1")) as user:
         await user.say("Q1")
     async with running(Scripted()) as user:
-        assert not user.pane.session.conversation.messages
+        assert not user.pane.chat.conversation.messages
 
 
 async def test_thirty_tabs_fit_the_bar_and_only_the_shown_one_is_built():
@@ -203,8 +203,8 @@ async def test_a_comparison_goes_on_for_turns_ends_in_a_tie_and_a_pick_can_be_un
         await user.sees("tied 1")
         await user.say("Three")
         await user.enter("/pick B")
-        await user.until(lambda: user.pane.session.conversation.system == "Be odd.")
-        pair = json.loads(to_picks(user.pane.session.conversation))
+        await user.until(lambda: user.pane.chat.conversation.system == "Be odd.")
+        pair = json.loads(to_picks(user.pane.chat.conversation))
         await user.enter("/undo")
         await user.until(lambda: not to_picks(ConversationStore.on_disk().named("One")))
     assert [turn.text for turn in backend.requests[3].dialogue.turns] == ["One", "B1", "Two"]
@@ -224,7 +224,7 @@ async def test_sides_keep_their_letters_when_a_blind_pick_is_undone(monkeypatch)
         await user.sees("taken back")
         await user.enter("/pick B")
         await user.sees("Going on from B")
-        pair = json.loads(to_picks(user.pane.session.conversation))
+        pair = json.loads(to_picks(user.pane.chat.conversation))
     assert pair["chosen"][0]["content"] == "Plain"
 
 

@@ -36,9 +36,15 @@ from chatui.protocol.messages import (
 _LOAD = "load"
 CHECK_S = 3.0
 _PAUSE_WITHIN_S = 10.0
-_time_slicer = CpuTimeSlicer()
-_leaving: dict[threading.Thread, Worker] = {}
-"""Each waits for a worker to exit. The next model waits for them, as two may not fit in memory."""
+
+
+class WorkerGroup:
+    """What the workers of one app share: the cores and the memory."""
+
+    def __init__(self) -> None:
+        self.time_slicer = CpuTimeSlicer()
+        self.leaving: dict[threading.Thread, Worker] = {}
+        """Each waits for a worker to exit. So does the next model, as two may not fit in memory."""
 
 
 class LocalBackend:
@@ -46,7 +52,8 @@ class LocalBackend:
 
     capabilities = frozenset(Capability)
 
-    def __init__(self, *, logged: bool = True) -> None:
+    def __init__(self, group: WorkerGroup | None = None, *, logged: bool = True) -> None:
+        self._group = group or WorkerGroup()
         self._load: Load | None = None
         self._logged = logged
         self._streams: dict[str, asyncio.Queue[Event]] = {}
@@ -61,7 +68,7 @@ class LocalBackend:
         if self._asked:
             self._retire("The model was reloaded.")
         self._load = replace(load, id=_LOAD)
-        if self.worker and not _leaving:
+        if self.worker and not self._group.leaving:
             self._ask_for_model()
 
     async def load(self, on_progress: LoadWatcher | None = None) -> ModelInfo:
@@ -84,7 +91,9 @@ class LocalBackend:
         if isinstance(request, Work) and self._is_overwritten():
             cause = "The model's file has been overwritten since it was loaded."
             raise EngineUnavailable(cause, "Load it again: /reload, or start chatui again.")
-        with _time_slicer.working(self) if isinstance(request, Work) else contextlib.nullcontext():
+        with contextlib.ExitStack() as stack:
+            if isinstance(request, Work):
+                stack.enter_context(self._group.time_slicer.working(self))
             async with contextlib.aclosing(self._open_stream(request.id)) as events:
                 self._send(request)
                 async for event in events:
@@ -116,32 +125,44 @@ class LocalBackend:
         self._retire("The model was closed.")
 
     def close(self) -> None:
-        self.unload()
-        while _leaving:
-            thread, worker = _leaving.popitem()
+        """It starts no thread, so that it also works while the interpreter exits."""
+        if worker := self._detach("The model was closed."):
+            try:
+                worker.close()
+            finally:
+                worker.kill()  # So that Ctrl+C ends the wait.
+        while self._group.leaving:
+            thread, worker = self._group.leaving.popitem()
             try:
                 thread.join()
             finally:
-                worker.kill()  # So that Ctrl+C ends the wait.
+                worker.kill()
 
     def _retire(self, reason: str | None = None) -> None:
-        """Let the worker save its KV state and exit, and fail whatever was waiting for it."""
-        worker, self.worker, self._loading, self._asked = self.worker, None, None, False
-        if worker:
-            if _LOAD in self._streams or self._stalled or self._is_overwritten():
-                worker.kill()  # It has nothing to put away, or can't.
-            self._stalled = self._paused = False
-            _leaving[thread := threading.Thread(target=worker.close)] = worker
+        """Let the worker save its KV state and exit, without waiting for that."""
+        if worker := self._detach(reason):
+            thread = threading.Thread(target=worker.close)
+            self._group.leaving[thread] = worker
             thread.start()
-            for request in list(self._streams):
-                if request == _LOAD and reason:
-                    self._deliver(Finished(request, "cancelled"))
-                else:
-                    self._deliver(
-                        Failed(request, reason, "", EngineUnavailable.__name__)
-                        if reason
-                        else worker.exit_failure(request)
-                    )
+
+    def _detach(self, reason: str | None) -> Worker | None:
+        """Fail whatever is waiting for the worker. Without a `reason`, it has died."""
+        worker = self.worker
+        self.worker = self._loading = None
+        self._asked = False
+        if worker is None:
+            return None
+        if _LOAD in self._streams or self._stalled or self._is_overwritten():
+            worker.kill()  # It has nothing to put away, or can't.
+        self._stalled = self._paused = False
+        for request in list(self._streams):
+            if reason is None:
+                self._deliver(worker.exit_failure(request))
+            elif request == _LOAD:
+                self._deliver(Finished(request, "cancelled"))
+            else:
+                self._deliver(Failed(request, reason, "", EngineUnavailable.__name__))
+        return worker
 
     def _is_overwritten(self) -> bool:
         return bool(self._weights and self._weights.were_overwritten())
@@ -162,9 +183,9 @@ class LocalBackend:
     async def _start_and_load(self) -> ModelInfo:
         task = asyncio.current_task()
         try:
-            for leaving in list(_leaving):
+            for leaving in list(self._group.leaving):
                 await asyncio.to_thread(leaving.join)
-                _leaving.pop(leaving, None)
+                self._group.leaving.pop(leaving, None)
             if self._given_up or self._loading is not task:
                 raise LoadStopped("Loading was stopped.")
             self._ask_for_model()

@@ -10,10 +10,14 @@ from chatui.protocol.dialogue import Turn, alternating
 from chatui.protocol.json_schema import compile_schema, read_schema
 from chatui.protocol.media import not_taken
 from chatui.protocol.messages import Candidate, Generate, TokenLogprobs
-from chatui.settings import Sampling
+from chatui.settings import Reasoning, Sampling, changed
 
 _UNKNOWN_WINDOW = 2**16
-_STANDARD = ("presence_penalty", "frequency_penalty", "seed", "stop", "max_tokens")
+_STANDARD = {
+    "temp": "temperature", "top_p": "top_p", "seed": "seed", "stop": "stop",
+    "max_tokens": "max_tokens", "presence_penalty": "presence_penalty",
+    "frequency_penalty": "frequency_penalty",
+}  # fmt: skip
 _WIDESPREAD = {"top_k": "top_k", "min_p": "min_p", "repeat_penalty": "repetition_penalty"}
 _LLAMA_SERVERS = {
     "typical": "typical_p",
@@ -21,12 +25,6 @@ _LLAMA_SERVERS = {
     "mirostat_lr": "mirostat_eta",
     "dry_sequence_breaker": "dry_sequence_breakers",
 }
-_NOT_SAMPLING = (
-    "temp", "top_p", "logit_bias", "reasoning", "speculation", "read_ahead", "json_schema",
-    "quick_swap",
-    "grammar_file", "reasoning_effort", "reasoning_budget", "chat_template_kwargs",
-    "tool_grammar", "recall", "knowledge",
-)  # fmt: skip
 
 
 def body_for(request: Generate, turns: Sequence[Turn], info: ServerInfo) -> dict[str, Any]:
@@ -40,11 +38,7 @@ def body_for(request: Generate, turns: Sequence[Turn], info: ServerInfo) -> dict
         "top_p": sampling.top_p,
         **_changed(sampling, info),
     }
-    if sampling.logit_bias and info.engine == "Ollama":
-        raise _lacks("logit_bias")
-    if sampling.logit_bias:
-        body["logit_bias"] = {str(token): max(bias, -100) for token, bias in sampling.biases()}
-    body |= _thinking(sampling, info) | _tools(request)
+    body |= _thinking(request.reasoning, info) | _tools(request)
     if request.top_logprobs is not None:
         body |= {"logprobs": True, "top_logprobs": max(1, request.top_logprobs)}
     if (constraint := request.constraint) and constraint.kind == "schema":
@@ -75,18 +69,17 @@ def _tools(request: Generate) -> dict[str, Any]:
     return {"tools": tools, "tool_choice": wanted, "parallel_tool_calls": choice.parallel}
 
 
-def _thinking(sampling: Sampling, info: ServerInfo) -> dict[str, Any]:
-    thinking, budget, kwargs = (
-        sampling.thinking,
-        sampling.reasoning_budget,
-        sampling.template_kwargs(),
-    )
-    body: dict[str, Any] = {"reasoning_effort": sampling.effort} if sampling.effort else {}
+def _thinking(reasoning: Reasoning, info: ServerInfo) -> dict[str, Any]:
+    thinking = reasoning.thinking
+    budget = reasoning.reasoning_budget
+    kwargs = reasoning.template_kwargs()
+    body: dict[str, Any] = {"reasoning_effort": reasoning.effort} if reasoning.effort else {}
     if info.engine == "Ollama":
-        if kwargs or budget >= 0:
+        if kwargs or budget > 0:
             raise _lacks("chat_template_kwargs" if kwargs else "reasoning_budget")
-        level = (sampling.effort or "medium") if thinking else "none"
-        return body if thinking is None else {"reasoning_effort": level}
+        if budget == 0 or thinking is False:
+            return {"reasoning_effort": "none"}
+        return {"reasoning_effort": reasoning.effort or "medium"} if thinking else body
     if kwargs := ({} if thinking is None else {"enable_thinking": thinking}) | kwargs:
         body["chat_template_kwargs"] = kwargs
     if info.engine == "llama-server":
@@ -96,13 +89,15 @@ def _thinking(sampling: Sampling, info: ServerInfo) -> dict[str, Any]:
 
 def _changed(sampling: Sampling, info: ServerInfo) -> dict[str, Any]:
     """Settings that are at their defaults are left to the server."""
-    body, defaults = {}, Sampling()
-    for name in sampling.__struct_fields__:
-        if name in _NOT_SAMPLING or (value := getattr(sampling, name)) == getattr(defaults, name):
-            continue
+    body: dict[str, Any] = {}
+    for name, value in changed(sampling).items():
         if name.endswith("_last_n") and value == -1:  # llama-server rejects that.
             value = info.window or _UNKNOWN_WINDOW
-        if info.engine == "llama-server" or name in _STANDARD:
+        if name in _STANDARD:
+            body[_STANDARD[name]] = value
+        elif name == "logit_bias" and info.engine != "Ollama":
+            body[name] = {str(token): max(bias, -100) for token, bias in sampling.biases()}
+        elif info.engine == "llama-server":
             body[_LLAMA_SERVERS.get(name, name)] = value
         elif name in _WIDESPREAD and info.engine == "LM Studio":
             body[name] = value

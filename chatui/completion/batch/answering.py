@@ -9,22 +9,29 @@ from contextlib import aclosing
 from pathlib import Path
 from statistics import fmean
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from chatui.backends import outcome
-from chatui.chat.adapters import loadable_adapters
-from chatui.chat.session import Session
-from chatui.chat.settings import constraint_of
+from chatui.chat.chat import Chat
 from chatui.completion.batch.files import Line, Row
-from chatui.completion.request import FILE_SETTINGS, Completion, call_json, request_for, take_tools
+from chatui.completion.request import Completion, call_json, request_for, take_tools
 from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError, EngineUnavailable, UsageError
 from chatui.files.fingerprints import Weights, digest
 from chatui.files.text import valid_unicode
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Adapter, Turn
-from chatui.protocol.messages import Finished, Generate, Score, Scored
-from chatui.settings import Sampling, resolve, schema
+from chatui.protocol.messages import Constraint, Finished, Generate, Score, Scored
+from chatui.settings import (
+    PER_REQUEST,
+    AnswerFormat,
+    ChatOptions,
+    Decoding,
+    Reasoning,
+    Sampling,
+    changed,
+    schema,
+)
 from chatui.settings.schema import settings
 from chatui.transfer.message_list import parse_turns
 
@@ -35,48 +42,50 @@ _AHEAD = 8
 """Lines that may be under way for each sequence, so that one long reply doesn't idle the rest."""
 
 
-async def setup_digests(session: Session) -> tuple[str, str]:
+async def setup_digests(chat: Chat) -> tuple[str, ...]:
     """Of all but a line that decides its answer, so that no file mixes two set-ups.
 
-    The second is 0.1.0's, which knew the model and the adapters only by name.
+    Rows get the first. The others are what earlier releases wrote for the same set-up: 0.2.0
+    counted two options that a batch doesn't use, and 0.1.0 knew models and adapters by name.
     """
-    conversation, model = session.conversation, session.model
-    adapters = await loadable_adapters(model, conversation)
-    sampling, defaults = asdict(session.settings.sampling()), asdict(Sampling())
-    del sampling["recall"], sampling["knowledge"]  # A batch never recalls.
-    changed = {name: value for name, value in sampling.items() if value != defaults[name]}
+    conversation, model, get = chat.conversation, chat.model, chat.settings.get
+    adapters = await chat.adapters.refresh()
+    given = changed(get(Sampling), get(Reasoning), get(AnswerFormat), get(Decoding))
+    options = changed(get(ChatOptions))
+    earlier = given | {n: options[n] for n in ("read_ahead", "quick_swap") if n in options}
     are_files = model.can(Capability.ADAPTER_FILES)
     by_content = [
         (Weights(Path(a.path)).digest() if are_files else a.path, a.scale, a.layers)
         for a in adapters
     ]
     by_name = [(a.name, a.scale) for a in conversation.adapters]
-    tools = session.tools.toolbox.flags.declared
-    constraint = constraint_of(session.settings.sampling())
-    texts = filter(None, [model.template, constraint and constraint.source])
+    tools = chat.app.toolbox.flags.declared
+    constraint = Constraint.of(get(AnswerFormat))
+    texts = list(filter(None, [model.template, constraint and constraint.source]))
+    identity = model.identity()
     return (
-        digest(model.identity(), conversation.system, by_content, changed, *tools, *texts),
-        digest(model.name, conversation.system, by_name, changed, *tools),
+        digest(identity, conversation.system, by_content, given, *tools, *texts),
+        digest(identity, conversation.system, by_content, earlier, *tools, *texts),
+        digest(model.name, conversation.system, by_name, earlier, *tools),
     )
 
 
-async def check_settings(session: Session) -> None:
+async def check_settings(chat: Chat) -> None:
     """Refuse a faulty schema, grammar or template option now, by asking for an empty reply."""
-    sampling, model = replace(session.settings.sampling(), max_tokens=0), session.model
-    is_doubtful = constraint_of(sampling) or sampling.effort or sampling.chat_template_kwargs
-    if is_doubtful and model.can(Capability.TOKENIZE):
-        request = request_for([Turn("", "user", "")], sampling)
-        await outcome(model.backend, request, Finished)
+    request = request_for([Turn("", "user", "")], chat.settings.values() | {"max_tokens": 0})
+    options = request.dialogue.options
+    if (request.constraint or options.effort or options.kwargs) and chat.model.can(
+        Capability.TOKENIZE
+    ):
+        await outcome(chat.model.backend, request, Finished)
 
 
-async def run(
-    session: Session, lines: list[Line], setup: str, write: Callable[[Row], None]
-) -> None:
-    """`session` has the set-up that every line starts from."""
-    model, adapters = session.model, await loadable_adapters(session.model, session.conversation)
+async def run(chat: Chat, lines: list[Line], setup: str, write: Callable[[Row], None]) -> None:
+    """`chat` has the set-up that every line starts from."""
+    model, adapters = chat.model, await chat.adapters.refresh()
     writer = {
         "model": (await model.load()).name,
-        "adapters": [adapter.as_json() for adapter in session.conversation.adapters],
+        "adapters": [adapter.as_json() for adapter in chat.conversation.adapters],
     }
     parallel = model.loading().parallel
     turns, scoring = asyncio.Semaphore(parallel), asyncio.Lock()
@@ -86,17 +95,17 @@ async def run(
         try:
             document = _with_expected(_parse(line))
             row |= {"id": document["id"]} if "id" in document else {}
-            request, extra = _request(document, session, adapters)
+            request, extra = _request(document, chat, adapters)
             row |= {"extra": extra} if extra else {}
             async with turns:
                 async with aclosing(model.backend.request(request)) as events:
                     async for event in events:
                         reply.take(event)
-                        session.listener(event)
+                        chat.events.emit(event)
                 if (expected := document.get("expected")) is not None:
                     text = expected if isinstance(expected, str) else json.dumps(expected)
                     async with scoring:  # A decode has room for the logits of one.
-                        loss = await _loss(session, request, valid_unicode(text))
+                        loss = await _loss(chat, request, valid_unicode(text))
                     row |= {"expected": text, "expected_loss": loss}
         except EngineUnavailable:
             raise  # The line is not at fault, and is tried again on resuming.
@@ -124,13 +133,13 @@ async def run(
         await asyncio.gather(*running, return_exceptions=True)
 
 
-async def _loss(session: Session, request: Generate, expected: str) -> float | None:
+async def _loss(chat: Chat, request: Generate, expected: str) -> float | None:
     """The mean negative log-likelihood of its tokens, if the model can tell."""
-    if not session.model.can(Capability.SCORE):
+    if not chat.model.can(Capability.SCORE):
         return None
     score = Score(new_id(), request.dialogue, Turn("", "assistant", expected), 0, must_fit=True)
     losses: list[float] = []
-    async with aclosing(session.model.backend.request(score)) as events:
+    async with aclosing(chat.model.backend.request(score)) as events:
         async for event in events:
             if isinstance(event, Scored):
                 losses += (-each.chosen.logprob for each in event.logprobs)
@@ -163,16 +172,11 @@ def _with_expected(document: Row) -> Row:
     return document
 
 
-def _request(
-    document: Row, session: Session, adapters: tuple[Adapter, ...]
-) -> tuple[Generate, Row]:
+def _request(document: Row, chat: Chat, adapters: tuple[Adapter, ...]) -> tuple[Generate, Row]:
     """And the keys that are the user's own."""
     values = {"temp" if k == "temperature" else k: v for k, v in document.items() if v is not None}
-    tools, choice = take_tools(values, session.tools.toolbox.flags.declared)
-    known = [
-        *_OWN_KEYS,
-        *(name for name in schema(Sampling) if name not in (*FILE_SETTINGS, "recall")),
-    ]
+    tools, choice = take_tools(values, chat.tools.toolbox.flags.declared)
+    known = [*_OWN_KEYS, *schema(*PER_REQUEST)]
     extra = {name: values.pop(name) for name in list(values) if name not in known}
     for name in extra:
         spelling = name.lower().replace("-", "_")
@@ -187,11 +191,10 @@ def _request(
     if "system" in values and isinstance(entries, list):
         entries = [{"role": "system", "content": values["system"]}, *entries]
     system, turns = parse_turns(entries, "this line")
-    sampling = resolve(Sampling, values, asdict(session.settings.sampling()))
     request = request_for(
         turns,
-        sampling,
-        system=system or session.conversation.system,
+        chat.settings.values() | values,
+        system=system or chat.conversation.system,
         adapters=adapters,
         tools=tools,
         tool_choice=choice,

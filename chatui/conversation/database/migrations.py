@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from chatui.conversation.legacy import parse_tags
+from chatui.conversation.legacy import UnmarkedMessage, originals, parse_tags, summary_kinds
 from chatui.conversation.parts import from_text
 
 Query = Callable[..., list[Any]]
@@ -26,6 +26,26 @@ def _tags_to_parts(query: Query) -> None:
             if (new := parse_tags(old)) != from_text(old):
                 update = f"UPDATE {table} SET {text} = '', {parts} = ? WHERE id = ?"
                 query(update, msgspec.json.encode(new).decode(), row)
+
+
+def _mark_summaries_and_copies(query: Query) -> None:
+    with_summaries_or_branches = query(
+        """SELECT conversation FROM messages WHERE text LIKE 'Summarise our %'
+        UNION SELECT conversation FROM messages GROUP BY conversation, parent HAVING count(*) > 1"""
+    )
+    for (conversation,) in with_summaries_or_branches:
+        rows = query(
+            """SELECT id, parent, role, created, text || coalesce((
+                SELECT group_concat(json_extract(value, '$.text'), '') FROM json_each(parts)
+                WHERE json_extract(value, '$.type') != 'recalled'
+            ), '') FROM messages WHERE conversation = ? ORDER BY number""",
+            conversation,
+        )
+        messages = [UnmarkedMessage(*row) for row in rows]
+        for message, kind in summary_kinds(messages).items():
+            query("UPDATE messages SET kind = ? WHERE id = ?", kind, message)
+        for message, original in originals(messages).items():
+            query("UPDATE messages SET copy_of = ? WHERE id = ?", original, message)
 
 
 MIGRATIONS: tuple[tuple[str, tuple[Step, ...]], ...] = (
@@ -106,6 +126,14 @@ MIGRATIONS: tuple[tuple[str, tuple[Step, ...]], ...] = (
                 WHEN NOT EXISTS (SELECT 1 FROM blob_uses WHERE digest = old.digest)
                 BEGIN DELETE FROM blobs WHERE digest = old.digest; END""",
             _tags_to_parts,
+        ),
+    ),
+    (
+        "summaries and copies",
+        (
+            "ALTER TABLE messages ADD COLUMN kind TEXT NOT NULL DEFAULT 'message'",
+            "ALTER TABLE messages ADD COLUMN copy_of TEXT",
+            _mark_summaries_and_copies,
         ),
     ),
 )

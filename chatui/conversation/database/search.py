@@ -78,8 +78,8 @@ def search(database: Database, text: str, limit: int = -1, tag: str = "") -> lis
         limit * _COPIES,
     )
     originals: dict[object, Any] = {}
-    for row in rows:  # An edit copies the messages after it, with their dates.
-        originals.setdefault((row["conversation"], row["created"], row["text"]), row)
+    for row in rows:
+        originals.setdefault((row["conversation"], row["copy_of"] or row["id"]), row)
     most = limit if limit >= 0 else None
     hits = hits[:most]
     with database.explained():

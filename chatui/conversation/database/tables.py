@@ -9,7 +9,7 @@ import msgspec
 from chatui.conversation.database.connection import Database, StoreError
 from chatui.conversation.database.rows import digest_of, message_from, message_row, record_from
 from chatui.conversation.database.search import index_words, tag_pattern
-from chatui.conversation.message import SUMMARY_REQUEST, Message
+from chatui.conversation.message import Message
 from chatui.conversation.parts import Media
 from chatui.conversation.record import ARCHIVED, Record
 
@@ -92,7 +92,7 @@ class Tables:
         if self._query(sql, conversation):
             if only_if_empty:
                 return
-            self._query("INSERT OR IGNORE INTO chores VALUES (?)", _SCRUB)
+            self.scrub_on_close()
         self._query("DELETE FROM conversations WHERE id = ?", conversation)
 
     def ancestry(self, message: str, limit: int) -> list[Message]:
@@ -161,8 +161,10 @@ class Tables:
     def remove_messages(self, messages: Collection[str]) -> None:
         for message in messages:
             self._query("DELETE FROM messages WHERE id = ?", message)
-        if messages:
-            self._query("INSERT OR IGNORE INTO chores VALUES (?)", _SCRUB)
+
+    def scrub_on_close(self) -> None:
+        """For when the user has deleted something."""
+        self._query("INSERT OR IGNORE INTO chores VALUES (?)", _SCRUB)
 
     def with_picks(self) -> list[str]:
         sql = "SELECT conversation FROM messages WHERE json_extract(provenance, '$.entry.picked')"
@@ -173,9 +175,9 @@ class Tables:
         rows = self.database.query(
             """SELECT CASE WHEN json_extract(parts, '$[#-1].type') = 'text'
                 THEN json_extract(parts, '$[#-1].text') ELSE text END
-            FROM messages WHERE role = 'user' ORDER BY number DESC LIMIT 500"""
+            FROM messages WHERE role = 'user' AND kind = 'message' ORDER BY number DESC LIMIT 500"""
         )
-        return [text for (text,) in rows if 0 < len(text) <= 4000 and text != SUMMARY_REQUEST]
+        return [text for (text,) in rows if 0 < len(text) <= 4000]
 
     def with_calls(self) -> set[str]:
         return {

@@ -72,13 +72,13 @@ class GenerationJob(Job):
             None if raw else prompt.text, settings.stop, skip_space=joined, parser=parser
         )
         self.thinking = ThinkingBudget(
-            self._vocabulary, self._detokenizer, settings.reasoning_budget
+            self._vocabulary, self._detokenizer, request.reasoning.reasoning_budget
         )
         self._constraint = answer_constraint(
             request, self._vocabulary, calls, self._detokenizer.splitter
         ) or (
             CallConstraint(self._vocabulary, calls, parser)
-            if calls and parser and settings.tool_grammar
+            if calls and parser and request.decoding.tool_grammar
             else None
         )
         self._sampled = runtime.builder.opening(prompt, request.opening) if request.opening else []
@@ -92,6 +92,7 @@ class GenerationJob(Job):
             raise too_long(f"{len(self._target):,}", runtime.window)
         self._echo, self._use_cache = request.echo, request.use_cache
         self._may_borrow = request.may_borrow and request.use_cache
+        self._quick_swap = request.quick_swap
         self._first_token_at = self._last_token_at = 0.0
 
         words = [token for token in self._target if token >= 0]
@@ -105,7 +106,7 @@ class GenerationJob(Job):
         drafters: list[Drafter] = [NgramLookup(words)]
         if runtime.draft:
             drafters.append(ModelDrafter(runtime.draft, self.owner, self._cache_target))
-        can_guess = settings.speculation and runtime.context.most_guesses
+        can_guess = request.decoding.speculation and runtime.context.most_guesses
         self.speculator = Speculator(drafters if can_guess else [], runtime.speculation_cost)
         self._accepted_drafts = 0
 
@@ -124,7 +125,7 @@ class GenerationJob(Job):
             self.sequence.clear()
             self._runtime.pool.align(self.sequence, self.owner, self._cache_target())
         self._keep_within_window()
-        self._accept(borrow=self._settings.quick_swap)
+        self._accept(borrow=self._quick_swap)
         self._runtime.emit(WindowMoved(self.request.id, self._prompt_window.window))
         if self._given and self._echo:
             self._report(*self._opening)

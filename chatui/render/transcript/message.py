@@ -197,7 +197,7 @@ class MessageView:
         if provenance and provenance.entry and provenance.entry.tied:
             row += [Segment(" · ", palette.muted), Segment("tied", palette.bullet)]
         if self.message.pinned:
-            mark = "summary" if self.message.asks_for_summary else "pinned"
+            mark = "summary" if self.message.kind == "summary_request" else "pinned"
             row += [Segment(" · ", palette.muted), Segment(mark, palette.warning)]
         if self._as_source:
             row.append(Segment(" · source", palette.muted))

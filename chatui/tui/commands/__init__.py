@@ -1,1 +1,1 @@
-"""What the slash commands and keys do. `table` lists them."""
+"""What the screen adds to the commands: dialogs, layout, and keys that act on a message."""

@@ -12,9 +12,10 @@ from textual.widgets import Static
 from chatui.attachments.files import read_mentioned
 from chatui.attachments.mentions import mentions
 from chatui.chat.inspection import count_tokens
+from chatui.commands.typed import is_command
 from chatui.conversation.parts import Document, Media, Parts
 from chatui.errors import ChatuiError
-from chatui.models.pool import ModelPool
+from chatui.models.pool import ModelChoice
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN
 from chatui.render.adapters import shortened
@@ -22,7 +23,6 @@ from chatui.render.transcript.message import lines_label
 from chatui.tui.composer.completions import Completions
 from chatui.tui.composer.composer import Composer
 from chatui.tui.text import plain
-from chatui.tui.typed import is_command
 
 _SETTLE_S, _MOST_LINES = 0.2, 5
 
@@ -35,7 +35,7 @@ class ComposerArea(Vertical):
     ComposerArea > #attached { display: none; max-height: 6; padding: 0 2; }
     """
 
-    def __init__(self, models: ModelPool, completions: Completions) -> None:
+    def __init__(self, models: ModelChoice, completions: Completions) -> None:
         super().__init__()
         self.models = models
         self._attached = Static(id="attached")

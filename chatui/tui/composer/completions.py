@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from textual.content import Content
@@ -12,8 +12,8 @@ from textual.widgets import Static
 
 from chatui.attachments.mentions import MENTION_START, exists, is_file, mention_of
 from chatui.attachments.paths import complete_in_folder, complete_path, list_files
+from chatui.commands.command import Command, Values
 from chatui.render.sanitise import sanitise
-from chatui.tui.actions import Action
 from chatui.tui.text import plain, remark
 
 _SHOWN, _FILES = 8, 30
@@ -21,8 +21,6 @@ _LISTS_STAY_S = 5.0
 _MENTION = re.compile(MENTION_START + r'(?:"([^"\n]*)|([^\s"]*))\Z')
 
 T = TypeVar("T")
-Values = Mapping[str, str]
-"""A command's possible first arguments, with a line about each."""
 Arguments = Callable[[str], Values | Callable[[], Values]]
 """For a command's name, its values, or a slow way to get them that is run in a thread."""
 
@@ -49,7 +47,7 @@ class Completions(Static):
     }
     """
 
-    def __init__(self, actions: Iterable[Action], arguments: Arguments) -> None:
+    def __init__(self, actions: Iterable[Command], arguments: Arguments) -> None:
         super().__init__()
         self._actions, self._arguments = list(actions), arguments
         self._typed = ("", "")

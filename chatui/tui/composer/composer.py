@@ -10,6 +10,7 @@ from textual.widgets.text_area import Edit, EditResult
 from chatui.attachments import mentions
 from chatui.attachments.files import detach
 from chatui.attachments.paths import dropped_paths
+from chatui.commands.typed import as_message, escaped, is_command, spelled_out
 from chatui.conversation.parts import Document, Part, Parts, from_text, join_drafts, render
 from chatui.files.text import valid_unicode
 from chatui.render.sanitise import sanitise
@@ -17,7 +18,6 @@ from chatui.tui.composer.completions import Completion, Completions
 from chatui.tui.composer.history import InputHistory
 from chatui.tui.composer.labels import LABEL, LARGE_PASTE, Labels
 from chatui.tui.patches.text_area import NEW_LINE_KEYS, SafeTextArea
-from chatui.tui.typed import as_message, escaped, is_command, spelled_out
 
 PLACEHOLDER = "Message, / for commands, @ for files"
 _WHEN_EMPTY = ("ctrl+d", "tab", "enter", "left", "right")

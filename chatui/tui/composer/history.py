@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from chatui.commands.typed import escaped
 from chatui.conversation.parts import content, from_text
-from chatui.render.sanitise import sanitise
-from chatui.tui.typed import escaped
+from chatui.render.sanitise import with_stand_ins
 
 
 class InputHistory:
@@ -23,7 +23,7 @@ class InputHistory:
 
         If any messages have the draft's words, the rest are passed over.
         """
-        stored = (content(escaped(from_text(sanitise(text)))) for text in self.earlier())
+        stored = (content(escaped(from_text(with_stand_ins(text)))) for text in self.earlier())
         self.texts[:0], self.earlier = [text for text in stored if text not in self.texts], list
         typed, every = (self._left[0] if self._back else shown), range(1, len(self.texts) + 1)
         found = [n for n in every if typed.strip().casefold() in self._original(n).casefold()]

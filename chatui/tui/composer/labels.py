@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from chatui.conversation.parts import Document, Media, Part, Parts, Text, merged
 from chatui.render.adapters import shortened
-from chatui.render.sanitise import sanitise
+from chatui.render.sanitise import sanitise, without_stand_ins
 
 LABEL = re.compile(r"(\[(?:Paste|File) \d+: [^\[\]\n]+\])")
 LARGE_PASTE = 4000
@@ -23,7 +23,9 @@ class Labels:
         return "".join(map(self._shown, draft))
 
     def parts(self, shown: str) -> Parts:
-        return merged(self._parts.get(piece) or Text(piece) for piece in LABEL.split(shown))
+        return merged(
+            self._parts.get(piece) or Text(without_stand_ins(piece)) for piece in LABEL.split(shown)
+        )
 
     def _shown(self, part: Part) -> str:
         if (

@@ -10,7 +10,7 @@ from textual.widgets.text_area import Location, Selection
 
 from chatui.files.text import unix_lines
 from chatui.render import graphemes
-from chatui.render.sanitise import sanitise
+from chatui.render.sanitise import shown_for_stand_ins, with_stand_ins
 
 NEW_LINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
 
@@ -37,7 +37,7 @@ class SafeTextArea(TextArea):
         self.move_cursor(self.replace(text, *self.selection).end_location)
 
     def presentable_paste(self, text: str) -> str:
-        return sanitise(text)
+        return with_stand_ins(text)
 
     def get_cursor_left_location(self) -> Location:
         row, column = self.cursor_location
@@ -65,7 +65,7 @@ class SafeTextArea(TextArea):
             super().action_delete_left()
 
     def get_line(self, line_index: int) -> Text:
-        return _Line(self.document.get_line(line_index), end="", no_wrap=True)
+        return _Line(shown_for_stand_ins(self.document.get_line(line_index)), end="", no_wrap=True)
 
     def scroll_cursor_visible(self, center: bool = False, animate: bool = False) -> Offset:
         """Undoing can hide the scroll bar, and so call this, while the cursor is past the end."""

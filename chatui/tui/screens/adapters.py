@@ -1,7 +1,8 @@
 """The adapter menu."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,14 +14,15 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Static
 
-from chatui.chat.adapter_changes import AdapterChanges
+from chatui.chat.chat import Chat
+from chatui.chat.events import ChatEvent, Remarked
 from chatui.errors import ChatuiError
 from chatui.library.adapters.file import AdapterFile
 from chatui.library.adapters.runs import checkpoint_of
 from chatui.library.adapters.spec import MAX_SCALE, AdapterSpec, parse_layers, parse_scale
 from chatui.library.convert import PEFT_FILES
 from chatui.library.hub.references import REPOSITORY
-from chatui.models.pool import Model
+from chatui.phrases import short_path
 from chatui.protocol.capabilities import Capability
 from chatui.render.adapters import layers_label, scale_label, shortened
 from chatui.render.sanitise import one_line
@@ -28,7 +30,7 @@ from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.screens.file_picker import FilePicker
 from chatui.tui.screens.question import Question
-from chatui.tui.text import cell, failure, hints, plain, short_path
+from chatui.tui.text import cell, failure, hints, plain
 
 T = TypeVar("T")
 
@@ -78,10 +80,12 @@ class AdapterMenu(Dialog[bool]):
         *(Binding(key, f"type_scale({key!r})", priority=True) for key in "0123456789-."),
     ]
 
-    def __init__(self, model: Model, changes: AdapterChanges) -> None:
+    def __init__(self, chat: Chat) -> None:
         super().__init__()
-        self._model, self._library = model, model.adapters
-        self._changes, self._outer_watcher = changes, changes.watcher
+        self._chat = chat
+        self._model = chat.model
+        self._library = chat.model.adapters
+        self._adapters = chat.adapters
         self._files: list[AdapterFile] = []
         self._scanned = False
         self._news: str | ChatuiError = ""
@@ -101,26 +105,51 @@ class AdapterMenu(Dialog[bool]):
         return action not in _ON_FILES or self._model.can(Capability.ADAPTER_FILES)
 
     async def on_mount(self) -> None:
-        self._changes.watcher = self._receive
+        self._chat.events.subscribe(self._show_progress)
         self._draw()
         self.set_interval(_RESCAN_S, self._scan)
         await self._scan()
 
     def on_unmount(self) -> None:
-        self._changes.watcher = self._outer_watcher
+        self._chat.events.unsubscribe(self._show_progress)
+
+    def _show_progress(self, event: ChatEvent) -> None:
+        if isinstance(event, Remarked) and event.is_progress:
+            self._receive(event.text)
+
+    def _change(self, change: Callable[[], Awaitable[object]]) -> None:
+        """Each starts from the set that the one before it left, however fast keys come."""
+
+        async def run() -> None:
+            news: str | ChatuiError = ""
+            try:
+                await change()
+            except ChatuiError as error:
+                if not self.is_running:
+                    raise
+                news = error
+            if self.is_running:
+                self._receive(news)
+
+        self._chat.start_change(run)
+
+    def _use(self, spec: Callable[[], AdapterSpec], *, alone: bool = False) -> None:
+        self._change(lambda: self._adapters.use(spec(), alone=alone))
 
     async def _scan(self) -> None:
         try:
-            if await self._changes.follow():
-                self._scanned = False
-            files = await asyncio.to_thread(self._library.scan, self._changes.active)
+            before = self._adapters.active
+            if any(adapter.follows for adapter in before):
+                await self._adapters.refresh()
+                self._scanned &= self._adapters.active == before
+            files = await asyncio.to_thread(self._library.scan, self._adapters.active)
         except ChatuiError as error:
             files, self._news = [], error
         if files != self._files or not self._scanned:
             current, listed = self._current, [file.path for file in self._files]
             self._files, self._scanned = files, True
             paths = [file.path for file in files]
-            in_use = [path for path in paths if self._changes.find(path)]
+            in_use = [path for path in paths if self._adapters.find(path)]
             self._list.set_options(plain("") for _ in files)
             if files:
                 kept = [current.path] if current and current.path in paths else []
@@ -159,7 +188,7 @@ class AdapterMenu(Dialog[bool]):
         self._detail.update(self._details())
 
     def _row(self, file: AdapterFile, width: int) -> Content:
-        active, name = self._changes.find(file.path), shortened(file.name, width - 2)
+        active, name = self._adapters.find(file.path), shortened(file.name, width - 2)
         if file.kind == "control":
             kind = (
                 f"vector {layers_label(active.layers)}"
@@ -217,7 +246,7 @@ class AdapterMenu(Dialog[bool]):
             await self._ask(question, file, lambda spec, scale: spec._replace(scale=scale))
 
     def _spec(self, path: Path) -> AdapterSpec:
-        active = self._changes.find(path)
+        active = self._adapters.find(path)
         return (
             AdapterSpec(str(path), active.scale, active.layers, active.follows)
             if active
@@ -234,17 +263,17 @@ class AdapterMenu(Dialog[bool]):
 
         def answered(answer: tuple[T] | None) -> None:
             if answer:
-                self._changes.use(lambda: apply(self._spec(file.path), answer[0]))
+                self._use(lambda: apply(self._spec(file.path), answer[0]))
 
         await self.app.push_screen(question, answered)
 
     def action_switch(self) -> None:
         if file := self._current:
-            self._changes.toggle(file.path)
+            self._change(partial(self._adapters.toggle, file.path))
 
     def action_only(self) -> None:
         if file := self._current:
-            self._changes.use(lambda: self._spec(file.path), alone=True)
+            self._use(lambda: self._spec(file.path), alone=True)
 
     def action_nudge(self, direction: int) -> None:
         if file := self._current:
@@ -254,7 +283,7 @@ class AdapterMenu(Dialog[bool]):
                 scale = round(spec.scale + direction * _STEP[file.kind], 4)
                 return spec._replace(scale=max(-MAX_SCALE, min(scale, MAX_SCALE)) or 0.0)
 
-            self._changes.use(nudged)
+            self._use(nudged)
 
     async def action_layers(self) -> None:
         file = self._current
@@ -271,22 +300,26 @@ class AdapterMenu(Dialog[bool]):
     def action_follow(self) -> None:
         if (file := self._current) and checkpoint_of(file.path):
             spec = self._spec(file.path)
-            self._changes.use(lambda: spec._replace(follows=not spec.follows), alone=True)
+            self._use(lambda: spec._replace(follows=not spec.follows), alone=True)
         else:
             self._receive(ChatuiError("Only a training run's checkpoint has a run to follow."))
 
     def action_none(self) -> None:
-        self._changes.clear()
+        self._change(lambda: self._adapters.replace(()))
 
     def action_unload(self) -> None:
         if file := self._current:
-            self._changes.unload(file.path)
+            self._change(partial(self._adapters.unload, file.path))
 
     def action_add(self) -> None:
+        async def add(source: str) -> None:
+            adapter = await self._adapters.use(AdapterSpec(source))
+            self._point_at(Path(adapter.path))
+
         def picked(source: str | None) -> None:
             if source:
                 self._receive(f"Looking for {source}…")
-                self._changes.add(source, self._point_at)
+                self._change(partial(add, source))
 
         picker = FilePicker(
             "Add an adapter",

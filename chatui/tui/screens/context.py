@@ -6,12 +6,13 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
+from chatui.chat.chat import Chat
 from chatui.chat.inspection import DRAFT, next_prompt
-from chatui.chat.session import Session
 from chatui.conversation.context_window import dropped_count, pinned_indices
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Parts, recalled, words
 from chatui.errors import ChatuiError
+from chatui.phrases import plural
 from chatui.protocol.messages import Previewed
 from chatui.render.sanitise import one_line
 from chatui.tui.screens.dialog import Dialog, framed
@@ -30,9 +31,9 @@ class ContextView(Dialog[None]):
     )
     BINDINGS = [Binding("escape,q,ctrl+c", "dismiss")]
 
-    def __init__(self, session: Session, draft: Parts) -> None:
+    def __init__(self, chat: Chat, draft: Parts) -> None:
         super().__init__()
-        self._session, self._draft = session, draft
+        self._chat, self._draft = chat, draft
         self._summary = Static(plain("Rendering the prompt…", "$text-muted"))
         self._messages, self._prompt = Static(id="messages"), Static()
 
@@ -45,15 +46,15 @@ class ContextView(Dialog[None]):
 
     async def _fill(self) -> None:
         try:
-            question, prompt = await next_prompt(self._session, self._draft)
-            info = await self._session.model.load()
+            question, prompt = await next_prompt(self._chat, self._draft)
+            info = await self._chat.model.load()
         except ChatuiError as error:
             self._summary.update(failure(error))
             return
         total = len(prompt.tokens)
-        path = self._session.conversation.messages
+        path = self._chat.conversation.messages
         sent = sum(path.position(name) is not None for name in prompt.counts)
-        leaving = len(path) - sent - dropped_count(self._session.conversation)
+        leaving = len(path) - sent - dropped_count(self._chat.conversation)
         remark = f"\nTo make room for your next message, {leaving:,} more will be dropped."
         self._summary.update(
             plain(f"{total:,} of {info.window:,} tokens", "bold")
@@ -82,7 +83,7 @@ class ContextView(Dialog[None]):
         self._prompt.update(heading + Content().join(pieces))
 
     def _rows(self, prompt: Previewed, question: Message) -> list[Content]:
-        conversation, counts = self._session.conversation, prompt.counts
+        conversation, counts = self._chat.conversation, prompt.counts
         path, pinned = conversation.messages, pinned_indices(conversation.messages)
         rows = [plain(" Tokens  From", "$text-muted")]
         if conversation.system:
@@ -101,7 +102,7 @@ class ContextView(Dialog[None]):
             rows.append(_row(counts[DRAFT], "You", "draft", words(self._draft)))
             rows += _passages(question)
         rest = max(0, len(prompt.tokens) - sum(counts.values()))
-        has_tools = bool(self._session.tools.patterns(conversation))
+        has_tools = bool(self._chat.tools.patterns)
         return [*rows, _row(rest, "Template", "", "With the tools and their calls" * has_tools)]
 
 
@@ -120,5 +121,5 @@ def _passages(message: Message) -> list[Content]:
 
 
 def _dropped(count: int) -> list[Content]:
-    label = f"{'':9}{count:,} message{'s' * (count > 1)} dropped"
+    label = f"{'':9}{plural(count, 'message')} dropped"
     return [plain(label, "$warning")] if count else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -9,11 +10,12 @@ from textual.containers import Vertical
 from textual.message import Message as Signal
 from textual.widgets import Static
 
+from chatui.commands.external_editor import edit_externally
 from chatui.errors import ChatuiError
-from chatui.render.sanitise import sanitise
-from chatui.tui.external_editor import edit_externally
+from chatui.render.sanitise import with_stand_ins, without_stand_ins
 from chatui.tui.patches.text_area import NEW_LINE_KEYS, SafeTextArea
 from chatui.tui.screens.dialog import Dialog, framed
+from chatui.tui.suspending import suspended
 from chatui.tui.text import failure, hints, plain
 
 
@@ -52,7 +54,7 @@ class Editor(Dialog[str]):
         self._closed_by_user = False
         self._remark = Static(hints(("Ctrl+O", other)))
         self._remark.display = bool(other)
-        self._area = SafeTextArea(sanitise(text), placeholder=placeholder)
+        self._area = SafeTextArea(with_stand_ins(text), placeholder=placeholder)
 
     def compose(self) -> ComposeResult:
         with framed(
@@ -77,7 +79,7 @@ class Editor(Dialog[str]):
 
     def action_externally(self) -> None:
         try:
-            text = sanitise(edit_externally(self.app, self._area.text))
+            text = with_stand_ins(edit_externally(partial(suspended, self.app), self._text))
         except ChatuiError as error:
             self._fail(error)
         else:
@@ -97,8 +99,12 @@ class Editor(Dialog[str]):
         self._area.type_in("\n")
 
     @property
+    def _text(self) -> str:
+        return without_stand_ins(self._area.text)
+
+    @property
     def edited(self) -> str | None:
-        return None if self._area.text == sanitise(self._original) else self._area.text
+        return None if self._text == self._original else self._text
 
     @property
     def unfinished(self) -> str:

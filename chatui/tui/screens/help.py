@@ -13,7 +13,7 @@ from textual.containers import Vertical, VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from chatui.models.pool import ModelPool
+from chatui.models.pool import ModelChoice
 from chatui.tui.actions import OTHER_KEYS
 from chatui.tui.keymap import Keymap, key_label
 from chatui.tui.screens.dialog import Dialog, framed
@@ -69,7 +69,7 @@ class Help(Dialog[None]):
         *(Binding(key, f"scroll({lines})", priority=True) for key, lines in _SCROLLING.items()),
     ]
 
-    def __init__(self, keymap: Keymap, models: ModelPool, *, first: str = "") -> None:
+    def __init__(self, keymap: Keymap, models: ModelChoice, *, first: str = "") -> None:
         """`first` is the section of `OTHER_KEYS` to begin with."""
         super().__init__()
         sections: dict[str, Sequence[tuple[str, ...]]] = {first: ()} if first else {}

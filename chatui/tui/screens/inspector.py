@@ -8,7 +8,7 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import OptionList, Static
 
-from chatui.chat.inspection import ALTERNATIVES, Inspection
+from chatui.chat.scoring import ALTERNATIVES, Inspection
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import Candidate
 from chatui.render.sanitise import sanitise

@@ -21,11 +21,11 @@ from chatui.library.models.catalogue import ModelFile, catalogue
 from chatui.library.models.checkpoints import model_at_hand
 from chatui.library.models.projector import find_projector
 from chatui.library.models.suggestions import Suggestion, suggestions
+from chatui.phrases import short_path
 from chatui.render.adapters import shortened
 from chatui.render.models import COLUMNS, cells
-from chatui.render.sanitise import one_line
 from chatui.settings.config import Config
-from chatui.tui.text import cell, failure, plain, short_path
+from chatui.tui.text import cell, failure, plain
 
 _MOST_COMPLETIONS = 200
 _FIT_STYLES = {"yes": "$secondary", "tight": "$warning", "no": "$error"}
@@ -70,17 +70,6 @@ def list_models(config: Config, used: Sequence[str], current: str) -> ModelListi
         [*rows, *_served(used, current)],
         [_offer(suggestion, memory) for suggestion in wanting],
     )
-
-
-def model_names(config: Config, used: Sequence[str], current: str) -> dict[str, str]:
-    """What `/model` completes to, with a line about each."""
-    return {
-        one_line(file.name): "In use"
-        if _in_use(file, current)
-        else f"{gigabytes(file.facts.footprint.weights)} · {file.source}"
-        for file in _recent_first(config, used)
-        if file.facts
-    }
 
 
 def _recent_first(config: Config, used: Sequence[str]) -> list[ModelFile]:

@@ -6,7 +6,7 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.command import CommandList, CommandPalette, DiscoveryHit, Hit, Hits, Provider
 
-from chatui.models.pool import ModelPool
+from chatui.models.pool import ModelChoice
 from chatui.tui.keymap import Keymap
 from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog
@@ -17,7 +17,7 @@ class _List(CommandList, Listing):
 
 
 class ActionPalette(CommandPalette, Dialog[None]):
-    def __init__(self, keymap: Keymap, models: ModelPool, perform: Callable[[str], None]) -> None:
+    def __init__(self, keymap: Keymap, models: ModelChoice, perform: Callable[[str], None]) -> None:
         entries = {}
         for name, action in keymap.actions.items():
             key = f"  ({keymap.label(name)})" if keymap.keys(name) else ""

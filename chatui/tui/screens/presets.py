@@ -10,17 +10,18 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from chatui.chat.session import Session
+from chatui.chat.chat import Chat
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import read_text
 from chatui.library.presets import Preset, load_presets, preset_path, preset_text, save_preset
+from chatui.phrases import short_path
 from chatui.render.adapters import scale_label
 from chatui.settings import settings
 from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.screens.editor import Editor
 from chatui.tui.screens.question import Question
-from chatui.tui.text import cell, failure, hints, plain, short_path
+from chatui.tui.text import cell, failure, hints, plain
 
 _BLANK = (
     "---\n# description: What it is for\n# temp: 0.7\n# adapters: [name:0.5]\n"
@@ -55,9 +56,9 @@ class PresetBrowser(Dialog[Preset]):
         Binding("pagedown", "page(1)", priority=True),
     ]
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, chat: Chat) -> None:
         super().__init__()
-        self._session = session
+        self._chat = chat
         self._registry = load_presets()
         self._list = Listing()
         self._preview, self._remark = Static(), Static(id="remark")
@@ -71,11 +72,11 @@ class PresetBrowser(Dialog[Preset]):
             yield Static(hints(*_KEYS))
 
     def on_mount(self) -> None:
-        self._list_presets(self._session.conversation.preset.name)
+        self._list_presets(self._chat.conversation.preset.name)
 
     def _list_presets(self, wanted: str) -> None:
         self._registry = registry = load_presets()
-        names, in_use = list(registry.paths), self._session.conversation.preset.name
+        names, in_use = list(registry.paths), self._chat.conversation.preset.name
         self._list.set_options(
             cell(n + " !" * (n in registry.bad) + " ●" * (n == in_use), 19).stylize(
                 "$error" * (n in registry.bad)
@@ -106,10 +107,10 @@ class PresetBrowser(Dialog[Preset]):
         self._scroll.scroll_relative(y=direction * (self._scroll.size.height - 1), animate=False)
 
     def action_create(self, from_chat: bool) -> None:
-        conversation = self._session.conversation
+        conversation = self._chat.conversation
         text = preset_text(
             conversation.system,
-            self._session.settings.chosen(),
+            self._chat.settings.chosen(),
             conversation.adapters,
             conversation.tools,
         )

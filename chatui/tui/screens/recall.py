@@ -10,11 +10,12 @@ from textual.containers import Vertical, VerticalScroll
 from textual.widgets import OptionList, Static
 
 from chatui.conversation.parts import Recalled
+from chatui.phrases import short_path
 from chatui.recall.knowledge import Folder
 from chatui.render.sanitise import one_line
 from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog, framed
-from chatui.tui.text import hints, plain, remark, short_path
+from chatui.tui.text import hints, plain, remark
 
 Act = Literal["source", "pin", "without", "without any"]
 Choice = tuple[Act, Recalled]

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from textual.content import Content
 
-from chatui.chat.session import Session
+from chatui.chat.chat import Chat
+from chatui.commands.command import Command
 from chatui.errors import ChatuiError
 from chatui.models.pool import UNAVAILABLE
 from chatui.protocol.capabilities import Capability
 from chatui.settings import Loading, Setting, settings
 from chatui.settings.config import KEYS
 from chatui.settings.layers import SCOPES, Source
-from chatui.tui.actions import Action
 from chatui.tui.keymap import key_label
 from chatui.tui.preferences import Preferences
 from chatui.tui.text import plain
@@ -22,7 +22,7 @@ GROUPS = ("Sampling", "Context and cache", "Model loading", "Reasoning", "Appear
 @dataclass(frozen=True)
 class SettingRow:
     setting: Setting
-    session: Session
+    chat: Chat
 
     @property
     def name(self) -> str:
@@ -34,16 +34,16 @@ class SettingRow:
 
     @property
     def value(self) -> str:
-        return self.setting.show(self.session.settings.value(self.setting))
+        return self.setting.show(self.chat.settings.value(self.setting))
 
     @property
     def source(self) -> Source:
-        return self.session.settings.origins(self.setting)[0][0]
+        return self.chat.settings.origins(self.setting)[0][0]
 
     @property
     def about(self) -> Content:
-        setting, models = self.setting, self.session.models
-        origins = self.session.settings.origins(setting)
+        setting, models = self.setting, self.chat.models
+        origins = self.chat.settings.origins(setting)
         chain = ", over ".join(f"{setting.show(v)} ({source.value})" for source, v in origins)
         facts = f"Takes {setting.allowed}. Now {chain}."
         remark = " Changing it reloads the model." if setting.section is Loading else ""
@@ -60,11 +60,11 @@ class SettingRow:
         return plain(setting.help) + plain(remark, "$warning") + plain(f"\n{facts}", "$text-muted")
 
     def check(self, typed: str, scope: Source) -> object:
-        self.session.settings.check(self.setting, value := self.setting.read(typed), scope)
+        self.chat.settings.check(self.setting, value := self.setting.read(typed), scope)
         return value
 
     def change(self, typed: str, scope: Source) -> None:
-        self.session.settings.change(self.setting, self.check(typed, scope), scope)
+        self.chat.settings.change(self.setting, self.check(typed, scope), scope)
         if self.source is not scope:
             raise ChatuiError(
                 f"Saved for {scope.value}, but the value for {self.source.value} comes first.",
@@ -72,13 +72,13 @@ class SettingRow:
             )
 
     def reset(self) -> None:
-        self.session.settings.reset(self.setting)
+        self.chat.settings.reset(self.setting)
 
 
 @dataclass(frozen=True)
 class KeyRow:
-    action: Action
-    session: Session
+    action: Command
+    chat: Chat
     preferences: Preferences
     scopes = (Source.EVERYTHING,)
 
@@ -104,24 +104,22 @@ class KeyRow:
         """Takes a key's name, or nothing for no key."""
         keys = self.preferences.keymap.checked(self.name, typed)
         loser = self.preferences.keymap.bound.get(keys[0], self.name) if keys else self.name
-        self.session.models.settings.config.change((KEYS,), {self.name: keys[0] if keys else ""})
+        self.chat.settings.shared.config.change((KEYS,), {self.name: keys[0] if keys else ""})
         if loser != self.name:
             raise ChatuiError(f"Saved. {key_label(keys[0])} no longer does /{loser}.")
 
     def reset(self) -> None:
         if self.source is Source.DEFAULT:
             raise ChatuiError(f"The key for {self.name} has not been changed.")
-        self.session.models.settings.config.change((KEYS,), {self.name: None})
+        self.chat.settings.shared.config.change((KEYS,), {self.name: None})
 
 
 Row = SettingRow | KeyRow
 
 
-def rows_of(group: str, session: Session, preferences: Preferences) -> list[Row]:
+def rows_of(group: str, chat: Chat, preferences: Preferences) -> list[Row]:
     if group == "Keys":
-        return [
-            KeyRow(action, session, preferences) for action in preferences.keymap.actions.values()
-        ]
+        return [KeyRow(action, chat, preferences) for action in preferences.keymap.actions.values()]
     members = [setting for setting in settings().values() if setting.group == group]
     members.sort(key=lambda setting: setting.section is not Loading)
-    return [SettingRow(setting, session) for setting in members]
+    return [SettingRow(setting, chat) for setting in members]

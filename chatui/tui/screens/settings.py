@@ -9,8 +9,9 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Static
 
-from chatui.chat.session import Session
+from chatui.chat.chat import Chat
 from chatui.errors import ChatuiError
+from chatui.phrases import short_path
 from chatui.settings.layers import Source
 from chatui.tui.patches.listing import Listing
 from chatui.tui.preferences import Preferences
@@ -18,7 +19,7 @@ from chatui.tui.screens.dialog import Dialog
 from chatui.tui.screens.picker import Picker
 from chatui.tui.screens.setting_rows import GROUPS, KeyRow, Row, SettingRow, rows_of
 from chatui.tui.screens.themes import ThemePicker
-from chatui.tui.text import cell, failure, hints, plain, short_path
+from chatui.tui.text import cell, failure, hints, plain
 from chatui.tui.widgets.choices import Choices
 from chatui.tui.widgets.field import Field
 
@@ -69,9 +70,9 @@ class SettingsScreen(Dialog[None]):
     """
     BINDINGS = [Binding("escape,f2,ctrl+c", "back", priority=True)]
 
-    def __init__(self, session: Session, preferences: Preferences) -> None:
+    def __init__(self, chat: Chat, preferences: Preferences) -> None:
         super().__init__()
-        self._session, self._preferences = session, preferences
+        self._chat, self._preferences = chat, preferences
         self._rows: list[Row] = []
         self._wanted_scope = Source.CONVERSATION
         self._groups = Choices(GROUPS, self._open_group)
@@ -90,7 +91,7 @@ class SettingsScreen(Dialog[None]):
 
     def on_mount(self) -> None:
         self._dialog.border_title = "Settings"
-        self._session.models.settings.config.read()
+        self._chat.settings.shared.config.read()
         self._preferences.refresh()
         self._open_group(0)
         if mistakes := self._preferences.mistakes:
@@ -108,7 +109,7 @@ class SettingsScreen(Dialog[None]):
     def _open_group(self, index: int) -> None:
         self._stop_editing()
         self._groups.mark(index)
-        self._rows = rows_of(GROUPS[index], self._session, self._preferences)
+        self._rows = rows_of(GROUPS[index], self._chat, self._preferences)
         self._list.set_options(Content() for _ in self._rows)
         self._list.highlighted = 0
         self._draw()
@@ -130,10 +131,10 @@ class SettingsScreen(Dialog[None]):
         usable = [index for index, scope in enumerate(_SCOPES) if scope in self._row.scopes]
         self._scopes.mark(_SCOPES.index(self._scope), usable)
         try:
-            reloads = self._session.model.needs_reload
+            reloads = self._chat.model.needs_reload
         except ChatuiError:
             reloads = False
-        path = short_path(self._session.models.settings.config.path)
+        path = short_path(self._chat.settings.shared.config.path)
         note = (
             plain("The model reloads when you close this", "$warning") if reloads else plain(path)
         )

@@ -8,12 +8,13 @@ from textual.timer import Timer
 from textual.widgets import OptionList, Static
 
 from chatui.library.registry import user_folder
+from chatui.phrases import short_path
 from chatui.render.markdown.layout import MarkdownLayout
 from chatui.render.markdown.stream import TextStream
 from chatui.tui.patches.listing import Listing
 from chatui.tui.preferences import Preferences
 from chatui.tui.screens.dialog import Dialog, framed
-from chatui.tui.text import cell, failure, plain, short_path
+from chatui.tui.text import cell, failure, plain
 
 _SETTLE_S = 0.08  # Restyling takes far longer than a held key takes to repeat.
 _SAMPLE = """\

@@ -9,8 +9,8 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Static
 
+from chatui.chat.chat import Chat
 from chatui.chat.inspection import count_tokens
-from chatui.chat.session import Session
 from chatui.errors import ChatuiError
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.tools import dump
@@ -56,9 +56,9 @@ class ToolMenu(Dialog[None]):
         Binding("d,delete", "remove"),
     ]
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, chat: Chat) -> None:
         super().__init__()
-        self._session, self._toolbox = session, session.tools.toolbox
+        self._chat, self._toolbox = chat, chat.tools.toolbox
         self._rows: list[_Row] = []
         self._drawn: list[Content] = []
         self._doomed = ""
@@ -81,11 +81,11 @@ class ToolMenu(Dialog[None]):
 
     @property
     def _on(self) -> list[Tool]:
-        return self._toolbox.known(self._session.tools.patterns(self._session.conversation))
+        return self._toolbox.known(self._chat.tools.patterns)
 
     async def _count(self) -> None:
         with suppress(ChatuiError):  # Without a model there are no counts.
-            if (model := self._session.model).can(Capability.TOKENIZE):
+            if (model := self._chat.model).can(Capability.TOKENIZE):
                 tools = self._toolbox.known(["*"])
                 counts = await count_tokens(model, [dump(tool.definition) for tool in tools])
                 self._costs.update(zip((tool.path for tool in tools), counts, strict=True))
@@ -112,7 +112,7 @@ class ToolMenu(Dialog[None]):
             style = "$error" if server.failure else "$text-muted"
             return cell(row.server, 32).stylize("bold") + plain(server.state, style)
         cost = f"{self._costs[tool.path]:,} tokens" if tool.path in self._costs else ""
-        allowed = self._session.tools.runs_unasked(self._session.conversation, tool)
+        allowed = self._chat.tools.runs_unasked(tool)
         name = plain("  [x] " if tool in on else "  [ ] ") + cell(tool.name, 26)
         about = cell(cost, 13) + plain("runs without asking" * (allowed and tool in on))
         return name.stylize("bold $secondary" * (tool in on)) + about.stylize("$text-muted")
@@ -148,24 +148,27 @@ class ToolMenu(Dialog[None]):
 
     def _switch(self, row: _Row) -> None:
         """On a server's row, it is for all of its tools."""
-        session, server = self._session, self._toolbox.servers[row.server]
+        chat, server = self._chat, self._toolbox.servers[row.server]
 
         def switch() -> None:
             tools = [row.tool] if row.tool else server.tools
             on = not all(tool in self._on for tool in tools)
             for tool in tools:
-                session.tools.switch(session.conversation, tool, on=on)
+                chat.tools.switch(tool, on=on)
 
         async def start() -> None:
             await server.start()
             switch()
             await self._count()
 
-        switch() if server.tools else session.start_change(start)
+        if server.tools:
+            switch()
+        else:
+            chat.start_change(start)
         self._draw()
 
     def action_none(self) -> None:
-        self._session.tools.switch_all_off(self._session.conversation)
+        self._chat.tools.switch_all_off()
         self._draw()
 
     def action_restart(self) -> None:
@@ -176,18 +179,18 @@ class ToolMenu(Dialog[None]):
             await server.start()
             await self._count()
 
-        self._session.start_change(restart)
+        self._chat.start_change(restart)
 
     def action_remove(self) -> None:
-        name, session = self._current.server, self._session
+        name, chat = self._current.server, self._chat
         if self._doomed != name:
             self._doomed, self._remark = name, plain(f"Press d again to remove {name}.", "$warning")
         else:
             try:
                 remove_server(name)
                 for tool in self._toolbox.servers[name].tools:
-                    session.tools.switch(session.conversation, tool, on=False)
-                session.start_change(self._toolbox.servers.pop(name).stop)
+                    chat.tools.switch(tool, on=False)
+                chat.start_change(self._toolbox.servers.pop(name).stop)
             except ChatuiError as error:
                 self._remark = failure(error)
         self._draw()

@@ -1,7 +1,7 @@
 """Asks whether a tool call may run. It never takes the focus, so typing can't answer it."""
 
-import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from textual.app import ComposeResult
@@ -35,38 +35,28 @@ class Approval(Vertical):
     Pane Approval > Choices { padding: 0; }
     """
 
-    def __init__(self, preferences: Preferences) -> None:
+    def __init__(self, preferences: Preferences, decide: Callable[[Verdict], None]) -> None:
         super().__init__()
         self._preferences = preferences
         self._question, self._asked_at = Static(), 0.0
         self._choices = Choices((), lambda index: self._clicked(_VERDICTS[index]))
-        self._verdict: asyncio.Future[Verdict] | None = None
+        self._decide = decide
 
     def compose(self) -> ComposeResult:
         yield from (self._question, self._choices)
 
-    async def ask(self, tool: Tool) -> Verdict:
+    def show(self, tool: Tool | None) -> None:
+        self.display = tool is not None
+        if tool is None:
+            return
         key = "".join(f"{key_label(k)} or " for k in self._preferences.keymap.keys("allow")[:1])
         self._choices.labels = (f"[{key}/allow] once", "[/always] in this chat", "[/refuse WHY]")
         self._choices.mark(-1)
         self._question.update(plain(f"Run {one_line(tool.path)} with the arguments above?", "bold"))
-        self._verdict, self.display, self._asked_at = asyncio.Future(), True, time.monotonic()
-        try:
-            return await self._verdict
-        finally:
-            self.display = False
-
-    @property
-    def is_waiting(self) -> bool:
-        return self._verdict is not None and not self._verdict.done()
-
-    def decide(self, verdict: Verdict) -> None:
-        if not (self._verdict and self.is_waiting):
-            raise ChatuiError("No tool call is waiting for an answer.")
-        self._verdict.set_result(verdict)
+        self._asked_at = time.monotonic()
 
     def _clicked(self, verdict: Verdict) -> None:
         """The second click of a double one must not answer for the next call."""
         if self.display and time.monotonic() - self._asked_at > _DOUBLE_CLICK_S:
             with suppress(ChatuiError):
-                self.decide(verdict)
+                self._decide(verdict)

@@ -7,10 +7,12 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.widget import AwaitMount
 
-from chatui.chat.comparison import Comparison, Rival
-from chatui.chat.events import Changed, SessionEvent, TaskFailed
-from chatui.chat.session import Session
+from chatui.chat.chat import Chat
+from chatui.chat.comparison import Comparison
+from chatui.chat.events import Changed, ChatEvent, TaskFailed
+from chatui.chat.switcher import Rival
 from chatui.conversation.layout import TabLayout
+from chatui.conversation.parts import Parts
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import one_line
 from chatui.settings import settings
@@ -19,31 +21,29 @@ from chatui.tui.widgets.tab import Tab
 
 
 class CompareTab(Tab):
-    """It stands in for the tab that it `covers` until it ends."""
+    """It stands in for the tab that it `covers` until it ends. `sides` are in the order shown."""
 
     def __init__(
         self,
+        comparison: Comparison,
+        sides: list[Chat],
         covers: Tab,
         services: AppServices,
         leave: Callable[[], None],
-        resumed: "CompareTab | None",
     ) -> None:
-        self.covers, self.home = covers, covers.active
-        rivals = self.home.rivals or [Rival(self.home.session.conversation.setup)]
-        self.comparison: Comparison = (
-            resumed.comparison if resumed else Comparison(self.home.session, rivals)
-        )
-        sides = [pane.session for pane in resumed.panes] if resumed else self.comparison.sides
+        self.comparison = comparison
+        self.covers = covers
+        self.home = covers.active
         self.is_blind = False
-        self._tally = services.tally
-        self._composer_area = services.composer_area(self.home.session.models)
-        self._pane_for: Callable[[Session], Pane] = partial(
+        self._composer_area = services.composer_area(self.home.chat.models)
+        self._pane_for: Callable[[Chat], Pane] = partial(
             Pane, services=services, composer_area=self._composer_area
         )
         super().__init__([self._pane_for(side) for side in sides], active=1)
         self.add_class("-has-composer")
         self._leave = leave
-        self.home.session.listener = self._on_round_event
+        self.home.chat.events.unsubscribe(self.home.on_chat_event)
+        self.home.chat.events.subscribe(self._on_round_event)
 
     def compose(self) -> ComposeResult:
         yield from super().compose()
@@ -82,7 +82,7 @@ class CompareTab(Tab):
 
     def hide_sides(self) -> None:
         """Shuffle them, and say which is which only at the end."""
-        if self.home.session.busy or any(self.comparison.replies):
+        if self.home.chat.busy or any(self.comparison.replies):
             raise ChatuiError("These replies have been seen.", "Pick one, then /compare blind.")
         self.is_blind = True
         random.shuffle(self.panes)
@@ -92,55 +92,39 @@ class CompareTab(Tab):
             pane.transcript.pages.anonymous = True
             pane.flash("")
 
-    def pick(self, pane: Pane | None, then: Callable[[Callable[[], None]], None]) -> None:
-        """None is a tie, which goes on from the first reply. `then` is given the way to undo it."""
-        comparison, tally = self.comparison, self._tally
-        for each in [pane] if pane else self.panes:
-            each.session.require_idle()
-        answered = [side for side in comparison.sides if comparison.reply_of(side)]
-        if not answered or (pane and pane.session not in answered):
-            raise ChatuiError("This side has no reply to pick.")
-        winner = pane.session if pane else None
-        kept = next(each for each in self.panes if each.session is (winner or answered[0]))
+    def pick(self, pane: Pane | None) -> None:
+        """None is a tie."""
 
-        def undo() -> None:
-            comparison.unpick()
-            tally.add(answered, winner, -1)
-
-        def go_on() -> None:
-            comparison.pick(kept.session, tie=not pane)
-            tally.add(answered, winner)
-            self.home.session.progress = kept.session.progress
-            letter = self._letter(kept)
+        def go_on(kept: Chat) -> None:
+            letter = self._letter(next(each for each in self.panes if each.chat is kept))
             remark = f"Going on from {letter}" if pane else f"A tie; going on from {letter}"
-            self._end(kept.session, f"{remark}; the rest are branches")
-            then(undo)
+            self._end(f"{remark}; the rest are branches")
 
-        comparison.stop_then(go_on)
+        self.comparison.pick(pane.chat if pane else None, go_on)
 
     def abandon(self) -> None:
-        def go_back() -> None:
-            kept = any(self.comparison.replies)
-            if question := self.comparison.end_round():
+        def go_back(question: Parts, had_replies: bool) -> None:
+            if question:
                 self._composer_area.composer.put_back(question)
-            self._end(self.comparison.sides[0], "The replies stay as branches" * kept)
+            self._end("The replies stay as branches" if had_replies else "")
 
-        self.comparison.stop_then(go_back)
+        self.comparison.abandon(go_back)
 
     def add_side(self) -> AwaitMount:
         self.require_room()
-        self.home.session.require_idle()
-        pane = self._pane_for(self.comparison.add(_as_rival(self.active.session)))
+        active = self.active.chat
+        rival = Rival(active.conversation.setup, active.models.chosen)
+        pane = self._pane_for(self.comparison.add(rival))
         pane.transcript.pages.anonymous = self.is_blind
         return self.add(pane)
 
     def drop(self, pane: Pane) -> None:
-        self.comparison.sides.remove(pane.session)
+        self.comparison.remove(pane.chat)
         super().drop(pane)
 
-    def _on_round_event(self, event: SessionEvent) -> None:
+    def _on_round_event(self, event: ChatEvent) -> None:
         """The pane of the conversation itself is out of view."""
-        (self.active if isinstance(event, TaskFailed) else self.home).on_session_event(event)
+        (self.active if isinstance(event, TaskFailed) else self.home).on_chat_event(event)
         if isinstance(event, Changed):
             for pane in self.panes:
                 pane.redraw()
@@ -156,13 +140,13 @@ class CompareTab(Tab):
             else:
                 pane.frame(
                     " · ".join([self._letter(pane), *rarest]),
-                    self._tally.of(pane.session) * (not alike),
+                    self.comparison.tally.of(pane.chat) * (not alike),
                 )
         replies = self.comparison.replies
-        self._composer_area.models = self.active.session.models
-        if self.home.session.busy:
+        self._composer_area.models = self.active.chat.models
+        if self.home.chat.busy:
             prompt = "Every side is answering"
-        elif self.comparison.reply_of(self.active.session):
+        elif self.comparison.reply_of(self.active.chat):
             prompt = (
                 f"Enter picks {self._letter(self.active)}; Tab marks another; a message goes on"
             )
@@ -176,13 +160,13 @@ class CompareTab(Tab):
 
     def _traits(self, pane: Pane) -> list[str]:
         """Its values for whatever the sides differ in."""
-        own, every = pane.session.conversation, [each.session.conversation for each in self.panes]
+        own, every = pane.chat.conversation, [each.chat.conversation for each in self.panes]
         traits = list(filter(None, [self.model_label(pane)]))
         if any(other.adapters != own.adapters for other in every):
             traits.append(pane.adapters_label or "no adapter")
         if own.preset.name and any(other.preset != own.preset for other in every):
             traits.append(own.preset.name)
-        for name, value in self.comparison.differences(pane.session).items():
+        for name, value in self.comparison.differences(pane.chat).items():
             traits.append(f"{name} {settings()[name].show(value)}")
         if any(other.system != own.system for other in every):
             traits.append(f"“{one_line(own.system[:40])}”" if own.system else "no system prompt")
@@ -190,25 +174,23 @@ class CompareTab(Tab):
 
     def _revealed(self, pane: Pane) -> str:
         setup = " · ".join(self._traits(pane)) or "the same set-up"
-        tally = self._tally.of(pane.session)
+        tally = self.comparison.tally.of(pane.chat)
         return f"{self._letter(pane)} was {setup}" + f" ({tally})" * bool(tally)
 
     def _letter(self, pane: Pane) -> str:
         return "ABCD"[self.panes.index(pane)]
 
-    def _end(self, kept: Session, remark: str) -> None:
-        self.home.rivals = [_as_rival(side) for side in self.comparison.sides if side is not kept]
+    def _end(self, remark: str) -> None:
         self.home.notice.dismiss()  # It came while the conversation had another set-up.
         if self.is_blind:
             self.home.warn("\n".join(map(self._revealed, self.panes)))
         self.home.composer.start_from(*self._composer_area.composer.unsent)
         self.home.draft.composer = self.home.composer
-        self.home.session.listener = self.home.on_session_event
+        self.home.chat.events.unsubscribe(self._on_round_event)
+        self.home.chat.events.subscribe(self.home.on_chat_event)
+        for pane in self.panes:
+            pane.chat.events.unsubscribe(pane.on_chat_event)
         self._leave()
         self.home.transcript.follow()
         self.home.changed()
         self.home.flash(remark)
-
-
-def _as_rival(side: Session) -> Rival:
-    return Rival(side.conversation.setup, side.models.chosen)

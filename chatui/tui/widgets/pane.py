@@ -11,25 +11,24 @@ from textual.app import ComposeResult
 from textual.containers import Center, Vertical
 from textual.message import Message as Signal
 
+from chatui import limits
 from chatui.attachments.files import changed_files
 from chatui.chat import events
-from chatui.chat.comparison import Rival, Tally
-from chatui.chat.progress import ReplyProgress
-from chatui.chat.session import Session
-from chatui.chat.tool_use import Verdict
+from chatui.chat.chat import Chat
+from chatui.chat.comparison import Tally
+from chatui.commands.typed import as_message, is_command
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.layout import PaneState
 from chatui.conversation.message import Message
 from chatui.errors import ChatuiError
 from chatui.files.shards import model_name
-from chatui.models.pool import ModelPool
+from chatui.models.pool import ModelChoice
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import Delta
 from chatui.render.adapters import set_label
 from chatui.render.sanitise import one_line
 from chatui.render.transcript.welcome import COMPARING_TIPS, TIPS
 from chatui.settings import Appearance
-from chatui.tools import Tool
 from chatui.tui.composer.area import ComposerArea
 from chatui.tui.composer.autosave import DraftAutosave
 from chatui.tui.composer.completions import Arguments, Completions
@@ -37,7 +36,6 @@ from chatui.tui.composer.composer import PLACEHOLDER, Composer
 from chatui.tui.frame_limiter import FrameLimiter
 from chatui.tui.preferences import Preferences
 from chatui.tui.text import plain
-from chatui.tui.typed import as_message, is_command
 from chatui.tui.widgets.approval import Approval
 from chatui.tui.widgets.pane_footer import PaneFooter
 from chatui.tui.widgets.status_bar import Status
@@ -59,7 +57,7 @@ class AppServices:
     earlier_questions: Callable[[], list[str]]
     tally: Tally = field(default_factory=Tally)
 
-    def composer_area(self, models: ModelPool) -> ComposerArea:
+    def composer_area(self, models: ModelChoice) -> ComposerArea:
         actions = self.preferences.keymap.actions.values()
         return ComposerArea(models, Completions(actions, self.arguments))
 
@@ -89,38 +87,42 @@ class Pane(Vertical):
 
     @dataclass
     class LoadFailed(Signal):
+        pane: "Pane"
         error: ChatuiError
 
     @dataclass
     class Touched(Signal):
         pane: "Pane"
 
+    @dataclass
     class Loaded(Signal):
+        was_switched: bool
+
+    class ModelChanging(Signal):
         pass
 
     class Changed(Signal):
         """Its name, its set-up or what it is doing may be different now."""
 
     def __init__(
-        self, session: Session, services: AppServices, composer_area: ComposerArea | None = None
+        self, chat: Chat, services: AppServices, composer_area: ComposerArea | None = None
     ) -> None:
         super().__init__(classes="" if composer_area else "-has-composer")
         self._services = services
-        self.session: Session = session
-        session.listener = self.on_session_event
-        self.draft = DraftAutosave(self.session, self, self._save_draft)
-        self.transcript = Transcript(session.conversation, services.preferences.palette)
+        self.chat: Chat = chat
+        chat.events.subscribe(self.on_chat_event)
+        self.draft = DraftAutosave(self, self._save_draft)
+        self.transcript = Transcript(chat.conversation, services.preferences.palette)
         self._owns_composer = composer_area is None
-        self.approval = Approval(services.preferences)
-        session.tools.approve, session.recall.interactive = self._approve, True
-        self.composer_area = composer_area or services.composer_area(session.models)
+        self.approval = Approval(
+            services.preferences, lambda verdict: self.chat.tools.decide(verdict)
+        )
+        self.composer_area = composer_area or services.composer_area(chat.models)
         self.composer.sent.earlier = services.earlier_questions
         self.composer_area.already_told = lambda: self.notice.cause
         own = self.composer_area if self._owns_composer else None
         self.footer = PaneFooter(self.approval, own, storeless=services.storeless)
         self.notice = self.footer.notice
-        self.rivals: list[Rival] = []
-        """What it was last compared with."""
         self.news = ""
         """What has happened while it was out of view."""
         self._in_view = False
@@ -134,38 +136,38 @@ class Pane(Vertical):
 
     @property
     def title(self) -> str:
-        conversation = self.session.conversation
+        conversation = self.chat.conversation
         return conversation.name if conversation.named or not conversation.is_empty else "New chat"
 
     @property
     def adapters_label(self) -> str:
-        return set_label(self.session.conversation.adapters, 30)
+        return set_label(self.chat.conversation.adapters, 30)
 
     @property
     def state(self) -> PaneState:
-        conversation, model = self.session.conversation, self.session.models.chosen
+        conversation, model = self.chat.conversation, self.chat.models.chosen
         source = model.source if model else ""
         if conversation.is_empty:
-            name = conversation.name * conversation.named
+            name = conversation.name if conversation.named else ""
             return PaneState(conversation.id, name, conversation.setup, source)
         return PaneState(conversation.id, model=source)
 
     @property
     def status(self) -> Status:
-        state, session = self.session.progress, self.session
+        state, chat = self.chat.progress, self.chat
         if self.transcript.pages.anonymous:
             return Status(hidden=True)
-        used = state.used or (None if session.conversation.messages else 0)
+        used = state.used or (None if chat.conversation.messages else 0)
         figures = (used, state.tokens_per_second, state.reused)
-        return Status(session.models.info, session.conversation.adapters, *figures)
+        return Status(chat.models.info, chat.conversation.adapters, *figures)
 
     @property
     def other_model_remark(self) -> str:
-        own, model = self.session.conversation.model, self.session.models.chosen
+        own, model = self.chat.conversation.model, self.chat.models.chosen
         if not own or (model and model.source == own):
-            size, info = self.session.conversation.ctx_size, self.session.models.info
+            size, info = self.chat.conversation.ctx_size, self.chat.models.info
             differs = (
-                size and info and size != info.window and not self.session.settings.given_window()
+                size and info and size != info.window and not self.chat.settings.given_window()
             )
             return f"/set ctx_size {size} restores its window" if differs else ""
         return f"Last answered by {own if '://' in own else model_name(Path(own))}; /model switches"
@@ -176,14 +178,15 @@ class Pane(Vertical):
 
     def on_mount(self) -> None:
         if self._owns_composer:
-            self.composer.start_from(self.session.conversation.draft)
+            self.composer.start_from(self.chat.conversation.draft)
             self.draft.composer = self.composer
         self.restyle()
         if self.has_class("-active"):
             self.activated()
 
     def on_unmount(self) -> None:
-        self.session.close()
+        self.chat.events.unsubscribe(self.on_chat_event)
+        self.chat.close()
         self._services.frame_limiter.cancel(self._frame)
 
     def on_mouse_down(self) -> None:
@@ -200,7 +203,7 @@ class Pane(Vertical):
                 preferences.appearance.text_width + MARGINS
             )
             transcript.pages.show_thinking(preferences.appearance.show_thinking)
-            transcript.show(self.session.conversation, preferences.palette)
+            transcript.show(self.chat.conversation, preferences.palette)
         self.redraw()
 
     def set_in_view(self, in_view: bool) -> None:
@@ -220,7 +223,7 @@ class Pane(Vertical):
 
     def activated(self) -> None:
         self.redraw()
-        self.session.start_prefill()
+        self.chat.read_ahead.start()
 
     def frame(self, title: str, subtitle: str) -> None:
         """What its border says, when it shares a tab."""
@@ -229,43 +232,36 @@ class Pane(Vertical):
             self.border_title, self.border_subtitle = plain(one_line(title)), plain(subtitle)
 
     def open(self, conversation: Conversation) -> None:
-        self.session.open(conversation)
+        """In place of the one that it has, which is put away."""
+        self.save()
+        earlier, self.chat = self.chat, self.chat.replace_with(conversation)
+        earlier.events.unsubscribe(self.on_chat_event)
+        self.chat.events.subscribe(self.on_chat_event)
+        self.composer_area.models = self.chat.models
         self.notice.dismiss()
         self.transcript.show(conversation, self.transcript.pages.palette)
         self.composer.start_from(conversation.draft)
         self.composer.history.clear()
-        self.rivals = []
         self.flash(self.other_model_remark)
-        self.changed()
+        self.chat.changed()
 
     def save(self, *, durable: bool = True) -> None:
-        self.draft.note()
-        self.session.conversation.save(durable=durable)
+        self.draft.note(self.chat)
+        self.chat.conversation.save(durable=durable)
 
     def changed(self) -> None:
         self.save()
-        if (conversation := self.session.conversation).revived:
-            conversation.revived = False
+        if self.chat.conversation.was_revived():
             self.warn(
                 "Another chatui deleted this conversation. What was open here is saved again."
             )
         self.redraw()
         self.post_message(self.Changed())
 
-    def setup_changed(self, remark: str) -> None:
-        self.flash(remark)
-        self.changed()
-        self.session.start_prefill()
-
-    def history_changed(self) -> None:
-        self.forget_figures()
-        self.changed()
-        self.session.start_prefill()
-
     def catch_up(self) -> None:
         """With what other programs have done to the conversation and to its attached files."""
-        if self.session.conversation.catch_up():
-            self.history_changed()
+        if self.chat.conversation.catch_up():
+            self.chat.history_changed()
         if messages := self.transcript.pages.attaching:
             self.run_worker(partial(self._mark_changed, messages), group="files", exclusive=True)  # type: ignore[arg-type]
 
@@ -275,13 +271,11 @@ class Pane(Vertical):
             self.transcript.pages.changed_files = changed
             self.redraw()
 
-    def forget_figures(self) -> None:
-        self.session.progress = ReplyProgress()
-
-    def on_session_event(self, event: events.SessionEvent) -> None:
+    def on_chat_event(self, event: events.ChatEvent) -> None:
         match event:
             case events.ReplyStarted():
-                self.draft.note()  # So that the message leaves the draft as it enters the store.
+                # So that the message leaves the draft as it enters the store.
+                self.draft.note(self.chat)
                 self.footer.flash("")
                 self.notice.dismiss()
                 self.transcript.follow()
@@ -296,26 +290,36 @@ class Pane(Vertical):
                 self.warn(text)
             case events.TaskFailed(error):
                 self.fail(error)
-            case events.ModelLoaded():
-                self.post_message(self.Loaded())
+            case events.Remarked(text, is_progress):
+                self.flash(text, seconds=limits.SHELL_SECONDS if is_progress else _FLASH_S)
+            case events.ToolChanged():
+                self._ask_about_tool()
+                self._request_frame(figures=True)
+            case events.ModelChanging():
+                self.notice.dismiss()
+                self.flash("")
+                self.post_message(self.ModelChanging())
+                self.post_message(self.Changed())  # Titles may name the model.
+            case events.ModelLoaded(was_switched):
+                self.post_message(self.Loaded(was_switched))
             case events.LoadFailed(error):
-                self.post_message(self.LoadFailed(error))
+                self.post_message(self.LoadFailed(self, error))
             case _:
                 self._request_frame(figures=not isinstance(event, Delta))
 
-    async def _approve(self, tool: Tool) -> Verdict:
-        self.transcript.follow()  # The arguments must be in view.
-        self.post_message(self.Changed())
-        try:
-            return await self.approval.ask(tool)
-        finally:
+    def _ask_about_tool(self) -> None:
+        tool = self.chat.tools.asking
+        if tool:
+            self.transcript.follow()  # The arguments must be in view.
+        if tool or self.approval.display:
+            self.approval.show(tool)
             self.post_message(self.Changed())
 
     def _request_frame(self, *, figures: bool) -> None:
         """With `figures`, the status bar is brought up to date too."""
         if figures:
             self._reported_at = 0.0
-            info = self.session.models.info
+            info = self.chat.models.info
             self._services.frame_limiter.scarce = bool(info and info.takes_every_core)
         if self.is_running and self._in_view:
             self._services.frame_limiter.request(self._frame)
@@ -336,9 +340,6 @@ class Pane(Vertical):
         self.news = "" if self._in_view else "failed"
         self.flash("")
 
-    def tell(self, news: str | ChatuiError) -> None:
-        self.fail(news) if isinstance(news, ChatuiError) else self.flash(news)
-
     def copy(self, text: str, what: str) -> None:
         self.app.copy_to_clipboard(text)
         self.notice.dismiss()
@@ -353,26 +354,26 @@ class Pane(Vertical):
 
     def on_text_area_changed(self) -> None:
         draft = self.composer.draft
-        self.session.typed(() if is_command(draft) else as_message(draft))
+        self.chat.read_ahead.typed(() if is_command(draft) else as_message(draft))
         self.draft.changed()
 
     def _save_draft(self) -> None:
         self.save(durable=False)
         self.redraw()
-        if not self.session.conversation.named:
+        if not self.chat.conversation.named:
             self.post_message(self.Changed())
 
     def _frame(self) -> None:
         if not (self._in_view and self.is_attached):
             return
-        session, pages = self.session, self.transcript.pages
-        pages.live = live.id if (live := session.reply or session.tools.result) else None
-        pages.can_continue = self._owns_composer and not session.models.lacks(Capability.CONTINUE)
-        if info := session.models.info:
+        chat, pages = self.chat, self.transcript.pages
+        pages.live = live.id if (live := chat.writing or chat.tools.result) else None
+        pages.can_continue = self._owns_composer and not chat.models.lacks(Capability.CONTINUE)
+        if info := chat.models.info:
             pages.takes = info.takes
         self.transcript.redraw()
         self.footer.show(
-            session,
+            chat,
             self._services.preferences.keymap,
             hears_keys=self.has_class("-active") or not self._owns_composer,
             following=self.transcript.viewport.following,

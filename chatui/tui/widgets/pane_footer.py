@@ -5,7 +5,7 @@ import time
 from textual.containers import Vertical
 from textual.widget import Widget
 
-from chatui.chat.session import Session
+from chatui.chat.chat import Chat
 from chatui.errors import ChatuiError
 from chatui.render.sanitise import one_line
 from chatui.tui.keymap import Keymap
@@ -34,9 +34,9 @@ class PaneFooter(Vertical):
         hint = f"The chat goes on in memory, and /export saves it elsewhere. {trouble.hint}"
         self.notice.fail(ChatuiError(f"Not saved. {trouble.cause}", hint))
 
-    def show(self, session: Session, keymap: Keymap, *, hears_keys: bool, following: bool) -> None:
+    def show(self, chat: Chat, keymap: Keymap, *, hears_keys: bool, following: bool) -> None:
         """It may be called for every frame."""
-        state, trouble = session.progress, session.conversation.store_error
+        state, trouble = chat.progress, chat.conversation.store_error
         if str(trouble) != str(self._trouble):
             self._trouble = trouble
             self.report_unsaved(trouble) if trouble else self.notice.dismiss()
@@ -48,9 +48,9 @@ class PaneFooter(Vertical):
                 self._flash if time.monotonic() < self._flash_until else "",
                 f"{keymap.label('stop')} stops" if state.doing and hears_keys else "",
                 f"{keymap.label('answer')} answers now" if state.can_hurry else "",
-                one_line(session.recall.indexing),
+                one_line(chat.recall.indexing),
                 "not saved" if trouble or self._storeless else "",
-                f"{len(session.queued)} queued" if session.queued else "",
+                f"{len(chat.turns.queued)} queued" if chat.turns.queued else "",
                 "" if following else "↓ End jumps to the latest",
             )
         )

@@ -5,8 +5,8 @@ import math
 from textual.app import ComposeResult
 from textual.widget import AwaitMount
 
+from chatui.chat.chat import Chat
 from chatui.chat.comparison import Comparison
-from chatui.chat.session import Session
 from chatui.conversation.layout import MOST_PANES, TabLayout
 from chatui.errors import ChatuiError
 from chatui.render.adapters import shortened
@@ -46,13 +46,13 @@ class Tab(BlankContainer):
         return self.active
 
     @property
-    def responder(self) -> Session | Comparison:
+    def responder(self) -> Chat | Comparison:
         """What a draft is submitted to, and what Esc stops."""
-        return self.active.session
+        return self.active.chat
 
     @property
     def busy(self) -> bool:
-        return any(pane.session.busy for pane in self.panes)
+        return any(pane.chat.busy for pane in self.panes)
 
     @property
     def title(self) -> str:
@@ -61,7 +61,7 @@ class Tab(BlankContainer):
     @property
     def label(self) -> TabLabel:
         news = next((pane.news for pane in self.panes if pane.news), "")
-        asks = any(pane.approval.is_waiting for pane in self.panes)
+        asks = any(pane.chat.tools.asking for pane in self.panes)
         return TabLabel(self.title, "asks" if asks else "busy" if self.busy else news)
 
     @property
@@ -81,6 +81,7 @@ class Tab(BlankContainer):
         at = self.panes.index(pane)
         del self.panes[at]
         self.active = self.panes[min(at, len(self.panes) - 1)]
+        pane.chat.close()
         pane.display = False
         pane.remove()
 
@@ -110,6 +111,6 @@ class Tab(BlankContainer):
 
     def model_label(self, pane: Pane) -> str:
         """Nothing while all the panes have one model."""
-        model = pane.session.models.chosen
-        differs = any(other.session.models.chosen is not model for other in self.panes)
+        model = pane.chat.models.chosen
+        differs = any(other.chat.models.chosen is not model for other in self.panes)
         return shortened(model.name, 32) if model and differs else ""

@@ -1,7 +1,6 @@
 """The open conversations, in tabs of panes, and which of them the keys go to."""
 
 import os
-import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,11 +11,11 @@ from textual.app import ComposeResult
 from textual.message import Message as Signal
 
 from chatui.backends.endpoint import parse_endpoint
-from chatui.chat.session import Session
+from chatui.chat.chat import Chat
+from chatui.chat.comparison import Comparison
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.layout import MOST_PANES, WorkspaceLayout
 from chatui.conversation.parts import from_text, join_drafts
-from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.tui.widgets.compare_tab import CompareTab
 from chatui.tui.widgets.containers import BlankContainer
@@ -36,8 +35,7 @@ class Workspace(BlankContainer):
 
     def __init__(
         self,
-        first: Session,
-        store: ConversationStore,
+        first: Chat,
         services: AppServices,
         *,
         asked_for: bool,
@@ -48,7 +46,7 @@ class Workspace(BlankContainer):
         Panes that had different models get them back, unless they are to share `one_model`.
         """
         super().__init__()
-        self.store = store
+        self.store = store = first.app.store
         self._services = services
         self._bar = TabBar()
         self._mounting: list[Awaitable[None]] = []
@@ -62,8 +60,10 @@ class Workspace(BlankContainer):
         if pane := asked_for and self.pane_of(first.conversation.id):
             self.tab = self._tab_of(pane)
             self.tab.active = pane
+        if not self.pane_of(first.conversation.id):
+            first.close()
 
-    def _restore(self, layout: WorkspaceLayout, first: Session) -> Iterator[Tab]:
+    def _restore(self, layout: WorkspaceLayout, first: Chat) -> Iterator[Tab]:
         for tab in layout.tabs:
             chats = []
             for state in tab.panes[:MOST_PANES]:
@@ -72,16 +72,16 @@ class Workspace(BlankContainer):
                 elif conversation := self.store.reopen(state):
                     chats.append(first.sibling(conversation))
             if chats:
-                yield Tab([Pane(session, self._services) for session in chats], tab.active)
+                yield Tab([Pane(chat, self._services) for chat in chats], tab.active)
 
-    def _restore_models(self, layout: WorkspaceLayout, first: Session) -> None:
+    def _restore_models(self, layout: WorkspaceLayout, first: Chat) -> None:
         kept = set(filter(None, [first.models.chosen]))
         for state in layout.panes:
             with suppress(ChatuiError):  # It then shares the others' model.
                 source = parse_endpoint(state.model) or Path(state.model)
                 is_there = not isinstance(source, Path) or os.path.isfile(source)
                 if is_there and (pane := self.pane_of(state.conversation)):
-                    kept.add(pane.session.models.use(source, kept))
+                    kept.add(pane.chat.models.use(source, kept))
 
     def compose(self) -> ComposeResult:
         yield self._bar
@@ -110,28 +110,26 @@ class Workspace(BlankContainer):
     def pane_of(self, conversation: str) -> Pane | None:
         open_panes = (pane for tab in self.tabs for pane in tab.open_panes)
         return next(
-            (pane for pane in open_panes if pane.session.conversation.id == conversation), None
+            (pane for pane in open_panes if pane.chat.conversation.id == conversation), None
         )
 
     def is_occupied(self, pane: Pane) -> bool:
         """Whether its conversation has to stay where it is."""
         tab = self._tab_of(pane)
         compared = isinstance(tab, CompareTab) and pane in (tab.home, *tab.panes)
-        return compared or pane.session.busy
+        return compared or pane.chat.busy
 
     def open(self, conversation: Conversation) -> None:
         """Go to it if it is open. Else it takes the active pane, or a tab if that is in use."""
         if pane := self.pane_of(conversation.id):
+            if pane.chat.conversation is not conversation:  # It has been read again.
+                pane.open(conversation)
             self.go_to(pane)
         elif self.is_occupied(self.pane):
             self.open_in_tab(conversation)
         else:
-            self.open_in_pane(self.pane, conversation)
+            self.pane.open(conversation)
             self._show(self.tab)
-
-    def open_in_pane(self, pane: Pane, conversation: Conversation) -> None:
-        self._put_away(pane)
-        pane.open(conversation)
 
     def open_in_tab(self, conversation: Conversation) -> None:
         self.tabs.append(Tab([self._pane_for(conversation)]))
@@ -158,9 +156,9 @@ class Workspace(BlankContainer):
     def close_pane(self, replacement: Callable[[], Conversation]) -> None:
         """The last pane of all stays, with another conversation."""
         pane, tab = self.pane, self.tab
-        pane.session.require_idle()
+        pane.chat.require_idle()
         if len(tab.panes) == len(self.tabs) == 1:
-            self.open_in_pane(pane, replacement())
+            pane.open(replacement())
             return
         if not self.comparison:
             self._put_away(pane)
@@ -171,23 +169,35 @@ class Workspace(BlankContainer):
             at = self.tabs.index(tab)
             del self.tabs[at]
             self._show(self.tabs[min(at, len(self.tabs) - 1)])
+            pane.chat.close()
             tab.remove()
 
-    def compare(self, resumed: CompareTab | None = None) -> CompareTab:
-        self.pane.session.require_idle()
+    def compare(self) -> CompareTab:
         if self.pane.composer.awaits_output:
             raise ChatuiError("A command is still running.", "Esc stops it.")
+        comparison = Comparison(self.pane.chat, self._services.tally)
+        return self._show_comparison(comparison, comparison.sides)
+
+    def _reopen_comparison(self, ended: CompareTab) -> None:
+        self.go_to(ended.home)
+        if self.comparison:  # Another pane of its tab has begun one.
+            ended.comparison.abandon(lambda *_: None)
+        else:
+            self._show_comparison(ended.comparison, [pane.chat for pane in ended.panes])
+
+    def _show_comparison(self, comparison: Comparison, sides: list[Chat]) -> CompareTab:
         covered = self.tab
 
         def leave() -> None:
-            self.tabs[self.tabs.index(comparison)] = covered
-            self._show(covered if self.tab is comparison else self.tab)
-            comparison.remove()
+            self.tabs[self.tabs.index(tab)] = covered
+            self._show(covered if self.tab is tab else self.tab)
+            tab.remove()
 
-        comparison = CompareTab(covered, self._services, leave, resumed)
-        self.tabs[self.tabs.index(covered)] = comparison
-        self._show(comparison)
-        return comparison
+        tab = CompareTab(comparison, sides, covered, self._services, leave)
+        comparison.on_reopened = lambda: self._reopen_comparison(tab)
+        self.tabs[self.tabs.index(covered)] = tab
+        self._show(tab)
+        return tab
 
     def close(self, unfinished: str) -> None:
         """Save everything. `unfinished` joins the draft of the conversation that is in use."""
@@ -197,7 +207,7 @@ class Workspace(BlankContainer):
                     pane.draft.unfinished = join_drafts(
                         pane.draft.unfinished, from_text(unfinished)
                     )
-                    pane.session.conversation.updated = time.time()  # For --continue.
+                    pane.chat.conversation.mark_used()  # For --continue.
                 self._put_away(pane)
         self._store_layout()
 
@@ -210,21 +220,21 @@ class Workspace(BlankContainer):
     def _catch_up(self) -> None:
         self.store.catch_up()
         for pane in self.panes:
-            if pane.session.conversation.unwritten:
+            if pane.chat.conversation.unwritten:
                 pane.save()
                 pane.redraw()
             elif pane in self.tab.panes and not self.is_occupied(pane):
                 pane.catch_up()
 
     def _pane_for(self, conversation: Conversation) -> Pane:
-        return Pane(self.pane.session.sibling(conversation), self._services)
+        return Pane(self.pane.chat.sibling(conversation), self._services)
 
     def _tab_of(self, pane: Pane) -> Tab:
         return next(tab for tab in self.tabs if pane in (*tab.panes, *tab.open_panes))
 
     def _put_away(self, pane: Pane) -> None:
         pane.save()
-        self.store.leave(pane.session.conversation)
+        self.store.leave(pane.chat.conversation)
 
     def _show(self, tab: Tab, *, focus: bool = True) -> None:
         self.tab = tab

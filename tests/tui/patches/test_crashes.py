@@ -18,14 +18,14 @@ from tests.support.program import chatui, wait_until
 
 termios = pytest.importorskip("termios")
 
-HELP = """import asyncio, chatui.tui.commands.app as app
+HELP = """import asyncio, chatui.tui.commands.dialogs as dialogs
 async def bug(): 1 / 0
-app.show_help = lambda ui: """
+dialogs.show_help = lambda ui: """
 BUGS = {
     "an action": HELP + "1 / 0",
     "a timer": HELP + "asyncio.get_running_loop().call_soon(lambda: 1 / 0)",
     "a worker": HELP + "ui.workspace.run_worker(bug())",
-    "a session's task": HELP + "ui.session.start_change(bug)",
+    "a chat's task": HELP + "ui.chat.start_change(bug)",
 }
 F1, LEFT_THE_SCREEN = b"\x1bOP", b"\x1b[?1049l"
 

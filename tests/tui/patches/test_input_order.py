@@ -20,7 +20,7 @@ async def test_a_dialog_gets_all_that_was_typed_between_opening_it_and_enter():
     async with running(Scripted()) as user:
         user.key("ctrl+s", *"Be", "ctrl+j", *"brieg", "backspace", "f", "enter", *"Hi")
         await user.until(lambda: user.pane.composer.text == "Hi")
-        assert user.pane.session.conversation.system == "Be\nbrief"
+        assert user.pane.chat.conversation.system == "Be\nbrief"
 
 
 async def test_a_key_acts_on_the_message_that_the_arrows_before_it_reached():

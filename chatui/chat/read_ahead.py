@@ -1,0 +1,170 @@
+"""Fills the cache for the next turn, while the user reads or types."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from chatui.chat.events import Progressed
+from chatui.chat.exchange import ChatParts
+from chatui.chat.progress import ReplyProgress
+from chatui.chat.prompt import usable_parts
+from chatui.chat.queue import Tasks
+from chatui.chat.recall import Recall
+from chatui.conversation.message import Message, new_id
+from chatui.conversation.parts import (
+    Parts,
+    Recalled,
+    embedded,
+    recalled,
+    render,
+    with_passages,
+    words,
+)
+from chatui.errors import ChatuiError
+from chatui.protocol.capabilities import Capability
+from chatui.protocol.dialogue import Window
+from chatui.protocol.messages import Prefill, WindowMoved
+
+_SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is prefilled.
+_LOOK_EVERY_S = 0.02
+_SENTENCE_ENDS = tuple(".?!。？！")  # Enter often comes next.
+_TYPING_EVERY_S, _PAUSE_S = 0.4, 0.35
+
+
+class DraftDebouncer:
+    """Decides when the engine is told of a draft."""
+
+    def __init__(self) -> None:
+        self.draft: Parts = ()
+        self._changed_at = 0.0
+
+    def change(self, draft: Parts) -> bool:
+        """Whether it is different now."""
+        if changed := draft != self.draft:
+            self.draft, self._changed_at = draft, time.monotonic()
+        return changed
+
+    async def stages(self) -> AsyncIterator[tuple[Parts, bool]]:
+        """The draft every so often while it is typed, and last with True, once it may be complete.
+
+        The next is given only when the last has been dealt with, so none interrupts another.
+        """
+        given, given_at = 0, time.monotonic()
+        while True:
+            draft, now = self.draft, time.monotonic()
+            text = words(draft)
+            if now - self._changed_at >= _PAUSE_S or text.endswith(_SENTENCE_ENDS):
+                yield draft, True
+                if draft == self.draft:
+                    return
+            elif text and now - given_at >= _TYPING_EVERY_S and text.count(" ") != given:
+                given, given_at = text.count(" "), now
+                yield draft, False
+            else:
+                await asyncio.sleep(_LOOK_EVERY_S)
+
+
+class _ReadingChat(ChatParts, Protocol):
+    recall: Recall
+    progress: ReplyProgress
+
+    @property
+    def busy(self) -> bool: ...
+
+    @property
+    def writing(self) -> Message | None: ...
+
+
+class ReadAhead:
+    def __init__(self, chat: _ReadingChat) -> None:
+        self._chat = chat
+        self._typing = DraftDebouncer()
+        self._passages: list[Recalled] = []
+        """Found in the last pause in typing."""
+        self._prefills = Tasks()
+        self._indexing = Tasks()
+
+    @property
+    def is_on(self) -> bool:
+        chat = self._chat
+        return chat.settings.options.read_ahead and chat.models.current.can(Capability.KV_CACHE)
+
+    def start(self, delay: float = _SETTLE_S) -> None:
+        """For when the cache no longer fits the conversation."""
+        recall = self._chat.recall
+        if recall.is_on and (folders := recall.folders):
+            self._indexing.cancel()
+            self._indexing.start(recall.index(folders))
+        if not self._chat.busy:
+            self._passages = []
+            self._prefills.cancel()
+            self._prefills.start(self._follow_typing(delay))
+
+    def typed(self, draft: Parts) -> None:
+        if self._typing.change(draft) and not self._prefills and not self._chat.busy:
+            self._prefills.start(self._follow_typing(0))
+
+    def stop(self) -> None:
+        self._prefills.cancel()
+
+    def close(self) -> None:
+        self._prefills.cancel()
+        self._indexing.cancel()
+
+    async def prefill(
+        self, draft: Parts = (), *, paused: bool = True, window: Window | None = None
+    ) -> None:
+        """Read the conversation, and a draft. `window` has the move that its passages need."""
+        chat, conversation = self._chat, self._chat.conversation
+        last = conversation.messages[-1] if conversation.messages else None
+        if not draft and last and last.reasoning and last.is_unfinished:
+            return  # The next turn's prompt may lack the thinking that /continue needs.
+        if not (self.is_on and (draft or last or conversation.system or conversation.tools)):
+            return
+        is_for_a_draft = window is not None or chat.planner.window != conversation.window
+        plan = await chat.planner.plan_prompt()
+        if chat.writing:  # One has begun meanwhile.
+            return
+        chat.adapters.commit(plan.adapters)
+        dialogue = replace(plan.dialogue, window=window or plan.dialogue.window)
+        move = chat.planner.note_cache_move if is_for_a_draft else conversation.move_window
+        if dialogue.window.summary != conversation.window.summary and not dialogue.window.due:
+            move(dialogue.window)  # A backend reports only the moves that it makes itself.
+        request = Prefill(new_id(), dialogue, render(draft), paused, embedded(draft))
+        async with aclosing(chat.models.current.backend.request(request)) as stream:
+            async for event in stream:
+                if isinstance(event, WindowMoved):
+                    move(event.window)
+                chat.progress.take_prefill(event)
+                chat.events.emit(event if isinstance(event, WindowMoved) else Progressed())
+
+    async def read_draft(self, draft: Parts, *, paused: bool = True) -> None:
+        """With its files, and in a pause with the passages that it would recall."""
+        chat, window = self._chat, None
+        await chat.adapters.match_model()
+        parts = await chat.planner.parts_for(draft)
+        parts = usable_parts(await chat.models.current.load(), parts)
+        if not parts:
+            self._passages = []
+        elif paused and self.is_on:
+            plan = await chat.planner.plan_prompt(Message(role="user", parts=parts), recall=True)
+            self._passages = recalled(plan.question)
+            window = plan.dialogue.window if self._passages else None
+        await self.prefill(with_passages(parts, self._passages), paused=paused, window=window)
+
+    async def _follow_typing(self, delay: float) -> None:
+        chat = self._chat
+        try:
+            await asyncio.sleep(delay)
+            async for draft, paused in self._typing.stages():
+                if chat.busy or not chat.models.info:
+                    return
+                with suppress(ChatuiError):  # The next turn meets the same failure, and reports it.
+                    await self.read_draft(draft, paused=paused)
+        finally:
+            chat.progress.prefill = None
+            chat.events.emit(Progressed())

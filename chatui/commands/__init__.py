@@ -1,0 +1,1 @@
+"""The slash commands of both chats. `table` lists them."""

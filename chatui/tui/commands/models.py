@@ -1,0 +1,65 @@
+"""Choosing a model on the screen, and telling of its loading."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from chatui.backends.endpoint import Endpoint
+from chatui.errors import ChatuiError
+from chatui.files import folders
+from chatui.files.shards import model_name
+from chatui.hardware.gpus import gpu_vendors, remedy
+from chatui.render.sanitise import one_line
+from chatui.settings import find_setting
+from chatui.tui.commands.front import ScreenFront
+from chatui.tui.widgets.pane import Pane
+
+
+def pick(ui: ScreenFront, wanted: str = "", reason: ChatuiError | None = None) -> None:
+    """`reason` is why a model has to be chosen."""
+    from chatui.tui.screens.models import Draft, ModelPicker
+
+    chat = ui.chat
+    is_in_use = chat.models.chosen and (chat.models.info or chat.loading) and not reason
+    current = chat.model.source if is_in_use else ""
+
+    def picked(choice: Path | Endpoint | Draft | None) -> None:
+        with chat.events.reporting_failures():
+            if isinstance(choice, Draft):
+                chat.set(find_setting("model_draft"), choice.source)
+            elif choice:
+                shares_a_tab = len(ui.workspace.tab.panes) > 1
+                chat.use_model(
+                    choice, alone=bool(shares_a_tab and chat.models.chosen and not reason)
+                )
+            elif reason and not chat.app.switcher.fall_back(chat):
+                raise reason
+
+    config, used = chat.settings.shared.config, chat.app.store.models_used
+    ui.app.push_screen(ModelPicker(config, used, current, reason=reason, wanted=wanted), picked)
+
+
+def tell_of_model(pane: Pane, *, was_switched: bool) -> None:
+    info = pane.chat.models.info
+    if info is None or info.notices:
+        return
+    remark = "" if was_switched else pane.other_model_remark
+    if draft := pane.chat.model.loading().draft:
+        remark = remark or f"{one_line(model_name(Path(draft)))} drafts for it"
+    pane.flash(remark or info.fitting, seconds=8)
+    if info.finds_no_gpu:
+        pane.run_worker(_mention_gpu(pane))
+
+
+async def _mention_gpu(pane: Pane) -> None:
+    """Once for each machine, and never over another notice."""
+    told = folders.cache() / "gpu-mentioned"
+    with suppress(OSError):
+        fix = None if told.exists() else remedy(await asyncio.to_thread(gpu_vendors))
+        if fix and not pane.notice.display:
+            pane.warn(
+                f"This build can't use the machine's {fix.vendor} GPU. "
+                "`chatui doctor` gives the command for one that can."
+            )
+            told.parent.mkdir(parents=True, exist_ok=True)
+            told.touch()
