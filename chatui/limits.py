@@ -15,7 +15,8 @@ UNPACKED = 256 * 2**20
 EXTRACTION_SECONDS = 60
 FOLDER_FILES = 1000
 """That a folder or a glob attaches."""
-SHELL_SECONDS, SHELL_OUTPUT = 60, 2**20
+SHELL_SECONDS = 60
+SHELL_OUTPUT = 2**20
 KNOWLEDGE_FILES, KNOWLEDGE_TEXT = 50_000, 512 * 2**20
 """In one folder that is recalled from."""
 DATA = 256 * 2**20

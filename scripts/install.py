@@ -157,7 +157,8 @@ def percent_built(log: str) -> int:
 
 
 def await_compiling(process: subprocess.Popen[bytes], log: Path) -> None:
-    is_terminal, shown = sys.stderr.isatty(), -1
+    is_terminal = sys.stderr.isatty()
+    shown = -1
     while process.poll() is None:
         percent = percent_built(log.read_text(errors="replace"))
         percent -= 0 if is_terminal else percent % 10

@@ -210,7 +210,8 @@ class AsyncChat:
 
     async def _settle(self, *, finish: bool) -> None:
         """All of closing but the model's part. Unless it is to `finish`, everything is stopped."""
-        chat, was_closed = self._opened, self._is_closed
+        chat = self._opened
+        was_closed = self._is_closed
         self._is_closed = True
         if chat is None or was_closed:
             return

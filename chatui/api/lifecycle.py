@@ -34,7 +34,8 @@ def new_chat(name: str | None) -> Chat:
 
 async def apply(chat: Chat, changes: Changes) -> None:
     """Whatever can fail comes before anything is stored. Settings act as a command's flags do."""
-    shared, conversation = chat.settings.shared, chat.conversation
+    shared = chat.settings.shared
+    conversation = chat.conversation
     if changes.name:
         chat.app.store.require_free_name(changes.name, conversation)
     source = await asyncio.to_thread(_find, changes.model, shared.config) if changes.model else None
@@ -42,7 +43,8 @@ async def apply(chat: Chat, changes: Changes) -> None:
     for spec in changes.adapters or ():
         await asyncio.to_thread(model.adapters.choose, spec)
 
-    flags, has_started = shared.flags, False
+    flags = shared.flags
+    has_started = False
     shared.flags = {n: v for n, v in (flags | changes.settings).items() if v is not None}
     try:
         check_together(chat.settings.values())

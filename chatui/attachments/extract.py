@@ -62,7 +62,8 @@ def _pdf(data: bytes, pages: str) -> Extracted:
         return Extracted(refusal=f"has no page {pages or 1}: its last is {len(document):,}")
     if len(wanted := wanted[: len(document) - wanted[0] + 1]) > limits.PAGES:
         return Extracted(refusal=f"has over {limits.PAGES:,} pages. Name some, with #1-50")
-    texts, scans = [], dict[int, bytes]()
+    texts = []
+    scans = dict[int, bytes]()
     for number in wanted:
         page = document[number - 1]
         # PDFium marks a hyphen that only breaks a line.
@@ -72,7 +73,8 @@ def _pdf(data: bytes, pages: str) -> Extracted:
                 return Extracted(
                     refusal=f"has over {len(scans)} scanned pages. Name some, with #1-5"
                 )
-            picture, text = io.BytesIO(), "(This page is a picture, with no text.)"
+            picture = io.BytesIO()
+            text = "(This page is a picture, with no text.)"
             page.render(_SCAN_SIDE / max(page.get_size())).to_pil().convert("RGB").save(
                 picture, "JPEG", quality=90
             )

@@ -31,7 +31,8 @@ def list_files(root: str = ".", most: int = _MOST, seconds: float = _WALK_S) -> 
 def walk_files(root: str, most: int, seconds: float) -> list[str]:
     """Without hidden ones, and without following links to folders."""
     files: list[str] = []
-    folders, deadline = deque([""]), time.monotonic() + seconds
+    folders = deque([""])
+    deadline = time.monotonic() + seconds
     while folders and len(files) < most and time.monotonic() < deadline:
         folder = folders.popleft()
         for name in _entries(os.path.join(root, folder)):

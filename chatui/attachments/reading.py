@@ -52,7 +52,8 @@ def line_range(path: str, span: str) -> tuple[list[str], slice]:
     """A file's lines, and those that `10-40`, `10-` or `10` stands for."""
     lines = read_text(Path(path)).removesuffix("\n").split("\n")
     first, dash, last = span.partition("-")
-    start, end = int(first), int(last or (len(lines) if dash else first))
+    start = int(first)
+    end = int(last or (len(lines) if dash else first))
     if not 1 <= start <= end <= len(lines):
         raise UsageError(f"{path} has no line{'s' * bool(dash)} {span}: it has 1-{len(lines)}.")
     return lines, slice(start - 1, end)
@@ -107,10 +108,12 @@ def parts_of(data: bytes, shown: str, path: str, option: str = "") -> Parts:
 
 def _folder(name: str, path: str) -> Parts:
     """Its text files, without links, what git ignores, or hidden files such as `.env`."""
-    documents, size = [], 0
+    documents = []
+    size = 0
     for file in sorted(list_files(path)):
         with suppress(ChatuiError):
-            whole, is_hidden = os.path.join(path, file), "/." in f"/{file}"
+            whole = os.path.join(path, file)
+            is_hidden = "/." in f"/{file}"
             if os.path.isfile(whole) and not (is_hidden or os.path.islink(whole)):
                 shown = argument_text(f"{name.rstrip('/')}/{file}")
                 documents.append(Document(shown, read_text(Path(whole)).rstrip("\n")))

@@ -115,7 +115,8 @@ class ChatAdapters:
 
     async def _misfits(self) -> Sequence[Adapter]:
         """Only a model that the conversation has never had can have any."""
-        conversation, model = self._conversation, self._models.current
+        conversation = self._conversation
+        model = self._models.current
         known = (conversation.adapters_owner or model.source, *conversation.other_adapters)
         if model.source in known or not self.active:
             return ()
@@ -144,7 +145,8 @@ class ChatAdapters:
     async def _choose(self, spec: AdapterSpec) -> Adapter:
         await self.match_model()
         library = self._models.current.adapters
-        loop, waiting = asyncio.get_running_loop(), asyncio.current_task()
+        loop = asyncio.get_running_loop()
+        waiting = asyncio.current_task()
         shown = ""
 
         def report(task: str, done: int, total: int) -> None:

@@ -128,7 +128,8 @@ class App:
             return False
 
         def take() -> Undone:
-            target, chat = current(), self.chat_of(conversation.id)
+            target = current()
+            chat = self.chat_of(conversation.id)
             if chat:
                 chat.require_free()
             revert(target, change)

@@ -183,7 +183,8 @@ class Chat:
         """Put another version of a question beside it, and answer that."""
         self.require_idle()
         conversation = self.conversation
-        before, later = conversation.place, len(conversation.messages) - index - 1
+        before = conversation.place
+        later = len(conversation.messages) - index - 1
 
         async def ask_again(exchange: Exchange) -> Message:
             try:

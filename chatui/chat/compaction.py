@@ -52,8 +52,11 @@ async def compact(exchange: Exchange) -> Compaction:
 
 async def _compact(exchange: Exchange) -> Compaction:
     chat = exchange.chat
-    conversation, messages = chat.conversation, chat.conversation.messages
-    before, start, end = conversation.place, window_start(conversation), len(messages)
+    conversation = chat.conversation
+    messages = chat.conversation.messages
+    before = conversation.place
+    start = window_start(conversation)
+    end = len(messages)
     if (earlier := latest_summary(messages)) and earlier.request == end - 2:
         hint = "/regenerate writes it again."
         raise ReplyNotStarted("Nothing has been said since the summary.", hint)

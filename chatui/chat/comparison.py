@@ -38,7 +38,8 @@ class Tally:
         return " · ".join(f"{result} {count}" for result, count in counts if count)
 
     def _key(self, side: Chat) -> str:
-        own, model = side.conversation, side.models.chosen
+        own = side.conversation
+        model = side.models.chosen
         return repr((model and model.source, own.system, own.adapters, side.settings.chosen()))
 
 
@@ -91,7 +92,8 @@ class Comparison:
 
     def differences(self, side: Chat) -> dict[str, Any]:
         """The settings in which this side is unlike some other."""
-        own, every = side.settings.values(), [each.settings.values() for each in self.sides]
+        own = side.settings.values()
+        every = [each.settings.values() for each in self.sides]
         return {
             name: side.settings.value(setting)
             for name, setting in schema(*PER_CONVERSATION).items()
@@ -205,8 +207,11 @@ class Comparison:
             side.close()
 
     def _keep(self, kept: Chat, answered: list[Chat], winner: Chat | None) -> None:
-        home, conversation = self.home, self.home.conversation
-        setup, model, flags = conversation.setup, home.models.chosen, home.settings.overridden_flags
+        home = self.home
+        conversation = self.home.conversation
+        setup = conversation.setup
+        model = home.models.chosen
+        flags = home.settings.overridden_flags
         reply = self.reply_of(kept)
         assert reply
         self._mark(reply if winner else None, tied=not winner)
@@ -246,7 +251,8 @@ class Comparison:
 
     def _end_round(self) -> Parts:
         """Without a pick, go on from the first reply. If none came, the question is taken back."""
-        conversation, messages = self.home.conversation, self.home.conversation.messages
+        conversation = self.home.conversation
+        messages = self.home.conversation.messages
         question: Parts = ()
         if reply := next(filter(None, self.replies), None):
             conversation.show(reply.id)

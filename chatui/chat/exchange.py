@@ -94,7 +94,8 @@ class Exchange:
         question = Message(role="user", parts=with_passages(parts) if recall else parts)
         earlier = question if at is None else self._conversation.messages[at]
         if earlier.kind == "summary_request":
-            question.kind, question.pinned = earlier.kind, earlier.pinned
+            question.kind = earlier.kind
+            question.pinned = earlier.pinned
         # Media that were in the conversation already are only named to a model that lacks them.
         if any(isinstance(p, Media) and (at is None or p not in earlier.parts) for p in parts):
             with _as_refusal():
@@ -257,7 +258,9 @@ class Exchange:
         settings: dict[str, object],
     ) -> Generate:
         """This is where a plan is committed to the conversation."""
-        chat, conversation, provenance = self.chat, self._conversation, reply.provenance
+        chat = self.chat
+        conversation = self._conversation
+        provenance = reply.provenance
         assert provenance
         was_away = not model.is_in_memory
         info = await model.load(chat.events.emit)
@@ -277,7 +280,8 @@ class Exchange:
         values = chat.settings.values() | settings
         if reply.kind == "summary":
             values |= summary_settings(info.window)
-        sampling, reasoning = resolve(Sampling, values), resolve(Reasoning, values)
+        sampling = resolve(Sampling, values)
+        reasoning = resolve(Reasoning, values)
         provenance.adapters = plan.adapters.current
         # As the store gives it back, with lists for tuples.
         provenance.sampling = msgspec.json.decode(

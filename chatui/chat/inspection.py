@@ -32,7 +32,8 @@ async def count_tokens(model: Model, texts: Sequence[str], media: Parts = ()) ->
 
 async def check_room_for_pin(chat: ChatParts, message: Message) -> None:
     """Pins may take half of the context window."""
-    conversation, model = chat.conversation, chat.models.current
+    conversation = chat.conversation
+    model = chat.models.current
     window = (await model.load()).window
     messages = conversation.messages
     index = messages.position(message.id)

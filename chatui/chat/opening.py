@@ -43,7 +43,8 @@ def find_source(
 
 def start_model(chat: Chat, source: Path | Endpoint, *, vocabulary_only: bool = False) -> None:
     """If it is the conversation's own model, it gets the window that it last had."""
-    conversation, model = chat.conversation, chat.app.pool.get(source)
+    conversation = chat.conversation
+    model = chat.app.pool.get(source)
     size = conversation.ctx_size if isinstance(source, Path) else 0
     if size and model.source == conversation.model and not model.remember_window(size):
         chat.events.warn(f"Its window of {size:,} tokens no longer fits in memory.")

@@ -28,7 +28,9 @@ class ReplyProgress:
         return self.doing == "Thinking" or (self.doing == "Reading" and self.can_borrow)
 
     def rest(self) -> None:
-        self.doing, self.amount, self.notice = "", None, ""
+        self.doing = ""
+        self.amount = None
+        self.notice = ""
 
     def take_prefill(self, event: Event) -> None:
         self.prefill = (
@@ -43,17 +45,22 @@ class ReplyProgress:
                 self.amount = event
             case ToolChanged(result) if result.run:
                 doings = {"asking": "Waiting for you", "running": f"Running {result.run.tool}"}
-                self.doing, self.amount = doings.get(result.run.state, "Reading"), None
+                self.doing = doings.get(result.run.state, "Reading")
+                self.amount = None
             case Notice():
                 self.notice = f"{event.text} {event.hint}".strip()
             case Waiting():
-                self.doing, self.amount = "Waiting its turn", None
+                self.doing = "Waiting its turn"
+                self.amount = None
             case Accepted():
-                self.doing, self.amount, self._first_at = "Reading", None, 0.0
+                self.doing = "Reading"
+                self.amount = None
+                self._first_at = 0.0
                 self.can_borrow = event.can_borrow
                 self._note_prompt(event.prompt_tokens, event.cached_tokens)
             case Delta():
-                self.amount, self.used = None, event.used or self.used
+                self.amount = None
+                self.used = event.used or self.used
                 if event.calling:
                     self.doing = "Writing a tool call"
                 elif event.text or event.reasoning:
@@ -74,4 +81,5 @@ class ReplyProgress:
     def _note_prompt(self, tokens: int, cached: int) -> None:
         self._unstated = not tokens
         if tokens:
-            self.used, self.reused = tokens, cached / tokens
+            self.used = tokens
+            self.reused = cached / tokens

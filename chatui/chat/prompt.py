@@ -70,7 +70,8 @@ class PromptPlanner:
         self, question: Message | None = None, *, recall: bool = False, without_last: bool = False
     ) -> PromptPlan:
         """The conversation as it stands, or up to a `question`, which need not be in it yet."""
-        conversation, model = self._conversation, self._models.current
+        conversation = self._conversation
+        model = self._models.current
         size = (await model.load()).window
         adapters = await self._adapters.resolve()
         tools = await self._tools.offer(model)

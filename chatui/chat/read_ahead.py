@@ -32,7 +32,8 @@ from chatui.protocol.messages import Prefill, WindowMoved
 _SETTLE_S = 0.3  # Lets a held arrow key come to rest before anything is prefilled.
 _LOOK_EVERY_S = 0.02
 _SENTENCE_ENDS = tuple(".?!。？！")  # Enter often comes next.
-_TYPING_EVERY_S, _PAUSE_S = 0.4, 0.35
+_TYPING_EVERY_S = 0.4
+_PAUSE_S = 0.35
 
 
 class DraftDebouncer:
@@ -45,7 +46,8 @@ class DraftDebouncer:
     def change(self, draft: Parts) -> bool:
         """Whether it is different now."""
         if changed := draft != self.draft:
-            self.draft, self._changed_at = draft, time.monotonic()
+            self.draft = draft
+            self._changed_at = time.monotonic()
         return changed
 
     async def stages(self) -> AsyncIterator[tuple[Parts, bool]]:
@@ -53,16 +55,19 @@ class DraftDebouncer:
 
         The next is given only when the last has been dealt with, so none interrupts another.
         """
-        given, given_at = 0, time.monotonic()
+        given = 0
+        given_at = time.monotonic()
         while True:
-            draft, now = self.draft, time.monotonic()
+            draft = self.draft
+            now = time.monotonic()
             text = words(draft)
             if now - self._changed_at >= _PAUSE_S or text.endswith(_SENTENCE_ENDS):
                 yield draft, True
                 if draft == self.draft:
                     return
             elif text and now - given_at >= _TYPING_EVERY_S and text.count(" ") != given:
-                given, given_at = text.count(" "), now
+                given = text.count(" ")
+                given_at = now
                 yield draft, False
             else:
                 await asyncio.sleep(_LOOK_EVERY_S)
@@ -119,7 +124,8 @@ class ReadAhead:
         self, draft: Parts = (), *, paused: bool = True, window: Window | None = None
     ) -> None:
         """Read the conversation, and a draft. `window` has the move that its passages need."""
-        chat, conversation = self._chat, self._chat.conversation
+        chat = self._chat
+        conversation = self._chat.conversation
         last = conversation.messages[-1] if conversation.messages else None
         if not draft and last and last.reasoning and last.is_unfinished:
             return  # The next turn's prompt may lack the thinking that /continue needs.
@@ -144,7 +150,8 @@ class ReadAhead:
 
     async def read_draft(self, draft: Parts, *, paused: bool = True) -> None:
         """With its files, and in a pause with the passages that it would recall."""
-        chat, window = self._chat, None
+        chat = self._chat
+        window = None
         await chat.adapters.match_model()
         parts = await chat.planner.parts_for(draft)
         parts = usable_parts(await chat.models.current.load(), parts)

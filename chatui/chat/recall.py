@@ -33,8 +33,11 @@ from chatui.settings.layers import Source
 
 _LEAST, _USUAL, _MOST, _PREFILL_S = 256, 512, 2048, 4.0
 """The automatic budget is what is prefilled in that time, within those bounds."""
-_PATIENCE_S, _REPORT_EVERY_S = 3.0, 0.25
-_BYTES_PER_TOKEN, _OPENING, _SKIPPED_SHOWN = 3, 16, 3
+_PATIENCE_S = 3.0
+_REPORT_EVERY_S = 0.25
+_BYTES_PER_TOKEN = 3
+_OPENING = 16
+_SKIPPED_SHOWN = 3
 
 
 class Found(NamedTuple):
@@ -202,7 +205,8 @@ class Recall:
         return await self._history.search(query, end)
 
     def _about_skipped(self, folder: Folder) -> str:
-        count, listed = len(folder.skipped), folder.skipped
+        count = len(folder.skipped)
+        listed = folder.skipped
         if self._interactive and count > _SKIPPED_SHOWN:
             listed = [*listed[:_SKIPPED_SHOWN], "/knowledge lists them all."]
         return "\n".join([f"Skipped {plural(count, 'file')} in {folder.name}:", *listed])

@@ -43,7 +43,8 @@ class ReplyRecorder:
             self._conversation.update(self.reply)
 
     def take(self, event: Event) -> None:
-        reply, provenance = self.reply, self._provenance
+        reply = self.reply
+        provenance = self._provenance
         match event:
             case Accepted():
                 self.accepted = True

@@ -28,7 +28,8 @@ class Inspection:
 
     async def score(self, changed: Callable[[], None]) -> None:
         conversation = self._chat.conversation
-        reply, setup = conversation.messages[self._index], conversation.setup
+        reply = conversation.messages[self._index]
+        setup = conversation.setup
         if provenance := reply.provenance:
             system = provenance.entry.system if provenance.entry else setup.system
             setup = replace(setup, adapters=provenance.adapters, system=system)

@@ -89,7 +89,9 @@ class ChatSettings:
     def change(self, setting: Setting, value: object, scope: Source) -> None:
         """It replaces a flag's value too. None removes the scope's own."""
         self.check(setting, value, scope)
-        conversation, model, name = self._conversation, self._models.chosen, setting.name
+        conversation = self._conversation
+        model = self._models.chosen
+        name = setting.name
         if conversation.comparison_entry() and setting.section is ChatOptions:
             cause = f"All sides of a comparison share the {name} setting."
             raise ChatuiError(cause, "Set it outside the comparison.")

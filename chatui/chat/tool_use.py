@@ -22,7 +22,8 @@ from chatui.tools import Tool
 from chatui.tools.toolbox import Toolbox
 
 _INTERRUPTED = "This call was interrupted. It may or may not have had its effect."
-_UNKNOWN_WINDOW, _CHARACTERS_PER_TOKEN = 32_768, 3
+_UNKNOWN_WINDOW = 32_768
+_CHARACTERS_PER_TOKEN = 3
 
 
 class Verdict(NamedTuple):
@@ -153,12 +154,14 @@ class ToolUse:
                 raise ChatuiError(f"The server {tool.server} has been removed.")
             text = await server.call(tool.name, arguments)
         except ChatuiError as error:
-            state, text = "failed", f"Error: {error.cause}"
+            state = "failed"
+            text = f"Error: {error.cause}"
         finally:
             assert result.run
             result.run.seconds = time.monotonic() - began
         if len(text) > limits.TEXT:
-            state, text = "failed", f"Error: {limits.exceeded('The result', limits.TEXT).cause}"
+            state = "failed"
+            text = f"Error: {limits.exceeded('The result', limits.TEXT).cause}"
         return self._note(result, state, text)
 
     async def _ask(self, result: Message, tool: Tool) -> str:

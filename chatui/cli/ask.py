@@ -108,7 +108,8 @@ def ask(
         raise UsageError("--logprobs needs --json.")
     if resume and chat_name is not None:
         raise UsageError("Give only one of --chat and --continue.")
-    config, is_persistent = read_config(), resume or chat_name is not None
+    config = read_config()
+    is_persistent = resume or chat_name is not None
     if model and not prompt and _is_prompt(model, config, resume or _is_saved(chat_name)):
         prompt = model
         model = None
@@ -134,7 +135,8 @@ def ask(
         warn("Nothing was piped in, so the preset's message is sent alone.")
 
     with ExitStack() as stack:
-        store, conversation = None, Conversation()
+        store = None
+        conversation = Conversation()
         if is_persistent:
             store = stack.enter_context(
                 closing(ConversationStore.on_disk(create=not (dry_run or resume)))
@@ -221,7 +223,8 @@ async def _answer(
 ) -> None:
     """The last of the messages is the question, or a tool's result."""
     await load_model(chat.model)
-    script, printer = AsyncChat._of(chat), Printer(chat, quiet=as_json)
+    script = AsyncChat._of(chat)
+    printer = Printer(chat, quiet=as_json)
     chat.events.subscribe(printer.show)
     stop_on_interrupt(asyncio.get_running_loop(), chat.stop)
     question = messages.pop() if messages[-1].role == "user" else None

@@ -27,7 +27,9 @@ from chatui.protocol.dialogue import Adapter
 from chatui.protocol.messages import Notice
 from chatui.render.adapters import shortened
 
-_PARALLEL, _BAR, _NAME = 8, 20, 38
+_PARALLEL = 8
+_BAR = 20
+_NAME = 38
 
 
 @with_model_options
@@ -60,7 +62,8 @@ def batch(
 
     For this command, --parallel is 8 unless it is given.
     """
-    lines, out = batch_files.read_lines(prompts), out.expanduser()
+    lines = batch_files.read_lines(prompts)
+    out = out.expanduser()
     run = _Run(lines, out)
     fixed = {"parallel": options.settings.get("parallel", _PARALLEL)}
     try:
@@ -91,22 +94,27 @@ def batch(
 
 class _Run:
     def __init__(self, lines: list[Line], out: Path) -> None:
-        self._lines, self._out = lines, out
+        self._lines = lines
+        self._out = out
         self.rows: list[Row] = []
         self.digests: set[str] = set()
-        self.tokens, self._told_at = 0, 0.0
+        self.tokens = 0
+        self._told_at = 0.0
 
     async def answer(self, chat: Chat, each_lora: list[str]) -> float:
         """Returns the seconds that it took once the model was loaded."""
         await load_model(chat.model)
         await batching.check_settings(chat)
-        setups, conversation = await batching.setup_digests(chat), chat.conversation
+        setups = await batching.setup_digests(chat)
+        conversation = chat.conversation
 
         def setups_of(row: Row) -> tuple[str, ...]:
             return (evaluation.setup_of(setups[0], row["adapters"]),) if each_lora else setups
 
         self.rows = batch_files.resume(self._out, self._lines, setups_of, retry=True)
-        began, resumed, shared = time.perf_counter(), bool(self.rows), conversation.adapters
+        began = time.perf_counter()
+        resumed = bool(self.rows)
+        shared = conversation.adapters
         chat.events.subscribe(self._tell)
         sets: Iterable[tuple[Adapter, ...]] = [()]
         if each_lora:
@@ -138,7 +146,9 @@ class _Run:
             disable=not sys.stderr.isatty(),
             refresh_per_second=2,
         )
-        total, began, before = len(self._lines), time.perf_counter(), self.tokens
+        total = len(self._lines)
+        began = time.perf_counter()
+        before = self.tokens
         task = bar.add_task("", total=total, completed=total - len(lines))
 
         def write(row: Row) -> None:

@@ -22,7 +22,8 @@ def cache(
     as_json: JsonFlag = False,
 ) -> None:
     """Show the saved KV state, which spares reading conversations again, and recall's indexes."""
-    before, indexed = kv_folder.listing(), index_folder.size()
+    before = kv_folder.listing()
+    indexed = index_folder.size()
     if clear:
         kv_folder.trim(0)
         index_folder.clear()

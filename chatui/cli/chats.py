@@ -33,7 +33,8 @@ def matching(
         hint = f"The tags are: {', '.join(known)}." if known else "`chatui tag` adds one."
         if wanted != ARCHIVED:
             raise ChatuiError(f"No conversation has the tag {tag}.", hint)
-    listings, matches = store.listings(tag=wanted), dict[str, list[str]]()
+    listings = store.listings(tag=wanted)
+    matches = dict[str, list[str]]()
     if search is not None:
         for hit in store.search(search, tag=wanted):
             matches.setdefault(hit.conversation, []).extend([hit.excerpt] if hit.message else [])

@@ -64,8 +64,10 @@ def models(
     if server is not None:
         _served(server, as_json=as_json)
         return
-    config, memory = read_config(), usable_memory()
-    listed, rows = [], [["Name", *COLUMNS, "From"]]
+    config = read_config()
+    memory = usable_memory()
+    listed = []
+    rows = [["Name", *COLUMNS, "From"]]
     for file in catalogue(config.library.model_dirs, models_used()):
         if file.facts is None:
             complain(f"Left out {file.name}: {file.problem and file.problem.cause}")
@@ -97,11 +99,15 @@ def info(
     as_json: JsonFlag = False,
 ) -> None:
     """Describe a model that is on this machine, without loading it."""
-    config, memory = read_config(), usable_memory()
+    config = read_config()
+    memory = usable_memory()
     path = find_model(model, config, download=False)
-    header, name = check_chat_model(path), known_as(path.absolute())
-    facts, settings = facts_of(header), config.loading(name)
-    footprint, template = facts.footprint, header.text("tokenizer.chat_template")
+    header = check_chat_model(path)
+    name = known_as(path.absolute())
+    facts = facts_of(header)
+    settings = config.loading(name)
+    footprint = facts.footprint
+    template = header.text("tokenizer.chat_template")
     fit = fitting.choose(footprint, settings, memory)
     fits = fitting.verdict(footprint, settings, memory)
     per_token = footprint.bytes_per_token(settings)

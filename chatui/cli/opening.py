@@ -80,7 +80,8 @@ class ModelOptions:
 
     def _set_up(self, chat: Chat) -> None:
         """A flag replaces what a conversation has, and a preset fills in what it lacks."""
-        conversation, specs = chat.conversation, self.adapters
+        conversation = chat.conversation
+        specs = self.adapters
         changes: dict[str, Any] = {}
         if (preset := self.preset) and not preset.is_only_a_message:
             changes["preset"] = preset.applied

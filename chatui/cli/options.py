@@ -178,16 +178,17 @@ def _gather(
 
 
 def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
-    kind, text, metavar = setting.type, setting.help, setting.metavar
+    kind = setting.type
+    text = setting.help
+    metavar = setting.metavar
     if setting.repeatable:
-        kind, text, metavar = (
-            list[str],
-            f"{text} Repeatable.",
-            metavar if setting.is_file else "TEXT",
-        )
+        kind = list[str]
+        text = f"{text} Repeatable."
+        metavar = metavar if setting.is_file else "TEXT"
     elif get_origin(kind) is Literal:
         choices = "|".join(get_args(kind))
-        kind, metavar = str, "TYPE" if len(choices) > 12 else choices
+        kind = str
+        metavar = "TYPE" if len(choices) > 12 else choices
         text += f" {setting.allowed.capitalize()}." if metavar == "TYPE" else ""
     elif setting.is_file:
         metavar = "FILE"
@@ -195,7 +196,8 @@ def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
         kind = str  # The schema's own message for a bad number has its range.
     flags = (*setting.flags, *["--temperature"] * (setting.name == "temp"))
     if setting.default is True:
-        flags, text = (f"{flags[-1]}/--no-{flags[-1][2:]}",), f"{text} On by default."
+        flags = (f"{flags[-1]}/--no-{flags[-1][2:]}",)
+        text = f"{text} On by default."
     shown = not setting.repeatable and kind is not bool and setting.default != ""
     option = typer.Option(
         *flags,

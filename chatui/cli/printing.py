@@ -23,7 +23,8 @@ class Printer:
     """Streams the answer, with a status line until it begins."""
 
     def __init__(self, chat: Chat, *, quiet: bool) -> None:
-        self._chat, self._quiet = chat, quiet
+        self._chat = chat
+        self._quiet = quiet
         self._last = ""
         self.is_inside_a_call = False
 

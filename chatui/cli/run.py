@@ -80,13 +80,15 @@ def run(
         conversation.set_draft((*files, *join_drafts(message, conversation.draft)))
         if not incognito:
             note_asked(None)
-        named, trouble = model is not None, None
+        named = model is not None
+        trouble = None
         if not named and (model := remembered_model(conversation, store.models_used)):
             try:
                 if not parse_endpoint(model):
                     facts_for(Path(model), remember=False)
             except ChatuiError as error:
-                model, trouble = None, error
+                model = None
+                trouble = error
         if plain and model is None:
             raise trouble or UsageError("Give a MODEL.", "`chatui models` lists them.")
         fixed = {"cache_disk": 0} if incognito else {}
@@ -112,7 +114,8 @@ def run(
             )
             chat.app.pool.added_adapters[:0] = store.added_adapters
             app = ChatApp(chat, Start(asked_for, named, trouble, remark))
-            app.on_first_frame, app.on_saved = started, partial(rescue, store, complain)
+            app.on_first_frame = started
+            app.on_saved = partial(rescue, store, complain)
             try:
                 failure = app.run()
             finally:

@@ -49,7 +49,8 @@ def serve(
     from chatui.serve.app import create_app
     from chatui.serve.guard import is_loopback
 
-    key, local = os.environ.get(KEY_VARIABLE, "").strip(), is_loopback(host)
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    local = is_loopback(host)
     if not (local or key):
         raise UsageError(
             f"Other machines could reach a server on {host}, so it needs an API key.",

@@ -53,7 +53,8 @@ def export(
         ids = [store.named(name).id for name in names or ()]
         if not ids:
             # Hugging Face's `datasets` refuses a field that the first 10 MB didn't have.
-            oldest_first, calling = matching(store, search, tag)[0][::-1], store.with_calls()
+            oldest_first = matching(store, search, tag)[0][::-1]
+            calling = store.with_calls()
             ids = sorted((each.id for each in oldest_first), key=lambda id: id not in calling)
         written = 0
         for conversation in store.each(dict.fromkeys(ids)):

@@ -85,7 +85,8 @@ def rename(front: Front, name: str, conversation: Conversation | None = None) ->
 
 def tag(front: Front, text: str) -> None:
     """Each word is added, or taken off if it starts with a minus."""
-    conversation, names = front.chat.conversation, text.replace(",", " ").split()
+    conversation = front.chat.conversation
+    names = text.replace(",", " ").split()
     conversation.tag(name for name in names if not name.startswith("-"))
     conversation.tag((name for name in names if name.startswith("-")), remove=True)
     tags = " ".join(f"#{each}" for each in conversation.tags)
@@ -115,7 +116,8 @@ def _saved(front: Front, conversation: Conversation, remark: str) -> None:
 
 
 def delete(front: Front, _: str) -> None:
-    app, conversation = front.chat.app, front.chat.conversation
+    app = front.chat.app
+    conversation = front.chat.conversation
     app.delete(conversation, is_shown=True)
     front.open(app.store.new())
     tell_of_deletion(front.chat, conversation)

@@ -20,7 +20,8 @@ def attach(front: Front, path: str) -> None:
 def shell(front: Front, command: str) -> None:
     if not command:
         raise UsageError("/shell takes a command, whose output it attaches.")
-    chat, composer = front.chat, front.composer
+    chat = front.chat
+    composer = front.composer
 
     async def run() -> None:
         chat.events.emit(Remarked("Running the command · Esc stops", is_progress=True))

@@ -22,7 +22,8 @@ Suspend = Callable[[], AbstractContextManager[None]]
 
 def edit_externally(suspended: Suspend, text: str) -> str:
     """What the editor saved counts, however it ended. A file that can't be read is left there."""
-    folder, failure = tempfile.mkdtemp(prefix="chatui-"), None
+    folder = tempfile.mkdtemp(prefix="chatui-")
+    failure = None
     write_text(path := Path(folder, "message.md"), text)
     try:
         open_in_editor(suspended, path)

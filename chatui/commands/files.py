@@ -19,7 +19,9 @@ from chatui.markdown.blocks import code_blocks
 from chatui.phrases import short_path
 
 _PROSE = (".md", ".markdown", ".txt")
-_MOST_COMPARED, _MOST_SHOWN, _WIDEST = 20_000, 1000, 400
+_MOST_COMPARED = 20_000
+_MOST_SHOWN = 1000
+_WIDEST = 400
 
 
 class NewFile(NamedTuple):
@@ -44,7 +46,8 @@ def file_for(message: Message, argument: str) -> NewFile:
     has_lines = option.startswith(":")
     path = target(name if has_lines else typed)
     text = message.text
-    blocks, number = code_blocks(text), int(found[1] or 1)
+    blocks = code_blocks(text)
+    number = int(found[1] or 1)
     if found[1] or (blocks and path.suffix.lower() not in _PROSE):
         if not found[1] and len(blocks) > 1:
             cause = f"That message has {len(blocks)} code blocks."
@@ -70,7 +73,8 @@ def target(name: str) -> Path:
 def write(front: Front, file: NewFile) -> None:
     """A file that is there is replaced only once the user has seen the difference."""
     path, text, warning = file
-    events, name = front.chat.events, short_path(path)
+    events = front.chat.events
+    name = short_path(path)
 
     def answered(yes: bool) -> None:
         with events.reporting_failures():
@@ -97,7 +101,8 @@ def write(front: Front, file: NewFile) -> None:
 
 def differences(old_text: str, new_text: str) -> tuple[str, list[str]]:
     """A summary, and the lines of a unified diff."""
-    old, new = old_text.splitlines(), new_text.splitlines()
+    old = old_text.splitlines()
+    new = new_text.splitlines()
     diff = difflib.unified_diff(old[:_MOST_COMPARED], new[:_MOST_COMPARED], lineterm="")
     lines = [line[:_WIDEST] for line in islice(diff, 2, 2 + _MOST_SHOWN)]
     summary = f"Lines: {len(old):,} now, {len(new):,} afterwards."

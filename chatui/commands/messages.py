@@ -42,7 +42,8 @@ def regenerate(front: Front, _: str) -> None:
 
 
 def go_on(front: Front, _: str) -> None:
-    chat, messages = front.chat, front.chat.conversation.messages
+    chat = front.chat
+    messages = front.chat.conversation.messages
     if messages and messages[-1].role == "assistant" and not messages[-1].calls:
         chat.model.require(Capability.CONTINUE, "/continue")
     chat.require_idle()
@@ -93,7 +94,8 @@ def new_version(message: Message, text: str, without: Collection[Part] = ()) -> 
 
 def refresh(front: Front, _: str) -> None:
     """Of the latest message in view that has a changed file."""
-    chat, messages = front.chat, front.chat.conversation.messages
+    chat = front.chat
+    messages = front.chat.conversation.messages
     chat.require_idle()
     shown = sorted(
         at for m in front.messages_in_view if (at := messages.position(m.id)) is not None
@@ -144,7 +146,8 @@ def context(front: Front, _: str) -> None:
 
     async def show() -> None:
         _, prompt = await next_prompt(chat, front.composer.draft)
-        total, window = len(prompt.tokens), (await chat.model.load()).window
+        total = len(prompt.tokens)
+        window = (await chat.model.load()).window
         figures = f"{total:,} of {window:,} tokens, of which {prompt.cached:,} are cached."
         front.show(f"{prompt.prompt}\n{figures}")
 

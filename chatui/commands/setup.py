@@ -35,7 +35,8 @@ def model(front: Front, name: str) -> None:
 
 
 def model_names(chat: Chat) -> Callable[[], Values]:
-    folders, used = chat.settings.shared.config.library.model_dirs, chat.app.store.models_used
+    folders = chat.settings.shared.config.library.model_dirs
+    used = chat.app.store.models_used
     current = os.path.realpath(chat.model.source) if chat.models.chosen else ""
 
     def names() -> Values:
@@ -136,7 +137,8 @@ def set_value(front: Front, line: str) -> None:
     if not line:
         return show_settings(front, line)
     name, *typed = line.split(maxsplit=1)
-    chat, setting = front.chat, find_setting(name)
+    chat = front.chat
+    setting = find_setting(name)
     if not typed:
         return chat.events.remark(_described(chat, setting))
     value = None if typed == ["default"] else setting.read(typed[0])
@@ -162,7 +164,8 @@ def _value(chat: Chat, setting: Setting) -> str:
 
 
 def thinking(front: Front, state: str) -> None:
-    chat, setting = front.chat, settings()["reasoning"]
+    chat = front.chat
+    setting = settings()["reasoning"]
     if state not in ("", *setting.choices):
         raise UsageError(f"/thinking takes on, off or auto, not {state}.")
     if chat.models.lacks(Capability.THINKING) and state != "auto":
@@ -181,7 +184,8 @@ def theme_names(_: Chat) -> Values:
 
 
 def knowledge(front: Front, path: str) -> None:
-    chat, known = front.chat, front.chat.settings.options.knowledge
+    chat = front.chat
+    known = front.chat.settings.options.knowledge
     if path == "none":
         set_knowledge(chat, ())
         chat.events.remark("Only this chat is recalled from")

@@ -15,7 +15,8 @@ from chatui.commands.typed import unquoted
 from chatui.errors import ChatuiError, UsageError
 from chatui.transfer import rescue
 
-_REPORT_EVERY_S, _LINES_SHOWN = 0.5, 8
+_REPORT_EVERY_S = 0.5
+_LINES_SHOWN = 8
 
 
 def export(front: Front, file: str) -> None:
@@ -52,7 +53,8 @@ async def _import(front: Front, path: str) -> None:
         *command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL, limit=2**24
     )
     assert process.stdout
-    count, reported_at = 0, time.monotonic()
+    count = 0
+    reported_at = time.monotonic()
     lines: list[str] = []
     try:
         async for line in process.stdout:
@@ -69,7 +71,8 @@ async def _import(front: Front, path: str) -> None:
     finally:
         with suppress(ProcessLookupError):
             process.kill()
-    events, report = front.chat.events, "\n".join(lines)
+    events = front.chat.events
+    report = "\n".join(lines)
     events.emit(Changed())
     if has_failed:
         events.emit(TaskFailed(ChatuiError(report or "The import stopped unexpectedly.")))

@@ -32,7 +32,8 @@ def _opening(draft: Parts) -> str:
 
 def as_message(draft: Parts) -> Parts:
     """Without stray white space around its words. A doubled slash sends what would be a command."""
-    parts, text = list(draft), _opening(draft)
+    parts = list(draft)
+    text = _opening(draft)
     if text:
         escaped = text.startswith("//") and text != "//" and bool(_COMMAND.match(text[1:]))
         parts[0] = Text(text[escaped:].lstrip("\n"))
@@ -61,7 +62,8 @@ def edited(draft: Parts, text: str) -> Parts:
 
     What is left of a paste stays a paste, so that an `@` in it never attaches a file.
     """
-    parts, before = [part for part in draft if not is_inline(part)], spelled_out(draft)
+    parts = [part for part in draft if not is_inline(part)]
+    before = spelled_out(draft)
     for paste in draft:
         if isinstance(paste, Document) and is_inline(paste) and paste.text:
             start, end = _remains(paste.text, before, text)
@@ -77,7 +79,8 @@ def _remains(paste: str, before: str, after: str) -> tuple[int, int]:
     if (start := after.find(paste)) >= 0:
         return start, start + len(paste)
     head, _, tail = before.partition(paste)
-    first, last = after.find(paste[:_EDGE]), after.rfind(paste[-_EDGE:])
+    first = after.find(paste[:_EDGE])
+    last = after.rfind(paste[-_EDGE:])
     start = first if first >= 0 else _shared(head, after)
     end = last + _EDGE if last >= 0 else len(after) - _shared(tail[::-1], after[::-1])
     middle = after[(start + end) // 2 : end][:_EDGE]
@@ -92,7 +95,8 @@ def parse_command(draft: Parts, commands: Mapping[str, Command]) -> tuple[Comman
     """None for a message."""
     if not ((command := _COMMAND.match(text := _opening(draft))) and command[1]):
         return None
-    name, argument = command[1].lower(), text[command.end() :].rstrip()
+    name = command[1].lower()
+    argument = text[command.end() :].rstrip()
     as_text = "To send it as text, start with //."
     if name not in commands:
         guess = did_you_mean(f"/{_KNOWN_AS.get(name, name)}", [f"/{known}" for known in commands])

@@ -13,8 +13,10 @@ from chatui.protocol.messages import BenchmarkCase, Measure, Measured, Progress
 
 Report = Callable[[Progress], None]
 
-_DECODE, _PREFILL = 24, 128
-_TYPICAL_PREFILL, _TYPICAL_DECODE = 100, 300
+_DECODE = 24
+_PREFILL = 128
+_TYPICAL_PREFILL = 100
+_TYPICAL_DECODE = 300
 _CLEAR_GAIN = 1.05
 
 
@@ -58,14 +60,16 @@ class TuningTrial:
     @property
     def winner(self) -> Any:
         """Another value wins only by a clear margin, and in most rounds."""
-        first, best = next(iter(self.rates)), max(self.rates, key=lambda v: median(self.rates[v]))
+        first = next(iter(self.rates))
+        best = max(self.rates, key=lambda v: median(self.rates[v]))
         gains = [a / b for a, b in zip(self.rates[best], self.rates[first], strict=True)]
         return best if median(gains) >= _CLEAR_GAIN else first
 
 
 async def tune(model: Model, depth: int, rounds: int, report: Report) -> list[TuningTrial]:
     """Each setting is varied alone, from the model's own."""
-    info, settings = await model.load(), model.loading()
+    info = await model.load()
+    settings = model.loading()
     flash = "off" if info.flash_attn == "off" else "on"
     decode = replace(as_configured(model, depth, decode_tokens=_DECODE), flash_attn=flash)
     prefill = replace(as_configured(model, depth, prefill_tokens=_PREFILL), flash_attn=flash)

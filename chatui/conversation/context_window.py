@@ -28,7 +28,8 @@ def pinned_indices(messages: MessageTree, *more: int) -> list[int]:
     pins = (at for at in messages.pins() if at == latest or messages[at].kind != "summary_request")
     indices: set[int] = set()
     for pin in (*pins, *more):
-        first, end = pin, pin + 1
+        first = pin
+        end = pin + 1
         while first > 0 and messages[first].role != "user":
             first -= 1
         while end < len(messages) and messages[end].role != "user":
@@ -66,7 +67,8 @@ def next_window(messages: MessageTree, window: Window, size: int) -> Window:
 
     It starts early enough for all that could fit into `size` tokens, which is 0 if unknown.
     """
-    start, summary = messages.position(window.start), latest_summary(messages)
+    start = messages.position(window.start)
+    summary = latest_summary(messages)
     request = messages[summary.request].id if summary else None
     is_same = start is not None and request == window.summary
     if summary is None:

@@ -140,7 +140,8 @@ class Conversation(Record):
 
     def delete(self, index: int, *, alone: bool = False) -> Deletion:
         """Delete a message; if it is one of several versions, its whole branch, unless `alone`."""
-        before, message = self.place, self._tree[index]
+        before = self.place
+        message = self._tree[index]
         siblings = [] if alone else list(self._tree.children(message.parent))
         siblings = [sibling for sibling in siblings if sibling != message.id]
         if index and message.kind == "summary" and not siblings:

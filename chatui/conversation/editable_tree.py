@@ -93,7 +93,8 @@ class EditableTree(MessageTree):
         """Switch to a branch through `message`: the latest one, unless it is to be the `leaf`."""
         while not leaf and (children := self.children(message)):
             message = children[-1]
-        added, at = [], self.find(message)
+        added = []
+        at = self.find(message)
         while at and self.position(at.id) is None:
             added.append(at)
             at = self.find(at.parent) if at.parent else None
@@ -111,8 +112,10 @@ class EditableTree(MessageTree):
 
         The results of its calls, or the summary that it asked for, go either way.
         """
-        message, leaf = self[index], self[-1]
-        doomed, adopted = [message], {}
+        message = self[index]
+        leaf = self[-1]
+        doomed = [message]
+        adopted = {}
         for ancestor in doomed:
             for child in filter(None, map(self.find, self.children(ancestor.id))):
                 if branch or child.kind == "summary" or (message.calls and child.role == "tool"):

@@ -74,17 +74,22 @@ def parse_tags(text: str) -> Parts:
     """
     if ' lines="' not in text:
         return from_text(text)
-    lines, parts, number = text.split("\n"), list[Part](), 0
-    start, line_break = 0, ""
+    lines = text.split("\n")
+    parts = list[Part]()
+    number = 0
+    start = 0
+    line_break = ""
     while number < len(lines):
         if opening := _OPENING.fullmatch(lines[number]):
-            name, end = html.unescape(opening[1] or ""), number + int(opening[2]) + 1
+            name = html.unescape(opening[1] or "")
+            end = number + int(opening[2]) + 1
             closing = ["</file>", ""] if name else ["</paste>"]
             is_mentioned = not name or f"@{name}" in text or f'@"{name}"' in text
             if is_mentioned and lines[end : end + len(closing)] == closing:
                 parts.append(Text(line_break + "\n".join([*lines[start:number], ""])))
                 parts.append(Document(name, "\n".join(lines[number + 1 : end])))
-                start, line_break = end + len(closing), "" if name else "\n"
+                start = end + len(closing)
+                line_break = "" if name else "\n"
                 number = start - 1
         number += 1
     rest = [Text(line_break + "\n".join(lines[start:]))] if lines[start:] else []

@@ -43,7 +43,8 @@ def revert(conversation: Conversation, change: Change) -> None:
 
 def _earlier_values(conversation: Conversation, change: SetupChange) -> dict[str, Any]:
     """Of the fields that it changed, and that nothing has changed again."""
-    now, after = vars(conversation.setup), vars(change.after)
+    now = vars(conversation.setup)
+    after = vars(change.after)
     earlier = {
         name: value
         for name, value in vars(change.before).items()

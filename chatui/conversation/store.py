@@ -254,7 +254,8 @@ class ConversationStore:
 
     def recover(self, tree: ConversationTree) -> str:
         """Store what an earlier run could not, over what it did store. Gives the name."""
-        tables, record = self._tables, tree.record
+        tables = self._tables
+        record = tree.record
         with tables.database.transaction():
             known = self._texts(record.id)
             if stored := tables.record(record.id):
@@ -282,8 +283,10 @@ class ConversationStore:
         return tree.with_ids(key, {m.id: digest(key, m.id) for m in tree.messages})
 
     def _add(self, tree: ConversationTree, *, dry_run: bool) -> Added:
-        tables, record = self._tables, tree.record
-        known, present = tables.message_ids(record.id), tables.record(record.id)
+        tables = self._tables
+        record = tree.record
+        known = tables.message_ids(record.id)
+        present = tables.record(record.id)
         new = [message for message in tree.messages if message.id not in known]
         if present is None:
             record = replace(record, name=tables.free_name(record.name, record.id))

@@ -5,8 +5,11 @@ from typing import NamedTuple
 from chatui.conversation.parts import Media, render
 from chatui.conversation.tree import MessageTree
 
-_UNKNOWN_WINDOW, _LONGEST = 8192, 1024
-_BYTES_PER_TOKEN, _TOKENS_PER_TURN, _TOKENS_PER_MEDIA = 3, 8, 512
+_UNKNOWN_WINDOW = 8192
+_LONGEST = 1024
+_BYTES_PER_TOKEN = 3
+_TOKENS_PER_TURN = 8
+_TOKENS_PER_MEDIA = 512
 
 
 class PinnedSummary(NamedTuple):
@@ -17,7 +20,8 @@ class PinnedSummary(NamedTuple):
 
     def first_kept(self, messages: MessageTree, size: int) -> int:
         """The latest exchanges stay: up to a quarter of the window, and half of the messages."""
-        kept, tokens = self.request, (size or _UNKNOWN_WINDOW) // 4
+        kept = self.request
+        tokens = (size or _UNKNOWN_WINDOW) // 4
         for index in range(self.request - 1, (self.since + self.request) // 2 - 1, -1):
             parts = messages[index].parts
             tokens -= len(render(parts).encode()) // _BYTES_PER_TOKEN + _TOKENS_PER_TURN

@@ -37,7 +37,8 @@ class AdapterCache:
     def combine(self, adapters: Sequence[Adapter]) -> AdapterSet:
         """The set's key depends on content and scales alone: not on names, order or zero scales."""
         loras: dict[Lora, float] = {}
-        vectors, parts = [], []
+        vectors = []
+        parts = []
         for adapter in adapters:
             loaded = self._load(adapter)
             if not adapter.scale:

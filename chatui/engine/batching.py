@@ -25,7 +25,8 @@ class AdapterRotation:
         if self._since is None or order[0] != self._order[0]:
             self._since = now
         elif now - self._since >= _TURN_S:
-            order, self._since = [*order[1:], order[0]], now
+            order = [*order[1:], order[0]]
+            self._since = now
         self._order = order
         return order[0]
 

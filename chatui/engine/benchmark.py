@@ -25,13 +25,17 @@ class Benchmark:
         emit: Callable[[Event], None],
         unwanted: Callable[[], bool],
     ) -> None:
-        self._model, self._settings, self._request = model, settings, request
-        self._emit, self._unwanted = emit, unwanted
+        self._model = model
+        self._settings = settings
+        self._request = request
+        self._emit = emit
+        self._unwanted = unwanted
         self._contexts: dict[tuple[str, int], tuple[Context, bytearray | None]] = {}
         self._chance = random.Random(0)
 
     def run(self) -> Measured:
-        rates, cases = [], self._request.cases
+        rates = []
+        cases = self._request.cases
         for done, case in enumerate(cases):
             self._emit(Progress(self._request.id, "measuring", done, len(cases)))
             context, checkpoint = self._prepared(case)
@@ -45,7 +49,8 @@ class Benchmark:
     def _prepared(self, case: BenchmarkCase) -> tuple[Context, bytearray | None]:
         if (key := (case.flash_attn, case.depth)) not in self._contexts:
             alike = [t for t in self._request.cases if (t.flash_attn, t.depth) == key]
-            batch, threads = max(t.batch for t in alike), max(t.threads for t in alike)
+            batch = max(t.batch for t in alike)
+            threads = max(t.threads for t in alike)
             settings = replace(self._settings, flash_attn=case.flash_attn, batch_size=batch)
             cells = case.depth + max(t.tokens for t in alike) + 1
             threads = threads or usable_cores()

@@ -164,7 +164,8 @@ class Engine:
         self._emit(Fitted(request.id, start, prompt_window.window.start, prompt_window.room, rate))
 
     def _preview(self, request: Preview, builder: PromptBuilder) -> None:
-        dialogue, cached = request.dialogue, 0
+        dialogue = request.dialogue
+        cached = 0
         prompt_window = PromptWindow(builder, dialogue, self._window)
         stages = prompt_window.fit() if request.fit else []
         if request.detail and self._pool and self._adapter_cache:
@@ -224,6 +225,8 @@ class Engine:
             )
             decode, prefill = thread_counts(request, info.threads)
             self._max_skipped = runtime.max_skipped
-            self._scheduler, self._weights = Scheduler(runtime, decode, prefill), (model, settings)
-        self._builder, self._window = builder, info.window
+            self._scheduler = Scheduler(runtime, decode, prefill)
+            self._weights = (model, settings)
+        self._builder = builder
+        self._window = info.window
         self._emit(Loaded(request.id, info))

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from chatui.protocol.messages import Delta, Event, Loaded
 
 # Each event wakes the front, which takes a core from the decoding threads and so stalls them all.
-_INTERVAL_S, _SCARCE_INTERVAL_S = 0.06, 0.15
+_INTERVAL_S = 0.06
+_SCARCE_INTERVAL_S = 0.15
 
 
 class EventBuffer:
@@ -29,7 +30,8 @@ class EventBuffer:
             self._written_at = 0.0
             return
         if held := self._held.get(event.id):
-            text, reasoning = held.text + event.text, held.reasoning + event.reasoning
+            text = held.text + event.text
+            reasoning = held.reasoning + event.reasoning
             logprobs = held.logprobs + event.logprobs
             event = replace(event, text=text, reasoning=reasoning, logprobs=logprobs)
         self._held[event.id] = event

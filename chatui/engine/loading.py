@@ -32,7 +32,8 @@ class Fitted(NamedTuple):
 
 
 def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
-    settings, path = request.settings, Path(os.fsdecode(request.path))
+    settings = request.settings
+    path = Path(os.fsdecode(request.path))
 
     def weights(gpu_layers: int, cpu_experts: int = 0) -> LlamaModel:
         model = LlamaModel(
@@ -84,7 +85,8 @@ def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
 
 def _draft(request: Load, main: Context, window: int) -> Context:
     settings = replace(main.settings, parallel=1, cache_ram=main.settings.cache_ram // 8)
-    path, layers = Path(os.fsdecode(request.draft)), _EVERY_LAYER * main.model.all_on_gpu
+    path = Path(os.fsdecode(request.draft))
+    layers = _EVERY_LAYER * main.model.all_on_gpu
     model = LlamaModel(path, settings, lambda _: True, layers)
     if not (model.writes_text and model.vocabulary.resembles(main.model.vocabulary)):
         raise ChatuiError(
@@ -96,7 +98,8 @@ def _draft(request: Load, main: Context, window: int) -> Context:
 
 def _context(model: LlamaModel, request: Load, fit: MemoryFit) -> tuple[Context, MemoryFit]:
     settings = request.settings
-    threads, smaller = settings.threads or usable_cores(), fitting.shrunk(fit, settings)
+    threads = settings.threads or usable_cores()
+    smaller = fitting.shrunk(fit, settings)
     while True:
         try:
             sequences = settings.parallel

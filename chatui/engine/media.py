@@ -23,7 +23,8 @@ from chatui.protocol.messages import Load
 if TYPE_CHECKING:
     from chatui.engine.native.projector import Chunks, Embeddings, Projector
 
-_KEPT_LAYOUTS, _KEPT_BYTES = 32, 256 * 2**20
+_KEPT_LAYOUTS = 32
+_KEPT_BYTES = 256 * 2**20
 
 
 @dataclass(eq=False)
@@ -42,7 +43,9 @@ class MediaReader:
 
     def __init__(self, request: Load, model: LlamaModel, threads: int) -> None:
         self.takes = request.takes
-        self._request, self._model, self._threads = request, model, threads
+        self._request = request
+        self._model = model
+        self._threads = threads
         self._path = Path(os.fsdecode(request.projector))
         self._in_use: WeakValueDictionary[str, MediaLayout] = WeakValueDictionary()
         self._recent: OrderedDict[str, MediaLayout] = OrderedDict()
@@ -71,7 +74,8 @@ class MediaReader:
     def read(self, tile: int, context: Context, sequence: Sequence) -> None:
         """Add a tile to a sequence. Its embeddings are kept, for when only the adapters change."""
         layout = self._layout_of(tile)
-        chunk, position = layout.chunks[layout.tiles[tile]], sequence.contents.next_position
+        chunk = layout.chunks[layout.tiles[tile]]
+        position = sequence.contents.next_position
         self._projector.decode(
             context, chunk, self._encoded(layout, tile), sequence.number, position
         )
@@ -86,7 +90,8 @@ class MediaReader:
 
     @cached_property
     def _identity(self) -> object:
-        weights, settings = Weights(self._path), self._request.settings
+        weights = Weights(self._path)
+        settings = self._request.settings
         # The content matters only to saved state, and its digest is kept in a file.
         return (
             weights.digest() if settings.cache_disk else weights.versions,

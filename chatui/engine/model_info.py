@@ -31,16 +31,20 @@ _SAMPLING_KEYS = {
 
 def describe_build(request: str) -> Build:
     library.initialise()
-    backends, (_, cpu) = library.system_info(), min(devices(), key=lambda each: each[0])
+    backends = library.system_info()
+    (_, cpu) = min(devices(), key=lambda each: each[0])
     features = tuple(feature for each in backends.values() for feature in each)
-    threads, usable = usable_cores(), tuple(gpus())
+    threads = usable_cores()
+    usable = tuple(gpus())
     return Build(
         request, library.version(), tuple(backends), cpu.description, features, threads, usable
     )
 
 
 def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo:
-    model, window, settings = fitted.model, fitted.window, request.settings
+    model = fitted.model
+    window = fitted.window
+    settings = request.settings
     notices = [fitted.explanation] if fitted.squeezed else []
     if template.source is CHATML:
         notices.append(

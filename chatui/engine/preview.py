@@ -15,7 +15,8 @@ def preview(
     tokens = [max(token, -1) for token in prompt_window.prompt.tokens]
     if not request.detail:
         return Previewed(request.id, prompt_window.prompt.text, tuple(tokens))
-    vocabulary, media = builder.vocabulary, builder.media
+    vocabulary = builder.vocabulary
+    media = builder.media
     control = {special.token for special in vocabulary.specials.values() if special.control}
     runs = itertools.groupby(enumerate(tokens), lambda each: (each[1] in control, each[0] < cached))
     pieces = tuple(

@@ -43,7 +43,8 @@ def _overtakes(later: Request, request: Request) -> bool:
         return later.reply == request.id
     if isinstance(request, Prefill) and isinstance(later, Generate):
         # The reply would only have to prefill the same batch again.
-        ours, theirs = request.dialogue, later.dialogue
+        ours = request.dialogue
+        theirs = later.dialogue
         alike = all(
             getattr(ours, a) == getattr(theirs, a) for a in ("conversation", "preamble", "adapters")
         )

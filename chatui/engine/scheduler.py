@@ -68,7 +68,8 @@ _FULL_BATCH = 64
 
 class Scheduler:
     def __init__(self, runtime: ModelRuntime, decode: ThreadCount, prefill: ThreadCount) -> None:
-        self._decode_threads, self._prefill_threads = decode, prefill
+        self._decode_threads = decode
+        self._prefill_threads = prefill
         self._runtime = runtime
         self._context = runtime.context
         self._pool = runtime.pool
@@ -130,10 +131,8 @@ class Scheduler:
         # Adapters belong to the context, so jobs with different sets take turns.
         key = self._rotation.choose([job.adapters.key for job in self._jobs], time.monotonic())
         jobs = [job for job in self._jobs if job.adapters.key == key]
-        at_tiles, jobs = (
-            [job for job in jobs if job.at_tile],
-            [job for job in jobs if not job.at_tile],
-        )
+        at_tiles = [job for job in jobs if job.at_tile]
+        jobs = [job for job in jobs if not job.at_tile]
         if at_tiles and (not jobs or time.monotonic() >= self._next_tile_at):
             jobs = at_tiles[:1]
         try:
@@ -234,13 +233,15 @@ class Scheduler:
             if job.speculator.drafters and self._catch_draft_up():
                 return
             self._drafted_for = job.request.id
-        began, held = time.perf_counter(), len(job.sequence)
+        began = time.perf_counter()
+        held = len(job.sequence)
         run = job.speculate(self._context.cells - job.cells)
         drafted = time.perf_counter()
         self._pool.free_up(len(run.tokens))
         self._run(self._decode_threads, [run])
         job.advance(run, len(run.tokens) - 1)
-        ended, written = time.perf_counter(), len(job.sequence) - held
+        ended = time.perf_counter()
+        written = len(job.sequence) - held
         self._runtime.speculation_cost.record(ended - drafted, len(run.tokens) - 1, written)
         job.speculator.record(ended - began, written)
         job.settle()
@@ -292,15 +293,14 @@ class Scheduler:
         self._context.use_threads(threads.count)
         if self._context.adapters.key and not slices[-1].outputs:  # To notice a NaN at once.
             slices = [*slices[:-1], slices[-1]._replace(outputs=1)]
-        began, cpu = time.perf_counter(), time.process_time()
+        began = time.perf_counter()
+        cpu = time.process_time()
         if done := self._context.decode(slices, abort):
             self._context.synchronise()
             if any(each.outputs for each in slices) and self._context.gave_nan:
                 raise FloatingPointError
-            now, kind = (
-                time.perf_counter(),
-                (sum(len(s.tokens) for s in slices), self._context.adapters.key),
-            )
+            now = time.perf_counter()
+            kind = (sum(len(s.tokens) for s in slices), self._context.adapters.key)
             threads.record(kind, now - began, time.process_time() - cpu, now)
         return done
 

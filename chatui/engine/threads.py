@@ -14,8 +14,10 @@ _SLOWER = 1.5
 """Two steps in a row that take this many times the usual time suggest contention."""
 _STARVED = 0.8
 """So do two in which the threads get less than this share of their cores."""
-_TRIAL_STEPS, _TRIAL_S = 4, 0.5
-_GAIN_FOR_FEWER, _GAIN_FOR_MORE = 0.9, 0.95
+_TRIAL_STEPS = 4
+_TRIAL_S = 0.5
+_GAIN_FOR_FEWER = 0.9
+_GAIN_FOR_MORE = 0.95
 _TRIAL_SHARE, _LEAST_WAIT_S, _MOST_WAIT_S = 0.02, 0.5, 60.0
 """Trials that fail may cost this share of the time."""
 
@@ -65,14 +67,18 @@ class ThreadCount:
         if now >= self._due:
             self._untried += [count for count in self._choices if count > self._best][:1]
         if self._untried:
-            self.count, self._lost_s = self._untried.pop(0), 0.0
+            self.count = self._untried.pop(0)
+            self._lost_s = 0.0
 
     def _judge(self, now: float) -> None:
-        spent, usual = sum(step[1] for step in self._trial), sum(step[2] for step in self._trial)
+        spent = sum(step[1] for step in self._trial)
+        usual = sum(step[2] for step in self._trial)
         if len(self._trial) < _TRIAL_STEPS and spent < min(_TRIAL_S, _SLOWER * usual):
             return
         if spent < usual * (_GAIN_FOR_FEWER if self.count < self._best else _GAIN_FOR_MORE):
-            self._best, self._untried, self._due = self.count, [], now
+            self._best = self.count
+            self._untried = []
+            self._due = now
             self._history.clear()
             for kind, seconds, _ in self._trial:
                 self._history[kind].append(seconds)
@@ -80,7 +86,8 @@ class ThreadCount:
             self._lost_s += max(0.0, spent - usual)
             self._due = now + min(max(self._lost_s / _TRIAL_SHARE, _LEAST_WAIT_S), _MOST_WAIT_S)
             self.count = self._untried.pop(0) if self._untried else self._best
-        self._trial, self._starved_steps = [], 0
+        self._trial = []
+        self._starved_steps = 0
 
 
 def thread_counts(request: Load, threads: int) -> tuple[ThreadCount, ThreadCount]:

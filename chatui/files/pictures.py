@@ -51,7 +51,8 @@ def open_picture(data: bytes, name: str, longest: int = _LONGEST_SIDE) -> "Image
 @lru_cache(maxsize=16)
 def for_the_web(data: bytes, name: str) -> tuple[str, bytes]:
     """`jpeg` or `png`, and the picture in that format, without its metadata."""
-    kind, file = "jpeg" if data.startswith(b"\xff\xd8") else "png", io.BytesIO()
+    kind = "jpeg" if data.startswith(b"\xff\xd8") else "png"
+    file = io.BytesIO()
     image = open_picture(data, name)
     image.info.clear()
     image.save(file, kind, quality=92)

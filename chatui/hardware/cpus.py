@@ -45,7 +45,8 @@ def _fast_cores(root: Path) -> int | None:
         return _sysctl("hw.perflevel0.physicalcpu")
     spans = re.findall(r"(\d+)(?:-(\d+))?", _read(root / "sys/devices/cpu_core/cpus"))
     fast = {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
-    allowed, cpus = _allowed_cpus(), root / "sys/devices/system/cpu"
+    allowed = _allowed_cpus()
+    cpus = root / "sys/devices/system/cpu"
     return len(
         {
             _read(cpus / f"cpu{cpu}/topology/thread_siblings_list") or cpu

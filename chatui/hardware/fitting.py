@@ -18,7 +18,8 @@ _SMALLEST_WINDOW = 1024
 _FEW_REPLIES = 4
 _WORTH_LAYERS = 4096
 """Down to this window it is better to shrink than to take layers off the GPU."""
-_SPARE_RAM, _SPARE_VRAM = 400_000_000, 600_000_000
+_SPARE_RAM = 400_000_000
+_SPARE_VRAM = 600_000_000
 _SPARE_SHARED = 2**30
 """Metal only warns past its limit, so there no failed allocation would correct the estimate."""
 
@@ -50,7 +51,8 @@ def full_window(settings: Loading, trained: int) -> int:
 
 def ideal(model: Footprint, settings: Loading, memory: Memory) -> MemoryFit:
     """What it would get with memory to spare."""
-    window, every = full_window(settings, model.trained_context), model.layers + 1
+    window = full_window(settings, model.trained_context)
+    every = model.layers + 1
     layers = every if settings.gpu_layers < 0 else min(settings.gpu_layers, every)
     layers *= bool(memory.gpus)
     experts = min(len(model.experts), every if settings.cpu_moe else max(0, settings.n_cpu_moe))
@@ -154,7 +156,8 @@ def verdict(model: Footprint, settings: Loading, memory: Memory) -> Verdict:
 
 def explain(model: Footprint, settings: Loading, memory: Memory, fit: MemoryFit) -> str:
     """What was chosen, and why."""
-    first, needs = ideal(model, settings, memory), fit.needs(model, settings)
+    first = ideal(model, settings, memory)
+    needs = fit.needs(model, settings)
     if settings.ctx_size >= 0:
         why = "as you set it"
     elif fit.window < first.window:
@@ -176,7 +179,8 @@ def explain(model: Footprint, settings: Loading, memory: Memory, fit: MemoryFit)
 
 def _split(model: Footprint, settings: Loading, fit: MemoryFit) -> tuple[float, float]:
     """Bytes in RAM and on the GPU. A layer's cache goes where its weights go."""
-    needs, share = fit.needs(model, settings), fit.gpu_layers / (model.layers + 1)
+    needs = fit.needs(model, settings)
+    share = fit.gpu_layers / (model.layers + 1)
     dense = needs.weights - model.embeddings - sum(model.experts)
     experts = sum(model.experts[max(fit.cpu_experts, model.layers + 1 - fit.gpu_layers) :])
     on_gpu = (dense + needs.cache) * share + experts + needs.scratch * bool(share)

@@ -79,7 +79,8 @@ class Footprint(Struct, frozen=True, kw_only=True):
         return Needs(*map(sum, zip(own, draft, strict=True)))
 
     def _own_needs(self, settings: Loading, cells: int, rollback: int) -> Needs:
-        cells, batch = _padded(cells), max(BATCH_SIZE, settings.batch_size)
+        cells = _padded(cells)
+        batch = max(BATCH_SIZE, settings.batch_size)
         states = self.state * settings.parallel * (1 + rollback)
         cache = cells * self.bytes_per_token(settings) + states
         sliding = _cell_bytes(self.sliding_keys, self.sliding_values, settings)

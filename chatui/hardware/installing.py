@@ -10,8 +10,12 @@ LIBRARY = "llama-cpp-python==0.3.38"
 def pip_install(arguments: str, cmake: str = "") -> str:
     """On Windows it is for PowerShell. An environment that uv has made has no pip."""
     if sys.platform == "win32":
-        setting, python, call = f'$env:CMAKE_ARGS="{cmake}"; ', f'"{sys.executable}"', "& "
+        setting = f'$env:CMAKE_ARGS="{cmake}"; '
+        python = f'"{sys.executable}"'
+        call = "& "
     else:
-        setting, python, call = f'CMAKE_ARGS="{cmake}" ', shlex.quote(sys.executable), ""
+        setting = f'CMAKE_ARGS="{cmake}" '
+        python = shlex.quote(sys.executable)
+        call = ""
     start = f"{call}{python} -m pip install" if find_spec("pip") else f"uv pip install -p {python}"
     return f"{setting * bool(cmake)}{start} {arguments}"

@@ -45,7 +45,8 @@ def measure(gpus: Sequence[Device] = (), root: Path = Path("/")) -> Memory:
     import psutil
 
     ram = psutil.virtual_memory()
-    free, total = ram.available, ram.total
+    free = ram.available
+    total = ram.total
     for folder, limit_file, in_use in (
         ("", "memory.max", "anon"),
         ("memory", "memory.limit_in_bytes", "total_rss"),
@@ -56,5 +57,6 @@ def measure(gpus: Sequence[Device] = (), root: Path = Path("/")) -> Memory:
             figures = dict(
                 line.split() for line in (group / "memory.stat").read_text().splitlines()
             )
-            free, total = min(free, max(0, limit - int(figures[in_use]))), min(total, limit)
+            free = min(free, max(0, limit - int(figures[in_use])))
+            total = min(total, limit)
     return Memory(free, total, tuple(gpus))

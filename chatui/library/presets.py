@@ -16,7 +16,8 @@ from chatui.protocol.dialogue import Adapter
 from chatui.settings import PER_CONVERSATION, Overrides, checked, find_setting, schema
 
 _FOLDER = "prompts"
-_OPENING, _CLOSING = re.compile(r"\s*---[ \t]*\n"), re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
+_OPENING = re.compile(r"\s*---[ \t]*\n")
+_CLOSING = re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
 _ADAPTER_KEYS = ("adapters", "lora", "control_vector")
 _LONGEST_FRONT_MATTER = 50_000
 _NAME = re.compile(r"\w[\w .+-]{0,59}")
@@ -99,7 +100,10 @@ def parse_preset(name: str, text: str, path: Path) -> Preset:
     if not closing:
         cause = f"{path}, line {first_line - 1}: The front matter that starts here never ends."
         raise ChatuiError(cause, "Close it with a line of ---.")
-    description, message, settings, tools = "", "", {}, None
+    description = ""
+    message = ""
+    settings = {}
+    tools = None
     adapters: tuple[AdapterSpec, ...] | None = None
     for key, value, line in _entries(text[opening.end() : closing.start()], first_line, path):
         values = value if isinstance(value, list) else [value]
@@ -137,7 +141,8 @@ def _entries(matter: str, first_line: int, path: Path) -> list[tuple[str, str | 
     try:
         root = yaml.compose(matter, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None)
         raise mistake(mark.line if mark else 0, f"Not YAML: {problem or 'unreadable'}") from None
     if root is not None and not isinstance(root, yaml.MappingNode):
         raise mistake(root.start_mark.line, "This is not a name and a value")

@@ -121,7 +121,8 @@ class BlockParser:
         return self.containers, line
 
     def _read_code(self, line: str) -> tuple["BlockParser", Block]:
-        mark, parser = line.strip(), self
+        mark = line.strip()
+        parser = self
         block = Block(Kind.CODE, line[min(_indent(line), self.fence_indent) :], self.containers)
         if mark.startswith(self.fence) and _indent(line) < self.fence_indent + 4:
             is_bare = not mark.strip(self.fence[0])
@@ -152,7 +153,8 @@ def _open(line: str, limit: int) -> tuple[tuple[Container, ...], str]:
 
 
 def read_blocks(text: str) -> list[Block]:
-    parser, blocks = BlockParser(), []
+    parser = BlockParser()
+    blocks = []
     for line in text.replace("\r", "").split("\n"):
         parser, block = parser.read(line)
         blocks.append(block)

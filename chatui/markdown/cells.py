@@ -16,7 +16,8 @@ _ALIGNMENT = re.compile(r"(:?)-+(:?)")
 
 def split(line: str) -> list[str]:
     line = line.strip().removeprefix("|")
-    cells, at = [], 0
+    cells = []
+    at = 0
     while at < len(line):
         cell = _CELL.match(line, at)
         assert cell

@@ -19,7 +19,8 @@ _NO_EMPHASIS = (
         r"(?<=([\"']))\*+\1|\*{4}|\*\*?k?w?args\b(?!\*)|\*\*/\S{0,200}?/\*\*"
     )
 )
-_NEAR, _LONGEST_SPAN = 80, 1000
+_NEAR = 80
+_LONGEST_SPAN = 1000
 _ITALICS_END = re.compile(r"(?<!\*)\*(?:\*\*)?(?!\*)")
 _IN_REGEX = tuple("/^'\"")  # As in sed's `s/\(a\)/b/`.
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
@@ -57,10 +58,12 @@ def _formula_html(_: object, tokens: Sequence[Token], index: int, *__: object) -
 
 def _backslash(state: StateInline, silent: bool) -> bool:
     """It escapes only a mark, and not in a path such as `C:\\work\\_old`."""
-    source, at = state.src, state.pos
+    source = state.src
+    at = state.pos
     if source[at] != "\\":
         return False
-    before, after = source[max(0, at - _NEAR) : at], source[at : at + _NEAR]
+    before = source[max(0, at - _NEAR) : at]
+    after = source[at : at + _NEAR]
     word = before.rpartition(" ")[2] + after.partition(" ")[0]
     is_escape = bool(_ESCAPE.match(after)) and not _WINDOWS_PATH.search(word)
     # The marks that close `**C:\temp\**` are not part of the path.
@@ -78,14 +81,17 @@ def _line_break(state: StateInline, silent: bool) -> bool:
 
 def _emphasis(state: StateInline, silent: bool) -> bool:
     """CommonMark sees emphasis in `a/*.c b/*.h` and `(a)*(b)*(c)`, and none in `**注意：**这里`."""
-    start, known = state.pos, len(state.delimiters)
+    start = state.pos
+    known = len(state.delimiters)
     if not emphasis.tokenize(state, silent):
         return False
-    run, before = state.src[start : state.pos], state.src[max(0, start - _NEAR) : start]
+    run = state.src[start : state.pos]
+    before = state.src[max(0, start - _NEAR) : start]
     after = state.src[state.pos : state.pos + 3].replace("\0", "")
     around = f"{before.rpartition(' ')[2]}\0{after}"
     opens = _OPENS.match(around, len(around.partition("\0")[0].rstrip("*_~")))
-    is_single, is_name = len(run) == 1, run.startswith("__")
+    is_single = len(run) == 1
+    is_name = run.startswith("__")
     if run == "*" and not _ITALICS_END.search(state.src, state.pos, state.pos + _LONGEST_SPAN):
         opens = None  # As in `**Positional (*args):**`, where it would take half of the bold's end.
     is_name |= bool(_NO_EMPHASIS.match(state.src, start))

@@ -47,8 +47,11 @@ class Model:
         *,
         is_first: bool,
     ) -> None:
-        self.backend, self.adapters = backend, adapters
-        self._settings, self._loaded, self._is_first = settings, loaded, is_first
+        self.backend = backend
+        self.adapters = adapters
+        self._settings = settings
+        self._loaded = loaded
+        self._is_first = is_first
         self.template = template if is_first else None
         self.remembered: Overrides = {}
         """The loading settings of the conversation that it was opened for."""
@@ -114,7 +117,8 @@ class Model:
             draft = locate_model(name, folders=folders, download=False)
             footprint = replace(load.footprint, draft=facts_for(draft, remember=False).footprint)
             load = replace(load, draft=os.fsencode(draft), footprint=footprint)
-        self._latest, self._started_with = (load, self.layers()), load.settings
+        self._latest = (load, self.layers())
+        self._started_with = load.settings
         self._begin(load)
 
     def remember_window(self, size: int) -> bool:
@@ -161,7 +165,8 @@ class Model:
 
     async def load(self, on_progress: LoadWatcher | None = None) -> ModelInfo:
         """Wait until it is ready."""
-        attempt, notices = self._latest, list(self._notices)
+        attempt = self._latest
+        notices = list(self._notices)
         with self.in_use():
             if attempt and not self.is_in_memory:
                 notices += await self._loaded.load_or_evict(
@@ -169,7 +174,8 @@ class Model:
                 )
             info = await self.backend.load(on_progress)
         self.info = info = replace(info, notices=(*info.notices, *notices))
-        self._last_good, self.loaded_at = attempt, time.monotonic()
+        self._last_good = attempt
+        self.loaded_at = time.monotonic()
         return info
 
 
@@ -195,7 +201,9 @@ class ModelPool:
         self.settings = settings
         self.added_adapters: list[Path] = []
         """Those that were named by hand, which stay listed under every model."""
-        self._local, self._template, self._adapter_folders = local, template, adapter_folders
+        self._local = local
+        self._template = template
+        self._adapter_folders = adapter_folders
         self._spare: list[Backend] = [local()]
         self._models: dict[Path | Endpoint, Model] = {}
         self._loaded = LoadedModels()
@@ -237,7 +245,8 @@ class ModelPool:
     def _connect(self, source: Path | Endpoint) -> tuple[Backend, AdapterLibrary | ServerAdapters]:
         if isinstance(source, Path):
             backend = self._spare.pop() if self._spare else self._local()
-            folders, added = self._adapter_folders, self.added_adapters
+            folders = self._adapter_folders
+            added = self.added_adapters
             return backend, AdapterLibrary(source, folders, added, adapters_added)
         from chatui.backends.remote.backend import RemoteBackend
         from chatui.backends.remote.server import Server

@@ -69,7 +69,8 @@ class Turn(Struct, frozen=True):
         at = 0
         for each in self.media:
             if each.kind in kinds:
-                pieces, at = [*pieces, self.text[at : each.start], each], each.end
+                pieces = [*pieces, self.text[at : each.start], each]
+                at = each.end
         return [piece for piece in (*pieces, self.text[at:]) if piece]
 
     def as_chat_message(self) -> dict[str, Any]:
@@ -188,7 +189,8 @@ def alternating(turns: Sequence[Turn]) -> list[Turn]:
         if merged and merged[-1].role == "tool" and turn.role == "user":
             merged.append(Turn("", "assistant", "…"))
         if merged and merged[-1].role == turn.role != "tool" and not merged[-1].calls:
-            first, by = merged[-1], len(merged[-1].text) + 2
+            first = merged[-1]
+            by = len(merged[-1].text) + 2
             media = first.media + tuple(
                 replace(m, start=m.start + by, end=m.end + by) for m in turn.media
             )

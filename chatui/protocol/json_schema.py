@@ -45,7 +45,8 @@ def compile_schema(constraint: Constraint) -> str:
     if reason:
         pointer, reason = _deepest_mistake(schema, reason)
         if "oneOf" in reason:
-            reason, hint = "oneOf can't be enforced where its choices overlap.", "Use anyOf."
+            reason = "oneOf can't be enforced where its choices overlap."
+            hint = "Use anyOf."
         else:
             hint = "That can't be enforced: take it out." * reason.startswith(
                 ("Unimpl", "Unknown f")
@@ -75,12 +76,15 @@ def _summary(report: str) -> str:
 def _deepest_mistake(root: dict[str, Any], reason: str) -> tuple[str, str]:
     """llguidance names no place, so this follows the parts that fail for the same reason."""
     definitions = {key: root[key] for key in _DEFINITIONS if key in root}
-    pointer, schema, tried = "#", root, 0
+    pointer = "#"
+    schema = root
+    tried = 0
     while True:
         for step, part in _parts(schema):
             tried += 1
             if tried < _MOST_PARTS_TRIED and _compiled(part | definitions)[1] == reason:
-                pointer, schema = f"{pointer}/{step}", part
+                pointer = f"{pointer}/{step}"
+                schema = part
                 break
         else:
             return pointer, reason

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 
 # Harmony (gpt-oss) puts each message on a channel, named in a header that may say more besides.
-_ASSISTANT, _CHANNEL, _MESSAGE = "<|start|>assistant", "<|channel|>", "<|message|>"
+_ASSISTANT = "<|start|>assistant"
+_CHANNEL = "<|channel|>"
+_MESSAGE = "<|message|>"
 _ANALYSIS, _FINAL = (f"{_CHANNEL}{name}{_MESSAGE}" for name in ("analysis", "final"))
 _LONGEST_HEADER = 200
 # Opening and closing marks, as the model families write them.
@@ -150,7 +152,8 @@ class ReasoningSplitter:
 
     def flush(self) -> tuple[str, str]:
         """What was held back in case it became a mark."""
-        held, self.held = self.held, ""
+        held = self.held
+        self.held = ""
         if self._closer:
             return "", ("".join(self._blanks) + held).rstrip()
         if not self.answering and _is_unfinished_header(held.lstrip()):
@@ -159,7 +162,8 @@ class ReasoningSplitter:
 
     def _release(self, mark: str) -> str:
         certain = len(self.held) - unfinished_suffix(self.held, [mark] if mark else [])
-        text, self.held = self.held[:certain], self.held[certain:]
+        text = self.held[:certain]
+        self.held = self.held[certain:]
         return text
 
     def _think(self) -> str:
@@ -169,12 +173,16 @@ class ReasoningSplitter:
         if not closed:
             thought = self._release(self._closer)
         if words := thought.rstrip():
-            words, self._blanks = "".join([*self._blanks, words]), []
+            words = "".join([*self._blanks, words])
+            self._blanks = []
         self._blanks += filter(None, [thought[len(thought.rstrip()) :]])
         self._thought |= bool(words)
         if closed:
             self._answer_end = _AFTER_ANSWER.get(closed, "")
-            self._closer, self.held, self._thought, self._blanks = "", rest, False, []
+            self._closer = ""
+            self.held = rest
+            self._thought = False
+            self._blanks = []
         return words
 
     def _open(self) -> bool:
@@ -192,7 +200,8 @@ class ReasoningSplitter:
             return False
         for mark in marks:
             if start.startswith(mark):
-                self.held, self.marked = start.removeprefix(mark), True
+                self.held = start.removeprefix(mark)
+                self.marked = True
                 self._closer = _THINKING.get(mark, "")
                 self.opener = mark if self._closer else self.opener
                 self._answer_end = _AFTER_ANSWER.get(mark, self._answer_end)
@@ -211,12 +220,14 @@ class LateThinking:
     def __init__(self, *, expected: bool) -> None:
         self.expected = expected
         self.held = ""
-        self._before, self._backticks = "", 0
+        self._before = ""
+        self._backticks = 0
         self._has_ended = False
 
     def feed(self, text: str) -> tuple[str, str, str]:
         """As `str.partition`. An answer that opens the mark, or has it in code, is about it."""
-        text, self.held = self.held + text, ""
+        text = self.held + text
+        self.held = ""
         if self._has_ended:
             text = text.lstrip()
             self._has_ended = not text
@@ -229,7 +240,8 @@ class LateThinking:
             self.expected = False
             return text, "", ""
         if mark:
-            self.expected, self._has_ended = False, not answer.strip()
+            self.expected = False
+            self._has_ended = not answer.strip()
             return thought, mark, answer.lstrip()
         certain = len(text) - unfinished_suffix(text, ["</think>"])
         text, self.held = text[:certain], text[certain:]

@@ -73,7 +73,8 @@ def read_tools(document: object, source: str) -> list[Definition]:
     for number, tool in enumerate(document, 1):
         match tool.get("function", tool) if isinstance(tool, dict) else None:
             case {"name": str(name), **rest} if name and name.isprintable() and name not in found:
-                description, schema = rest.get("description") or "", rest.get("parameters") or {}
+                description = rest.get("description") or ""
+                schema = rest.get("parameters") or {}
                 if isinstance(description, str) and isinstance(schema, dict):
                     found[name] = definition(name, description, schema)
                     continue

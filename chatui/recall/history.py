@@ -33,11 +33,14 @@ class History:
 
     async def update(self, end: int, report: Callable[[int], None] = lambda _: None) -> None:
         """Have it hold the messages before `end`. `report` is told how many a long update has."""
-        done, path = await self._trim(end), self.conversation.messages
+        done = await self._trim(end)
+        path = self.conversation.messages
         for at in range(end - 1, done, -_BATCH):  # They load from the end, and keys go on working.
             path[at : at + 1]
             await asyncio.sleep(0)
-        messages, batch, first = path[done:end], [], 0
+        messages = path[done:end]
+        batch = []
+        first = 0
         for count, following in enumerate([*messages[1:], None][: len(messages)], 1):
             if following is None or following.role == "user":
                 source = IndexedSource(done + count, self._version(messages[count - 1]))
@@ -70,7 +73,8 @@ class History:
         return int(sources[-1].name) if sources else 0
 
     def _holds(self, source: IndexedSource, end: int) -> bool:
-        count, path = int(source.name), self.conversation.messages
+        count = int(source.name)
+        path = self.conversation.messages
         return count <= min(end, len(path)) and self._version(path[count - 1]) == source.version
 
     def _version(self, last: Message) -> str:

@@ -56,7 +56,8 @@ class Index:
     """With no path it lives in memory. A file is a cache, and may be deleted at any time."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self._path, self._lock = path, threading.Lock()
+        self._path = path
+        self._lock = threading.Lock()
         self._memory = None if path else sqlite3.connect(":memory:", check_same_thread=False)
 
     def __del__(self) -> None:
@@ -100,7 +101,8 @@ class Index:
                     "INSERT INTO passages (rowid, words, source, part) VALUES (?, ?, ?, ?)",
                     [(last + number, *row) for number, row in enumerate(own, 1)],
                 )
-                span, last = (last + 1, last + len(own)), last + len(own)
+                span = (last + 1, last + len(own))
+                last = last + len(own)
                 database.execute("INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?)", (*source, *span))
 
     def search(self, query: Query, *, chosen: bool = False) -> list[PassageHit]:
@@ -109,7 +111,8 @@ class Index:
             total = _last_row(database)
             having = {keyword: _having(database, keyword) for keyword in query.keywords}
             scores = score_passages(query, having, total, chosen=chosen)
-            sql, hits = "SELECT source, part FROM passages WHERE rowid = ?", []
+            sql = "SELECT source, part FROM passages WHERE rowid = ?"
+            hits = []
             for row in heapq.nlargest(2 * _MOST_HITS, scores, key=scores.__getitem__):
                 for source, stored in database.execute(sql, (row,)):
                     part = msgspec.msgpack.decode(stored, type=Recalled)

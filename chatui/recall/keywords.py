@@ -51,7 +51,9 @@ _REFERS_BACK = regex.compile(
     rf"\b(?:{_WH})\b[^.?!]*\b(?:that|it|its|he|she|they|him|her|his|them|their|there|then)\b|"
     r"[那它他她].*[?吗呢]|(?:それ|そこ|その|あれ|彼).*[?か]"
 )
-_MOST, _FOLLOW_UP, _LONGEST = 12, 2, 4000
+_MOST = 12
+_FOLLOW_UP = 2
+_LONGEST = 4000
 
 
 def queries_for(message: str, question_before: str = "", reply_before: str = "") -> list[Query]:
@@ -76,8 +78,10 @@ def _query(text: str) -> Query:
     keywords = _keywords(text)
     if len(keywords) > _MOST:  # Most of a long message is context for its questions.
         keywords = _keywords(" ".join(_SENTENCE.findall(text))) or keywords
-    identifiers, folded = frozenset(map(fold, _IDENTIFIER.findall(text))), fold(text)
-    asks, personal = bool(_ASKS.search(folded)), bool(_PERSONAL.search(folded))
+    identifiers = frozenset(map(fold, _IDENTIFIER.findall(text)))
+    folded = fold(text)
+    asks = bool(_ASKS.search(folded))
+    personal = bool(_PERSONAL.search(folded))
     return Query(keywords[-2 * _MOST :], identifiers, asks, personal)
 
 

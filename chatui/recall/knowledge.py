@@ -27,7 +27,8 @@ _QUICK_S, _SCAN_SHARE = 0.03, 0.01
 
 class Folder:
     def __init__(self, root: str, index: Path | None) -> None:
-        self.root, self._index = root, Index(index)
+        self.root = root
+        self._index = Index(index)
         self.name = os.path.basename(root) or root
         self.done = self.total = 0
         """Of the files that the running update has to read."""
@@ -50,7 +51,8 @@ class Folder:
     def update(self) -> None:
         """Only new and changed files are read. What is done is kept, however it ends."""
         try:
-            began, versions = time.monotonic(), dict(self._versions())
+            began = time.monotonic()
+            versions = dict(self._versions())
             known = {source.name: source for source in self._index.sources()}
             gone = [name for name, source in known.items() if versions.get(name) != source.version]  # type: ignore[arg-type]
             took = time.monotonic() - began
@@ -62,10 +64,12 @@ class Folder:
                 for name, version in versions.items()
                 if name not in known
             ]
-            self.total, sources = len(new), list(known.values())
+            self.total = len(new)
+            sources = list(known.values())
             sources += self._read(new, limits.KNOWLEDGE_TEXT - sum(s.size for s in sources))
             self.skipped = [source.problem for source in sources if source.problem]
-            self.files, self.trouble = len(sources) - len(self.skipped), None
+            self.files = len(sources) - len(self.skipped)
+            self.trouble = None
             self._next_scan = time.monotonic() + (took > _QUICK_S) * took / _SCAN_SHARE
         except ChatuiError as error:
             self.trouble = error
@@ -111,14 +115,16 @@ class Folder:
         return f"{self.root}{os.sep}{os.fsdecode(name)}" if name else self.root
 
     def _read(self, new: list[IndexedSource], room: int) -> Iterator[IndexedSource]:
-        batch, due = [], time.monotonic() + _COMMIT_EVERY_S
+        batch = []
+        due = time.monotonic() + _COMMIT_EVERY_S
         for self.done, source in enumerate(new):
             batch.append(entry := self._passages(source))
             if (room := room - entry[0].size) < 0:
                 raise limits.exceeded(f"The text in {self.root}", limits.KNOWLEDGE_TEXT)
             if time.monotonic() > due or source is new[-1]:
                 self._index.update(batch)
-                batch, due = [], time.monotonic() + _COMMIT_EVERY_S
+                batch = []
+                due = time.monotonic() + _COMMIT_EVERY_S
             yield entry[0]
 
     def _passages(self, source: IndexedSource) -> tuple[IndexedSource, list[Passage]]:
@@ -131,10 +137,8 @@ class Folder:
             return source._replace(problem=argument_text(error.cause.replace(path, shown))), []
         if not (parts and isinstance(parts[0], Document)):
             return source._replace(problem=f"{shown} has no text."), []
-        document, origin = (
-            Document(shown, parts[0].text),
-            Recalled("", "", path=argument_text(path)),
-        )
+        document = Document(shown, parts[0].text)
+        origin = Recalled("", "", path=argument_text(path))
         return source._replace(size=len(document.text.encode())), list(
             of_document(document, origin)
         )

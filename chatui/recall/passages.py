@@ -31,9 +31,12 @@ def split(text: str, size: int = SIZE, level: int = 0) -> Iterator[str]:
     if len(text.encode()) <= size or level == len(_BREAKS):
         yield text
         return
-    piece, length, start = "", 0, 0
+    piece = ""
+    length = 0
+    start = 0
     for end in (*(found.end() for found in _BREAKS[level].finditer(text)), len(text)):
-        more, start = text[start:end], end
+        more = text[start:end]
+        start = end
         added = len(more.encode())
         if added > size:  # A heading or a short paragraph stays with what follows it.
             *whole, piece = split(piece + more, size, level + 1)
@@ -41,15 +44,18 @@ def split(text: str, size: int = SIZE, level: int = 0) -> Iterator[str]:
             length = len(piece.encode())
         elif length + added > size:
             yield piece
-            piece, length = more, added
+            piece = more
+            length = added
         else:
-            piece, length = piece + more, length + added
+            piece = piece + more
+            length = length + added
     yield piece
 
 
 def of_document(document: Document, origin: Recalled) -> Iterator[Passage]:
     """None crosses a heading or a page. Each is like `origin`, with its place before the source."""
-    text, name = document.text, document.name or "a paste"
+    text = document.text
+    name = document.name or "a paste"
     has_pages = bool(_PAGE.match(text))
     marks = _PAGE if has_pages else _HEADING if name.lower().endswith(_PROSE) else None
     starts = [(0, ""), *((m.start(), m[1]) for m in (marks.finditer(text) if marks else ()))]
@@ -71,7 +77,9 @@ def of_document(document: Document, origin: Recalled) -> Iterator[Passage]:
 def of_exchange(messages: Sequence[Message]) -> Iterator[Passage]:
     """A short one is a single passage, since a question and its answer explain each other."""
     date = date_of(messages[0])
-    lines, said, ids = list[str](), list[str](), list[str]()
+    lines = list[str]()
+    said = list[str]()
+    ids = list[str]()
 
     def gathered() -> Passage:
         return Passage(Recalled(f"{CHAT}, {date}", "\n".join(lines), tuple(ids)), "\n".join(said))
@@ -85,7 +93,9 @@ def of_exchange(messages: Sequence[Message]) -> Iterator[Passage]:
         for piece in filter(None, map(str.strip, split(" ".join([*names, words(message.parts)])))):
             if said and len("".join([*said, piece]).encode()) > SIZE * 1.25:
                 yield gathered()
-                lines, said, ids = [], [], []
+                lines = []
+                said = []
+                ids = []
             lines.append(f"{speaker}: {piece}")
             said.append(piece)
             ids.append(message.id)

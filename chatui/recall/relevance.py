@@ -9,12 +9,14 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-_SHARE_OF_TWO, _SHARE_OF_ONE = 1 / 5, 1 / 3
+_SHARE_OF_TWO = 1 / 5
+_SHARE_OF_ONE = 1 / 3
 _FROM_NEIGHBOURS = 0.5
 """What a keyword counts if only the passage before or after has it."""
 _PRIOR = 20
 """Passages that are imagined to lack every keyword, so that rarity means something among a few."""
-_PLENTY, _MOST_SCORED = 2000, 200
+_PLENTY = 2000
+_MOST_SCORED = 200
 
 Having = Mapping[str, set[int]]
 """For each keyword, the numbers of the passages that have it. Neighbours' numbers differ by one."""

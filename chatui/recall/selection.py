@@ -46,7 +46,8 @@ async def select(
         return []
     texts = [text for part in places for text in (f"{part.text}\n\n", f"[{part.source}]\n")]
     wrapper, *costs = await count(["<recalled>\n</recalled>", *texts])
-    chosen, left = list[Recalled](), budget - wrapper
+    chosen = list[Recalled]()
+    left = budget - wrapper
     for part, text, label in zip(places, costs[::2], costs[1::2], strict=True):
         if (cost := text + label * all(part.source != other.source for other in chosen)) <= left:
             chosen.append(part)

@@ -27,7 +27,8 @@ _ACCENTS = {
 }  # fmt: skip
 _RELATIONS = frozenset("=<>≤≥⩽⩾≠≈≡≅≃∼~∝≪≫→←↔⇒⇐⇔⟶⟹⟺↦∈∉∋⊂⊃⊆⊇∣⊥∥")
 _BINARY = frozenset("+−±∓×÷·⋅∗*∘∪∩∖∧∨⊕⊗")
-_OPENING, _CLOSING = frozenset("([{⟨⌊⌈"), frozenset(")]}⟩⌋⌉")
+_OPENING = frozenset("([{⟨⌊⌈")
+_CLOSING = frozenset(")]}⟩⌋⌉")
 _LARGE = frozenset("∑∏∫∬∭∮⋃⋂")
 _TALL = {
     "(": "⎛⎜⎜⎝", ")": "⎞⎟⎟⎠", "[": "⎡⎢⎢⎣", "]": "⎤⎥⎥⎦", "{": "⎧⎪⎨⎩", "}": "⎫⎪⎬⎭",
@@ -135,13 +136,15 @@ def _fraction(node: Element, stacked: bool) -> _Box:
     if not stacked:
         top, bottom = map(_grouped, node)
         return _Box((f"{top}/{bottom}" if has_bar else f"{top} choose {bottom}",))
-    above, below = _flat(node[0]), _flat(node[1])
+    above = _flat(node[0])
+    below = _flat(node[1])
     width = max(cell_len(above), cell_len(below))
     return _Box((_padded(above, width), "─" * width * has_bar, _padded(below, width)), 1)
 
 
 def _script(node: Element, mark: str) -> str:
-    text, small = _flat(node), _RAISED if mark == "^" else _LOWERED
+    text = _flat(node)
+    small = _RAISED if mark == "^" else _LOWERED
     tight = re.sub(r" ?([^\w\s]) ?", r"\1", text)
     if all(character in small for character in tight):
         return "".join(small[character] for character in tight)
@@ -169,10 +172,12 @@ def _scripted(node: Element, stacked: bool) -> _Box:
 
 
 def _row(nodes: Sequence[Element], stacked: bool) -> _Box:
-    boxes, pieces = [_draw(node, stacked) for node in nodes], list[_Box]()
+    boxes = [_draw(node, stacked) for node in nodes]
+    pieces = list[_Box]()
     kinds = ["start", *map(_kind, nodes), "end"]
     for at, box in enumerate(boxes):
-        (before, kind, after), text = kinds[at : at + 3], box.lines[0]
+        (before, kind, after) = kinds[at : at + 3]
+        text = box.lines[0]
         if kind == "binary" and before in ("start", "binary", "relation", "open", "comma", "sign"):
             kind = "sign"
         elif kind == "comma" and text == "," and before == after == "number":
@@ -291,7 +296,8 @@ def _beside(boxes: Sequence[_Box]) -> _Box:
     height = above + max((len(box.lines) - box.baseline for box in boxes), default=1)
     lines = [""] * height
     for box in boxes:
-        own, width = [""] * (above - box.baseline) + list(box.lines), box.width
+        own = [""] * (above - box.baseline) + list(box.lines)
+        width = box.width
         lines = [a + _padded(b, width, 0) for a, b in zip_longest(lines, own, fillvalue="")]
     return _Box(tuple(lines), above)
 

@@ -47,7 +47,8 @@ def create_app(
     origins: Collection[str],
 ) -> Starlette:
     """`capacity` is how many requests may be running or waiting."""
-    started, completions = int(time.time()), _Completions(backend, served, capacity)
+    started = int(time.time())
+    completions = _Completions(backend, served, capacity)
 
     async def models(request: Request) -> Response:
         common = {"object": "model", "created": started, "owned_by": "chatui"}
@@ -87,7 +88,9 @@ def create_app(
 
 class _Completions:
     def __init__(self, backend: Backend, served: ServedModel, capacity: int) -> None:
-        self._backend, self._served, self._free = backend, served, capacity
+        self._backend = backend
+        self._served = served
+        self._free = capacity
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not self._free:
@@ -114,7 +117,9 @@ class _Completions:
     async def _answer(
         self, api_request: ApiRequest, scope: Scope, receive: Receive, send: Send
     ) -> None:
-        responses, reply, streaming = ResponseBuilder(api_request), Completion(), False
+        responses = ResponseBuilder(api_request)
+        reply = Completion()
+        streaming = False
 
         async def stream(chunks: list[Json], ending: str = "") -> None:
             text = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + ending

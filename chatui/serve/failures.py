@@ -13,7 +13,9 @@ class ApiError(ChatuiError):
         self, status: int, cause: str, *, param: str | None = None, code: str | None = None
     ):
         super().__init__(cause)
-        self.status, self.param, self.code = status, param, code
+        self.status = status
+        self.param = param
+        self.code = code
 
 
 def as_api_error(error: ChatuiError) -> ApiError:
@@ -35,7 +37,8 @@ def error_body(error: ApiError) -> dict[str, Any]:
     kind = kinds.get(
         error.status, "invalid_request_error" if error.status < 500 else "server_error"
     )
-    message, param = valid_unicode(error.cause), error.param and valid_unicode(error.param)
+    message = valid_unicode(error.cause)
+    param = error.param and valid_unicode(error.param)
     return {"error": {"message": message, "type": kind, "param": param, "code": error.code}}
 
 

@@ -23,7 +23,10 @@ class Guard:
     own origin, or by pointing its own name at 127.0.0.1. Host and Origin give both away."""
 
     def __init__(self, app: ASGIApp, *, key: str, local: bool, origins: Collection[str]) -> None:
-        self._app, self._key, self._local, self._origins = app, key, local, origins
+        self._app = app
+        self._key = key
+        self._local = local
+        self._origins = origins
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None

@@ -80,7 +80,8 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
         if chat:
             system, turns = parse_turns(take("messages", list, None), "the request")
         else:
-            system, turns = "", [_prompt(given.pop("prompt", None))]
+            system = ""
+            turns = [_prompt(given.pop("prompt", None))]
     opening = None
     while turns and turns[-1].role == "assistant" and not turns[-1].calls:
         last = turns.pop()
@@ -93,7 +94,8 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
             raise UsageError("Only /v1/chat/completions takes tools.")
     use_cache = take("cache_prompt", bool, True)
     model, adapters = _choose(take("model", str, ""), take("adapters", list, None), served)
-    stream, stream_options = take("stream", bool, False), take("stream_options", dict, {})
+    stream = take("stream", bool, False)
+    stream_options = take("stream_options", dict, {})
     wanted, count = (take("logprobs", bool, False), "top_logprobs") if chat else (False, "logprobs")
     logprobs = take(count, int, 0 if wanted else None)
     logprobs = None if chat and not (wanted or logprobs) else logprobs

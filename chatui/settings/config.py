@@ -12,7 +12,9 @@ from chatui.files.toml import at_key, parse_toml
 from chatui.settings.schema import Overrides, find_setting, resolve, settings
 from chatui.settings.sections import Appearance, Library, Loading
 
-KEYS, MODELS, MCP_SERVERS = "keys", "models", "mcp_servers"
+KEYS = "keys"
+MODELS = "models"
+MCP_SERVERS = "mcp_servers"
 _OPENING = """\
 # chatui's settings. F2 in the chat changes them too, and keeps your comments.
 # Those at the top apply to everything, and those under [models."NAME"] to one model.

@@ -95,7 +95,8 @@ class Sampling(Struct, frozen=True, kw_only=True):
 def _parse_bias(entry: str) -> tuple[int, float]:
     signed = entry.lstrip("0123456789")
     try:
-        token, bias = int(entry.removesuffix(signed)), float(signed)
+        token = int(entry.removesuffix(signed))
+        bias = float(signed)
         if signed[0] in "+-" and bias < math.inf:
             return token, bias
     except ValueError:

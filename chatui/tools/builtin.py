@@ -21,7 +21,8 @@ from chatui.protocol.tools import definition
 from chatui.tools import Tool
 
 BUILTIN = "builtin"
-_MOST_LINES, _LONGEST_LINE = 500, 300
+_MOST_LINES = 500
+_LONGEST_LINE = 300
 _FUNCTIONS = (
     "sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan", "floor",
     "ceil", "radians", "degrees", "gcd",
@@ -45,7 +46,8 @@ def search_files(text: str, pattern: str = "*") -> str:
 
 
 def read_file(path: str, start_line: int = 1) -> str:
-    data, start = read_bytes(_inside(path), limits.TEXT), max(1, int(start_line))
+    data = read_bytes(_inside(path), limits.TEXT)
+    start = max(1, int(start_line))
     lines = read_stream(io.BytesIO(data), path).rstrip("\n").split("\n")
     return "\n".join(lines[start - 1 :]) or f"There is nothing from line {start} on."
 

@@ -39,7 +39,8 @@ class McpServer:
     """The connection lives in a task of its own, and ends with that task or with the event loop."""
 
     def __init__(self, name: str, config: ServerConfig, *, logged: bool) -> None:
-        self.name, self.config = name, config
+        self.name = name
+        self.config = config
         self.log = folders.logs() / f"mcp-{name}.log" if logged else Path(os.devnull)
         self.tools: list[Tool] = []
         self.failure: ChatuiError | None = None
@@ -55,7 +56,8 @@ class McpServer:
 
     async def start(self) -> None:
         if self._task is None:
-            self.failure, self._settled = None, asyncio.Event()
+            self.failure = None
+            self._settled = asyncio.Event()
             self._task = asyncio.create_task(self._run(self._settled))
         await self._settled.wait()
 
@@ -87,7 +89,8 @@ class McpServer:
             await asyncio.to_thread(import_module, "mcp")  # That takes most of a second.
             async with AsyncExitStack() as stack, asyncio.timeout(self.config.timeout) as deadline:
                 client = await self._connect(stack)
-                self.tools, self._client = await self._list_tools(client), client
+                self.tools = await self._list_tools(client)
+                self._client = client
                 deadline.reschedule(None)
                 settled.set()
                 await asyncio.Future()
@@ -134,7 +137,9 @@ class McpServer:
         return await stack.enter_async_context(Client(transport))
 
     async def _list_tools(self, client: "Client") -> list[Tool]:
-        found, cursor, config = {}, None, self.config
+        found = {}
+        cursor = None
+        config = self.config
         origin = digest(config.command, config.args, config.cwd, config.url)
         for _ in range(limits.TOOLS):
             page = await client.list_tools(cursor=cursor)

@@ -32,7 +32,8 @@ class ToolFlags:
 
 class Toolbox:
     def __init__(self, config: Config, flags: ToolFlags | None = None, *, logged: bool = True):
-        self._config, self._logged = config, logged
+        self._config = config
+        self._logged = logged
         self.flags = flags = flags or ToolFlags()
         self.mistakes: list[ChatuiError] = []
         # A glob such as `*` only approves. It would be a surprise if it switched everything on.
@@ -57,7 +58,8 @@ class Toolbox:
 
     def add(self, text: str) -> None:
         """Store what the user has typed or pasted."""
-        servers, names = self.servers, add_servers(text, taken=self.servers)
+        servers = self.servers
+        names = add_servers(text, taken=self.servers)
         configs = read_servers(user_file())
         servers.update({n: McpServer(n, configs[n], logged=self._logged) for n in names})
 

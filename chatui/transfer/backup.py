@@ -19,8 +19,10 @@ _IN_BACKUP = b"sha256:"
 
 def write_backup(store: ConversationStore, path: Path, report: Callable[[int, int], None]) -> int:
     """It appears whole or not at all. Returns how many conversations it has."""
-    partial, listings = path.with_name(f".{path.name}.{os.getpid()}"), store.listings()[::-1]
-    stored, count = set[str](), 0
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    listings = store.listings()[::-1]
+    stored = set[str]()
+    count = 0
 
     def put_aside(media: Media) -> bytes:
         if (name := digest_of(media)) not in stored:

@@ -58,7 +58,8 @@ class Importer:
                 for member in bundle.members
                 if bundle.is_one_file or member.name.lower().endswith((".json", ".jsonl"))
             ]
-            self._done, self._total = 0, sum(member.size for member in members)
+            self._done = 0
+            self._total = sum(member.size for member in members)
             for member in members:
                 try:
                     self._import(member, bundle)
@@ -72,7 +73,8 @@ class Importer:
             raise ChatuiError(f"There are no conversations in {path}.", TAKEN)
 
     def summary(self) -> str:
-        counts, verb = self.counts, "Would import" if self.dry_run else "Imported"
+        counts = self.counts
+        verb = "Would import" if self.dry_run else "Imported"
         lines = [
             f"{verb} from {', '.join(sorted(self.sources))}: "
             f"{plural(counts['new'], 'new conversation')}, {plural(counts['messages'], 'message')}."

@@ -20,7 +20,8 @@ from chatui.protocol.dialogue import Adapter, Role, Sampled, Window
 from chatui.protocol.tools import ToolCall
 from chatui.settings import PER_CONVERSATION, checked
 
-FORMAT, VERSION = "chatui", 1
+FORMAT = "chatui"
+VERSION = 1
 
 
 class _Node(Struct, kw_only=True):
@@ -124,7 +125,8 @@ def from_json(value: dict[str, Any], source: str) -> ConversationTree:
 
 def _mark_summaries_and_copies(messages: list[Message]) -> None:
     unmarked = [UnmarkedMessage(m.id, m.parent, m.role, m.created, m.text) for m in messages]
-    kinds, copied = summary_kinds(unmarked), originals(unmarked)
+    kinds = summary_kinds(unmarked)
+    copied = originals(unmarked)
     for message in messages:
         message.kind = kinds.get(message.id, "message")
         message.copy_of = copied.get(message.id)

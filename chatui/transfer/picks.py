@@ -35,7 +35,8 @@ def _pairs(conversation: Conversation) -> Iterator[dict[str, Any]]:
             # A pair of equal replies, or with an empty one, teaches nothing.
             if not (entry.picked and any(_said(chosen)) and any(_said(other))):
                 continue
-            ours, theirs = branch(chosen), branch(other)
+            ours = branch(chosen)
+            theirs = branch(other)
             shared = sum(a is b for a, b in zip(ours, theirs, strict=False))
             if list(map(_said, ours[shared:])) != list(map(_said, theirs[shared:])):
                 system = [{"role": "system", "content": entry.system}] if entry.system else []

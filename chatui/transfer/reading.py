@@ -54,7 +54,8 @@ def _documents(text: str, path: str) -> list[tuple[object, str]]:
 
 def _values(text: str, path: str) -> list[object]:
     """JSON values one after another, which covers both formats."""
-    decoder, values = json.JSONDecoder(), []
+    decoder = json.JSONDecoder()
+    values = []
     at = len(text) - len(text.lstrip())
     try:
         while at < len(text):
@@ -86,7 +87,8 @@ def _as_tree(listed: MessageList, source: str) -> ConversationTree:
     key = digest(system, [(m.role, m.text, m.reasoning, *_beyond_text(m)) for m in messages])
     leaf = None
     for number, message in enumerate(messages):
-        message.id, message.parent = digest(key, number), leaf
+        message.id = digest(key, number)
+        message.parent = leaf
         leaf = message.id
     name = title_for(messages[0].parts)
     record = Record(id=key, name=name, named=True, system=system, leaf=leaf, length=len(messages))

@@ -32,7 +32,8 @@ def read_records(file: IO[bytes], name: str) -> Generator[Any, None, None]:
 
 def _lines(text: IO[str], name: str) -> Iterator[Any]:
     """Or one value on several lines."""
-    number, is_first = 0, True
+    number = 0
+    is_first = True
     while line := text.readline(limits.DATA + 1):
         number += 1
         if is_first and line.strip() and not line.rstrip().endswith("}"):
@@ -50,7 +51,9 @@ def _lines(text: IO[str], name: str) -> Iterator[Any]:
 
 def _items(text: IO[str], name: str) -> Iterator[Any]:
     """ijson's own `items` needs memory as the square of the nesting, and can't be given a limit."""
-    feed, count, key = _Feed(text, name), 0, ""
+    feed = _Feed(text, name)
+    count = 0
+    key = ""
     stack: list[Any] = []
     try:
         for event, value in ijson.basic_parse(feed, multiple_values=True):
@@ -59,7 +62,8 @@ def _items(text: IO[str], name: str) -> Iterator[Any]:
             elif event in ("end_map", "end_array"):
                 value = stack.pop()
                 if len(stack) == 1:
-                    count, feed.size = count + 1, 0
+                    count = count + 1
+                    feed.size = 0
                     yield value
             else:
                 if opens := event in ("start_map", "start_array"):
@@ -86,7 +90,8 @@ class _Feed:
     """UTF-8 for ijson, without the halves of characters that JavaScript writes, which stop it."""
 
     def __init__(self, text: IO[str], name: str) -> None:
-        self._text, self._name = text, name
+        self._text = text
+        self._name = name
         self.size = 0
         """Since the last record ended."""
 

@@ -74,7 +74,8 @@ SIDEBAR_KEYS = (
     LocalKey("tab", "ask('stop')", "Esc", "Back", "Go back to writing; Ctrl+O also hides the list"),
 )
 
-BROWSING, LISTING = "Browsing messages", "The list of chats"
+BROWSING = "Browsing messages"
+LISTING = "The list of chats"
 OTHER_KEYS = {
     "Writing": (
         ("Enter", "Send; during a reply, send when it ends"),

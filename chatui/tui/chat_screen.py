@@ -179,7 +179,8 @@ class ChatScreen(Screen[None], inherit_bindings=False):
                 self.workspace.tab.responder.submit(as_message(event.draft))
 
     def on_composer_passed_on(self, event: Composer.PassedOn) -> None:
-        key, is_split = event.key, len(self.workspace.tab.panes) > 1
+        key = event.key
+        is_split = len(self.workspace.tab.panes) > 1
         if key == "end":
             for pane in self._scrolling:
                 pane.transcript.follow()

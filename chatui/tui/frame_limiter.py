@@ -4,9 +4,11 @@ import asyncio
 import time
 from collections.abc import Callable
 
-_FASTEST_S, _SLOWEST_S = 1 / 20, 1 / 5
+_FASTEST_S = 1 / 20
+_SLOWEST_S = 1 / 5
 # Decoding threads wait for each other, so whatever the interface takes from one core slows all.
-_CPU_SHARE, _SCARCE_CPU_SHARE = 0.08, 0.03
+_CPU_SHARE = 0.08
+_SCARCE_CPU_SHARE = 0.03
 
 
 class FrameLimiter:
@@ -33,10 +35,13 @@ class FrameLimiter:
 
     def _frame(self) -> None:
         self._timer = None
-        now, cpu = time.monotonic(), time.process_time()
+        now = time.monotonic()
+        cpu = time.process_time()
         if now - self._drawn_at < 2 * _SLOWEST_S:  # After a pause, the CPU went to other things.
             self._cost += (cpu - self._cpu_at - self._cost) / 4
-        self._drawn_at, self._cpu_at = now, cpu
-        wanted, self._wanted = self._wanted, {}
+        self._drawn_at = now
+        self._cpu_at = cpu
+        wanted = self._wanted
+        self._wanted = {}
         for draw in wanted:
             draw()

@@ -26,7 +26,8 @@ from chatui.render.transcript.thumbnail import COLUMNS, OPEN, ROWS, thumbnail
 _PLACEHOLDER = "\U0010eeee"
 _ROW_MARKS = "\u0305\u030d\u030e\u0310\u0312\u033d\u033e\u033f\u0346\u034a"
 _FIRST_KITTY = (0, 28)
-_PIXELS, _PIECE = 640, 4096
+_PIXELS = 640
+_PIECE = 4096
 
 
 @cache
@@ -52,11 +53,13 @@ def in_pixels(write: Callable[[str], None], data: bytes, width: int) -> tuple[Li
     except ChatuiError:
         return ()
     scale = min(min(width, COLUMNS) / image.width, 2 * ROWS / image.height)
-    columns, rows = max(1, round(image.width * scale)), max(1, round(image.height * scale / 2))
+    columns = max(1, round(image.width * scale))
+    rows = max(1, round(image.height * scale / 2))
     number = zlib.crc32(data, columns) % 0xFFFFFF + 1  # The placeholders' colour names it.
     image.save(file := io.BytesIO(), "PNG", compress_level=1)
     payload = base64.b64encode(file.getvalue()).decode()
-    keys, commands = f"a=T,U=1,f=100,i={number},p=1,c={columns},r={rows},", []
+    keys = f"a=T,U=1,f=100,i={number},p=1,c={columns},r={rows},"
+    commands = []
     for at in range(0, len(payload), _PIECE):
         more = int(at + _PIECE < len(payload))
         commands.append(f"\x1b_G{keys * (not at)}q=2,m={more};{payload[at : at + _PIECE]}\x1b\\")

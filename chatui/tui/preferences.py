@@ -20,7 +20,8 @@ class Preferences:
         colourless: bool = False,
         on_change: Callable[[], None] = lambda: None,
     ) -> None:
-        self._config, self._actions = config, actions
+        self._config = config
+        self._actions = actions
         self._on_change = on_change
         self.colourless = colourless
         self.themes = load_themes()

@@ -105,7 +105,8 @@ class LocalBackend:
             self._send(Pause("", paused))
 
     async def pause(self) -> None:
-        self._paused, request = True, Pause(secrets.token_hex(8), True)
+        self._paused = True
+        request = Pause(secrets.token_hex(8), True)
         with contextlib.suppress(ChatuiError, TimeoutError):  # Its own requests report a failure.
             async with asyncio.timeout(_PAUSE_WITHIN_S):
                 self._send(request)
@@ -171,7 +172,8 @@ class LocalBackend:
         assert self._load
         self.worker = self.worker or Worker(logged=self._logged)
         if not self._asked:
-            self._asked, self._weights = True, None
+            self._asked = True
+            self._weights = None
             with contextlib.suppress(OSError, ValueError):  # The engine says what is wrong.
                 self._weights = Weights(Path(os.fsdecode(self._load.path)))
             self.worker.send(self._load)
@@ -213,7 +215,8 @@ class LocalBackend:
     async def _drain(
         self, request: str, queue: asyncio.Queue[Event]
     ) -> AsyncGenerator[Event, None]:
-        silences, told = 0, False
+        silences = 0
+        told = False
         try:
             while True:
                 try:
@@ -232,7 +235,8 @@ class LocalBackend:
                     continue
                 if told:
                     yield Notice(request, "")
-                silences, told = 0, False
+                silences = 0
+                told = False
                 if isinstance(event, Failed):
                     raise event.error()
                 yield event

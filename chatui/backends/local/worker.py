@@ -44,7 +44,8 @@ class Worker:
             )
         self.pid = self._process.pid
         self._requests: SimpleQueue[Request | None] = SimpleQueue()
-        self._cpu_s, self._worked_at = -1.0, 0.0
+        self._cpu_s = -1.0
+        self._worked_at = 0.0
         # A worker that has stopped reading would block whoever wrote to its pipe.
         threading.Thread(target=self._write, daemon=True).start()
 
@@ -60,7 +61,8 @@ class Worker:
             family = [process, *process.children()]  # On Windows, Python has a launcher.
             cpu_s = sum(sum(each.cpu_times()[:2]) for each in family)
             if cpu_s != self._cpu_s or process.status() == psutil.STATUS_DISK_SLEEP:
-                self._cpu_s, self._worked_at = cpu_s, time.monotonic()
+                self._cpu_s = cpu_s
+                self._worked_at = time.monotonic()
         return time.monotonic() - self._worked_at > IDLE_S
 
     def events(self) -> Iterator[Event]:

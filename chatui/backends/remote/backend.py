@@ -48,7 +48,8 @@ from chatui.protocol.messages import (
 )
 from chatui.settings import Loading
 
-_FULL_SHARE, _KEPT_SHARE = 0.9, 0.75
+_FULL_SHARE = 0.9
+_KEPT_SHARE = 0.75
 _USUAL_DENSITY = 0.3
 _LOAD_ON_DEMAND = ("Ollama", "LM Studio")
 """These know a model's window only once it has answered."""
@@ -58,7 +59,8 @@ class RemoteBackend:
     capabilities = frozenset({Capability.THINKING})
 
     def __init__(self, server: Server) -> None:
-        self._server, self._endpoint = server, server.endpoint
+        self._server = server
+        self._endpoint = server.endpoint
         self._settings = Loading()
         self._loads: set[asyncio.Task[ServerInfo]] = set()
         self._replies: dict[str, asyncio.Task[None]] = {}
@@ -67,7 +69,8 @@ class RemoteBackend:
         """For each conversation, the tokens that a character took in its last turn."""
 
     def start(self, load: Load) -> None:
-        self._settings, self._server.known = load.settings, None
+        self._settings = load.settings
+        self._server.known = None
         for reply in self._replies.values():
             reply.cancel()
 
@@ -135,7 +138,8 @@ class RemoteBackend:
         return await retrying(ask, self._endpoint.place, tell)
 
     def _describe(self, served: ServerInfo) -> ModelInfo:
-        place, sizes = self._endpoint.place, (self._settings.ctx_size, served.window)
+        place = self._endpoint.place
+        sizes = (self._settings.ctx_size, served.window)
         window = min((size for size in sizes if size > 0), default=0)
         unknown = (
             f"{place} doesn't say how large its context window is, so old messages leave only "
@@ -166,9 +170,11 @@ class RemoteBackend:
 
     def _fit(self, request: FitWindow, size: int) -> Fitted:
         """An estimate, since a server doesn't count tokens."""
-        dialogue, (turns, window) = request.dialogue, _moved_as_due(request.dialogue)
+        dialogue = request.dialogue
+        (turns, window) = _moved_as_due(request.dialogue)
         density = self._density.get(dialogue.conversation, _USUAL_DENSITY)
-        room, starts = size / density - len(dialogue.preamble), [window.start]
+        room = size / density - len(dialogue.preamble)
+        starts = [window.start]
         for extra, staying in ((0, 1), (request.extra / density, 2)):
             is_full = size and _size(turns) + extra > room * _FULL_SHARE
             shorter = is_full and _without_oldest(turns, room * _KEPT_SHARE - extra, staying)
@@ -186,14 +192,16 @@ class RemoteBackend:
         if request.constraint and request.constraint.kind == "grammar":
             # llama-server ignores a grammar that it can't parse.
             await asyncio.to_thread(probe, request.constraint)
-        dialogue, (turns, window) = request.dialogue, _moved_as_due(request.dialogue)
+        dialogue = request.dialogue
+        (turns, window) = _moved_as_due(request.dialogue)
 
         def drop_to(characters: float) -> bool:
             nonlocal turns, window
             if request.must_fit:
                 return False
             if shorter := _without_oldest(turns, characters):
-                turns, window = shorter[0], replace(window, start=shorter[1])
+                turns = shorter[0]
+                window = replace(window, start=shorter[1])
             elif leaner := without_oldest_result(turns):
                 turns = leaner
             return bool(shorter or leaner)
@@ -260,7 +268,8 @@ def _size(turns: list[Turn]) -> int:
 
 
 def _moved_as_due(dialogue: Dialogue) -> tuple[list[Turn], Window]:
-    window, groups = dialogue.window, exchanges(dialogue.turns)
+    window = dialogue.window
+    groups = exchanges(dialogue.turns)
     due = count_before(groups, window.due)
     turns = [t for n, group in enumerate(groups) if n >= due or is_pinned(group) for t in group]
     return turns, replace(window, start=window.due if due else window.start, cut=None, due=None)
@@ -271,8 +280,11 @@ def _without_oldest(
 ) -> tuple[list[Turn], str] | None:
     """Whole exchanges leave until it is that short. Also gives where the unbroken rest starts."""
     groups = exchanges(turns)
-    older, latest = groups[:-staying], groups[-staying:]
-    excess, kept, rest = _size(turns) - characters, list[Turn](), deque(older)
+    older = groups[:-staying]
+    latest = groups[-staying:]
+    excess = _size(turns) - characters
+    kept = list[Turn]()
+    rest = deque(older)
     if all(map(is_pinned, older)):
         return None
     while excess > 0 and not all(map(is_pinned, rest)):

@@ -28,7 +28,8 @@ _LLAMA_SERVERS = {
 
 
 def body_for(request: Generate, turns: Sequence[Turn], info: ServerInfo) -> dict[str, Any]:
-    dialogue, sampling = request.dialogue, request.sampling
+    dialogue = request.dialogue
+    sampling = request.sampling
     body: dict[str, Any] = {
         "model": info.model,
         "messages": _messages(request, turns, info),

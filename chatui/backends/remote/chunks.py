@@ -58,12 +58,16 @@ async def event_data(response: httpx2.Response) -> AsyncGenerator[str, None]:
 
 class ChunkReader:
     def __init__(self, request: Generate, window: Window, emit: Emit) -> None:
-        self._request, self._window, self._emit = request, window, emit
+        self._request = request
+        self._window = window
+        self._emit = emit
         self._splitter = ReasoningSplitter("")  # Some servers leave the thinking in the text.
         self._late = LateThinking(expected=not request.constraint)
         self._usage: dict[str, Any] = {}
         self._timings: dict[str, Any] = {}
-        self._began, self._first_at, self._last_at = time.perf_counter(), 0.0, 0.0
+        self._began = time.perf_counter()
+        self._first_at = 0.0
+        self._last_at = 0.0
         self._chunks = 0
         self._calls: list[tuple[object, str, list[str], list[str]]] = []
         """Each one's index, id, and the pieces of its name and of its arguments."""
@@ -74,7 +78,8 @@ class ChunkReader:
     def take(self, chunk: dict[str, Any]) -> None:
         request = self._request
         if not self.accepted:
-            self.accepted, self.completion_id = True, chunk.get("id", "")
+            self.accepted = True
+            self.completion_id = chunk.get("id", "")
             self._emit(Accepted(request.id, 0, 0))
             self._emit(WindowMoved(request.id, self._window))
         self._usage = _object(chunk.get("usage")) or self._usage
@@ -85,7 +90,8 @@ class ChunkReader:
                 self._take_call(piece)
             if content or thought:
                 self._last_at = time.perf_counter()
-                self._first_at, self._chunks = self._first_at or self._last_at, self._chunks + 1
+                self._first_at = self._first_at or self._last_at
+                self._chunks = self._chunks + 1
                 text, inline = self._splitter.feed(content)
                 logprobs = (
                     logprobs_in(choice, request.top_logprobs)
@@ -98,11 +104,9 @@ class ChunkReader:
 
     def _take_call(self, piece: dict[str, Any]) -> None:
         """Some servers give every call the index 0 or none, and tell them apart by their ids."""
-        index, id, function = (
-            piece.get("index"),
-            _text(piece.get("id")),
-            piece.get("function") or {},
-        )
+        index = piece.get("index")
+        id = _text(piece.get("id"))
+        function = piece.get("function") or {}
         same = (call for call in reversed(self._calls) if call[0] == index and id in ("", call[1]))
         if not (call := next(same, None)):
             self._calls.append(call := (index, id or new_call_id(), [], []))
@@ -121,7 +125,8 @@ class ChunkReader:
             self._emit(Delta(request, answer, "", 0, self._chunks))
 
     def finish(self) -> Finished:
-        request, usage = self._request, self._usage
+        request = self._request
+        usage = self._usage
         text, reasoning = self._splitter.flush()
         if (text := self._late.held + text) or reasoning:
             self._emit(Delta(request.id, text, reasoning, 0, self._chunks))
@@ -129,10 +134,8 @@ class ChunkReader:
         def count(*values: object) -> int:
             return next((n for n in values if isinstance(n, int) and 0 <= n < _MOST_TOKENS), 0)
 
-        details, elapsed = (
-            _object(usage.get("prompt_tokens_details")),
-            self._last_at - self._first_at,
-        )
+        details = _object(usage.get("prompt_tokens_details"))
+        elapsed = self._last_at - self._first_at
         written = count(usage.get("completion_tokens"), self._chunks)
         figures = Usage(
             prompt_tokens=count(usage.get("prompt_tokens")),

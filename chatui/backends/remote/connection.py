@@ -49,7 +49,8 @@ def network_options(url: str) -> dict[str, Any]:
 
 def proxy_for(url: str) -> tuple[str, str]:
     """The variable and the address of the proxy that applies, or two empty strings."""
-    parts, proxies = urlsplit(url), getproxies()
+    parts = urlsplit(url)
+    proxies = getproxies()
     host = parts.hostname or ""
     is_exempt = (
         host in ("localhost", "127.0.0.1", "::1")

@@ -23,7 +23,8 @@ class Busy(ChatuiError):
 
     def __init__(self, failure: ChatuiError, reply: httpx2.Response) -> None:
         super().__init__(failure.cause, failure.hint)
-        self.failure, self.status = failure, reply.status_code
+        self.failure = failure
+        self.status = reply.status_code
         self.retry_after = reply.headers.get("Retry-After", "")
 
 
@@ -64,7 +65,8 @@ def explained(endpoint: Endpoint) -> Iterator[None]:
     except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
         hint = "Check the address, and that the server is running."
         if variable := proxy_for(endpoint.url)[0]:
-            place, hint = f"{place} through the proxy in {variable}", "NO_PROXY can exempt it."
+            place = f"{place} through the proxy in {variable}"
+            hint = "NO_PROXY can exempt it."
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             hint = "If you trust its certificate, name that file in SSL_CERT_FILE."
         raise EngineUnavailable(

@@ -15,12 +15,15 @@ T = TypeVar("T")
 Tell = Callable[[str], None]
 """Takes what the user should know, or an empty string once that has passed."""
 
-RETRY_S, FIRST_PAUSE_S, _LONGEST_PAUSE_S = 60.0, 1.0, 8.0
+RETRY_S = 60.0
+FIRST_PAUSE_S = 1.0
+_LONGEST_PAUSE_S = 8.0
 SILENCE_S = 20.0
 
 
 async def retrying(attempt: Callable[[], Awaitable[T]], place: str, tell: Tell) -> T:
-    left, pause = RETRY_S, FIRST_PAUSE_S
+    left = RETRY_S
+    pause = FIRST_PAUSE_S
     while True:
         try:
             return await attempt()
@@ -36,7 +39,8 @@ async def retrying(attempt: Callable[[], Awaitable[T]], place: str, tell: Tell) 
             await asyncio.sleep(wait)
         finally:
             tell("")
-        left, pause = left - wait, min(2 * pause, _LONGEST_PAUSE_S)
+        left = left - wait
+        pause = min(2 * pause, _LONGEST_PAUSE_S)
 
 
 def _seconds(retry_after: str) -> float:
@@ -51,7 +55,8 @@ def _seconds(retry_after: str) -> float:
 @asynccontextmanager
 async def minding_silence(limit: int, place: str, tell: Tell) -> AsyncIterator[Callable[[], None]]:
     """Gives a function to call whenever the server is heard from. A `limit` of 0 is none."""
-    loop, told = asyncio.get_running_loop(), False
+    loop = asyncio.get_running_loop()
+    told = False
 
     def remark() -> None:
         nonlocal told
@@ -66,7 +71,8 @@ async def minding_silence(limit: int, place: str, tell: Tell) -> AsyncIterator[C
         if told:
             tell("")
         timer.cancel()
-        told, timer = False, loop.call_later(SILENCE_S, remark)
+        told = False
+        timer = loop.call_later(SILENCE_S, remark)
         deadline.reschedule(loop.time() + limit if limit else None)
 
     try:

@@ -48,7 +48,9 @@ async def setup_digests(chat: Chat) -> tuple[str, ...]:
     Rows get the first. The others are what earlier releases wrote for the same set-up: 0.2.0
     counted two options that a batch doesn't use, and 0.1.0 knew models and adapters by name.
     """
-    conversation, model, get = chat.conversation, chat.model, chat.settings.get
+    conversation = chat.conversation
+    model = chat.model
+    get = chat.settings.get
     adapters = await chat.adapters.refresh()
     given = changed(get(Sampling), get(Reasoning), get(AnswerFormat), get(Decoding))
     options = changed(get(ChatOptions))
@@ -82,16 +84,19 @@ async def check_settings(chat: Chat) -> None:
 
 async def run(chat: Chat, lines: list[Line], setup: str, write: Callable[[Row], None]) -> None:
     """`chat` has the set-up that every line starts from."""
-    model, adapters = chat.model, await chat.adapters.refresh()
+    model = chat.model
+    adapters = await chat.adapters.refresh()
     writer = {
         "model": (await model.load()).name,
         "adapters": [adapter.as_json() for adapter in chat.conversation.adapters],
     }
     parallel = model.loading().parallel
-    turns, scoring = asyncio.Semaphore(parallel), asyncio.Lock()
+    turns = asyncio.Semaphore(parallel)
+    scoring = asyncio.Lock()
 
     async def answer(line: Line) -> Row:
-        row, reply = line.stamp(setup) | writer, Completion()
+        row = line.stamp(setup) | writer
+        reply = Completion()
         try:
             document = _with_expected(_parse(line))
             row |= {"id": document["id"]} if "id" in document else {}
@@ -119,7 +124,8 @@ async def run(chat: Chat, lines: list[Line], setup: str, write: Callable[[Row], 
             | {"seed": end.seed, "tool_calls": list(map(call_json, end.calls))}
         )
 
-    waiting, running = deque(lines), deque[asyncio.Task[Row]]()
+    waiting = deque(lines)
+    running = deque[asyncio.Task[Row]]()
     try:
         while waiting or running:
             while waiting and len(running) < parallel * _AHEAD:

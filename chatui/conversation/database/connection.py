@@ -18,7 +18,8 @@ from chatui.errors import ChatuiError
 from chatui.files import folders
 
 _APPLICATION = 0x63687569  # "chui"
-_BUSY_S, _BRIEF_S = 10.0, 0.25
+_BUSY_S = 10.0
+_BRIEF_S = 0.25
 # Without fullfsync, macOS leaves a commit in the disk's own cache.
 _SETTINGS = ("foreign_keys = ON", "secure_delete = ON", "temp_store = MEMORY", "fullfsync = ON")
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

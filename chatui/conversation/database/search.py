@@ -21,7 +21,8 @@ _UNSPACED = (
 _WORD = re.compile(rf"[^\W_]|[{_EMOJI}]")
 _STROKED = str.maketrans("łøđħıŧ", "lodhit")  # Unicode doesn't take these apart.
 _SPACE = re.compile(r"\s")
-_BEFORE, _AROUND = 20, 160
+_BEFORE = 20
+_AROUND = 160
 _COPIES = 4
 
 

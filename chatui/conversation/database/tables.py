@@ -83,7 +83,8 @@ class Tables:
                 sql = f"UPDATE conversations SET {assignments} WHERE id = ?"
                 self._query(sql, *(values[name] for name in changed), values["id"])
             return False
-        names, places = ", ".join(f'"{name}"' for name in values), ", ".join("?" * len(values))
+        names = ", ".join(f'"{name}"' for name in values)
+        places = ", ".join("?" * len(values))
         self._query(f"INSERT INTO conversations ({names}) VALUES ({places})", *values.values())
         return True
 

@@ -123,12 +123,15 @@ def _may_be_inexact(held: CachedSequence, target: CacheTarget, memory: MemoryTra
 def _catch_up(held: Sequence[int], wanted: Sequence[int]) -> Shift:
     """The window moved while this cache was set aside: find the gap that lines the two up best."""
     start = common_prefix(held, wanted)
-    rest, best, best_end = wanted[start:], 0, start
+    rest = wanted[start:]
+    best = 0
+    best_end = start
     for end in range(start + 1, len(held)) if start else ():
         if best >= len(held) - end:
             break
         if held[end : end + best + 1] == rest[: best + 1]:
-            best, best_end = common_prefix(held[end:], rest), end
+            best = common_prefix(held[end:], rest)
+            best_end = end
     return Shift([*held[:best_end], *rest], (Span(start, best_end),) if best else ())
 
 
@@ -153,7 +156,8 @@ def _move(held: CachedSequence, shift: Shift, memory: MemoryTraits, max_skipped:
     removals = tuple(span for span in shift.removals if span.start < kept.keep)
     if memory.move == "reread" or not removals or removals[-1].end >= kept.keep:
         return CachePlan()
-    moved, end = CachePlan(kept.keep, kept.rollback, removals), held.position_after(kept.keep)
+    moved = CachePlan(kept.keep, kept.rollback, removals)
+    end = held.position_after(kept.keep)
     if memory.move == "gap":
         return moved if end - moved.reused <= max_skipped else CachePlan()
     # Closing a gap brings older cells back into a sliding window, and they may be gone.

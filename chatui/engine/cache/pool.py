@@ -10,9 +10,11 @@ from chatui.engine.native.context import Context
 from chatui.settings import Loading
 
 # Copying a sequence costs as much as prefilling a few tokens, plus one for every so many cells.
-_COPY_TOKENS, _CELLS_PER_TOKEN = 8, 64
+_COPY_TOKENS = 8
+_CELLS_PER_TOKEN = 64
 # The whole state is written each time, so a large one waits for a longer pause: a second per 20 MB.
-_IDLE_S, _BYTES_PER_IDLE_S = 1.0, 20_000_000
+_IDLE_S = 1.0
+_BYTES_PER_IDLE_S = 20_000_000
 # Every request is compared with each of them, and a server's requests never come back by name.
 _MOST_PARKED = 64
 
@@ -94,7 +96,9 @@ class SequencePool:
         contents = sequence.contents
         if owner == contents.owner and target.origin.edition != contents.origin.edition:
             contents.saved = 0  # Deleting a message deletes the snapshot too.
-        contents.owner, contents.origin, contents.certain = owner, target.origin, None
+        contents.owner = owner
+        contents.origin = target.origin
+        contents.certain = None
 
     def release(self, sequence: Sequence) -> None:
         self._in_use.remove(sequence)

@@ -185,8 +185,10 @@ class Sequence:
     def _move(self, plan: CachePlan) -> bool:
         if not plan.removals:
             return True
-        contents, first = self.contents, plan.removals[0].start
-        positions, shifts = contents.positions, self._context.memory.move == "shift"
+        contents = self.contents
+        first = plan.removals[0].start
+        positions = contents.positions
+        shifts = self._context.memory.move == "shift"
         ranges = [Span(positions[start - 1] + 1, positions[end]) for start, end in plan.removals]
         for (start, end), (low, high) in zip(plan.removals[::-1], ranges[::-1], strict=True):
             del contents.tokens[start:end]

@@ -40,9 +40,11 @@ def read_json(text: str, at: int) -> tuple[Any, int]:
 
 def read_gemma(text: str, at: int) -> tuple[Any, int]:
     """JSON with bare keys, and its own mark around strings."""
-    pieces, depth = list[str](), 0
+    pieces = list[str]()
+    depth = 0
     while found := _GEMMA_PIECE.match(text, at):
-        at, piece = found.end(), found["mark"]
+        at = found.end()
+        piece = found["mark"]
         if found["text"] is not None:
             piece = json.dumps(found["text"])
         elif word := (found["word"] or "").strip():
@@ -58,14 +60,16 @@ def read_tagged(
     text: str, at: int, tags: Tags, ending: str, schema: dict[str, Any]
 ) -> tuple[Any, int]:
     """A value may hold its own closing tag, so that counts only before a key or the `ending`."""
-    key, values = lenient(tags.key), {}
+    key = lenient(tags.key)
+    values = {}
     starts = "|".join(lenient(start) for start, _ in (tags.text, tags.other))
     opens = re.compile(rf"\s*{key}\s*([^<>\n]+?)\s*({starts})")
     closes = re.compile(rf"{lenient(tags.text[1])}(?=\s*(?:{key}|{ending}))")
     while found := opens.match(text, at):
         if not (end := closes.search(text, found.end())):
             raise ValueError("unfinished")
-        value, at = text[found.end() : end.start()], end.end()
+        value = text[found.end() : end.start()]
+        at = end.end()
         if tags.text[0].endswith("\n"):
             value = value.removeprefix("\n").removesuffix("\n")
         if tags.text[0] == tags.other[0]:

@@ -23,7 +23,9 @@ class CallGrammar:
         tools: Sequence[Definition],
         choice: ToolChoice,
     ) -> None:
-        self._vocabulary, self._syntax, self._parallel = vocabulary, syntax, choice.parallel
+        self._vocabulary = vocabulary
+        self._syntax = syntax
+        self._parallel = choice.parallel
         self._tools = [tool for tool in tools if choice.name in ("", tool["name"])]
 
     def whole(self, answer: dict[str, Any] | None = None) -> str:
@@ -48,7 +50,8 @@ class CallGrammar:
     def _source(
         self, opening: str, tools: Sequence[Definition], other: str = "", *, named: bool = True
     ) -> str:
-        syntax, literal = self._syntax, self._literal
+        syntax = self._syntax
+        literal = self._literal
         middle = literal(syntax.middle)
         if syntax.arguments == "harmony":
             kind = f'(" json" | " "? {literal("<|constrain|>")} "json")?'
@@ -112,7 +115,8 @@ class CallGrammar:
         return f"{literal(tags.key)} {json.dumps(key)} {value}"
 
     def _gemma(self, schema: dict[str, Any]) -> str:
-        kinds, quote = types_of(schema), self._literal(GEMMA_QUOTE)
+        kinds = types_of(schema)
+        quote = self._literal(GEMMA_QUOTE)
         if kinds == {"string"}:
             return f"{quote} {c} {quote}" if (c := _choices(schema)) else f"{quote} text"
         return _json(schema) if kinds and kinds <= {"integer", "number", "boolean"} else "value"

@@ -42,7 +42,8 @@ class CallParser:
         if self.calling:
             self._pieces.append(text)
             return ""
-        text, self.held = self.held + text, ""
+        text = self.held + text
+        self.held = ""
         start = len(text) - len(text.lstrip())
         if self._only_at_start and self._has_text:
             return text
@@ -62,18 +63,21 @@ class CallParser:
 
     def finish(self, *, cut_off: bool = False) -> tuple[str, tuple[ToolCall, ...]]:
         """The rest of the answer, and the calls. What only looked like a call is answer too."""
-        blanks, section = "".join(self._blanks), self.section
+        blanks = "".join(self._blanks)
+        section = self.section
         if not section:
             return blanks + self.held, ()
         if cut_off:
             return "" if self._syntax.marker != "" else blanks + section, ()
         calls: list[_Call] = []
-        rest, at = [], 0
+        rest = []
+        at = 0
         with suppress(ValueError, RecursionError):
             while found := self._next(section, at):
                 start, end, more = found
                 rest.append(section[at:start])
-                calls, at = calls + more, end
+                calls = calls + more
+                at = end
             rest.append(section[at:])
         if not calls:
             return blanks + section if self._without_syntax(section).strip() else "", ()

@@ -132,10 +132,8 @@ def _split(call: str) -> tuple[str, Literal["json", "gemma"] | Tags, str] | None
         end = json.JSONDecoder().raw_decode(call, start.start())[1]
         return head[: start.start()], "json", call[end:]
     key = common_end(head, between)
-    text, other = (
-        (text_start, between.removesuffix(key)),
-        (other_start, other_end.removesuffix(key)),
-    )
+    text = (text_start, between.removesuffix(key))
+    other = (other_start, other_end.removesuffix(key))
     if not (key.strip() and text[1].strip()):
         return None
     return head.removesuffix(key), Tags(key, text, other), tail.removeprefix(text[1])

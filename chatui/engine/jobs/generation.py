@@ -58,9 +58,11 @@ class GenerationJob(Job):
             must_fit=request.must_fit,
             reply=request.id,
         )
-        self._top_logprobs, self._must_fit = request.top_logprobs, request.must_fit
+        self._top_logprobs = request.top_logprobs
+        self._must_fit = request.must_fit
         stages = [] if self._must_fit else self._prompt_window.fit()
-        prompt, raw = self._prompt_window.prompt, request.dialogue.raw
+        prompt = self._prompt_window.prompt
+        raw = request.dialogue.raw
 
         joined = not (raw or self._vocabulary.piece(prompt.tokens[-1])[-1:].isspace())
         parser = calls = None
@@ -87,10 +89,12 @@ class GenerationJob(Job):
         self._given = len(self._sampled)
         self._opening = self._detokenizer.replay(map(self._admit, self._sampled))
         reply = self._still_in_window(request.opening)
-        self._target, self._layouts = prompt.tokens + reply, list(prompt.media)
+        self._target = prompt.tokens + reply
+        self._layouts = list(prompt.media)
         if self._must_fit and len(self._target) >= runtime.window:
             raise too_long(f"{len(self._target):,}", runtime.window)
-        self._echo, self._use_cache = request.echo, request.use_cache
+        self._echo = request.echo
+        self._use_cache = request.use_cache
         self._may_borrow = request.may_borrow and request.use_cache
         self._quick_swap = request.quick_swap
         self._first_token_at = self._last_token_at = 0.0
@@ -162,7 +166,8 @@ class GenerationJob(Job):
         if not (lender := self._lender()):
             return 0
         self._runtime.pool.release(self.sequence)
-        (self.owner, target), self._may_borrow = lender, False
+        (self.owner, target) = lender
+        self._may_borrow = False
         self._acquire(target)
         return len(self.sequence)
 
@@ -205,11 +210,10 @@ class GenerationJob(Job):
 
     def _still_in_window(self, opening: Turn | None) -> list[int]:
         """A reply that is carried on may have outgrown the window before."""
-        window, tokens = self._prompt_window.window, self._sampled
-        cut, same_ids = (
-            window.cut,
-            opening and opening.sampled and list(opening.sampled.tokens) == tokens,
-        )
+        window = self._prompt_window.window
+        tokens = self._sampled
+        cut = window.cut
+        same_ids = opening and opening.sampled and list(opening.sampled.tokens) == tokens
         if not (opening and same_ids and cut and cut.message == opening.id):
             return list(tokens)
         self._prompt_window.window = replace(window, cut=replace(cut, message=self.request.id))
@@ -249,7 +253,8 @@ class GenerationJob(Job):
         text, reasoning = self._detokenizer.flush(cut_off=reason != "stop")
         if text or reasoning:
             self._report(text, reasoning)
-        count, elapsed = self._written, self._last_token_at - self._first_token_at
+        count = self._written
+        elapsed = self._last_token_at - self._first_token_at
         usage = replace(
             self._usage or Usage(),
             completion_tokens=count,

@@ -70,7 +70,8 @@ class Job(ABC):
     @property
     def pending(self) -> int:
         """How many tokens can be decoded in one go: up to the next checkpoint or tile."""
-        held, end = len(self.sequence), len(self._target)
+        held = len(self.sequence)
+        end = len(self._target)
         if self._layouts:
             end = next((at for at in range(held, end) if self._target[at] < 0), end)
         return next((at for at in self._checkpoints if held < at < end), end) - held
@@ -81,7 +82,8 @@ class Job(ABC):
         return held < len(self._target) and self._target[held] < 0
 
     def read_tile(self) -> None:
-        media, held = self._runtime.builder.media, len(self.sequence)
+        media = self._runtime.builder.media
+        held = len(self.sequence)
         assert media
         if held in self._checkpoints:
             self.sequence.checkpoint()
@@ -143,8 +145,6 @@ class Job(ABC):
         self._prefill_from = len(self.sequence)
 
     def _report_prefill(self) -> None:
-        read, total = (
-            len(self.sequence) - self._prefill_from,
-            len(self._target) - self._prefill_from,
-        )
+        read = len(self.sequence) - self._prefill_from
+        total = len(self._target) - self._prefill_from
         self._runtime.emit(Progress(self.request.id, "prefill", max(0, read), total))

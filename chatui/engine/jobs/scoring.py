@@ -26,9 +26,11 @@ class ScoringJob(Job):
                 raise too_long(f"{needed:,}", runtime.window)
             prompt_window.drop_oldest(len(reply))
         prompt = prompt_window.prompt.tokens
-        self._reply, self._first = reply[: runtime.window - len(prompt) + 1], len(prompt) - 1
+        self._reply = reply[: runtime.window - len(prompt) + 1]
+        self._first = len(prompt) - 1
         self._target = prompt + self._reply[:-1]
-        self._origin, self._layouts = prompt_window.origin, list(prompt_window.prompt.media)
+        self._origin = prompt_window.origin
+        self._layouts = list(prompt_window.prompt.media)
         if runtime.context.memory.needs_checkpoints:
             self._checkpoints = prompt_window.branch_points()
         self._scored = 0
@@ -55,7 +57,8 @@ class ScoringJob(Job):
         if not run.outputs:
             self._report_prefill()
             return
-        context, vocabulary = self._runtime.context, self._runtime.builder.vocabulary
+        context = self._runtime.context
+        vocabulary = self._runtime.builder.vocabulary
         tokens = self._reply[self._scored : self._scored + run.outputs]
         logprobs = (
             logprobs_of(token, context.logits(index), self._alternatives, vocabulary)

@@ -65,7 +65,8 @@ class Context:
         threads: int,
         rollback: int = 0,
     ) -> None:
-        self.model, self.settings = model, settings
+        self.model = model
+        self.settings = settings
         self._scratch = sequences
         self.adapters = NO_ADAPTERS  # Held, because freeing an adapter doesn't detach it.
         params = lib.llama_context_default_params()
@@ -75,7 +76,8 @@ class Context:
         params.n_seq_max = sequences + may_shift  # Only a shift needs the scratch sequence.
         # The compute buffer is sized for this many rows of logits; by default, a whole batch.
         params.n_outputs_max = sequences + MAX_DRAFT_TOKENS
-        params.n_threads, params.n_threads_batch = threads, settings.threads_batch or threads
+        params.n_threads = threads
+        params.n_threads_batch = settings.threads_batch or threads
         params.flash_attn_type = _FLASH_ATTENTION[settings.flash_attn]
         params.type_k = _CACHE_TYPES[settings.cache_type_k]
         params.type_v = _CACHE_TYPES[settings.cache_type_v]
@@ -123,11 +125,13 @@ class Context:
         """Decode under this set from now on. It applies to every sequence in a batch."""
         if adapters.key == self.adapters.key:
             return
-        count, directions = len(adapters.loras), adapters.directions
+        count = len(adapters.loras)
+        directions = adapters.directions
         handles = (lib.llama_adapter_lora_p_ctypes * count)(*(a.handle for a in adapters.loras))
         scales = (ctypes.c_float * count)(*adapters.loras.values())
         data = None if directions is None else np.ctypeslib.as_ctypes(directions.ravel())
-        width, last = self.model.width, self.model.layers - 1
+        width = self.model.width
+        last = self.model.layers - 1
         failed = lib.llama_set_adapters_lora(self.handle, handles, count, scales)
         failed |= lib.llama_set_adapter_cvec(self.handle, data, width * last, width, 1, last)
         self.adapters = adapters._replace(key="unknown") if failed else adapters

@@ -10,7 +10,8 @@ from llama_cpp import _ggml
 from chatui.engine.native import library
 from chatui.hardware.memory import Device
 
-_DEDICATED, _INTEGRATED = 1, 2
+_DEDICATED = 1
+_INTEGRATED = 2
 
 
 @cache  # On Windows, each load of a library makes PATH longer.
@@ -20,14 +21,17 @@ def _function(name: str, result: Any, *arguments: Any) -> Any:
     except AttributeError:  # Windows doesn't look into a library's dependencies.
         base = _ggml.ctypes_ext.load_shared_library("ggml-base", _ggml.libggml_base_path)  # type: ignore[attr-defined]
         function = getattr(base, name)
-    function.restype, function.argtypes = result, arguments
+    function.restype = result
+    function.argtypes = arguments
     return function
 
 
 def devices() -> list[tuple[int, Device]]:
     """Each with its type, the CPU too."""
     library.initialise()
-    handle, size, found = ctypes.c_void_p, ctypes.c_size_t, []
+    handle = ctypes.c_void_p
+    size = ctypes.c_size_t
+    found = []
     for index in range(_function("ggml_backend_dev_count", size)()):
         device = _function("ggml_backend_dev_get", handle, size)(index)
         kind = _function("ggml_backend_dev_type", ctypes.c_int, handle)(device)
@@ -37,7 +41,8 @@ def devices() -> list[tuple[int, Device]]:
             )
             for part in ("name", "description")
         )
-        free, total = size(), size()
+        free = size()
+        total = size()
         measure = _function("ggml_backend_dev_memory", None, handle, handle, handle)
         measure(device, ctypes.byref(free), ctypes.byref(total))
         shares_ram = kind == _INTEGRATED or description.startswith("Apple")

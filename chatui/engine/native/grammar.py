@@ -51,7 +51,8 @@ class Guidance:
     def __init__(self, vocabulary: Vocabulary, grammar: str, name: str) -> None:
         from llguidance import LLMatcher
 
-        self._name, self._size = name, vocabulary.size
+        self._name = name
+        self._size = vocabulary.size
         self._matcher = LLMatcher(_tokenizer(vocabulary), grammar, log_level=0)
         self._check()
 
@@ -117,7 +118,8 @@ def _captured_stderr() -> Iterator[IO[bytes]]:
 
 def _refusal(constraint: Constraint, printed: str) -> UsageError:
     """The parser quotes the rest of the grammar from the mistake on, and then all of it."""
-    source, logged = constraint.source, library.take_error()
+    source = constraint.source
+    logged = library.take_error()
     message = printed.partition("error parsing grammar: ")[2].rpartition(f"\n\n{source}\n")[0]
     reason, _, rest = message.partition(" at ")
     at = len(source) - len(rest) if rest and source.endswith(rest) else None

@@ -13,7 +13,9 @@ from chatui.errors import ChatuiError
 # The binding's annotations don't describe what ctypes passes, so calls go through an untyped name.
 lib: Any = llama_cpp
 
-_DEBUG, _ERROR, _CONTINUED = 1, 4, 5
+_DEBUG = 1
+_ERROR = 4
+_CONTINUED = 5
 
 _errors: deque[str] = deque(maxlen=8)
 _level = _DEBUG

@@ -40,11 +40,9 @@ class Chunks(list[Chunk]):
 class Projector:
     def __init__(self, path: Path, model: LlamaModel, *, threads: int, max_tokens: int) -> None:
         params = mtmd.mtmd_context_params_default()
-        params.use_gpu, params.n_threads, params.image_max_tokens = (
-            model.on_gpu,
-            threads,
-            max_tokens or -1,
-        )
+        params.use_gpu = model.on_gpu
+        params.n_threads = threads
+        params.image_max_tokens = max_tokens or -1
         params.print_timings = params.warmup = False
         mtmd.mtmd_helper_log_set(library.log_callback, None)
         library.forget_errors()
@@ -57,7 +55,8 @@ class Projector:
 
     def split(self, media: Embedded, *, only_sizes: bool) -> Chunks:
         """With `only_sizes` it is quick, but the chunks can't be encoded."""
-        bitmap, handle = self._bitmap(media, only_sizes), mtmd.mtmd_input_chunks_init()
+        bitmap = self._bitmap(media, only_sizes)
+        handle = mtmd.mtmd_input_chunks_init()
         weakref.finalize(chunks := Chunks(), mtmd.mtmd_input_chunks_free, handle).atexit = False
         marker = mtmd.mtmd_default_marker()
         text = mtmd.mtmd_input_text(marker, len(marker), False, True)
@@ -68,7 +67,8 @@ class Projector:
         if failed:
             raise UsageError(f"The projector can't take {media.name}: {library.take_error()}.")
         for index in range(mtmd.mtmd_input_chunks_size(handle)):
-            chunk, tokens = mtmd.mtmd_input_chunks_get(handle, index), None
+            chunk = mtmd.mtmd_input_chunks_get(handle, index)
+            tokens = None
             cells = mtmd.mtmd_input_chunk_get_n_tokens(chunk)
             if mtmd.mtmd_input_chunk_get_type(chunk) == mtmd.MTMD_INPUT_CHUNK_TYPE_TEXT:
                 count = ctypes.byref(ctypes.c_size_t())

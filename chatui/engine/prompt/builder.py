@@ -24,7 +24,10 @@ from chatui.protocol.dialogue import TemplateOptions, Turn
 from chatui.protocol.reasoning import lead_in
 from chatui.protocol.tools import ToolCall, dump
 
-_BREAK, _OPEN, _CLOSE, _MEDIA = "\ud800", "\ud801", "\ud802", "\ud803"
+_BREAK = "\ud800"
+_OPEN = "\ud801"
+_CLOSE = "\ud802"
+_MEDIA = "\ud803"
 _SIGNS = re.compile(f"{_BREAK}|([{_OPEN}{_MEDIA}])(\\d+){_CLOSE}")
 _MARKER = "<__media__>"
 """Stands for a picture or a sound in a prompt's text, which is only for showing."""
@@ -75,12 +78,14 @@ class PromptBuilder:
             if isinstance(item, Turn):
                 span, sampled = self._sampled_span(text, at, start, item)
             else:
-                span, sampled = Span(start, start + len(_MARKER)), item.tokens
+                span = Span(start, start + len(_MARKER))
+                sampled = item.tokens
             if sampled:
                 before = Span(at, span.start)
                 tokens += self._tokenizer.tokenize(text, before, breaks, follows_text=follows_text)
                 tokens += sampled
-                at, follows_text = span.end, isinstance(item, Turn)
+                at = span.end
+                follows_text = isinstance(item, Turn)
         tokens += self._tokenizer.tokenize(
             text, Span(at, len(text)), breaks, follows_text=follows_text
         )
@@ -95,7 +100,8 @@ class PromptBuilder:
 
     def verbatim(self, text: str) -> Prompt:
         """A prompt that the caller has formatted, so its control tokens count."""
-        tokens, bos = self.vocabulary.tokenize(text, control=True), self.vocabulary.bos
+        tokens = self.vocabulary.tokenize(text, control=True)
+        bos = self.vocabulary.bos
         return Prompt(
             text, [bos, *tokens] if self.vocabulary.adds_bos and tokens[:1] != [bos] else tokens
         )
@@ -130,7 +136,8 @@ class PromptBuilder:
         system = self._defuse(system)
         # Written out again, since an escape in the JSON could spell a control token.
         kwargs = options.kwargs and json.dumps(json.loads(options.kwargs), ensure_ascii=False)
-        effort, kwargs = self._defuse(options.effort), self._defuse(valid_unicode(kwargs))
+        effort = self._defuse(options.effort)
+        kwargs = self._defuse(valid_unicode(kwargs))
         options = replace(options, effort=effort, kwargs=kwargs, tools=self._defuse(options.tools))
         safe = [self._defused(turn, media) for turn in turns]
         signed = self.template.render(system, safe, date, options)
@@ -140,7 +147,8 @@ class PromptBuilder:
             if _LABELS.sub("", attempt) == signed:  # Else the template looks inside replies.
                 signed = attempt
 
-        breaks, marked = [], list[tuple[int, Turn | MediaLayout]]()
+        breaks = []
+        marked = list[tuple[int, Turn | MediaLayout]]()
         removed = 0
         for sign in _SIGNS.finditer(signed):
             if sign[1] is None:
@@ -158,7 +166,9 @@ class PromptBuilder:
             ToolCall(*map(defuse, (call.id, call.name, dump(call.values() or {}))))
             for call in turn.calls
         )
-        text, reasoning, call_id = "", defuse(turn.reasoning), defuse(turn.call_id)
+        text = ""
+        reasoning = defuse(turn.reasoning)
+        call_id = defuse(turn.call_id)
         for piece in turn.pieces(self.media.takes if self.media else ()):
             if isinstance(piece, str):
                 text += defuse(piece)
@@ -200,14 +210,17 @@ class PromptBuilder:
         cut_points = [point for point in spelling.cut_points if low <= point[0] <= high]
         if len(cut_points) < 2:
             return Span(start, start), ()
-        (first, first_token), (last, last_token) = cut_points[0], cut_points[-1]
+        (first, first_token) = cut_points[0]
+        (last, last_token) = cut_points[-1]
         return Span(offset + first, offset + last), turn.sampled.tokens[first_token:last_token]
 
     def _spell_out(self, tokens: tuple[int, ...]) -> _Spelling:
         if not all(0 <= token < self.vocabulary.size for token in tokens):
             return _Spelling("", ())
         decoder = codecs.getincrementaldecoder("utf-8")("ignore")
-        parts, cut_points, length = [], [(0, 0)], 0
+        parts = []
+        cut_points = [(0, 0)]
+        length = 0
         for count, token in enumerate(tokens, 1):
             parts.append(decoder.decode(self.vocabulary.piece(token)))
             length += len(parts[-1])

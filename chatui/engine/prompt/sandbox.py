@@ -37,7 +37,8 @@ class SandboxedTemplate:
     def render(self, variables: dict[str, object]) -> str:
         self._environment.deadline = time.monotonic() + TIME_LIMIT_S
         self._environment.given = set(map(id, variables.values()))
-        parts, size = [], 0
+        parts = []
+        size = 0
         with _memory_capped():
             for part in self._template.generate(variables):
                 size += len(part)

@@ -101,7 +101,8 @@ class ChatTemplate:
 
     @property
     def switches_thinking(self) -> bool:
-        question, date = [{"role": "user", "content": "Hi"}], datetime.now()
+        question = [{"role": "user", "content": "Hi"}]
+        date = datetime.now()
         try:
             return len({self._run(question, date, TemplateOptions(on)) for on in (True, False)}) > 1
         except ChatuiError:
@@ -109,7 +110,8 @@ class ChatTemplate:
 
     @cached_property
     def calls(self) -> CallSupport:
-        options, date = TemplateOptions(tools=encode_tools(SAMPLE_TOOLS)), datetime.now()
+        options = TemplateOptions(tools=encode_tools(SAMPLE_TOOLS))
+        date = datetime.now()
         with suppress(ChatuiError, ValueError):
             if syntax := learn(lambda m: self._run(m, date, options, add_generation_prompt=False)):
                 return CallSupport(syntax, renders_calls=True)
@@ -124,7 +126,8 @@ class ChatTemplate:
 
         One that renders no calls must ask for them in the syntax that we write them in.
         """
-        question, options = [{"role": "user", "content": "Hi"}], TemplateOptions(tools=tools)
+        question = [{"role": "user", "content": "Hi"}]
+        options = TemplateOptions(tools=tools)
         with suppress(ChatuiError):
             prompt = self._run(question, datetime.now(), options)
             is_usable = self.calls.renders_calls or str(HERMES.marker) in prompt

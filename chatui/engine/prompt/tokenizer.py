@@ -56,7 +56,8 @@ class PromptTokenizer:
     ) -> list[int]:
         """Ids for a span of `text`. It `follows_text` if ordinary tokens come right before it."""
         tokens: list[int] = []
-        at, strip = span.start, False
+        at = span.start
+        strip = False
         for start, end in self.markers.find(text, *span):
             if start < at or bisect_right(breaks, start) != bisect_left(breaks, end):
                 continue
@@ -66,7 +67,9 @@ class PromptTokenizer:
                 between = between.rstrip(_C_WHITESPACE)
             tokens += self._plain(between, follows_text)
             tokens.append(special.token)
-            at, strip, follows_text = end, special.strips_after, False
+            at = end
+            strip = special.strips_after
+            follows_text = False
         rest = text[at : span.end]
         tokens += self._plain(rest.lstrip(_C_WHITESPACE) if strip else rest, follows_text)
         return tokens

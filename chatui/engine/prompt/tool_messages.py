@@ -43,7 +43,8 @@ class CallSupport:
         return messages
 
     def _native(self, message: Message, turn: Turn, results: Sequence[Turn]) -> Iterator[Message]:
-        calls, answers = [], []
+        calls = []
+        answers = []
         for call, result in zip(turn.calls, results, strict=True):
             id = call.id if re.fullmatch("[A-Za-z0-9]{9}", call.id) else digest(call.id)[:9]
             function = {"name": call.name, "arguments": call.values() or {}}

@@ -31,9 +31,11 @@ def answer_constraint(
     elif not constraint:
         return None
     elif constraint.kind == "grammar":
-        grammar, name = Gbnf(vocabulary, constraint), constraint.name
+        grammar = Gbnf(vocabulary, constraint)
+        name = constraint.name
     else:
-        source, name = compile_schema(constraint), constraint.name
+        source = compile_schema(constraint)
+        name = constraint.name
         source = calls.whole(read_schema(constraint) or {"type": "object"}) if calls else source
         grammar = Guidance(vocabulary, source, name)
     return AnswerConstraint(vocabulary, grammar, name, splitter)
@@ -43,7 +45,9 @@ class CallConstraint:
     """Leaves a reply free until a call begins. `parser` gets each token after `take` does."""
 
     def __init__(self, vocabulary: Vocabulary, calls: CallGrammar, parser: CallParser) -> None:
-        self._vocabulary, self._calls, self._parser = vocabulary, calls, parser
+        self._vocabulary = vocabulary
+        self._calls = calls
+        self._parser = parser
         self._grammar: Guidance | None = None
         self._tries = _MOST_TRIES
 
@@ -71,7 +75,9 @@ class AnswerConstraint:
         splitter: ReasoningSplitter,
     ) -> None:
         self._grammar = grammar
-        self._vocabulary, self._splitter, self._name = vocabulary, splitter, name
+        self._vocabulary = vocabulary
+        self._splitter = splitter
+        self._name = name
         self._answering = False
         self._blanks = 0
         self._allowed: NDArray[np.bool_] | None = None
@@ -88,7 +94,8 @@ class AnswerConstraint:
         logits[~allowed] = -np.inf
 
     def take(self, token: int) -> None:
-        allowed, self._allowed = self._allowed, None
+        allowed = self._allowed
+        self._allowed = None
         if allowed is None and (self._splitter.thinking or self._leads_to_answer(token)):
             self._blanks += not (self._splitter.thinking or self._vocabulary.piece(token).strip())
             return

@@ -53,7 +53,8 @@ class Detokenizer:
     def feed(self, piece: bytes) -> tuple[str, str]:
         """The answer and the reasoning that one more token has made certain."""
         if self._skip_space:
-            piece, self._skip_space = piece.removeprefix(b" "), False
+            piece = piece.removeprefix(b" ")
+            self._skip_space = False
         text, reasoning = self.splitter.feed(self._decoder.decode(piece))
         text = self._before_stop(self._parser.feed(text) if self._parser else text)
         tokens, text_length, reasoning_length = self._end
@@ -66,7 +67,8 @@ class Detokenizer:
 
     def replay(self, pieces: Iterable[bytes]) -> tuple[str, str]:
         """Feed what the reply is to begin with, in which a stop string doesn't count."""
-        stops, self._stops = self._stops, ()
+        stops = self._stops
+        self._stops = ()
         parts = [self.feed(piece) for piece in pieces]
         self._stops = stops
         return "".join(text for text, _ in parts), "".join(reasoning for _, reasoning in parts)
@@ -94,7 +96,8 @@ class Detokenizer:
             return text
         text = self._held + text
         if found := [at for stop in self._stops if (at := text.find(stop)) >= 0]:
-            self.stopped, self._held = True, ""
+            self.stopped = True
+            self._held = ""
             return text[: min(found)]
         certain = len(text) - unfinished_suffix(text, self._stops)
         self._held = text[certain:]

@@ -17,7 +17,8 @@ from chatui.engine.sampling.speculation import Guess, HitRates
 _CHUNK = 32
 """Nothing can stop a step of it, so they are short."""
 # Guesses of these probabilities and up are counted together.
-_SURENESS, _PRIORS = (0, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95), (0.2, 0.3, 0.45, 0.55, 0.7, 0.85, 0.95)
+_SURENESS = (0, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
+_PRIORS = (0.2, 0.3, 0.45, 0.55, 0.7, 0.85, 0.95)
 
 
 class DraftModel:
@@ -67,7 +68,8 @@ class DraftModel:
             self._decode(tokens, outputs=1)
 
     def _decode(self, tokens: list[int], *, outputs: int) -> None:
-        sequence, began = self._sequence, time.perf_counter()
+        sequence = self._sequence
+        began = time.perf_counter()
         run = BatchSlice(sequence.number, sequence.contents.next_position, tokens, outputs)
         try:
             self.context.decode([run])
@@ -87,7 +89,9 @@ class ModelDrafter:
     def __init__(
         self, model: DraftModel, owner: CacheOwner, target: Callable[[], CacheTarget]
     ) -> None:
-        self._model, self._owner, self._target = model, owner, target
+        self._model = model
+        self._owner = owner
+        self._target = target
         self._hits = HitRates(_PRIORS)
         self._open: deque[tuple[int, int]] = deque()
         """The guesses that have yet to prove right or wrong, with their kinds."""

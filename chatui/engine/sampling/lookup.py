@@ -8,7 +8,8 @@ from chatui.engine.sampling.speculation import Guess, HitRates
 
 _SEARCHED = (16, 8, 4, 3, 2)
 # Matches of these lengths and up are counted together.
-_LENGTHS, _PRIORS = (2, 3, 4, 6, 10, 16), (0.2, 0.3, 0.45, 0.6, 0.75, 0.85)
+_LENGTHS = (2, 3, 4, 6, 10, 16)
+_PRIORS = (0.2, 0.3, 0.45, 0.6, 0.75, 0.85)
 
 
 class NgramLookup:
@@ -27,7 +28,8 @@ class NgramLookup:
             self._hits.record(_kind(self._matched), right=right)
         self._tokens.append(token)
         if right:
-            self._source, self._matched = self._source + 1, self._matched + 1
+            self._source = self._source + 1
+            self._matched = self._matched + 1
         else:
             self._search()
 
@@ -37,15 +39,18 @@ class NgramLookup:
 
     def _search(self) -> None:
         """Find the latest of the longest earlier matches of the end."""
-        data, size = self._tokens.tobytes(), self._tokens.itemsize
+        data = self._tokens.tobytes()
+        size = self._tokens.itemsize
         self._matched = 0
         for length in reversed(_SEARCHED):
-            ending, at = data[-length * size :], len(data) - size
+            ending = data[-length * size :]
+            at = len(data) - size
             while (at := data.rfind(ending, 0, at)) > 0 and at % size:
                 at += len(ending) - 1  # It matched across the tokens' edges.
             if at < 0 or length >= len(self._tokens):
                 return
-            self._source, self._matched = at // size + length, length
+            self._source = at // size + length
+            self._matched = length
 
 
 def _kind(matched: int) -> int:

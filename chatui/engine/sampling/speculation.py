@@ -10,10 +10,12 @@ from itertools import islice
 from statistics import median
 from typing import NamedTuple, Protocol
 
-_PRIOR_TRIES, _MEMORY = 4, 0.95
+_PRIOR_TRIES = 4
+_MEMORY = 0.95
 _WORTHWHILE = 1.15
 """The gain that guesses must promise, where their cost is only assumed."""
-_EVIDENCE, _FRESH_STEPS = 8, 200
+_EVIDENCE = 8
+_FRESH_STEPS = 200
 _HOPED_CHANCE = 0.8
 _ALLOWANCE, _MOST_CREDIT = 4.0, 16.0
 """In plain steps: what a drafter may lose in a reply, and how much of a gain it may give back."""
@@ -101,7 +103,8 @@ class Speculator:
     """One reply's drafters, the cheapest first. One that costs more than it gains is dropped."""
 
     def __init__(self, drafters: list[Drafter], cost: SpeculationCost) -> None:
-        self.drafters, self._cost = drafters, cost
+        self.drafters = drafters
+        self._cost = cost
         self._asked: Drafter | None = None
         self._credit = _ALLOWANCE
 

@@ -13,7 +13,8 @@ from chatui.engine.sampling.detokenizer import Detokenizer
 class ThinkingBudget:
     def __init__(self, vocabulary: Vocabulary, detokenizer: Detokenizer, budget: int) -> None:
         self.left = math.inf if budget < 0 else budget
-        self._vocabulary, self._detokenizer = vocabulary, detokenizer
+        self._vocabulary = vocabulary
+        self._detokenizer = detokenizer
         self._forced: deque[int] = deque()
         self._opener: list[int] = []
 

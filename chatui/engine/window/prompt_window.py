@@ -42,7 +42,8 @@ class PromptWindow:
     ) -> None:
         """With `must_fit` it is refused rather than shortened. `reply` is the id of its answer."""
         self._builder = builder
-        self._dialogue, self._reply = dialogue, reply
+        self._dialogue = dialogue
+        self._reply = reply
         self._exchanges = exchanges([_after(dialogue.window.cut, t) for t in dialogue.turns])
         self.window = replace(dialogue.window, size=size, due=None)
         staying = dialogue.turns if must_fit else dialogue.turns[-1:]
@@ -82,7 +83,8 @@ class PromptWindow:
             if not (shorter := without_oldest_result(self._exchanges[-1])):
                 raise self._too_large(len(self.prompt.tokens) + self.room)
             self._exchanges[-1] = shorter
-            self.prompt, stages = self._build(self.turns()), []
+            self.prompt = self._build(self.turns())
+            stages = []
         return stages
 
     def drop_oldest(self, written: int, *, due: int = 0, staying: int = 1) -> list[list[int]]:
@@ -100,7 +102,8 @@ class PromptWindow:
         def without(count: int) -> Prompt:
             return self._build(self.turns(set(droppable[:count]))) if count else self.prompt
 
-        count, size = sum(index < due for index in droppable), self.window.size
+        count = sum(index < due for index in droppable)
+        size = self.window.size
         if not count or len(without(count).tokens) > size - reply_reserve(size):
             count = exchanges_to_drop(
                 size, len(droppable), lambda n: len(without(n).tokens) + written
@@ -153,7 +156,8 @@ class PromptWindow:
         """
         if (length := sum(map(len, texts))) < _WORTH_ESTIMATING:
             return 0
-        text, tokens = "\n".join(texts), 0
+        text = "\n".join(texts)
+        tokens = 0
         for end in range(_PIECE, length, _PIECE):
             tokens += len(self._builder.vocabulary.tokenize(text[end - _PIECE : end]))
             if tokens > 2 * self.window.size:

@@ -47,7 +47,8 @@ def inspect_adapter(path: Path, model: Header) -> AdapterFile:
 
 def _inspect_gguf(path: Path, model: Header) -> AdapterFile:
     header = read_header(path)
-    name, size = adapter_name(path), path.stat().st_size
+    name = adapter_name(path)
+    size = path.stat().st_size
     shapes = {tensor: place.shape for tensor, place in header.tensors.items()}
     if shapes and all(tensor.startswith("direction.") for tensor in shapes):
         made_for = header.text("controlvector.model_hint")
@@ -82,9 +83,11 @@ def _inspect_peft(folder: Path, model: Header) -> AdapterFile:
         )
     from chatui.library.convert.peft import PeftAdapter
 
-    adapter, name = PeftAdapter(folder), adapter_name(folder)
+    adapter = PeftAdapter(folder)
+    name = adapter_name(folder)
     adapter.check_layout(model)
-    shapes, size = adapter.shapes(model), (folder / PEFT_FILES[1]).stat().st_size
+    shapes = adapter.shapes(model)
+    size = (folder / PEFT_FILES[1]).stat().st_size
     problem = _misfit(name, adapter.base, _lora_misfit(shapes, model))
     return AdapterFile(
         folder, name, "lora", size, _rank(shapes), adapter.base, problem, adapter.remark
@@ -111,7 +114,8 @@ def _other_architecture(made_for: str, model: Header) -> str:
 def _lora_misfit(shapes: Mapping[str, tuple[int, ...]], model: Header) -> str:
     targets = [name.removesuffix(".lora_a") for name in shapes if name.endswith(".lora_a")]
     for target in targets:
-        a, b = shapes[f"{target}.lora_a"], shapes.get(f"{target}.lora_b", ())
+        a = shapes[f"{target}.lora_a"]
+        b = shapes.get(f"{target}.lora_b", ())
         part = target.removesuffix(".weight")
         if len(a) < 2 or len(b) < 2:
             return f"its weights for {part} are incomplete"

@@ -35,7 +35,8 @@ from chatui.library.progress import Report, unreported
 from chatui.protocol.dialogue import Adapter
 
 # Deep enough for runs/name/checkpoint-500. A model may lie in the home folder, so less there.
-_DEPTH, _DEPTH_BESIDE_MODEL = 3, 1
+_DEPTH = 3
+_DEPTH_BESIDE_MODEL = 1
 _DECIDES_LAYOUT = re.compile(r"\.(attention\.head_count|ssm\.group_count|ssm\.time_step_rank)")
 
 
@@ -127,7 +128,8 @@ class AdapterLibrary:
 
     def _digest(self, path: Path) -> str:
         files = [path / name for name in PEFT_FILES] if path.is_dir() else [path]
-        version, content = list(map(_version, files)), hashlib.sha256()
+        version = list(map(_version, files))
+        content = hashlib.sha256()
         if path not in self._digests or self._digests[path][0] != version:
             try:
                 for each in files:

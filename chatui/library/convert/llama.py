@@ -88,7 +88,8 @@ class LlamaCheckpoint:
             raise Unsupported("its rotary embedding is not Llama's")
 
     def _write_shape(self) -> None:
-        config, writer = self._config, self._writer
+        config = self._config
+        writer = self._writer
         writer.add_type("model")
         writer.add_name(self._name.rpartition("/")[2])
         writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
@@ -106,7 +107,8 @@ class LlamaCheckpoint:
 
     def _write_rope(self) -> Floats | None:
         """Returns the per-frequency factors, for the scaling that needs them."""
-        config, writer = self._config, self._writer
+        config = self._config
+        writer = self._writer
         rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
         base = float(rope.get("rope_theta") or config.get("rope_theta") or 10_000)
         writer.add_rope_dimension_count(self._head_size)
@@ -163,6 +165,7 @@ def llama3_rope_factors(base: float, head_size: int, rope: dict[str, Any]) -> Fl
     """What each frequency is divided by: slow ones by `factor`, fast ones not at all."""
     frequencies = base ** (-np.arange(0, head_size, 2) / head_size)
     turns = rope["original_max_position_embeddings"] * frequencies / (2 * math.pi)
-    low, high = rope["low_freq_factor"], rope["high_freq_factor"]
+    low = rope["low_freq_factor"]
+    high = rope["high_freq_factor"]
     unscaled = np.clip((turns - low) / (high - low), 0, 1)
     return np.asarray(1 / ((1 - unscaled) / rope["factor"] + unscaled), np.float32)

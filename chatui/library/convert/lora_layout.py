@@ -49,7 +49,8 @@ def place(model: Header, name: str, rows: int) -> tuple[str, int, int]:
 
 
 def ordered_b(model: Header, name: str, b: Floats) -> Floats:
-    part, heads = name.split(".")[-2], model.number("attention.head_count")
+    part = name.split(".")[-2]
+    heads = model.number("attention.head_count")
     if INTERLEAVED[model.architecture] and part in ("attn_q", "attn_k"):
         kv_heads = model.number("attention.head_count_kv") or heads
         return interleave_rotary(b, heads if part == "attn_q" else kv_heads)
@@ -66,6 +67,7 @@ def ordered_a(model: Header, name: str, a: Floats) -> Floats:
 
 def _tiled(model: Header, rows: Floats) -> Floats:
     """Linear attention's value heads come grouped by key head; llama.cpp wants them in turns."""
-    key_heads, value_heads = model.number("ssm.group_count"), model.number("ssm.time_step_rank")
+    key_heads = model.number("ssm.group_count")
+    value_heads = model.number("ssm.time_step_rank")
     grouped = rows.reshape(key_heads, value_heads // key_heads, -1, rows.shape[-1])
     return grouped.swapaxes(0, 1).reshape(rows.shape)

@@ -36,7 +36,8 @@ def write_gguf(
         writer.add_tensor_info(
             tensor.name, tensor.shape, np.dtype(np.float32), tensor.size, tensor.type
         )
-    done, total = 0, sum(tensor.size for tensor in tensors)
+    done = 0
+    total = sum(tensor.size for tensor in tensors)
     partial = target.with_name(f".{os.getpid()}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -107,7 +107,8 @@ class PeftAdapter:
         for name, pair in self._pairs.items():
             target, first_row, rows = lora_layout.place(model, name, pair.b.shape[0])
             targets.setdefault((target, rows), {})[name] = first_row
-        half, planned = gguf.GGMLQuantizationType.F16, []
+        half = gguf.GGMLQuantizationType.F16
+        planned = []
         for (target, rows), sources in targets.items():
             rank = sum(self._pairs[name].rank for name in sources)
             inputs = self._pairs[next(iter(sources))].a.shape[1]
@@ -126,7 +127,8 @@ class PeftAdapter:
 
     def _read_b(self, model: Header, sources: dict[str, int], rows: int, rank: int) -> Floats:
         """llama.cpp scales each pair by one alpha over its rank, so other scales go in here."""
-        top_rank, columns = max(pair.rank for pair in self._pairs.values()), []
+        top_rank = max(pair.rank for pair in self._pairs.values())
+        columns = []
         for name, first in sources.items():
             pair = self._pairs[name]
             b = lora_layout.ordered_b(model, name, read_floats(pair.b))

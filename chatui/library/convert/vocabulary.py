@@ -81,7 +81,8 @@ def _write_byte_pairs(
     if model.get("type") != "BPE" or tokenizer.get("normalizer") or key not in _PRE_TOKENIZERS:
         raise Unsupported("its tokenizer splits text in a way that this converter doesn't know")
     for text, token in model["vocab"].items():
-        tokens[token], types[token] = text, TokenType.NORMAL
+        tokens[token] = text
+        types[token] = TokenType.NORMAL
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre(_PRE_TOKENIZERS[key])
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in model["merges"]])
@@ -104,7 +105,8 @@ def _write_sentencepiece(
     }
     scores = [0.0] * len(tokens)
     for token in range(model.vocab_size()):
-        tokens[token], scores[token] = model.id_to_piece(token), model.get_score(token)
+        tokens[token] = model.id_to_piece(token)
+        scores[token] = model.get_score(token)
         types[token] = next((k for k, test in kinds.items() if test(token)), TokenType.NORMAL)
     # llama.cpp merges pairs by score, normalises nothing and spells unknown text in bytes.
     odd = "ﬁ  x"

@@ -120,8 +120,10 @@ def _cell(header: Header, layer: _Layer) -> tuple[int, int]:
 
 def _state(header: Header) -> int:
     """How many numbers a recurrent layer keeps."""
-    number, width = header.number, header.number("embedding_length")
-    inner, state = number("ssm.inner_size"), number("ssm.state_size")
+    number = header.number
+    width = header.number("embedding_length")
+    inner = number("ssm.inner_size")
+    state = number("ssm.state_size")
     history = max(0, number("ssm.conv_kernel") - 1) * (
         inner + 2 * number("ssm.group_count") * state
     )

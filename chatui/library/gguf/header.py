@@ -18,8 +18,10 @@ _SCALARS = {
         0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d",
     }.items()
 }  # fmt: skip
-_U32, _U64 = _SCALARS[4], _SCALARS[10]
-_STRING, _ARRAY = 8, 9
+_U32 = _SCALARS[4]
+_U64 = _SCALARS[10]
+_STRING = 8
+_ARRAY = 9
 # For each tensor type: the values in a block, and its bytes.
 BLOCKS = {
     0: (1, 4), 1: (1, 2), 2: (32, 18), 3: (32, 20), 6: (32, 22), 7: (32, 24), 8: (32, 34),
@@ -104,17 +106,23 @@ def _check_magic(path: Path, start: bytes) -> None:
         return
     text = start.lstrip().lower()
     if not start:
-        what, hint = "it is empty", _AGAIN
+        what = "it is empty"
+        hint = _AGAIN
     elif text.startswith(b"version https://git-lfs"):
-        what, hint = "it is a Git LFS pointer", "Run `git lfs pull` in its repository."
+        what = "it is a Git LFS pointer"
+        hint = "Run `git lfs pull` in its repository."
     elif text.startswith(b"<"):
-        what, hint = "it is a web page", "Download the file itself, not the page that shows it."
+        what = "it is a web page"
+        hint = "Download the file itself, not the page that shows it."
     elif start[8:10] == b'{"':
-        what, hint = "it is a safetensors file", "Give the folder that holds it and its config."
+        what = "it is a safetensors file"
+        hint = "Give the folder that holds it and its config."
     elif start[:4] in (b"lmgg", b"fmgg", b"tjgg"):
-        what, hint = "it is in the older GGML format", "Look for a GGUF of the same model."
+        what = "it is in the older GGML format"
+        hint = "Look for a GGUF of the same model."
     else:
-        what, hint = "it doesn't start as one does", "Check that this is the right file."
+        what = "it doesn't start as one does"
+        hint = "Check that this is the right file."
     raise ChatuiError(f"{path} is not a GGUF: {what}.", hint)
 
 
@@ -122,13 +130,15 @@ class _Parser:
     def __init__(self, data: mmap.mmap) -> None:
         self._data = data
         self._at = 4
-        self._text_left, self._strings_left = _MAX_TEXT, _MAX_SKIPPED_STRINGS
+        self._text_left = _MAX_TEXT
+        self._strings_left = _MAX_SKIPPED_STRINGS
 
     def header(self) -> Header:
         version = self._scalar(_U32)
         if version not in (2, 3):
             raise _Damaged(f"its format version is {version}, and only 2 and 3 can be read")
-        tensor_count, entry_count = self._count(_MAX_ENTRIES), self._count(_MAX_ENTRIES)
+        tensor_count = self._count(_MAX_ENTRIES)
+        entry_count = self._count(_MAX_ENTRIES)
         metadata = dict(self._entry() for _ in range(entry_count))
         tensors = {self._string(): self._tensor() for _ in range(tensor_count)}
 
@@ -177,7 +187,8 @@ class _Parser:
             return self._string(_MAX_TEXT)
         if kind != _ARRAY:
             return self._scalar(self._layout(kind))
-        kind, count = self._scalar(_U32), self._count(_MAX_ARRAY)
+        kind = self._scalar(_U32)
+        count = self._count(_MAX_ARRAY)
         if key.endswith((*_BY_LAYER, _PATTERN)) and kind != _STRING and count <= MOST_LAYERS:
             values = tuple(self._scalar(self._layout(kind)) for _ in range(count))
             return values if key.endswith(_PATTERN) else max(values, default=0)
@@ -185,7 +196,9 @@ class _Parser:
             self._strings_left -= count
             if self._strings_left < 0:
                 raise _Damaged("it claims more strings than any vocabulary has")
-            at, data, length_at = self._at, self._data, _U64.unpack_from
+            at = self._at
+            data = self._data
+            length_at = _U64.unpack_from
             for _ in range(count):
                 at += 8 + length_at(data, at)[0]
             self._skip(at - self._at)

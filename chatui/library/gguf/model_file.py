@@ -45,7 +45,8 @@ def _header_of_version(path: Path, _version: object) -> Header:
 def check_chat_model(path: Path) -> Header:
     """Refuse, by what it is, a file that can't hold a conversation."""
     header = read_whole_header(path)
-    architecture, kind = header.architecture, header.text("general.type")
+    architecture = header.architecture
+    kind = header.text("general.type")
     if kind == "adapter" or architecture == "controlvector":
         what, flag = (
             ("a LoRA adapter", "--lora")

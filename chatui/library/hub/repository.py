@@ -54,7 +54,8 @@ class Repository:
         """What is there already, whole or in part, isn't fetched again."""
         with self._explained():
             wanted = [blob for file in files if (blob := self._missing(file))]
-            total, done = sum(blob.size for blob in wanted), 0
+            total = sum(blob.size for blob in wanted)
+            done = 0
             self._require_space(total - sum(fetched_bytes(blob.path) for blob in wanted))
             task = f"Downloading {Path(files[0]).name if len(files) == 1 else self.name}"
             for url, path, size, _ in wanted:

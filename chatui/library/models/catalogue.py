@@ -71,7 +71,8 @@ def catalogue(own_folders: Sequence[str], used: Sequence[str] = ()) -> list[Mode
 
 def facts_for(path: Path, *, remember: bool = True) -> ModelFacts:
     """Refuses, by what it is, a file that can't chat."""
-    index, version = _read_index(), _version(path.absolute())
+    index = _read_index()
+    version = _version(path.absolute())
     if (entry := index.get(version)) and entry.facts:
         return entry.facts
     header = check_chat_model(path)
@@ -119,7 +120,8 @@ def _told_apart(files: list[ModelFile]) -> list[ModelFile]:
 
     Chatting with a file from elsewhere never changes the name that a script has for another.
     """
-    counts, seen = Counter(file.name for file in files), Counter[str]()
+    counts = Counter(file.name for file in files)
+    seen = Counter[str]()
     settled = Counter(file.name for file in files if file.source != _USED)
     named = []
     for file in files:

@@ -145,7 +145,8 @@ def convert_folder(folder: Path, report: Report) -> Path:
 def converted_path(kind: str, sources: Iterable[Path], name: str) -> Path:
     """Where the conversion of these files, as they are now, is kept."""
     sources = list(sources)
-    place, version = digest(sources[0].parent)[:12], digest(*map(file_version, sources))[:12]
+    place = digest(sources[0].parent)[:12]
+    version = digest(*map(file_version, sources))[:12]
     return folders.cache() / kind / "local" / place / version / name
 
 

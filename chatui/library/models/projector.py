@@ -41,7 +41,8 @@ def projectors_for(model: str, files: Iterable[str]) -> list[str]:
     """
     ggufs = [file for file in files if file.lower().endswith(".gguf")]
     projectors = [file for file in ggufs if "mmproj" in file.lower()]
-    own, models = _family(model), {_family(file) for file in ggufs if file not in projectors}
+    own = _family(model)
+    models = {_family(file) for file in ggufs if file not in projectors}
     is_alone = all(own in other or other in own for other in models)
     found = [
         file

@@ -42,10 +42,12 @@ class Highlighter:
         if lexer is None:
             return self, [Segment(line, palette.code)]
         before = "".join(earlier + "\n" for earlier in self.context)
-        start, end = len(before), len(before) + len(line)
+        start = len(before)
+        end = len(before) + len(line)
         source = before + line + _CLOSERS
         row: Row = []
-        at, is_open = 0, False
+        at = 0
+        is_open = False
         for _, kind, text in lexer.get_tokens_unprocessed(source):
             if part := text[max(0, start - at) : max(0, end - at)]:
                 row.append(Segment(part, palette.token(tuple(kind))))

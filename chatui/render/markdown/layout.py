@@ -16,7 +16,8 @@ from chatui.render.palette import Palette
 _BULLETS = "•◦▪"
 _TASKS = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
 _NARROWEST = 8
-_FORMULA_LINES, _FORMULA_INDENT = 60, "  "
+_FORMULA_LINES = 60
+_FORMULA_INDENT = "  "
 
 
 @dataclass
@@ -64,7 +65,8 @@ class MarkdownLayout:
             return lines
         if self._gap:
             lines.append(self._gap)
-        self._gap, self._started = None, True
+        self._gap = None
+        self._started = True
         if is_formula:
             self._formula += (block,)
             return lines + self.close() if block.closes else lines
@@ -85,7 +87,9 @@ class MarkdownLayout:
             lines = self._table_lines(self._table[0].close(self.palette))
         elif self._formula:
             lines = self._display() or [row for b in self._formula for row in self._draw(b, [])]
-        self._header, self._table, self._formula = None, None, ()
+        self._header = None
+        self._table = None
+        self._formula = ()
         return lines
 
     def _display(self) -> list[Line]:
@@ -97,7 +101,8 @@ class MarkdownLayout:
         room = self.width - width_of(rest) - len(_FORMULA_INDENT)
         if not (self._formula[-1].closes and (drawn := displayed(source, room))):
             return []
-        style, indent = self.palette.text + standing_for(source), Segment(_FORMULA_INDENT)
+        style = self.palette.text + standing_for(source)
+        indent = Segment(_FORMULA_INDENT)
         rows = [row for text in drawn for row in wrap([Segment(text, style)], room)]
         return as_lines(rows, [*first, indent], [*rest, indent])
 
@@ -110,7 +115,8 @@ class MarkdownLayout:
         if header and not header.opened and header.containers == block.containers:
             room = self.width - width_of(self._margins(block)[1])
             if opened := Table.open(header.text, block.text, room, self.palette):
-                self._header, self._table = None, (opened, block)
+                self._header = None
+                self._table = (opened, block)
                 return []
         return None
 
@@ -122,7 +128,8 @@ class MarkdownLayout:
     def _draw(self, block: Block, carried: Row, *, more: bool = False) -> list[Line]:
         first, rest = self._margins(block)
         room = self.width - width_of(rest)
-        palette, text = self.palette, block.text.expandtabs(4)
+        palette = self.palette
+        text = block.text.expandtabs(4)
         match block.kind:
             case Kind.RULE:
                 return [
@@ -153,7 +160,8 @@ class MarkdownLayout:
         )
         if block.kind is Kind.CODE:
             edge = Segment(" ", palette.code)
-            first, rest = [*first, edge], [*rest, edge]
+            first = [*first, edge]
+            rest = [*rest, edge]
             return [
                 Line(line.segments, line.margin, line.wrapped, fill=palette.code)
                 for line in as_lines(rows, first, rest, more=more)
@@ -164,7 +172,8 @@ class MarkdownLayout:
         """Models sometimes put code on this line, so it is folded rather than cut."""
         self._highlighter = Highlighter(info.partition(" ")[0].lower())
         self._fences += 1
-        style, action = self.palette.code_label, ("code", self._fences)
+        style = self.palette.code_label
+        action = ("code", self._fences)
         lines: list[Line] = []
         for row in fold([Segment(info)], room - 7):
             label = set_cell_size(" " + "".join(part.text for part in row), max(0, room - 6))

@@ -29,7 +29,8 @@ def result_lines(
 ) -> list[Line]:
     """While the user is being asked, all of the arguments show."""
     run = result.run or ToolRun("Tool", "", "done")
-    is_asking, is_pending = live and run.state == "asking", run.state in _WHILE_LIVE
+    is_asking = live and run.state == "asking"
+    is_pending = run.state in _WHILE_LIVE
     label = (_WHILE_LIVE[run.state] if live else "interrupted") if is_pending else run.state
     style = palette.bullet if run.state == "done" else palette.warning
     notes = [f"{run.seconds:.1f} s"] * bool(run.seconds) + ["cut to fit"] * (run.shown is not None)

@@ -27,7 +27,8 @@ from chatui.render.transcript.calls import call_lines, result_lines
 from chatui.render.transcript.thumbnail import DrawPicture
 
 _THOUGHT_GLIMPSE = 3
-_LONG_LINES, _LONG_CHARACTERS = 30, 4000
+_LONG_LINES = 30
+_LONG_CHARACTERS = 4000
 _ENDINGS = {"cancelled": "stopped", "length": "reached the token limit", None: "interrupted"}
 _FOLD = ("fold", 0)
 
@@ -84,12 +85,14 @@ class MessageView:
         as_source: bool,
     ) -> None:
         self.message = message
-        self._draw_picture, self._as_source = draw_picture, as_source
+        self._draw_picture = draw_picture
+        self._as_source = as_source
         self._width = width
         self._palette = palette
         self._plain = None if message.role == "assistant" and not as_source else palette.text
         self._text, self._lost = self._new_stream(), self._new_stream()
-        self._has_thought, self._parts = False, message.parts
+        self._has_thought = False
+        self._parts = message.parts
         self._tools: tuple[object, list[Line]] = (None, [])
         self._thought = TextStream(MarkdownLayout(width, palette, palette.thought, quoted=True))
         self._folded: tuple[object, list[Line]] | None = None
@@ -108,11 +111,13 @@ class MessageView:
         if self.message.role == "tool":
             return Joined(head, self._tool_lines(state), [BLANK])
         head.append(self._byline(state))
-        thinking, body = self._thinking(state), self._body(state)
+        thinking = self._thinking(state)
+        body = self._body(state)
         if state.cut is not None:
             marker = self._divider("the start of this reply is outside the model's context")
             if state.cut:
-                lines, at = list(body), self.line_of(state.cut)
+                lines = list(body)
+                at = self.line_of(state.cut)
                 body = Joined(lines[:at], marker, lines[at:])
             else:
                 head += marker
@@ -120,7 +125,8 @@ class MessageView:
         return Joined(head, *middle, [*self._ending(state), BLANK])
 
     def _tool_lines(self, state: DisplayState) -> list[Line]:
-        message, look = self.message, (self._width, self._palette)
+        message = self.message
+        look = (self._width, self._palette)
         key = (state, message.calls, message.run and astuple(message.run))
         if key != self._tools[0]:
             calls = (call for call in message.calls if call.id not in state.answered)
@@ -136,7 +142,8 @@ class MessageView:
     def _recalled(self) -> list[Line]:
         if not (passages := recalled(self.message.parts)):
             return []
-        count, palette = len(passages), self._palette
+        count = len(passages)
+        palette = self._palette
         title = f"▸ Recalled {count} passage{'s' * (count > 1)}"
         sources = " · " + one_line("; ".join(dict.fromkeys(part.source for part in passages)))
         if cell_len(sources) > (room := self._width - len(title)):
@@ -158,12 +165,14 @@ class MessageView:
         provenance = self.message.provenance
         if state.live or not provenance:
             return []
-        why, offer = _ENDINGS.get(provenance.finish_reason), " · /continue goes on"
+        why = _ENDINGS.get(provenance.finish_reason)
+        offer = " · /continue goes on"
         if self.message.lacks_answer:
             offer += ", /answer skips to the answer" * bool(why)
             why = f"{why or 'ended'} while thinking"
         if self.message.calls and state.continuable:
-            why, offer = "its calls have not run", " · /continue asks to run them"
+            why = "its calls have not run"
+            offer = " · /continue asks to run them"
         if not why:
             return []
         label = f"… {why}" + offer * state.continuable
@@ -174,7 +183,8 @@ class MessageView:
         return divider(label, self._width, self._palette)
 
     def _byline(self, state: DisplayState) -> Line:
-        palette, provenance = self._palette, self.message.provenance
+        palette = self._palette
+        provenance = self.message.provenance
         provenance = None if state.anonymous else provenance
         if self.message.role != "assistant":
             row = [Segment("You", palette.user)]
@@ -219,7 +229,8 @@ class MessageView:
         )
 
     def _thinking(self, state: DisplayState) -> Joined:
-        message, provenance = self.message, self.message.provenance
+        message = self.message
+        provenance = self.message.provenance
         if not message.reasoning:
             return Joined()
         ongoing = state.live and not message.text
@@ -253,7 +264,9 @@ class MessageView:
 
     def _fold(self, state: DisplayState) -> list[Line]:
         """A question with a line for each attachment, and only the start of long words."""
-        palette, parts, lines = self._palette, with_passages(self.message.parts), []
+        palette = self._palette
+        parts = with_passages(self.message.parts)
+        lines = []
         for part in parts:
             if isinstance(part, Document | Media):
                 size = f" · {lines_label(part)}" if isinstance(part, Document) else ""

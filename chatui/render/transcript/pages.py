@@ -37,7 +37,8 @@ class Pages:
         self._window_start = 0
 
     def reset(self, conversation: Conversation, palette: Palette) -> None:
-        self.conversation, self.palette = conversation, palette
+        self.conversation = conversation
+        self.palette = palette
         self._views.clear()
         self._frame.clear()
 

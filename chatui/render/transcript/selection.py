@@ -35,7 +35,8 @@ class Selection(NamedTuple):
 
     def text(self, lines: Iterable[tuple[Place, Line]]) -> str:
         """What it covers of `lines`, without margins, and with wrapped lines joined again."""
-        parts, formula = [], None
+        parts = []
+        formula = None
         for place, line in lines:
             if not (columns := self.columns(place)):
                 break
@@ -56,7 +57,8 @@ def find(lines: Iterable[Line], entry: int, query: str, from_line: int = 1) -> S
     """The first place below an entry's byline that has a word of the query."""
     for number, line in islice(enumerate(lines), from_line, None):
         for start, end in spans(line.text, query)[:1]:
-            place, text = Place(entry, number), line.text
+            place = Place(entry, number)
+            text = line.text
             return Selection(
                 Point(place, cell_len(text[:start])), Point(place, cell_len(text[:end]) - 1)
             )

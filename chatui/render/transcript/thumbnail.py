@@ -9,7 +9,8 @@ from chatui.errors import ChatuiError
 from chatui.files.pictures import open_picture
 from chatui.render.lines import DECORATION, Line
 
-COLUMNS, ROWS = 40, 10
+COLUMNS = 40
+ROWS = 10
 OPEN = ("open", 0)
 
 DrawPicture = Callable[[bytes, int], tuple[Line, ...]]

@@ -66,7 +66,8 @@ class Viewport:
 
     def _moved(self, place: Place, distance: int) -> Place:
         entries = self._entries()
-        entry, line = place.entry, place.line + distance
+        entry = place.entry
+        line = place.line + distance
         while line < 0 and entry > entries[0]:
             entry -= 1
             line += len(self._lines(entry))

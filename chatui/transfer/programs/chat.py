@@ -87,7 +87,8 @@ class Node:
 
     def attach_file(self, name: object, data: bytes | str | None) -> None:
         """From its bytes, or base64. An address is never fetched."""
-        shown, why = text_of(name) or "file", "that the export doesn't hold"
+        shown = text_of(name) or "file"
+        why = "that the export doesn't hold"
         if data and not (isinstance(data, str) and data.startswith(("/", "http")) and "." in data):
             why = "that can't be read"
             with suppress(ChatuiError, ValueError):
@@ -162,7 +163,9 @@ class ImportedChat:
         """
         times = [node.time for node in self._nodes.values() if node.time]
         began = seconds(self.created) or min(times, default=seconds(self.updated) or UNDATED)
-        key, places, messages = digest(tag, self.key), dict[str, _Place](), dict[str, Message]()
+        key = digest(tag, self.key)
+        places = dict[str, _Place]()
+        messages = dict[str, Message]()
         for id, node, below in self._parents_first():
             place = places.get(node.parent or "", _Place())
             if node.missing and not node.messages and node.role != "assistant":
@@ -228,15 +231,14 @@ def _with_call(message: Message, place: _Place) -> list[Message]:
 
 def _link(message: Message, place: _Place, key: str, model: str) -> _Place:
     """Put it after the place, and give the place after it."""
-    calls, answered = place.calls, place.answered + 1
+    calls = place.calls
+    answered = place.answered + 1
     if message.run:
         in_turn = calls[min(answered, len(calls)) - 1]
         call = next((call for call in calls if call.id == message.call_id), in_turn)
-        message.call_id, message.run.tool, message.run.arguments = (
-            call.id,
-            call.name,
-            call.arguments,
-        )
+        message.call_id = call.id
+        message.run.tool = call.name
+        message.run.arguments = call.arguments
     message.parent = place.last.id if place.last else None
     asked = [(call.name, call.arguments) for call in message.calls]
     said = words(message.parts) or [p.name for p in message.parts if hasattr(p, "name")]

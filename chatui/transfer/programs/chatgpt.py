@@ -15,13 +15,16 @@ _TEXTS = ("text", "result", "summary")
 
 
 def _read(record: Json, chat: ImportedChat) -> None:
-    chat.title, chat.leaf = record.get("title"), record.get("current_node")
-    chat.created, chat.updated = record.get("create_time"), record.get("update_time")
+    chat.title = record.get("title")
+    chat.leaf = record.get("current_node")
+    chat.created = record.get("create_time")
+    chat.updated = record.get("update_time")
     chat.key = record.get("conversation_id") or record.get("id") or list(record["mapping"])[:3]
     chat.tags += [ARCHIVED] * bool(record.get("is_archived"))
     for id, entry in record["mapping"].items():
         message = entry.get("message") or {}
-        role, about = (message.get("author") or {}).get("role"), message.get("metadata") or {}
+        role = (message.get("author") or {}).get("role")
+        about = message.get("metadata") or {}
         model = about.get("model_slug") or record.get("default_model_slug")
         if is_thinking := role == "tool" and "finished_text" in about:  # As o1 wrote it.
             role = "assistant"
@@ -42,7 +45,8 @@ def _read(record: Json, chat: ImportedChat) -> None:
 
 
 def _take(message: Json, content: Json, node: Node) -> None:
-    kind, recipient = content.get("content_type"), message.get("recipient") or "all"
+    kind = content.get("content_type")
+    recipient = message.get("recipient") or "all"
     if kind == "thoughts":
         for thought in content["thoughts"]:
             node.think(thought.get("content") or thought.get("summary"))

@@ -17,9 +17,12 @@ _LANGUAGES = {
 
 
 def _read(record: Json, chat: ImportedChat) -> None:
-    chat.title, chat.leaf = record.get("name"), record.get("current_leaf_message_uuid")
-    chat.created, chat.updated = record.get("created_at"), record.get("updated_at")
-    chat.key, messages = record.get("uuid") or record, record["chat_messages"]
+    chat.title = record.get("name")
+    chat.leaf = record.get("current_leaf_message_uuid")
+    chat.created = record.get("created_at")
+    chat.updated = record.get("updated_at")
+    chat.key = record.get("uuid") or record
+    messages = record["chat_messages"]
     is_linked = any(message.get("parent_message_uuid") for message in messages)
     if not is_linked and all(seconds(message.get("created_at")) for message in messages):
         messages = sorted(
@@ -27,12 +30,11 @@ def _read(record: Json, chat: ImportedChat) -> None:
         )
     before = None
     for number, message in enumerate(messages):
-        id, role = message.get("uuid") or number, "user" if message["sender"] == "human" else ""
+        id = message.get("uuid") or number
+        role = "user" if message["sender"] == "human" else ""
         parent = message.get("parent_message_uuid") or before
-        node, before = (
-            chat.node(id, parent, role, message.get("created_at"), record.get("model")),
-            id,
-        )
+        node = chat.node(id, parent, role, message.get("created_at"), record.get("model"))
+        before = id
         for is_text, blocks in groupby(
             message.get("content") or (), lambda b: b.get("type") == "text"
         ):

@@ -38,11 +38,16 @@ def _group(records: Iterator[Any]) -> Iterator[Any]:
 
 def _read(record: Json, chat: ImportedChat) -> None:
     about = record["conv"]
-    chat.key, chat.title = about.get("id") or record, about.get("name")
-    chat.leaf, chat.updated = about.get("currNode"), about.get("lastModified")
+    chat.key = about.get("id") or record
+    chat.title = about.get("name")
+    chat.leaf = about.get("currNode")
+    chat.updated = about.get("lastModified")
     for number, message in enumerate(record["messages"]):
-        role, time, content = message["role"], message.get("timestamp"), message.get("content")
-        id, parent = message.get("id", number), message.get("parent", number - 1)
+        role = message["role"]
+        time = message.get("timestamp")
+        content = message.get("content")
+        id = message.get("id", number)
+        parent = message.get("parent", number - 1)
         node = chat.node(id, parent, role, time, message.get("model"))
         if role == "system":
             chat.add_system(content)

@@ -14,7 +14,8 @@ def _recognises(record: Json) -> bool:
 
 def _read(record: Json, chat: ImportedChat) -> None:
     chat.key = record.get("createdAt") or record["messages"][:1]
-    chat.title, chat.created = record.get("name"), record.get("createdAt")
+    chat.title = record.get("name")
+    chat.created = record.get("createdAt")
     chat.updated = record.get("assistantLastMessagedAt") or record.get("userLastMessagedAt")
     fields = (record.get("perChatPredictionConfig") or {}).get("fields") or ()
     own = next((field.get("value") for field in fields if field.get("key") == _SYSTEM), None)

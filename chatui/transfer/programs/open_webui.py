@@ -25,14 +25,16 @@ def _read(record: Json, chat: ImportedChat) -> None:
     inner = record.get("chat") or record
     history = inner["history"]
     chat.key = record.get("id") or list(history["messages"])[:1]
-    chat.title, chat.leaf = record.get("title") or inner.get("title"), history.get("currentId")
+    chat.title = record.get("title") or inner.get("title")
+    chat.leaf = history.get("currentId")
     chat.created = record.get("created_at") or inner.get("timestamp")
     chat.updated = record.get("updated_at")
     chat.add_system((inner.get("params") or {}).get("system") or inner.get("system"))
     chat.tags += (record.get("meta") or {}).get("tags") or ()
     chat.tags += [ARCHIVED] * bool(record.get("archived"))
     for id, message in history["messages"].items():
-        role, model = message.get("role"), message.get("model") or message.get("modelName")
+        role = message.get("role")
+        model = message.get("model") or message.get("modelName")
         node = chat.node(id, message.get("parentId"), role, message.get("timestamp"), model)
         if role == "system":
             chat.add_system(message.get("content"))

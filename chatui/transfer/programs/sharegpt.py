@@ -5,7 +5,8 @@ from typing import Any
 
 from chatui.transfer.programs.chat import ImportedChat, Json, Node, Program, text_of
 
-_USERS, _MODELS = ("human", "user"), ("gpt", "assistant", "chatgpt", "bing", "bard", "model")
+_USERS = ("human", "user")
+_MODELS = ("gpt", "assistant", "chatgpt", "bing", "bard", "model")
 
 
 def _recognises(record: Json) -> bool:
@@ -23,7 +24,8 @@ def _read(record: Json, chat: ImportedChat) -> None:
     chat.add_system(record.get("system"))
     node = None
     for number, turn in enumerate(turns):
-        speaker, value = turn["from"], turn["value"]
+        speaker = turn["from"]
+        value = turn["value"]
         if speaker in _USERS or speaker in _MODELS or node is None or node.role == "user":
             node = chat.node(number, chat.leaf, "user" if speaker in _USERS else "assistant")
             chat.leaf = number

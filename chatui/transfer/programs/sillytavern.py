@@ -8,7 +8,8 @@ from chatui.transfer.programs.chat import ImportedChat, Json, Program, text_of
 
 
 def _group(records: Iterator[Any]) -> Iterator[Any]:
-    lines, began = [], None
+    lines = []
+    began = None
     for record in records:
         if isinstance(record, ChatuiError):
             yield record
@@ -31,12 +32,14 @@ def _read(record: Json, chat: ImportedChat) -> None:
         if line.get("is_system"):
             chat.leave_out("hidden messages")
             continue
-        swipes, infos = list(line.get("swipes") or [""]), line.get("swipe_info") or []
+        swipes = list(line.get("swipes") or [""])
+        infos = line.get("swipe_info") or []
         current = max(0, min(line.get("swipe_id") or 0, len(swipes) - 1))
         swipes[current] = line["mes"]
         for number, text in enumerate(swipes):
             info = line if number == current else (infos[number : number + 1] or [{}])[0] or {}
-            extra, name = info.get("extra") or {}, text_of(line.get("name"))
+            extra = info.get("extra") or {}
+            name = text_of(line.get("name"))
             speaker = f"{name} ({text_of(extra['model'])})" if extra.get("model") else name
             role = "user" if line.get("is_user") else "assistant"
             node = chat.node((position, number), chat.leaf, role, info.get("send_date"), speaker)

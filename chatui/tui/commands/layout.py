@@ -13,7 +13,9 @@ from chatui.tui.suspending import stop_job
 
 def stop(ui: ScreenFront) -> None:
     """Stops or puts away one thing, the nearest first."""
-    pane, chat, tab = ui.pane, ui.chat, ui.workspace.comparison
+    pane = ui.pane
+    chat = ui.chat
+    tab = ui.workspace.comparison
     if pane.composer_area.completions.dismiss() and not (chat.busy or chat.loading):
         return
     if pane.transcript.has_focus and not chat.busy:
@@ -75,7 +77,8 @@ def search(ui: ScreenFront, text: str) -> None:
 
 
 def open_hit(ui: ScreenFront, hit: SearchHit, query: str, *, where: str = "open") -> None:
-    workspace, conversation = ui.workspace, ui.chat.app.get_conversation(hit.conversation)
+    workspace = ui.workspace
+    conversation = ui.chat.app.get_conversation(hit.conversation)
     ways = {"tab": workspace.open_in_tab, "split": workspace.open_beside}
     if where in ways and not (workspace.pane_of(conversation.id) or workspace.comparison):
         ways[where](conversation)

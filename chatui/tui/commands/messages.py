@@ -99,9 +99,13 @@ def edit(ui: ScreenFront, index: int) -> None:
     """The edit becomes another version. Enter has a question answered afresh."""
     from chatui.tui.screens.editor import Editor
 
-    chat, composer, message = ui.chat, ui.composer, ui.conversation.messages[index]
+    chat = ui.chat
+    composer = ui.composer
+    message = ui.conversation.messages[index]
     chat.require_idle()
-    draft, labels, is_question = as_draft(message), Labels(), message.role == "user"
+    draft = as_draft(message)
+    labels = Labels()
+    is_question = message.role == "user"
     attached = {labels.shown((p,)): p for p in draft if isinstance(p, Document | Media) and p.name}
 
     def version(text: str) -> Parts:
@@ -134,7 +138,9 @@ def edit(ui: ScreenFront, index: int) -> None:
 def inspect(ui: ScreenFront, index: int) -> None:
     from chatui.tui.screens.inspector import Inspector
 
-    chat, composer, message = ui.chat, ui.composer, ui.conversation.messages[index]
+    chat = ui.chat
+    composer = ui.composer
+    message = ui.conversation.messages[index]
     chat.model.require(Capability.SCORE, "Inspecting")
     chat.require_idle()
     if message.role != "assistant" or not (message.text or message.reasoning):
@@ -175,7 +181,8 @@ def show_recalled(ui: ScreenFront, index: int) -> None:
     """For the question of the exchange that the message is in."""
     from chatui.tui.screens.recall import Choice, RecalledView
 
-    messages, chat = ui.conversation.messages, ui.chat
+    messages = ui.conversation.messages
+    chat = ui.chat
     while index and messages[index].role != "user":
         index -= 1
     question = messages[index]

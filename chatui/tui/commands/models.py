@@ -35,7 +35,8 @@ def pick(ui: ScreenFront, wanted: str = "", reason: ChatuiError | None = None) -
             elif reason and not chat.app.switcher.fall_back(chat):
                 raise reason
 
-    config, used = chat.settings.shared.config, chat.app.store.models_used
+    config = chat.settings.shared.config
+    used = chat.app.store.models_used
     ui.app.push_screen(ModelPicker(config, used, current, reason=reason, wanted=wanted), picked)
 
 

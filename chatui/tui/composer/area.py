@@ -24,7 +24,8 @@ from chatui.tui.composer.completions import Completions
 from chatui.tui.composer.composer import Composer
 from chatui.tui.text import plain
 
-_SETTLE_S, _MOST_LINES = 0.2, 5
+_SETTLE_S = 0.2
+_MOST_LINES = 5
 
 Attachment = Document | Media
 
@@ -53,7 +54,8 @@ class ComposerArea(Vertical):
 
     def on_text_area_changed(self) -> None:
         text = self.composer.text
-        had_some, self._may_have_some = self._may_have_some, "@" in text or "[" in text
+        had_some = self._may_have_some
+        self._may_have_some = "@" in text or "[" in text
         if had_some or self._may_have_some:
             self.run_worker(self._list_attachments, exclusive=True)  # type: ignore[arg-type]
 
@@ -92,7 +94,8 @@ class ComposerArea(Vertical):
         return [*map(self._line, found[: _MOST_LINES - 1]), plain(rest, "$text-muted")]
 
     def _line(self, attachment: Attachment) -> Content:
-        model, count = self.models.info, self._counts.get(attachment)
+        model = self.models.info
+        count = self._counts.get(attachment)
         cost = lines_label(attachment) if isinstance(attachment, Document) else attachment.kind
         cost += "" if count is None else f" · {count:,} tokens"
         line = plain(f"+ {shortened(attachment.name, 40) or 'Paste'}", "$accent")

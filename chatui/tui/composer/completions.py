@@ -16,7 +16,8 @@ from chatui.commands.command import Command, Values
 from chatui.render.sanitise import sanitise
 from chatui.tui.text import plain, remark
 
-_SHOWN, _FILES = 8, 30
+_SHOWN = 8
+_FILES = 30
 _LISTS_STAY_S = 5.0
 _MENTION = re.compile(MENTION_START + r'(?:"([^"\n]*)|([^\s"]*))\Z')
 
@@ -49,7 +50,8 @@ class Completions(Static):
 
     def __init__(self, actions: Iterable[Command], arguments: Arguments) -> None:
         super().__init__()
-        self._actions, self._arguments = list(actions), arguments
+        self._actions = list(actions)
+        self._arguments = arguments
         self._typed = ("", "")
         self._matches: list[Completion] = []
         self._index = 0
@@ -81,7 +83,8 @@ class Completions(Static):
 
     def dismiss(self) -> bool:
         """Whether there was anything to put away. It stays away until the text changes."""
-        shown, self._matches = bool(self._matches), []
+        shown = bool(self._matches)
+        self._matches = []
         self._draw()
         return shown
 
@@ -96,7 +99,8 @@ class Completions(Static):
         else:
             matches = self._commands(before) if before.startswith("/") and not after else []
         if matches or self._matches:
-            self._matches, self._index = matches, 0
+            self._matches = matches
+            self._index = 0
             self._draw()
 
     def _commands(self, typed: str) -> list[Completion]:

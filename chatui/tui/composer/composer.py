@@ -106,7 +106,9 @@ class Composer(SafeTextArea):
             label = self._labels.shown((await running,))
             was_sent = self._held == self.text
         finally:
-            self.awaits_output, self._held, self.border_subtitle = False, None, None
+            self.awaits_output = False
+            self._held = None
+            self.border_subtitle = None
         earlier = self._leading_outputs
         self.insert(label, (0, len(earlier)))
         self._outputs = earlier + label
@@ -208,9 +210,11 @@ class Composer(SafeTextArea):
     def submit(self) -> None:
         outputs = self._leading_outputs
         if not (is_a_command := is_command(from_text(typed := self.text.removeprefix(outputs)))):
-            outputs, typed = "", self.text
+            outputs = ""
+            typed = self.text
         if self.awaits_output and (not is_a_command or typed.lower().startswith("/shell")):
-            self._held, self.border_subtitle = self.text, "Waits for the command"
+            self._held = self.text
+            self.border_subtitle = "Waits for the command"
         elif render(draft := self._as_sent(typed)).strip():
             set_aside = self.sent.send(typed) or ""
             self.clear()

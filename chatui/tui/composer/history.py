@@ -24,14 +24,17 @@ class InputHistory:
         If any messages have the draft's words, the rest are passed over.
         """
         stored = (content(escaped(from_text(with_stand_ins(text)))) for text in self.earlier())
-        self.texts[:0], self.earlier = [text for text in stored if text not in self.texts], list
-        typed, every = (self._left[0] if self._back else shown), range(1, len(self.texts) + 1)
+        self.texts[:0] = [text for text in stored if text not in self.texts]
+        self.earlier = list
+        typed = self._left[0] if self._back else shown
+        every = range(1, len(self.texts) + 1)
         found = [n for n in every if typed.strip().casefold() in self._original(n).casefold()]
         places = [n for n in (0, *(found or every)) if (self._back - n) * step > 0]
         if not places:
             return None
         back = places[0 if step < 0 else -1]
-        self._left[self._back], self._back = shown, back
+        self._left[self._back] = shown
+        self._back = back
         return self._left.get(back, self._original(back))
 
     def unsent(self, shown: str) -> list[str]:
@@ -48,7 +51,8 @@ class InputHistory:
         return draft
 
     def reset(self) -> None:
-        self._back, self._left = 0, {}
+        self._back = 0
+        self._left = {}
 
     def _original(self, back: int) -> str:
         return self.texts[-back] if back else ""

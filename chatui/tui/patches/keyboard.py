@@ -61,7 +61,8 @@ class Parser(XTermParser):
             if self._paste is None:
                 keys, opened, data = data.partition(BRACKETED_PASTE_START)
                 yield from self._typed(keys) if keys else ()
-                self._paste, self._size = [] if opened else None, 0
+                self._paste = [] if opened else None
+                self._size = 0
                 continue
             text, closed, data = (self._tail + data).partition(BRACKETED_PASTE_END)
             kept = len(text) if closed else max(0, len(text) - len(BRACKETED_PASTE_END))
@@ -76,7 +77,8 @@ class Parser(XTermParser):
     def _parse_extended_key(self, sequence: str) -> list[events.Key] | None:  # type: ignore[override]
         """A shortcut on a layout without Latin letters is that of the same key on a US layout."""
         if found := _KITTY_KEY.fullmatch(sequence):
-            key, base = chr(int(found[1])), chr(int(found[2] or 0))
+            key = chr(int(found[1]))
+            base = chr(int(found[2] or 0))
             is_foreign = (key.isalpha() and key > "\u024f") or key + base == ";q"  # Greek's Q.
             if is_foreign and found[3]:
                 key = base if found[2] else _LATIN.get(key, key)

@@ -144,10 +144,13 @@ class AdapterMenu(Dialog[bool]):
                 self._scanned &= self._adapters.active == before
             files = await asyncio.to_thread(self._library.scan, self._adapters.active)
         except ChatuiError as error:
-            files, self._news = [], error
+            files = []
+            self._news = error
         if files != self._files or not self._scanned:
-            current, listed = self._current, [file.path for file in self._files]
-            self._files, self._scanned = files, True
+            current = self._current
+            listed = [file.path for file in self._files]
+            self._files = files
+            self._scanned = True
             paths = [file.path for file in files]
             in_use = [path for path in paths if self._adapters.find(path)]
             self._list.set_options(plain("") for _ in files)
@@ -188,7 +191,8 @@ class AdapterMenu(Dialog[bool]):
         self._detail.update(self._details())
 
     def _row(self, file: AdapterFile, width: int) -> Content:
-        active, name = self._adapters.find(file.path), shortened(file.name, width - 2)
+        active = self._adapters.find(file.path)
+        name = shortened(file.name, width - 2)
         if file.kind == "control":
             kind = (
                 f"vector {layers_label(active.layers)}"
@@ -213,7 +217,8 @@ class AdapterMenu(Dialog[bool]):
         )
 
     def _details(self) -> Content:
-        news, file = self._news, self._current
+        news = self._news
+        file = self._current
         if isinstance(news, ChatuiError):
             return failure(news)
         if news:

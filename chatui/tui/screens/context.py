@@ -33,9 +33,11 @@ class ContextView(Dialog[None]):
 
     def __init__(self, chat: Chat, draft: Parts) -> None:
         super().__init__()
-        self._chat, self._draft = chat, draft
+        self._chat = chat
+        self._draft = draft
         self._summary = Static(plain("Rendering the prompt…", "$text-muted"))
-        self._messages, self._prompt = Static(id="messages"), Static()
+        self._messages = Static(id="messages")
+        self._prompt = Static()
 
     def compose(self) -> ComposeResult:
         with framed(VerticalScroll(), "What the model reads next", "↑ ↓ scroll · Esc closes"):
@@ -83,15 +85,18 @@ class ContextView(Dialog[None]):
         self._prompt.update(heading + Content().join(pieces))
 
     def _rows(self, prompt: Previewed, question: Message) -> list[Content]:
-        conversation, counts = self._chat.conversation, prompt.counts
-        path, pinned = conversation.messages, pinned_indices(conversation.messages)
+        conversation = self._chat.conversation
+        counts = prompt.counts
+        path = conversation.messages
+        pinned = pinned_indices(conversation.messages)
         rows = [plain(" Tokens  From", "$text-muted")]
         if conversation.system:
             rows.append(_row(counts[""], "System", "", conversation.system))
         shown = 0
         for index in sorted(at for name in counts if (at := path.position(name)) is not None):
             rows += _dropped(index - shown)
-            message, shown = path[index], index + 1
+            message = path[index]
+            shown = index + 1
             is_cut = conversation.window.cut and conversation.window.cut.message == message.id
             state = "pinned" if index in pinned else "cut" if is_cut else ""
             who = {"user": "You", "tool": "Tool"}.get(message.role, "Model")

@@ -21,5 +21,6 @@ class Dialog(ModalScreen[T]):
 def framed(box: W, title: str, keys: str = "") -> W:
     """Gives a dialog's container its border, with the keys in the lower one."""
     box.add_class("dialog")
-    box.border_title, box.border_subtitle = plain(title), keys or None
+    box.border_title = plain(title)
+    box.border_subtitle = keys or None
     return box

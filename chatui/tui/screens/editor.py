@@ -47,8 +47,11 @@ class Editor(Dialog[str]):
     ) -> None:
         """`other` says what a second way to accept the text does, if there is one."""
         super().__init__()
-        self._other, self.took_other = other, False
-        self._heading, self._verb, self._original = title, verb, text
+        self._other = other
+        self.took_other = False
+        self._heading = title
+        self._verb = verb
+        self._original = text
         self._accept = accept
         self._warned_about: str | None = None
         self._closed_by_user = False

@@ -105,7 +105,8 @@ class FilePicker(Dialog[str]):
         elif self._entries[index].endswith("/"):
             self.action_take()
         elif sanitise(entry := self._entries[index]) == entry:
-            self._field.value, self._field.cursor_position = entry, len(entry)
+            self._field.value = entry
+            self._field.cursor_position = len(entry)
 
     def action_take(self) -> None:
         self.on_input_changed()

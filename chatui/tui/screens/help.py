@@ -38,7 +38,9 @@ class _Section(Widget):
 
     def __init__(self, title: str, rows: Sequence[tuple[str, ...]]) -> None:
         super().__init__()
-        self._title, self._all, self._rows = title, rows, rows
+        self._title = title
+        self._all = rows
+        self._rows = rows
 
     def narrow(self, words: list[str]) -> None:
         texts = ((row, " ".join((self._title, *row)).casefold()) for row in self._all)
@@ -50,7 +52,8 @@ class _Section(Widget):
         heading, accent = map(self.get_component_rich_style, ("help--title", "help--key"))
         parts: list[RenderableType] = [Text(self._title, heading)]
         for name, about, *keys in self._rows:
-            label, key = Text(name, accent), Text("".join(f" {key} " for key in keys), accent)
+            label = Text(name, accent)
+            key = Text("".join(f" {key} " for key in keys), accent)
             if self.screen.has_class("-narrow"):
                 parts += [label + key, Padding.indent(Text(about), 2)]
             else:

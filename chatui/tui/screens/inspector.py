@@ -50,7 +50,8 @@ class Inspector(Dialog[tuple[int, Candidate]]):
         super().__init__()
         self._inspection = inspection
         self._tokens = TokenView(inspection.logprobs, self._list_alternatives)
-        self._legend, self._alternatives = OneLine(id="legend"), Listing()
+        self._legend = OneLine(id="legend")
+        self._alternatives = Listing()
         self._alternatives.can_focus = False
         self._listed: int | None = None
 
@@ -83,7 +84,8 @@ class Inspector(Dialog[tuple[int, Candidate]]):
     def _list_alternatives(self) -> None:
         if self._listed == (cursor := self._tokens.cursor):
             return
-        self._listed, logprobs = cursor, self._inspection.logprobs[cursor]
+        self._listed = cursor
+        logprobs = self._inspection.logprobs[cursor]
         rows = [(str(number), each) for number, each in enumerate(logprobs.top, 1)]
         rows += (
             []
@@ -101,14 +103,16 @@ class Inspector(Dialog[tuple[int, Candidate]]):
         self._tokens.move_rows(rows)
 
     def action_unsure(self, step: int) -> None:
-        logprobs, cursor = self._inspection.logprobs, self._tokens.cursor
+        logprobs = self._inspection.logprobs
+        cursor = self._tokens.cursor
         others = range(cursor + step, len(logprobs) if step > 0 else -1, step)
         self._tokens.go_to(
             next((at for at in others if logprobs[at].chosen.logprob < _UNSURE), cursor)
         )
 
     def action_choose(self, index: int) -> None:
-        logprobs, cursor = self._inspection.logprobs, self._tokens.cursor
+        logprobs = self._inspection.logprobs
+        cursor = self._tokens.cursor
         if logprobs and index < len(logprobs[cursor].top):
             self.dismiss((cursor, logprobs[cursor].top[index]))
 

@@ -18,7 +18,8 @@ from chatui.render.sanitise import one_line
 from chatui.tui.text import plain
 from chatui.tui.widgets.activity import meter
 
-_EVERY_S, _RATE_OVER = 0.2, 25
+_EVERY_S = 0.2
+_RATE_OVER = 25
 
 
 class _Abandoned(Exception):

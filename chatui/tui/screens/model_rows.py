@@ -55,7 +55,8 @@ class ModelListing(NamedTuple):
 
 
 def list_models(config: Config, used: Sequence[str], current: str) -> ModelListing:
-    memory, files = usable_memory(), _recent_first(config, used)
+    memory = usable_memory()
+    files = _recent_first(config, used)
     wanting = [
         s for s in suggestions() if not ((r := parse_reference(s.name)) and model_at_hand(r))
     ]
@@ -128,7 +129,8 @@ def _installed(file: ModelFile, config: Config, memory: Memory, current: str) ->
     if file.facts is None:
         assert file.problem
         return Row(file.name, plain("can't be used", "$error"), failure(file.problem))
-    footprint, settings = file.facts.footprint, config.loading(file.key)
+    footprint = file.facts.footprint
+    settings = config.loading(file.key)
     fits = fitting.verdict(footprint, settings, memory)
     *facts, _ = map(cell, cells(file.facts, fits), COLUMNS.values())
     columns = Content().join(facts).stylize("$text-muted") + plain(fits, _FIT_STYLES[fits])

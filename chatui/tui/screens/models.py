@@ -77,7 +77,10 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
         wanted: str = "",
     ) -> None:
         super().__init__()
-        self._config, self._used, self._current, self._wanted = config, used, current, wanted
+        self._config = config
+        self._used = used
+        self._current = current
+        self._wanted = wanted
         self._entered = False
         self._listing: ModelListing | None = None
         self._rows: list[Row | None] = []
@@ -90,7 +93,8 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
             placeholder="Filter, or give a path, owner/repo[:quant], a link or a server",
             select_on_focus=False,
         )
-        self._columns, self._detail = Static(id="columns"), Static(id="detail")
+        self._columns = Static(id="columns")
+        self._detail = Static(id="detail")
         self._list = Listing()
         self._list.can_focus = False
         self._dialog = Vertical(classes="dialog")
@@ -100,7 +104,8 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
             yield from (self._reason, self._field, self._columns, self._list, self._detail)
 
     def on_mount(self) -> None:
-        self._dialog.border_title, self._dialog.border_subtitle = "Models", _KEYS
+        self._dialog.border_title = "Models"
+        self._dialog.border_subtitle = _KEYS
         self._detail.update(plain("Looking for models…", "$text-muted"))
         self.run_worker(self._list_models())
 
@@ -115,7 +120,8 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
         exact |= os.path.isfile(os.path.expanduser(self._wanted))
         if self._entered or (self._wanted and (is_plain or exact or not rows)):
             self.on_option_list_option_selected()
-        self._wanted, self._entered = "", False
+        self._wanted = ""
+        self._entered = False
 
     def on_resize(self) -> None:
         self.call_after_refresh(self._list_rows)
@@ -217,7 +223,8 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
         except ChatuiError as error:
             self._detail.update(failure(error))
         else:
-            self._listing, self._field.value = None, ""
+            self._listing = None
+            self._field.value = ""
             self.run_worker(self._list_models())
 
     async def _fetch(self, target: str) -> None:
@@ -230,16 +237,15 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
             elif server.model or len(models := await asyncio.to_thread(models_of, server)) == 1:
                 self.dismiss(server)
             else:
-                self._listing, self._fetching = (
-                    ModelListing(served_rows(models, self._current), []),
-                    None,
-                )
+                self._listing = ModelListing(served_rows(models, self._current), [])
+                self._fetching = None
                 self._field.value = ""
                 self._list_rows()
         except ChatuiError as error:
             self._detail.update(failure(error))
         finally:
-            self._fetching, self._dialog.border_subtitle = None, _KEYS
+            self._fetching = None
+            self._dialog.border_subtitle = _KEYS
 
     def action_back(self) -> None:
         if self._fetching:

@@ -61,7 +61,8 @@ class PresetBrowser(Dialog[Preset]):
         self._chat = chat
         self._registry = load_presets()
         self._list = Listing()
-        self._preview, self._remark = Static(), Static(id="remark")
+        self._preview = Static()
+        self._remark = Static(id="remark")
         self._scroll = VerticalScroll(self._preview, can_focus=False)
         self._doomed = ""
 
@@ -76,7 +77,8 @@ class PresetBrowser(Dialog[Preset]):
 
     def _list_presets(self, wanted: str) -> None:
         self._registry = registry = load_presets()
-        names, in_use = list(registry.paths), self._chat.conversation.preset.name
+        names = list(registry.paths)
+        in_use = self._chat.conversation.preset.name
         self._list.set_options(
             cell(n + " !" * (n in registry.bad) + " ●" * (n == in_use), 19).stylize(
                 "$error" * (n in registry.bad)
@@ -91,7 +93,8 @@ class PresetBrowser(Dialog[Preset]):
         return list(self._registry.paths)[self._list.highlighted or 0]
 
     def on_option_list_option_highlighted(self) -> None:
-        registry, name = self._registry, self._chosen
+        registry = self._registry
+        name = self._chosen
         error = registry.bad.get(name)
         self._preview.update(failure(error) if error else _preview(registry.good[name]))
         self._scroll.scroll_home(animate=False)
@@ -137,7 +140,8 @@ class PresetBrowser(Dialog[Preset]):
 
     def action_edit(self) -> None:
         """A bundled one stays as it is, under the user's version."""
-        source, own = self._registry.paths[self._chosen], self._registry.is_users(self._chosen)
+        source = self._registry.paths[self._chosen]
+        own = self._registry.is_users(self._chosen)
         self._attempt(
             lambda: self._write(source if own else preset_path(self._chosen), read_text(source))
         )

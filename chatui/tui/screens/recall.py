@@ -39,7 +39,8 @@ class RecalledView(Dialog[Choice]):
 
     def __init__(self, passages: Sequence[Recalled]) -> None:
         super().__init__()
-        self._passages, self._text = passages, Static()
+        self._passages = passages
+        self._text = Static()
         self._list = Listing(
             *(plain(f"{one_line(p.source)}  ") + remark(one_line(p.text[:200])) for p in passages)
         )
@@ -68,7 +69,8 @@ class KnowledgeView(Dialog[tuple[str, ...]]):
 
     def __init__(self, folders: Sequence[Folder]) -> None:
         super().__init__()
-        self._folders, self._about = folders, Static()
+        self._folders = folders
+        self._about = Static()
         self._list = Listing(
             *(plain(one_line(short_path(Path(folder.root)))) for folder in folders)
         )

@@ -42,7 +42,8 @@ class SettingRow:
 
     @property
     def about(self) -> Content:
-        setting, models = self.setting, self.chat.models
+        setting = self.setting
+        models = self.chat.models
         origins = self.chat.settings.origins(setting)
         chain = ", over ".join(f"{setting.show(v)} ({source.value})" for source, v in origins)
         facts = f"Takes {setting.allowed}. Now {chain}."

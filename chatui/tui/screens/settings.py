@@ -72,13 +72,17 @@ class SettingsScreen(Dialog[None]):
 
     def __init__(self, chat: Chat, preferences: Preferences) -> None:
         super().__init__()
-        self._chat, self._preferences = chat, preferences
+        self._chat = chat
+        self._preferences = preferences
         self._rows: list[Row] = []
         self._wanted_scope = Source.CONVERSATION
         self._groups = Choices(GROUPS, self._open_group)
         self._scopes = Choices([s.value for s in _SCOPES], self._choose_scope, radio=True)
-        self._list, self._about, self._keys = _List(), Static(id="about"), Static(hints(*_KEYS))
-        self._field, self._label = Field(), Static(classes="label")
+        self._list = _List()
+        self._about = Static(id="about")
+        self._keys = Static(hints(*_KEYS))
+        self._field = Field()
+        self._label = Static(classes="label")
         self._editing = Horizontal(self._label, self._field)
         self._editing.display = False
         self._dialog = Vertical(classes="dialog")
@@ -172,7 +176,8 @@ class SettingsScreen(Dialog[None]):
             self.app.push_screen(Picker(row.name, remarks, start=row.value), self._take)
         else:
             self._label.update(plain(f"{row.name} ="))
-            self._field.value, self._editing.display = row.value, True
+            self._field.value = row.value
+            self._editing.display = True
             self._keys.update(hints(*_EDITING_KEYS))
             self.set_focus(self._field)
             self._field.select_all()

@@ -47,7 +47,8 @@ class ThemePicker(Dialog[str]):
         self._list = Listing(
             *(cell(n + " !" * (n in bad), 19).stylize("$error" * (n in bad)) for n in self._names)
         )
-        self._sample, self._about = Static(id="sample"), Static(id="about")
+        self._sample = Static(id="sample")
+        self._about = Static(id="about")
 
     def compose(self) -> ComposeResult:
         with framed(Vertical(), "Themes", "↑ ↓ preview · Enter keeps · Esc goes back"):
@@ -66,7 +67,8 @@ class ThemePicker(Dialog[str]):
     def _preview(self) -> None:
         if not self.is_active:
             return
-        preferences, name = self._preferences, self._names[self._list.highlighted or 0]
+        preferences = self._preferences
+        name = self._names[self._list.highlighted or 0]
         if error := preferences.themes.bad.get(name):
             self._about.update(failure(error))
             return

@@ -23,7 +23,8 @@ from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.screens.editor import Editor
 from chatui.tui.text import cell, failure, hints, plain
 
-_REFRESH_S, _LOG_LINES = 0.3, 4
+_REFRESH_S = 0.3
+_LOG_LINES = 4
 _KEYS = (
     ("Space", "on/off"),
     ("n", "none"),
@@ -58,13 +59,16 @@ class ToolMenu(Dialog[None]):
 
     def __init__(self, chat: Chat) -> None:
         super().__init__()
-        self._chat, self._toolbox = chat, chat.tools.toolbox
+        self._chat = chat
+        self._toolbox = chat.tools.toolbox
         self._rows: list[_Row] = []
         self._drawn: list[Content] = []
         self._doomed = ""
         self._remark = Content()
         self._costs: dict[str, int] = {}
-        self._list, self._detail, self._total = Listing(), Static(id="detail"), Static()
+        self._list = Listing()
+        self._detail = Static(id="detail")
+        self._total = Static()
 
     def compose(self) -> ComposeResult:
         with framed(Vertical(), "Tools"):
@@ -91,7 +95,8 @@ class ToolMenu(Dialog[None]):
                 self._costs.update(zip((tool.path for tool in tools), counts, strict=True))
 
     def _draw(self) -> None:
-        current, on = self._current if self._rows else None, self._on
+        current = self._current if self._rows else None
+        on = self._on
         self._rows = [
             _Row(name, tool)
             for name, server in self._toolbox.servers.items()
@@ -118,7 +123,8 @@ class ToolMenu(Dialog[None]):
         return name.stylize("bold $secondary" * (tool in on)) + about.stylize("$text-muted")
 
     def _details(self) -> Content:
-        server, tool = self._toolbox.servers[self._current.server], self._current.tool
+        server = self._toolbox.servers[self._current.server]
+        tool = self._current.tool
         if tool:
             return plain(one_line(tool.definition["description"][:1000]), "$text-muted")
         if not isinstance(server, McpServer):
@@ -137,7 +143,8 @@ class ToolMenu(Dialog[None]):
         return plain("\n".join(filter(None, [about, *log])), "$text-muted")
 
     def on_option_list_option_highlighted(self) -> None:
-        self._doomed, self._remark = "", Content()
+        self._doomed = ""
+        self._remark = Content()
         self._draw()
 
     def on_option_list_option_selected(self) -> None:
@@ -148,7 +155,8 @@ class ToolMenu(Dialog[None]):
 
     def _switch(self, row: _Row) -> None:
         """On a server's row, it is for all of its tools."""
-        chat, server = self._chat, self._toolbox.servers[row.server]
+        chat = self._chat
+        server = self._toolbox.servers[row.server]
 
         def switch() -> None:
             tools = [row.tool] if row.tool else server.tools
@@ -182,9 +190,11 @@ class ToolMenu(Dialog[None]):
         self._chat.start_change(restart)
 
     def action_remove(self) -> None:
-        name, chat = self._current.server, self._chat
+        name = self._current.server
+        chat = self._chat
         if self._doomed != name:
-            self._doomed, self._remark = name, plain(f"Press d again to remove {name}.", "$warning")
+            self._doomed = name
+            self._remark = plain(f"Press d again to remove {name}.", "$warning")
         else:
             try:
                 remove_server(name)

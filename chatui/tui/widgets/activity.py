@@ -35,9 +35,11 @@ def activity(doing: str, progress: Progress | None, *remarks: str) -> Content:
     if progress and progress.total:
         share = progress.done / progress.total
         if progress.stage == "loading":
-            doing, amount = "Loading the model", f"{share:.0%}"
+            doing = "Loading the model"
+            amount = f"{share:.0%}"
         else:
-            doing, amount = "Reading", f"{progress.done:,} of {progress.total:,} tokens"
+            doing = "Reading"
+            amount = f"{progress.done:,} of {progress.total:,} tokens"
         bar = meter(share, _BAR, "$primary")
         parts.append(
             Content(" ").join([plain(doing, "$primary"), bar, plain(amount, "$text-muted")])

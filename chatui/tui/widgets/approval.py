@@ -38,7 +38,8 @@ class Approval(Vertical):
     def __init__(self, preferences: Preferences, decide: Callable[[Verdict], None]) -> None:
         super().__init__()
         self._preferences = preferences
-        self._question, self._asked_at = Static(), 0.0
+        self._question = Static()
+        self._asked_at = 0.0
         self._choices = Choices((), lambda index: self._clicked(_VERDICTS[index]))
         self._decide = decide
 

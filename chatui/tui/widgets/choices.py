@@ -16,7 +16,9 @@ class Choices(OneLine):
         self, labels: Sequence[str], choose: Callable[[int], None], *, radio: bool = False
     ) -> None:
         super().__init__()
-        self.labels, self._choose, self._radio = labels, choose, radio
+        self.labels = labels
+        self._choose = choose
+        self._radio = radio
         self._usable: Collection[int] = ()
         self._ends: list[tuple[int, int]] = []
         self.index = 0
@@ -28,7 +30,8 @@ class Choices(OneLine):
     def on_resize(self) -> None:
         parts = {index: self._part(index) for index in self._usable}
         fits = sum(part.cell_length for part in parts.values()) - 2 <= self.size.width
-        line, self._ends = Content(), []
+        line = Content()
+        self._ends = []
         for index, part in parts.items():
             if fits or index >= self.index:
                 line += part
@@ -36,7 +39,8 @@ class Choices(OneLine):
         self.show(line.rstrip())
 
     def _part(self, index: int) -> Content:
-        label, chosen = self.labels[index], index == self.index
+        label = self.labels[index]
+        chosen = index == self.index
         if self._radio:
             style = "bold $primary" if chosen else "$text-muted"
             return plain(f"{'●' if chosen else '○'} {label}", style) + plain("  ")

@@ -160,7 +160,8 @@ class CompareTab(Tab):
 
     def _traits(self, pane: Pane) -> list[str]:
         """Its values for whatever the sides differ in."""
-        own, every = pane.chat.conversation, [each.chat.conversation for each in self.panes]
+        own = pane.chat.conversation
+        every = [each.chat.conversation for each in self.panes]
         traits = list(filter(None, [self.model_label(pane)]))
         if any(other.adapters != own.adapters for other in every):
             traits.append(pane.adapters_label or "no adapter")

@@ -145,7 +145,8 @@ class Pane(Vertical):
 
     @property
     def state(self) -> PaneState:
-        conversation, model = self.chat.conversation, self.chat.models.chosen
+        conversation = self.chat.conversation
+        model = self.chat.models.chosen
         source = model.source if model else ""
         if conversation.is_empty:
             name = conversation.name if conversation.named else ""
@@ -154,7 +155,8 @@ class Pane(Vertical):
 
     @property
     def status(self) -> Status:
-        state, chat = self.chat.progress, self.chat
+        state = self.chat.progress
+        chat = self.chat
         if self.transcript.pages.anonymous:
             return Status(hidden=True)
         used = state.used or (None if chat.conversation.messages else 0)
@@ -163,9 +165,11 @@ class Pane(Vertical):
 
     @property
     def other_model_remark(self) -> str:
-        own, model = self.chat.conversation.model, self.chat.models.chosen
+        own = self.chat.conversation.model
+        model = self.chat.models.chosen
         if not own or (model and model.source == own):
-            size, info = self.chat.conversation.ctx_size, self.chat.models.info
+            size = self.chat.conversation.ctx_size
+            info = self.chat.models.info
             differs = (
                 size and info and size != info.window and not self.chat.settings.given_window()
             )
@@ -193,7 +197,8 @@ class Pane(Vertical):
         self.post_message(self.Touched(self))
 
     def restyle(self) -> None:
-        preferences, transcript = self._services.preferences, self.transcript
+        preferences = self._services.preferences
+        transcript = self.transcript
         if (
             self._appearance != preferences.appearance
             or transcript.pages.palette is not preferences.palette
@@ -207,7 +212,8 @@ class Pane(Vertical):
         self.redraw()
 
     def set_in_view(self, in_view: bool) -> None:
-        returning, self._in_view = in_view and not self._in_view, in_view
+        returning = in_view and not self._in_view
+        self._in_view = in_view
         if returning:
             self.news = ""
         self.redraw()
@@ -229,12 +235,14 @@ class Pane(Vertical):
         """What its border says, when it shares a tab."""
         if self._framed != (title, subtitle):
             self._framed = (title, subtitle)
-            self.border_title, self.border_subtitle = plain(one_line(title)), plain(subtitle)
+            self.border_title = plain(one_line(title))
+            self.border_subtitle = plain(subtitle)
 
     def open(self, conversation: Conversation) -> None:
         """In place of the one that it has, which is put away."""
         self.save()
-        earlier, self.chat = self.chat, self.chat.replace_with(conversation)
+        earlier = self.chat
+        self.chat = self.chat.replace_with(conversation)
         earlier.events.unsubscribe(self.on_chat_event)
         self.chat.events.subscribe(self.on_chat_event)
         self.composer_area.models = self.chat.models
@@ -366,7 +374,8 @@ class Pane(Vertical):
     def _frame(self) -> None:
         if not (self._in_view and self.is_attached):
             return
-        chat, pages = self.chat, self.transcript.pages
+        chat = self.chat
+        pages = self.transcript.pages
         pages.live = live.id if (live := chat.writing or chat.tools.result) else None
         pages.can_continue = self._owns_composer and not chat.models.lacks(Capability.CONTINUE)
         if info := chat.models.info:

@@ -20,15 +20,19 @@ class PaneFooter(Vertical):
     """
 
     def __init__(self, approval: Widget, composer: Widget | None, *, storeless: bool) -> None:
-        self.notice, self._held_up, self._activity = NoticeBox(), NoticeBox(), OneLine()
+        self.notice = NoticeBox()
+        self._held_up = NoticeBox()
+        self._activity = OneLine()
         widgets = (self.notice, self._held_up, approval, self._activity, composer)
         super().__init__(*filter(None, widgets))
         self._storeless = storeless
-        self._flash, self._flash_until = "", 0.0
+        self._flash = ""
+        self._flash_until = 0.0
         self._trouble: ChatuiError | None = None
 
     def flash(self, text: str, seconds: float = 0.0) -> None:
-        self._flash, self._flash_until = text, time.monotonic() + seconds
+        self._flash = text
+        self._flash_until = time.monotonic() + seconds
 
     def report_unsaved(self, trouble: ChatuiError) -> None:
         hint = f"The chat goes on in memory, and /export saves it elsewhere. {trouble.hint}"
@@ -36,7 +40,8 @@ class PaneFooter(Vertical):
 
     def show(self, chat: Chat, keymap: Keymap, *, hears_keys: bool, following: bool) -> None:
         """It may be called for every frame."""
-        state, trouble = chat.progress, chat.conversation.store_error
+        state = chat.progress
+        trouble = chat.conversation.store_error
         if str(trouble) != str(self._trouble):
             self._trouble = trouble
             self.report_unsaved(trouble) if trouble else self.notice.dismiss()

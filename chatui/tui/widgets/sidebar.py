@@ -25,7 +25,8 @@ from chatui.tui.text import plain
 from chatui.tui.widgets.field import Field
 
 WIDTH = 34
-_PAGE, _HITS = 100, 40
+_PAGE = 100
+_HITS = 40
 
 _Row = tuple[Content, SearchHit | None]
 
@@ -33,7 +34,8 @@ _Row = tuple[Content, SearchHit | None]
 def _period(updated: float) -> str:
     if not is_dated(updated):
         return "Undated"
-    day, today = date.fromtimestamp(updated), date.today()
+    day = date.fromtimestamp(updated)
+    today = date.today()
     age = (today - day).days
     if age < 2:
         return "Yesterday" if age == 1 else "Today"
@@ -51,7 +53,8 @@ class _List(Listing):
 
     def on_blur(self) -> None:
         if self._doomed:
-            self._doomed, self.query_ancestor(Sidebar).border_subtitle = False, ""
+            self._doomed = False
+            self.query_ancestor(Sidebar).border_subtitle = ""
 
     def action_ask(self, what: str) -> None:
         """Deleting is confirmed, since a word meant for the search field may start with a d."""
@@ -122,7 +125,8 @@ class Sidebar(Vertical):
     def catch_up(self, current: str | None = None) -> None:
         """Show the store as it is now, with `current` as the conversation that is open."""
         moved = current not in (None, self._current) or self._searched != self.field.value
-        self._current, self._searched = current or self._current, self.field.value
+        self._current = current or self._current
+        self._searched = self.field.value
         self.set_class(bool(self._searched.strip()), "-searching")
         if not self.display:
             return
@@ -133,7 +137,8 @@ class Sidebar(Vertical):
             self.post_message(self.Failed(error))
         if rows == self._rows and not moved:
             return
-        at, hit = self.list.highlighted or 0, self._hit
+        at = self.list.highlighted or 0
+        hit = self._hit
         self._rows = rows
         self.list.set_options(Option(text, disabled=hit is None) for text, hit in rows)
         choices = {index: hit for index, (_, hit) in enumerate(rows) if hit}
@@ -168,10 +173,8 @@ class Sidebar(Vertical):
             return self._found(self._searched) if self._searched.strip() else self._recent()
         if (tag := typed[1].casefold()) not in tags and (len(tags) > 1 or not tag):
             return [(plain(f" #{each}  {count:,}"), None) for each, count in tags.items()]
-        tag, words = (
-            tag if tag in tags else next(iter(tags)),
-            self._searched.replace(typed[0], "", 1),
-        )
+        tag = tag if tag in tags else next(iter(tags))
+        words = self._searched.replace(typed[0], "", 1)
         return self._found(words, tag) if words.strip() else self._recent(tag)
 
     def _recent(self, tag: str = "") -> list[_Row]:

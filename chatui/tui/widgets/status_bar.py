@@ -40,7 +40,8 @@ class StatusBar(OneLine):
         self.on_resize()
 
     def on_resize(self) -> None:
-        status, model = self._status, self._status.model
+        status = self._status
+        model = self._status.model
         if model is None:
             why = "Hidden until you pick" if status.hidden else "No model is loaded yet"
             self.show(plain(why, "$text-muted"))
@@ -87,7 +88,8 @@ class KeyHints(OneLine):
 
     def offer(self, *hints: tuple[str, str], kept: int = 1) -> None:
         if hints != self._hints:
-            self._hints, self._kept = hints, kept
+            self._hints = hints
+            self._kept = kept
             self.on_resize()
 
     def on_resize(self) -> None:

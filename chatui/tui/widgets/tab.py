@@ -14,7 +14,9 @@ from chatui.tui.widgets.containers import BlankContainer
 from chatui.tui.widgets.pane import Pane
 from chatui.tui.widgets.tab_bar import TabLabel
 
-_COMFORTABLE, _NARROWEST, _LOWEST = 48, 32, 10
+_COMFORTABLE = 48
+_NARROWEST = 32
+_LOWEST = 10
 
 
 class Tab(BlankContainer):
@@ -90,7 +92,8 @@ class Tab(BlankContainer):
 
     def place_panes(self) -> None:
         """Where there is no room for all of them, the active one shows alone."""
-        count, (width, height) = len(self.panes), self.size
+        count = len(self.panes)
+        (width, height) = self.size
         columns = count if width >= count * _COMFORTABLE else 2 if width >= 2 * _NARROWEST else 1
         columns = min(columns, count)
         cramped = 0 < height < _LOWEST * math.ceil(count / columns)

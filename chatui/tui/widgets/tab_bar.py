@@ -12,7 +12,8 @@ from chatui.render.sanitise import one_line
 from chatui.tui.text import plain
 from chatui.tui.widgets.activity import OneLine
 
-_WIDEST, _NARROWEST = 26, 12
+_WIDEST = 26
+_NARROWEST = 12
 _MARKS = {
     "busy": ("●", "$primary"),
     "unread": ("✓", "$secondary"),
@@ -43,12 +44,14 @@ class TabBar(OneLine):
         self._ends: list[tuple[int, int | None]] = []
 
     def list_tabs(self, labels: Sequence[TabLabel], active: int) -> None:
-        self._labels, self._active = labels, active
+        self._labels = labels
+        self._active = active
         self.display = len(labels) > 1
         self.on_resize()
 
     def on_resize(self) -> None:
-        count, room = len(self._labels), self.size.width - 3
+        count = len(self._labels)
+        room = self.size.width - 3
         if count < 2:
             return
         fitting = count if count * _NARROWEST <= room else max(1, (room - 6) // _NARROWEST)
@@ -62,7 +65,8 @@ class TabBar(OneLine):
         if first + fitting < count:
             parts.append((plain(" › ", "$text-muted"), first + fitting))
         parts.append((plain(" + ", "$text-muted"), None))
-        line, self._ends = Content(), []
+        line = Content()
+        self._ends = []
         for part, index in parts:
             line += part
             self._ends.append((line.cell_length, index))

@@ -33,7 +33,8 @@ class TokenView(Widget):
 
     def __init__(self, logprobs: Sequence[TokenLogprobs], moved: Callable[[], None]) -> None:
         super().__init__()
-        self._logprobs, self._moved = logprobs, moved
+        self._logprobs = logprobs
+        self._moved = moved
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._texts: list[str] = []
         self._indents: list[int | None] = []
@@ -54,10 +55,13 @@ class TokenView(Widget):
         self.on_resize()
 
     def on_resize(self) -> None:
-        self._places, row, column = [], 0, 0
+        self._places = []
+        row = 0
+        column = 0
         for text, indent in zip(self._texts, self._indents, strict=True):
             if column and column + cell_len(text) > self.size.width:
-                row, column = row + 1, 0
+                row = row + 1
+                column = 0
             self._places.append((row, column))
             row, column = (row, column + cell_len(text)) if indent is None else (row + 1, indent)
         self.go_to(self.cursor)

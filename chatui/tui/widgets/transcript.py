@@ -106,7 +106,8 @@ class Transcript(Widget, can_focus=True):
             for y, (place, line) in enumerate(visible)
         ]
         rows += [_Row()] * (height - len(rows))
-        before, self._rows = self._rows, rows
+        before = self._rows
+        self._rows = rows
         changed = [y for y, row in enumerate(rows) if y >= len(before) or row != before[y]]
         if changed:
             self.refresh(Region(0, changed[0], width, changed[-1] - changed[0] + 1))
@@ -149,10 +150,13 @@ class Transcript(Widget, can_focus=True):
     def render_lines(self, crop: Region) -> list[Strip]:
         """Textual asks for every row in each frame, though nearly all have at most moved."""
         look = (self.size.width, self._left, self.pages.width, self.pages.palette, self.app.theme)
-        earlier, self._strips = self._strips if look == self._strips_look else {}, {}
-        self._strips_look, strips = look, []
+        earlier = self._strips if look == self._strips_look else {}
+        self._strips = {}
+        self._strips_look = look
+        strips = []
         # There is no border or padding to add, and Textual's pass for them is most of a frame.
-        filters, background = self.get_line_filters(), self.background_colors[1]
+        filters = self.get_line_filters()
+        background = self.background_colors[1]
         for y in crop.line_range:
             row = self._rows[y] if y < len(self._rows) else _Row()
             if (strip := earlier.get(row) or self._strips.get(row)) is None:
@@ -168,7 +172,8 @@ class Transcript(Widget, can_focus=True):
         return self._draw(row, self.size.width, self._left)
 
     def _draw(self, row: _Row, full_width: int, left: int) -> Strip:
-        palette, width = self.pages.palette, self.pages.width
+        palette = self.pages.palette
+        width = self.pages.width
         content = Segment.adjust_line_length(list(row.line.segments), width, row.line.fill)
         if row.marked:
             end = min(row.marked[1], width, max(1, width_of(row.line.segments)))
@@ -191,7 +196,8 @@ class Transcript(Widget, can_focus=True):
         """A scroll bar's thumb, placed by counting messages, as their heights aren't known."""
         if self.viewport.following or not self._places:
             return range(0)
-        entries, height = self.pages.entries(), self.size.height
+        entries = self.pages.entries()
+        height = self.size.height
         top, bottom = (
             (entry - entries.start + line / len(self.pages.lines(entry))) / len(entries) * height
             for entry, line in (self._places[0], self._places[-1])
@@ -256,7 +262,8 @@ class Transcript(Widget, can_focus=True):
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         if event.button == 1 and self._places:
-            self._pressed, self._selection = self._point(event), None
+            self._pressed = self._point(event)
+            self._selection = None
             self._match = None
             self.capture_mouse()
             self.redraw()
@@ -269,7 +276,8 @@ class Transcript(Widget, can_focus=True):
             self.redraw()
 
     def on_mouse_up(self, event: events.MouseUp) -> None:
-        pressed, self._pressed = self._pressed, None
+        pressed = self._pressed
+        self._pressed = None
         self.release_mouse()
         if self._selection and self._selection.anchor != self._selection.head:
             lines = self.viewport.walk(min(self._selection).place)

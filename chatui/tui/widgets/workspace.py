@@ -155,7 +155,8 @@ class Workspace(BlankContainer):
 
     def close_pane(self, replacement: Callable[[], Conversation]) -> None:
         """The last pane of all stays, with another conversation."""
-        pane, tab = self.pane, self.tab
+        pane = self.pane
+        tab = self.tab
         pane.chat.require_idle()
         if len(tab.panes) == len(self.tabs) == 1:
             pane.open(replacement())
