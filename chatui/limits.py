@@ -8,8 +8,9 @@ That is about two million tokens."""
 MEDIA = 64 * 2**20
 """A picture, a sound, a PDF or a DOCX file."""
 PIXELS = 100_000_000
-PAGES, SCANNED_PAGES = 2000, 20
-"""Of a PDF that are attached at once."""
+# Of a PDF that are attached at once.
+PAGES = 2000
+SCANNED_PAGES = 20
 UNPACKED = 256 * 2**20
 """All that a DOCX file holds."""
 EXTRACTION_SECONDS = 60
@@ -17,12 +18,14 @@ FOLDER_FILES = 1000
 """That a folder or a glob attaches."""
 SHELL_SECONDS = 60
 SHELL_OUTPUT = 2**20
-KNOWLEDGE_FILES, KNOWLEDGE_TEXT = 50_000, 512 * 2**20
-"""In one folder that is recalled from."""
+# In one folder that is recalled from.
+KNOWLEDGE_FILES = 50_000
+KNOWLEDGE_TEXT = 512 * 2**20
 DATA = 256 * 2**20
 """A file that a program wrote: conversations, a batch of prompts, a tokenizer."""
-EXPORT, EXPORT_FILES = 64 * 2**30, 500_000
-"""All that another program's export holds, unpacked. One of its conversations may have `DATA`."""
+# All that another program's export holds, unpacked. One of its conversations may have `DATA`.
+EXPORT = 64 * 2**30
+EXPORT_FILES = 500_000
 NESTING = 200
 EVENT = 16 * 2**20
 """One event of a server's streamed reply."""

@@ -78,7 +78,8 @@ def wheel_kinds(vendors: set[str], cuda: int) -> list[str]:
     if "Apple" in vendors:
         return ["metal", "cpu"]
     latest = {kind // 10: f"cu{kind}" for kind in _CUDA_KINDS if kind <= cuda}
-    return [*reversed(latest.values()), *["vulkan"] * bool(vendors), "cpu"]
+    others = ["vulkan", "cpu"] if vendors else ["cpu"]
+    return [*reversed(latest.values()), *others]
 
 
 def answers(address: str) -> bool:
@@ -140,7 +141,7 @@ def start_compiling(python: Path, folder: Path) -> subprocess.Popen[bytes]:
     (lean := folder / "lean.cmake").write_text("set(LLAMA_BUILD_COMMON OFF)\n")
     own = os.environ.get("CMAKE_ARGS", "")
     arguments = f"{own} -DCMAKE_PROJECT_llama.cpp_INCLUDE={lean.as_posix()}"
-    fresh = ["--no-cache-dir"] * bool(own)  # pip's cache doesn't know how a wheel was built.
+    fresh = ["--no-cache-dir"] if own else []  # pip's cache doesn't know how a wheel was built.
     with (folder / "log").open("wb") as log:
         return subprocess.Popen(
             pip(python, "wheel", "--verbose", "--no-deps", *fresh, "-w", folder, LIBRARY),

@@ -43,4 +43,6 @@ async def output_of(command: str) -> Document:
             raise ChatuiError(cause) from None
         raise
     text = unix_lines(data.decode(errors="replace")).rstrip("\n") or "(no output)"
-    return Document(f"$ {command}", text + f"\n(exit status {status})" * bool(status))
+    if status:
+        text += f"\n(exit status {status})"
+    return Document(f"$ {command}", text)

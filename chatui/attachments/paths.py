@@ -50,7 +50,7 @@ def _entries(folder: str, *, hidden: bool = False) -> list[str]:
     try:
         with os.scandir(os.path.expanduser(folder) or ".") as entries:
             shown = (entry for entry in entries if hidden or not entry.name.startswith("."))
-            return sorted(entry.name + "/" * os.path.isdir(entry) for entry in shown)
+            return sorted(entry.name + ("/" if os.path.isdir(entry) else "") for entry in shown)
     except (OSError, ValueError):
         return []
 

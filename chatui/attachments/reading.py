@@ -55,7 +55,8 @@ def line_range(path: str, span: str) -> tuple[list[str], slice]:
     start = int(first)
     end = int(last or (len(lines) if dash else first))
     if not 1 <= start <= end <= len(lines):
-        raise UsageError(f"{path} has no line{'s' * bool(dash)} {span}: it has 1-{len(lines)}.")
+        noun = "lines" if dash else "line"
+        raise UsageError(f"{path} has no {noun} {span}: it has 1-{len(lines)}.")
     return lines, slice(start - 1, end)
 
 
@@ -78,7 +79,8 @@ def _matching(pattern: str) -> Parts:
             if size > limit:
                 raise limits.exceeded(f"What {pattern} matches", limit)
     if not parts:
-        raise ChatuiError(f"{pattern} matches no file{' that can be attached' * bool(names)}.")
+        what = "file that can be attached" if names else "file"
+        raise ChatuiError(f"{pattern} matches no {what}.")
     return tuple(parts)
 
 
@@ -87,7 +89,7 @@ def parts_of(data: bytes, shown: str, path: str, option: str = "") -> Parts:
     if data.lstrip().startswith(b"%PDF-"):
         pdf = extract("PDF", data, path, "" if option == "text" else option)
         scans = (Media("image", f"{shown}#page {n}", scan, True) for n, scan in pdf.scans.items())
-        return (*[Document(shown, pdf.text)] * bool(pdf.text), *scans)
+        return (Document(shown, pdf.text), *scans) if pdf.text else tuple(scans)
     if option not in ("", "text"):
         raise UsageError(f"{path} is not a PDF, so it has no pages to choose from.")
     try:

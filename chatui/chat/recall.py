@@ -31,8 +31,11 @@ from chatui.recall.selection import as_in_prompt, select
 from chatui.settings import find_setting
 from chatui.settings.layers import Source
 
-_LEAST, _USUAL, _MOST, _PREFILL_S = 256, 512, 2048, 4.0
-"""The automatic budget is what is prefilled in that time, within those bounds."""
+# The automatic budget is what is prefilled in that time, within those bounds.
+_LEAST = 256
+_USUAL = 512
+_MOST = 2048
+_PREFILL_S = 4.0
 _PATIENCE_S = 3.0
 _REPORT_EVERY_S = 0.25
 _BYTES_PER_TOKEN = 3
@@ -102,8 +105,8 @@ class Recall:
         finally:
             self._report("")
         for folder in folders:
-            if folder.trouble:
-                self._warn_once(str(folder.trouble), str(folder.trouble))
+            if folder.error:
+                self._warn_once(str(folder.error), str(folder.error))
             elif folder.skipped:
                 self._warn_once(tuple(folder.skipped), self._about_skipped(folder))
         return None
@@ -186,7 +189,7 @@ class Recall:
         return self._budget[1]
 
     async def _in_folder(self, folder: Folder, query: Query) -> list[PassageHit]:
-        if folder.trouble and not folder.files:
+        if folder.error and not folder.files:
             return []
         if (hits := await asyncio.to_thread(folder.search, query)) is None:
             await self.index([folder], self._patience)

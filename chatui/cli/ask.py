@@ -184,8 +184,8 @@ def ask(
             raise ChatuiError(error.cause, f"{error.hint} {hint}") from None
         if not dry_run and chat.model.loading().cache_disk:
             last_model.note_asked(chat.model.source)
-    if trouble := conversation.store_error:
-        raise ChatuiError(f"The conversation was not saved. {trouble.cause}", trouble.hint)
+    if store_error := conversation.store_error:
+        raise ChatuiError(f"The conversation was not saved. {store_error.cause}", store_error.hint)
 
 
 def _is_prompt(argument: str, config: Config, goes_on: bool) -> bool:

@@ -89,7 +89,10 @@ def batch(
         complain("The loss is that of answering without thinking. Give --reasoning off to match.")
     if any("expected" in row for row in run.rows):
         table = _table(evaluation.results(run.rows, run.digests))
-        output(table) if out.is_file() else complain(table.rstrip())  # The rows may be on stdout.
+        if out.is_file():
+            output(table)
+        else:  # The rows may be on stdout.
+            complain(table.rstrip())
 
 
 class _Run:
@@ -122,7 +125,7 @@ class _Run:
         for adapters in sets:
             conversation.set_setup(adapters=(*shared, *adapters))
             self.digests.update(adapter.digest for adapter in conversation.adapters)
-            name = " + ".join(a.name for a in adapters) or "none" * bool(each_lora)
+            name = " + ".join(a.name for a in adapters) or ("none" if each_lora else "")
             own = setups_of({"adapters": [a.as_json() for a in conversation.adapters]})
             done = {row["line"] for row in self.rows if setups_of(row) == own}
             if done:
@@ -180,6 +183,9 @@ def _table(results: list[evaluation.Result]) -> str:
         if loss is not None:
             line += f"  {loss:6.3f} " + "█" * round(_BAR * loss / (max(losses) or 1))
             is_best = len(comparable) > 1 and loss == min(comparable)
-            line += " fewer lines" if expected < most else " best" * is_best
-        lines.append(line + " (not in this run)" * is_absent)
+            if expected < most:
+                line += " fewer lines"
+            elif is_best:
+                line += " best"
+        lines.append(line + (" (not in this run)" if is_absent else ""))
     return "\n".join(lines) + "\n"

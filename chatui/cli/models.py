@@ -49,9 +49,10 @@ def _served(address: str, *, as_json: bool) -> None:
         {"name": str(endpoint._replace(model=m)), "context_length": n or None}
         for m, n in offered.items()
     ]
-    output_json(rows) if as_json else output(
-        "".join(f"{one_line(str(row['name']))}\n" for row in rows)
-    )
+    if as_json:
+        output_json(rows)
+    else:
+        output("".join(f"{one_line(str(row['name']))}\n" for row in rows))
 
 
 def models(

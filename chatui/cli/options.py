@@ -194,7 +194,7 @@ def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
         metavar = "FILE"
     elif kind is not bool:
         kind = str  # The schema's own message for a bad number has its range.
-    flags = (*setting.flags, *["--temperature"] * (setting.name == "temp"))
+    flags = (*setting.flags, "--temperature") if setting.name == "temp" else setting.flags
     if setting.default is True:
         flags = (f"{flags[-1]}/--no-{flags[-1][2:]}",)
         text = f"{text} On by default."

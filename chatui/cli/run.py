@@ -81,16 +81,16 @@ def run(
         if not incognito:
             note_asked(None)
         named = model is not None
-        trouble = None
+        model_error = None
         if not named and (model := remembered_model(conversation, store.models_used)):
             try:
                 if not parse_endpoint(model):
                     facts_for(Path(model), remember=False)
             except ChatuiError as error:
                 model = None
-                trouble = error
+                model_error = error
         if plain and model is None:
-            raise trouble or UsageError("Give a MODEL.", "`chatui models` lists them.")
+            raise model_error or UsageError("Give a MODEL.", "`chatui models` lists them.")
         fixed = {"cache_disk": 0} if incognito else {}
         with options.open_chat(
             model,
@@ -113,7 +113,7 @@ def run(
                 chat_name is not None or resume or bool(files) or options.set_up_a_conversation
             )
             chat.app.pool.added_adapters[:0] = store.added_adapters
-            app = ChatApp(chat, Start(asked_for, named, trouble, remark))
+            app = ChatApp(chat, Start(asked_for, named, model_error, remark))
             app.on_first_frame = started
             app.on_saved = partial(rescue, store, complain)
             try:

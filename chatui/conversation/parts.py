@@ -145,7 +145,7 @@ def embedded(parts: Parts) -> tuple[Embedded, ...]:
     for index, part in enumerate(parts):
         if isinstance(part, Media):
             end = len(render(parts[: index + 1]))
-            blank_line = 2 * (index + 1 < len(parts))
+            blank_line = 2 if index + 1 < len(parts) else 0
             start = end - len(part.rendered)
             found.append(Embedded(start, end + blank_line, part.kind, part.name, part.data))
     return tuple(found)

@@ -18,8 +18,10 @@ _TRIAL_STEPS = 4
 _TRIAL_S = 0.5
 _GAIN_FOR_FEWER = 0.9
 _GAIN_FOR_MORE = 0.95
-_TRIAL_SHARE, _LEAST_WAIT_S, _MOST_WAIT_S = 0.02, 0.5, 60.0
-"""Trials that fail may cost this share of the time."""
+# Trials that fail may cost this share of the time.
+_TRIAL_SHARE = 0.02
+_LEAST_WAIT_S = 0.5
+_MOST_WAIT_S = 60.0
 
 
 class ThreadCount:

@@ -129,7 +129,8 @@ def _offloading_less(
 
 def fits(model: Footprint, settings: Loading, memory: Memory, fit: MemoryFit) -> bool:
     in_ram, on_gpu = _split(model, settings, fit)
-    in_ram += max(0, on_gpu - memory.reserved) * memory.unified
+    if memory.unified:
+        in_ram += max(0, on_gpu - memory.reserved)
     return in_ram + _SPARE_RAM <= memory.free and _fits_gpu(model, settings, memory, fit)
 
 
@@ -142,8 +143,10 @@ def fit_together(models: Sequence[tuple[Footprint, Loading]], memory: Memory) ->
     for is_loaded, (model, settings) in enumerate(models):
         ram, gpu = _split(model, settings, ideal(model, settings, memory))
         in_ram += min(ram, model.weights) if is_loaded else ram + _SPARE_RAM
-        on_gpu += gpu + _SPARE_VRAM * bool(gpu)
-    return in_ram + on_gpu * memory.unified <= memory.free and on_gpu <= memory.vram
+        on_gpu += gpu + (_SPARE_VRAM if gpu else 0)
+    if memory.unified:
+        in_ram += on_gpu
+    return in_ram <= memory.free and on_gpu <= memory.vram
 
 
 def verdict(model: Footprint, settings: Loading, memory: Memory) -> Verdict:
@@ -183,7 +186,7 @@ def _split(model: Footprint, settings: Loading, fit: MemoryFit) -> tuple[float, 
     share = fit.gpu_layers / (model.layers + 1)
     dense = needs.weights - model.embeddings - sum(model.experts)
     experts = sum(model.experts[max(fit.cpu_experts, model.layers + 1 - fit.gpu_layers) :])
-    on_gpu = (dense + needs.cache) * share + experts + needs.scratch * bool(share)
+    on_gpu = (dense + needs.cache) * share + experts + (needs.scratch if share else 0)
     return needs.total - on_gpu, on_gpu
 
 

@@ -93,7 +93,7 @@ class Footprint(Struct, frozen=True, kw_only=True):
         # For each token of a batch: a layer's activations, and a row of the attention mask. Without
         # flash attention there is also a row of scores for every head.
         row = 2 if settings.flash_attn != "off" else 4 * (self.heads + 1)
-        per_token = 4 * (3 * self.hidden + 4 * self.width) + cells * row * bool(self.keys)
+        per_token = 4 * (3 * self.hidden + 4 * self.width) + (cells * row if self.keys else 0)
         logits = 4 * self.vocabulary * (settings.parallel + MAX_DRAFT_TOKENS)
         return Needs(self.weights, cache, min(batch, cells) * per_token + logits, kept * checkpoint)
 

@@ -18,4 +18,4 @@ def pip_install(arguments: str, cmake: str = "") -> str:
         python = shlex.quote(sys.executable)
         call = ""
     start = f"{call}{python} -m pip install" if find_spec("pip") else f"uv pip install -p {python}"
-    return f"{setting * bool(cmake)}{start} {arguments}"
+    return f"{setting}{start} {arguments}" if cmake else f"{start} {arguments}"

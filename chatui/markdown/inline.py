@@ -49,7 +49,7 @@ def _formula(state: StateInline, silent: bool) -> bool:
     is_pattern = state.src[state.pos] == "\\" and state.src[state.pos - 1 : state.pos] in _IN_REGEX
     if found and not (silent or is_pattern):
         state.push("formula", "", 0).content = found[0]
-    return bool(found and _take(state, silent, found[0] * is_pattern, len(found[0])))
+    return bool(found and _take(state, silent, found[0] if is_pattern else "", len(found[0])))
 
 
 def _formula_html(_: object, tokens: Sequence[Token], index: int, *__: object) -> str:

@@ -65,7 +65,7 @@ def to_mathml(source: str, *, display: bool = False) -> str | None:
     if (root := parse(source)) is None:
         return None
     inner = "".join(tostring(child, "unicode", short_empty_elements=False) for child in root)
-    return f"""<math{' display="block"' * display}>{inner}</math>"""
+    return f'<math display="block">{inner}</math>' if display else f"<math>{inner}</math>"
 
 
 def _is_maths(tex: str, *, in_brackets: bool) -> bool:

@@ -48,8 +48,10 @@ def compile_schema(constraint: Constraint) -> str:
             reason = "oneOf can't be enforced where its choices overlap."
             hint = "Use anyOf."
         else:
-            hint = "That can't be enforced: take it out." * reason.startswith(
-                ("Unimpl", "Unknown f")
+            hint = (
+                "That can't be enforced: take it out."
+                if reason.startswith(("Unimpl", "Unknown f"))
+                else ""
             )
         raise UsageError(f"{constraint.name}, at {pointer}: {reason}", hint)
     return grammar

@@ -88,7 +88,7 @@ def lead_in(prompt: str, template: str, reasoning: str, *, answering: bool) -> t
     )
     opener = next(known, "")
     if reasoning and opener and not prompt.rstrip().endswith(closer := _THINKING[opener]):
-        line = "\n" * closer.startswith("</")
+        line = "\n" if closer.startswith("</") else ""
         closing = line + closer + _INTO_ANSWER.get(opener, line)
         return opener + line, reasoning, closing * answering
     return "", "", _FINAL if answering and prompt.endswith(_ASSISTANT) else ""
@@ -126,7 +126,7 @@ class ReasoningSplitter:
     def closing(self) -> str:
         """What to write in order to end the thinking now."""
         own_line = self._closer.startswith("</") and "\n" not in "".join(self._blanks)
-        return "\n" * own_line + self._closer + _INTO_ANSWER.get(self.opener, "")
+        return ("\n" if own_line else "") + self._closer + _INTO_ANSWER.get(self.opener, "")
 
     def continues_mark(self, text: str) -> bool:
         """Whether, before the answer, this text would be a mark or more of one."""

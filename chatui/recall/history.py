@@ -34,11 +34,11 @@ class History:
     async def update(self, end: int, report: Callable[[int], None] = lambda _: None) -> None:
         """Have it hold the messages before `end`. `report` is told how many a long update has."""
         done = await self._trim(end)
-        path = self.conversation.messages
+        shown = self.conversation.messages
         for at in range(end - 1, done, -_BATCH):  # They load from the end, and keys go on working.
-            path[at : at + 1]
+            shown[at : at + 1]
             await asyncio.sleep(0)
-        messages = path[done:end]
+        messages = shown[done:end]
         batch = []
         first = 0
         for count, following in enumerate([*messages[1:], None][: len(messages)], 1):
@@ -74,8 +74,8 @@ class History:
 
     def _holds(self, source: IndexedSource, end: int) -> bool:
         count = int(source.name)
-        path = self.conversation.messages
-        return count <= min(end, len(path)) and self._version(path[count - 1]) == source.version
+        shown = self.conversation.messages
+        return count <= min(end, len(shown)) and self._version(shown[count - 1]) == source.version
 
     def _version(self, last: Message) -> str:
         return f"{self.conversation.revision} {last.id}"

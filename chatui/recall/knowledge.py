@@ -21,8 +21,9 @@ from chatui.recall.passages import Passage, of_document
 from chatui.recall.relevance import Query
 
 _COMMIT_EVERY_S = 0.25
-_QUICK_S, _SCAN_SHARE = 0.03, 0.01
-"""A folder that takes longer than this to list is listed for at most this share of the time."""
+# A folder that takes longer than this to list is listed for at most this share of the time.
+_QUICK_S = 0.03
+_SCAN_SHARE = 0.01
 
 
 class Folder:
@@ -35,7 +36,7 @@ class Folder:
         self.files = 0
         self.skipped: list[str] = []
         """Why, for each file that can't be read."""
-        self.trouble: ChatuiError | None = None
+        self.error: ChatuiError | None = None
         self._thread = threading.Thread()
         self._next_scan = 0.0
 
@@ -69,10 +70,11 @@ class Folder:
             sources += self._read(new, limits.KNOWLEDGE_TEXT - sum(s.size for s in sources))
             self.skipped = [source.problem for source in sources if source.problem]
             self.files = len(sources) - len(self.skipped)
-            self.trouble = None
-            self._next_scan = time.monotonic() + (took > _QUICK_S) * took / _SCAN_SHARE
+            self.error = None
+            rest = took / _SCAN_SHARE if took > _QUICK_S else 0
+            self._next_scan = time.monotonic() + rest
         except ChatuiError as error:
-            self.trouble = error
+            self.error = error
         self.done = self.total = 0
 
     def search(self, query: Query) -> list[PassageHit] | None:
@@ -132,7 +134,7 @@ class Folder:
         path = self._path(source.name)
         shown = argument_text(os.fsdecode(source.name) or self.name)
         try:
-            parts = read_file(path + "#text" * path.endswith(".ipynb"))
+            parts = read_file(f"{path}#text" if path.endswith(".ipynb") else path)
         except ChatuiError as error:
             return source._replace(problem=argument_text(error.cause.replace(path, shown))), []
         if not (parts and isinstance(parts[0], Document)):

@@ -70,7 +70,9 @@ def of_document(document: Document, origin: Recalled) -> Iterator[Passage]:
                 place = f"line {first}" if first == last else f"lines {first}-{last}"
                 source = [name, f"page {mark}" if has_pages else place, origin.source]
                 part = replace(origin, source=", ".join(filter(None, source)), text=shown)
-                title = re.sub(r"^.*/|\.\w+$", "", document.name) + f" {mark}" * (not has_pages)
+                title = re.sub(r"^.*/|\.\w+$", "", document.name)
+                if not has_pages:
+                    title += f" {mark}"
                 yield Passage(replace(part, line=0 if has_pages else first), f"{title}\n{shown}")
 
 

@@ -49,7 +49,9 @@ async def select(
     chosen = list[Recalled]()
     left = budget - wrapper
     for part, text, label in zip(places, costs[::2], costs[1::2], strict=True):
-        if (cost := text + label * all(part.source != other.source for other in chosen)) <= left:
+        has_label = any(part.source == other.source for other in chosen)
+        cost = text if has_label else text + label
+        if cost <= left:
             chosen.append(part)
             left -= cost
         elif not (chosen or in_window(part)):

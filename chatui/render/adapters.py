@@ -29,6 +29,6 @@ def set_label(adapters: Sequence[Adapter], width: int = 60, *, versions: bool = 
     return " + ".join(
         f"{shortened(adapter.name, name_width)} {scale_label(adapter.scale)}"
         + (f" in {layers_label(adapter.layers)}" if adapter.layers else "")
-        + f" #{adapter.digest[:6]}" * (versions and bool(adapter.digest))
+        + (f" #{adapter.digest[:6]}" if versions and adapter.digest else "")
         for adapter in adapters
     )

@@ -139,7 +139,7 @@ def _fraction(node: Element, stacked: bool) -> _Box:
     above = _flat(node[0])
     below = _flat(node[1])
     width = max(cell_len(above), cell_len(below))
-    return _Box((_padded(above, width), "─" * width * has_bar, _padded(below, width)), 1)
+    return _Box((_padded(above, width), "─" * width if has_bar else "", _padded(below, width)), 1)
 
 
 def _script(node: Element, mark: str) -> str:

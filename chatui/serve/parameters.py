@@ -100,7 +100,7 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
     logprobs = take(count, int, 0 if wanted else None)
     logprobs = None if chat and not (wanted or logprobs) else logprobs
     if logprobs is not None and not (0 <= logprobs <= MAX_LOGPROBS and (wanted or not chat)):
-        needs = ", with logprobs true" * chat
+        needs = ", with logprobs true" if chat else ""
         raise ApiError(400, f"{count} must be from 0 to {MAX_LOGPROBS}{needs}.", param=count)
     with _blamed_on("response_format"):
         constraint = _constraint(take("response_format", dict, {"type": "text"}))

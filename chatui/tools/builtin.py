@@ -104,7 +104,9 @@ def _files(pattern: str) -> Iterator[str]:
 
 def _listing(lines: Iterator[str], when_empty: str) -> str:
     shown = list(islice(lines, _MOST_LINES))
-    return "\n".join(shown + ["… and more"] * bool(next(lines, None))) or when_empty
+    if next(lines, None):
+        shown.append("… and more")
+    return "\n".join(shown) or when_empty
 
 
 def _tool(function: Callable[..., str], description: str, required: str = "", **about: str) -> Tool:

@@ -92,7 +92,7 @@ def remove_server(name: str) -> None:
 
 def _tidy(name: str) -> str:
     """A server's name is part of patterns, and of its log's name."""
-    return re.sub(r"[^\w.-]", "-", name) + "-server" * (name in ("", BUILTIN))
+    return re.sub(r"[^\w.-]", "-", name) + ("-server" if name in ("", BUILTIN) else "")
 
 
 def _rewrite(change: Callable[[dict[str, Any]], None]) -> None:

@@ -49,7 +49,8 @@ def _speaker(message: Message) -> str:
     if provenance is None:
         return "Assistant"
     adapters = [
-        f"{a.name} ×{a.scale:g}" + f" #{a.digest[:6]}" * bool(a.digest) for a in provenance.adapters
+        f"{a.name} ×{a.scale:g}" + (f" #{a.digest[:6]}" if a.digest else "")
+        for a in provenance.adapters
     ]
     return " · ".join([provenance.model or "Assistant", *adapters])
 

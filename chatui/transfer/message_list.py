@@ -96,7 +96,7 @@ def _with_media(content: object, place: str) -> Parts:
                 parts.append(Media("audio", "input_audio", _decoded(sound, place)))
             case _:
                 joins = bool(parts) and isinstance(parts[-1], Text)
-                parts.append(Text("\n" * joins + _text([part], place)))
+                parts.append(Text(("\n" if joins else "") + _text([part], place)))
     return merged(parts) if any(isinstance(part, Media) for part in parts) else ()
 
 

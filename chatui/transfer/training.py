@@ -31,7 +31,9 @@ def _turns(conversation: Conversation) -> list[Turn]:
     turns = [t for t in with_results(turns) if t.role == "tool" or t.text.strip() or t.calls]
     while turns and turns[-1].role != "assistant":
         turns.pop()
-    return [Turn("", "system", conversation.system)] * bool(conversation.system and turns) + turns
+    if conversation.system and turns:
+        turns.insert(0, Turn("", "system", conversation.system))
+    return turns
 
 
 def _line(key: str, entries: list[dict[str, Any]]) -> str:

@@ -34,8 +34,9 @@ from chatui.tui.widgets.tab_bar import TabBar
 from chatui.tui.widgets.transcript import Transcript
 from chatui.tui.widgets.workspace import Workspace
 
-_ROOMY, _ROOMY_SPLIT = 80 + sidebar.WIDTH, 140 + sidebar.WIDTH
-"""From this width on the sidebar stays open. Below it, it shows only while it has the focus."""
+# From this width on the sidebar stays open. Below it, it shows only while it has the focus.
+_ROOMY = 80 + sidebar.WIDTH
+_ROOMY_SPLIT = 140 + sidebar.WIDTH
 LOW = 12
 """Below this height, borders and hints give way."""
 _MISTAKES_SHOWN = 3
@@ -47,7 +48,7 @@ class Start(NamedTuple):
     conversation: bool = False
     """Whether the first chat opens even where the last layout comes back."""
     model: bool = False
-    trouble: ChatuiError | None = None
+    model_error: ChatuiError | None = None
     """Why the last model can't be used again."""
     remark: str = ""
 
@@ -99,7 +100,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         if self.pane.chat.models.chosen:
             self.pane.chat.start_load()
         else:
-            models.pick(self.ui, reason=self._start.trouble)
+            models.pick(self.ui, reason=self._start.model_error)
         if self._start.remark:
             self.pane.warn(self._start.remark)
         if mistakes := self.preferences.mistakes:
@@ -112,8 +113,8 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             what = "A chat" if count == 1 else f"{count} chats"
             back = f"/recover brings {'it' if count == 1 else 'them'} back."
             self.pane.warn(f"{what} could not be saved when chatui ended. {back}")
-        if trouble := self.workspace.store.store_error:
-            self.pane.footer.report_unsaved(trouble)
+        if error := self.workspace.store.store_error:
+            self.pane.footer.report_unsaved(error)
 
     def on_screen_resume(self, event: ScreenResume) -> None:
         event.refresh_styles = False  # Each widget was styled when it was mounted.
@@ -300,6 +301,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         elif self.workspace.comparison:
             self._hints.offer(("Tab", "Side"), ("Enter", "Pick"), *keymap.hints(*COMPARING))
         else:
-            moves = [("pane", "Pane")] * (len(self.workspace.tab.panes) > 1)
-            moves += [("next", "Next tab")] * (len(self.workspace.tabs) > 1)
+            moves = [("pane", "Pane")] if len(self.workspace.tab.panes) > 1 else []
+            if len(self.workspace.tabs) > 1:
+                moves.append(("next", "Next tab"))
             self._hints.offer(*keymap.hints(FOOTER[0], *moves, *FOOTER[1:]))

@@ -62,7 +62,8 @@ def in_pixels(write: Callable[[str], None], data: bytes, width: int) -> tuple[Li
     commands = []
     for at in range(0, len(payload), _PIECE):
         more = int(at + _PIECE < len(payload))
-        commands.append(f"\x1b_G{keys * (not at)}q=2,m={more};{payload[at : at + _PIECE]}\x1b\\")
+        first_keys = keys if at == 0 else ""
+        commands.append(f"\x1b_G{first_keys}q=2,m={more};{payload[at : at + _PIECE]}\x1b\\")
     write("".join(commands))
     style = Style(color=Color.from_rgb(*number.to_bytes(3)))
     texts = (_PLACEHOLDER + mark + _PLACEHOLDER * (columns - 1) for mark in _ROW_MARKS[:rows])

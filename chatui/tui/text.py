@@ -40,3 +40,12 @@ def hints(*keys: tuple[str, str]) -> Content:
     return Content("  ").join(
         plain(key, "$accent") + plain(f" {text}", "$text-muted") for key, text in keys
     )
+
+
+def name_cell(name: str, *, is_bad: bool, in_use: bool = False) -> Content:
+    """A preset's or a theme's, in the list of them."""
+    if is_bad:
+        name += " !"
+    if in_use:
+        name += " ●"
+    return cell(name, 19).stylize("$error" if is_bad else "")

@@ -68,4 +68,4 @@ def test_only_changed_files_are_read_again_and_old_text_is_never_found(notes, mo
 )
 def test_a_folder_past_a_limit_says_so(notes, monkeypatch, limit, cause):
     monkeypatch.setattr(limits, limit, 1)
-    assert cause in updated(notes).trouble.cause
+    assert cause in updated(notes).error.cause

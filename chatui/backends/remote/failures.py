@@ -54,7 +54,7 @@ def refusal(endpoint: Endpoint, status: int, body: str) -> ChatuiError:
     if status in (502, 503, 504) or "engine_unavailable" in body:
         kind = EngineUnavailable
     cause = f"{endpoint.place} answered{f' HTTP {status}' if status != 200 else ''}: {message}"
-    return kind(cause, _CHECK_ADDRESS * (status in (301, 302, 307, 308, 404)))
+    return kind(cause, _CHECK_ADDRESS if status in (301, 302, 307, 308, 404) else "")
 
 
 @contextmanager

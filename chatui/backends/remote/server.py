@@ -13,7 +13,8 @@ from chatui.errors import ChatuiError, did_you_mean
 from chatui.files.text import valid_unicode
 from chatui.protocol.media import MediaKind
 
-_ANSWER_S, _LOAD_S = 20, 600  # A router loads the model that it is asked about.
+_ANSWER_S = 20
+_LOAD_S = 600  # A router loads the model that it is asked about.
 
 _Get = Callable[[str], Any]
 

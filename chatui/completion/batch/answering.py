@@ -191,7 +191,7 @@ def _request(document: Row, chat: Chat, adapters: tuple[Adapter, ...]) -> tuple[
             hint = f"Did you mean {near[0]}?" if near else "Give it as a flag."
             raise UsageError(f"chatui can't use the key {name}.", hint)
     if ("prompt" in values) == ("messages" in values):
-        found = f"It has: {', '.join(document)}." * bool(extra)
+        found = f"It has: {', '.join(document)}." if extra else ""
         raise UsageError("A line needs either a prompt or messages.", found)
     entries = values.get("messages", [{"role": "user", "content": values.get("prompt")}])
     if "system" in values and isinstance(entries, list):

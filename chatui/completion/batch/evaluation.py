@@ -65,7 +65,9 @@ def results(rows: Sequence[Row], present: Container[str]) -> list[Result]:
     for row in rows:
         adapters = row.get("adapters", ())
         name = " + ".join(
-            each["name"] + f" ×{each['scale']:g}" * (each["scale"] != 1) + f" #{each['digest'][:6]}"
+            each["name"]
+            + (f" ×{each['scale']:g}" if each["scale"] != 1 else "")
+            + f" #{each['digest'][:6]}"
             for each in adapters
         )
         groups.setdefault(name.removesuffix(" #"), []).append(row)

@@ -147,7 +147,10 @@ class Database:
             _copy(self.path, self.path.with_suffix(f".v{version}.db"))
         for name, steps in MIGRATIONS[version:]:
             for step in steps:
-                self.query(step) if isinstance(step, str) else step(self.query)
+                if isinstance(step, str):
+                    self.query(step)
+                else:
+                    step(self.query)
             self.query("INSERT INTO migrations VALUES (?, datetime())", name)
         self.query(f"PRAGMA user_version = {len(MIGRATIONS)}")
         self.query(f"PRAGMA application_id = {_APPLICATION}")

@@ -31,7 +31,9 @@ class CallGrammar:
     def whole(self, answer: dict[str, Any] | None = None) -> str:
         """For a reply that is only calls, or else an `answer` in that schema."""
         syntax = self._syntax
-        opening = "<|channel|>commentary " * (syntax.arguments == "harmony") + syntax.opening
+        opening = syntax.opening
+        if syntax.arguments == "harmony":
+            opening = f"<|channel|>commentary {opening}"
         other = f" | %json {json.dumps(answer | {'x-guidance': LAYOUT})}" if answer else ""
         return self._source(opening, self._tools, other)
 
@@ -57,7 +59,8 @@ class CallGrammar:
             kind = f'(" json" | " "? {literal("<|constrain|>")} "json")?'
             middle = f"({literal('<|channel|>commentary')})? {kind} {middle}"
         calls = [
-            (f"{json.dumps(tool['name'])} {middle} " * named) + self._arguments(tool["parameters"])
+            (f"{json.dumps(tool['name'])} {middle} " if named else "")
+            + self._arguments(tool["parameters"])
             for tool in tools
         ]
         more = f"({literal(syntax.separator)} call)*" if syntax.separator and self._parallel else ""
@@ -92,16 +95,19 @@ class CallGrammar:
         properties = {k: s if isinstance(s, dict) else {} for k, s in schema["properties"].items()}
         if isinstance(style, Tags):
             return " ".join(
-                f"({self._tagged(style, key, each | shared)}){'?' * (key not in required)}"
+                _group(self._tagged(style, key, each | shared), optional=key not in required)
                 for key, each in properties.items()
             )
         # A comma goes between the arguments, of which any that isn't required can be the first.
         keys = sorted(properties, key=str.lower)
         items = [f"{json.dumps(f'{key}:')} {self._gemma(properties[key])}" for key in keys]
-        later = [f'("," {i}){"?" * (k not in required)}' for k, i in zip(keys, items, strict=True)]
+        later = [
+            _group(f'"," {item}', optional=key not in required)
+            for key, item in zip(keys, items, strict=True)
+        ]
         last = next((at for at, key in enumerate(keys) if key in required), len(keys))
         firsts = [" ".join([items[at], *later[at + 1 :]]) for at in range(len(keys))[: last + 1]]
-        inside = f"({' | '.join(firsts)}){'?' * (last == len(keys))}" if keys else ""
+        inside = _group(" | ".join(firsts), optional=last == len(keys)) if keys else ""
         return f'"{{" {inside} "}}"'
 
     def _tagged(self, tags: Tags, key: str, schema: dict[str, Any]) -> str:
@@ -133,11 +139,13 @@ class CallGrammar:
             rules = [f"text: TEXT {' '.join(rest)}", f"TEXT: {_ANY_TEXT} {first}"]
         else:
             rules = [f"text[lazy]: {_ANY_TEXT} {first}"]
-        return rules + (style == "gemma") * [
-            f"value: {self._literal(GEMMA_QUOTE)} text | /[\\w.+-]+/"
-            ' | "[" (value ("," value)*)? "]" | "{" (pair ("," pair)*)? "}"',
-            "pair: /[\\w$-]+:/ value",
-        ]
+        if style == "gemma":
+            rules += [
+                f"value: {self._literal(GEMMA_QUOTE)} text | /[\\w.+-]+/"
+                ' | "[" (value ("," value)*)? "]" | "{" (pair ("," pair)*)? "}"',
+                "pair: /[\\w$-]+:/ value",
+            ]
+        return rules
 
     def _literal(self, text: str) -> str:
         return " ".join(self._pieces(text)) or '""'
@@ -181,3 +189,7 @@ def _compiles(rule: str) -> bool:
     from llguidance import LLMatcher
 
     return not LLMatcher.validate_grammar_with_warnings(f"start: {rule}")[0]
+
+
+def _group(rule: str, *, optional: bool) -> str:
+    return f"({rule})?" if optional else f"({rule})"

@@ -156,8 +156,8 @@ class PromptBuilder:
             else:
                 items = media if sign[1] == _MEDIA else turns
                 marked.append((sign.start() - removed, items[int(sign[2])]))
-            removed += len(sign[0]) - len(_MARKER) * (sign[1] == _MEDIA)
-        return _SIGNS.sub(lambda sign: _MARKER * (sign[1] == _MEDIA), signed), breaks, marked
+            removed += len(sign[0]) - (len(_MARKER) if sign[1] == _MEDIA else 0)
+        return _SIGNS.sub(lambda sign: _MARKER if sign[1] == _MEDIA else "", signed), breaks, marked
 
     def _defused(self, turn: Turn, media: list[MediaLayout]) -> Turn:
         """So that nothing in it is read as a control token. Its own media are added to `media`."""

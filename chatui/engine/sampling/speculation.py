@@ -17,8 +17,9 @@ _WORTHWHILE = 1.15
 _EVIDENCE = 8
 _FRESH_STEPS = 200
 _HOPED_CHANCE = 0.8
-_ALLOWANCE, _MOST_CREDIT = 4.0, 16.0
-"""In plain steps: what a drafter may lose in a reply, and how much of a gain it may give back."""
+# In plain steps: what a drafter may lose in a reply, and how much of a gain it may give back.
+_ALLOWANCE = 4.0
+_MOST_CREDIT = 16.0
 
 
 class Guess(NamedTuple):

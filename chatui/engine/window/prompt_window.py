@@ -25,7 +25,9 @@ from chatui.protocol.media import Embedded
 STAND_IN = Turn("", "user", "\N{REFERENCE MARK}")
 """A message that hasn't been written yet."""
 
-_WORTH_ESTIMATING, _PIECE = 200_000, 20_000  # In characters.
+# Both are in characters.
+_WORTH_ESTIMATING = 200_000
+_PIECE = 20_000
 
 
 class PromptWindow:

@@ -169,7 +169,8 @@ class AdapterLibrary:
         sources = [file.path / name for name in PEFT_FILES]
         # The conversion depends on the base's architecture and head counts.
         layout = [v for k, v in self._model.metadata.items() if _DECIDES_LAYOUT.search(k)]
-        layout += ["stacked"] * any(".ssm_beta_alpha." in name for name in self._model.tensors)
+        if any(".ssm_beta_alpha." in name for name in self._model.tensors):
+            layout.append("stacked")
         name = "-".join(map(str, (self._model.architecture, *layout))) + ".gguf"
         target = converted_path("adapters", sources, name)
         with self._converting:

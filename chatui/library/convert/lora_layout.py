@@ -45,7 +45,7 @@ def place(model: Header, name: str, rows: int) -> tuple[str, int, int]:
     if stacked == name or stacked not in model.tensors:
         return name, 0, rows
     total = max(rows, model.tensors[stacked].shape[-1])
-    return stacked, (total - rows) * is_second, total
+    return stacked, total - rows if is_second else 0, total
 
 
 def ordered_b(model: Header, name: str, b: Floats) -> Floats:

@@ -60,7 +60,8 @@ def facts_of(header: Header) -> ModelFacts:
     recurrent = sum(map(_is_recurrent, caching))
     experts = header.number("expert_used_count") * header.number("expert_feed_forward_length")
     looked_up = ["per_layer_token_embd.weight"]
-    looked_up += ["token_embd.weight"] * ("output.weight" in header.tensors)  # Else it is both.
+    if "output.weight" in header.tensors:  # Else the embeddings are the output too.
+        looked_up.append("token_embd.weight")
     footprint = Footprint(
         weights=sum(tensor.size for tensor in header.tensors.values()),
         embeddings=sum(header.tensors[name].size for name in looked_up if name in header.tensors),

@@ -55,7 +55,8 @@ def projectors_for(model: str, files: Iterable[str]) -> list[str]:
 def _beside(model: Path) -> list[Path]:
     """A repository may have a folder for each quantisation, and the projector above them."""
     in_own_folder = re.fullmatch(r"(?i)(UD-)?(I?Q\d\w*|B?F16)", model.parent.name)
-    for folder in [model.parent, *[model.parent.parent] * bool(in_own_folder)]:
+    folders = [model.parent, model.parent.parent] if in_own_folder else [model.parent]
+    for folder in folders:
         with suppress(OSError):
             if found := projectors_for(model.name, os.listdir(folder)):
                 return [folder / name for name in found]

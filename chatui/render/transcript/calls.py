@@ -33,7 +33,9 @@ def result_lines(
     is_pending = run.state in _WHILE_LIVE
     label = (_WHILE_LIVE[run.state] if live else "interrupted") if is_pending else run.state
     style = palette.bullet if run.state == "done" else palette.warning
-    notes = [f"{run.seconds:.1f} s"] * bool(run.seconds) + ["cut to fit"] * (run.shown is not None)
+    notes = [f"{run.seconds:.1f} s"] if run.seconds else []
+    if run.shown is not None:
+        notes.append("cut to fit")
     state = [Segment(f" · {label}", style), *(Segment(f" · {n}", palette.muted) for n in notes)]
     unfolded |= is_asking
     lines = [_title(run.tool, run.arguments, state, width, palette, unfolded=unfolded)]
@@ -41,7 +43,7 @@ def result_lines(
         lines += _block(_indented(run.arguments), width, palette)
     if unfolded and not (live and is_pending):
         text = result.as_turn().text if run.shown is not None else result.text
-        more = "\n… c copies all of it" * (len(text) > _MOST_SHOWN or run.shown is not None)
+        more = "\n… c copies all of it" if len(text) > _MOST_SHOWN or run.shown is not None else ""
         lines += [
             Line((Segment("  Result", palette.muted),)),
             *_block(text[:_MOST_SHOWN] + more, width, palette),

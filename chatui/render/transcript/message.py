@@ -17,6 +17,7 @@ from chatui.conversation.parts import (
     whole,
     with_passages,
 )
+from chatui.phrases import plural
 from chatui.render.adapters import set_label
 from chatui.render.lines import BLANK, DECORATION, Joined, Line, as_lines, width_of, wrap
 from chatui.render.markdown.layout import MarkdownLayout
@@ -61,7 +62,7 @@ def paragraph(text: str, style: Style, width: int, palette: Palette) -> list[Lin
 
 
 def lines_label(document: Document) -> str:
-    return f"{document.lines:,} line{'s' * (document.lines > 1)}"
+    return plural(document.lines, "line")
 
 
 def divider(label: str, width: int, palette: Palette) -> list[Line]:
@@ -90,7 +91,8 @@ class MessageView:
         self._width = width
         self._palette = palette
         self._plain = None if message.role == "assistant" and not as_source else palette.text
-        self._text, self._lost = self._new_stream(), self._new_stream()
+        self._text = self._new_stream()
+        self._lost = self._new_stream()
         self._has_thought = False
         self._parts = message.parts
         self._tools: tuple[object, list[Line]] = (None, [])
@@ -144,7 +146,7 @@ class MessageView:
             return []
         count = len(passages)
         palette = self._palette
-        title = f"▸ Recalled {count} passage{'s' * (count > 1)}"
+        title = f"▸ Recalled {plural(count, 'passage')}"
         sources = " · " + one_line("; ".join(dict.fromkeys(part.source for part in passages)))
         if cell_len(sources) > (room := self._width - len(title)):
             sources = set_cell_size(sources, room - 1) + "…" if room > 8 else ""
@@ -168,7 +170,8 @@ class MessageView:
         why = _ENDINGS.get(provenance.finish_reason)
         offer = " · /continue goes on"
         if self.message.lacks_answer:
-            offer += ", /answer skips to the answer" * bool(why)
+            if why:
+                offer += ", /answer skips to the answer"
             why = f"{why or 'ended'} while thinking"
         if self.message.calls and state.continuable:
             why = "its calls have not run"
@@ -248,10 +251,8 @@ class MessageView:
 
     def _body(self, state: DisplayState) -> Joined:
         if self.message.role == "user" and self._parts is not self.message.parts:
-            self._parts, self._text = (
-                self.message.parts,
-                self._new_stream(),
-            )  # Passages come and go.
+            self._parts = self.message.parts  # Passages come and go.
+            self._text = self._new_stream()
         if self.message.role != "assistant" and not (state.unfolded or self._as_source):
             if self._folded is None or self._folded[0] != (state.takes, state.changed_files):
                 self._folded = ((state.takes, state.changed_files), self._fold(state))
@@ -271,13 +272,13 @@ class MessageView:
             if isinstance(part, Document | Media):
                 size = f" · {lines_label(part)}" if isinstance(part, Document) else ""
                 title = Segment(f"▸ {one_line(part.name) or 'Paste'}", palette.accent)
-                is_kept = isinstance(part, Document) and part.for_recall
-                size += " · the model sees only recalled passages" * is_kept
-                is_unseen = isinstance(part, Media) and part.kind not in state.takes
-                size += " · this model gets only its name" * is_unseen
-                changed = " · changed on disk; /refresh" * (part.name in state.changed_files)
+                if isinstance(part, Document) and part.for_recall:
+                    size += " · the model sees only recalled passages"
+                if isinstance(part, Media) and part.kind not in state.takes:
+                    size += " · this model gets only its name"
+                changed = " · changed on disk; /refresh" if part.name in state.changed_files else ""
                 row = (title, Segment(size, palette.muted), Segment(changed, palette.warning))
-                lines.append(Line(row[: 2 + bool(changed)], action=_FOLD))
+                lines.append(Line(row if changed else row[:2], action=_FOLD))
                 if isinstance(part, Media) and part.kind == "image":
                     lines += self._draw_picture(part.data, self._width)
             elif len(part.text) > _LONG_CHARACTERS or part.text.count("\n") > _LONG_LINES:

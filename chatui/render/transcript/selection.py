@@ -45,7 +45,10 @@ class Selection(NamedTuple):
                 pieces = list(Segment.divide(line.segments, [start, max(start, columns[1])]))
                 for segment in (each for piece in pieces[1:] for each in piece if each.text):
                     source = source_of(segment)
-                    parts.append(segment.text if source is None else source * (source != formula))
+                    if source is None:
+                        parts.append(segment.text)
+                    elif source != formula:
+                        parts.append(source)
                     formula = source
                 if not line.wrapped:
                     parts.append("\n")

@@ -20,7 +20,8 @@ def _read(record: Json, chat: ImportedChat) -> None:
     chat.created = record.get("create_time")
     chat.updated = record.get("update_time")
     chat.key = record.get("conversation_id") or record.get("id") or list(record["mapping"])[:3]
-    chat.tags += [ARCHIVED] * bool(record.get("is_archived"))
+    if record.get("is_archived"):
+        chat.tags.append(ARCHIVED)
     for id, entry in record["mapping"].items():
         message = entry.get("message") or {}
         role = (message.get("author") or {}).get("role")

@@ -31,7 +31,8 @@ def _read(record: Json, chat: ImportedChat) -> None:
     chat.updated = record.get("updated_at")
     chat.add_system((inner.get("params") or {}).get("system") or inner.get("system"))
     chat.tags += (record.get("meta") or {}).get("tags") or ()
-    chat.tags += [ARCHIVED] * bool(record.get("archived"))
+    if record.get("archived"):
+        chat.tags.append(ARCHIVED)
     for id, message in history["messages"].items():
         role = message.get("role")
         model = message.get("model") or message.get("modelName")
@@ -48,7 +49,9 @@ def _read(record: Json, chat: ImportedChat) -> None:
                 node.attach_text(file.get("name"), text)
             else:
                 url = text_of(file.get("url"))
-                node.attach_file(file.get("name") or "picture", url * url.startswith("data:"))
+                node.attach_file(
+                    file.get("name") or "picture", url if url.startswith("data:") else ""
+                )
 
 
 def _take(item: Json, node: Node) -> None:

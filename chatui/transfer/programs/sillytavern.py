@@ -46,7 +46,7 @@ def _read(record: Json, chat: ImportedChat) -> None:
             node.think(extra.get("reasoning"))
             node.say(text)
             if image := text_of(extra.get("image")):
-                node.attach_file("picture", image * image.startswith("data:"))
+                node.attach_file("picture", image if image.startswith("data:") else "")
         chat.leaf = (position, current)
 
 

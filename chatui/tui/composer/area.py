@@ -88,9 +88,9 @@ class ComposerArea(Vertical):
         if len(found) <= _MOST_LINES:
             return list(map(self._line, found))
         total = sum(self._counts.get(each, 0) for each in found)
-        rest = f"+ {len(found) - _MOST_LINES + 1:,} more" + f" · {total:,} tokens in all" * bool(
-            total
-        )
+        rest = f"+ {len(found) - _MOST_LINES + 1:,} more"
+        if total:
+            rest += f" · {total:,} tokens in all"
         return [*map(self._line, found[: _MOST_LINES - 1]), plain(rest, "$text-muted")]
 
     def _line(self, attachment: Attachment) -> Content:

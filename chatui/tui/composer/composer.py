@@ -143,11 +143,11 @@ class Composer(SafeTextArea):
     @property
     def _space(self) -> str:
         """What must precede a mention at the cursor."""
-        return " " * bool(self.get_text_range((0, 0), self.cursor_location)[-1:].strip())
+        return " " if self.get_text_range((0, 0), self.cursor_location)[-1:].strip() else ""
 
     def _complete(self, choice: Completion, *, go_on: bool) -> None:
         row, column = self.cursor_location
-        text = choice.text + " " * (go_on and choice.takes_more)
+        text = choice.text + (" " if go_on and choice.takes_more else "")
         self.move_cursor(
             self.replace(text, (row, column - choice.replaces), (row, column)).end_location
         )

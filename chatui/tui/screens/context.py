@@ -13,7 +13,7 @@ from chatui.conversation.message import Message
 from chatui.conversation.parts import Parts, recalled, words
 from chatui.errors import ChatuiError
 from chatui.phrases import plural
-from chatui.protocol.messages import Previewed
+from chatui.protocol.messages import Piece, Previewed
 from chatui.render.sanitise import one_line
 from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.text import cell, failure, plain
@@ -54,9 +54,9 @@ class ContextView(Dialog[None]):
             self._summary.update(failure(error))
             return
         total = len(prompt.tokens)
-        path = self._chat.conversation.messages
-        sent = sum(path.position(name) is not None for name in prompt.counts)
-        leaving = len(path) - sent - dropped_count(self._chat.conversation)
+        messages = self._chat.conversation.messages
+        sent = sum(messages.position(name) is not None for name in prompt.counts)
+        leaving = len(messages) - sent - dropped_count(self._chat.conversation)
         remark = f"\nTo make room for your next message, {leaving:,} more will be dropped."
         self._summary.update(
             plain(f"{total:,} of {info.window:,} tokens", "bold")
@@ -72,13 +72,7 @@ class ContextView(Dialog[None]):
             plain("cached"),
             plain("to be read", "underline"),
         ]
-        pieces = (
-            plain(
-                piece.text,
-                ("bold $accent" * piece.control + " underline" * (not piece.cached)).strip(),
-            )
-            for piece in prompt.pieces
-        )
+        pieces = (plain(piece.text, _style_of(piece)) for piece in prompt.pieces)
         heading = (
             plain("The prompt  ", "bold $primary") + Content("  ").join(legend) + plain("\n\n")
         )
@@ -87,28 +81,28 @@ class ContextView(Dialog[None]):
     def _rows(self, prompt: Previewed, question: Message) -> list[Content]:
         conversation = self._chat.conversation
         counts = prompt.counts
-        path = conversation.messages
+        messages = conversation.messages
         pinned = pinned_indices(conversation.messages)
         rows = [plain(" Tokens  From", "$text-muted")]
         if conversation.system:
             rows.append(_row(counts[""], "System", "", conversation.system))
         shown = 0
-        for index in sorted(at for name in counts if (at := path.position(name)) is not None):
+        for index in sorted(at for name in counts if (at := messages.position(name)) is not None):
             rows += _dropped(index - shown)
-            message = path[index]
+            message = messages[index]
             shown = index + 1
             is_cut = conversation.window.cut and conversation.window.cut.message == message.id
             state = "pinned" if index in pinned else "cut" if is_cut else ""
             who = {"user": "You", "tool": "Tool"}.get(message.role, "Model")
             rows.append(_row(counts[message.id], who, state, words(message.parts)))
             rows += _passages(message)
-        rows += _dropped(len(path) - shown)
+        rows += _dropped(len(messages) - shown)
         if counts[DRAFT]:
             rows.append(_row(counts[DRAFT], "You", "draft", words(self._draft)))
             rows += _passages(question)
         rest = max(0, len(prompt.tokens) - sum(counts.values()))
-        has_tools = bool(self._chat.tools.patterns)
-        return [*rows, _row(rest, "Template", "", "With the tools and their calls" * has_tools)]
+        about = "With the tools and their calls" if self._chat.tools.patterns else ""
+        return [*rows, _row(rest, "Template", "", about)]
 
 
 def _row(tokens: int, who: str, state: str, text: str) -> Content:
@@ -128,3 +122,8 @@ def _passages(message: Message) -> list[Content]:
 def _dropped(count: int) -> list[Content]:
     label = f"{'':9}{plural(count, 'message')} dropped"
     return [plain(label, "$warning")] if count else []
+
+
+def _style_of(piece: Piece) -> str:
+    style = "bold $accent" if piece.control else ""
+    return style if piece.cached else f"{style} underline".strip()

@@ -130,6 +130,6 @@ def _row(key: str, candidate: Candidate, *, chosen: bool) -> Content:
             meter(chance, 16, "$primary"),
             plain(f"{chance:6.1%}" if chance >= 0.0005 else "< 0.1%", "$text-muted"),
             plain(text, style_for(candidate.logprob) if chosen else ""),
-            plain("← written" * chosen, "$text-muted"),
+            plain("← written" if chosen else "", "$text-muted"),
         ]
     )

@@ -119,7 +119,13 @@ def completion_rows(typed: str) -> list[Row]:
     paths = [path for path in complete_path(typed, (), _MOST_COMPLETIONS) if path != typed]
     detail = plain("Tab takes it.", "$text-muted")
     return [
-        Row(f"↳ {Path(p).name}{'/' * p.endswith('/')}", Content(), detail, p, completes=True)
+        Row(
+            f"↳ {Path(p).name}{'/' if p.endswith('/') else ''}",
+            Content(),
+            detail,
+            p,
+            completes=True,
+        )
         for p in paths
         if p.lower().endswith(("/", ".gguf"))
     ]
@@ -137,22 +143,26 @@ def _installed(file: ModelFile, config: Config, memory: Memory, current: str) ->
     plan = fitting.explain(footprint, settings, memory, fitting.choose(footprint, settings, memory))
     place = f"{file.source} · {shortened(short_path(file.path), 72 - len(file.source))}"
     in_use = _in_use(file, current)
-    place += f"\nIt runs without Ollama's {', '.join(file.left_out)}." * bool(file.left_out)
+    if file.left_out:
+        place += f"\nIt runs without Ollama's {', '.join(file.left_out)}."
     detail = plain("In use.\n" if in_use else f"{plan}\n") + plain(place, "$text-muted")
     marks = ""
     with suppress(ChatuiError):
         if projector := find_projector(file.path, settings.mmproj):
             senses = ({"image": "sees", "audio": "hears"}[kind] for kind in projector.takes)
             marks = f" · {', '.join(senses)}"
-    name = "● " * in_use + file.name
+    name = ("● " if in_use else "") + file.name
     return Row(name, columns, detail, str(file.path), source=file.source, marks=marks)
 
 
 def _as_draft(row: Row, main: str, *, in_use: bool) -> Row:
-    offer = f"Ctrl+D {'stops it drafting' if in_use else 'has it draft'} for {main}"
+    if in_use:
+        offer = f"Ctrl+D stops it drafting for {main}"
+    else:
+        offer = f"Ctrl+D has it draft for {main}, which may then write faster"
     return row._replace(
         marks=row.marks + (" · drafts" if in_use else " · can draft"),
-        detail=plain(f"{offer}{', which may then write faster' * (not in_use)}.\n") + row.detail,
+        detail=plain(f"{offer}.\n") + row.detail,
         can_draft=True,
         drafts=in_use,
     )
@@ -178,7 +188,7 @@ def models_of(server: Endpoint) -> list[Endpoint]:
 def served_rows(endpoints: Sequence[Endpoint], current: str) -> list[Row]:
     return [
         Row(
-            "● " * (str(each) == current) + (each.model or each.place),
+            ("● " if str(each) == current else "") + (each.model or each.place),
             plain(f"served by {each.place}", "$text-muted"),
             plain(str(each), "$text-muted"),
             str(each),
@@ -192,20 +202,18 @@ def _offer(suggestion: Suggestion, memory: Memory) -> Row:
     # Machines are sold in binary gigabytes, of which the system keeps some.
     available = max(memory.total, memory.vram)
     fits = "yes" if suggestion.memory * 1e9 <= available else "tight"
-    fits = (
-        "no"
-        if suggestion.gigabytes * 1.1e9 > memory.total + memory.vram * (not memory.unified)
-        else fits
-    )
+    total = memory.total if memory.unified else memory.total + memory.vram
+    if suggestion.gigabytes * 1.1e9 > total:
+        fits = "no"
     *widths, size_width, _ = COLUMNS.values()
     size = gigabytes(suggestion.gigabytes * 1e9)
     can = ", ".join(suggestion.can)
-    needs = f"{suggestion.memory} GB RAM" + f" · {can.replace('calls ', '')}" * bool(can)
+    needs = f"{suggestion.memory} GB RAM" + (f" · {can.replace('calls ', '')}" if can else "")
     columns = cell(needs, sum(widths)) + cell(size, size_width)
     columns = columns.stylize("$text-muted") + plain(fits, _FIT_STYLES[fits])
     action = (
         f"\nEnter downloads about {size} from huggingface.co/{suggestion.name.partition(':')[0]}"
     )
     name = suggestion.name.partition("/")[2].partition(":")[0].removesuffix("-GGUF")
-    detail = plain(suggestion.about + f" It {can}." * bool(can)) + plain(action, "$text-muted")
+    detail = plain(suggestion.about + (f" It {can}." if can else "")) + plain(action, "$text-muted")
     return Row(name, columns, detail, suggestion.name)

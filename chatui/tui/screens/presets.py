@@ -21,7 +21,7 @@ from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.screens.editor import Editor
 from chatui.tui.screens.question import Question
-from chatui.tui.text import cell, failure, hints, plain
+from chatui.tui.text import failure, hints, name_cell, plain
 
 _BLANK = (
     "---\n# description: What it is for\n# temp: 0.7\n# adapters: [name:0.5]\n"
@@ -80,10 +80,7 @@ class PresetBrowser(Dialog[Preset]):
         names = list(registry.paths)
         in_use = self._chat.conversation.preset.name
         self._list.set_options(
-            cell(n + " !" * (n in registry.bad) + " ●" * (n == in_use), 19).stylize(
-                "$error" * (n in registry.bad)
-            )
-            for n in names
+            name_cell(name, is_bad=name in registry.bad, in_use=name == in_use) for name in names
         )
         self._list.highlighted = names.index(wanted) if wanted in names else 0
         self.on_option_list_option_highlighted()
@@ -176,7 +173,8 @@ def _preview(preset: Preset) -> Content:
     values += [f"{Path(a.source).name} {scale_label(a.scale)}" for a in preset.adapters or ()]
     values += ["no adapter"] if preset.adapters == () else []
     head = [plain(preset.description, "bold"), plain(" · ".join(values), "$accent")]
-    head.append(plain(f"Message: {preset.message[:2000]}" * bool(preset.message)))
+    if preset.message:
+        head.append(plain(f"Message: {preset.message[:2000]}"))
     head = [line for line in head if line.plain]
     body = (
         plain(preset.system[:20_000]) if preset.system else plain("No system prompt", "$text-muted")

@@ -91,7 +91,7 @@ class KnowledgeView(Dialog[tuple[str, ...]]):
         if folder.total:
             state = f"Indexing: {folder.done:,} of {folder.total:,} files."
         skipped = "".join(f"\n{one_line(why)}" for why in folder.skipped[:_MOST_LISTED])
-        self._about.update(plain(str(folder.trouble or state)) + remark(skipped))
+        self._about.update(plain(str(folder.error or state)) + remark(skipped))
 
     def action_remove(self) -> None:
         gone = self._folders[self._list.highlighted or 0]

@@ -145,15 +145,15 @@ class SettingsScreen(Dialog[None]):
         self._dialog.border_subtitle = note
 
     def _apply(self, change: Callable[[], None]) -> None:
-        trouble = None
+        problem = None
         try:
             change()
         except ChatuiError as error:
-            trouble = error
+            problem = error
         self._preferences.refresh()
         self._draw()
-        if trouble:
-            self._about.update(failure(trouble))
+        if problem:
+            self._about.update(failure(problem))
 
     def _take(self, typed: str | None) -> None:
         self._apply(lambda: None if typed is None else self._row.change(typed, self._scope))
@@ -172,7 +172,9 @@ class SettingsScreen(Dialog[None]):
         elif row.setting.type is bool:
             self._take(str(row.value != "true"))
         elif choices := row.setting.choices:
-            remarks = {choice: "default" * (choice == row.setting.default) for choice in choices}
+            remarks = {
+                choice: "default" if choice == row.setting.default else "" for choice in choices
+            }
             self.app.push_screen(Picker(row.name, remarks, start=row.value), self._take)
         else:
             self._label.update(plain(f"{row.name} ="))

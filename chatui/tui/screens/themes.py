@@ -14,7 +14,7 @@ from chatui.render.markdown.stream import TextStream
 from chatui.tui.patches.listing import Listing
 from chatui.tui.preferences import Preferences
 from chatui.tui.screens.dialog import Dialog, framed
-from chatui.tui.text import cell, failure, plain
+from chatui.tui.text import failure, name_cell, plain
 
 _SETTLE_S = 0.08  # Restyling takes far longer than a held key takes to repeat.
 _SAMPLE = """\
@@ -44,9 +44,7 @@ class ThemePicker(Dialog[str]):
         self._pause: Timer | None = None
         self._names = list(preferences.themes.paths)
         bad = preferences.themes.bad
-        self._list = Listing(
-            *(cell(n + " !" * (n in bad), 19).stylize("$error" * (n in bad)) for n in self._names)
-        )
+        self._list = Listing(*(name_cell(name, is_bad=name in bad) for name in self._names))
         self._sample = Static(id="sample")
         self._about = Static(id="about")
 

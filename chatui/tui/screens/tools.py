@@ -107,7 +107,7 @@ class ToolMenu(Dialog[None]):
             self._list.highlighted = self._rows.index(current) if current in self._rows else 0
             self._drawn = drawn
         tokens = sum(self._costs.get(tool.path, 0) for tool in on)
-        total = f"{len(on)} on in this chat" + f", about {tokens:,} tokens" * bool(tokens)
+        total = f"{len(on)} on in this chat" + (f", about {tokens:,} tokens" if tokens else "")
         self._total.update(plain(total, "$text-muted"), layout=False)
         self._detail.update(self._remark or self._details(), layout=False)
 
@@ -119,8 +119,8 @@ class ToolMenu(Dialog[None]):
         cost = f"{self._costs[tool.path]:,} tokens" if tool.path in self._costs else ""
         allowed = self._chat.tools.runs_unasked(tool)
         name = plain("  [x] " if tool in on else "  [ ] ") + cell(tool.name, 26)
-        about = cell(cost, 13) + plain("runs without asking" * (allowed and tool in on))
-        return name.stylize("bold $secondary" * (tool in on)) + about.stylize("$text-muted")
+        about = cell(cost, 13) + plain("runs without asking" if allowed and tool in on else "")
+        return name.stylize("bold $secondary" if tool in on else "") + about.stylize("$text-muted")
 
     def _details(self) -> Content:
         server = self._toolbox.servers[self._current.server]
@@ -139,7 +139,7 @@ class ToolMenu(Dialog[None]):
             return plain(server.failure.cause, "$error") + plain(
                 "\n" + "\n".join(log[-3:]), "$text-muted"
             )
-        about = "Space starts it, and switches its tools on." * (not server.tools)
+        about = "" if server.tools else "Space starts it, and switches its tools on."
         return plain("\n".join(filter(None, [about, *log])), "$text-muted")
 
     def on_option_list_option_highlighted(self) -> None:

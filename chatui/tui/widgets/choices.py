@@ -24,7 +24,8 @@ class Choices(OneLine):
         self.index = 0
 
     def mark(self, index: int, usable: Collection[int] | None = None) -> None:
-        self.index, self._usable = index, usable or range(len(self.labels))
+        self.index = index
+        self._usable = usable or range(len(self.labels))
         self.on_resize()
 
     def on_resize(self) -> None:

@@ -140,7 +140,7 @@ class CompareTab(Tab):
             else:
                 pane.frame(
                     " · ".join([self._letter(pane), *rarest]),
-                    self.comparison.tally.of(pane.chat) * (not alike),
+                    "" if alike else self.comparison.tally.of(pane.chat),
                 )
         replies = self.comparison.replies
         self._composer_area.models = self.active.chat.models
@@ -176,7 +176,7 @@ class CompareTab(Tab):
     def _revealed(self, pane: Pane) -> str:
         setup = " · ".join(self._traits(pane)) or "the same set-up"
         tally = self.comparison.tally.of(pane.chat)
-        return f"{self._letter(pane)} was {setup}" + f" ({tally})" * bool(tally)
+        return f"{self._letter(pane)} was {setup}" + (f" ({tally})" if tally else "")
 
     def _letter(self, pane: Pane) -> str:
         return "ABCD"[self.panes.index(pane)]

@@ -39,7 +39,10 @@ class NoticeBox(Static):
         """For a warning that lasts as long as its cause. It may be called for every frame."""
         if text != self._shown:
             self._shown = text
-            self.warn(text) if text else self.dismiss()
+            if text:
+                self.warn(text)
+            else:
+                self.dismiss()
 
     def dismiss(self) -> None:
         self.display = False

@@ -28,23 +28,26 @@ class PaneFooter(Vertical):
         self._storeless = storeless
         self._flash = ""
         self._flash_until = 0.0
-        self._trouble: ChatuiError | None = None
+        self._store_error: ChatuiError | None = None
 
     def flash(self, text: str, seconds: float = 0.0) -> None:
         self._flash = text
         self._flash_until = time.monotonic() + seconds
 
-    def report_unsaved(self, trouble: ChatuiError) -> None:
-        hint = f"The chat goes on in memory, and /export saves it elsewhere. {trouble.hint}"
-        self.notice.fail(ChatuiError(f"Not saved. {trouble.cause}", hint))
+    def report_unsaved(self, store_error: ChatuiError) -> None:
+        hint = f"The chat goes on in memory, and /export saves it elsewhere. {store_error.hint}"
+        self.notice.fail(ChatuiError(f"Not saved. {store_error.cause}", hint))
 
     def show(self, chat: Chat, keymap: Keymap, *, hears_keys: bool, following: bool) -> None:
         """It may be called for every frame."""
         state = chat.progress
-        trouble = chat.conversation.store_error
-        if str(trouble) != str(self._trouble):
-            self._trouble = trouble
-            self.report_unsaved(trouble) if trouble else self.notice.dismiss()
+        store_error = chat.conversation.store_error
+        if str(store_error) != str(self._store_error):
+            self._store_error = store_error
+            if store_error:
+                self.report_unsaved(store_error)
+            else:
+                self.notice.dismiss()
         self._held_up.show(state.notice)
         self._activity.show(
             activity(
@@ -54,7 +57,7 @@ class PaneFooter(Vertical):
                 f"{keymap.label('stop')} stops" if state.doing and hears_keys else "",
                 f"{keymap.label('answer')} answers now" if state.can_hurry else "",
                 one_line(chat.recall.indexing),
-                "not saved" if trouble or self._storeless else "",
+                "not saved" if store_error or self._storeless else "",
                 f"{len(chat.turns.queued)} queued" if chat.turns.queued else "",
                 "" if following else "↓ End jumps to the latest",
             )

@@ -60,7 +60,7 @@ class _List(Listing):
         """Deleting is confirmed, since a word meant for the search field may start with a d."""
         sidebar = self.query_ancestor(Sidebar)
         self._doomed = what == "delete" and not self._doomed
-        sidebar.border_subtitle = "Press d again to delete it" * self._doomed
+        sidebar.border_subtitle = "Press d again to delete it" if self._doomed else ""
         if not self._doomed:
             sidebar.ask(what)
 

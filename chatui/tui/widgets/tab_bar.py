@@ -56,7 +56,8 @@ class TabBar(OneLine):
             return
         fitting = count if count * _NARROWEST <= room else max(1, (room - 6) // _NARROWEST)
         first = max(0, min(self._active - fitting // 2, count - fitting))
-        width = max(_NARROWEST, min(_WIDEST, (room - 6 * (fitting < count)) // fitting))
+        arrows = 6 if fitting < count else 0
+        width = max(_NARROWEST, min(_WIDEST, (room - arrows) // fitting))
         parts: list[tuple[Content, int | None]] = [
             (self._tab(index, width), index) for index in range(first, first + fitting)
         ]

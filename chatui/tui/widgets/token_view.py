@@ -95,9 +95,9 @@ class TokenView(Widget):
         rows: list[list[Content]] = [[] for _ in range(self.size.height)]
         for index, (row, column) in enumerate(self._places):
             if 0 <= row - self._top < len(rows):
-                style = style_for(self._logprobs[index].chosen.logprob) + " reverse" * (
-                    index == self.cursor
-                )
+                style = style_for(self._logprobs[index].chosen.logprob)
+                if index == self.cursor:
+                    style += " reverse"
                 shown = rows[row - self._top]
                 shown += [plain(" " * (0 if shown else column)), plain(self._texts[index], style)]
         return Content("\n").join(Content().join(row).truncate(self.size.width) for row in rows)
