@@ -7,12 +7,12 @@ from typing import Any, Self
 
 from chatui.api import arguments, lifecycle
 from chatui.api.arguments import Changes, PathName, PathNames
-from chatui.api.fields import Json, Message, ReplyFields, reply_json
+from chatui.api.fields import UNWRITTEN, Json, Message, ReplyFields, reply_json
 from chatui.chat.chat import Chat
 from chatui.chat.events import ChatEvent, ReplyEnded, Warned
 from chatui.chat.queue import QueuedTurn
 from chatui.chat.reply import Reply
-from chatui.conversation.parts import Parts
+from chatui.conversation.parts import Parts, join_drafts
 from chatui.errors import CancelledBeforeStart, ChatuiError, UsageError
 from chatui.protocol.messages import Notice
 from chatui.tools.functions import Function
@@ -24,6 +24,7 @@ class AsyncReply(ReplyFields):
     def __init__(self, reply: Reply, *, with_logprobs: bool) -> None:
         self._reply = reply
         self._with_logprobs = with_logprobs
+        self._was_cancelled = False
 
     async def __aiter__(self) -> AsyncIterator[str]:
         with self._stopping_if_cancelled():
@@ -35,13 +36,17 @@ class AsyncReply(ReplyFields):
 
     def cancel(self) -> None:
         """Stop it. What it has written stays."""
+        self._was_cancelled = True
         self._reply.cancel()
 
     def as_json(self) -> Json:
         if not self._reply.has_ended:
             raise UsageError("The reply hasn't ended yet.", "Await it first: `await reply`.")
         self._reply.is_awaited = True
-        return reply_json(self._reply, with_logprobs=self._with_logprobs)
+        message = UNWRITTEN
+        with self._stopping_if_cancelled():
+            message = self._reply.result
+        return reply_json(self._reply, message, with_logprobs=self._with_logprobs)
 
     async def _wait(self) -> Self:
         with self._stopping_if_cancelled():
@@ -59,6 +64,9 @@ class AsyncReply(ReplyFields):
         except asyncio.CancelledError:
             self.cancel()
             raise
+        except CancelledBeforeStart:
+            if not self._was_cancelled:
+                raise
 
 
 class AsyncChat:
@@ -217,6 +225,8 @@ class AsyncChat:
             return
         conversation = chat.conversation
         try:
+            if not finish and (unsent := chat.turns.unsent):
+                conversation.set_draft(join_drafts(conversation.draft, *unsent))
             if not finish:
                 chat.stop()
             for turn in self._turns:

@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import itertools
 import threading
+import weakref
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -68,12 +69,37 @@ class _LoopThread:
         self._loop.close()
 
 
+class _Closer:
+    """Closes a chat once, at the latest when the program ends."""
+
+    def __init__(self, chat: AsyncChat, thread: _LoopThread) -> None:
+        self._chat = chat
+        self._thread = thread
+        self._closing = threading.Lock()
+        atexit.register(self.close)
+
+    def abandon_in_thread(self) -> None:
+        threading.Thread(target=self.close).start()
+
+    def close(self, *, finish: bool = False) -> None:
+        with self._closing:
+            if not self._thread.is_running:
+                return
+            atexit.unregister(self.close)
+            try:
+                self._thread.wait(lambda: self._chat._settle(finish=finish))
+            finally:
+                self._chat._free_model()
+                self._thread.close()
+
+
 class Reply(ReplyFields):
     """One answer. Iterating it gives its text as that comes. Reading a field waits for its end."""
 
-    def __init__(self, reply: AsyncReply, thread: _LoopThread) -> None:
+    def __init__(self, reply: AsyncReply, chat: "Chat") -> None:
         self._reply = reply
-        self._thread = thread
+        self._chat = chat  # So that it stays open.
+        self._thread = chat._thread
 
     def __iter__(self) -> Iterator[str]:
         pieces = self._reply._reply.pieces
@@ -121,11 +147,14 @@ class Chat:
             model, name=name, system=system, adapters=adapters, tools=tools, **settings
         )
         self._thread = _LoopThread()
-        atexit.register(self._abandon)
+        self._closer = _Closer(self._chat, self._thread)
+        # Nothing can wait inside the garbage collector, so a thread frees a forgotten chat's model.
+        self._when_forgotten = weakref.finalize(self, self._closer.abandon_in_thread)
+        self._when_forgotten.atexit = False
         try:
             self._thread.wait(self._chat._open)
         except BaseException:
-            self._abandon()
+            self._close(finish=False)
             raise
 
     def __enter__(self) -> Self:
@@ -147,12 +176,12 @@ class Chat:
         parts = arguments.message(text, files := arguments.attachments(attach))
         parts = (*read_files(files), *parts)  # Here, so that this call raises what is wrong.
         reply = self._thread.call(lambda: self._chat._send(parts, logprobs=logprobs))
-        return Reply(reply, self._thread)
+        return Reply(reply, self)
 
     def regenerate(self, *, logprobs: int | None = None) -> Reply:
         """Write the last reply again. The earlier one stays as a branch."""
         reply = self._thread.call(lambda: self._chat.regenerate(logprobs=logprobs))
-        return Reply(reply, self._thread)
+        return Reply(reply, self)
 
     def set(self, **changes: Any) -> None:
         """It takes the constructor's names, and makes all of the changes or none."""
@@ -162,15 +191,6 @@ class Chat:
         """Finish the replies that nothing has begun to read, save all, and free the model."""
         self._close(finish=True)
 
-    def _abandon(self) -> None:
-        self._close(finish=False)
-
     def _close(self, *, finish: bool) -> None:
-        if not self._thread.is_running:
-            return
-        atexit.unregister(self._abandon)
-        try:
-            self._thread.wait(lambda: self._chat._settle(finish=finish))
-        finally:
-            self._chat._free_model()
-            self._thread.close()
+        self._when_forgotten.detach()
+        self._closer.close(finish=finish)

@@ -7,10 +7,16 @@ from msgspec.structs import asdict
 
 from chatui.chat.reply import Reply
 from chatui.completion.request import call_json, logprobs_json
+from chatui.conversation import message as stored
 from chatui.conversation.parts import Recalled
 
 T = TypeVar("T")
 Json = dict[str, Any]
+
+UNWRITTEN = stored.Message(
+    role="assistant", provenance=stored.Provenance(finish_reason="cancelled")
+)
+"""What a reply ends with if it is cancelled before it begins."""
 
 
 class Message(NamedTuple):
@@ -56,9 +62,8 @@ class ReplyFields:
         raise NotImplementedError
 
 
-def reply_json(reply: Reply, *, with_logprobs: bool) -> Json:
-    """Of one that has ended well."""
-    message = reply.result
+def reply_json(reply: Reply, message: stored.Message, *, with_logprobs: bool) -> Json:
+    """`message` is the one that it has ended with."""
     provenance = message.provenance
     assert provenance
     fields = {

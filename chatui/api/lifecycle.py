@@ -65,6 +65,8 @@ async def apply(chat: Chat, changes: Changes) -> None:
 
     for notice in info.notices if has_started else ():
         log.warning("%s", notice)
+    if changes.adapters == []:
+        conversation.forget_other_adapters()
     if changes.system is not None:
         conversation.set_setup(system=changes.system)
     if changes.tools is not None:

@@ -233,6 +233,7 @@ class Chat:
         return change
 
     def undo(self) -> Undone:
+        self.require_idle()  # The turn may be an edit's, which is recorded when it ends.
         return self.app.undo()
 
     # The set-up

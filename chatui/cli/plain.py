@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from chatui.attachments.files import read_files
+from chatui.attachments.files import attach, read_files
 from chatui.chat import events
 from chatui.chat.chat import Chat
 from chatui.chat.tool_use import Verdict
@@ -36,6 +36,11 @@ from chatui.conversation.parts import (
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import argument_text
 from chatui.render.sanitise import one_line
+
+_NOT_SENT = (
+    "It was not sent. Enter sends it again, new words keep its attachments, and /attach none "
+    "discards it."
+)
 
 
 def run_plain(chat: Chat, remark: str) -> None:
@@ -100,7 +105,10 @@ class _Draft:
     def mention(self, path: str) -> None:
         if not path:
             raise UsageError("/attach takes the name of a file.")
-        self.rewrite((*self.draft, *read_files([path])))
+        if path == "none":
+            self.rewrite(())
+        else:
+            self.rewrite((*self.draft, *read_files([path])))
 
     async def add_output(self, running: Awaitable[Part]) -> bool:
         self.add(await running)
@@ -108,10 +116,13 @@ class _Draft:
 
     def submit(self, typed: Parts = ()) -> None:
         """New words take the place of a refused message's. Its attachments stay."""
-        attached = [part for part in self.draft if not is_inline(part)]
-        written = tuple(part for part in self.draft if is_inline(part))
+        draft = self.draft
         if self._was_refused and typed:
-            written = tuple(part for part in written if not isinstance(part, Text))
+            with suppress(ChatuiError):  # The refusal has said why that file can't be attached.
+                draft = attach(draft)
+            draft = tuple(part for part in draft if not isinstance(part, Text))
+        attached = [part for part in draft if not is_inline(part)]
+        written = tuple(part for part in draft if is_inline(part))
         if message := (*attached, *join_drafts(written, typed)):
             self._was_refused = False
             self._chat.conversation.set_draft(())
@@ -120,7 +131,7 @@ class _Draft:
     def put_back(self, draft: Parts) -> None:
         self._chat.conversation.set_draft(draft)
         self._was_refused = True
-        complain("It was not sent. Enter sends it again; new words keep its attachments.")
+        complain(_NOT_SENT)
 
     def describe(self) -> None:
         if names := [p.name or "a paste" for p in self.draft if isinstance(p, Document | Media)]:

@@ -29,7 +29,10 @@ from chatui.settings.layers import SCOPES
 def model(front: Front, name: str) -> None:
     chat = front.chat
     if name:
-        chat.use_model(find_source(unquoted(name), chat.settings.shared.config, download=False))
+        source = find_source(unquoted(name), chat.settings.shared.config, download=False)
+        if chat.models.info and chat.model.source == str(source):
+            chat.events.remark("That model is in use already")
+        chat.use_model(source)
     else:
         front.show(listing(model_names(chat)()) or "`chatui models` says where to get a model.")
 

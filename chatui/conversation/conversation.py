@@ -212,6 +212,11 @@ class Conversation(Record):
             self._set(adapters=self.adapters_with(model, misfits), other_adapters=others)
         self._set(adapters_model=model)
 
+    def forget_other_adapters(self) -> None:
+        """Have none come back with another model."""
+        self._set(other_adapters={})
+        self.save()
+
     def set_approved_tools(self, approvals: Iterable[str]) -> None:
         self._set(approved_tools=tuple(approvals))
         self.save()

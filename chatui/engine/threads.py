@@ -48,7 +48,7 @@ class ThreadCount:
         if self.count == self._best:
             history.append(seconds)
             starved = cpu_seconds < _STARVED * seconds * self.count
-            self._starved_steps = (self._starved_steps + 1) * starved
+            self._starved_steps = self._starved_steps + 1 if starved else 0
             self._watch(history, now)
         else:
             self._trial.append((kind, seconds, fmean(list(history)[-4:] or [seconds])))

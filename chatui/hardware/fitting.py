@@ -60,7 +60,7 @@ def ideal(model: Footprint, settings: Loading, memory: Memory) -> MemoryFit:
     shifts = bool(model.sliding_window) and model.shifts and settings.window_move == "auto"
     cells = pool_cells(window, settings)
     flash_attn = "off" if not layers and _is_faster_without_flash(settings) else settings.flash_attn
-    rollback = ROLLBACK * model.rolls_back
+    rollback = ROLLBACK if model.rolls_back else 0
     return MemoryFit(
         window, cells, layers, experts, settings.swa_full or shifts, flash_attn, rollback
     )

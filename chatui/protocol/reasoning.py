@@ -90,7 +90,7 @@ def lead_in(prompt: str, template: str, reasoning: str, *, answering: bool) -> t
     if reasoning and opener and not prompt.rstrip().endswith(closer := _THINKING[opener]):
         line = "\n" if closer.startswith("</") else ""
         closing = line + closer + _INTO_ANSWER.get(opener, line)
-        return opener + line, reasoning, closing * answering
+        return opener + line, reasoning, closing if answering else ""
     return "", "", _FINAL if answering and prompt.endswith(_ASSISTANT) else ""
 
 

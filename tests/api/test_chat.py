@@ -2,22 +2,26 @@
 
 import ast
 import asyncio
+import gc
 import json
 import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from typing import Literal
 
+import psutil
 import pytest
 
 import chatui
 from chatui.conversation.database.connection import default_path
+from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
 from tests.support.adapters import write_lora
 from tests.support.canned import canned, stream
 from tests.support.conversations import stored, texts
-from tests.support.program import chatui_json, posix_only
+from tests.support.program import chatui_json, has_ended, posix_only, wait_until
 from tests.support.tiny_models import NEVER_ENDING
 
 SHORT = {"max_tokens": 6, "seed": 1, "logit_bias": NEVER_ENDING}
@@ -245,3 +249,36 @@ def test_a_functions_annotations_are_its_schema():
             "required": ["item"],
         },
     }
+
+
+def test_a_reply_that_is_cancelled_before_it_begins_reads_as_cancelled(tiny):
+    with chatui.Chat(tiny(), **ENDLESS) as chat:
+        first, second = chat.send("One"), chat.send("Two")
+        second.cancel()
+        first.cancel()
+        assert (list(second), second.text, second.finish_reason) == ([], "", "cancelled")
+
+
+def test_a_message_that_an_exception_leaves_waiting_becomes_the_draft(tiny):
+    with suppress(LookupError), chatui.Chat(tiny(), name="c", **ENDLESS) as chat:
+        next(iter(chat.send("One")))
+        chat.send("Two")
+        raise LookupError
+    assert saved("c").draft == from_text("Two")
+
+
+def test_adapters_that_are_switched_off_do_not_come_back_with_their_model(tiny, tmp_path):
+    with chatui.Chat(tiny(), adapters=[write_lora(tmp_path / "a.gguf")], **SHORT) as chat:
+        chat.set(model=tiny("sliding"), adapters=[])
+        chat.set(model=tiny())
+        assert chat.send("Hi").adapters == []
+
+
+def test_a_forgotten_chat_frees_its_model(tiny):
+    before = set(psutil.Process().children())
+    reply = chatui.Chat(tiny(), **SHORT).send("Hi")
+    (worker,) = set(psutil.Process().children()) - before
+    assert reply.completion_tokens == 6
+    del reply
+    gc.collect()
+    assert wait_until(lambda: has_ended(worker))

@@ -144,3 +144,29 @@ async def test_a_commands_output_goes_with_the_next_message(plain):
     await user.say(f'/shell "{sys.executable}" -c "print(6 * 7)"', "Is that right?")
     assert "42" in user.texts[0]
     assert user.texts[0].endswith("Is that right?")
+
+
+async def test_new_words_keep_a_file_that_the_refused_message_mentioned(plain):
+    put(Path("notes.txt"), "Buy milk\n")
+    user = plain(Scripted(ChatuiError("The server is busy."), "Milk."))
+    await user.say("Sum up @notes.txt", "What is in it?")
+    assert user.chat.conversation.messages[0].parts[0] == Document("notes.txt", "Buy milk")
+
+
+async def test_a_refused_message_can_be_discarded(plain):
+    put(Path("notes.txt"), "Buy milk\n")
+    user = plain(Scripted(ChatuiError("The server is busy."), "A"))
+    await user.say("Sum up @notes.txt", "/attach none", "Q")
+    assert user.texts == ["Q", "A"]
+
+
+async def test_undo_during_an_edits_reply_takes_back_no_older_change(plain):
+    backend = Scripted("A")
+    user = plain(backend, "Q", "A")
+    first = user.chat.conversation
+    await user.say("/system Mine.", "/new", "one")
+    user.begin("/edit uno")
+    with pytest.raises(ChatuiError, match="still being written"):
+        user.begin("/undo")
+    assert user.chat.app.get_conversation(first.id).system == "Mine."
+    user.chat.close()

@@ -192,7 +192,8 @@ class Sequence:
         ranges = [Span(positions[start - 1] + 1, positions[end]) for start, end in plan.removals]
         for (start, end), (low, high) in zip(plan.removals[::-1], ranges[::-1], strict=True):
             del contents.tokens[start:end]
-            positions[start:] = [at - (high - low) * shifts for at in positions[end:]]
+            closed = high - low if shifts else 0
+            positions[start:] = [at - closed for at in positions[end:]]
             # A checkpoint holds its positions, which a gap leaves as they are.
             contents.checkpoints = {
                 at if at <= start else at - (end - start): checkpoint

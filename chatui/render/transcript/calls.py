@@ -21,7 +21,7 @@ def call_lines(call: ToolCall, width: int, palette: Palette, *, unfolded: bool) 
     """For a call that has no result."""
     state = Segment(" · not run", palette.muted)
     title = _title(call.name, call.arguments, [state], width, palette, unfolded=unfolded)
-    return [title, *_block(_indented(call.arguments) * unfolded, width, palette)]
+    return [title, *_block(_indented(call.arguments) if unfolded else "", width, palette)]
 
 
 def result_lines(

@@ -178,7 +178,7 @@ class MessageView:
             offer = " · /continue asks to run them"
         if not why:
             return []
-        label = f"… {why}" + offer * state.continuable
+        label = f"… {why}{offer}" if state.continuable else f"… {why}"
         rows = wrap([Segment(label, self._palette.thought)], self._width)
         return [Line(tuple(row), DECORATION) for row in rows]
 
