@@ -31,9 +31,9 @@ _UNRELATED = Path(__file__).with_name("unrelated.txt").read_text().splitlines()
 def load(name: str, conversation: Conversation) -> list[dict]:
     """Adds its messages to the conversation, and gives its questions."""
     data = json.loads(shared(f"recall/{name}.json").read_text())
-    for message in data["messages"]:
-        conversation.append(Message(role=message["role"], parts=from_text(message["content"])))
-    conversation.save()
+    conversation.extend(
+        Message(role=m["role"], parts=from_text(m["content"])) for m in data["messages"]
+    )
     return data["questions"]
 
 

@@ -14,6 +14,8 @@ SCANNED_PAGES = 20
 UNPACKED = 256 * 2**20
 """All that a DOCX file holds."""
 EXTRACTION_SECONDS = 60
+DOCUMENT_PARTS = 500
+"""In which a document that is larger than the window is read whole."""
 FOLDER_FILES = 1000
 """That a folder or a glob attaches."""
 SHELL_SECONDS = 60

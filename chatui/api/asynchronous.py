@@ -233,6 +233,8 @@ class AsyncChat:
                 if isinstance(turn, Reply) and turn.is_awaited:
                     turn.cancel()  # Its reader has left.
             await chat.wait()
+            if finish and conversation.is_persistent:
+                await chat.summary.wait()
             if finish and self._cache_is_behind and lifecycle.keeps_its_cache(chat):
                 with suppress(ChatuiError):  # The next run then reads it.
                     await chat.read_ahead.prefill()

@@ -18,6 +18,7 @@ from chatui.chat.queue import QueuedTurn, State, Tasks, TurnQueue
 from chatui.chat.read_ahead import ReadAhead
 from chatui.chat.recall import Recall
 from chatui.chat.reply import Reply
+from chatui.chat.running_summary import RunningSummary
 from chatui.chat.settings import ChatSettings
 from chatui.chat.switcher import Rival
 from chatui.chat.tool_use import ToolUse
@@ -64,6 +65,7 @@ class Chat:
         self.turns = TurnQueue(self.events, self._turn_started, self._turn_ended)
         self.progress = ReplyProgress()
         self.read_ahead = ReadAhead(self)
+        self.summary = RunningSummary(self, self.changed, interactive=app.interactive)
         self.loading = False
         self.sides: list[Chat] = []
         """Those of the comparison that it is in."""
@@ -156,6 +158,8 @@ class Chat:
     def stop(self) -> bool:
         """Stop all that it is doing or waiting to do. False if there was nothing to stop."""
         was_active = self.busy or self.loading or bool(self.progress.prefill or self._errands)
+        was_active = was_active or self.summary.is_writing
+        self.summary.stop()
         self._errands.cancel()
         if self.progress.prefill and not self.busy:
             self.read_ahead.stop()
@@ -319,6 +323,7 @@ class Chat:
         """Change the set-up, after any change before it and before the next turn."""
 
         async def run() -> None:
+            self.summary.stop()
             await change()
             self.changed()
 
@@ -357,10 +362,12 @@ class Chat:
             self.read_ahead.start()
 
     def setup_changed(self) -> None:
+        self.summary.stop()
         self.changed()
         self.app.switcher.reload_if_needed(self)
 
     def history_changed(self) -> None:
+        self.summary.stop()
         self.forget_figures()
         self.changed()
 
@@ -390,6 +397,7 @@ class Chat:
         """End its background work. Drafts that were waiting stay in `turns.unsent`."""
         self.turns.close()
         self.read_ahead.close()
+        self.summary.stop()
         self._loads.cancel()
         self._errands.cancel()
         self.loading = False
@@ -410,10 +418,12 @@ class Chat:
         self.events.warn(f"{fate}. /undo takes the edit back.")
 
     def _turn_started(self) -> None:
+        self.summary.stop()
         self.progress.doing = "Starting"
         self.events.emit(Progressed())
 
     def _turn_ended(self, turn: QueuedTurn[Any]) -> None:
+        self.recall.read = None
         if not self.busy:
             self._exchange = None
             self.progress.rest()
@@ -422,6 +432,8 @@ class Chat:
             self.events.emit(Changed())
         else:
             self.changed()
+            if isinstance(turn, Reply) and not self.busy:
+                self.summary.start()
 
     async def _load(self) -> None:
         failure = None

@@ -12,7 +12,7 @@ from chatui.conversation.changes import SummaryAdded
 from chatui.conversation.context_window import window_start
 from chatui.conversation.message import Message, new_id
 from chatui.conversation.parts import from_text
-from chatui.conversation.summaries import latest_summary
+from chatui.conversation.summaries import end_of_talk, latest_summary
 from chatui.errors import CancelledBeforeStart, ChatuiError, ReplyNotStarted
 from chatui.protocol.messages import Fitted, FitWindow
 
@@ -40,6 +40,10 @@ class Compaction(NamedTuple):
         return f"{text} You can edit it, and /undo takes it back."
 
 
+def summary_request() -> Message:
+    return Message(role="user", kind="summary_request", parts=from_text(SUMMARY_REQUEST))
+
+
 async def compact(exchange: Exchange) -> Compaction:
     """If it is stopped or fails, the conversation is as it was."""
     try:
@@ -58,12 +62,12 @@ async def _compact(exchange: Exchange) -> Compaction:
     start = window_start(conversation)
     end = len(messages)
     if (earlier := latest_summary(messages)) and earlier.request == end - 2:
-        hint = "/regenerate writes it again."
+        hint = "/regenerate writes it again." if end_of_talk(messages) == end else ""
         raise ReplyNotStarted("Nothing has been said since the summary.", hint)
     if end - start < 4:
         raise ReplyNotStarted("There is too little to summarise yet.")
 
-    request = Message(role="user", kind="summary_request", parts=from_text(SUMMARY_REQUEST))
+    request = summary_request()
     dialogue = (await chat.planner.plan_prompt(request)).dialogue
     fit = await outcome(chat.models.current.backend, FitWindow(new_id(), dialogue, 0), Fitted)
     if fit.start == request.id:

@@ -12,11 +12,14 @@ from chatui.chat.events import ReplyStarted
 from chatui.chat.exchange import Exchange
 from chatui.chat.prompt import usable_parts
 from chatui.chat.queue import QueuedTurn
+from chatui.chat.recall import When
 from chatui.chat.switcher import Rival
+from chatui.chat.whole_document import prepare_documents
 from chatui.conversation.changes import Place
 from chatui.conversation.message import Message, new_id
 from chatui.conversation.parts import Media, Parts, with_passages
 from chatui.conversation.side import ComparisonSide
+from chatui.conversation.summaries import end_of_talk, ends_with
 from chatui.errors import CancelledBeforeStart, ChatuiError, ReplyNotStarted
 from chatui.protocol.dialogue import Window
 from chatui.settings import PER_CONVERSATION, schema
@@ -108,7 +111,7 @@ class Comparison:
             raise ChatuiError("A side has no reply yet.", "/regenerate, or pick one of the others.")
 
         async def ask(turn: QueuedTurn[None]) -> None:
-            question, window = await self._question_for(draft)
+            question, window = await self._question_for(draft, turn)
             if turn.is_cancelled:
                 raise CancelledBeforeStart
             if goes_on:
@@ -130,12 +133,16 @@ class Comparison:
             if self._later_turns:
                 return await self._answer_in_threads(turn)
             conversation = self.home.conversation
-            if all(message.role == "assistant" for message in conversation.messages[-2:]):
+            end = end_of_talk(conversation.messages)
+            if all(
+                message.role == "assistant"
+                for message in conversation.messages[max(0, end - 2) : end]
+            ):
                 raise ReplyNotStarted("There is no message to answer yet.")
             if not self._round:
                 self._before_round = conversation.place
-            if conversation.messages[-1].role == "assistant":
-                conversation.rewind(len(conversation.messages) - 1)
+            if conversation.messages[end - 1].role == "assistant":
+                conversation.rewind(end - 1)
             self._mark_sent(turn)
             return await self._answer(turn)
 
@@ -224,7 +231,7 @@ class Comparison:
         home.progress = kept.progress
 
         def holds() -> bool:
-            return home in home.app.chats and conversation.messages.leaf == reply.id
+            return home in home.app.chats and ends_with(conversation.messages, reply.id)
 
         def unpick() -> Undone:
             home.require_free()
@@ -281,7 +288,9 @@ class Comparison:
         turn.unsent = ()
         self.home.events.emit(ReplyStarted())
 
-    async def _question_for(self, draft: Parts) -> tuple[Message, Window | None]:
+    async def _question_for(
+        self, draft: Parts, turn: QueuedTurn[None]
+    ) -> tuple[Message, Window | None]:
         """With its files and its passages, and the window that has room for those."""
         parts = await self.home.planner.parts_for(draft)
         if any(isinstance(part, Media) for part in parts):
@@ -289,9 +298,10 @@ class Comparison:
                 if side.model.is_in_memory:  # Any other is given only the names of media.
                     parts = usable_parts(await side.model.load(), parts)
         question = Message(role="user", parts=parts)
-        if self.home.recall.is_on:
+        has_notes = await prepare_documents(self.home, question, turn)
+        if self.home.recall.is_on and not has_notes:
             with suppress(ChatuiError):  # Each side meets the same failure, and reports it.
-                plan = await self.home.planner.plan_prompt(question, recall=True)
+                plan = await self.home.planner.plan_prompt(question, recall=When.UNHURRIED)
                 question.parts = plan.question
                 return question, plan.dialogue.window
         return question, None

@@ -39,6 +39,12 @@ class ToolChanged(Struct):
     result: Message
 
 
+class ReadingDocument(Struct):
+    """The next part of a document that is larger than the window is being read."""
+
+    doing: str
+
+
 class Remarked(Struct):
     """A confirmation or a step of progress, which needn't stay in view. Empty text clears it."""
 
@@ -68,7 +74,7 @@ class LoadFailed(Struct):
 
 ChatEvent = (
     Event
-    | ReplyStarted | ReplyEnded | ToolChanged | DraftReturned
+    | ReplyStarted | ReplyEnded | ReadingDocument | ToolChanged | DraftReturned
     | Changed | Progressed | Remarked | Warned | TaskFailed
     | ModelChanging | ModelLoaded | LoadFailed
 )  # fmt: skip

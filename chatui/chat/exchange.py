@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 from msgspec.structs import asdict
@@ -11,17 +11,26 @@ from msgspec.structs import asdict
 from chatui import limits
 from chatui.attachments.files import read_files
 from chatui.backends import outcome
-from chatui.chat.adapters import ChatAdapters
-from chatui.chat.events import Events, Progressed, ReplyEnded, ReplyStarted
-from chatui.chat.prompt import PromptPlanner, usable_parts
+from chatui.chat.events import Progressed, ReplyEnded, ReplyStarted
+from chatui.chat.loops import ending_loops
+from chatui.chat.members import ChatParts
+from chatui.chat.prompt import usable_parts
 from chatui.chat.queue import QueuedTurn
+from chatui.chat.recall import When
 from chatui.chat.recorder import ReplyRecorder
-from chatui.chat.settings import ChatSettings
-from chatui.chat.tool_use import ToolUse, unanswered
-from chatui.conversation.conversation import Conversation
+from chatui.chat.tool_use import unanswered
+from chatui.chat.whole_document import prepare_documents
 from chatui.conversation.message import Message, new_id
-from chatui.conversation.parts import Media, Parts, recalled, with_passages
-from chatui.conversation.summaries import summary_settings
+from chatui.conversation.parts import (
+    Document,
+    Media,
+    Parts,
+    marked_for_recall,
+    recalled,
+    with_passages,
+    words,
+)
+from chatui.conversation.summaries import end_of_talk, summary_settings
 from chatui.errors import (
     CancelledBeforeStart,
     ChatuiError,
@@ -29,7 +38,8 @@ from chatui.errors import (
     MessageTooLong,
     ReplyNotStarted,
 )
-from chatui.models.pool import Model, ModelChoice
+from chatui.models.pool import Model
+from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Turn
 from chatui.protocol.messages import (
     AnswerNow,
@@ -39,18 +49,6 @@ from chatui.protocol.messages import (
     Loaded,
 )
 from chatui.settings import AnswerFormat, Decoding, Reasoning, Sampling, resolve
-
-
-class ChatParts(Protocol):
-    """What an exchange uses of its chat."""
-
-    conversation: Conversation
-    models: ModelChoice
-    settings: ChatSettings
-    adapters: ChatAdapters
-    tools: ToolUse
-    planner: PromptPlanner
-    events: Events
 
 
 class Exchange:
@@ -77,14 +75,7 @@ class Exchange:
 
     async def submit(self, draft: Parts) -> Message:
         """As `ask`, with the files that the draft mentions."""
-        planner = self.chat.planner
-        parts = await planner.parts_for(draft)
-        try:
-            reply = await self.ask(parts)
-        except MessageTooLong as error:
-            raise planner.offer_recall(parts, error) from None
-        planner.withdraw_offer()
-        return reply
+        return await self.ask(await self.chat.planner.parts_for(draft))
 
     async def ask(self, parts: Parts, *, at: int | None = None, recall: bool = True) -> Message:
         """Add a message and answer it. With `at`, it is another version of the one there.
@@ -114,7 +105,7 @@ class Exchange:
         messages = self._conversation.messages
         if not messages:
             raise ReplyNotStarted("There is no reply to write again yet.")
-        at = len(messages) - 1 if at is None else at
+        at = end_of_talk(messages) - 1 if at is None else at
         reply_index = at if messages[at].role == "assistant" else at + 1
         with self._branching(reply_index):
             return await self.answer(opening)
@@ -127,7 +118,7 @@ class Exchange:
             return await self._use_tools(next(m for m in reversed(messages) if m.calls))
         if not messages or messages[-1].role != "assistant":
             return await self.regenerate()
-        last = messages[-1]
+        last = messages[end_of_talk(messages) - 1]
         if not (last.provenance and last.provenance.finish_reason == "stop"):
             return await self.regenerate(opening=last.as_turn())
         if last.lacks_answer:
@@ -171,6 +162,11 @@ class Exchange:
         if model := self.chat.models.chosen:
             model.backend.cancel_load()
 
+    @property
+    def _question(self) -> str:
+        questions = (m for m in reversed(self._conversation.messages) if m.role == "user")
+        return next((words(message.parts) for message in questions), "")
+
     def begin(self) -> None:
         """From here on the turn changes the conversation."""
         if self.turn.is_cancelled:
@@ -194,14 +190,27 @@ class Exchange:
             raise
 
     async def _answer_question(self, question: Message, *, recall: bool) -> Message:
+        parts = question.parts
         try:
-            return await self.answer(question=question if recall else None)
+            with _as_refusal():
+                was_read = recall and await prepare_documents(self.chat, question, self.turn)
+            if question.parts is not parts:
+                self._conversation.update(question)
+            return await self.answer(question=question if recall and not was_read else None)
         except MessageTooLong:
-            if not recalled(question.parts):
+            # A server's room is only estimated.
+            passages = recalled(question.parts)
+            documents = [p for p in question.parts if isinstance(p, Document) and not p.for_recall]
+            is_local = self.chat.models.current.can(Capability.TOKENIZE)
+            if passages and not passages[0].is_notes:
+                question.parts = with_passages(question.parts)
+                recall = False
+            elif documents and not is_local:
+                question.parts = marked_for_recall(question.parts, documents)
+            else:
                 raise
-        question.parts = with_passages(question.parts)  # A server's room is only estimated.
         self._conversation.update(question)
-        return await self.answer()
+        return await self._answer_question(question, recall=recall)
 
     async def _use_tools(self, reply: Message) -> Message:
         for _ in range(limits.TOOL_ROUNDS):
@@ -232,7 +241,7 @@ class Exchange:
                 request = await self._request(model, reply, opening, question, settings)
                 self.chat.events.emit(Progressed())
                 if self._stopped_reply != reply.id:
-                    async for event in model.backend.request(request):
+                    async for event in ending_loops(model.backend, request, self._question):
                         if isinstance(event, Loaded):
                             model.info = event.model
                         recorder.take(event)
@@ -269,7 +278,7 @@ class Exchange:
             chat.events.warn(info.notices[-1])
 
         await chat.adapters.match_model()
-        plan = await chat.planner.plan_prompt(question, recall=True, without_last=True)
+        plan = await chat.planner.plan_prompt(question, recall=When.SENT, without_last=True)
         chat.adapters.commit(plan.adapters)
         conversation.move_window(plan.dialogue.window)
         conversation.note_model(model.source, chat.settings.given_window() or None)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from chatui.backends import outcome
-from chatui.chat.exchange import ChatParts
+from chatui.chat.members import ChatParts
+from chatui.chat.recall import When
 from chatui.conversation import context_window
 from chatui.conversation.message import Message, new_id
 from chatui.conversation.parts import Parts, embedded
@@ -19,7 +20,8 @@ DRAFT = "draft"
 async def next_prompt(chat: ChatParts, draft: Parts) -> tuple[Message, Previewed]:
     """The message that the draft would be if it were sent now, and what the model would read."""
     question = Message(id=DRAFT, role="user", parts=await chat.planner.parts_for(draft))
-    plan = await chat.planner.plan_prompt(question, recall=True)
+    question.parts = await chat.planner.with_large_documents_aside(question)
+    plan = await chat.planner.plan_prompt(question, recall=When.UNHURRIED)
     question.parts = plan.question
     request = Preview(new_id(), plan.dialogue, detail=True)
     return question, await outcome(chat.models.current.backend, request, Previewed)

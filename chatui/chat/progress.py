@@ -2,7 +2,7 @@
 
 import time
 
-from chatui.chat.events import ChatEvent, ToolChanged
+from chatui.chat.events import ChatEvent, ReadingDocument, ToolChanged
 from chatui.protocol.messages import Accepted, Delta, Event, Finished, Notice, Progress, Waiting
 
 _UNREMARKABLE = 64  # Tokens that are prefilled too soon for a progress bar to be of use.
@@ -46,6 +46,9 @@ class ReplyProgress:
             case ToolChanged(result) if result.run:
                 doings = {"asking": "Waiting for you", "running": f"Running {result.run.tool}"}
                 self.doing = doings.get(result.run.state, "Reading")
+                self.amount = None
+            case ReadingDocument(doing):
+                self.doing = doing
                 self.amount = None
             case Notice():
                 self.notice = f"{event.text} {event.hint}".strip()

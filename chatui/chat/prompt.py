@@ -7,26 +7,28 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chatui.attachments.files import attach
+from chatui.backends import outcome
 from chatui.chat.adapters import ChatAdapters, ResolvedAdapters
-from chatui.chat.recall import Recall
+from chatui.chat.recall import Recall, When
 from chatui.chat.settings import ChatSettings
 from chatui.chat.tool_use import ToolUse
 from chatui.conversation import context_window
 from chatui.conversation.conversation import Conversation
-from chatui.conversation.message import Message
-from chatui.conversation.parts import Document, Media, Parts, with_passages, words
-from chatui.errors import ChatuiError, MessageTooLong, ReplyNotStarted
+from chatui.conversation.message import Message, new_id
+from chatui.conversation.parts import (
+    Document,
+    Media,
+    Parts,
+    marked_for_recall,
+    with_passages,
+    words,
+)
+from chatui.errors import ChatuiError, ContextOverflow, ReplyNotStarted
 from chatui.models.pool import ModelChoice
 from chatui.protocol.dialogue import Dialogue, TemplateOptions, Window
 from chatui.protocol.media import not_taken
-from chatui.protocol.messages import ModelInfo
+from chatui.protocol.messages import Fitted, FitWindow, ModelInfo
 from chatui.settings import Reasoning
-
-_MOST_KEPT = 8
-_OFFER = (
-    "Send it again to keep the attachment for recall. The model will then not see all of it, "
-    "only the passages that match each message."
-)
 
 
 class PromptPlan(NamedTuple):
@@ -53,8 +55,6 @@ class PromptPlanner:
         self._tools = tools
         self._recall = recall
         self._cache_moves: dict[Window, Window] = {}
-        self._offer: tuple[object, Parts] = (None, ())
-        """The room that some documents were too large for, and those documents."""
 
     @property
     def window(self) -> Window:
@@ -67,7 +67,11 @@ class PromptPlanner:
         self._cache_moves = {self._conversation.window: window}
 
     async def plan_prompt(
-        self, question: Message | None = None, *, recall: bool = False, without_last: bool = False
+        self,
+        question: Message | None = None,
+        *,
+        recall: When | None = None,
+        without_last: bool = False,
     ) -> PromptPlan:
         """The conversation as it stands, or up to a `question`, which need not be in it yet."""
         conversation = self._conversation
@@ -84,54 +88,41 @@ class PromptPlanner:
         if question is None:
             return PromptPlan(dialogue, (), adapters)
         dialogue = _ending_with(dialogue, question)
-        if recall and self._recall.is_on:
-            passages, window = await self._recall.find(question, dialogue, model)
+        if recall and self._recall.is_on_for(question):
+            passages, window = await self._recall.find(question, dialogue, model, recall)
             question = replace(question, parts=with_passages(question.parts, passages))
             dialogue = replace(_ending_with(dialogue, question), window=window)
         return PromptPlan(dialogue, question.parts, adapters)
 
     async def parts_for(self, draft: Parts) -> Parts:
-        """The message that a draft would be: with its files, and as a standing offer has them."""
+        """The message that a draft would be: with the files that it mentions."""
         try:
-            parts = await asyncio.to_thread(attach, draft) if "@" in words(draft) else draft
+            return await asyncio.to_thread(attach, draft) if "@" in words(draft) else draft
         except ChatuiError as error:
             raise ReplyNotStarted(error.cause, error.hint) from None
-        offered = self._offered
-        return tuple(
-            replace(part, for_recall=True)
-            if isinstance(part, Document) and part in offered
-            else part
-            for part in parts
-        )
 
-    def offer_recall(self, parts: Parts, error: MessageTooLong) -> MessageTooLong:
-        """The error to report. If it offers to keep the documents for recall, that is noted."""
-        documents = tuple(part for part in parts if isinstance(part, Document))
-        self.withdraw_offer()
-        if all(document.for_recall for document in documents):
-            return error
-        if not self._recall.is_on:
-            hint = f"{error.hint} With recall on, the model could see passages of it."
-        elif len(documents) > _MOST_KEPT:
-            hint = "/knowledge FOLDER recalls passages from it."
-        else:
-            hint = _OFFER
-            self._offer = (self._room, tuple(replace(d, for_recall=False) for d in documents))
-        return MessageTooLong(error.cause, hint)
+    async def with_large_documents_aside(self, question: Message) -> Parts:
+        """Its parts. If they don't fit, the largest documents are marked until they do."""
+        parts = question.parts
+        documents = [part for part in parts if isinstance(part, Document) and not part.for_recall]
+        documents.sort(key=lambda document: -len(document.text))
+        count = 0
+        while documents and not await self._fits(replace(question, parts=parts)):
+            if count >= len(documents):
+                return question.parts  # They are not the cause, and the refusal says what is.
+            count = max(1, 2 * count)
+            parts = marked_for_recall(question.parts, documents[:count])
+        return parts
 
-    def withdraw_offer(self) -> None:
-        self._offer = (None, ())
-
-    @property
-    def _offered(self) -> Parts:
-        """An offer holds only for the model and the window that the documents didn't fit."""
-        room, documents = self._offer
-        return documents if room == self._room else ()
-
-    @property
-    def _room(self) -> object:
-        info = self._models.info
-        return self._models.chosen, info and info.window
+    async def _fits(self, question: Message) -> bool:
+        dialogue = (await self.plan_prompt(question)).dialogue
+        try:
+            fit = await outcome(
+                self._models.current.backend, FitWindow(new_id(), dialogue, 0), Fitted
+            )
+        except ContextOverflow:
+            return False
+        return fit.room >= 0
 
 
 def _ending_with(dialogue: Dialogue, question: Message) -> Dialogue:

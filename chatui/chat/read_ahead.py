@@ -4,16 +4,17 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
+from itertools import takewhile
 from typing import Protocol
 
 from msgspec.structs import replace
 
 from chatui.chat.events import Progressed
-from chatui.chat.exchange import ChatParts
+from chatui.chat.members import ChatParts
 from chatui.chat.progress import ReplyProgress
 from chatui.chat.prompt import usable_parts
 from chatui.chat.queue import Tasks
-from chatui.chat.recall import Recall
+from chatui.chat.recall import When
 from chatui.conversation.message import Message, new_id
 from chatui.conversation.parts import (
     Parts,
@@ -21,7 +22,6 @@ from chatui.conversation.parts import (
     embedded,
     recalled,
     render,
-    with_passages,
     words,
 )
 from chatui.errors import ChatuiError
@@ -50,31 +50,34 @@ class DraftDebouncer:
             self._changed_at = time.monotonic()
         return changed
 
-    async def stages(self) -> AsyncIterator[tuple[Parts, bool]]:
-        """The draft every so often while it is typed, and last with True, once it may be complete.
+    async def stages(self) -> AsyncIterator[tuple[Parts, When]]:
+        """The draft every so often while it is typed, at a sentence's end, and last in a pause.
 
         The next is given only when the last has been dealt with, so none interrupts another.
         """
         given = 0
         given_at = time.monotonic()
+        ended = None
         while True:
             draft = self.draft
             now = time.monotonic()
             text = words(draft)
-            if now - self._changed_at >= _PAUSE_S or text.endswith(_SENTENCE_ENDS):
-                yield draft, True
+            if now - self._changed_at >= _PAUSE_S:
+                yield draft, When.PAUSED
                 if draft == self.draft:
                     return
+            elif text.endswith(_SENTENCE_ENDS) and draft != ended:
+                ended = draft
+                yield draft, When.SENT
             elif text and now - given_at >= _TYPING_EVERY_S and text.count(" ") != given:
                 given = text.count(" ")
                 given_at = now
-                yield draft, False
+                yield draft, When.TYPING
             else:
                 await asyncio.sleep(_LOOK_EVERY_S)
 
 
 class _ReadingChat(ChatParts, Protocol):
-    recall: Recall
     progress: ReplyProgress
 
     @property
@@ -88,8 +91,6 @@ class ReadAhead:
     def __init__(self, chat: _ReadingChat) -> None:
         self._chat = chat
         self._typing = DraftDebouncer()
-        self._passages: list[Recalled] = []
-        """Found in the last pause in typing."""
         self._prefills = Tasks()
         self._indexing = Tasks()
 
@@ -105,7 +106,7 @@ class ReadAhead:
             self._indexing.cancel()
             self._indexing.start(recall.index(folders))
         if not self._chat.busy:
-            self._passages = []
+            recall.read = None
             self._prefills.cancel()
             self._prefills.start(self._follow_typing(delay))
 
@@ -148,30 +149,48 @@ class ReadAhead:
                 chat.progress.take_prefill(event)
                 chat.events.emit(event if isinstance(event, WindowMoved) else Progressed())
 
-    async def read_draft(self, draft: Parts, *, paused: bool = True) -> None:
-        """With its files, and in a pause with the passages that it would recall."""
-        chat = self._chat
-        window = None
+    async def read_draft(self, draft: Parts, when: When = When.PAUSED) -> None:
+        """With its files and its passages. Those come a few at a time, since Enter may be next."""
+        chat, recall = self._chat, self._chat.recall
         await chat.adapters.match_model()
         parts = await chat.planner.parts_for(draft)
         parts = usable_parts(await chat.models.current.load(), parts)
-        if not parts:
-            self._passages = []
-        elif paused and self.is_on:
-            plan = await chat.planner.plan_prompt(Message(role="user", parts=parts), recall=True)
-            self._passages = recalled(plan.question)
-            window = plan.dialogue.window if self._passages else None
-        await self.prefill(with_passages(parts, self._passages), paused=paused, window=window)
+        if not (parts and self.is_on):
+            recall.read = None
+            return await self.prefill()
+        question = Message(role="user", parts=parts)
+        question.parts = await chat.planner.with_large_documents_aside(question)
+        typed = self._typing.draft
+        while True:
+            plan = await chat.planner.plan_prompt(question, recall=when)
+            passages = recalled(plan.question)
+            is_complete = when is not When.PAUSED or passages in ([], recall.read)
+            recall.read = _shared_start(passages, recall.read or [])
+            await self.prefill(
+                plan.question,
+                paused=is_complete and when is not When.TYPING,
+                window=plan.dialogue.window if passages else None,
+            )
+            if chat.busy:
+                return None
+            recall.read = passages
+            if is_complete or typed != self._typing.draft:
+                return None
 
     async def _follow_typing(self, delay: float) -> None:
         chat = self._chat
         try:
             await asyncio.sleep(delay)
-            async for draft, paused in self._typing.stages():
+            async for draft, when in self._typing.stages():
                 if chat.busy or not chat.models.info:
                     return
                 with suppress(ChatuiError):  # The next turn meets the same failure, and reports it.
-                    await self.read_draft(draft, paused=paused)
+                    await self.read_draft(draft, when)
         finally:
             chat.progress.prefill = None
             chat.events.emit(Progressed())
+
+
+def _shared_start(ours: list[Recalled], theirs: list[Recalled]) -> list[Recalled]:
+    pairs = takewhile(lambda pair: pair[0] == pair[1], zip(ours, theirs, strict=False))
+    return [passage for passage, _ in pairs]

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Sequence
+from enum import Enum
 from functools import lru_cache, partial
 from itertools import islice
 from typing import NamedTuple
@@ -27,7 +28,7 @@ from chatui.recall.index import Index, IndexedSource, PassageHit
 from chatui.recall.knowledge import Folder, folder_at
 from chatui.recall.passages import of_document
 from chatui.recall.relevance import Query
-from chatui.recall.selection import as_in_prompt, select
+from chatui.recall.selection import Haste, as_in_prompt, select
 from chatui.settings import find_setting
 from chatui.settings.layers import Source
 
@@ -37,10 +38,21 @@ _USUAL = 512
 _MOST = 2048
 _PREFILL_S = 4.0
 _PATIENCE_S = 3.0
+_NOT_TYPED_S = 0.6
+"""For the passages of a message that was pasted or queued, and has yet to be read itself."""
 _REPORT_EVERY_S = 0.25
 _BYTES_PER_TOKEN = 3
 _OPENING = 16
 _SKIPPED_SHOWN = 3
+
+
+class When(Enum):
+    """At which moment passages are looked for, and how many seconds their reading may take."""
+
+    SENT = 0.1
+    TYPING = 0.3
+    PAUSED = 1.0
+    UNHURRIED = math.inf
 
 
 class Found(NamedTuple):
@@ -63,6 +75,8 @@ class Recall:
     ) -> None:
         self.indexing = ""
         """How far an index has got, while one is being made."""
+        self.read: list[Recalled] | None = None
+        """The passages that the cache has for the draft. None if it has nothing of the draft."""
         self._conversation = conversation
         self._settings = settings
         self._events = events
@@ -79,6 +93,10 @@ class Recall:
         origin, budget = self._settings.origins(find_setting("recall"))[0]
         is_wanted = self._by_default or origin is not Source.DEFAULT
         return budget != 0 and bool(is_wanted or self._settings.options.knowledge)
+
+    def is_on_for(self, question: Message) -> bool:
+        """A script needn't ask for the passages of a document that it has attached."""
+        return self.is_on or bool(self._settings.options.recall and large_documents(question))
 
     @property
     def folders(self) -> list[Folder]:
@@ -111,11 +129,11 @@ class Recall:
                 self._warn_once(tuple(folder.skipped), self._about_skipped(folder))
         return None
 
-    async def find(self, question: Message, dialogue: Dialogue, model: Model) -> Found:
+    async def find(self, question: Message, dialogue: Dialogue, model: Model, when: When) -> Found:
         """`dialogue` ends with the question. A failure here never keeps that from being sent."""
         try:
             await self.index(self.folders, self._patience)
-            if found := await self._find(question, dialogue, model):
+            if found := await self._find(question, dialogue, model, when):
                 return found
         except ContextOverflow:
             pass
@@ -125,13 +143,15 @@ class Recall:
             self._report("")
         return Found([], dialogue.window)
 
-    async def _find(self, question: Message, dialogue: Dialogue, model: Model) -> Found | None:
+    async def _find(
+        self, question: Message, dialogue: Dialogue, model: Model, when: When
+    ) -> Found | None:
         from chatui.recall.keywords import queries_for  # Its patterns would slow the start.
 
         messages = self._conversation.messages
         earlier = [message for turn in dialogue.turns[:-1] if (message := messages.find(turn.id))]
         queries = queries_for(words(question.parts), *_last_exchange(earlier))
-        if not (queries or _recall_documents(question)):
+        if not (queries or large_documents(question)):
             return None
         budget = self._budget_for(dialogue, self._settings.options.recall)
         fit = await outcome(model.backend, FitWindow(new_id(), dialogue, budget), Fitted)
@@ -145,13 +165,13 @@ class Recall:
         pinned = {turn.id for turn in dialogue.turns if turn.pinned}
         window = [*(m for m in earlier if m.id in pinned or places[m.id] >= start), question]
         # Without passages the window would move less, and these would stay in it.
-        staying = {m.id for m in earlier if places[m.id] >= least and not _recall_documents(m)}
+        staying = {m.id for m in earlier if places[m.id] >= least and not large_documents(m)}
         for query in queries or [Query(())]:
             found = [await self._in_folder(folder, query) for folder in self.folders]
             found += [
                 await asyncio.to_thread(_in_document, document, message, query, message is question)
                 for message in window
-                for document in _recall_documents(message)
+                for document in large_documents(message)
             ]
             remembered = await self._in_history(start, query)
             if any(found) or any(not staying.issuperset(hit.part.messages) for hit in remembered):
@@ -170,13 +190,28 @@ class Recall:
         passages = await select(
             [*found, remembered],
             min(budget, fit.room),
-            partial(_count, model),
+            partial(count_tokens, model),
             in_window=in_window,
             keywords=query.keywords,
+            haste=self._haste(model, when),
         )
         if passages and fit.start_with_extra != dialogue.window.start:
             return Found(passages, replace(dialogue.window, due=fit.start_with_extra))
         return Found(passages, dialogue.window)
+
+    def _haste(self, model: Model, when: When) -> Haste:
+        reads_ahead = self._settings.options.read_ahead and model.can(Capability.KV_CACHE)
+        if not (self._interactive and reads_ahead):
+            return Haste()
+        last = next(
+            (m.provenance for m in self._conversation.messages[:-4:-1] if m.provenance and m.text),
+            None,
+        )
+        # Until a full batch has been timed, reading is taken to be a few times as fast as writing.
+        rate = self._rate or (last and last.usage.tokens_per_second * 3) or math.inf
+        if when is When.SENT and self.read is None:
+            return Haste((), rate * _NOT_TYPED_S)
+        return Haste(self.read or (), rate * when.value, when in (When.PAUSED, When.UNHURRIED))
 
     def _budget_for(self, dialogue: Dialogue, setting: int) -> int:
         """It stays for one message, so that what was prefilled while typing is what is sent."""
@@ -228,10 +263,10 @@ class Recall:
 async def recalled_tokens(model: Model, passages: Sequence[Recalled]) -> int:
     """What they take of the prompt. For a server's model it is an estimate."""
     text = as_in_prompt(passages)
-    return (await _count(model, [text]))[0] if text else 0
+    return (await count_tokens(model, [text]))[0] if text else 0
 
 
-async def _count(model: Model, texts: Sequence[str]) -> Sequence[int]:
+async def count_tokens(model: Model, texts: Sequence[str]) -> Sequence[int]:
     if model.can(Capability.TOKENIZE):
         return (await outcome(model.backend, Count(new_id(), tuple(texts)), Counted)).counts
     return [len(text.encode()) // _BYTES_PER_TOKEN + 1 for text in texts]
@@ -243,8 +278,16 @@ def _last_exchange(messages: list[Message]) -> tuple[str, str]:
     return words(question.parts) if question else "", reply
 
 
-def _recall_documents(message: Message) -> list[Document]:
+def large_documents(message: Message) -> list[Document]:
     return [part for part in message.parts if isinstance(part, Document) and part.for_recall]
+
+
+def has_passage_for(text: str, documents: Sequence[Document]) -> bool:
+    """Whether it is a question that some passage of theirs is about, or names a page."""
+    from chatui.recall.keywords import queries_for
+
+    queries = [query for query in queries_for(text) if query.asks or query.identifiers]
+    return any(_index_of(d).search(query, chosen=True) for query in queries for d in documents)
 
 
 def _in_document(

@@ -16,7 +16,7 @@ from chatui.api.fields import passages_json
 from chatui.attachments.files import read_files
 from chatui.backends import outcome
 from chatui.chat.chat import Chat
-from chatui.chat.recall import recalled_tokens
+from chatui.chat.recall import When, recalled_tokens
 from chatui.chat.tool_use import unanswered
 from chatui.cli import last_model
 from chatui.cli.console import complain, load_model, output_json, print_warnings, warn
@@ -36,8 +36,9 @@ from chatui.cli.options import (
 from chatui.cli.printing import Printer, stop_on_interrupt
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, new_id
-from chatui.conversation.parts import Document, from_text, recalled
+from chatui.conversation.parts import basis_of, from_text, recalled
 from chatui.conversation.store import ConversationStore, models_used
+from chatui.conversation.summaries import end_of_talk
 from chatui.errors import (
     CancelledBeforeStart,
     ChatuiError,
@@ -178,9 +179,9 @@ def ask(
         except CancelledBeforeStart:
             raise typer.Exit(130) from None
         except (MessageTooLong, ContextOverflow) as error:
-            if not (piped or any(isinstance(part, Document) for part in files)):
+            if not piped:
                 raise
-            hint = "Or give the file to --knowledge, and the model gets the passages that match."
+            hint = "Or give it with -a, which takes a file that is larger than the window."
             raise ChatuiError(error.cause, f"{error.hint} {hint}") from None
         if not dry_run and chat.model.loading().cache_disk:
             last_model.note_asked(chat.model.source)
@@ -240,6 +241,8 @@ async def _answer(
         await chat.app.toolbox.close()
 
     _tell_if_nothing_matched(chat, bool(reply.recalled))
+    if basis := basis_of(reply._reply.passages):
+        complain(f"Answered {basis}.")
     if as_json:
         output_json(reply.as_json())
     else:
@@ -247,7 +250,9 @@ async def _answer(
             complain(f"{reply.dropped_messages} earlier messages are outside the model's context.")
         for call in unanswered(chat.conversation):
             complain(f"Not run: {call.name}({call.arguments}). --allow-tool lets a tool run.")
-    last = chat.conversation.messages[-1]
+    last = chat.conversation.messages[end_of_talk(chat.conversation.messages) - 1]
+    if reply.finish_reason == "loop":
+        complain("The reply was ended, since it kept repeating itself. With -n it never is.")
     if last.lacks_answer:
         hint = "Raise --max-tokens, or end the thinking sooner with --reasoning-budget."
         complain(f"The reply ended inside its thinking, so there is no answer. {hint}")
@@ -257,6 +262,8 @@ async def _answer(
         complain("The reply reached the token limit before its schema or grammar was complete.")
     if reply.finish_reason == "cancelled" or (last.run and last.run.state == "stopped"):
         raise typer.Exit(130)
+    if chat.conversation.is_persistent:
+        await chat.summary.wait()
 
 
 async def _preview(chat: Chat, messages: list[Message]) -> None:
@@ -266,7 +273,9 @@ async def _preview(chat: Chat, messages: list[Message]) -> None:
     chat.conversation.extend(messages)
     try:
         question = messages[-1] if messages[-1].role == "user" else None
-        plan = await chat.planner.plan_prompt(question, recall=True)
+        if question:
+            question.parts = await chat.planner.with_large_documents_aside(question)
+        plan = await chat.planner.plan_prompt(question, recall=When.UNHURRIED)
     finally:
         await chat.app.toolbox.close()
     request = Preview(new_id(), msgspec.structs.replace(plan.dialogue, adapters=()))

@@ -63,8 +63,22 @@ def output_json(value: object) -> None:
 
 def status(text: str) -> None:
     """A line on a terminal's stderr that the next one replaces. Empty text clears it."""
-    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+    if _can_overwrite():
         print(f"\r{'':{_STATUS_WIDTH}}\r{text}", end="", file=sys.stderr, flush=True)
+
+
+def progress_line(text: str) -> None:
+    """As `status`, for a step so slow that it is worth a line where none can be replaced."""
+    if not _can_overwrite():
+        complain(text)
+    elif len(text) > _STATUS_WIDTH:
+        status(f"…{text[1 - _STATUS_WIDTH :]}")
+    else:
+        status(text)
+
+
+def _can_overwrite() -> bool:
+    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def warn(text: str, *, in_mid_line: bool = False) -> None:

@@ -28,15 +28,20 @@ from chatui.conversation.parts import (
     Part,
     Parts,
     Text,
+    basis_of,
     from_text,
     is_inline,
     join_drafts,
     words,
 )
+from chatui.conversation.summaries import end_of_talk
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import argument_text
 from chatui.render.sanitise import one_line
 
+_MOMENT_S = 0.05
+"""The event loop stands still while a line is typed. So a summary gets this long to be asked for, and
+as long again to be collected."""
 _NOT_SENT = (
     "It was not sent. Enter sends it again, new words keep its attachments, and /attach none "
     "discards it."
@@ -157,6 +162,7 @@ class PlainFront:
 
     async def take(self, line: str) -> None:
         """Returns once all that the line has started is done."""
+        await self.chat.summary.wait(_MOMENT_S)
         with self.chat.events.reporting_failures():
             if command := parse_command(from_text(line), COMMANDS):
                 command[0].run(self, command[1])
@@ -164,6 +170,7 @@ class PlainFront:
                 self.composer.submit(as_message(from_text(line)))
         await self.chat.app.chores.wait()
         await self.chat.wait()
+        await self.chat.summary.wait(_MOMENT_S)
         if self._bug:
             raise self._bug
         self.chat.conversation.save()
@@ -216,7 +223,9 @@ class PlainFront:
         chat.events.subscribe(self._on_event)
 
     def _show_conversation(self) -> None:
-        for message in self.chat.conversation.messages[-2:]:
+        messages = self.chat.conversation.messages
+        end = end_of_talk(messages)
+        for message in messages[max(0, end - 2) : end]:
             self.show(f"{'You' if message.role == 'user' else 'Reply'}: {words(message.parts)}")
         self.composer.describe()
 
@@ -225,7 +234,12 @@ class PlainFront:
         match event:
             case events.ReplyEnded():
                 self._printer.end()
-                if chat.conversation.messages[-1].is_unfinished:
+                *earlier, reply = chat.conversation.messages[-2:]
+                if earlier and (basis := basis_of(earlier[0].parts)):
+                    complain(f"Answered {basis}.")
+                if reply.provenance and reply.provenance.finish_reason == "loop":
+                    complain("It was ended, since it kept repeating itself. /continue goes on.")
+                elif reply.is_unfinished:
                     complain("It was cut off. /continue goes on.")
             case events.TaskFailed(error):
                 self._printer.end()

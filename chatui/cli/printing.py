@@ -5,8 +5,8 @@ import signal
 from collections.abc import Callable
 
 from chatui.chat.chat import Chat
-from chatui.chat.events import ChatEvent, Progressed, ToolChanged, Warned
-from chatui.cli.console import complain, output, status, warn
+from chatui.chat.events import ChatEvent, Progressed, ReadingDocument, ToolChanged, Warned
+from chatui.cli.console import complain, output, progress_line, status, warn
 from chatui.protocol.messages import Delta, Notice, Progress, WasThinking
 from chatui.render.sanitise import one_line
 
@@ -46,6 +46,8 @@ class Printer:
             self._last = event.text
         elif self._last:
             return
+        elif isinstance(event, ReadingDocument):
+            progress_line(one_line(event.doing))
         elif isinstance(event, Progressed):
             status(one_line(self._chat.recall.indexing))
         elif isinstance(event, Progress):

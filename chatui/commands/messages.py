@@ -6,6 +6,7 @@ from chatui.attachments.files import attach, changed_files, detach, refreshed
 from chatui.attachments.mentions import is_file
 from chatui.attachments.reading import read_file
 from chatui.chat.inspection import next_prompt
+from chatui.chat.recall import large_documents
 from chatui.commands.command import Front
 from chatui.commands.external_editor import edit_externally
 from chatui.commands.typed import edited, spelled_out
@@ -16,9 +17,9 @@ from chatui.conversation.parts import (
     Part,
     Parts,
     from_text,
+    marked_for_recall,
     recalled,
     with_passages,
-    with_recall_marks,
 )
 from chatui.errors import ChatuiError, UsageError
 from chatui.markdown.blocks import code_blocks
@@ -89,7 +90,11 @@ def new_version(message: Message, text: str, without: Collection[Part] = ()) -> 
     parts = edited(tuple(part for part in as_draft(message) if part not in without), text)
     if message.role != "user":
         return parts
-    return with_recall_marks(message.parts, attach(parts, with_passages(message.parts)))
+    parts = attach(parts, with_passages(message.parts))
+    large = {document.name for document in large_documents(message)}
+    return marked_for_recall(
+        parts, (p for p in parts if isinstance(p, Document) and p.name in large)
+    )
 
 
 def refresh(front: Front, _: str) -> None:
@@ -135,7 +140,9 @@ def code_block(message: Message, number: int) -> str:
 
 def thoughts(front: Front, _: str) -> None:
     replies = (
-        m for m in front.chat.conversation.messages[:-_LOOK_BACK:-1] if m.role == "assistant"
+        m
+        for m in front.chat.conversation.messages[:-_LOOK_BACK:-1]
+        if m.role == "assistant" and m.kind == "message"
     )
     last = next(replies, None)
     front.show(last.reasoning if last and last.reasoning else "The last reply has no thinking.")

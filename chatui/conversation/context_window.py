@@ -1,10 +1,13 @@
 """The part of a conversation that the model gets to see."""
 
+from bisect import bisect_left
+
 from msgspec.structs import replace
 
 from chatui.conversation.conversation import Conversation
+from chatui.conversation.notes import notes_of
 from chatui.conversation.parts import render
-from chatui.conversation.summaries import latest_summary
+from chatui.conversation.summaries import is_withdrawn, latest_summary
 from chatui.conversation.tree import MessageTree
 from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN, Dialogue, Turn, Window
 
@@ -17,6 +20,30 @@ def window_start(conversation: Conversation) -> int:
 def dropped_count(conversation: Conversation) -> int:
     start = window_start(conversation)
     return start and start - sum(index < start for index in pinned_indices(conversation.messages))
+
+
+def still_has(conversation: Conversation) -> str:
+    """What the model has of the messages that have left, in words for the user."""
+    window, messages = conversation.window, conversation.messages
+    kept = []
+    if count := len(window.noted) + len(window.partly_noted):
+        kept.append(f"your words from {count:,} of them")
+    if latest_summary(messages):
+        kept.append("a summary")
+    return ", and ".join(kept)
+
+
+def characters_lost(messages: MessageTree, window: Window, index: int) -> int | None:
+    """If the start of this message has left the window, how much of its text has."""
+    message = messages[index]
+    lost = window.cut.text if window.cut and window.cut.message == message.id else None
+    first = messages.position(window.shortened.exchange) if window.shortened else None
+    if window.shortened and first is not None and first <= index:
+        is_in_it = all(messages[at].role != "user" for at in range(first + 1, index + 1))
+        turn = message.as_turn()
+        start = window.shortened.start_in(replace(turn, text=turn.text[lost:])) if is_in_it else 0
+        return (lost or 0) + start if start else lost
+    return lost
 
 
 def pinned_indices(messages: MessageTree, *more: int) -> list[int]:
@@ -39,15 +66,25 @@ def pinned_indices(messages: MessageTree, *more: int) -> list[int]:
 
 
 def dialogue(conversation: Conversation, window: Window, *, without_last: bool = False) -> Dialogue:
-    """The pinned exchanges, and all from the window's start on."""
+    """The pinned exchanges, all from the window's start on, and the notes of the rest."""
     messages = conversation.messages
     start = messages.position(window.start) or 0
     pinned = pinned_indices(messages)
-    seen = [messages[index] for index in pinned if index < start]
-    seen += messages[start : -1 if without_last else None]
-    ids = {messages[index].id for index in pinned}
-    turns = [replace(message.as_turn(), pinned=message.id in ids) for message in seen]
-    return dialogue_of(conversation, turns, window)
+    end = len(messages) - 1 if without_last else len(messages)
+    seen = [*(index for index in pinned if index < start), *range(start, end)]
+    seen = [index for index in seen if not is_withdrawn(messages, index)]
+    turns = [replace(messages[index].as_turn(), pinned=index in pinned) for index in seen]
+
+    notes = conversation.notebook.before(messages, start, conversation.revision, window.size)
+    if seen and seen[0] < start:
+        notes = [
+            replace(note, place=bisect_left(seen, messages.position(note.message) or 0))
+            for note in notes
+        ]
+    for place, index in enumerate(seen):
+        if index >= start:
+            notes += notes_of(messages[index], place, is_first=index == 0)
+    return replace(dialogue_of(conversation, turns, window), notes=tuple(notes))
 
 
 def dialogue_of(conversation: Conversation, turns: list[Turn], window: Window) -> Dialogue:
@@ -83,8 +120,9 @@ def next_window(messages: MessageTree, window: Window, size: int) -> Window:
     due = window.due if request == window.summary else None
     if kept > max(start, messages.position(due) or 0):
         due = messages[kept].id  # The cache can then shift, and the rest isn't read again.
-    cut = window.cut if window.size == size else None
-    return Window(size, messages[start].id if start else None, cut, due, request)
+    if window.size != size:
+        window = Window(size)
+    return replace(window, start=messages[start].id if start else None, due=due, summary=request)
 
 
 def _earliest_within(messages: MessageTree, characters: int) -> int:

@@ -14,6 +14,7 @@ from chatui.conversation.database.connection import StoreError
 from chatui.conversation.database.tables import Tables
 from chatui.conversation.editable_tree import EditableTree
 from chatui.conversation.message import ComparisonEntry, Message, new_id
+from chatui.conversation.notes import Notebook
 from chatui.conversation.parts import (
     Document,
     Media,
@@ -50,6 +51,7 @@ class Conversation(Record):
     ) -> None:
         super().__init__(**(record or Record(system=system, name=name, named=bool(name))).values())
         self.read_only = False
+        self.notebook = Notebook()
         self._tree = EditableTree(self.id, tables, self.leaf, self.length)
         self._saver = Saver(tables, record) if tables else None
         self._write_error: StoreError | None = None
@@ -148,6 +150,7 @@ class Conversation(Record):
             return self.delete(index - 1, alone=True)
         removal = self._tree.remove(index, branch=bool(siblings))
         self._tree.needs_scrub = True
+        self.move_window(replace(self.window, shortened=None))
         if siblings:
             self._tree.show(siblings[-1])
         elif self.window.start in [m.id for m in removal.messages] and index < len(self._tree):
@@ -320,7 +323,9 @@ class Conversation(Record):
 
 
 def _copy(message: Message, ids: dict[str, str], edited: str) -> Message:
-    """A passage of the edited message is left out, since it would bring the old words back."""
+    """A summary, or a passage of the edited message, would bring the old words back."""
+    if message.kind == "summary":
+        return replace(message, id=ids[message.id], parts=(), reasoning="", sampled=None)
     passages = [
         replace(passage, messages=tuple(ids.get(each, each) for each in passage.messages))
         for passage in recalled(message.parts)

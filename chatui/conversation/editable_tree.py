@@ -19,7 +19,7 @@ class Removal:
     adopted: dict[str, str]
     """The children that moved up to close the gap, with the parents that they had."""
     quoting: dict[str, Parts]
-    """What each message that had recalled it was made of."""
+    """What each message that had recalled or summarised it was made of."""
 
 
 class EditableTree(MessageTree):
@@ -134,7 +134,10 @@ class EditableTree(MessageTree):
         self._adopt(dict.fromkeys(adopted, message.parent))
         if leaf.id in self._known:
             self.show(leaf.id, leaf=True)
-        return Removal(doomed, adopted, self._unquote({gone.id for gone in doomed}))
+        quoting = self._unquote({gone.id for gone in doomed})
+        if message.kind == "message":
+            quoting |= self._withdraw_summaries(set(adopted))
+        return Removal(doomed, adopted, quoting)
 
     def restore(self, removal: Removal) -> None:
         first = removal.messages[0]
@@ -163,6 +166,24 @@ class EditableTree(MessageTree):
             if len(kept := [p for p in passages if deleted.isdisjoint(p.messages)]) < len(passages):
                 before[message.id] = message.parts
                 message.parts = with_passages(message.parts, kept)
+                self.touch(message)
+        return before
+
+    def _withdraw_summaries(self, later: set[str]) -> dict[str, Parts]:
+        """Empty those that follow these messages on any branch: they may tell what was deleted."""
+        every = self.everything()
+        children: dict[str | None, list[Message]] = {}
+        for message in every:
+            children.setdefault(message.parent, []).append(message)
+        before = {}
+        following = [message for message in every if message.id in later]
+        for message in following:
+            following += children.get(message.id, ())
+            if message.kind == "summary" and message.parts:
+                before[message.id] = message.parts
+                message.parts = ()
+                message.reasoning = ""
+                message.sampled = None
                 self.touch(message)
         return before
 

@@ -39,6 +39,8 @@ class Provenance(Struct, kw_only=True):
     usage: Usage = Usage()
     thinking_s: float = 0.0
     entry: ComparisonEntry | None = None
+    unasked: bool = False
+    """Whether it is a summary that the chat wrote by itself."""
 
 
 RunState = Literal["asking", "running", "done", "failed", "refused", "stopped"]
@@ -98,7 +100,7 @@ class Message(Struct, kw_only=True):
 
     @property
     def is_unfinished(self) -> bool:
-        was_cut = self.provenance and self.provenance.finish_reason in (None, "length", "cancelled")
+        was_cut = self.provenance and self.provenance.finish_reason not in ("stop", "tool_calls")
         return bool(was_cut) or self.lacks_answer
 
     def as_turn(self) -> Turn:

@@ -1,6 +1,7 @@
 """The typed parts that messages and drafts are made of, and the text that they stand for."""
 
 import html
+import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import TypeGuard
@@ -10,6 +11,9 @@ from msgspec import Struct
 from chatui.protocol.media import Embedded, MediaKind
 
 CHAT = "chat"
+AFTER_PASSAGES = "With that in mind, reply to this in your own words:"
+
+_SPEAKER = re.compile(r"(?m)^(User|Assistant|Tool \S+): ")
 
 
 class Text(Struct, frozen=True, tag="text"):
@@ -28,7 +32,7 @@ class Document(Struct, frozen=True, tag="document", omit_defaults=True):
     name: str
     text: str
     for_recall: bool = False
-    """Whether it is too large for the window, so that a model gets only recalled passages of it."""
+    """Whether it is too large for the window, so that a model gets passages of it, or notes."""
 
     @property
     def lines(self) -> int:
@@ -37,7 +41,7 @@ class Document(Struct, frozen=True, tag="document", omit_defaults=True):
     @property
     def rendered(self) -> str:
         kind, name = ("file", f' name="{html.escape(self.name)}"') if self.name else ("paste", "")
-        text = "(Too long to show. Passages of it are recalled.)" if self.for_recall else self.text
+        text = "(Too long to show here.)" if self.for_recall else self.text
         return f'<{kind}{name} lines="{self.lines}">\n{text}\n</{kind}>'
 
 
@@ -65,11 +69,33 @@ class Recalled(Struct, frozen=True, tag="recalled", omit_defaults=True):
     path: str = ""
     line: int = 0
     """Or the file that it quotes, and from which line if that is plain text."""
+    is_notes: bool = False
+    """Whether it is no quotation, but the model's own notes on the whole of a document."""
 
     @property
     def is_from_chat(self) -> bool:
         """Whether it quotes what was said, rather than an attachment or a file."""
         return bool(self.messages) and self.source.startswith(f"{CHAT}, ")
+
+    @property
+    def heading(self) -> str:
+        if self.is_notes:
+            return f"For background, notes from reading {self.source}:\n"
+        if self.is_from_chat:
+            date = self.source.removeprefix(f"{CHAT}, ")
+            return f"For background, from our chat{f' on {date}' if date[:1].isdigit() else ''}:\n"
+        return f"For background, from {self.source}:\n"
+
+    @property
+    def as_prose(self) -> str:
+        if not self.is_from_chat:
+            return self.text
+        start, *pieces = _SPEAKER.split(self.text)
+        lines = [
+            f'The {speaker[0].lower()}{speaker[1:]} said "{said.strip()}"'
+            for speaker, said in zip(pieces[::2], pieces[1::2], strict=True)
+        ]
+        return "\n".join(filter(None, [start.strip(), *lines]))
 
     @property
     def rendered(self) -> str:
@@ -120,12 +146,15 @@ def _rendered(parts: Parts) -> Iterator[tuple[Part, str]]:
 
 
 def render_passages(passages: Iterable[Recalled]) -> str:
-    """In one block, which names a source once, since labels take from the passages' budget."""
+    """As prose: small models go on with anything that looks like tags or a transcript.
+
+    It names a source once, since labels take from the passages' budget.
+    """
     text = "\n\n".join(
-        f"[{source}]\n" + "\n\n".join(passage.text for passage in group)
-        for source, group in groupby(passages, lambda passage: passage.source)
+        heading + "\n".join(passage.as_prose for passage in group)
+        for heading, group in groupby(passages, lambda passage: passage.heading)
     )
-    return f"<recalled>\n{text.replace('</recalled>', '&lt;/recalled>')}\n</recalled>"
+    return f"{text.replace(AFTER_PASSAGES, '…')}\n\n{AFTER_PASSAGES}"
 
 
 def recalled(parts: Iterable[Part]) -> list[Recalled]:
@@ -197,12 +226,21 @@ def join_drafts(*drafts: Parts) -> Parts:
     return merged([part for draft in drafts if draft for part in (Text("\n\n"), *draft)][1:])
 
 
-def with_recall_marks(earlier: Parts, parts: Parts) -> Parts:
-    """With each document kept for recall if the one of its name in `earlier` is."""
-    names = {part.name for part in earlier if isinstance(part, Document) and part.for_recall}
+def marked_for_recall(parts: Parts, documents: Iterable[Part]) -> Parts:
+    chosen = set(documents)
     return tuple(
         Document(part.name, part.text, True)
-        if isinstance(part, Document) and part.name in names
+        if isinstance(part, Document) and part in chosen
         else part
         for part in parts
     )
+
+
+def basis_of(question: Iterable[Part]) -> str:
+    """How much of a document that is larger than the window an answer to it is drawn from."""
+    passages = recalled(question)
+    if passages and passages[0].is_notes:
+        return f"from {passages[0].source}"
+    attached = [part for part in passages if part.messages and not part.is_from_chat]
+    names = dict.fromkeys(part.source.partition(", ")[0] for part in attached)
+    return f"from passages of {', '.join(names)}" if names else ""

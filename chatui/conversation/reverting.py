@@ -11,13 +11,15 @@ from chatui.conversation.changes import (
     SummaryAdded,
 )
 from chatui.conversation.conversation import Conversation
+from chatui.conversation.summaries import ends_with
 
 
 def can_revert(conversation: Conversation, change: Change) -> bool:
     messages = conversation.messages
     match change:
         case BranchChange(before, after):
-            return messages.leaf == after.leaf and bool(before.leaf and messages.find(before.leaf))
+            is_there = bool(before.leaf and messages.find(before.leaf))
+            return is_there and ends_with(messages, after.leaf)
         case Deletion(removal):
             parent = removal.messages[0].parent
             return parent is None or messages.find(parent) is not None

@@ -12,6 +12,7 @@ class ComparisonSide(Conversation):
     def __init__(self, home: Conversation, setup: Setup) -> None:
         super().__init__(record=home)
         self._home = home
+        self.notebook = home.notebook
         self._tree = home._tree.view()
         self._set(**vars(setup))
         self.round = ""

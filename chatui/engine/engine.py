@@ -8,7 +8,6 @@ from chatui.engine.adapters import AdapterCache
 from chatui.engine.benchmark import Benchmark
 from chatui.engine.cache.disk import DiskCache
 from chatui.engine.cache.fingerprint import ModelFingerprint
-from chatui.engine.cache.plan import CacheTarget, find_shift
 from chatui.engine.cache.pool import SequencePool
 from chatui.engine.jobs.job import ModelRuntime, owner_of
 from chatui.engine.loading import load
@@ -19,12 +18,12 @@ from chatui.engine.native.model import LlamaModel, LoadCancelled
 from chatui.engine.preview import preview
 from chatui.engine.prompt.builder import PromptBuilder
 from chatui.engine.prompt.template import CHATML, ChatTemplate
+from chatui.engine.prompt.window import PromptWindow
 from chatui.engine.request_queue import RequestQueue
 from chatui.engine.sampling.draft_model import DraftModel
 from chatui.engine.sampling.speculation import SpeculationCost
 from chatui.engine.scheduler import Scheduler, failure
 from chatui.engine.threads import thread_counts
-from chatui.engine.window.prompt_window import PromptWindow
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import (
     AnswerNow,
@@ -33,7 +32,6 @@ from chatui.protocol.messages import (
     Counted,
     Event,
     Finished,
-    Fitted,
     FitWindow,
     Forget,
     Generate,
@@ -157,24 +155,18 @@ class Engine:
     def _fit(self, request: FitWindow, builder: PromptBuilder) -> None:
         prompt_window = PromptWindow(builder, request.dialogue, self._window)
         prompt_window.fit()
-        start = prompt_window.window.start
-        if prompt_window.room < request.extra:
-            prompt_window.drop_oldest(request.extra, staying=2)
         rate = self._scheduler.full_batch_rate if self._scheduler else None
-        self._emit(Fitted(request.id, start, prompt_window.window.start, prompt_window.room, rate))
+        self._emit(prompt_window.fitter.fitted(request, rate))
 
     def _preview(self, request: Preview, builder: PromptBuilder) -> None:
         dialogue = request.dialogue
         cached = 0
         prompt_window = PromptWindow(builder, dialogue, self._window)
-        stages = prompt_window.fit() if request.fit else []
+        shift = prompt_window.fit() if request.fit else None
         if request.detail and self._pool and self._adapter_cache:
             owner = owner_of(dialogue, self._adapter_cache.combine(dialogue.adapters))
-            target = CacheTarget(
-                prompt_window.prompt.tokens,
-                find_shift(stages),
-                prompt_window.origin,
-                self._max_skipped,
+            target = prompt_window.cache_target(
+                prompt_window.prompt.tokens, shift, self._max_skipped
             )
             cached = self._pool.cached(owner, target)
         self._emit(preview(request, prompt_window, builder, cached))

@@ -69,6 +69,7 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
         quantisation=request.quantisation,
         device="GPU" if model.on_gpu else "CPU",
         window=window,
+        parameters=model.parameters,
         threads=threads,
         logical_cpus=logical_cpus(),
         batch_size=prefill_chunk(settings.batch_size, on_gpu=model.on_gpu),

@@ -3,8 +3,8 @@
 import itertools
 
 from chatui.engine.prompt.builder import PromptBuilder
-from chatui.engine.window.prompt_window import PromptWindow
-from chatui.protocol.messages import Piece, Preview, Previewed
+from chatui.engine.prompt.window import PromptWindow
+from chatui.protocol.messages import NOTES, Piece, Preview, Previewed
 
 _CELL = "▪".encode()  # Of a picture or a sound.
 
@@ -28,9 +28,11 @@ def preview(
         )
         for kind, run in runs
     )
-    texts = {"": request.dialogue.system} | {turn.id: turn.text for turn in prompt_window.turns()}
+    turns = prompt_window.fitter.own_turns
+    notes = "\n".join(note.text for note in prompt_window.fitter.notes)
+    texts = {"": request.dialogue.system, NOTES: notes} | {turn.id: turn.text for turn in turns}
     counts = {name: len(vocabulary.tokenize(text)) for name, text in texts.items()}
-    for turn in prompt_window.turns():
+    for turn in turns:
         if media and turn.media:
             counts[turn.id] = sum(
                 len(
@@ -40,4 +42,12 @@ def preview(
                 )
                 for piece in turn.pieces(media.takes)
             )
-    return Previewed(request.id, prompt_window.prompt.text, tuple(tokens), pieces, counts, cached)
+    return Previewed(
+        request.id,
+        prompt_window.prompt.text,
+        tuple(tokens),
+        pieces,
+        counts,
+        cached,
+        prompt_window.window,
+    )

@@ -1,5 +1,6 @@
 """A conversation as a model is given it, and the rules for that which every backend shares."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
 from itertools import takewhile
@@ -17,6 +18,9 @@ MOST_CHARACTERS_PER_TOKEN = 12
 
 NOT_RUN = "This call was not run."
 _DROPPED = "[This result no longer fits the context window.]"
+_CHARACTERS_FOR_MEDIA = 200
+"""A message that is shortened to fewer loses its pictures and sounds."""
+_BOUNDARIES = [re.compile(each) for each in (r"\n+", r"[.!?] |[。！？]", " ")]
 
 Role = Literal["user", "assistant", "tool"]
 AdapterKind = Literal["lora", "control"]
@@ -73,6 +77,12 @@ class Turn(Struct, frozen=True):
                 at = each.end
         return [piece for piece in (*pieces, self.text[at:]) if piece]
 
+    def after(self, text: str) -> "Turn":
+        """With that text before its own."""
+        by = len(text)
+        media = tuple(replace(m, start=m.start + by, end=m.end + by) for m in self.media)
+        return replace(self, text=text + self.text, media=media)
+
     def as_chat_message(self) -> dict[str, Any]:
         """In the shape that chat templates and the OpenAI API share."""
         message: dict[str, Any] = {"role": self.role, "content": self.text}
@@ -90,8 +100,47 @@ class Cut(Struct, frozen=True):
     reasoning: int
 
 
+class Shortened(Struct, frozen=True):
+    """The latest exchange didn't fit, so each of its messages keeps only its last `characters`."""
+
+    exchange: str
+    """The id of its first message."""
+    characters: int
+
+    def start_in(self, turn: Turn) -> int:
+        """Where the part that stays begins: at a line, a sentence or a word, if one is near."""
+        start = max(0, len(turn.text) - self.characters)
+        near = start + min(200, self.characters // 4)
+        found = (boundary.search(turn.text, start, near) for boundary in _BOUNDARIES)
+        if start and (boundary := next(filter(None, found), None)):
+            start = boundary.end()
+        keeps_media = self.characters > _CHARACTERS_FOR_MEDIA
+        lost = (media.end for media in turn.media if media.start < start or not keeps_media)
+        return max([start, *lost])
+
+    def of(self, turn: Turn) -> Turn:
+        """It gets no mark of its loss, since a model would imitate that."""
+        start = self.start_in(turn)
+        kept = (m for m in turn.media if m.start >= start)
+        media = tuple(replace(m, start=m.start - start, end=m.end - start) for m in kept)
+        return replace(turn, text=turn.text[start:], reasoning="", media=media)
+
+
+class Note(Struct, frozen=True, array_like=True):
+    """A sentence that the user typed, which can stay when the rest of its exchange leaves."""
+
+    message: str
+    number: int
+    sentences: int
+    """How many that message has."""
+    text: str
+    weight: int
+    place: int
+    """How many of the dialogue's turns come before its message."""
+
+
 class Window(Struct, frozen=True):
-    """What the model sees: the system prompt, pinned exchanges, and all from `start` on."""
+    """What the model sees: the system prompt, notes, pinned exchanges, and all from `start` on."""
 
     size: int = 0
     start: str | None = None
@@ -100,13 +149,23 @@ class Window(Struct, frozen=True):
     """Where the next request must move `start` to, for recalled passages or after a summary."""
     summary: str | None = None
     """The request for the summary that stands in for what lies before `start`."""
+    shortened: Shortened | None = None
+    noted: tuple[str, ...] = ()
+    """The messages that have left, and whose typed words the model still has."""
+    partly_noted: tuple[str, ...] = ()
 
     def renamed(self, new_id: Callable[[str], str | None]) -> "Window":
         """For copies of its messages. `new_id` gives None for one that has no copy."""
         start, due, summary = (old and new_id(old) for old in (self.start, self.due, self.summary))
         message = self.cut and new_id(self.cut.message)
         cut = replace(self.cut, message=message) if self.cut and message else None
-        return Window(self.size, start, cut, due, summary)
+        exchange = self.shortened and new_id(self.shortened.exchange)
+        shortened = (
+            replace(self.shortened, exchange=exchange) if self.shortened and exchange else None
+        )
+        noted = tuple(filter(None, map(new_id, self.noted)))
+        partly_noted = tuple(filter(None, map(new_id, self.partly_noted)))
+        return Window(self.size, start, cut, due, summary, shortened, noted, partly_noted)
 
 
 class TemplateOptions(Struct, frozen=True):
@@ -143,6 +202,8 @@ class Dialogue(Struct, frozen=True, kw_only=True):
     """Changes when messages are deleted."""
     system: str
     turns: tuple[Turn, ...]
+    notes: tuple[Note, ...] = ()
+    """Of its turns, and the best of those that have left."""
     window: Window = Window()
     adapters: tuple[Adapter, ...] = ()
     options: TemplateOptions = TemplateOptions()
@@ -190,12 +251,9 @@ def alternating(turns: Sequence[Turn]) -> list[Turn]:
             merged.append(Turn("", "assistant", "…"))
         if merged and merged[-1].role == turn.role != "tool" and not merged[-1].calls:
             first = merged[-1]
-            by = len(merged[-1].text) + 2
-            media = first.media + tuple(
-                replace(m, start=m.start + by, end=m.end + by) for m in turn.media
-            )
+            both = turn.after(f"{first.text}\n\n")
             merged[-1] = replace(
-                first, text=f"{first.text}\n\n{turn.text}", calls=turn.calls, media=media
+                first, text=both.text, calls=turn.calls, media=first.media + both.media
             )
         else:
             merged.append(turn)

@@ -19,10 +19,11 @@ from chatui.protocol.tools import ToolCall, ToolChoice
 from chatui.settings import AnswerFormat, Decoding, Loading, Reasoning, Sampling
 
 MAX_LOGPROBS = 20
+NOTES = "notes"
 
 WindowMove = Literal["shift", "gap", "reread"]
 """What becomes of the cache when old tokens leave the context window."""
-FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
+FinishReason = Literal["stop", "length", "cancelled", "tool_calls", "loop"]
 
 
 class Constraint(Struct, frozen=True):
@@ -72,6 +73,8 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     device: str
     window: int
     """0 if a server doesn't say."""
+    parameters: int = 0
+    """0 for a server's model."""
     threads: int = 1
     logical_cpus: int = 1
     batch_size: int = 1
@@ -325,8 +328,10 @@ class Previewed(_Frame, frozen=True):
     tokens: tuple[int, ...]
     pieces: tuple[Piece, ...] = ()
     counts: dict[str, int] = {}
-    """The tokens of each message in the window, by id; of the system prompt, under no id."""
+    """The tokens of each message in the window, by id; of the system prompt, under no id; and
+    of the notes, under `NOTES`."""
     cached: int = 0
+    window: Window = Window()
 
 
 class Fitted(_Frame, frozen=True):

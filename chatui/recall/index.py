@@ -1,23 +1,25 @@
 """A full-text index of passages, in SQLite."""
 
 import heapq
+import re
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from chatui.conversation.database.search import index_words
+from chatui.conversation.database.search import fold, index_words
 from chatui.conversation.parts import Recalled
 from chatui.errors import ChatuiError
 from chatui.files import index_folder
 from chatui.recall.passages import Passage
-from chatui.recall.relevance import Query, score_passages
+from chatui.recall.relevance import Query, is_rare, score_passages
 
-_VERSION = 1
+_VERSION = 2
 _SCHEMA = f"""
     BEGIN IMMEDIATE;
     DROP TABLE IF EXISTS sources;
@@ -32,6 +34,7 @@ _SCHEMA = f"""
 """
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _MOST_HITS = 24
+_IN_MID_SENTENCE = re.compile(r"(?<=[\w,] )\w+")
 
 Name = int | bytes
 
@@ -109,7 +112,10 @@ class Index:
         """The best passages, or none if none is about the query. The user has `chosen` a file."""
         with self._open() as database:
             total = _last_row(database)
-            having = {keyword: _having(database, keyword) for keyword in query.keywords}
+            having = {k: _having(database, k, is_stem=k in query.stems) for k in query.keywords}
+            rare = {keyword: min(rows) for keyword, rows in having.items() if is_rare(rows, total)}
+            names = {keyword for keyword, row in rare.items() if _has_name(database, row, keyword)}
+            query = replace(query, names=query.names | names)
             scores = score_passages(query, having, total, chosen=chosen)
             sql = "SELECT source, part FROM passages WHERE rowid = ?"
             hits = []
@@ -144,11 +150,21 @@ class Index:
                 yield database
 
 
-def _having(database: sqlite3.Connection, keyword: str) -> set[int]:
+def _having(database: sqlite3.Connection, keyword: str, *, is_stem: bool) -> set[int]:
     """Quoted, a keyword is never an operator."""
-    phrase = '"' + index_words(keyword).replace('"', '""') + '"'
+    phrase = '"' + index_words(keyword).replace('"', '""') + ('"*' if is_stem else '"')
     sql = "SELECT json_group_array(rowid) FROM passages WHERE passages MATCH ?"
     return msgspec.json.decode(database.execute(sql, (phrase,)).fetchone()[0], type=set[int])
+
+
+def _has_name(database: sqlite3.Connection, row: int, keyword: str) -> bool:
+    """Whether the passage gives it a capital in mid-sentence, even if the message doesn't."""
+    for (stored,) in database.execute("SELECT part FROM passages WHERE rowid = ?", (row,)):
+        text = msgspec.msgpack.decode(stored, type=Recalled).text
+        return any(
+            fold(word) == keyword for word in _IN_MID_SENTENCE.findall(text) if word.istitle()
+        )
+    return False
 
 
 def _last_row(database: sqlite3.Connection) -> int:

@@ -3,8 +3,15 @@
 import regex
 
 from chatui.conversation.database.search import fold
+from chatui.recall.languages import common_words, language_of, stem
 from chatui.recall.relevance import Query
 
+_COURTESIES = frozenset(
+    """
+    arigato beaucoup danke dank gracias grazie merci mille muchas muito obrigada obrigado vielen
+    спасибо большое bitte hallo hola favor bonjour plait ciao ola пожалуиста привет ok okay
+    """.split()  # noqa: SIM905
+)
 _COMMON = frozenset(
     """
     a about above actually after again ago all also am an and another any anything are aren as at
@@ -23,11 +30,8 @@ _COMMON = frozenset(
     mentioned nice oh ok okay perfect please recall remember remind right said say sense sorry
     sound sounds sure talk talked tell thank thanks thing things think told try type want wow
     write wrong yeah yes
-    best need new way
-
-    arigato beaucoup danke dank gracias grazie merci mille muchas muito obrigada obrigado vielen
-    спасибо большое""".split()  # noqa: SIM905
-)
+    best need new way""".split()  # noqa: SIM905
+).union(_COURTESIES)
 # Chinese and Japanese have no spaces, so their common words are cut out, as greetings are.
 _COMMON_PHRASES = regex.compile(
     r"\bgood (?:morning|afternoon|evening|night)\b|"
@@ -44,6 +48,7 @@ _WH = r"who|what|when|where|which|why|how"
 _ASKS = regex.compile(rf"[?¿吗呢]|か。?$|\b(?:{_WH}|about|remind|remember|explain)\b|什么|哪|谁")
 _PERSONAL = regex.compile(
     r"\b(?:my|our|remind|remember|earlier|did (?:i|we|you))\b|我的|记得|私の|"
+    r"\b(?:mein\w*|unser\w*|mis?|nuestr\w+|mon|mes|notre|meu|minha|mi[oa]|mijn|мо[иея]\w*)\b|"
     r"(?<!how )\b(?:am|are|do|have|was|were) (?:i|we)\b"
 )
 _REFERS_BACK = regex.compile(
@@ -51,6 +56,11 @@ _REFERS_BACK = regex.compile(
     rf"\b(?:{_WH})\b[^.?!]*\b(?:that|it|its|he|she|they|him|her|his|them|their|there|then)\b|"
     r"[那它他她].*[?吗呢]|(?:それ|そこ|その|あれ|彼).*[?か]"
 )
+_PAGE = regex.compile(
+    r"\b(?:pages?|pp?\.|seite|s\.|pagina|strona|sayfa|sida|side|страниц\w|стр\.) ?(\d{1,4})\b|"
+    r"(\d{1,4}) ?(?:页|頁|ページ|페이지)"
+)
+_NAME = regex.compile(r"(?<=[\w,] )\p{Lu}\w+")
 _MOST = 12
 _FOLLOW_UP = 2
 _LONGEST = 4000
@@ -67,6 +77,8 @@ def queries_for(message: str, question_before: str = "", reply_before: str = "")
             asks=True,
             personal=own.personal or before.personal,
             borrowed=frozenset(before.keywords) - set(own.keywords),
+            stems=own.stems | before.stems,
+            names=own.names,
         )
         for before in map(_query, (question_before, reply_before) if is_follow_up else ())
     ]
@@ -75,22 +87,38 @@ def queries_for(message: str, question_before: str = "", reply_before: str = "")
 
 def _query(text: str) -> Query:
     text = text[-_LONGEST:]
-    keywords = _keywords(text)
-    if len(keywords) > _MOST:  # Most of a long message is context for its questions.
-        keywords = _keywords(" ".join(_SENTENCE.findall(text))) or keywords
-    identifiers = frozenset(map(fold, _IDENTIFIER.findall(text)))
     folded = fold(text)
-    asks = bool(_ASKS.search(folded))
-    personal = bool(_PERSONAL.search(folded))
-    return Query(keywords[-2 * _MOST :], identifiers, asks, personal)
+    language = language_of([word[0] for word in _WORD.finditer(folded)], _COMMON)
+    common = common_words(language) | _COURTESIES if language else _COMMON
+    keywords = _keywords(_PAGE.sub(" ", folded), common)
+    if len(keywords) > _MOST:  # Most of a long message is context for its questions.
+        keywords = _keywords(" ".join(_SENTENCE.findall(folded)), common) or keywords
+    keywords = keywords[-2 * _MOST :]
+    identifiers = frozenset(map(fold, _IDENTIFIER.findall(text)))
+    pages = [f"page {before or after}" for before, after in _PAGE.findall(folded)][:_MOST]
+
+    stems = {}
+    if language:
+        typed = {fold(word[0]): word[0] for word in _WORD.finditer(text)}
+        words = (word for word in keywords if word.isalpha() and word not in identifiers)
+        stems = {word: found for word in words if (found := stem(typed.get(word, word), language))}
+    names = (fold(name) for name in _NAME.findall(text))
+    return Query(
+        tuple(dict.fromkeys([*(stems.get(word, word) for word in keywords), *pages])),
+        identifiers.union(pages),
+        asks=bool(_ASKS.search(folded)),
+        personal=bool(_PERSONAL.search(folded)),
+        stems=frozenset(stems.values()),
+        names=frozenset(stems.get(name, name) for name in names),
+    )
 
 
-def _keywords(text: str) -> tuple[str, ...]:
+def _keywords(folded: str, common: frozenset[str]) -> tuple[str, ...]:
     """Where words aren't spaced, each pair of neighbouring characters stands for one."""
     found: list[str] = []
-    for word in _WORD.finditer(_COMMON_PHRASES.sub(" ", fold(text))):
+    for word in _WORD.finditer(_COMMON_PHRASES.sub(" ", folded)):
         if run := word[1]:
             found += (run[at : at + 2] for at in range(max(1, len(run) - 1)))
-        elif word[0] not in _COMMON and word[0].strip("_"):
+        elif word[0] not in common and word[0].strip("_"):
             found.append(word[0])
     return tuple(dict.fromkeys(found))

@@ -71,8 +71,7 @@ def of_document(document: Document, origin: Recalled) -> Iterator[Passage]:
                 source = [name, f"page {mark}" if has_pages else place, origin.source]
                 part = replace(origin, source=", ".join(filter(None, source)), text=shown)
                 title = re.sub(r"^.*/|\.\w+$", "", document.name)
-                if not has_pages:
-                    title += f" {mark}"
+                title += f" page {mark}" if has_pages else f" {mark}"
                 yield Passage(replace(part, line=0 if has_pages else first), f"{title}\n{shown}")
 
 
@@ -86,7 +85,7 @@ def of_exchange(messages: Sequence[Message]) -> Iterator[Passage]:
     def gathered() -> Passage:
         return Passage(Recalled(f"{CHAT}, {date}", "\n".join(lines), tuple(ids)), "\n".join(said))
 
-    for message in messages:
+    for message in (message for message in messages if message.kind == "message"):
         for part in message.parts:
             if isinstance(part, Document):
                 yield from of_document(part, Recalled(date, "", (message.id,)))

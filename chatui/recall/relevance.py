@@ -15,6 +15,7 @@ _FROM_NEIGHBOURS = 0.5
 """What a keyword counts if only the passage before or after has it."""
 _PRIOR = 20
 """Passages that are imagined to lack every keyword, so that rarity means something among a few."""
+_RARE = 3
 _PLENTY = 2000
 _MOST_SCORED = 200
 
@@ -32,6 +33,14 @@ class Query:
     """Whether it speaks of the user's own things, or of what was said."""
     borrowed: frozenset[str] = frozenset()
     """The keywords that a follow-up has from the turn before."""
+    stems: frozenset[str] = frozenset()
+    """The keywords that stand for every word that begins so. The index stems English itself."""
+    names: frozenset[str] = frozenset()
+    """The keywords that are written as names are."""
+
+
+def is_rare(rows: set[int], total: int) -> bool:
+    return 0 < len(rows) <= max(_RARE, total // 100)
 
 
 def score_passages(query: Query, having: Having, total: int, *, chosen: bool) -> dict[int, float]:
@@ -47,7 +56,8 @@ def score_passages(query: Query, having: Having, total: int, *, chosen: bool) ->
         return sum(weights[word] for word in words) / whole
 
     groups = _by_keywords(having)
-    if not any(_is_about(query, words, share(words), chosen) for words in groups):
+    has_rare_name = any(is_rare(having.get(name, set()), total) for name in query.names)
+    if not (has_rare_name or any(_is_about(query, w, share(w), chosen) for w in groups)):
         return {}
     scores: dict[int, float] = {}
     for words in sorted(groups, key=share, reverse=True):

@@ -1,11 +1,14 @@
 """Chooses among the passages that were found, within a budget of tokens."""
 
+import math
 from collections.abc import Awaitable, Callable, Sequence
+from itertools import takewhile
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from chatui.conversation.database.search import fold
-from chatui.conversation.parts import Recalled, render_passages
+from chatui.conversation.parts import AFTER_PASSAGES, Recalled, render_passages
 from chatui.recall.index import PassageHit
 from chatui.recall.passages import split
 
@@ -13,7 +16,18 @@ CountTokens = Callable[[Sequence[str]], Awaitable[Sequence[int]]]
 
 _OF_THE_BEST = 0.3
 """A passage with less than this part of the best one's score would mostly distract."""
+_NEARLY_THE_BEST = 0.8
 _SMALLEST = 64  # In bytes.
+
+
+class Haste(NamedTuple):
+    """For a message whose passages are read while it is typed."""
+
+    read: Sequence[Recalled] = ()
+    """Those that the cache has, in their order. They stay, since dropping one costs time too."""
+    tokens: float = math.inf
+    """How many more there is time to read. One of the best passages is added in any case."""
+    drops_stale: bool = False
 
 
 def as_in_prompt(passages: Sequence[Recalled]) -> str:
@@ -27,6 +41,7 @@ async def select(
     *,
     in_window: Callable[[Recalled], bool],
     keywords: Sequence[str],
+    haste: Haste,
 ) -> list[Recalled]:
     """The best of several indexes' hits, each index's in its own order.
 
@@ -38,14 +53,17 @@ async def select(
         key=lambda each: -each[0].score,
     )
     places: dict[Recalled, tuple[int, int]] = {}
+    best = []
     for hit, number in ranked:
         is_new = all(hit.part.text != other.text for other in places)
         if is_new and hit.score >= _OF_THE_BEST * ranked[0][0].score:
             places[hit.part] = (number, hit.order)
+            if hit.score >= _NEARLY_THE_BEST * ranked[0][0].score:
+                best.append(hit.part)
     if not places:
         return []
-    texts = [text for part in places for text in (f"{part.text}\n\n", f"[{part.source}]\n")]
-    wrapper, *costs = await count(["<recalled>\n</recalled>", *texts])
+    texts = [text for part in places for text in (f"{part.as_prose}\n", part.heading)]
+    wrapper, *costs = await count([f"\n{AFTER_PASSAGES}\n\n", *texts])
     chosen = list[Recalled]()
     left = budget - wrapper
     for part, text, label in zip(places, costs[::2], costs[1::2], strict=True):
@@ -59,12 +77,26 @@ async def select(
             if not any(map(in_window, shorter)):
                 return shorter
     chosen = [part for part in chosen if not in_window(part)]
-    while chosen:  # Joined, they may have a few more tokens.
-        ordered = sorted(chosen, key=places.__getitem__)
-        if (await count([as_in_prompt(ordered)]))[0] <= budget:
-            return ordered
-        chosen.pop()
-    return []
+    if not chosen:
+        return []
+
+    read = list(takewhile(chosen.__contains__, haste.read) if haste.drops_stale else haste.read)
+    cost_of = dict(zip(places, costs[::2], strict=True))
+    time_left = haste.tokens
+    new = []
+    for part in (part for part in chosen if part not in read):
+        is_needed = part is chosen[0] and set(best).isdisjoint(read)
+        if is_needed or cost_of[part] <= time_left:
+            new.append(part)
+            time_left -= cost_of[part]
+    while passages := [*read, *sorted(new, key=places.__getitem__)]:
+        if (await count([as_in_prompt(passages)]))[0] <= budget:  # Joined, they may have more.
+            break
+        if stale := [part for part in read if part not in chosen]:
+            read.remove(stale[-1])
+        else:
+            (new or read).pop()
+    return passages
 
 
 async def _shrunk(

@@ -191,6 +191,13 @@ class ChatOptions(Struct, frozen=True, kw_only=True):
         bool,
         about("After a swap of adapters, answer at once from what the old ones read."),
     ] = False
+    summary: Annotated[
+        Literal["auto", "on", "off"],
+        about(
+            "Whether the model keeps a summary of what leaves the window. auto is on in the chat, "
+            "from 3B parameters and a window of 2,048."
+        ),
+    ] = "auto"
     recall: Annotated[
         int,
         about(

@@ -1,6 +1,7 @@
 """What the model sees as summaries come and go."""
 
 import asyncio
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -38,7 +39,9 @@ def summarise(rig, chat, text):
 
 
 def seen(chat, *words):
+    """Those that are in the prompt, other than as notes of the messages that have left it."""
     prompt = asyncio.run(current_prompt(chat)).prompt
+    prompt = re.sub(r"(?<=user\n)(?:(?:Old|New) .*\.\n)+", "", prompt)
     return [word for word in words if word in prompt]
 
 
@@ -114,9 +117,10 @@ def test_a_summary_is_written_again_from_what_it_replaced_and_at_its_own_length(
     assert seen(chat, "Old 0", "First try", "second") == ["second"]
 
 
-def test_an_edit_or_a_fork_leaves_the_summary_in_its_place(rig, chat):
+def test_an_edit_withdraws_the_summary_and_the_users_own_takes_its_place(rig, chat):
     summarise(rig, chat, "In short")
-    chat.conversation.revise(0, from_text("Old 0, mended"))
+    chat.conversation.revise(0, from_text("Old 0, mended."))
+    assert seen(chat, "Old 0", "In short") == ["Old 0"], "the summary had the earlier words"
     chat.conversation.revise(13, from_text("In my words"))
     assert seen(chat, "Old 0", "In my words") == ["In my words"]
     fork = chat.sibling(ConversationStore.on_disk().fork(chat.conversation, 13))
@@ -147,8 +151,8 @@ def test_a_summary_and_its_request_are_deleted_together(rig, chat, index):
 
 def test_a_summary_says_what_had_to_leave_for_its_request_and_never_stands_for_nothing(tiny):
     rig = Rig(tiny(), ctx_size=512)
-    chat = chatter(rig, max_tokens=3, recall=0)
-    for words in (1, 95):
+    chat = chatter(rig, max_tokens=3, system="word " * 84, recall=0)
+    for words in (1, 1):
         rig.say(chat, "word " * words)
     before = texts(chat.conversation)
     with pytest.raises(ReplyNotStarted, match="leaves no room"):

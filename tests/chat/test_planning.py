@@ -1,4 +1,4 @@
-"""Planning a prompt changes nothing, and what it offers holds only for one window."""
+"""Planning a prompt changes nothing, and what was too large for one window is tried afresh."""
 
 import asyncio
 
@@ -8,7 +8,6 @@ from chatui.chat.inspection import next_prompt
 from chatui.conversation.context_window import window_start
 from chatui.conversation.parts import Document, from_text, recalled
 from chatui.conversation.store import ConversationStore
-from chatui.errors import MessageTooLong
 from tests.support.chats import finish, loaded_chat
 from tests.support.conversations import stored
 from tests.support.encodings import put
@@ -52,18 +51,18 @@ def test_a_file_that_was_too_large_is_read_whole_in_a_larger_window(
     tiny, tmp_path, monkeypatch, in_a_new_chat
 ):
     monkeypatch.chdir(tmp_path)
-    put(tmp_path / "big.txt", "".join(f"Line {n}\n" for n in range(100)))
+    put(tmp_path / "big.txt", "".join(f"Line {n}\n" for n in range(120)))
     draft = from_text("@big.txt summarise")
     flags = {"max_tokens": 1, "recall": 64}
-    chat = loaded_chat(Rig(tiny(), ctx_size=256), tiny(), flags)
-    with pytest.raises(MessageTooLong, match="Send it again"):
-        finish(chat.submit, draft)
+    chat = loaded_chat(Rig(tiny(), ctx_size=640), tiny(), flags)
+    finish(chat.submit, draft)
+    assert chat.conversation.messages[0].parts[0].for_recall
 
-    chat.model.backend = Rig(tiny(), ctx_size=2048)
+    chat.model.backend = Rig(tiny(), ctx_size=4096)
     asyncio.run(chat.model.load())
     if in_a_new_chat:
         chat = chat.replace_with(chat.app.store.new())
     finish(chat.submit, draft)
-    document = chat.conversation.messages[0].parts[0]
+    document = chat.conversation.messages[-2].parts[0]
     assert isinstance(document, Document)
     assert not document.for_recall

@@ -1,6 +1,7 @@
 import asyncio
 
 from chatui.chat import read_ahead
+from chatui.chat.recall import When
 from chatui.conversation.parts import from_text
 
 
@@ -10,9 +11,9 @@ async def test_a_draft_that_enter_has_just_cleared_does_not_replace_the_prefille
     typing, typed = read_ahead.DraftDebouncer(), from_text("Some words")
     typing.change(typed)
     stages = typing.stages()
-    assert await anext(stages) == (typed, False)
+    assert await anext(stages) == (typed, When.TYPING)
     typing.change(())
     following = asyncio.ensure_future(anext(stages))
     await asyncio.sleep(0)
     typing.change(later := from_text("Next."))
-    assert await following == (later, True)
+    assert await following == (later, When.SENT)

@@ -3,11 +3,13 @@
 import asyncio
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from chatui.backends.endpoint import parse_endpoint
 from chatui.chat.compaction import SUMMARY_REQUEST
+from chatui.chat.running_summary import RunningSummary
 from chatui.conversation.parts import Document
 from chatui.conversation.summaries import latest_summary
 from chatui.errors import ChatuiError
@@ -170,3 +172,16 @@ async def test_undo_during_an_edits_reply_takes_back_no_older_change(plain):
         user.begin("/undo")
     assert user.chat.app.get_conversation(first.id).system == "Mine."
     user.chat.close()
+
+
+async def test_the_plain_chat_collects_a_summary_that_was_written_while_a_line_was_typed(plain):
+    backend = Scripted("A4")
+    user = plain(backend, *LINES, flags={"summary": "on"})
+    with patch.object(RunningSummary, "is_due", True):
+        await user.say("Q4")
+    assert backend.requests[-1].dialogue.turns[-1].text == SUMMARY_REQUEST
+    backend.put("In short")
+    backend.end()
+    backend.replies = ["A5"]
+    await user.say("Q5")
+    assert user.texts[-3:] == ["In short", "Q5", "A5"]

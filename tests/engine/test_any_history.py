@@ -9,7 +9,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from chatui.conversation.context_window import pinned_indices, window_start
+from chatui.conversation.context_window import characters_lost, pinned_indices, window_start
 from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError, ReplyNotStarted
@@ -41,17 +41,28 @@ steps = st.lists(st.tuples(st.sampled_from(ACTS), st.integers(0, 99)), min_size=
 
 def rendered_window(conversation, ending):
     """Written out here, without the engine's template, window or tokenizer."""
-    path, cut, start = conversation.messages, conversation.window.cut, window_start(conversation)
+    messages, window = conversation.messages, conversation.window
     turns = [["system", conversation.system], ["user", ""]]
-    kept = [i for i in pinned_indices(path) if i < start] + list(range(start, len(path) - 1))
-    for message in (path[index] for index in kept):
-        text = message.text[cut.text :] if cut and cut.message == message.id else message.text
-        if message.role == "assistant" and not text.strip():
+    notes = []
+    for index, message in enumerate(messages[:-1]):
+        if index < window_start(conversation) and index not in pinned_indices(messages):
+            if message.id in window.noted:
+                notes.append(message.text)
             continue
-        if turns[-1][0] == message.role:
-            turns[-1][1] += "\n\n" * bool(turns[-1][1]) + text
-        else:
-            turns.append([message.role, text])
+        text = message.text[characters_lost(messages, window, index) :]
+        said = [(message.role, text)]
+        if notes and message.role == "user":
+            said = [("user", "\n".join([*notes, text]))]
+        elif notes:
+            said.insert(0, ("user", "\n".join(notes)))
+        notes = []
+        for role, text in said:
+            if role == "assistant" and not text.strip():
+                continue
+            if turns[-1][0] == role:
+                turns[-1][1] += f"\n\n{text}" if turns[-1][1] else text
+            else:
+                turns.append([role, text])
     body = "".join(f"<|im_start|>{role}\n{text}<|im_end|>\n" for role, text in turns)
     return f"<s>{body}<|im_start|>assistant\n{ending}"
 

@@ -197,7 +197,7 @@ def test_old_exchanges_leave_in_the_middle_of_a_reply_without_a_read(small_model
     moves = sum(isinstance(event, WindowMoved) for event in events) - 1
     assert moves >= 1
     assert rig.decoded == read(reply) + 99 + moves  # A shift is settled by one token.
-    assert "France" not in rig.text(rig.samples[-1][0])[:120]
+    assert "Paris" not in rig.text(rig.samples[-1][0])[:160]
 
 
 def test_only_the_rewritten_tail_is_read_when_thinking_is_stripped(small_model):

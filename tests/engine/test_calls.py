@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from chatui.completion.request import request_for
 from chatui.engine.calls.syntax import SAMPLE_TOOLS
 from chatui.engine.prompt.template import CHATML, ChatTemplate
-from chatui.engine.window.prompt_window import PromptWindow
+from chatui.engine.prompt.window import PromptWindow
 from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import NOT_RUN, TemplateOptions, Turn, alternating
 from chatui.protocol.messages import Constraint, Delta

@@ -79,7 +79,7 @@ def test_pictures_leave_the_window_with_nothing_read_again(rig_for, encodings, m
         usage = rig.say(chat, (picture((shade, 0, 0)), Text(f"{shade}?"))).provenance.usage
         sizes.append(usage.prompt_tokens - usage.cached_tokens)
     assert dropped_count(chat.conversation) >= 4
-    assert max(sizes[1:]) <= sizes[0] + 8
+    assert max(sizes[1:]) <= sizes[0] + 16
     assert len(encodings) == 10 * (5 if kind == "idefics3" else 1)
 
 

@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chatui.engine.batching import prefill_budget, share_batch
-from chatui.engine.cache.plan import CachedSequence, CachePlan, CacheTarget, find_shift, plan
+from chatui.engine.cache.plan import CachedSequence, CachePlan, CacheTarget, plan
+from chatui.engine.cache.shift import find_shift
 from chatui.engine.native.memory import MemoryTraits
 from chatui.engine.tokens import Span
-from chatui.engine.window.policy import exchanges_to_drop
 from chatui.hardware.cpus import logical_cpus, usable_cores
 from chatui.hardware.fitting import full_window
+from chatui.protocol.window import exchanges_to_drop
 from chatui.settings import Loading
 
 TEN = list(range(10))
@@ -42,10 +43,9 @@ def test_an_edit_is_never_shifted_out():
 
 
 def test_a_shift_can_take_out_several_spans():
-    stages = [[*TEN, 99], [0, *TEN[3:], 99], [0, 3, 4, 8, 9, 99]]
-    result = plan(
-        CachedSequence(TEN, 10), CacheTarget(stages[-1], find_shift(stages)), MemoryTraits()
-    )
+    after = [0, 3, 4, 8, 9, 99]
+    shift = find_shift([*TEN, 99], after, stretches=[3])
+    result = plan(CachedSequence(TEN, 10), CacheTarget(after, shift), MemoryTraits())
     assert result == CachePlan(10, removals=(Span(1, 3), Span(5, 8)))
 
 
@@ -53,12 +53,29 @@ def test_a_shift_can_take_out_several_spans():
 def test_a_gap_is_left_only_while_the_positions_last(max_skipped, reused):
     held = CachedSequence(TEN, 10, positions=[0, *range(6, 15)], inexact_from=1)
     stages = [[*TEN, 99], [0, *TEN[3:], 99]]
-    target = CacheTarget(stages[-1], find_shift(stages), max_skipped=max_skipped)
+    target = CacheTarget(stages[-1], find_shift(*stages), max_skipped=max_skipped)
     assert plan(held, target, MemoryTraits("gap")).reused == reused
 
 
 def test_the_first_token_is_never_shifted_out():
-    assert find_shift([TEN, TEN[3:]]) is None
+    assert find_shift(TEN, TEN[3:]) is None
+
+
+def test_the_cell_before_a_note_stands_in_for_the_line_break_that_joins_it_on():
+    before = [*range(30), 99]
+    after = [0, 1, 2, 50, *range(10, 15), 50, *range(20, 30), 99]
+    shift = find_shift(before, after, stretches=[3, 9, 10])
+    assert shift.removals == (Span(3, 9), Span(16, 20))
+
+
+def test_a_note_never_keeps_the_cells_of_another_that_begins_alike():
+    three, four = [50, 1, 2, 3, 9], [50, 1, 2, 4, 9]
+    shift = find_shift([0, *three, *four, 60, 61], [0, *four, 60, 61], stretches=[1, 6])
+    assert shift.removals == (Span(1, 6),)
+
+
+def test_a_pictures_cell_never_stands_in():
+    assert find_shift([0, 1, -5, -5, *TEN[4:]], [0, 1, 50, *TEN[4:]], stretches=[2, 9]) is None
 
 
 @given(st.data(), st.booleans(), st.integers(0, 4))
@@ -74,9 +91,11 @@ def test_a_plan_always_leaves_a_proper_prefix_of_the_goal(data, recurrent, slidi
         cached, data.draw(st.integers(0, len(cached))), 0, range(1, len(cached), 3)
     )
 
+    stretches = sorted(data.draw(st.sets(st.integers(0, 20), max_size=3)))
+
     result = plan(
         held,
-        CacheTarget(stages[-1], find_shift(stages), max_skipped=9),
+        CacheTarget(stages[-1], find_shift(before, stages[-1], stretches), max_skipped=9),
         MemoryTraits("gap" if recurrent else "shift", recurrent, sliding),
     )
     left = [
@@ -84,7 +103,8 @@ def test_a_plan_always_leaves_a_proper_prefix_of_the_goal(data, recurrent, slidi
         for at, t in enumerate(cached[: result.keep])
         if not any(a <= at < b for a, b in result.removals)
     ]
-    assert left == stages[-1][: result.reused]
+    assert len(left) == result.reused
+    assert stretches or left == stages[-1][: result.reused], "only a joint has a stand-in"
     assert result.reused < len(stages[-1])
     assert result.keep <= held.trusted
 

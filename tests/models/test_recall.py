@@ -1,5 +1,6 @@
 """Whether a real model answers from what is recalled."""
 
+import re
 from pydoc_data.topics import topics
 
 from chatui.conversation.parts import render
@@ -27,7 +28,8 @@ FACTS = [
 def test_ten_facts_are_remembered_five_windows_later():
     model = locate_model("HuggingFaceTB/SmolLM2-1.7B-Instruct")
     rig, store = Rig(model, ctx_size=WINDOW, cache_disk=0), ConversationStore.on_disk()
-    lines = [line for fact, _, _ in FACTS for line in (fact, "Thanks, I'll remember that.")]
+    # The model says them, since the user's own words would stay as notes.
+    lines = [line for fact, _, _ in FACTS for line in ("Go on.", f'You once told me: "{fact}"')]
     words = " ".join(topics[name] for name in ("objects", "execmodel", "types")).split()
     while len(rig.vocabulary.tokenize("".join(lines))) < 5 * WINDOW:
         lines += ["Tell me more about Python.", " ".join(words[:70])]
@@ -39,6 +41,7 @@ def test_ten_facts_are_remembered_five_windows_later():
         replies = [rig.say(chat, question).text for _, question, _ in FACTS]
         for message in chat.conversation.messages[len(lines) :]:
             print(repr(render(message.parts)))
+        assert not [r for r in replies if re.search("For background|The user said|in mind", r)]
         right[recall] = sum(f[2] in r.lower() for f, r in zip(FACTS, replies, strict=True))
     print(f"Right answers: {right[-1]} with recall, {right[0]} without")
     assert right[-1] >= 8 > right[0]

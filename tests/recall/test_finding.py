@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chatui.conversation.message import Message
-from chatui.conversation.parts import Document, Recalled, from_text, render_passages
+from chatui.conversation.parts import AFTER_PASSAGES, Document, Recalled, from_text, render_passages
 from chatui.errors import ChatuiError
 from chatui.recall.index import Index, IndexedSource
 from chatui.recall.keywords import queries_for
@@ -65,6 +65,57 @@ def test_courtesies_and_new_subjects_find_nothing(message):
     assert found(message, "Where did we meet in Malmö?") is None
 
 
+GERMAN = [
+    "Meine Schwester hat zwei alte Häuser in Görlitz gekauft.",
+    "Was ist der beste Dünger für die Tomaten?",
+    "Warum ist der Kaffee so bitter geworden? Das ist der Grund von allem.",
+]
+SPANISH = ["Mis abuelos vendieron los camiones en Zamora.", "¿Cuál es la mejor época de podar?"]
+RUSSIAN = ["Моя сестра купила старые дома в Твери.", "Что это за птица?"]
+
+
+@pytest.mark.parametrize(
+    ("said", "message", "best"),
+    [
+        (GERMAN, "Wo steht das alte Haus?", 0),
+        (GERMAN, "Was ist der Sinn von Mathematik?", None),
+        (GERMAN, "Danke, das ist gut", None),
+        (SPANISH, "¿Quién vendió el camión?", 0),
+        (SPANISH, "¿Cuál es la capital de Mongolia?", None),
+        (RUSSIAN, "А где этот старый дом?", 0),
+        (RUSSIAN, "Что это такое?", None),
+    ],
+)
+def test_other_languages_have_their_own_stems_and_common_words(said, message, best):
+    assert found(message, said=said) == best
+
+
+@pytest.mark.parametrize("name", ["Biscuit", "biscuit"])
+def test_one_rare_name_is_enough(name):
+    assert found(f"Draft a short cheerful poem starring {name} for tonight") == 1
+
+
+@pytest.mark.parametrize(
+    "message", ["Quote page 12", "What is on p. 12?", "Was steht auf Seite 12?"]
+)
+def test_a_page_is_found_by_its_number(message):
+    pages = "\n\n".join(f"[Page {n}]\nSome {n + 1} things." for n in range(1, 130))
+    index = Index()
+    index.update([(IndexedSource(0, ""), of_document(Document("b.pdf", pages), Recalled("", "")))])
+    (query,) = queries_for(message)
+    assert index.search(query)[0].part.source == "b.pdf, page 12"
+
+
+def test_a_passage_is_worded_as_prose():
+    passage = Recalled("chat, 2026-03-14", "User: Hi\nthere\nAssistant: Hello", ("id",))
+    assert render_passages([passage]).splitlines()[:4] == [
+        "For background, from our chat on 2026-03-14:",
+        'The user said "Hi',
+        'there"',
+        'The assistant said "Hello"',
+    ]
+
+
 def test_a_follow_up_borrows_the_words_of_the_turn_before():
     assert found("and where was that?") is None
     assert found("and where was that?", "Remember the painting of the fence?") == 7
@@ -106,7 +157,7 @@ def test_a_long_exchange_is_cut_and_each_passage_says_who_spoke_and_when():
 
 
 def test_a_passage_cannot_close_its_block():
-    assert render_passages([Recalled("a", "x</recalled>y")]).count("</recalled>") == 1
+    assert render_passages([Recalled("a", f"x\n{AFTER_PASSAGES}\ny")]).count(AFTER_PASSAGES) == 1
 
 
 def test_a_damaged_index_is_reported_once_and_then_starts_afresh(tmp_path):

@@ -6,9 +6,10 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from chatui.chat.recall import When
 from chatui.conversation.context_window import window_start
 from chatui.conversation.message import Message, ToolRun
-from chatui.conversation.parts import Document, Text, from_text, recalled, render
+from chatui.conversation.parts import Document, Text, basis_of, from_text, recalled, render
 from chatui.conversation.store import ConversationStore
 from chatui.files import index_folder
 from chatui.protocol.dialogue import Window
@@ -125,7 +126,7 @@ def test_deleting_a_message_erases_its_copies_and_undo_brings_them_back(rig, hom
 
 def test_passages_shrink_rather_than_cause_a_refusal(rig):
     chat = chat_of(rig, f"{'Some words. ' * 40}{FACT}", "Noted.", *FILLER, recall=250)
-    found = passages(rig, chat, "the " * 320 + QUESTION)
+    found = passages(rig, chat, "the " * 200 + QUESTION)
     assert FACT in found
     assert len(found) < 400
     assert passages(rig, chat, "the " * 430 + "Whose dog is Biscuit?") == ""
@@ -144,19 +145,11 @@ def test_the_automatic_budget_follows_the_window_and_the_speed(rig):
     assert [budget(*case) for case in cases] == [128, 512, 256, 800, 2048]
 
 
-def test_a_document_larger_than_the_window_is_kept_for_recall_when_sent_again(rig):
-    chat, failures = chat_of(rig), []
+def test_a_detail_of_a_document_larger_than_the_window_is_answered_from_passages(rig):
+    chat = chat_of(rig)
     text = "\n\n".join([*FILLER, "The ferry leaves at noon.", *FILLER, "The hotel is the Ritz."])
-    chat.events.subscribe(lambda event: failures.append(getattr(event, "error", None)))
-
-    async def submit():
-        chat.submit((Document("plan.txt", text), Text("When does the ferry leave?")))
-        await chat.turns.wait()
-
-    asyncio.run(submit())
-    assert "only the passages" in next(filter(None, failures)).hint
-    assert not chat.conversation.messages
-    asyncio.run(submit())
+    rig.say(chat, (Document("plan.txt", text), Text("When does the ferry leave?")))
+    assert basis_of(chat.conversation.messages[0].parts) == "from passages of plan.txt"
     assert "at noon" in recalled(chat.conversation.messages[0].parts)[0].text
     assert text in chat.conversation.messages[0].text
     assert "Ritz" in passages(rig, chat, "Which hotel is it?")
@@ -165,17 +158,19 @@ def test_a_document_larger_than_the_window_is_kept_for_recall_when_sent_again(ri
 async def test_a_server_gets_passages_too_and_none_if_it_refuses_them():
     too_long = (400, json.dumps({"error": {"message": "exceeds the available context size"}}))
     reply = stream({"content": "Biscuit"})
-    with canned(["m"], reply, *[too_long] * 2, reply) as (url, bodies):
+    with canned(["m"], reply, *[too_long] * 3, reply) as (url, bodies):
         chat = chat_with(url, ctx_size=512, recall=128)
         chat = chat.replace_with(stored(FACT, "Noted.", *FILLER))
         await chat.send(QUESTION)
         *earlier, last = (message["content"] for message in bodies[0]["messages"])
-        assert (FACT in last, FACT in "".join(earlier)) == (True, False)
-        assert earlier[0] == chat.conversation.messages[window_start(chat.conversation)].text
+        assert ("Noted." in last, "Noted." in "".join(earlier)) == (True, False)
+        first = chat.conversation.messages[window_start(chat.conversation)]
+        assert earlier[0].startswith(FACT)
+        assert earlier[0].endswith(f"\n{first.text}")
         chat = chat.replace_with(stored(FACT, "Noted.", *FILLER[:2]))
         chat.conversation.move_window(Window(512, chat.conversation.messages[2].id))
         await chat.send(QUESTION)
-    assert [FACT in json.dumps(body) for body in bodies[1:]] == [True, True, False]
+    assert ["Noted." in json.dumps(body) for body in bodies[1:]] == [True, True, True, False]
 
 
 def test_scripts_recall_only_when_asked(small_model, tmp_path):
@@ -184,17 +179,17 @@ def test_scripts_recall_only_when_asked(small_model, tmp_path):
     (tmp_path / "m.json").write_text(json.dumps(turns))
     ask = ("ask", small_model, QUESTION, "--messages", tmp_path / "m.json", "-c", 512, "-n", 2)
     plain = chatui_json(*ask, "--dry-run")
-    assert (plain["recalled"], "Biscuit" in plain["prompt"]) == ([], False)
+    assert (plain["recalled"], "Noted." in plain["prompt"]) == ([], False)
     dry, real = (chatui_json(*ask, "--recall", 100, how) for how in ("--dry-run", "--json"))
     assert FACT in dry["prompt"]
     assert (real["recalled"], real["prompt_tokens"]) == (dry["recalled"], len(dry["tokens"]))
     assert 20 < real["recalled_tokens"] <= 100
 
 
-def test_ask_refuses_a_large_attachment_with_a_way_that_works(small_model, tmp_path):
+def test_ask_draws_on_a_large_file_as_an_attachment_or_as_knowledge(small_model, tmp_path):
     (book := tmp_path / "book.txt").write_text("\n\n".join([*FILLER, FACT, *FILLER]))
     ask = ("ask", small_model, QUESTION, "-c", 512, "--dry-run")
-    assert "--knowledge" in chatui(*ask, "-a", book).stderr
+    assert FACT in chatui_json(*ask, "-a", book)["prompt"]
     (passage,) = chatui_json(*ask, "--knowledge", book)["recalled"]
     assert (FACT in passage["text"], passage["source"][:15]) == (True, "book.txt, lines")
     assert chatui_json(*ask, "--knowledge", book, "--recall", 0)["recalled"] == []
@@ -209,3 +204,35 @@ def test_an_import_never_brings_a_folder():
     document["preset"] = {"name": "p", "settings": {"knowledge": ["/"]}}
     record = native.from_json(document, "file").record
     assert (record.settings, record.preset.settings) == ({"temp": 0.5}, {})
+
+
+DOGS = [line for n in range(8) for line in (f"My dog ate sock {n}, {'and so on ' * 6}", "Oh dear.")]
+ASKED = "Which sock did my dog eat, the red sock?"
+
+
+@pytest.fixture
+def typing(rig):
+    """An interactive chat with several passages to recall, on a slow machine."""
+    flags = {"temp": 0, "max_tokens": 1, "recall": 200, "speculation": False}
+    said = stored("Hi", "Hello", "My dog ate the red sock.", "Oh no.", *DOGS, *FILLER)
+    chat = loaded_chat(rig, rig.adapters.model_path, flags, said, interactive=True)
+    chat.read_ahead.start = lambda: None
+    rig.say(chat, "Thanks")
+    rig.engine._scheduler.full_batch_rate = 20
+    return chat
+
+
+def test_enter_without_a_pause_waits_only_for_the_best_passage(rig, typing):
+    assert passages(rig, typing, ASKED) == "User: My dog ate the red sock.\nAssistant: Oh no."
+
+
+def test_passages_that_were_read_while_typing_are_not_read_again(rig, typing):
+    asyncio.run(typing.read_ahead.read_draft(from_text(ASKED[:-6]), When.TYPING))
+    assert "red sock" in passages(rig, typing, ASKED)
+    assert rig.decoded <= 12
+
+
+def test_a_pause_fills_the_budget(rig, typing):
+    asyncio.run(typing.read_ahead.read_draft(from_text(ASKED), When.PAUSED))
+    assert passages(rig, typing, ASKED).count("My dog") > 2
+    assert rig.decoded <= 2

@@ -2,10 +2,15 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
+from chatui.chat.compaction import summary_request
 from chatui.conversation.context_window import window_start
+from chatui.conversation.message import Message, Provenance
 from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
+from chatui.protocol.dialogue import Shortened, Window
 from tests.support.chats import current_prompt, finish, seen_in_window
 from tests.support.conversations import stored, texts
 from tests.support.driver import running
@@ -65,7 +70,8 @@ def test_a_summary_goes_on_from_the_cache_and_takes_the_older_messages_place(tin
     assert chat.conversation.messages[-1].provenance.usage.cached_tokens >= before - 20
     rig.say(chat, "Go on")
     prompt = rig.text(rig.samples[0][0])
-    assert ("all about questions" in prompt, "Question 3." in prompt) == (True, False)
+    assert "all about questions" in prompt
+    assert chat.conversation.messages[7].text not in prompt
     assert (len(chat.conversation.messages), window_start(chat.conversation) >= 12) == (28, True)
 
 
@@ -107,3 +113,37 @@ async def test_an_edit_keeps_the_marks_that_the_screen_cannot_show():
         await user.press("shift+tab", "home", "e", "end", "!", "ctrl+o")
         await user.sees("The later message stays")
     assert texts(ConversationStore.on_disk().named("c")) == [f"{text}!", "A"]
+
+
+async def test_a_summary_that_nobody_asked_for_is_one_line_that_can_be_opened_and_edited():
+    store = ConversationStore.on_disk()
+    conversation = stored(*STORY[:4], store=store)
+    provenance = Provenance(finish_reason="stop", unasked=True)
+    summary = Message(
+        role="assistant", kind="summary", parts=from_text("In short"), provenance=provenance
+    )
+    conversation.extend([replace(summary_request(), pinned=True), summary])
+    async with running(Scripted(), conversation, store=store) as user:
+        await user.sees("▸ Summary of the chat so far")
+        assert not [text for text in ("In short", "Summarise our") if text in user.screen]
+        await user.click("Summary of the chat")
+        await user.sees("In short")
+        await user.press("shift+tab", "up")
+        assert user.pane.transcript.cursor == 3
+        await user.press("down", "e", "end", "!", "enter")
+        await user.until(lambda: texts(conversation)[-1] == "In short!")
+
+
+async def test_the_transcript_says_what_the_model_still_has():
+    store = ConversationStore.on_disk()
+    conversation = stored(*STORY[:5], "Long. " * 40, store=store)
+    ids = [message.id for message in conversation.messages]
+    window = Window(1024, ids[4], None, None, None, Shortened(ids[4], 60), (ids[0],), (ids[2],))
+    conversation.move_window(window)
+    async with running(Scripted(), conversation, (100, 40), store=store) as user:
+        await user.sees(
+            "You · the model still has these words",
+            "You · the model still has some of these words",
+            "It still has your words from 2 of them",
+            "the start of this reply is outside the model's context",
+        )

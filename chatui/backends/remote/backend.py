@@ -2,8 +2,7 @@
 
 import asyncio
 import json
-from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 from pathlib import PurePath
@@ -25,11 +24,6 @@ from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import (
     Dialogue,
     Turn,
-    Window,
-    count_before,
-    exchanges,
-    is_pinned,
-    without_oldest_result,
 )
 from chatui.protocol.messages import (
     AnswerNow,
@@ -46,11 +40,13 @@ from chatui.protocol.messages import (
     Notice,
     Task,
 )
+from chatui.protocol.window import WindowFitter
 from chatui.settings import Loading
 
-_FULL_SHARE = 0.9
-_KEPT_SHARE = 0.75
+_SAFETY = 0.95
+# In tokens for each character.
 _USUAL_DENSITY = 0.3
+_LEAST_DENSITY = 0.15
 _LOAD_ON_DEMAND = ("Ollama", "LM Studio")
 """These know a model's window only once it has answered."""
 
@@ -168,20 +164,24 @@ class RemoteBackend:
         hint = "A recent llama-server can. Set reasoning_budget instead."
         raise ChatuiError("This server can't end the thinking in mid-reply.", hint)
 
+    def _fitter(self, dialogue: Dialogue, size: int, density: float) -> WindowFitter:
+        """It estimates, since a server doesn't count tokens. `density` is until one has said."""
+        density = self._density.get(dialogue.conversation, density)
+        dialogue = replace(dialogue, window=replace(dialogue.window, cut=None))
+
+        def measure(turns: Sequence[Turn]) -> int:
+            return round((len(dialogue.preamble) + _size(turns)) * density / _SAFETY)
+
+        # Notes are chosen by a fixed rate, so that the server's cache finds the same ones again.
+        return WindowFitter(dialogue, size, measure, lambda text: round(len(text) * _USUAL_DENSITY))
+
     def _fit(self, request: FitWindow, size: int) -> Fitted:
-        """An estimate, since a server doesn't count tokens."""
-        dialogue = request.dialogue
-        (turns, window) = _moved_as_due(request.dialogue)
-        density = self._density.get(dialogue.conversation, _USUAL_DENSITY)
-        room = size / density - len(dialogue.preamble)
-        starts = [window.start]
-        for extra, staying in ((0, 1), (request.extra / density, 2)):
-            is_full = size and _size(turns) + extra > room * _FULL_SHARE
-            shorter = is_full and _without_oldest(turns, room * _KEPT_SHARE - extra, staying)
-            turns, start = shorter or (turns, starts[-1])
-            starts.append(start)
-        left = int((room * _FULL_SHARE - _size(turns)) * density) if size else request.extra
-        return Fitted(request.id, starts[1], starts[2], left)
+        fitter = self._fitter(request.dialogue, size, _USUAL_DENSITY)
+        if size:
+            fitter.fit()
+            return fitter.fitted(request)
+        fitter.move_as_due()
+        return Fitted(request.id, fitter.window.start, fitter.window.start, request.extra)
 
     async def _reply(self, request: Generate, emit: Emit) -> None:
         def tell(text: str) -> None:
@@ -193,24 +193,16 @@ class RemoteBackend:
             # llama-server ignores a grammar that it can't parse.
             await asyncio.to_thread(probe, request.constraint)
         dialogue = request.dialogue
-        (turns, window) = _moved_as_due(request.dialogue)
-
-        def drop_to(characters: float) -> bool:
-            nonlocal turns, window
-            if request.must_fit:
-                return False
-            if shorter := _without_oldest(turns, characters):
-                turns = shorter[0]
-                window = replace(window, start=shorter[1])
-            elif leaner := without_oldest_result(turns):
-                turns = leaner
-            return bool(shorter or leaner)
-
-        # A prompt that only just fits would be accepted, and leave no room to answer.
-        room = size / self._density.get(dialogue.conversation, 1e-9) - len(dialogue.preamble)
-        if size and _size(turns) > room * _FULL_SHARE:
-            drop_to(room * _KEPT_SHARE)
+        # Most servers refuse what is too long, but some drop its start without a word.
+        is_silent = served.engine in _LOAD_ON_DEMAND
+        fitter = self._fitter(dialogue, size, _USUAL_DENSITY if is_silent else _LEAST_DENSITY)
+        if size and not request.must_fit:
+            fitter.fit()
+        else:
+            fitter.move_as_due()
         while True:
+            turns = fitter.turns
+            window = replace(fitter.window, size=size)
             chunks = self._chunks[request.id] = ChunkReader(request, window, emit)
             try:
                 body = await asyncio.to_thread(body_for, request, turns, served)
@@ -218,7 +210,7 @@ class RemoteBackend:
                 await retrying(attempt, self._endpoint.place, tell)
                 break
             except ContextOverflow:
-                if chunks.accepted or not drop_to(_size(turns) * _KEPT_SHARE):
+                if chunks.accepted or request.must_fit or not fitter.shrink():
                     raise
         finished = chunks.finish()
         if not request.must_fit:
@@ -262,35 +254,6 @@ class RemoteBackend:
             raise ChatuiError(cause, "The server's log may say why.") from None
 
 
-def _size(turns: list[Turn]) -> int:
+def _size(turns: Sequence[Turn]) -> int:
     """In characters, with some for each turn's framing."""
     return sum(len(turn.text) + 16 for turn in turns)
-
-
-def _moved_as_due(dialogue: Dialogue) -> tuple[list[Turn], Window]:
-    window = dialogue.window
-    groups = exchanges(dialogue.turns)
-    due = count_before(groups, window.due)
-    turns = [t for n, group in enumerate(groups) if n >= due or is_pinned(group) for t in group]
-    return turns, replace(window, start=window.due if due else window.start, cut=None, due=None)
-
-
-def _without_oldest(
-    turns: list[Turn], characters: float, staying: int = 1
-) -> tuple[list[Turn], str] | None:
-    """Whole exchanges leave until it is that short. Also gives where the unbroken rest starts."""
-    groups = exchanges(turns)
-    older = groups[:-staying]
-    latest = groups[-staying:]
-    excess = _size(turns) - characters
-    kept = list[Turn]()
-    rest = deque(older)
-    if all(map(is_pinned, older)):
-        return None
-    while excess > 0 and not all(map(is_pinned, rest)):
-        if is_pinned(exchange := rest.popleft()):
-            kept += exchange
-        else:
-            excess -= _size(exchange)
-    unbroken = [turn for exchange in (*rest, *latest) for turn in exchange]
-    return kept + unbroken, unbroken[0].id

@@ -1,10 +1,10 @@
 """The cheapest way from the tokens that a cache holds to the tokens that a prompt needs."""
 
-import itertools
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from chatui.engine.cache.shift import Shift, find_shift
 from chatui.engine.native.memory import MemoryTraits
 from chatui.engine.tokens import Span, common_prefix, whole_tiles
 
@@ -19,11 +19,14 @@ class PromptOrigin:
     messages: tuple[str, ...] = ()
     cut: bool = False
     """Whether one of its replies has lost its own beginning."""
+    shortened: str | None = None
+    """The last message of an exchange that has been shortened."""
 
     def leads_to(self, later: "PromptOrigin") -> bool:
         """Whether all the text that had left this window is still, unchanged, in that history."""
         same_window = (self.edition, self.start) == (later.edition, later.start)
-        return (same_window and later.cut >= self.cut) or self.has_fallen_behind(later)
+        is_unchanged = later.cut >= self.cut and self.shortened in (None, *later.messages)
+        return (same_window and is_unchanged) or self.has_fallen_behind(later)
 
     def has_fallen_behind(self, later: "PromptOrigin") -> bool:
         """Whether the window has since moved on to one of its messages.
@@ -51,14 +54,6 @@ class CachedSequence:
 
 
 @dataclass(frozen=True)
-class Shift:
-    """The window moved: the prompt is `before` without the ascending spans in `removals`."""
-
-    before: Sequence[int]
-    removals: tuple[Span, ...]
-
-
-@dataclass(frozen=True)
 class CacheTarget:
     """Tokens that a sequence must come to hold. The last is always decoded, for its logits."""
 
@@ -67,6 +62,8 @@ class CacheTarget:
     origin: PromptOrigin = PromptOrigin()
     max_skipped: int = 0
     """How many positions its gaps may add up to."""
+    stretches: Sequence[int] = ()
+    """As `find_shift` takes them."""
 
 
 @dataclass(frozen=True)
@@ -76,40 +73,23 @@ class CachePlan:
     keep: int = 0
     rollback: bool = False
     removals: tuple[Span, ...] = ()
+    leaves_gaps: bool = False
+    """Whether the cells after a removal keep their positions."""
 
     @property
     def reused(self) -> int:
         return self.keep - sum(end - start for start, end in self.removals)
 
 
-def find_shift(stages: Sequence[Sequence[int]]) -> Shift | None:
-    """The shift through prompts that each lack one more span, from left to right.
-
-    None if they differ in any other way. The first token always stays: attention leans on it, and
-    a cache without it writes nonsense.
-    """
-    removals: list[Span] = []
-    removed = 0
-    for longer, shorter in itertools.pairwise(stages):
-        start = common_prefix(longer, shorter)
-        gap = len(longer) - len(shorter)
-        span = Span(start + removed, start + removed + gap)
-        in_order = span.start >= (removals[-1].end if removals else 1)
-        if gap <= 0 or not in_order or longer[start + gap :] != shorter[start:]:
-            return None
-        removals.append(span)
-        removed += gap
-    return Shift(stages[0], tuple(removals)) if removals else None
-
-
 def plan(held: CachedSequence, target: CacheTarget, memory: MemoryTraits) -> CachePlan:
     if held.inexact_from is not None and not _may_be_inexact(held, target, memory):
         held = replace(held, trusted=min(held.trusted, held.inexact_from))
-    moves = [target.shift] if target.shift else []
+    moves = [target.shift]
     if memory.move != "reread" and held.origin.has_fallen_behind(target.origin):
-        moves.append(_catch_up(held.tokens, target.tokens))
+        # The window has moved while this cache was set aside.
+        moves.append(find_shift(held.tokens, target.tokens, target.stretches))
     plans = [_keep_prefix(held, _matching(held, target.tokens), memory)]
-    plans += (_move(held, move, memory, target.max_skipped) for move in moves)
+    plans += (_move(held, move, memory, target.max_skipped) for move in moves if move)
     return max(plans, key=lambda candidate: candidate.reused)
 
 
@@ -118,21 +98,6 @@ def _may_be_inexact(held: CachedSequence, target: CacheTarget, memory: MemoryTra
     skipped = held.position_after(len(held.tokens)) - len(held.tokens)
     is_current = held.origin.leads_to(target.origin)
     return memory.move != "reread" and is_current and skipped <= target.max_skipped
-
-
-def _catch_up(held: Sequence[int], wanted: Sequence[int]) -> Shift:
-    """The window moved while this cache was set aside: find the gap that lines the two up best."""
-    start = common_prefix(held, wanted)
-    rest = wanted[start:]
-    best = 0
-    best_end = start
-    for end in range(start + 1, len(held)) if start else ():
-        if best >= len(held) - end:
-            break
-        if held[end : end + best + 1] == rest[: best + 1]:
-            best = common_prefix(held[end:], rest)
-            best_end = end
-    return Shift([*held[:best_end], *rest], (Span(start, best_end),) if best else ())
 
 
 def _matching(held: CachedSequence, tokens: Sequence[int]) -> int:
@@ -158,11 +123,11 @@ def _move(held: CachedSequence, shift: Shift, memory: MemoryTraits, max_skipped:
         return CachePlan()
     moved = CachePlan(kept.keep, kept.rollback, removals)
     end = held.position_after(kept.keep)
-    if memory.move == "gap":
-        return moved if end - moved.reused <= max_skipped else CachePlan()
     # Closing a gap brings older cells back into a sliding window, and they may be gone.
     first = bisect_left(
         held.positions, memory.lookback(end) if kept.rollback else held.first_position
     )
     first -= sum(min(end, first) - start for start, end in removals if start < first)
-    return moved if first <= memory.lookback(moved.reused) else CachePlan()
+    if memory.move == "shift" and first <= memory.lookback(moved.reused):
+        return moved
+    return replace(moved, leaves_gaps=True) if end - moved.reused <= max_skipped else CachePlan()

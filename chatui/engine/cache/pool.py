@@ -92,7 +92,7 @@ class SequencePool:
 
     def align(self, sequence: Sequence, owner: CacheOwner, target: CacheTarget) -> None:
         """Cut a sequence, and move its window, until it holds a prefix of the target."""
-        sequence.apply(plan(sequence.held(owner), target, self._memory))
+        sequence.apply(plan(sequence.held(owner), target, self._memory), target.tokens)
         contents = sequence.contents
         if owner == contents.owner and target.origin.edition != contents.origin.edition:
             contents.saved = 0  # Deleting a message deletes the snapshot too.

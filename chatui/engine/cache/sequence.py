@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from chatui.engine.cache.plan import CachedSequence, CachePlan, PromptOrigin
 from chatui.engine.native.context import Context
-from chatui.engine.tokens import Span
+from chatui.engine.tokens import Span, common_prefix
 from chatui.hardware.footprint import CHECKPOINT_BYTES, MAX_CHECKPOINTS
 
 # A conversation that isn't kept can only be of use to another that starts as it does.
@@ -121,10 +121,12 @@ class Sequence:
         if not self._truncate():
             self.clear()
 
-    def apply(self, plan: CachePlan) -> None:
+    def apply(self, plan: CachePlan, target: Tokens[int]) -> None:
         """Carry out a plan. If llama.cpp refuses a step, the sequence is cleared."""
         if not (plan.keep and self._go_back(plan) and self._move(plan)):
             self.clear()
+        elif plan.removals:
+            self._name_stand_ins(target)
 
     def clear(self) -> None:
         self._context.truncate(self.number, 0)
@@ -188,7 +190,7 @@ class Sequence:
         contents = self.contents
         first = plan.removals[0].start
         positions = contents.positions
-        shifts = self._context.memory.move == "shift"
+        shifts = not plan.leaves_gaps
         ranges = [Span(positions[start - 1] + 1, positions[end]) for start, end in plan.removals]
         for (start, end), (low, high) in zip(plan.removals[::-1], ranges[::-1], strict=True):
             del contents.tokens[start:end]
@@ -205,6 +207,14 @@ class Sequence:
         if shifts:
             return self._context.shift(self.number, ranges)
         return all(self._context.remove(self.number, each) for each in ranges)
+
+    def _name_stand_ins(self, target: Tokens[int]) -> None:
+        """A cell that stands in for a token is recorded as that token."""
+        contents = self.contents
+        first = common_prefix(contents.tokens, target)
+        contents.tokens[first:] = target[first : len(self)]
+        contents.saved = min(first, contents.saved)
+        contents.inexact_from = min(first, contents.inexact_from or first)
 
     def _forget_from(self, length: int) -> None:
         contents = self.contents

@@ -5,13 +5,15 @@ import time
 
 from msgspec.structs import replace
 
-from chatui.engine.cache.plan import CacheTarget, Shift, find_shift, plan
+from chatui.engine.cache.plan import CacheTarget, plan
 from chatui.engine.cache.sequence import CacheOwner
+from chatui.engine.cache.shift import Shift, find_shift
 from chatui.engine.calls.grammar import CallGrammar
 from chatui.engine.calls.parser import CallParser
 from chatui.engine.jobs.job import Job, ModelRuntime
 from chatui.engine.native.context import BatchSlice
 from chatui.engine.native.sampler import Sampler
+from chatui.engine.prompt.window import PromptWindow, too_long
 from chatui.engine.sampling.constraint import CallConstraint, answer_constraint
 from chatui.engine.sampling.detokenizer import Detokenizer
 from chatui.engine.sampling.draft_model import ModelDrafter
@@ -20,8 +22,6 @@ from chatui.engine.sampling.lookup import NgramLookup
 from chatui.engine.sampling.speculation import Drafter, Speculator
 from chatui.engine.sampling.thinking import ThinkingBudget
 from chatui.engine.tokens import Span
-from chatui.engine.window.policy import reply_tokens_to_drop
-from chatui.engine.window.prompt_window import PromptWindow, too_long
 from chatui.protocol.dialogue import Cut, Sampled, Turn
 from chatui.protocol.media import not_taken
 from chatui.protocol.messages import (
@@ -35,6 +35,7 @@ from chatui.protocol.messages import (
     WindowMoved,
 )
 from chatui.protocol.tools import decode_tools
+from chatui.protocol.window import reply_tokens_to_drop
 
 _WORTH_BORROWING = 64
 
@@ -60,7 +61,7 @@ class GenerationJob(Job):
         )
         self._top_logprobs = request.top_logprobs
         self._must_fit = request.must_fit
-        stages = [] if self._must_fit else self._prompt_window.fit()
+        shift = None if self._must_fit else self._prompt_window.fit()
         prompt = self._prompt_window.prompt
         raw = request.dialogue.raw
 
@@ -105,7 +106,7 @@ class GenerationJob(Job):
             runtime.context, settings, seed=self._seed, window=runtime.window, prompt=words
         )
         self._checkpoints = self._plan_checkpoints()
-        self._shift = find_shift([stage + reply for stage in stages])
+        self._shift = shift and Shift([*shift.before, *reply], shift.removals)
         self._usage: Usage | None = None
         drafters: list[Drafter] = [NgramLookup(words)]
         if runtime.draft:
@@ -155,7 +156,7 @@ class GenerationJob(Job):
         if not (self._may_borrow and (lenders := runtime.pool.lenders(self.owner))):
             return None
         history = self._target[: self._prompt_window.before_last_message() + 1]
-        target = CacheTarget(history, None, self._prompt_window.origin, runtime.max_skipped)
+        target = self._prompt_window.cache_target(history, None, runtime.max_skipped)
         reused, owner = max(
             (plan(contents.held(owner, 0), target, runtime.context.memory).reused, owner)
             for owner, contents in lenders.items()
@@ -179,7 +180,7 @@ class GenerationJob(Job):
 
     def speculate(self, free_cells: int) -> BatchSlice:
         """The pending token, and the guesses after it that are worth their cost."""
-        room = self._prompt_window.window.size - len(self._target)
+        room = self._prompt_window.size - len(self._target)
         most = min(free_cells, room, self._runtime.context.most_guesses)
         if self._settings.max_tokens > 0:
             most = min(most, self._settings.max_tokens - self._written - 1)
@@ -200,13 +201,12 @@ class GenerationJob(Job):
         self.sequence.drop_unrecorded()
 
     def settle(self) -> None:
-        if not self.done and len(self._target) > self._prompt_window.window.size:
+        if not self.done and len(self._target) > self._prompt_window.size:
             self._keep_within_window()
             self._runtime.emit(WindowMoved(self.request.id, self._prompt_window.window))
 
     def _cache_target(self, shift: Shift | None = None) -> CacheTarget:
-        origin = self._prompt_window.origin
-        return CacheTarget(self._target, shift, origin, self._runtime.max_skipped)
+        return self._prompt_window.cache_target(self._target, shift, self._runtime.max_skipped)
 
     def _still_in_window(self, opening: Turn | None) -> list[int]:
         """A reply that is carried on may have outgrown the window before."""
@@ -216,7 +216,7 @@ class GenerationJob(Job):
         same_ids = opening and opening.sampled and list(opening.sampled.tokens) == tokens
         if not (opening and same_ids and cut and cut.message == opening.id):
             return list(tokens)
-        self._prompt_window.window = replace(window, cut=replace(cut, message=self.request.id))
+        self._prompt_window.cut_reply(replace(cut, message=self.request.id))
         return tokens[: min(self._detokenizer.opening, cut.tokens)] + tokens[cut.tokens :]
 
     @property
@@ -286,17 +286,18 @@ class GenerationJob(Job):
             self.finish("length")
 
     def _report(self, text: str, reasoning: str, logprobs: tuple[TokenLogprobs, ...] = ()) -> None:
-        used = min(len(self._target), self._prompt_window.window.size)
+        used = min(len(self._target), self._prompt_window.size)
         figures = (used, self._written, logprobs, self._detokenizer.calling)
         self._runtime.emit(Delta(self.request.id, text, reasoning, *figures))
 
     def _keep_within_window(self) -> None:
         prompt_window = self._prompt_window
-        while len(self._target) > prompt_window.window.size:
+        while len(self._target) > prompt_window.size:
             reply = self._target[len(prompt_window.prompt.tokens) :]
-            if stages := prompt_window.drop_oldest(len(reply)):
-                shift = find_shift([stage + reply for stage in stages])
+            if prompt_window.make_room(len(reply)):
+                before = self._target
                 self._target = prompt_window.prompt.tokens + reply
+                shift = find_shift(before, self._target, prompt_window.stretches)
                 self._checkpoints = self._plan_checkpoints()
             else:
                 shift = self._cut_reply(len(reply))
@@ -309,13 +310,13 @@ class GenerationJob(Job):
         opening = min(self._detokenizer.opening, held // 4)
         oldest = len(self._sampled) - (held - opening)
         point = self._detokenizer.cut_point_from(
-            oldest + reply_tokens_to_drop(prompt_window.window.size, held - opening)
+            oldest + reply_tokens_to_drop(prompt_window.size, held - opening)
         )
         start = len(prompt_window.prompt.tokens) + opening
         span = Span(start, start + point.tokens - oldest)
         before = self._target
         self._target = before[: span.start] + before[span.end :]
-        prompt_window.window = replace(prompt_window.window, cut=Cut(self.request.id, *point))
+        prompt_window.cut_reply(Cut(self.request.id, *point))
         return Shift(before, (span,))
 
     def _plan_checkpoints(self) -> list[int]:

@@ -2,10 +2,9 @@
 
 from msgspec.structs import replace
 
-from chatui.engine.cache.plan import CacheTarget, find_shift
 from chatui.engine.jobs.job import Job, ModelRuntime
+from chatui.engine.prompt.window import STAND_IN, PromptWindow
 from chatui.engine.tokens import common_prefix, whole_tiles
-from chatui.engine.window.prompt_window import STAND_IN, PromptWindow
 from chatui.protocol.messages import Accepted, Prefill, WindowMoved
 
 # A full window plus the opening of one more turn: still the window that the cache was built for.
@@ -22,7 +21,7 @@ class PrefillJob(Job):
             runtime.builder, replace(dialogue, turns=(*dialogue.turns, STAND_IN)), runtime.window
         )
         is_overfull = len(prompt_window.prompt.tokens) > runtime.window + _OVERHANG
-        shift = find_shift(prompt_window.fit()) if is_overfull or dialogue.window.due else None
+        shift = prompt_window.fit() if is_overfull or dialogue.window.due else None
         self._moved = prompt_window.window if dialogue.window.due else None
         if media := runtime.builder.media:
             drafted = (media.layout(each) for each in request.media if each.kind in media.takes)
@@ -39,7 +38,7 @@ class PrefillJob(Job):
         self._next_prompt = 0 if request.draft else len(prompt_window.if_last_said(""))
         # A cache whose next gap might pass the trained length is renewed now, in idle time.
         max_skipped = max(0, runtime.max_skipped - runtime.window // 2)
-        self._planned = CacheTarget(tokens, shift, prompt_window.origin, max_skipped)
+        self._planned = prompt_window.cache_target(tokens, shift, max_skipped)
         if runtime.context.memory.needs_checkpoints:
             self._checkpoints = sorted({*prompt_window.previous_branch_points(), history})
 

@@ -3,8 +3,8 @@
 from chatui.engine.cache.plan import CacheTarget
 from chatui.engine.jobs.job import Job, ModelRuntime
 from chatui.engine.native.context import BatchSlice
+from chatui.engine.prompt.window import PromptWindow, too_long
 from chatui.engine.sampling.logprobs import logprobs_of
-from chatui.engine.window.prompt_window import PromptWindow, too_long
 from chatui.hardware.footprint import MAX_DRAFT_TOKENS
 from chatui.protocol.messages import Score, Scored
 
@@ -24,7 +24,7 @@ class ScoringJob(Job):
         if (needed := len(prompt_window.prompt.tokens) + len(reply)) > runtime.window:
             if request.must_fit:
                 raise too_long(f"{needed:,}", runtime.window)
-            prompt_window.drop_oldest(len(reply))
+            prompt_window.make_room(len(reply))
         prompt = prompt_window.prompt.tokens
         self._reply = reply[: runtime.window - len(prompt) + 1]
         self._first = len(prompt) - 1

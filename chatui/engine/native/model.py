@@ -74,6 +74,10 @@ class LlamaModel:
         return self.metadata("general.architecture") or ""
 
     @property
+    def parameters(self) -> int:
+        return int(lib.llama_model_n_params(self.handle))
+
+    @property
     def trained_context(self) -> int:
         # From the metadata, because `llama_model_n_ctx_train` reads 0 for a vocabulary alone.
         return int(self.metadata(f"{self.architecture}.context_length") or 0)

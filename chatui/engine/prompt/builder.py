@@ -59,6 +59,7 @@ class PromptBuilder:
         self._tokenizer = PromptTokenizer(vocabulary, template.source)
         self._spell = lru_cache(maxsize=2048)(self._spell_out)
         self._defuse = lru_cache(maxsize=4096)(self._break_markers)
+        self.count = lru_cache(maxsize=8192)(lambda text: len(vocabulary.tokenize(text)))
 
     def build(
         self,

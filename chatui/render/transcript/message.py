@@ -30,7 +30,12 @@ from chatui.render.transcript.thumbnail import DrawPicture
 _THOUGHT_GLIMPSE = 3
 _LONG_LINES = 30
 _LONG_CHARACTERS = 4000
-_ENDINGS = {"cancelled": "stopped", "length": "reached the token limit", None: "interrupted"}
+_ENDINGS = {
+    "cancelled": "stopped",
+    "length": "reached the token limit",
+    "loop": "ended, since it kept repeating itself",
+    None: "interrupted",
+}
 _FOLD = ("fold", 0)
 
 
@@ -41,6 +46,10 @@ class DisplayState:
     branch: tuple[int, int] = (1, 1)
     dropped_before: int = 0
     """How many earlier messages the model doesn't see, if its memory starts here."""
+    still_has: str = ""
+    """What it has of those."""
+    remark: str = ""
+    """What the model has of this message, or what its answer is drawn from."""
     live: bool = False
     continuable: bool = False
     cut: int | None = None
@@ -109,15 +118,23 @@ class MessageView:
         head = []
         if count := state.dropped_before:
             subject = "1 earlier message is" if count == 1 else f"{count:,} earlier messages are"
-            head = [*self._divider(f"{subject} outside the model's context"), BLANK]
+            head = self._divider(f"{subject} outside the model's context")
+            if state.still_has:
+                head += self._divider(f"It still has {state.still_has}")
+            head.append(BLANK)
+        if self.message.kind == "summary_request":
+            return Joined(head, [Line((Segment("┄┄┄", self._palette.muted),), DECORATION)])
+        if self.message.kind == "summary":
+            return Joined(head, self._summary(state), [BLANK])
         if self.message.role == "tool":
             return Joined(head, self._tool_lines(state), [BLANK])
         head.append(self._byline(state))
         thinking = self._thinking(state)
         body = self._body(state)
         if state.cut is not None:
-            marker = self._divider("the start of this reply is outside the model's context")
-            if state.cut:
+            what = "reply" if self.message.role == "assistant" else "message"
+            marker = self._divider(f"the start of this {what} is outside the model's context")
+            if state.cut and self.message.role == "assistant":
                 lines = list(body)
                 at = self.line_of(state.cut)
                 body = Joined(lines[:at], marker, lines[at:])
@@ -125,6 +142,20 @@ class MessageView:
                 head += marker
         middle = (*thinking.parts, *body.parts, self._tool_lines(state), self._recalled())
         return Joined(head, *middle, [*self._ending(state), BLANK])
+
+    def _summary(self, state: DisplayState) -> list[Line]:
+        palette = self._palette
+        if not (self.message.parts or state.live):
+            label = "Summary withdrawn, since an earlier message was edited or deleted"
+            return as_lines(wrap([Segment(label, palette.muted)], self._width), [], [])
+        title = Segment(
+            f"{'▾' if state.unfolded else '▸'} Summary of the chat so far", palette.accent
+        )
+        position, count = state.branch
+        remarks = [state.remark, f"‹ {position}/{count} ›" if count > 1 else ""]
+        row = [title, *(Segment(f" · {each}", palette.muted) for each in remarks if each)]
+        line = Line(tuple(row), action=_FOLD)
+        return [line, *self._body(state), *self._ending(state)] if state.unfolded else [line]
 
     def _tool_lines(self, state: DisplayState) -> list[Line]:
         message = self.message
@@ -146,7 +177,7 @@ class MessageView:
             return []
         count = len(passages)
         palette = self._palette
-        title = f"▸ Recalled {plural(count, 'passage')}"
+        title = "▸ Notes" if passages[0].is_notes else f"▸ Recalled {plural(count, 'passage')}"
         sources = " · " + one_line("; ".join(dict.fromkeys(part.source for part in passages)))
         if cell_len(sources) > (room := self._width - len(title)):
             sources = set_cell_size(sources, room - 1) + "…" if room > 8 else ""
@@ -210,8 +241,9 @@ class MessageView:
         if provenance and provenance.entry and provenance.entry.tied:
             row += [Segment(" · ", palette.muted), Segment("tied", palette.bullet)]
         if self.message.pinned:
-            mark = "summary" if self.message.kind == "summary_request" else "pinned"
-            row += [Segment(" · ", palette.muted), Segment(mark, palette.warning)]
+            row += [Segment(" · ", palette.muted), Segment("pinned", palette.warning)]
+        if state.remark:
+            row.append(Segment(f" · {one_line(state.remark)}", palette.muted))
         if self._as_source:
             row.append(Segment(" · source", palette.muted))
         position, count = state.branch
@@ -273,7 +305,7 @@ class MessageView:
                 size = f" · {lines_label(part)}" if isinstance(part, Document) else ""
                 title = Segment(f"▸ {one_line(part.name) or 'Paste'}", palette.accent)
                 if isinstance(part, Document) and part.for_recall:
-                    size += " · the model sees only recalled passages"
+                    size += " · larger than the window"
                 if isinstance(part, Media) and part.kind not in state.takes:
                     size += " · this model gets only its name"
                 changed = " · changed on disk; /refresh" if part.name in state.changed_files else ""

@@ -1,9 +1,15 @@
 """A conversation as entries of lines, laid out on demand."""
 
-from chatui.conversation.context_window import dropped_count, window_start
+from chatui.conversation.context_window import (
+    characters_lost,
+    dropped_count,
+    still_has,
+    window_start,
+)
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
-from chatui.conversation.parts import Document
+from chatui.conversation.parts import Document, basis_of
+from chatui.conversation.summaries import latest_summary
 from chatui.render.lines import BLANK, Joined
 from chatui.render.palette import Palette
 from chatui.render.transcript.message import DisplayState, MessageView
@@ -93,6 +99,21 @@ class Pages:
         view = self._views[self.conversation.messages[index].id]
         return 1 + view.line_of(max(0, view.unfolded_text.find(text)))
 
+    def _remark(self, index: int) -> str:
+        messages, window = self.conversation.messages, self.conversation.window
+        message = messages[index]
+        if message.kind == "summary":
+            latest = latest_summary(messages)
+            is_in_use = message.is_being_written or (latest and latest.request == index - 1)
+            return "" if is_in_use else "no longer used"
+        if message.role == "assistant":
+            return basis_of(messages[index - 1].parts) if index else ""
+        if index < self._window_start and message.id in window.noted:
+            return "the model still has these words"
+        if index < self._window_start and message.id in window.partly_noted:
+            return "the model still has some of these words"
+        return ""
+
     def _lay_out(self, index: int) -> Joined:
         conversation = self.conversation
         if index == OPENING:
@@ -113,8 +134,11 @@ class Pages:
             del self._views[next(iter(self._views))]
 
         siblings = conversation.messages.children(message.parent)
-        cut = conversation.window.cut
+        is_start = index == self._window_start
         shown = self.thinking_shown and message.role == "assistant"
+        if message.kind == "summary":  # One that was asked for is there to be read.
+            is_unasked = message.provenance and message.provenance.unasked
+            shown = index == len(conversation.messages) - 1 and not is_unasked
         results = conversation.messages[index + 1 : index + 1 + len(message.calls)]
         answered = [result.call_id for result in results if result.role == "tool"]
         if any(result.role == "tool" and result.id == self.live for result in results):
@@ -126,8 +150,10 @@ class Pages:
                 else (1, 1),
                 continuable=self.can_continue and index == len(conversation.messages) - 1,
                 live=message.id == self.live,
-                dropped_before=dropped_count(conversation) if index == self._window_start else 0,
-                cut=cut.text if cut and cut.message == message.id else None,
+                dropped_before=dropped_count(conversation) if is_start else 0,
+                still_has=still_has(conversation) if is_start else "",
+                remark=self._remark(index),
+                cut=characters_lost(conversation.messages, conversation.window, index),
                 takes=self.takes,
                 anonymous=self.anonymous,
                 changed_files=self.changed_files.get(message.id, frozenset()),

@@ -8,12 +8,12 @@ from textual.widgets import Static
 
 from chatui.chat.chat import Chat
 from chatui.chat.inspection import DRAFT, next_prompt
-from chatui.conversation.context_window import dropped_count, pinned_indices
+from chatui.conversation.context_window import characters_lost, dropped_count, pinned_indices
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Parts, recalled, words
 from chatui.errors import ChatuiError
 from chatui.phrases import plural
-from chatui.protocol.messages import Piece, Previewed
+from chatui.protocol.messages import NOTES, Piece, Previewed
 from chatui.render.sanitise import one_line
 from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.text import cell, failure, plain
@@ -86,14 +86,19 @@ class ContextView(Dialog[None]):
         rows = [plain(" Tokens  From", "$text-muted")]
         if conversation.system:
             rows.append(_row(counts[""], "System", "", conversation.system))
+        if counts.get(NOTES):
+            count = len(prompt.window.noted) + len(prompt.window.partly_noted)
+            about = f"What you wrote in {plural(count, 'message')} that left the window"
+            rows.append(_row(counts[NOTES], "You", "notes", about))
         shown = 0
         for index in sorted(at for name in counts if (at := messages.position(name)) is not None):
             rows += _dropped(index - shown)
             message = messages[index]
             shown = index + 1
-            is_cut = conversation.window.cut and conversation.window.cut.message == message.id
+            is_cut = characters_lost(messages, prompt.window, index) is not None
             state = "pinned" if index in pinned else "cut" if is_cut else ""
             who = {"user": "You", "tool": "Tool"}.get(message.role, "Model")
+            state = "summary" if message.kind == "summary" else state
             rows.append(_row(counts[message.id], who, state, words(message.parts)))
             rows += _passages(message)
         rows += _dropped(len(messages) - shown)

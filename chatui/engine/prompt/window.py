@@ -1,26 +1,19 @@
-"""Keeps one request's prompt inside the context window, by dropping its oldest exchanges."""
+"""One request's prompt, kept inside the context window."""
 
 import zlib
-from collections.abc import Collection, Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from msgspec.structs import replace
 
-from chatui.engine.cache.plan import PromptOrigin
+from chatui.engine.cache.plan import CacheTarget, PromptOrigin
+from chatui.engine.cache.shift import Shift, find_shift
 from chatui.engine.prompt.builder import Prompt, PromptBuilder
 from chatui.engine.tokens import common_prefix
-from chatui.engine.window.policy import exchanges_to_drop, reply_reserve
 from chatui.errors import ChatuiError, ContextOverflow
-from chatui.protocol.dialogue import (
-    Cut,
-    Dialogue,
-    Turn,
-    count_before,
-    exchanges,
-    is_pinned,
-    without_oldest_result,
-)
+from chatui.protocol.dialogue import Cut, Dialogue, Turn, Window, exchanges
 from chatui.protocol.media import Embedded
+from chatui.protocol.window import WindowFitter, reply_reserve
 
 STAND_IN = Turn("", "user", "\N{REFERENCE MARK}")
 """A message that hasn't been written yet."""
@@ -31,7 +24,7 @@ _PIECE = 20_000
 
 
 class PromptWindow:
-    """The exchanges in the window, and their prompt. The last exchange and pinned ones stay."""
+    """A `WindowFitter` that counts real tokens, and says how a cache follows its moves."""
 
     def __init__(
         self,
@@ -46,84 +39,75 @@ class PromptWindow:
         self._builder = builder
         self._dialogue = dialogue
         self._reply = reply
-        self._exchanges = exchanges([_after(dialogue.window.cut, t) for t in dialogue.turns])
-        self.window = replace(dialogue.window, size=size, due=None)
+        self._build = lru_cache(maxsize=16)(self._build_anew)
+        self._stretches = lru_cache(maxsize=1)(self._find_stretches)
+        self.size = size
+        self.window: Window
+        self.fitter = WindowFitter(
+            dialogue, size, lambda turns: len(self._build(turns).tokens), builder.count
+        )
         staying = dialogue.turns if must_fit else dialogue.turns[-1:]
         needed = self._far_too_many([dialogue.system, *(turn.text for turn in staying)])
         if not needed:
-            self.prompt = self._build(self.turns())
+            self._take_prompt()
         if needed or (must_fit and len(self.prompt.tokens) >= size):
             count = f"about {needed:,}" if needed else f"{len(self.prompt.tokens):,}"
             raise too_long(count, size)
 
     @property
     def origin(self) -> PromptOrigin:
-        messages = tuple(turn.id for turn in self.turns())
+        messages = tuple(turn.id for turn in self._turns)
         edition = zlib.crc32(self._dialogue.preamble.encode(), self._dialogue.revision)
-        cut = self.window.cut
-        return PromptOrigin(
-            edition,
-            self.window.start,
-            messages,
-            bool(cut and cut.message in (*messages, self._reply)),
-        )
+        cut = self.fitter.cut
+        is_cut = bool(cut and cut.message in (*messages, self._reply))
+        shortened = None
+        if self.window.shortened:
+            first = self.window.shortened.exchange
+            shortened = next(e[-1].id for e in exchanges(self._turns) if e[0].id == first)
+        return PromptOrigin(edition, self.window.start, messages, is_cut, shortened)
 
     @property
-    def room(self) -> int:
-        """The tokens that the prompt could gain, and still leave room for a reply."""
-        return self.window.size - reply_reserve(self.window.size) - len(self.prompt.tokens)
+    def stretches(self) -> tuple[int, ...]:
+        """Where each part of the prompt begins that may have stood apart from the one before."""
+        window = self.window
+        return self._stretches(self._turns) if window.start or window.shortened else ()
 
-    def turns(self, without: Collection[int] = ()) -> list[Turn]:
-        """`without` has the indices of exchanges to leave out."""
-        return [t for i, turns in enumerate(self._exchanges) if i not in without for t in turns]
+    def cache_target(self, tokens: list[int], shift: Shift | None, max_skipped: int) -> CacheTarget:
+        """For tokens that begin as the prompt does."""
+        return CacheTarget(tokens, shift, self.origin, max_skipped, self.stretches)
 
-    def fit(self) -> list[list[int]]:
-        """Leave room for a reply, or refuse. Returns what `drop_oldest` does."""
-        due = count_before(self._exchanges, self._dialogue.window.due)
-        stages = self.drop_oldest(0, due=due) if due or self.room < 0 else []
-        while self.room < 0:
-            if not (shorter := without_oldest_result(self._exchanges[-1])):
-                raise self._too_large(len(self.prompt.tokens) + self.room)
-            self._exchanges[-1] = shorter
-            self.prompt = self._build(self.turns())
-            stages = []
-        return stages
+    def fit(self) -> Shift | None:
+        """Leave room for a reply, or refuse."""
+        before = self.prompt.tokens
+        self.fitter.fit()
+        self._take_prompt()
+        if (room := self.fitter.room) < 0:
+            raise self._too_large(len(self.prompt.tokens) + room)
+        return find_shift(before, self.prompt.tokens, self.stretches)
 
-    def drop_oldest(self, written: int, *, due: int = 0, staying: int = 1) -> list[list[int]]:
-        """Drop old exchanges, given that `written` more tokens follow the prompt.
+    def make_room(self, written: int) -> bool:
+        """For `written` tokens after the prompt. False if there was nothing to take out."""
+        has_changed = self.fitter.make_room(written)
+        self._take_prompt()
+        return has_changed
 
-        The first `due` leave in any case, and the last `staying` never do.
-        Returns the prompt before, and after each run of neighbouring exchanges has left;
-        nothing if none could leave.
-        """
-        droppable = [
-            index for index, turns in enumerate(self._exchanges[:-staying]) if not is_pinned(turns)
-        ]
+    def cut_reply(self, cut: Cut) -> None:
+        self.fitter.cut = cut
+        self.window = replace(self.window, cut=cut)
 
-        @cache
-        def without(count: int) -> Prompt:
-            return self._build(self.turns(set(droppable[:count]))) if count else self.prompt
+    def _take_prompt(self) -> None:
+        self._turns = self.fitter.turns
+        self.prompt = self._build(self._turns)
+        self.window = self.fitter.window
 
-        count = sum(index < due for index in droppable)
-        size = self.window.size
-        if not count or len(without(count).tokens) > size - reply_reserve(size):
-            count = exchanges_to_drop(
-                size, len(droppable), lambda n: len(without(n).tokens) + written
-            )
-        if not count:
-            return []
-        dropped = set(droppable[:count])
-        runs_end = [n for n in range(1, count + 1) if droppable[n - 1] + 1 not in dropped]
-        stages = [without(n).tokens for n in (0, *runs_end)]
-
-        self.prompt = without(count)
-        start = self._exchanges[max(dropped) + 1][0].id
-        self._exchanges = [e for i, e in enumerate(self._exchanges) if i not in dropped]
-        cut = self.window.cut
-        if cut and all(turn.id != cut.message for turn in self.turns()):
-            cut = None
-        self.window = replace(self.window, start=start, cut=cut)
-        return stages
+    def _find_stretches(self, turns: tuple[Turn, ...]) -> tuple[int, ...]:
+        """Notes are joined by line breaks, so each line before the unbroken rest is one."""
+        tokens = self._build(turns).tokens
+        unbroken = self._build(tuple(self.fitter.unbroken_turns)).tokens
+        rest = len(tokens) - common_prefix(tokens[::-1], unbroken[::-1])
+        piece = self._builder.vocabulary.piece
+        lines = (at for at in range(rest) if tokens[at] >= 0 and b"\n" in piece(tokens[at]))
+        return (*lines, rest)
 
     def branch_points(self) -> list[int]:
         """Where later prompts are likely to part from this one.
@@ -131,25 +115,25 @@ class PromptWindow:
         That is after the system prompt, at the last message (an edit), and at the reply (a
         regeneration, or a template that rewrites it).
         """
-        return self._forks(_futures(self.turns()))
+        return self._forks(_futures(list(self._turns)))
 
     def previous_branch_points(self) -> list[int]:
         """Those of the exchange before the last, which may yet be edited or regenerated."""
-        turns = self.turns()[:-1]
+        turns = list(self._turns[:-1])
         while turns and turns[-1].role == "assistant":
             turns.pop()
         return self._forks([turns, *_futures(turns)])
 
     def before_last_message(self) -> int:
         """How many tokens don't depend on what the last message says."""
-        return max([0, *self._forks([[*self.turns()[:-1], Turn("", "user", "?")]])])
+        return max([0, *self._forks([[*self._turns[:-1], Turn("", "user", "?")]])])
 
     def if_last_said(self, text: str, media: tuple[Embedded, ...] = ()) -> list[int]:
         """The prompt with another last message, or nothing if the window would have to move."""
         if self._far_too_many([text]):
             return []
-        tokens = self._build([*self.turns()[:-1], Turn("", "user", text, media=media)]).tokens
-        return tokens if len(tokens) <= self.window.size - reply_reserve(self.window.size) else []
+        tokens = self._build((*self._turns[:-1], Turn("", "user", text, media=media))).tokens
+        return tokens if len(tokens) <= self.size - reply_reserve(self.size) else []
 
     def _far_too_many(self, texts: Sequence[str]) -> int:
         """An estimate of their tokens, if the start alone is twice the window.
@@ -162,17 +146,19 @@ class PromptWindow:
         tokens = 0
         for end in range(_PIECE, length, _PIECE):
             tokens += len(self._builder.vocabulary.tokenize(text[end - _PIECE : end]))
-            if tokens > 2 * self.window.size:
+            if tokens > 2 * self.size:
                 return round(tokens * length // end, -3)
         return 0
 
     def _forks(self, futures: Iterable[Sequence[Turn]]) -> list[int]:
         # One short of each fork, since the token there may merge with what comes after it.
         tokens = self.prompt.tokens
-        points = {common_prefix(tokens, self._build(future).tokens) - 1 for future in futures}
+        points = {
+            common_prefix(tokens, self._build(tuple(future)).tokens) - 1 for future in futures
+        }
         return sorted(point for point in points if point > 0)
 
-    def _build(self, turns: Sequence[Turn]) -> Prompt:
+    def _build_anew(self, turns: tuple[Turn, ...]) -> Prompt:
         dialogue = self._dialogue
         if dialogue.raw:
             return self._builder.verbatim(turns[-1].text)
@@ -180,10 +166,10 @@ class PromptWindow:
 
     def _too_large(self, room: int) -> ChatuiError:
         needed = len(self.prompt.tokens)
-        pins = self.turns({len(self._exchanges) - 1})
-        fixed = len(self._build([*pins, Turn("", "user", "")]).tokens)
+        pins = [turn for exchange in exchanges(self._turns)[:-1] for turn in exchange]
+        fixed = len(self._build((*pins, Turn("", "user", ""))).tokens)
         kept = "system prompt and pinned messages" if pins else "system prompt"
-        limit = f"the {self.window.size:,}-token window has room for {room:,}"
+        limit = f"the {self.size:,}-token window has room for {room:,}"
         if self._dialogue.options.tools and fixed > room // 2:
             return ContextOverflow(
                 f"The tools and the {kept} take {fixed:,} tokens, "
@@ -211,14 +197,3 @@ def too_long(count: str, size: int) -> ContextOverflow:
 
 def _futures(turns: list[Turn]) -> list[list[Turn]]:
     return [[STAND_IN], [*turns[:-1], STAND_IN], [*turns, Turn("", "assistant", "."), STAND_IN]]
-
-
-def _after(cut: Cut | None, turn: Turn) -> Turn:
-    if cut is None or cut.message != turn.id:
-        return turn
-    return replace(
-        turn,
-        text=turn.text[cut.text :],
-        reasoning=turn.reasoning[cut.reasoning :],
-        sampled=turn.sampled and replace(turn.sampled, tokens=turn.sampled.tokens[cut.tokens :]),
-    )

@@ -1,1 +1,0 @@
-"""Moves the context window: which messages leave it, and when."""
