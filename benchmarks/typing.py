@@ -54,7 +54,7 @@ async def measure(model: Path) -> dict[str, tuple[float, int]]:
     )
     with closing(LocalBackend()) as backend:
         async with running(backend, model=model, flags=flags) as user:
-            settings = user.pane.chat.models.settings
+            settings = user.pane.chat.settings.shared
             settings.flags["read_ahead"] = False
             (added,) = store.add(
                 [ConversationTree.of((await long_chat(backend, model)).conversation)]

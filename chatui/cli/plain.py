@@ -40,8 +40,8 @@ from chatui.files.text import argument_text
 from chatui.render.sanitise import one_line
 
 _MOMENT_S = 0.05
-"""The event loop stands still while a line is typed. So a summary gets this long to be asked for, and
-as long again to be collected."""
+"""The event loop stands still while a line is typed. So a summary gets this long to be asked for,
+and as long again to be collected."""
 _NOT_SENT = (
     "It was not sent. Enter sends it again, new words keep its attachments, and /attach none "
     "discards it."
