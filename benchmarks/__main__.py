@@ -13,7 +13,7 @@ NAMES = (
     "quick_swap", "two_models", "checkpoints",
 )  # fmt: skip
 # These need a model of their own, or gigabytes.
-BY_NAME_ONLY = ("drafting", "tools", "pictures", "importing", "thread")
+BY_NAME_ONLY = ("drafting", "tools", "pictures", "importing", "thread", "summaries")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument(

@@ -120,6 +120,7 @@ async def _report(model: Path) -> None:
                 f"{score} of {len(own)}: {score / (whole.setdefault(windows, score) or 1):.2f}",
                 f"held out: {held_out} of {len(own) // 3}",
                 f"{mean(len(each.reply.split()) for each in own):.0f} words",
+                f"{sum(bool(re.search(DATA['strays'], e.reply, re.I)) for e in own)} stray",
             )
 
 

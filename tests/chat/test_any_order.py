@@ -173,6 +173,11 @@ class AnyOrder(RuleBasedStateMachine):
         self.earlier_states.clear()
         self.do(self.chat.submit, draft, pause=pause)
 
+    @rule(attached=st.lists(st.booleans(), min_size=2, max_size=4))
+    def send_several(self, attached):
+        for each in attached:
+            self.send(each, pause=False)
+
     @rule(count=st.integers(1, 4))
     def talk(self, count):
         for _ in range(count):
