@@ -26,7 +26,7 @@ from chatui.protocol.messages import Count, Counted, Fitted, FitWindow
 from chatui.recall.history import History
 from chatui.recall.index import Index, IndexedSource, PassageHit
 from chatui.recall.knowledge import Folder, folder_at
-from chatui.recall.passages import of_document
+from chatui.recall.passages import SIZE, of_document
 from chatui.recall.relevance import Query
 from chatui.recall.selection import Haste, as_in_prompt, select
 from chatui.settings import find_setting
@@ -37,6 +37,7 @@ _LEAST = 256
 _USUAL = 512
 _MOST = 2048
 _PREFILL_S = 4.0
+_FEW_PASSAGES = 12
 _PATIENCE_S = 3.0
 _NOT_TYPED_S = 0.6
 """For the passages of a message that was pasted or queued, and has yet to be read itself."""
@@ -96,7 +97,9 @@ class Recall:
 
     def is_on_for(self, question: Message) -> bool:
         """A script needn't ask for the passages of a document that it has attached."""
-        return self.is_on or bool(self._settings.options.recall and large_documents(question))
+        if self.is_on or not self._settings.options.recall:
+            return self.is_on
+        return any(map(large_documents, (question, *self._conversation.messages)))
 
     @property
     def folders(self) -> list[Folder]:
@@ -283,11 +286,19 @@ def large_documents(message: Message) -> list[Document]:
 
 
 def has_passage_for(text: str, documents: Sequence[Document]) -> bool:
-    """Whether it is a question that some passage of theirs is about, or names a page."""
+    """Whether it is a question about a few of their passages, or names a page.
+
+    A word that is all over a document, or in its name, points at no passage.
+    """
     from chatui.recall.keywords import queries_for
 
-    queries = [query for query in queries_for(text) if query.asks or query.identifiers]
-    return any(_index_of(d).search(query, chosen=True) for query in queries for d in documents)
+    passages = sum(len(document.text.encode()) for document in documents) // SIZE
+    for query in (query for query in queries_for(text) if query.asks or query.identifiers):
+        scores = [hit.score for d in documents for hit in _index_of(d).search(query, chosen=True)]
+        best = [score for score in scores if score >= 0.9 * max(scores)]
+        if 0 < len(best) <= min(_FEW_PASSAGES, max(1, passages // 3)):
+            return True
+    return False
 
 
 def _in_document(

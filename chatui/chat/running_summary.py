@@ -75,10 +75,11 @@ class RunningSummary:
         return is_full and sum(lengths[since - start :]) >= sum(lengths) // 3
 
     def start(self) -> None:
-        """For after a reply. One that was cut off may yet be continued."""
+        """For after a reply. One that was stopped, or has yet to answer, may be continued."""
         if self.is_on and self.is_due:
             last = self._chat.conversation.messages[-1]
-            if not (last.is_unfinished or last.calls):
+            reason = last.provenance and last.provenance.finish_reason
+            if reason in ("stop", "length") and not last.lacks_answer:
                 self._writing.start(self.write())
 
     def stop(self) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -14,6 +13,7 @@ from chatui.chat.members import ChatParts
 from chatui.chat.queue import QueuedTurn
 from chatui.chat.recall import count_tokens, has_passage_for, large_documents
 from chatui.conversation.context_window import window_start
+from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, new_id
 from chatui.conversation.parts import Document, Recalled, recalled, with_passages, words
 from chatui.errors import CancelledBeforeStart, ContextOverflow, ReplyNotStarted
@@ -40,7 +40,8 @@ _SUMMARISE = (
 _ASKS_TO_SUMMARISE = re.compile(rf"(?i)\b(?:{_SUMMARISE})\b|总结|總結|概括|要約|요약")
 _ABOUT_ALL = re.compile(
     r"(?i)\b(?:summary|overview|outline|gist|main|key|themes?|overall|all|every|each|whole|entire|"
-    r"throughout|review|proofread|translate|compare|anywhere|alle\w*|ganze\w*|tod[oa]s?|tou[st]e?s?)\b"
+    r"throughout|review|proofread|translate|compare|anywhere|alle\w*|ganze\w*|tod[oa]s?|tou[st]e?s?)\b|"
+    r"\babout\W*$"
 )
 _NAMES_A_DOCUMENT = re.compile(r"(?i)\b(?:do[ck]ument\w*|file|attachment|pdf|report|book|paper)\b")
 
@@ -64,8 +65,9 @@ async def prepare_documents(chat: ChatParts, question: Message, turn: QueuedTurn
     if any(isinstance(part, Document) for part in question.parts):
         await chat.models.current.load(chat.events.emit)
         question.parts = await chat.planner.with_large_documents_aside(question)
-    in_window = chat.conversation.messages[window_start(chat.conversation) :]
-    reading = await reading_for(question, in_window, can_recall=chat.recall.is_on_for(question))
+    reading = await reading_for(
+        question, chat.conversation, can_recall=chat.recall.is_on_for(question)
+    )
     if reading is None:
         return False
     await chat.adapters.match_model()
@@ -81,7 +83,7 @@ async def prepare_documents(chat: ChatParts, question: Message, turn: QueuedTurn
 
 
 async def reading_for(
-    question: Message, in_window: Sequence[Message], *, can_recall: bool
+    question: Message, conversation: Conversation, *, can_recall: bool
 ) -> Reading | None:
     """What must be read whole to answer it. A message that brings a document is about all of it,
     unless it clearly asks for a detail. A later one has to say so.
@@ -93,14 +95,17 @@ async def reading_for(
             is_detail = await asyncio.to_thread(has_passage_for, text, documents)
             return None if is_detail else Reading(question, documents)
         return Reading(question, documents)
-    if not (earlier := next(filter(large_documents, reversed(in_window)), None)):
+    if not (to_summarise or _ABOUT_ALL.search(text)):
         return None
-    documents = large_documents(earlier)
-    names_it = _NAMES_A_DOCUMENT.search(text) or any(d.name and d.name in text for d in documents)
-    has_notes = any(part.is_notes for message in in_window for part in recalled(message.parts))
-    if (to_summarise and not has_notes) or (names_it and (to_summarise or _ABOUT_ALL.search(text))):
-        return Reading(earlier, documents)
-    return None
+    holders = [message for message in reversed(conversation.messages) if large_documents(message)]
+    named = [m for m in holders if any(d.name and d.name in text for d in large_documents(m))]
+    if holders and not named and _NAMES_A_DOCUMENT.search(text):
+        named = holders
+    if to_summarise and not named:  # "Summarise it", of one that is in view and hasn't been read.
+        in_window = conversation.messages[window_start(conversation) :]
+        if not any(part.is_notes for message in in_window for part in recalled(message.parts)):
+            named = [message for message in holders if message in in_window]
+    return Reading(named[0], large_documents(named[0])) if named else None
 
 
 class PartReader:

@@ -18,6 +18,7 @@ from chatui.backends import outcome
 from chatui.chat.chat import Chat
 from chatui.chat.recall import When, recalled_tokens
 from chatui.chat.tool_use import unanswered
+from chatui.chat.whole_document import reading_for
 from chatui.cli import last_model
 from chatui.cli.console import complain, load_model, output_json, print_warnings, warn
 from chatui.cli.keeping import saving_on_exit
@@ -275,6 +276,9 @@ async def _preview(chat: Chat, messages: list[Message]) -> None:
         question = messages[-1] if messages[-1].role == "user" else None
         if question:
             question.parts = await chat.planner.with_large_documents_aside(question)
+            can_recall = chat.recall.is_on_for(question)
+            if reading := await reading_for(question, chat.conversation, can_recall=can_recall):
+                complain(f"A real run reads all of {reading.name}, and has notes for the passages.")
         plan = await chat.planner.plan_prompt(question, recall=When.UNHURRIED)
     finally:
         await chat.app.toolbox.close()

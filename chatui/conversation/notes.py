@@ -31,7 +31,10 @@ _SENTENCE = re.compile(
 _QUESTION = re.compile(r"[?？吗呢か][\W_]*$")
 _REQUEST = re.compile(
     r"(?i)\W*(?:(?:and|now|please|then|ok|okay|also)\W+)*(?:tell|explain|describe|write|give|show|"
-    r"list|name|summari[sz]e|suggest|draft|translate|compare|continue|go on|try|fix|thanks?)\b"
+    r"list|name|summari[sz]e|suggest|draft|translate|compare|continue|go on|try|fix|thanks?|"
+    r"schreibe?|nenne?|beschreibe?|erkläre?|erzähle?|gib|zeige?|danke|escribe|explica|dime|dame|"
+    r"cuéntame|gracias|écris|explique|décris|donne|merci|escreva|obrigad[oa]|scrivi|spiega|grazie|"
+    r"schrijf|vertel|bedankt|напиши|объясни|расскажи|спасибо)\b"
 )
 _ABOUT_THE_USER = re.compile(
     r"(?i)\b(?:i|my|mine|we|our|ich|mein\w*|wir|unser\w*|je|j|mon|ma|mes|nous|notre|nos|yo|mi|mis|"
@@ -40,12 +43,15 @@ _ABOUT_THE_USER = re.compile(
 )
 _IN_PASSING = re.compile(
     r"(?i)\bi(?:'ve| have| was| just| always)* (?:see|think|guess|wonder\w*|read|heard|find|mix|"
-    r"understand|follow|agree|mean|(?:do|did)n.t (?:know|get|understand))\b"
+    r"understand|follow|agree|mean|(?:do|did)n.t (?:know|get|understand)|never knew|"
+    r"(?:like|love) (?:it|that|this)|(?:want|need) (?:\w+ )?more)\b|"
+    r"^\W*(?:that is|that's|das ist|c'est|eso es)\b"
 )
 _STANDING = re.compile(
     r"(?i)\b(?:always|never|from now|must|has to|have to|only|no|not|cannot|\w+n['’]t|without|"
     r"avoid|remember|important|prefer\w*|call me|immer|nie\w*|kein\w*|nicht|toujours|jamais|"
     r"pas|siempre|nunca|sempre|não|mai|altijd|nooit|geen|всегда|никогда|не|нет)\b|al+[eé]rg|"
+    r"\b(?:your (?:answers|replies|responses)|(?:answer|reply|respond) in|be (?:brief|concise))\b|"
     r"总是|不要|不能|必须|记住|必ず|ないで"
 )
 _SPECIFIC = re.compile(r"\d|(?<=\w )[A-ZÀ-ÞА-Я]\w")

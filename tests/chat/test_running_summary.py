@@ -32,7 +32,8 @@ def chat(rig, tiny):
 
 
 async def say(rig, chat, text, reply=REPLY):
-    rig.script(reply)
+    tokens = [*rig.vocabulary.tokenize(reply), rig.vocabulary.eos]
+    rig.script(tokens[: chat.settings.shared.flags["max_tokens"]])
     return await chat.send(text)
 
 
@@ -145,3 +146,12 @@ async def test_it_is_dropped_if_another_script_has_gone_on_meanwhile(rig, chat):
     other.extend(Message(role=role, parts=from_text("Theirs")) for role in ("user", "assistant"))
     await chat.summary.wait()
     assert ConversationStore.on_disk().named("c").messages[-1].text == "Theirs"
+
+
+async def test_a_reply_that_was_cut_off_is_summarised_and_can_still_be_continued(rig, chat):
+    chat.settings.shared.flags["max_tokens"] = 40
+    await summarised(rig, chat)
+    cut_off = chat.conversation.messages[-3]
+    rig.script(" The end.")
+    assert (await chat.continue_reply()).text == f"{cut_off.text} The end."
+    chat.close()

@@ -9,9 +9,11 @@ from chatui.chat.whole_document import reading_for
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Document, Recalled, Text, basis_of, from_text
 from chatui.errors import CancelledBeforeStart, ReplyNotStarted
+from chatui.protocol.dialogue import Window
 from chatui.protocol.messages import Generate
 from tests.support.canned import canned, chat_with, stream
 from tests.support.chats import finish
+from tests.support.conversations import stored
 from tests.support.encodings import put
 from tests.support.program import chatui
 from tests.support.rig import Rig, chatter
@@ -104,11 +106,13 @@ def test_a_file_is_not_blamed_for_words_that_are_too_long(rig):
     assert not rig.prompts[1:]
 
 
-def is_read_whole(text, *earlier, attached=False):
+def is_read_whole(text, *earlier, attached=False, has_left=False):
     document = Document("book.pdf", book(20).text, for_recall=True)
     question = Message(role="user", parts=(document, Text(text)) if attached else from_text(text))
-    first = Message(role="user", parts=(document, *earlier))
-    return bool(finish(reading_for, question, [first], can_recall=True))
+    conversation = stored((document, *earlier), "A", "Q", "A")
+    if has_left:
+        conversation.move_window(Window(WINDOW, conversation.messages[2].id))
+    return bool(finish(reading_for, question, conversation, can_recall=True))
 
 
 @pytest.mark.parametrize(
@@ -118,6 +122,8 @@ def is_read_whole(text, *earlier, attached=False):
         ("", True),
         ("What are the main points about the ferry?", True),
         ("Is it any good?", True),
+        ("Who wrote this book?", True),
+        ("How much room is taken up?", True),
         ("Fasse das bitte zusammen.", True),
         ("When does the ferry leave?", False),
         ("What is on page 12?", False),
@@ -133,6 +139,18 @@ def test_a_later_message_has_to_ask_for_all_of_it():
     assert is_read_whole("List every date in the document.", notes)
     assert not is_read_whole("Thanks, is that all?")
     assert not is_read_whole("Summarise that in one line.", notes)
+
+
+def test_a_document_that_has_left_the_window_is_read_again_if_it_is_named():
+    assert is_read_whole("Summarise book.pdf.", has_left=True)
+    assert not is_read_whole("Summarise it.", has_left=True)
+
+
+def test_a_scripts_later_question_gets_passages_without_asking_for_recall(rig):
+    chat = chatter(rig)
+    rig.say(chat, (book(8), Text("What is on page 2?")))
+    rig.say(chat, "When does the ferry leave?")
+    assert "at noon" in rig.prompts[-1]
 
 
 async def test_a_server_reads_it_in_parts_too():

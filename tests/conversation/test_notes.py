@@ -28,24 +28,33 @@ def test_an_abbreviation_ends_no_sentence():
     ]
 
 
-@pytest.mark.parametrize(
-    "lasting",
-    [
-        "My son is called Arjun.",
-        "Always answer in French.",
-        "Write in British English from now on.",
-        "I have a cat. She is diabetic.",
-        "Since I'm vegan, what can I cook?",
-        "Meine Tochter hat eine Allergie.",
-        "No tenemos coche.",
-        "我对花生过敏。",
-    ],
-)
-@pytest.mark.parametrize(
-    "passing", ["Why is the sky blue?", "Tell me about Rome.", "Thanks!", "I see.", "```\nx = 1"]
-)
-def test_a_fact_or_a_rule_outweighs_small_talk(lasting, passing):
-    assert weight(lasting) > weight(passing)
+LASTING = [
+    "My son is called Arjun.",
+    "Always answer in French.",
+    "Keep your answers short.",
+    "Der Schlüssel liegt unter dem Blumentopf.",
+    "Write in British English from now on.",
+    "I have a cat. She is diabetic.",
+    "Since I'm vegan, what can I cook?",
+    "Meine Tochter hat eine Allergie.",
+    "No tenemos coche.",
+    "我对花生过敏。",
+]
+PASSING = [
+    "Why is the sky blue?",
+    "Tell me about Rome.",
+    "Thanks!",
+    "I love it.",
+    "I never knew that!",
+    "Nenne Gründe dafür.",
+    "Das ist eine gute Antwort.",
+    "```\nx = 1",
+]
+
+
+@pytest.mark.parametrize("lasting", LASTING)
+def test_a_fact_or_a_rule_outweighs_small_talk(lasting):
+    assert [text for text in PASSING if weight(text) >= weight(lasting)] == []
 
 
 @given(st.lists(st.tuples(st.text("ab", min_size=1, max_size=9), st.integers(0, 3))))

@@ -9,7 +9,7 @@ from chatui.conversation.context_window import (
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Document, basis_of
-from chatui.conversation.summaries import latest_summary
+from chatui.conversation.summaries import end_of_talk, latest_summary
 from chatui.render.lines import BLANK, Joined
 from chatui.render.palette import Palette
 from chatui.render.transcript.message import DisplayState, MessageView
@@ -148,7 +148,7 @@ class Pages:
                 branch=(siblings.index(message.id) + 1, len(siblings))
                 if message.id in siblings
                 else (1, 1),
-                continuable=self.can_continue and index == len(conversation.messages) - 1,
+                continuable=self.can_continue and index + 1 == end_of_talk(conversation.messages),
                 live=message.id == self.live,
                 dropped_before=dropped_count(conversation) if is_start else 0,
                 still_has=still_has(conversation) if is_start else "",

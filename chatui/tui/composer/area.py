@@ -105,7 +105,11 @@ class ComposerArea(Vertical):
         elif (
             model and model.window and (self._cannot_fit(attachment) or (count or 0) > model.window)
         ):
-            line += plain(f" · more than the {model.window:,}-token window", "$error")
+            excess = f" · more than the {model.window:,}-token window"
+            if isinstance(attachment, Media):
+                line += plain(excess, "$error")
+            else:
+                line += plain(f"{excess}, so it is read in parts", "$warning")
         return line
 
     def _show(self, lines: list[Content]) -> None:

@@ -98,7 +98,7 @@ class ContextView(Dialog[None]):
             is_cut = characters_lost(messages, prompt.window, index) is not None
             state = "pinned" if index in pinned else "cut" if is_cut else ""
             who = {"user": "You", "tool": "Tool"}.get(message.role, "Model")
-            state = "summary" if message.kind == "summary" else state
+            state = "summary" if message.kind != "message" else state
             rows.append(_row(counts[message.id], who, state, words(message.parts)))
             rows += _passages(message)
         rows += _dropped(len(messages) - shown)
