@@ -419,6 +419,7 @@ class Chat:
 
     def _turn_started(self) -> None:
         self.summary.stop()
+        self.read_ahead.make_way()
         self.progress.doing = "Starting"
         self.events.emit(Progressed())
 

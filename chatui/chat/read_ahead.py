@@ -91,6 +91,7 @@ class ReadAhead:
     def __init__(self, chat: _ReadingChat) -> None:
         self._chat = chat
         self._typing = DraftDebouncer()
+        self._is_reading_passages = False
         self._prefills = Tasks()
         self._indexing = Tasks()
 
@@ -116,6 +117,11 @@ class ReadAhead:
 
     def stop(self) -> None:
         self._prefills.cancel()
+
+    def make_way(self) -> None:
+        """For a turn. Its questions about passages would each wait for a batch of others."""
+        if self._is_reading_passages:
+            self._prefills.cancel()
 
     def close(self) -> None:
         self._prefills.cancel()
@@ -166,11 +172,13 @@ class ReadAhead:
             passages = recalled(plan.question)
             is_complete = when is not When.PAUSED or passages in ([], recall.read)
             recall.read = _shared_start(passages, recall.read or [])
+            self._is_reading_passages = passages != recall.read
             await self.prefill(
                 plan.question,
                 paused=is_complete and when is not When.TYPING,
                 window=plan.dialogue.window if passages else None,
             )
+            self._is_reading_passages = False
             if chat.busy:
                 return None
             recall.read = passages
@@ -187,6 +195,7 @@ class ReadAhead:
                 with suppress(ChatuiError):  # The next turn meets the same failure, and reports it.
                     await self.read_draft(draft, when)
         finally:
+            self._is_reading_passages = False
             chat.progress.prefill = None
             chat.events.emit(Progressed())
 

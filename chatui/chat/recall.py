@@ -51,7 +51,7 @@ class When(Enum):
     """At which moment passages are looked for, and how many seconds their reading may take."""
 
     SENT = 0.1
-    TYPING = 0.3
+    TYPING = 0.4
     PAUSED = 1.0
     UNHURRIED = math.inf
 

@@ -35,6 +35,16 @@ _SCHEMA = f"""
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _MOST_HITS = 24
 _IN_MID_SENTENCE = re.compile(r"(?<=[\w,] )\w+")
+_IRREGULAR = """
+    begin/began/begun break/broke/broken bring/brought build/built buy/bought catch/caught
+    choose/chose/chosen come/came draw/drew/drawn drink/drank drive/drove/driven eat/ate/eaten
+    fall/fell/fallen feel/felt find/found fly/flew/flown forget/forgot/forgotten grow/grew/grown
+    hear/heard hold/held leave/left lose/lost meet/met pay/paid ride/rode run/ran see/saw/seen
+    sell/sold send/sent sing/sang sleep/slept speak/spoke/spoken spend/spent swim/swam
+    take/took/taken teach/taught wear/wore/worn child/children/kid person/people man/men woman/women
+"""
+_FORMS = {form: word.split("/") for word in _IRREGULAR.split() for form in word.split("/")}
+"""The English words that no stemmer can join."""
 
 Name = int | bytes
 
@@ -152,7 +162,8 @@ class Index:
 
 def _having(database: sqlite3.Connection, keyword: str, *, is_stem: bool) -> set[int]:
     """Quoted, a keyword is never an operator."""
-    phrase = '"' + index_words(keyword).replace('"', '""') + ('"*' if is_stem else '"')
+    forms = (index_words(form).replace('"', '""') for form in _FORMS.get(keyword, [keyword]))
+    phrase = " OR ".join(f'"{form}"*' if is_stem else f'"{form}"' for form in forms)
     sql = "SELECT json_group_array(rowid) FROM passages WHERE passages MATCH ?"
     return msgspec.json.decode(database.execute(sql, (phrase,)).fetchone()[0], type=set[int])
 

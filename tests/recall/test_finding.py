@@ -45,6 +45,7 @@ def found(message, *before, said=SAID):
         ("我的猫叫什么名字？", 5),
         ("妹はどこに住んでいますか", 6),
         ("When did I paint fences?", 7),
+        ("Where did we meet?", 2),
         ("Autumn leaves cover seven quiet gardens near old stone bridges. " * 2
          + "Trains, boats, buses, trams and taxis run late. Who is Biscuit?", 1),
     ],
