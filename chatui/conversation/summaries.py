@@ -19,7 +19,12 @@ class PinnedSummary(NamedTuple):
     """That of the first message after the summary before it."""
 
     def first_kept(self, messages: MessageTree, size: int) -> int:
-        """The latest exchanges stay: up to a quarter of the window, and half of the messages."""
+        """The latest exchanges stay: up to a quarter of the window, and half of the messages.
+
+        Unless the user has asked for the room, the very latest stays whatever its size.
+        """
+        provenance = messages[self.request + 1].provenance
+        needs_one = bool(provenance and provenance.unasked)
         kept = self.request
         tokens = (size or UNKNOWN_WINDOW) // 4
         for index in range(self.request - 1, (self.since + self.request) // 2 - 1, -1):
@@ -29,6 +34,9 @@ class PinnedSummary(NamedTuple):
             if tokens < 0:
                 break
             kept = index if messages[index].role == "user" else kept
+        if needs_one and kept == self.request:
+            questions = (at for at in range(kept - 1, -1, -1) if messages[at].role == "user")
+            return next(questions, kept)
         return kept
 
 

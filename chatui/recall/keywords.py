@@ -69,7 +69,8 @@ _LONGEST = 4000
 def queries_for(message: str, question_before: str = "", reply_before: str = "") -> list[Query]:
     """To be tried in order. A follow-up, such as "and where was that?", borrows its subject."""
     own = _query(message)
-    is_follow_up = len(own.keywords) <= _FOLLOW_UP and _REFERS_BACK.search(fold(message[-200:]))
+    lacks_a_subject = len(own.keywords) <= _FOLLOW_UP and not own.names
+    is_follow_up = lacks_a_subject and _REFERS_BACK.search(fold(message[-200:]))
     borrowed = [
         Query(
             tuple(dict.fromkeys(own.keywords + before.keywords)),

@@ -155,3 +155,13 @@ async def test_a_reply_that_was_cut_off_is_summarised_and_can_still_be_continued
     rig.script(" The end.")
     assert (await chat.continue_reply()).text == f"{cut_off.text} The end."
     chat.close()
+
+
+async def test_a_long_last_reply_stays_beside_it(rig, chat):
+    chat.settings.shared.flags["max_tokens"] = 2000
+    await say(rig, chat, "Hello")
+    story = await say(rig, chat, "Tell a story.", "Once upon a time. " * 65 + "The end.")
+    rig.script("A story.")
+    await chat.summary.wait()
+    assert chat.conversation.messages[-1].kind == "summary"
+    assert story.text in (await current_prompt(chat)).prompt

@@ -86,9 +86,9 @@ def test_a_long_history_is_cut_to_the_window_and_says_so(tiny, tmp_path):
     (tmp_path / "m.json").write_text(json.dumps(earlier))
     arguments = ("ask", tiny(), "Last", "--messages", tmp_path / "m.json", "-c", "256", "-n", "1")
     dropped = chatui_json(*arguments, "--json")["dropped_messages"]
-    assert chatui_json(*arguments, "--dry-run")["prompt"].startswith(
-        f"<|im_start|>user\nNumber {dropped}."
-    )
+    before_first_reply = chatui_json(*arguments, "--dry-run")["prompt"].partition("<|im_end|>")[0]
+    assert before_first_reply.startswith("<|im_start|>user\nNumber 0.\n")
+    assert before_first_reply.endswith(f"\nNumber {dropped}.")
     assert f"{dropped} earlier messages" in chatui(*arguments).stderr
 
 

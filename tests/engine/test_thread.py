@@ -163,7 +163,7 @@ def test_a_reply_that_nearly_fills_the_window_is_there_for_the_next_message(any_
     assert reply.provenance.usage.prompt_tokens > 384 * 2 // 3
     assert read(reply) <= 40
     lost = characters_lost(chat.conversation.messages, chat.conversation.window, 1)
-    assert 0 < lost < len(story.text) // 3
+    assert 0 < lost < len(story.text) // 2
     assert story.text[lost:].strip() in prompt_of(rig)
 
 

@@ -71,7 +71,8 @@ def test_ten_moves_leave_the_perplexity_of_a_fresh_read(name, request):
         fresh.append(logits_of(rig._cold, 0))
     ours = perplexity([logits for _, logits, _ in rig.samples[:128]], tokens[:128])
     print(f"{name}: {ours:.2f} against {(reference := perplexity(fresh, tokens[:128])):.2f}")
-    assert ours == pytest.approx(reference, rel=0.05)
+    # It can be lower, since the notes' cells were read with the sentences that have since left.
+    assert 0.8 * reference <= ours <= 1.05 * reference
 
 
 @pytest.mark.parametrize("name", [*SHARED_MODELS, "yarn"])

@@ -61,6 +61,7 @@ async def test_a_round_decodes_its_results_and_little_more():
     chat = rig.chat(max_tokens=150)
     flags = ToolFlags(parse_servers(TIME, "it"), ["get_current_time"])
     chat.tools.toolbox = Toolbox(chat.settings.shared.config, flags)
+    chat.tools.flagged = chat.tools.toolbox.flagged
     reply = await chat.send("What time is it in Tokyo and in Paris?")
     await chat.tools.toolbox.close()
     results = [message.text for message in chat.conversation.messages if message.role == "tool"]

@@ -117,6 +117,10 @@ def test_a_passage_is_worded_as_prose():
     ]
 
 
+def test_a_follow_up_that_names_a_new_subject_borrows_nothing():
+    assert found("And Lisbon?", "Remember the painting of the fence?") is None
+
+
 def test_a_follow_up_borrows_the_words_of_the_turn_before():
     assert found("and where was that?") is None
     assert found("and where was that?", "Remember the painting of the fence?") == 7
