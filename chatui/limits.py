@@ -6,14 +6,16 @@ TEXT = 8 * 2**20
 """An attachment, a paste, piped input, a request's body, or a file that is written by hand.
 That is about two million tokens."""
 MEDIA = 64 * 2**20
-"""A picture, a sound, a PDF or a DOCX file."""
+"""A picture, a sound, or a document such as a PDF."""
 PIXELS = 100_000_000
 # Of a PDF that are attached at once.
 PAGES = 2000
 SCANNED_PAGES = 20
 UNPACKED = 256 * 2**20
-"""All that a DOCX file holds."""
+"""All that an Office, OpenDocument or EPUB file holds."""
+# For reading one document.
 EXTRACTION_SECONDS = 60
+EXTRACTION_MEMORY = 2**30
 DOCUMENT_PARTS = 500
 """In which a document that is larger than the window is read whole."""
 FOLDER_FILES = 1000

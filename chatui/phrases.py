@@ -6,7 +6,8 @@ from pathlib import Path
 
 def plural(count: int, noun: str) -> str:
     """Such as "1 file" or "1,200 files"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+    ending = "es" if noun.endswith("x") else "s"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}{ending}"
 
 
 def short_path(path: Path) -> str:

@@ -9,6 +9,7 @@ import subprocess
 import time
 from collections import deque
 from collections.abc import Sequence
+from pathlib import PurePath
 
 _MOST = 20_000
 _LONGEST_DROP = 100_000
@@ -18,12 +19,9 @@ _NOISE = {"node_modules", "__pycache__", "venv", "site-packages"}
 
 def list_files(root: str = ".", most: int = _MOST, seconds: float = _WALK_S) -> list[str]:
     """What git doesn't ignore, or outside a repository, what isn't hidden. Nearest first."""
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-zco", "--exclude-standard"]
     with contextlib.suppress(OSError, subprocess.SubprocessError):
-        listed = subprocess.run(
-            command, cwd=root, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=5
-        )
-        if names := [os.fsdecode(name) for name in listed.stdout.split(b"\0") if name]:
+        listed = _git(root, "ls-files", "-zco", "--exclude-standard")
+        if names := [os.fsdecode(name) for name in listed.split(b"\0") if name]:
             return sorted(names, key=lambda name: (name.count("/"), name))[:most]
     return walk_files(root, most, seconds)
 
@@ -43,6 +41,25 @@ def walk_files(root: str, most: int, seconds: float) -> list[str]:
             ):
                 folders.append(folder + name)
     return files
+
+
+def is_hidden(relative_path: str) -> bool:
+    return any(name.startswith(".") and name != ".." for name in PurePath(relative_path).parts)
+
+
+def is_ignored(path: str) -> bool:
+    """Whether git would leave it out of a repository."""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        _git(".", "check-ignore", "--quiet", "--", path)
+        return True
+    return False
+
+
+def _git(folder: str, *arguments: str) -> bytes:
+    command = ["git", "-c", "core.fsmonitor=false", *arguments]
+    return subprocess.run(
+        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=5
+    ).stdout
 
 
 def _entries(folder: str, *, hidden: bool = False) -> list[str]:

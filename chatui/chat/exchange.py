@@ -27,6 +27,7 @@ from chatui.conversation.parts import (
     Parts,
     marked_for_recall,
     recalled,
+    what_is_left_out,
     with_passages,
     words,
 )
@@ -94,6 +95,8 @@ class Exchange:
                 question.parts = usable_parts(info, question.parts)
         with self._branching(at):
             self._conversation.append(question)
+            if at is None and (left_out := what_is_left_out(parts)):
+                self.chat.events.warn(left_out)
             try:
                 return await self._answer_question(question, recall=recall)
             except ReplyNotStarted:

@@ -19,10 +19,11 @@ from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN, NOT_RUN
 from chatui.protocol.messages import Count, Counted
 from chatui.protocol.tools import ToolCall, encode_tools
 from chatui.tools import Tool
+from chatui.tools.builtin import is_private
 from chatui.tools.toolbox import Toolbox
 
 _INTERRUPTED = "This call was interrupted. It may or may not have had its effect."
-_UNKNOWN_WINDOW = 32_768
+_WINDOW_ASSUMED_FOR_RESULTS = 32_768
 _CHARACTERS_PER_TOKEN = 3
 
 
@@ -144,7 +145,11 @@ class ToolUse:
         if tool is None or (arguments := call.values()) is None:
             why = "Its arguments are not a JSON object." if tool else "There is no such tool."
             return self._note(result, "failed", f"Error: {why}")
-        if not self.runs_unasked(tool) and (refusal := await self._ask(result, tool)):
+        must_ask = not self.runs_unasked(tool) or is_private(tool, arguments)
+        if must_ask and not self._can_be_asked:
+            why = "That file is hidden or ignored by git, and nobody is here to allow it."
+            return self._note(result, "failed", f"Error: {why}")
+        if must_ask and (refusal := await self._ask(result, tool)):
             return self._note(result, "refused", refusal)
         self._note(result, "running", _INTERRUPTED)
         began = time.monotonic()
@@ -198,7 +203,7 @@ def unanswered(conversation: Conversation) -> list[ToolCall]:
 
 async def _fitting(text: str, model: Model, calls: int) -> int | None:
     """How many characters of a result leave room for the others and for an answer. None for all."""
-    budget = ((model.info and model.info.window) or _UNKNOWN_WINDOW) // (2 + calls)
+    budget = ((model.info and model.info.window) or _WINDOW_ASSUMED_FOR_RESULTS) // (2 + calls)
     length = min(len(text), budget * _CHARACTERS_PER_TOKEN)
     if model.can(Capability.TOKENIZE) and len(text.encode()) > budget:
         with suppress(ChatuiError):  # The next request meets the same failure, and reports it.

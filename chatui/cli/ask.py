@@ -37,7 +37,7 @@ from chatui.cli.options import (
 from chatui.cli.printing import Printer, stop_on_interrupt
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, new_id
-from chatui.conversation.parts import basis_of, from_text, recalled
+from chatui.conversation.parts import basis_of, from_text, recalled, what_is_left_out
 from chatui.conversation.store import ConversationStore, models_used
 from chatui.conversation.summaries import end_of_talk
 from chatui.errors import (
@@ -217,7 +217,7 @@ def _conversation(store: ConversationStore, name: str | None) -> Conversation:
 def _piped() -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
-    return read_stream(sys.stdin.buffer, "The piped input", warn=complain).rstrip("\n")
+    return read_stream(sys.stdin.buffer, "The piped input").rstrip("\n")
 
 
 async def _answer(
@@ -272,6 +272,7 @@ async def _preview(chat: Chat, messages: list[Message]) -> None:
     await load_model(chat.model)
     chat.events.subscribe(print_warnings)
     chat.conversation.extend(messages)
+    warn(what_is_left_out(messages[-1].parts))
     try:
         question = messages[-1] if messages[-1].role == "user" else None
         if question:

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from chatui.errors import ChatuiError
-from chatui.files.text import read_text, write_text
+from chatui.files.text import read_unicode, write_text
 
 _TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "micro", "kak", "joe", "gedit")
 
@@ -29,7 +29,7 @@ def edit_externally(suspended: Suspend, text: str) -> str:
         open_in_editor(suspended, path)
     except ChatuiError as error:
         failure = error
-    saved = read_text(path)
+    saved = read_unicode(path)
     shutil.rmtree(folder, ignore_errors=True)
     if failure and saved == text:
         raise failure

@@ -14,7 +14,7 @@ from chatui.commands.command import Front
 from chatui.commands.typed import unquoted
 from chatui.conversation.message import Message
 from chatui.errors import ChatuiError, UsageError
-from chatui.files.text import read_text, write_text
+from chatui.files.text import any_encoding, read_text, write_text
 from chatui.markdown.blocks import code_blocks
 from chatui.phrases import short_path
 
@@ -81,7 +81,7 @@ def write(front: Front, file: NewFile) -> None:
             if yes and read_text(path, limits.DATA) != old:
                 raise ChatuiError(f"{name} has changed meanwhile, so it was not replaced.")
             if yes:
-                write_text(path, text)
+                write_text(path, text, any_encoding)
             events.remark(f"Wrote {name}" if yes else f"{name} is as it was")
 
     if not os.path.isdir(path.parent):

@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import TypeGuard
 
@@ -13,6 +13,8 @@ from chatui.protocol.media import Embedded, MediaKind
 CHAT = "chat"
 AFTER_PASSAGES = "With that in mind, reply to this in your own words:"
 
+_LEFT_OUT = "[Left out: "
+_MOST_NAMED = 20
 _SPEAKER = re.compile(r"(?m)^(User|Assistant|Tool \S+): ")
 
 
@@ -34,6 +36,20 @@ class Document(Struct, frozen=True, tag="document", omit_defaults=True):
     for_recall: bool = False
     """Whether it is too large for the window, so that a model gets passages of it, or notes."""
 
+    @classmethod
+    def lacking(cls, left_out: Sequence[str], name: str, text: str = "") -> "Document":
+        """With a last line that names what its file or folder has, and it hasn't."""
+        named = [" ".join(each.split()) for each in left_out[:_MOST_NAMED]]
+        if len(left_out) > len(named):
+            named.append(f"and {len(left_out) - len(named):,} more")
+        note = f"{_LEFT_OUT}{', '.join(named)}]" if named else ""
+        return cls(name, "\n\n".join(filter(None, (text, note))))
+
+    @property
+    def left_out(self) -> str:
+        last = self.text[self.text.rfind("\n") + 1 :]
+        return last.removeprefix(_LEFT_OUT)[:-1] if last.startswith(_LEFT_OUT) else ""
+
     @property
     def lines(self) -> int:
         return self.text.count("\n") + 1
@@ -41,7 +57,10 @@ class Document(Struct, frozen=True, tag="document", omit_defaults=True):
     @property
     def rendered(self) -> str:
         kind, name = ("file", f' name="{html.escape(self.name)}"') if self.name else ("paste", "")
-        text = "(Too long to show here.)" if self.for_recall else self.text
+        text = self.text
+        if self.for_recall:
+            note = f"\n{_LEFT_OUT}{self.left_out}]" if self.left_out else ""
+            text = f"(Too long to show here.){note}"
         return f'<{kind}{name} lines="{self.lines}">\n{text}\n</{kind}>'
 
 
@@ -244,3 +263,9 @@ def basis_of(question: Iterable[Part]) -> str:
     attached = [part for part in passages if part.messages and not part.is_from_chat]
     names = dict.fromkeys(part.source.partition(", ")[0] for part in attached)
     return f"from passages of {', '.join(names)}" if names else ""
+
+
+def what_is_left_out(parts: Parts) -> str:
+    """A line for each attachment that the model doesn't get whole."""
+    partial = (part for part in parts if isinstance(part, Document) and part.name and part.left_out)
+    return "\n".join(f"Left out of {part.name}: {part.left_out}." for part in partial)

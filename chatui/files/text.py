@@ -15,39 +15,54 @@ from typing import IO
 from chatui import limits
 from chatui.errors import ChatuiError
 
+# ASCII can look like the first two, and a short text from Windows like these pages of DOS.
+_UNLIKELY_ENCODINGS = ["utf-7", "hz", *(f"cp{n}" for n in (720, 737, 775, 856, 862, 864, 869))]
+
 
 def unix_lines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_stream(
-    stream: IO[bytes],
-    source: str,
-    limit: int = limits.TEXT,
-    warn: Callable[[str], None] | None = None,
-) -> str:
-    """UTF-8, -16 or -32, as text with LF line ends. A pipe may never end, hence the limit.
+def any_encoding(data: bytes) -> str:
+    """For text that people wrote, with any editor."""
+    import chardet
 
-    With `warn`, bytes that are not text are replaced rather than refused.
-    """
+    eras = chardet.EncodingEra.ALL & ~chardet.EncodingEra.MAINFRAME
+    found = chardet.detect(
+        data, encoding_era=eras, max_bytes=len(data) + 1, exclude_encodings=_UNLIKELY_ENCODINGS
+    )
+    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
+
+
+def decode(data: bytes, source: str) -> str:
+    """As text with LF line ends."""
+    text = data.decode(any_encoding(data), "replace")
+    if "\0" in text:
+        raise ChatuiError(f"{source} is binary, not text.")
+    return unix_lines(text)
+
+
+def read_stream(stream: IO[bytes], source: str, limit: int = limits.TEXT) -> str:
+    """A pipe may never end, hence the limit."""
     if len(data := stream.read(limit + 1)) > limit:
         raise limits.exceeded(source, limit)
-    try:
-        if "\0" not in (text := data.decode(json.detect_encoding(data))):
-            return unix_lines(text)
-    except UnicodeDecodeError as error:
-        if b"\0" not in data:
-            line = data.count(b"\n", 0, error.start) + 1
-            cause = f"{source} is not Unicode text (line {line})."
-            if not warn:
-                raise ChatuiError(cause, "Save it as UTF-8.") from None
-            warn(f"{cause} The bytes that aren't have been replaced with \ufffd.")
-            return unix_lines(data.decode("utf-8-sig", "replace"))
-    raise ChatuiError(f"{source} is binary, not text.")
+    return decode(data, source)
 
 
 def read_text(path: Path, limit: int = limits.TEXT) -> str:
-    return read_stream(io.BytesIO(read_bytes(path, limit)), str(path), limit)
+    return decode(read_bytes(path, limit), str(path))
+
+
+def read_unicode(path: Path, limit: int = limits.TEXT) -> str:
+    """For JSON and TOML, which are never in an older encoding, and are read at every start."""
+    data = read_bytes(path, limit)
+    try:
+        return unix_lines(data.decode(json.detect_encoding(data)))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ChatuiError(
+            f"{path} is not Unicode text (line {line}).", "Save it as UTF-8."
+        ) from None
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -61,7 +76,9 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise ChatuiError(f"Can't read {path}: {getattr(error, 'strerror', error)}.") from None
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(
+    path: Path, text: str, encoding_of: Callable[[bytes], str] = json.detect_encoding
+) -> None:
     """All or nothing. A file that is there keeps its encoding, line ends, permissions and links."""
     target = Path(os.path.realpath(path))
     partial = target.with_name(f".{target.name}.{os.getpid()}")
@@ -70,15 +87,19 @@ def write_text(path: Path, text: str) -> None:
         before = target.read_bytes() if target.exists() else None
         if before is not None:
             target.open("ab").close()  # Replacing a read-only file would succeed.
-        encoding = json.detect_encoding(before or b"")
-        with partial.open("w", encoding=encoding, newline="") as file:
-            old = (before or b"").decode(encoding, "replace")
-            file.write(_with_line_ends_of(old, valid_unicode(text)))
+        encoding = encoding_of(before or b"")
+        old = (before or b"").decode(encoding, "replace")
+        data = _with_line_ends_of(old, valid_unicode(text)).encode(encoding)
+        with partial.open("wb") as file:
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         if before is not None:
             shutil.copymode(target, partial)
         partial.replace(target)
+    except UnicodeEncodeError as error:
+        cause = f"{path} is in {encoding}, which has no {error.object[error.start]}."
+        raise ChatuiError(cause, "Save that file as UTF-8 first.") from None
     except OSError as error:
         with contextlib.suppress(OSError):
             partial.unlink()

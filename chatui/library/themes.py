@@ -12,7 +12,7 @@ from rich.errors import StyleSyntaxError
 from rich.style import Style
 
 from chatui.errors import ChatuiError, did_you_mean
-from chatui.files.text import read_text
+from chatui.files.text import read_unicode
 from chatui.files.toml import at_key, parse_toml
 from chatui.library.registry import Registry
 from chatui.settings import Appearance
@@ -70,7 +70,7 @@ def load_themes() -> Registry[Theme]:
 
 
 def _read(path: Path, known: dict[str, Theme]) -> Theme:
-    values = parse_toml(path, read_text(path))
+    values = parse_toml(path, read_unicode(path))
     kinds = {"description": str, "dark": bool, "base": str}
     kinds |= dict.fromkeys(("colours", "markdown", "code"), dict)
     for key, value in values.items():

@@ -7,7 +7,7 @@ from typing import Any
 
 from chatui.errors import ChatuiError, UsageError, did_you_mean
 from chatui.files import folders
-from chatui.files.text import read_text, write_text
+from chatui.files.text import read_unicode, write_text
 from chatui.files.toml import at_key, parse_toml
 from chatui.settings.schema import Overrides, find_setting, resolve, settings
 from chatui.settings.sections import Appearance, Library, Loading
@@ -96,7 +96,7 @@ class Config:
         self.read()
 
     def _text(self) -> str | None:
-        return read_text(self.path) if os.path.exists(self.path) else None
+        return read_unicode(self.path) if os.path.exists(self.path) else None
 
     def _table(self, value: object, *keys: str) -> dict[str, Any]:
         if isinstance(value, dict):

@@ -2,7 +2,6 @@
 
 import ast
 import asyncio
-import io
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -13,10 +12,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from chatui import limits
+from chatui.attachments.paths import is_hidden, is_ignored
 from chatui.attachments.paths import list_files as project_files
+from chatui.attachments.reading import read_document
 from chatui.errors import ChatuiError
-from chatui.files.text import read_bytes, read_stream, read_text
 from chatui.protocol.tools import definition
 from chatui.tools import Tool
 
@@ -38,7 +37,9 @@ def search_files(text: str, pattern: str = "*") -> str:
         wanted = text.casefold()
         for name in _files(pattern):
             with suppress(ChatuiError):  # It is binary, too large or unreadable.
-                for number, line in enumerate(read_text(_inside(name)).split("\n"), 1):
+                for number, line in enumerate(
+                    read_document(str(_inside(name)), name).text.split("\n"), 1
+                ):
                     if wanted in line.casefold():
                         yield f"{name}:{number}: {line.strip()[:_LONGEST_LINE]}"
 
@@ -46,9 +47,8 @@ def search_files(text: str, pattern: str = "*") -> str:
 
 
 def read_file(path: str, start_line: int = 1) -> str:
-    data = read_bytes(_inside(path), limits.TEXT)
     start = max(1, int(start_line))
-    lines = read_stream(io.BytesIO(data), path).rstrip("\n").split("\n")
+    lines = read_document(str(_inside(path)), path).text.split("\n")
     return "\n".join(lines[start - 1 :]) or f"There is nothing from line {start} on."
 
 
@@ -91,6 +91,22 @@ def _inside(name: str) -> Path:
     return path
 
 
+def is_private(tool: Tool, arguments: dict[str, Any]) -> bool:
+    """Whether it reads a hidden file or one that git ignores, as files with keys often are."""
+    if tool != _TOOLS[read_file]:
+        return False
+    with suppress(ChatuiError, ValueError):  # The call then fails by itself.
+        name = str(arguments.get("path"))
+        return _leads_to_private_file(name) or is_ignored(str(_inside(name)))
+    return False
+
+
+def _leads_to_private_file(name: str) -> bool:
+    target = os.path.relpath(_inside(name), os.path.realpath("."))
+    is_link = target != os.path.normpath(name)
+    return is_hidden(target) or (is_link and is_ignored(target))
+
+
 def _files(pattern: str) -> Iterator[str]:
     """The pattern may be for the whole path, for the name, or for a folder."""
     pattern = pattern.removeprefix("./").removeprefix("**/").strip("/")
@@ -98,8 +114,8 @@ def _files(pattern: str) -> Iterator[str]:
     for name in project_files():
         if any(fnmatch(name, each) for each in (pattern, f"*/{pattern}", f"{pattern}/*")):
             with suppress(ChatuiError):
-                _inside(name)
-                yield name
+                if not _leads_to_private_file(name):
+                    yield name
 
 
 def _listing(lines: Iterator[str], when_empty: str) -> str:
@@ -124,7 +140,7 @@ _TOOLS: dict[Callable[..., str], Tool] = {
     list_files: _tool(list_files, "List the files in the working folder.", pattern=_PATTERN),
     search_files: _tool(search_files, "Find the lines that contain a text, in all files.",
                         "text", text="The exact text", pattern=_PATTERN),
-    read_file: _tool(read_file, "Read a text file in the working folder.", "path",
+    read_file: _tool(read_file, "Read a text file or a document in the working folder.", "path",
                      path="Its relative path", start_line="The first line to read"),
     calculate: _tool(calculate, "Calculate a mathematical expression.", "expression",
                      expression="Such as sqrt(2) * (3 + 4)"),

@@ -60,7 +60,7 @@ def test_what_is_no_text_file_is_refused_with_the_reason(folder):
     reasons = {
         "a.png": "binary",
         "d/big.log": "too large",
-        "d/": "no text files",
+        "d/": "no file that can be attached",
         "d/pipe": "a pipe",
     }
     for name, reason in reasons.items():

@@ -1,7 +1,9 @@
 """Projectors with random weights, and small pictures, sounds and documents."""
 
+import base64
 import io
 import wave
+import zipfile
 
 import gguf
 import numpy as np
@@ -11,6 +13,15 @@ from chatui.conversation.parts import Media
 from tests.support.tiny_models import WIDTH
 
 INNER, PATCH = 32, 8
+# A red square. The library that reads HEIC has no encoder.
+RED_HEIC = base64.b64decode(
+    "AAAAHGZ0eXBoZWljAAAAAG1pZjFoZWljbWlhZgAAAVZtZXRhAAAAAAAAACFoZGxyAAAAAAAAAABwaWN0AAAAAAAAAAAA"
+    "AAAAAAAAACJpbG9jAAAAAERAAAEAAQAAAAABegABAAAAAAAAAB0AAAAjaWluZgAAAAAAAQAAABVpbmZlAgAAAAABAABo"
+    "dmMxAAAAAA5waXRtAAAAAAABAAAA1mlwcnAAAAC3aXBjbwAAAHhodmNDAQNwAAAAkAAAAAAAHvAA/P34+AAADwNgAAEA"
+    "GEABDAH//wNwAAADAJAAAAMAAAMAHroCQGEAAQArQgEBA3AAAAMAkAAAAwAAAwAeoCCBBZbqSSmubgIaDAgAAAMAyAAA"
+    "AwAIQGIAAQAHRAHBcrAiQAAAABNjb2xybmNseAABAA0ABoAAAAAUaXNwZQAAAAAAAABAAAAAQAAAABBwaXhpAAAAAAMI"
+    "CAgAAAAXaXBtYQAAAAAAAAABAAEEgQIDBAAAACVtZGF0AAAAGSgBrxOA5qhw0//+JpR//Trnh+nl0tJ5v3w="
+)
 
 
 def write_projector(path, kind="idefics3", width=WIDTH):
@@ -68,6 +79,13 @@ def write_projector(path, kind="idefics3", width=WIDTH):
 
 def encoded(image, kind="PNG", **options):
     image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def zipped(files):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
     return file.getvalue()
 
 

@@ -4,6 +4,15 @@ STRIPS_THINKING = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "<|im_start|>assistant\n<think>\n\n"
 )
+# Calls are a list in Python, and nothing in a string is escaped.
+CALLS_IN_PYTHON = (
+    "{{ tools | tojson if tools }}{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
+    "{% for call in m.tool_calls or () %}{{ '<|calls|>[' if loop.first }}{{ call.function.name }}("
+    "{% for key, value in call.function.arguments.items() %}{{ key }}="
+    """{{ "'" + value + "'" if value is string else value }}{{ ', ' if not loop.last }}"""
+    "{% endfor %}){{ ']<|end|>' if loop.last else ', ' }}{% endfor %}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
 KEEPS_THINKING = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n"
     "{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}"

@@ -4,6 +4,7 @@ import pytest
 
 from chatui.errors import ChatuiError
 from chatui.tools.builtin import calculate, list_files, read_file, search_files
+from tests.support.media import pdf
 from tests.support.program import posix_only
 
 
@@ -16,13 +17,31 @@ def test_files_stay_inside_the_folder_and_what_git_ignores_is_not_listed(tmp_pat
         (folder.parent / name).write_text("one\nThe Needle\n")
     (folder.parent / ".gitignore").write_text("*.log")
     (folder / "link").symlink_to(tmp_path / "outside")
-    assert list_files().split() == [".gitignore", "src/a.py"]
+    assert list_files().split() == ["src/a.py"]
     assert list_files("*.py") == list_files("src/") == "src/a.py"
     assert search_files("needle") == "src/a.py:2: The Needle"
     assert read_file("src/a.py", start_line=2) == "The Needle"
     for path in ("../outside", "src/link", str(tmp_path / "outside")):
         with pytest.raises(ChatuiError, match="outside the working folder"):
             read_file(path)
+
+
+def test_documents_are_read_and_searched_as_attachments_are(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.pdf").write_bytes(pdf("The Needle"))
+    assert read_file("a.pdf") == "[Page 1]\nThe Needle"
+    assert search_files("needle") == "a.pdf:2: The Needle"
+
+
+@posix_only("needs rights for links")
+def test_a_search_never_looks_into_a_hidden_or_ignored_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    subprocess.run(["git", "init", "-q"], check=True)
+    (tmp_path / ".gitignore").write_text("*.key")
+    for name in (".env", "a.key"):
+        (tmp_path / name).write_text("SECRET")
+        (tmp_path / f"link to {name}.txt").symlink_to(name)
+    assert search_files("secret") == "Nothing was found."
 
 
 @pytest.mark.parametrize(

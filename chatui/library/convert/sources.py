@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from chatui import limits
 from chatui.errors import ChatuiError
-from chatui.files.text import read_text
+from chatui.files.text import read_unicode
 
 Floats = NDArray[np.float32]
 _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
@@ -22,7 +22,7 @@ def read_object(path: Path, *, optional: bool = False) -> dict[str, Any]:
     if optional and not path.exists():
         return {}
     try:
-        value = json.loads(read_text(path, limits.DATA))
+        value = json.loads(read_unicode(path, limits.DATA))
     except (ValueError, RecursionError) as error:
         raise ChatuiError(f"{path} is not valid JSON: {error}.") from None
     if not isinstance(value, dict):

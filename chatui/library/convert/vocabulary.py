@@ -6,7 +6,7 @@ from typing import Any
 import gguf
 from gguf import TokenType
 
-from chatui.files.text import read_text
+from chatui.files.text import read_unicode
 from chatui.library.convert.sources import read_object
 
 
@@ -143,7 +143,7 @@ def _write_boundaries(
 
 def _chat_template(folder: Path, settings: dict[str, Any]) -> str | None:
     if (file := folder / "chat_template.jinja").exists():
-        return read_text(file)
+        return read_unicode(file)
     template = settings.get("chat_template")
     if isinstance(template, list):
         return next((entry["template"] for entry in template if entry["name"] == "default"), None)

@@ -12,7 +12,7 @@ from chatui.errors import ChatuiError
 from chatui.files import folders
 from chatui.files.fingerprints import digest, file_version
 from chatui.files.shards import shards_of
-from chatui.files.text import read_text, write_text
+from chatui.files.text import read_unicode, write_text
 from chatui.library.hub.cache import cached_files
 from chatui.library.hub.references import Reference
 from chatui.library.models.places import other_programs
@@ -52,7 +52,7 @@ def model_at_hand(reference: Reference) -> Path | None:
         first = shards_of(file)[0]
         return copies.get(first) or copies.get(first.replace("/", "_"))
     with suppress(ChatuiError, KeyError):
-        return copies[read_text(_choice_path(reference))]
+        return copies[read_unicode(_choice_path(reference))]
     # These may be only some of the repository's files, so a lone draft isn't taken for the model.
     models = [file for file in copies if _draft_rank(file) <= bool(_DRAFT.search(name))]
     return copies.get(_find(_quantisations(models), quantisation) or "")

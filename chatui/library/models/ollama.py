@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from chatui.errors import ChatuiError
-from chatui.files.text import read_text
+from chatui.files.text import read_unicode
 
 _LAYER = "application/vnd.ollama.image."
 _OTHER_LAYERS = {
@@ -71,9 +71,9 @@ def notices(blob: Path) -> Iterator[str]:
 
 
 def _layers(store: Path, path: Path) -> Any:
-    manifest = json.loads(read_text(path))
+    manifest = json.loads(read_unicode(path))
     if builds := {child.get("runner"): child for child in manifest.get("manifests") or ()}:
-        manifest = json.loads(read_text(_blob(store, builds.get("llamacpp") or builds["ggml"])))
+        manifest = json.loads(read_unicode(_blob(store, builds.get("llamacpp") or builds["ggml"])))
     return manifest["layers"]
 
 

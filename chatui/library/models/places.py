@@ -11,7 +11,7 @@ import platformdirs
 from chatui.errors import ChatuiError
 from chatui.files import folders
 from chatui.files.shards import model_name, shards_of
-from chatui.files.text import read_text
+from chatui.files.text import read_unicode
 from chatui.library.hub.cache import everything_in, hub_folder
 from chatui.library.models import ollama
 
@@ -82,7 +82,7 @@ def _llama_cpp() -> Iterator[Found]:
 def _lm_studio() -> Iterator[Found]:
     homes = [Path.home() / ".lmstudio", Path.home() / ".cache/lm-studio"]
     with contextlib.suppress(ChatuiError):
-        if pointer := read_text(Path.home() / ".lmstudio-home-pointer").strip():
+        if pointer := read_unicode(Path.home() / ".lmstudio-home-pointer").strip():
             homes.insert(0, Path(pointer))
     for home in homes:
         for path in ggufs(home / "models"):

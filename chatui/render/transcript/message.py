@@ -18,7 +18,7 @@ from chatui.conversation.parts import (
     with_passages,
 )
 from chatui.phrases import plural
-from chatui.render.adapters import set_label
+from chatui.render.adapters import set_label, shortened
 from chatui.render.lines import BLANK, DECORATION, Joined, Line, as_lines, width_of, wrap
 from chatui.render.markdown.layout import MarkdownLayout
 from chatui.render.markdown.stream import TextStream
@@ -70,8 +70,12 @@ def paragraph(text: str, style: Style, width: int, palette: Palette) -> list[Lin
     return list(stream.lines())
 
 
-def lines_label(document: Document) -> str:
-    return plural(document.lines, "line")
+def document_label(document: Document) -> str:
+    """Its size, and what of its file or folder it lacks."""
+    if not document.left_out:
+        return plural(document.lines, "line")
+    size = f"{plural(document.lines, 'line')} · " if document.lines > 1 else ""
+    return f"{size}left out: {shortened(one_line(document.left_out), 60)}"
 
 
 def divider(label: str, width: int, palette: Palette) -> list[Line]:
@@ -302,7 +306,7 @@ class MessageView:
         lines = []
         for part in parts:
             if isinstance(part, Document | Media):
-                size = f" · {lines_label(part)}" if isinstance(part, Document) else ""
+                size = f" · {document_label(part)}" if isinstance(part, Document) else ""
                 title = Segment(f"▸ {one_line(part.name) or 'Paste'}", palette.accent)
                 if isinstance(part, Document) and part.for_recall:
                     size += " · larger than the window"

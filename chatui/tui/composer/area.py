@@ -19,7 +19,7 @@ from chatui.models.pool import ModelChoice
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import MOST_CHARACTERS_PER_TOKEN
 from chatui.render.adapters import shortened
-from chatui.render.transcript.message import lines_label
+from chatui.render.transcript.message import document_label
 from chatui.tui.composer.completions import Completions
 from chatui.tui.composer.composer import Composer
 from chatui.tui.text import plain
@@ -96,7 +96,7 @@ class ComposerArea(Vertical):
     def _line(self, attachment: Attachment) -> Content:
         model = self.models.info
         count = self._counts.get(attachment)
-        cost = lines_label(attachment) if isinstance(attachment, Document) else attachment.kind
+        cost = document_label(attachment) if isinstance(attachment, Document) else attachment.kind
         cost += "" if count is None else f" · {count:,} tokens"
         line = plain(f"+ {shortened(attachment.name, 40) or 'Paste'}", "$accent")
         line += plain(f" · {cost}", "$text-muted")

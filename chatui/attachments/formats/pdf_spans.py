@@ -1,0 +1,146 @@
+"""Gathers the characters of a PDF's page into spans, as they stand when the page is upright."""
+
+import ctypes
+import math
+from collections import defaultdict
+from itertools import pairwise
+
+from pypdfium2 import PdfPage, raw
+
+from chatui.attachments.formats.pdf_layout import CELL_GAP, Span, lay_out
+
+Box = tuple[float, float, float, float]
+"""Left, bottom, right and top, in the page's own coordinates."""
+
+_MARGIN = 0.12
+_FIELD_SIZE = 10
+_LINE_END_HYPHENS = "\x02\ufffe"  # PDFium's marks for them.
+
+
+class PageText:
+    def __init__(self, page: PdfPage) -> None:
+        self._page = page
+        by_angle = _spans_by_angle(page)
+        self._angle = max(by_angle, key=lambda a: _length(by_angle[a]), default=page.get_rotation())
+        if self._angle != page.get_rotation() and self._angle % 90 == 0:
+            # PDFium puts the lines of text that is shown sideways in the wrong order.
+            shown = page.get_rotation()
+            page.set_rotation(self._angle)
+            by_angle = _spans_by_angle(page)
+            page.set_rotation(shown)
+        self._upright = by_angle.pop(self._angle, [])
+        self._placed: list[Span] = []
+        self._slanted: list[list[Span]] = []
+        for angle, spans in by_angle.items():
+            spans.sort(key=lambda span: span.baseline)
+            if _are_headings(spans):
+                self._placed += (self._stood_up(span, angle) for span in spans)
+            else:
+                self._slanted.append(spans)
+
+    @property
+    def spans(self) -> list[Span]:
+        return [*self._upright, *self._placed, *(span for each in self._slanted for span in each)]
+
+    def place(self, text: str, box: Box) -> None:
+        """Adds text that isn't part of the page's contents, such as a field's value."""
+        left, top, right, bottom = _turned_box(box, self._angle)
+        middle = top + min(bottom - top, 2.5 * _FIELD_SIZE) / 2
+        if words := " ".join(text.split()):
+            span = Span(words, left, right, middle + _FIELD_SIZE / 3, _FIELD_SIZE, is_apart=True)
+            self._placed.append(span)
+
+    def words_within_margins(self) -> int:
+        _, top, _, bottom = _turned_box(self._page.get_bbox(), self._angle)
+        margin = (bottom - top) * _MARGIN
+        inner = [s for s in self._upright if top + margin < s.baseline < bottom - margin]
+        return _length([*inner, *self._placed]) // 6  # Some scripts have no spaces to count.
+
+    def laid_out(self) -> str:
+        if len(self._upright) > 50 and _length(self._upright) < 1.5 * len(self._upright):
+            # Its lines run downwards, as Japanese may, and PDFium has them in order.
+            return str(self._page.get_textpage().get_text_range()).replace("\r", "")
+        blocks = [lay_out(self._upright, self._placed), *(lay_out(s, []) for s in self._slanted)]
+        text = "\n\n".join(filter(None, blocks))
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+    def _stood_up(self, span: Span, angle: int) -> Span:
+        x, y = _turned(*_turned(span.left, span.baseline, angle), self._angle)
+        return Span(span.text, x - span.size / 2, x + span.size / 2, y, span.size, is_apart=True)
+
+
+def _spans_by_angle(page: PdfPage) -> dict[int, list[Span]]:
+    """In the order in which they are drawn."""
+    text_page = page.get_textpage()
+    handle = text_page.raw
+    spans = defaultdict(list)
+    box = raw.FS_RECTF()
+    span = None
+    blank = ""
+    angle = 0
+    size = baseline = 0.0
+    line = None
+    for index in range(text_page.count_chars()):
+        letter = chr(min(raw.FPDFText_GetUnicode(handle, index), 0x10FFFF))
+        if letter.isspace() or letter == "\0":
+            blank = " " if letter not in "\r\n\0" else blank
+            continue
+        letter = "-" if letter in _LINE_END_HYPHENS else letter
+        raw.FPDFText_GetLooseCharBox(handle, index, box)
+        # Asking for more is slow, and a letter as tall as the last is on its line, in its size.
+        if angle or line != (box.top, box.bottom):
+            line = (box.top, box.bottom)
+            earlier_angle = angle
+            angle, size, baseline = _setting_of(handle, index)
+            span = span if angle == earlier_angle else None
+        left, right = box.left, box.right
+        if angle:
+            left, _, right, _ = _turned_box((left, box.bottom, right, box.top), angle)
+        if span and span.goes_on_at(left, right, baseline, size):
+            span.text += blank + letter
+            span.left = min(span.left, left)
+            span.right = max(span.right, right)
+            span.baseline = baseline
+        else:
+            span = Span(letter, left, right, baseline, size)
+            spans[angle].append(span)
+        blank = ""
+    return spans
+
+
+def _setting_of(handle: object, index: int) -> tuple[int, float, float]:
+    """A letter's angle in degrees, its size and its baseline."""
+    matrix = raw.FS_MATRIX()
+    x = ctypes.c_double()
+    y = ctypes.c_double()
+    raw.FPDFText_GetMatrix(handle, index, matrix)
+    raw.FPDFText_GetCharOrigin(handle, index, x, y)
+    angle = round(math.degrees(math.atan2(matrix.b, matrix.a)) / 15) * 15 % 360
+    size = abs(raw.FPDFText_GetFontSize(handle, index)) * math.hypot(matrix.c, matrix.d)
+    return angle, max(size, 1), _turned(x.value, y.value, angle)[1]
+
+
+def _turned(x: float, y: float, angle: int) -> tuple[float, float]:
+    """How far along and down a point is, for text at that angle. It is its own inverse."""
+    cos = math.cos(math.radians(angle))
+    sin = math.sin(math.radians(angle))
+    return x * cos + y * sin, x * sin - y * cos
+
+
+def _turned_box(box: Box, angle: int) -> Box:
+    """Left, top, right and bottom."""
+    xs, ys = zip(*(_turned(x, y, angle) for x in box[::2] for y in box[1::2]), strict=True)
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def _are_headings(spans: list[Span]) -> bool:
+    """Whether they stand on one line and well apart, as those of a table's narrow columns do."""
+    return len(spans) > 1 and all(
+        abs(one.left - other.left) < one.size
+        and other.baseline - one.baseline > (1 + CELL_GAP) * one.size
+        for one, other in pairwise(spans)
+    )
+
+
+def _length(spans: list[Span]) -> int:
+    return sum(len(span.text) for span in spans)
