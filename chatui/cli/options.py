@@ -88,6 +88,13 @@ def tool_flags(
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{tools} is not valid JSON: {error}.") from None
     servers = read_servers(Path(mcp_config)) if mcp_config else {}
+    for name, server in servers.items():
+        try:
+            server.expanded()
+        except ChatuiError as error:
+            raise UsageError(
+                f"The server {name} in {mcp_config}: {error.cause}", error.hint
+            ) from None
     return ToolFlags(servers, allowed or (), read_tools(document, str(tools)))
 
 

@@ -1,5 +1,6 @@
 """Where MCP servers are described: `config.toml`, and `mcpServers` files as other clients write."""
 
+import io
 import json
 import os
 import re
@@ -13,14 +14,18 @@ from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from chatui import limits
 from chatui.errors import ChatuiError, UsageError
 from chatui.files import folders
-from chatui.files.text import read_text, write_text
+from chatui.files.text import read_text, read_unicode, write_text
 from chatui.tools.builtin import BUILTIN
 
 _SHAPE = 'It should be like {"mcpServers": {"NAME": {"command": "…", "args": ["…"]}}}.'
+_SECTIONS = ("mcpServers", "servers", "context_servers", "mcp")
+_SPELLINGS = {"httpUrl": "url", "serverUrl": "url", "environment": "env", "envFile": "env_file"}
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:env:)?([^{}]*?)(?::-([^{}]*))?\}|\{env:(\w+)\}")
 
 
 class ServerConfig(Struct, frozen=True):
@@ -29,40 +34,100 @@ class ServerConfig(Struct, frozen=True):
     command: str = ""
     args: tuple[str | int | float, ...] = ()
     env: dict[str, str | int | float | bool] = {}
+    env_file: str = ""
     cwd: str | None = None
     url: str = ""
     headers: dict[str, str] = {}
     type: str = ""
     timeout: Annotated[float, Meta(gt=0, le=10**9)] = limits.TOOL_SECONDS
     disabled: bool = False
+    enabled: bool = True
+    workspace: str = "."
+    """The project whose editor's settings name the server."""
+
+    def expand(self, value: object) -> str:
+        """With its variables replaced. One that has no value is refused, so that none is sent."""
+        text = value if isinstance(value, str) else json.dumps(value)
+        return _VARIABLE.sub(self._value_of, text)
+
+    def _value_of(self, found: re.Match[str]) -> str:
+        if found[0] == "$${":
+            return "${"
+        name = found[1] or found[3] or ""
+        workspace = os.path.abspath(self.workspace)
+        value = {
+            "workspaceFolder": workspace,
+            "workspaceFolderBasename": os.path.basename(workspace),
+            "userHome": os.path.expanduser("~"),
+            "pathSeparator": os.sep,
+            "/": os.sep,
+        }.get(name, os.environ.get(name))
+        if found[2] is not None:
+            return value or found[2]
+        if value is None:
+            cause = "is an editor's own" if ":" in name else "is not set"
+            hint = "Put the value there, or ${NAME} for a variable that is in the environment."
+            raise UsageError(f"The variable {name} {cause}.", hint)
+        return value
+
+    def expanded(self) -> "ServerConfig":
+        """Its `env` then has the variables of its `env_file` too."""
+        stored = {}
+        if self.env_file:
+            from dotenv import dotenv_values
+
+            path = Path(self.workspace, os.path.expanduser(self.expand(self.env_file)))
+            stored = dotenv_values(stream=io.StringIO(read_text(path)))
+        return replace(
+            self,
+            command=os.path.expanduser(self.expand(self.command)),
+            args=tuple(map(self.expand, self.args)),
+            env={name: value for name, value in stored.items() if value is not None}
+            | {name: self.expand(value) for name, value in self.env.items()},
+            cwd=self.cwd and os.path.expanduser(self.expand(self.cwd)),
+            url=self.expand(self.url),
+            headers={name: self.expand(value) for name, value in self.headers.items()},
+        )
 
 
 def user_file() -> Path:
     return folders.config() / "mcp.json"
 
 
-def expanded(value: object) -> str:
-    """With `${NAME}` and `${env:NAME}` taken from the environment."""
-    text = value if isinstance(value, str) else json.dumps(value)
-    return re.sub(r"\$\{(?:env:)?(\w+)\}", lambda found: os.environ.get(found[1], found[0]), text)
-
-
 def read_servers(path: Path) -> dict[str, ServerConfig]:
-    return parse_servers(_entries(read_text(path), str(path)), str(path))
+    servers = parse_servers(_entries(read_unicode(path), str(path)), str(path))
+    folder = path.expanduser().absolute().parent
+    if folder.name not in (".vscode", ".cursor", ".zed"):
+        return servers
+    return {name: replace(each, workspace=str(folder.parent)) for name, each in servers.items()}
 
 
 def parse_servers(entries: dict[str, Any], source: str) -> dict[str, ServerConfig]:
     servers = {}
     for name, entry in entries.items():
         try:
-            server = msgspec.convert(entry, ServerConfig)
+            server = msgspec.convert(_in_our_spelling(entry), ServerConfig)
         except msgspec.ValidationError as error:
             raise UsageError(f"The server {name} in {source}: {error}.", _SHAPE) from None
         if bool(server.command) == bool(server.url):
             raise UsageError(f"The server {name} in {source} needs a command or a url.", _SHAPE)
-        if not server.disabled:
+        if server.enabled and not server.disabled:
             servers[_tidy(name)] = server
     return servers
+
+
+def _in_our_spelling(entry: object) -> object:
+    if not isinstance(entry, dict):
+        return entry
+    entry = {_SPELLINGS.get(key, key): value for key, value in entry.items() if value is not None}
+    match entry.get("command"):
+        case [command, *args]:  # opencode's
+            return entry | {"command": command, "args": args}
+        case {"path": command, **rest}:  # Zed's
+            return (
+                entry | {key: value for key, value in rest.items() if value} | {"command": command}
+            )
+    return entry
 
 
 def add_servers(text: str, taken: Container[str] = ()) -> list[str]:
@@ -73,7 +138,7 @@ def add_servers(text: str, taken: Container[str] = ()) -> list[str]:
         if name in taken:
             hint = "Remove that one first, or give this one a name, as JSON."
             raise UsageError(f"There is a server called {name} already.", hint)
-        if server.command and not shutil.which(os.path.expanduser(expanded(server.command))):
+        if server.command and not shutil.which(os.path.expanduser(server.expand(server.command))):
             raise UsageError(
                 f"There is no program {server.command}.", "Install it, or give its path."
             )
@@ -98,7 +163,10 @@ def _tidy(name: str) -> str:
 def _rewrite(change: Callable[[dict[str, Any]], None]) -> None:
     path = user_file()
     is_there = os.path.exists(path)
-    document = _document(read_text(path), str(path)) if is_there else {"mcpServers": {}}
+    text = read_unicode(path) if is_there else '{"mcpServers": {}}'
+    document = _document(text, str(path))
+    if re.search(r"/[/*]", re.sub(r'"(?:[^"\\]|\\.)*"', "", text)):
+        raise ChatuiError(f"{path} has comments, which would be lost.", "Change it in an editor.")
     change(_servers_in(document))
     if not is_there:
         with suppress(OSError):  # Writing reports it.
@@ -136,15 +204,24 @@ def _entries(text: str, source: str) -> dict[str, Any]:
 
 
 def _document(text: str, source: str) -> dict[str, Any]:
+    """Editors allow comments and trailing commas."""
+    import pyjson5
+
     try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{source} is not valid JSON: {error}.", _SHAPE) from None
+        document = pyjson5.decode(text)
+    except pyjson5.Json5Exception as error:
+        place = re.search(r"near (\d+)", error.message or "")
+        line = text.count("\n", 0, int(place[1]) if place else None) + 1
+        raise UsageError(f"{source} is not valid JSON, at line {line}.", _SHAPE) from None
     if not isinstance(document, dict):
         raise ChatuiError(f"{source} names no servers.", _SHAPE)
     return document
 
 
 def _servers_in(document: dict[str, Any]) -> dict[str, Any]:
-    inner = (document.get(key) for key in ("mcpServers", "servers"))
-    return next((each for each in inner if isinstance(each, dict)), document)
+    """VS Code's settings have them in `servers` within `mcp`."""
+    for key in _SECTIONS:
+        section = document.get(key)
+        if isinstance(section, dict) and not section.keys() & {"command", "url"}:
+            return _servers_in(section)
+    return document

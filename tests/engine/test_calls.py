@@ -4,20 +4,23 @@ import asyncio
 import json
 import re
 from datetime import datetime
+from itertools import permutations
 
 import jsonschema
 import pytest
 from msgspec.structs import replace
 
 from chatui.completion.request import request_for
+from chatui.engine.calls.grammar import CallGrammar
 from chatui.engine.calls.syntax import SAMPLE_TOOLS
+from chatui.engine.native.grammar import Guidance
 from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.engine.prompt.window import PromptWindow
 from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import NOT_RUN, TemplateOptions, Turn, alternating
 from chatui.protocol.messages import Constraint, Delta
 from chatui.protocol.tools import ToolCall, ToolChoice, definition, encode_tools
-from tests.support.calls import parsed, template_named
+from tests.support.calls import parsed, source_of, template_named
 from tests.support.rig import Rig
 from tests.support.shared import shared
 
@@ -48,7 +51,7 @@ SYNTAXES = [
     "Qwen-Qwen3-0.6B", "Qwen3-Coder", "GLM-4.7-Flash", "deepseek-ai-DeepSeek-V3.2",
     "google-gemma-4-31B-it", "openai-gpt-oss-120b", "Kimi-K2-Instruct",
     "Mistral-Small-3.2-24B-Instruct-2506", "mistralai-Mistral-Nemo-Instruct-2407",
-    "meta-llama-Llama-3.1-8B-Instruct",
+    "meta-llama-Llama-3.1-8B-Instruct", "python",
 ]  # fmt: skip
 
 
@@ -132,8 +135,7 @@ def generate(
 
 
 def rig_with(model, name):
-    source = shared(f"templates/{name}.jinja").read_text("utf-8") if name else CHATML
-    return Rig(model, template=source, ctx_size=4096)
+    return Rig(model, template=source_of(name), ctx_size=4096)
 
 
 @pytest.mark.parametrize("name", SYNTAXES)
@@ -216,3 +218,85 @@ def test_a_model_may_spell_a_character_as_an_escape(tiny):
     begun = '<tool_call>\n{"name": "get", "arguments": {"text": "m\\u00b3"}}'
     _, end = generate(rig, tools, opening=begun, choice=ToolChoice(True, parallel=False))
     assert end.calls[0].values() == {"text": "m³"}
+
+
+def written(template, values):
+    """A call as the template has its model write it, without what closes it."""
+    call = {"id": "abcdefgh1", "type": "function", "function": {"name": "get", "arguments": values}}
+    reply = {"role": "assistant", "content": "", "tool_calls": [call]}
+    options = TemplateOptions(tools=encode_tools(SAMPLE_TOOLS))
+    messages = [{"role": "user", "content": "QUESTION"}, reply]
+    text = template._run(messages, NOW, options, add_generation_prompt=False).split("QUESTION")[-1]
+    syntax = template.calls.syntax
+    return text[text.index(syntax.opening) : text.rindex(syntax.closing) + 1]
+
+
+def is_allowed(rig, template, schema, text):
+    tools = [definition("get", "", schema)]
+    source = CallGrammar(rig.vocabulary, template.calls.syntax, tools, ToolChoice()).whole()
+    grammar = Guidance(rig.vocabulary, source, "it")
+    for token in rig.vocabulary.tokenize(text):
+        if not grammar.allowed()[token]:
+            return False
+        grammar.accept(token)
+    return True
+
+
+FORECAST = {
+    "properties": {
+        "unit": {"type": "string", "enum": ["c", "f"]},
+        "days": {"type": "integer"},
+        "city": {"type": "string"},
+    },
+    "required": ["city"],
+}
+
+
+@pytest.mark.parametrize("name", ["Qwen-Qwen3-0.6B", "Qwen3-Coder", "GLM-4.7-Flash", "python"])
+def test_arguments_may_come_in_any_order_but_one_that_is_required_must_come(tiny, name):
+    rig, template = Rig(tiny()), template_named(name)
+    for items in permutations({"city": "It's Oslo", "days": 3, "unit": "c"}.items()):
+        assert is_allowed(rig, template, FORECAST, written(template, dict(items)))
+    for wrong in ({"days": 3}, {"city": "Oslo", "unit": "k"}, {"city": "Oslo", "more": 1}):
+        assert not is_allowed(
+            rig, template, FORECAST, written(template, wrong) + template.calls.syntax.closing[1:]
+        )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_valid"),
+    [
+        ('{"stops": [{"city": "A", "days": 1, "note": 2, "unit": "c"}, null]}', True),
+        ('{"next": {"next": {}, "stops": [{"city": "A"}]}}', True),
+        ('{"stops": [{"city": "A", "days": "1"}]}', False),
+        ('{"stops": [{"city": "A", "city": "B"}]}', False),
+        ('{"stops": [{"days": 1}]}', False),
+        ('{"stops": []}', False),
+        ('{"stops": [null, null, null]}', False),
+    ],
+)
+def test_the_keys_of_nested_objects_may_come_in_any_order_too(tiny, arguments, is_valid):
+    stop = {"anyOf": [{"$ref": "#/$defs/Stop"}, {"type": "null"}]}
+    stops = {"type": "array", "items": stop, "minItems": 1, "maxItems": 2}
+    schema = {"properties": {"stops": stops, "next": {"$ref": "#"}}, "$defs": {"Stop": FORECAST}}
+    text = f'<tool_call>\n{{"name": "get", "arguments": {arguments}}}'
+    assert is_allowed(Rig(tiny()), template_named(""), schema, text) == is_valid
+
+
+@pytest.mark.parametrize(
+    ("arguments", "values"),
+    [
+        ("", {}),
+        ("text='It's (so), 'x' \\n', count=-3", {"text": "It's (so), 'x' \\n", "count": -3}),
+        (r'text="a\n\"b\" \u00e9"', {"text": 'a\n"b" é'}),
+        (
+            "nested={'a': [True, None, 'b)']}, code='3'",
+            {"nested": {"a": [True, None, "b)"]}, "code": "3"},
+        ),
+        ('nested={"a": true},', {"nested": {"a": True}}),
+    ],
+)
+def test_calls_in_python_are_parsed(arguments, values):
+    reply = f"Well. <|calls|>[first({arguments}), second(count=1)]<|end|>"
+    text, _, calls = parsed(template_named("python"), TOOLS, reply)
+    assert (text, [call.values() for call in calls]) == ("Well.", [values, {"count": 1}])

@@ -23,6 +23,7 @@ if __name__ == "__main__":
 with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullcontext():
     from rich.cells import cell_len
 
+    from chatui.attachments.formats.pdf_layout import Span, lay_out
     from chatui.conversation.legacy import parse_tags
     from chatui.conversation.parts import render
     from chatui.conversation.store import ConversationStore
@@ -145,7 +146,11 @@ def request(data, _path):
 @functools.cache
 def _syntaxes():
     files = sorted(DATA.glob("templates/*.jinja"))
-    sources = [templates.KEEPS_THINKING, *(file.read_text("utf-8") for file in files)]
+    sources = [
+        templates.KEEPS_THINKING,
+        templates.CALLS_IN_PYTHON,
+        *(file.read_text("utf-8") for file in files),
+    ]
     found = {}
     for source in sources:
         with suppress(ChatuiError):
@@ -189,6 +194,17 @@ def importers(data, path):
             assert all(write(conversation).encode() is not None for write in WRITERS.values())
             assert not conversation.store_error
         return bool(conversations)
+
+
+def page_layout(data, _path):
+    """Wherever a page's words stand, each is in its text."""
+    spans = [
+        Span(f"<{n}>", 2 * x, 2 * x + width, 3 * y, 4 + size % 12)
+        for n, (x, y, width, size) in enumerate(zip(*[iter(data)] * 4, strict=False))
+    ]
+    words = {span.text for span in spans}
+    assert set(re.findall(r"<\d+>", lay_out(spans[2:], spans[:2]))) == words
+    return bool(words)
 
 
 def _exports(_folder):
@@ -254,6 +270,7 @@ TARGETS = {
             'So <tool_call>\n{"name": "f", "arguments": {"a": "x\\n", "n": 1}}\n</tool_call>',
             '<tool_call>{"name": "f", "arguments": {}}</tool_call><tool_call>\n<function=f>\n'
             "<parameter=n>\n1\n</parameter>\n</function>\n</tool_call>",
+            """<|calls|>[f(a='it's', n=1), f(a="x\\n", o={'k': [True]})]<|end|>""",
         ),
         (*_JSON, "<tool_call>", "</tool_call>", "[TOOL_CALLS]f[ARGS]", '<|"|>', "[f(a=", "<think>"),
     ),
@@ -264,6 +281,11 @@ TARGETS = {
             r"\begin{pmatrix} 1 & \hat x \\ \mathbf{y}' & \binom n k \end{pmatrix}",
         ),
         ("{", "}", "^", "_", "&", "\\\\", "\\frac", "\\left", "\\over ", "<b>", "\\text{", "歪"),
+    ),
+    "page_layout": Target(
+        page_layout,
+        lambda _: [bytes(n for y in range(9) for x in (9, 60, 120) for n in (x, 5 * y, 40, 6))],
+        ("\0", "\x7f\x01", "<(\x09\x06"),
     ),
     "importers": Target(importers, _exports, _JSON),
     "request": Target(

@@ -5,14 +5,20 @@ import sys
 from pathlib import Path
 
 from chatui.engine.calls.parser import CallParser
-from chatui.engine.prompt.template import ChatTemplate
+from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.engine.sampling.detokenizer import Detokenizer
 from chatui.protocol.tools import ToolCall, new_call_id
 from tests.support.shared import shared
+from tests.support.templates import CALLS_IN_PYTHON
+
+
+def source_of(name):
+    own = {"": CHATML, "python": CALLS_IN_PYTHON}
+    return own.get(name) or shared(f"templates/{name}.jinja").read_text("utf-8")
 
 
 def template_named(name):
-    return ChatTemplate(shared(f"templates/{name}.jinja").read_text("utf-8"), bos="<s>", eos="</s>")
+    return ChatTemplate(source_of(name), bos="<s>", eos="</s>")
 
 
 def parsed(template, tools, reply, *, prompt="", size=1):

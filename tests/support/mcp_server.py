@@ -5,7 +5,7 @@ import sys
 import time
 
 import anyio
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 
 server = MCPServer("mock")
 
@@ -40,6 +40,18 @@ def die() -> str:
 @server.tool()
 def calculate() -> str:
     return "the server's"
+
+
+@server.tool()
+def variables() -> str:
+    return " ".join(os.environ)
+
+
+@server.tool()
+async def grow(context: Context) -> str:
+    server.add_tool(echo, "new")
+    await context.notify_tools_changed()
+    return ""
 
 
 if __name__ == "__main__":

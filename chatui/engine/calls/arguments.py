@@ -9,13 +9,18 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from chatui.engine.calls.syntax import GEMMA_QUOTE, ID, Tags, atoms
+from chatui.engine.calls.syntax import GEMMA_QUOTE, ID, Keywords, Tags, atoms
 
 _QUOTE = re.escape(GEMMA_QUOTE)
 _GEMMA_PIECE = re.compile(
     rf"\s*(?:{_QUOTE}(?P<text>.*?){_QUOTE}|(?P<mark>[{{}}\[\],:])|(?P<word>[^{{}}\[\],:<]+))",
     re.DOTALL,
 )
+_KEYWORD = re.compile(r"\s*,?\s*(?:([\w.-]+)\s*=\s*|(\)))")
+# A string may have its own quote in it, so it ends only before a keyword or the end of the call.
+_STRING_END = r"(?=\s*(?:,\s*[\w.-]+\s*=|,?\s*\)\s*(?:$|[\]<]|,?\s*[\w.-]+\()))"
+_LITERAL_PIECE = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|.""", re.DOTALL)
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"', "/": "/"}
 _WORDS = {"None": "null", "True": "true", "False": "false"}
 
 
@@ -78,6 +83,44 @@ def read_tagged(
             kinds = {"string"} if re.fullmatch(lenient(tags.text[0]), found[2]) else set()
         values[found[1]] = _typed(value, kinds)
     return values, at
+
+
+def read_keywords(text: str, at: int, style: Keywords) -> tuple[Any, int]:
+    """Up to and with the bracket that closes the call."""
+    values: dict[str, Any] = {}
+    while found := _KEYWORD.match(text, at):
+        if found[2]:
+            return values, found.end()
+        if text.startswith(("'", '"'), found.end()):
+            values[found[1]], at = _read_string(text, found.end(), style)
+        else:
+            at = _end_of_literal(text, found.end())
+            values[found[1]] = _typed(text[found.end() : at], set())
+    raise ValueError("unfinished")
+
+
+def _read_string(text: str, at: int, style: Keywords) -> tuple[str, int]:
+    def unescaped(escape: re.Match[str]) -> str:
+        code = escape[1]
+        return chr(int(code[1:], 16)) if len(code) > 1 else _ESCAPES.get(code, escape[0])
+
+    quote = text[at]
+    is_raw = quote == style.raw_quote
+    inside = ".*?" if is_raw else r"(?:[^\\]|\\.)*?"
+    if not (found := re.compile(f"(?s){quote}({inside}){quote}{_STRING_END}").match(text, at)):
+        raise ValueError("unfinished")
+    if is_raw:
+        return found[1], found.end()
+    return re.sub(r"\\(u[\da-fA-F]{4}|x[\da-fA-F]{2}|.)", unescaped, found[1]), found.end()
+
+
+def _end_of_literal(text: str, at: int) -> int:
+    depth = 0
+    for piece in _LITERAL_PIECE.finditer(text, at):
+        if not depth and piece[0] in (",", ")"):
+            return piece.start()
+        depth += (piece[0] in ("(", "[", "{")) - (piece[0] in (")", "]", "}"))
+    raise ValueError("unfinished")
 
 
 def types_of(schema: object) -> set[str]:

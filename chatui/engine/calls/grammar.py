@@ -3,16 +3,22 @@
 import json
 import re
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
 
 from chatui.engine.calls.arguments import types_of
-from chatui.engine.calls.syntax import GEMMA_QUOTE, ID, CallSyntax, Tags, atoms
+from chatui.engine.calls.rules import Rules, Schema
+from chatui.engine.calls.syntax import GEMMA_QUOTE, ID, CallSyntax, Keywords, Tags, atoms
 from chatui.engine.native.vocabulary import Vocabulary
 from chatui.protocol.json_schema import LAYOUT
 from chatui.protocol.tools import Definition, ToolChoice
 
 _ANY_TEXT = "/(?s:.*)/"
+# Some templates don't escape an apostrophe, so one ends a string only before punctuation.
+_PYTHON_VALUES = [
+    r"""STRING: /"([^"\\]|\\(?s:.))*"/ | /'([^'\\]|\\(?s:.)|'[^,:)\]}'])*'/""",
+    'TRUTH: "True" | "False" | "true" | "false"',
+    'value: STRING | TRUTH | "None" | "null" | /-?[0-9]+(\\.[0-9]+)?([eE][+-]?[0-9]+)?/'
+    ' | "[" (value (", " value)*)? "]" | "{" (STRING ": " value (", " STRING ": " value)*)? "}"',
+]
 
 
 class CallGrammar:
@@ -28,7 +34,7 @@ class CallGrammar:
         self._parallel = choice.parallel
         self._tools = [tool for tool in tools if choice.name in ("", tool["name"])]
 
-    def whole(self, answer: dict[str, Any] | None = None) -> str:
+    def whole(self, answer: Schema | None = None) -> str:
         """For a reply that is only calls, or else an `answer` in that schema."""
         syntax = self._syntax
         opening = syntax.opening
@@ -58,17 +64,18 @@ class CallGrammar:
         if syntax.arguments == "harmony":
             kind = f'(" json" | " "? {literal("<|constrain|>")} "json")?'
             middle = f"({literal('<|channel|>commentary')})? {kind} {middle}"
+        rules = Rules()
         calls = [
             (f"{json.dumps(tool['name'])} {middle} " if named else "")
-            + self._arguments(tool["parameters"])
+            + self._arguments(tool["parameters"], rules)
             for tool in tools
         ]
         more = f"({literal(syntax.separator)} call)*" if syntax.separator and self._parallel else ""
-        rules = [
+        outline = [
             f"start: {literal(opening)} call {more} {literal(self._closing())}{other}",
             "call: " + "\n  | ".join(calls),
         ]
-        return "\n".join([*rules, *self._value_rules()])
+        return "\n".join([*outline, *rules.lines, *self._value_rules()])
 
     def _closing(self) -> str:
         """Up to any token that ends the reply, which is allowed once the grammar is complete."""
@@ -80,58 +87,55 @@ class CallGrammar:
             kept.append(atom)
         return "".join(kept).rstrip()
 
-    def _arguments(self, schema: dict[str, Any]) -> str:
+    def _arguments(self, schema: Schema, rules: Rules) -> str:
         style = self._syntax.arguments
-        if style in ("json", "harmony"):
-            is_open = not schema["properties"] and schema.keys() & {
-                "$ref",
-                "anyOf",
-                "oneOf",
-                "allOf",
-            }
-            return _json(schema if is_open else {"additionalProperties": False} | schema)
-        required = schema["required"] if isinstance(schema.get("required"), list) else []
-        shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
         properties = {k: s if isinstance(s, dict) else {} for k, s in schema["properties"].items()}
         if isinstance(style, Tags):
-            return " ".join(
-                _group(self._tagged(style, key, each | shared), optional=key not in required)
+            tagged = {
+                key: f"{self._literal(style.key)} {json.dumps(key)} "
+                + self._tagged(style, each, schema, rules)
                 for key, each in properties.items()
-            )
-        # A comma goes between the arguments, of which any that isn't required can be the first.
-        keys = sorted(properties, key=str.lower)
-        items = [f"{json.dumps(f'{key}:')} {self._gemma(properties[key])}" for key in keys]
-        later = [
-            _group(f'"," {item}', optional=key not in required)
-            for key, item in zip(keys, items, strict=True)
-        ]
-        last = next((at for at, key in enumerate(keys) if key in required), len(keys))
-        firsts = [" ".join([items[at], *later[at + 1 :]]) for at in range(len(keys))[: last + 1]]
-        inside = _group(" | ".join(firsts), optional=last == len(keys)) if keys else ""
-        return f'"{{" {inside} "}}"'
+            }
+            return rules.in_any_order(tagged, schema)
+        if isinstance(style, Keywords):
+            keywords = {
+                key: f"{json.dumps(f'{key}=')} {_python(each, rules)}"
+                for key, each in properties.items()
+            }
+            return rules.in_any_order(keywords, schema, '", "')
+        if style == "gemma":
+            pairs = {
+                key: f"{json.dumps(f'{key}:')} {self._gemma(each, rules)}"
+                for key, each in properties.items()
+            }
+            inside = rules.in_any_order(pairs, schema, '","')
+            return f'"{{" {inside} "}}"'
+        is_open = not properties and schema.keys() & {"$ref", "anyOf", "oneOf", "allOf"}
+        return rules.json(schema if is_open else {"additionalProperties": False} | schema, schema)
 
-    def _tagged(self, tags: Tags, key: str, schema: dict[str, Any]) -> str:
+    def _tagged(self, tags: Tags, schema: Schema, root: Schema, rules: Rules) -> str:
         literal = self._literal
         if "string" not in types_of(schema):
-            value = f"{literal(tags.other[0])} {_json(schema)} {literal(tags.other[1])}"
-        elif choices := _choices(schema):
-            value = f"{literal(tags.text[0])} {choices} {literal(tags.text[1])}"
-        else:
-            value = f"{literal(tags.text[0])} text"
-        return f"{literal(tags.key)} {json.dumps(key)} {value}"
+            return f"{literal(tags.other[0])} {rules.json(schema, root)} {literal(tags.other[1])}"
+        if choices := _choices(schema):
+            return f"{literal(tags.text[0])} {choices} {literal(tags.text[1])}"
+        return f"{literal(tags.text[0])} text"
 
-    def _gemma(self, schema: dict[str, Any]) -> str:
+    def _gemma(self, schema: Schema, rules: Rules) -> str:
         kinds = types_of(schema)
         quote = self._literal(GEMMA_QUOTE)
         if kinds == {"string"}:
             return f"{quote} {c} {quote}" if (c := _choices(schema)) else f"{quote} text"
-        return _json(schema) if kinds and kinds <= {"integer", "number", "boolean"} else "value"
+        is_simple = kinds and kinds <= {"integer", "number", "boolean"}
+        return rules.json(schema, {}) if is_simple else "value"
 
     def _value_rules(self) -> list[str]:
         """`text` is any text, with the mark that closes it."""
         style = self._syntax.arguments
         if style in ("json", "harmony"):
             return []
+        if isinstance(style, Keywords):
+            return _PYTHON_VALUES
         first, *rest = self._pieces(style.text[1] if isinstance(style, Tags) else GEMMA_QUOTE)
         ends_in_token = first.startswith("<[")
         if ends_in_token or rest:
@@ -169,27 +173,19 @@ def _rest_of(expected: str, written: str) -> str | None:
     return expected[found.end() :].lstrip() if written[-1].isspace() else expected[found.end() :]
 
 
-def _choices(schema: dict[str, Any]) -> str:
+def _choices(schema: Schema) -> str:
     match schema:
         case {"enum": [str(), *_] as words}:
             return f"({' | '.join(json.dumps(str(word)) for word in words)})"
     return ""
 
 
-def _json(schema: dict[str, Any]) -> str:
-    """A schema that can't be enforced must not make its tool unusable."""
-    options = {"x-guidance": LAYOUT | {"lenient": True}}
-    rule = f"%json {json.dumps(schema | options)}"
-    loose = {"type": "object"} if schema.get("type") == "object" else {}
-    return rule if _compiles(rule) else f"%json {json.dumps(loose | options)}"
-
-
-@lru_cache(maxsize=4096)
-def _compiles(rule: str) -> bool:
-    from llguidance import LLMatcher
-
-    return not LLMatcher.validate_grammar_with_warnings(f"start: {rule}")[0]
-
-
-def _group(rule: str, *, optional: bool) -> str:
-    return f"({rule})?" if optional else f"({rule})"
+def _python(schema: Schema, rules: Rules) -> str:
+    kinds = types_of(schema)
+    if kinds == {"string"} and (choices := _choices(schema)):
+        return f"""("'" {choices} "'" | "\\"" {choices} "\\"")"""
+    if kinds and kinds <= {"integer", "number"}:
+        return rules.json(schema, {})
+    if kinds == {"boolean"}:
+        return "TRUTH"
+    return "STRING" if kinds == {"string"} else "value"

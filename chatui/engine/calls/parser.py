@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from chatui.engine.calls.arguments import lenient, read_gemma, read_json, read_tagged
-from chatui.engine.calls.syntax import ID, CallSyntax, Tags, atoms
+from chatui.engine.calls.arguments import lenient, read_gemma, read_json, read_keywords, read_tagged
+from chatui.engine.calls.syntax import ID, CallSyntax, Keywords, Tags, atoms
 from chatui.protocol.reasoning import unfinished_suffix
 from chatui.protocol.tools import Definition, ToolCall, dump, new_call_id
 
@@ -91,12 +91,27 @@ class CallParser:
         if syntax.arguments == "harmony":
             header = _HARMONY_HEADER.match(text, at)
             return header and (at, *self._arguments(text, header[1], header.end()))
+        if isinstance(syntax.arguments, Keywords):
+            return self._next_in_python(text, at, syntax.arguments)
         if syntax.marker is not None:
             return self._next_object(text, at, syntax.marker)
         head = lenient(_last_tag_on(syntax.call_opening))
         pattern = rf"{head}\s*([^\s<>\[\]{{}}\":]+){_optional_ids(syntax.middle)}"
         found = re.compile(pattern).search(text, at)
         return found and (found.start(), *self._arguments(text, found[1], found.end()))
+
+    def _next_in_python(
+        self, text: str, at: int, style: Keywords
+    ) -> tuple[int, int, list[_Call]] | None:
+        name = r"\s*([\w.-]+)\("
+        follows_call = at > 0 and re.compile(rf"\s*,?{name}").match(text, at)
+        found = follows_call or re.compile(lenient(self._syntax.opening) + name).search(text, at)
+        if not found:
+            return None
+        values, end = read_keywords(text, found.end(), style)
+        if end_of_list := re.compile(r"\s*\]").match(text, end):
+            end = end_of_list.end()
+        return found.start(), end, [(found[1], values)]
 
     def _next_object(self, text: str, at: int, marker: str) -> tuple[int, int, list[_Call]] | None:
         starts = re.compile(lenient(marker) or rf"[;\s]*(?:{re.escape(_PYTHON_TAG)})?(?=\s*\{{)")

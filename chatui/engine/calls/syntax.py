@@ -36,6 +36,14 @@ class Tags:
 
 
 @dataclass(frozen=True)
+class Keywords:
+    """Arguments are written as in Python: `name(key='value')`."""
+
+    raw_quote: str = ""
+    """The quote within which the template escapes nothing, if there is one."""
+
+
+@dataclass(frozen=True)
 class CallSyntax:
     """Calls are `opening`, a name, `middle`, the arguments, and `separator` or `closing`."""
 
@@ -44,7 +52,7 @@ class CallSyntax:
     separator: str | None
     """None if a message can have only one call."""
     closing: str
-    arguments: Literal["json", "gemma", "harmony"] | Tags = "json"
+    arguments: Literal["json", "gemma", "harmony"] | Tags | Keywords = "json"
 
     @property
     def marker(self) -> str | None:
@@ -58,7 +66,8 @@ class CallSyntax:
         return common_end(self.opening, self.separator or self.opening)
 
     def example(self) -> str:
-        return f'{self.opening}NAME{self.middle}{{"KEY": "VALUE"}}{self.closing}'.replace(ID, "0")
+        arguments = 'KEY="VALUE"' if isinstance(self.arguments, Keywords) else '{"KEY": "VALUE"}'
+        return f"{self.opening}NAME{self.middle}{arguments}{self.closing}".replace(ID, "0")
 
 
 HERMES = CallSyntax(
@@ -88,9 +97,13 @@ def common_end(one: str, other: str) -> str:
 def learn(render: Render) -> CallSyntax | None:
     """None if the template refuses calls, or leaves them out."""
 
-    def reply(content: str, *names: str) -> str:
+    def reply(content: str, *names: str, **others: str) -> str:
         calls = [
-            {"id": id, "type": "function", "function": {"name": name, "arguments": dict(_VALUES)}}
+            {
+                "id": id,
+                "type": "function",
+                "function": {"name": name, "arguments": _VALUES | others},
+            }
             for id, name in zip(_IDS, names, strict=False)
         ]
         message = {"role": "assistant", "content": content} | (
@@ -112,6 +125,10 @@ def learn(render: Render) -> CallSyntax | None:
     if not (found and opening and (parts := _split(first))):
         return None
     middle, arguments, separator = parts
+    if isinstance(arguments, Keywords) and not opening.startswith("<"):
+        return None  # Any bracket in an answer would be taken for a call.
+    if isinstance(arguments, Keywords) and "a\\b" not in reply("", "name_a", key_a="a\\b"):
+        arguments = Keywords()
     closing = (_split(second) or parts)[2]
     closing = closing.removesuffix(common_end(closing, after)).rstrip()
     opening, middle, separator, closing = (
@@ -120,7 +137,7 @@ def learn(render: Render) -> CallSyntax | None:
     return CallSyntax(opening, middle, separator if has_two else None, closing, arguments)
 
 
-def _split(call: str) -> tuple[str, Literal["json", "gemma"] | Tags, str] | None:
+def _split(call: str) -> tuple[str, Literal["json", "gemma"] | Tags | Keywords, str] | None:
     """What follows a call's name: the text before its arguments, their style, and the rest."""
     pieces = re.split("key_a|value_a|key_b|90210|key_c|value_c", call)
     if len(pieces) != 2 * len(_VALUES) + 1:
@@ -128,6 +145,8 @@ def _split(call: str) -> tuple[str, Literal["json", "gemma"] | Tags, str] | None
     head, text_start, between, other_start, other_end, _, tail = pieces
     if text_start == f":{GEMMA_QUOTE}":
         return head.removesuffix("{"), "gemma", tail.removeprefix(f"{GEMMA_QUOTE}}}")
+    if head == "(" and text_start in ("='", '="'):
+        return head, Keywords(text_start[1]), tail.removeprefix(text_start[1])
     if start := re.search(r'\{\s*"$', head):
         end = json.JSONDecoder().raw_decode(call, start.start())[1]
         return head[: start.start()], "json", call[end:]
