@@ -8,6 +8,7 @@ import pytest
 
 from chatui import __version__
 from chatui.commands.table import COMMANDS
+from chatui.conversation.detached import ConversationTree
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
@@ -15,7 +16,7 @@ from chatui.conversation.summaries import latest_summary
 from chatui.files import folders
 from chatui.library.presets import load_presets
 from chatui.settings.config import Config
-from chatui.transfer.native import to_json
+from chatui.transfer.native import encode, to_json
 from chatui.transfer.picks import to_picks
 from chatui.transfer.reading import read_conversations
 from chatui.tui.preferences import Preferences
@@ -27,6 +28,10 @@ each_release = pytest.mark.parametrize("folder", EVERY, ids=lambda folder: folde
 
 def recorded(folder, name):
     return json.loads((folder / name).read_text(encoding="utf-8"))
+
+
+def with_paths(conversation):
+    return json.loads(encode(ConversationTree.of(conversation)))
 
 
 def assert_whole(conversation, folder):
@@ -75,8 +80,8 @@ def test_its_pictures_sounds_documents_passages_and_calls_are_whole(folder):
         closing(ConversationStore.in_memory()) as imported,
     ):
         imported.add(read_conversations(folder / "parts.json"))
-        assert release.cut_down(json.loads(to_json(stored.named("Parts"))), then) == then
-        tree = json.loads(to_json(imported.named("Parts")))["tree"]
+        assert release.cut_down(with_paths(stored.named("Parts")), then) == then
+        tree = with_paths(imported.named("Parts"))["tree"]
         assert release.cut_down(tree, then["tree"]) == then["tree"]
 
 

@@ -171,7 +171,7 @@ def _gathered(shown: str, names: list[str], read: Callable[[str], Parts]) -> Par
         try:
             parts += (new := read(name))
         except ChatuiError:
-            skipped.append(argument_text(name))
+            skipped.append(argument_text(os.path.basename(name) if os.path.isabs(name) else name))
             continue
         files += 1
         text += sum(len(part.text) for part in new if isinstance(part, Document))

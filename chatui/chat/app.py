@@ -18,6 +18,7 @@ from chatui.errors import ChatuiError
 from chatui.models.pool import ModelPool
 from chatui.protocol.messages import Finished, Forget
 from chatui.tools.toolbox import Toolbox
+from chatui.transfer.rescue import erase_rescued
 
 
 class OpenChat(ModelUser, Protocol):
@@ -94,15 +95,19 @@ class App:
             raise ChatuiError("This conversation has nothing to delete.")
         tree = self.store.delete(conversation)
         self.forget_cache(conversation.id)
+        if conversation.is_persistent:
+            erase_rescued(conversation.id)
         self.undo_steps.append(UndoStep(lambda: True, lambda: self._restore(tree, is_shown)))
 
-    def forget_cache(self, conversation: str) -> None:
-        """Have the engines drop a deleted conversation's cache, so that none can save it again."""
+    def forget_cache(self, conversation: str, *, only_on_disk: bool = False) -> None:
+        """So that no engine saves deleted text again."""
 
         async def ask_the_engines() -> None:
             for model in self.pool.loaded:
                 with suppress(ChatuiError):  # An engine that isn't running holds nothing.
-                    await outcome(model.backend, Forget(new_id(), conversation), Finished)
+                    await outcome(
+                        model.backend, Forget(new_id(), conversation, only_on_disk), Finished
+                    )
 
         self.chores.start(ask_the_engines())
 

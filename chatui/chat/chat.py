@@ -33,6 +33,7 @@ from chatui.models.pool import Model, ModelChoice
 from chatui.protocol.dialogue import Adapter, Turn
 from chatui.settings import Setting
 from chatui.settings.layers import SCOPES, Source
+from chatui.transfer.rescue import erase_rescued
 
 Work = Callable[[], Awaitable[object]]
 
@@ -203,10 +204,12 @@ class Chat:
         self.require_idle()
         deletion = self.conversation.delete(index)
         self.app.record(self.conversation, deletion, "Brought back")
-        if not self.conversation.messages:
-            self.app.forget_cache(self.conversation.id)
+        gone = deletion.removal.messages
+        self.app.forget_cache(self.conversation.id, only_on_disk=bool(self.conversation.messages))
+        if self.conversation.is_persistent:
+            erase_rescued(self.conversation.id, {message.id for message in gone})
         self.history_changed()
-        count = len(deletion.removal.messages)
+        count = len({message.original for message in gone})
         what = f"{count} messages" if count > 1 else "the message"
         self.events.warn(f"Deleted {what}. /undo brings it back, until you quit.")
 

@@ -85,8 +85,6 @@ def batch(
         complain(f"Line {failed[0]['line']:,}: {failed[0]['error']}")
     summary = f"{len(run.rows) - len(failed):,} answered, {len(failed):,} with an error"
     complain(f"{summary}; {run.tokens:,} tokens in {seconds:.2f} s.")
-    if any("expected" in row and row["reasoning"] for row in run.rows):
-        complain("The loss is that of answering without thinking. Give --reasoning off to match.")
     if any("expected" in row for row in run.rows):
         table = _table(evaluation.results(run.rows, run.digests))
         if out.is_file():

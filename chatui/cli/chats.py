@@ -12,6 +12,7 @@ from chatui.conversation.record import ARCHIVED, is_dated, tidy_tag
 from chatui.conversation.store import ConversationStore, check_name
 from chatui.errors import ChatuiError, UsageError
 from chatui.render.sanitise import one_line
+from chatui.transfer.rescue import erase_rescued
 
 _MATCHES_SHOWN = 3
 
@@ -101,6 +102,7 @@ def _change(store: ConversationStore, rename: tuple[str, str] | None, delete: st
         if check_name(delete) not in (conversation.name, conversation.id):
             raise UsageError("Deleting needs the whole name.", f'That is "{conversation.name}".')
         store.delete(conversation)
+        erase_rescued(conversation.id)
         complain(f'Deleted "{conversation.name}".')
 
 

@@ -86,15 +86,18 @@ def picks(
 def backup(
     file: Annotated[Path, typer.Argument(help="The zip to write.", metavar="FILE")],
 ) -> None:
-    """Save every conversation, with its pictures, in one file that `import` restores."""
-    from chatui.transfer.backup import write_backup
+    """Save your conversations, config, presets and themes in one file that `import` restores."""
+    from chatui.transfer.backup import LEFT_OUT, write_backup
 
     if os.path.lexists(file):
         raise ChatuiError(f"{file} exists already.", "Give another name, or delete it.")
     with closing(ConversationStore.on_disk(create=False)) as store:
         count = write_backup(store, file, lambda done, of: status(f"{done:,} of {of:,}"))
     status("")
-    complain(f"Saved {plural(count, 'conversation')} in {file}.")
+    complain(
+        f"Saved {plural(count, 'conversation')} in {file}, with your config, presets and themes."
+    )
+    complain(LEFT_OUT)
 
 
 def import_(

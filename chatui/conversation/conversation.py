@@ -1,5 +1,6 @@
 """A conversation: its record, its tree of messages, and every change to them."""
 
+import os
 import re
 import textwrap
 import time
@@ -29,7 +30,7 @@ from chatui.conversation.record import Record, Setup, tidy_tag
 from chatui.conversation.saver import Saver
 from chatui.conversation.tree import MessageTree
 from chatui.errors import UsageError
-from chatui.files import index_folder, kv_folder
+from chatui.files import folders, index_folder, kv_folder
 from chatui.protocol.dialogue import Adapter, Window
 
 _TITLE_LENGTH = 48
@@ -141,14 +142,21 @@ class Conversation(Record):
         return BranchChange(before, self.place)
 
     def delete(self, index: int, *, alone: bool = False) -> Deletion:
-        """Delete a message; if it is one of several versions, its whole branch, unless `alone`."""
+        """Delete a message; if it is one of several versions, its whole branch, unless `alone`.
+
+        The copies that edits of earlier messages have made of it go too.
+        """
         before = self.place
         message = self._tree[index]
         siblings = [] if alone else list(self._tree.children(message.parent))
-        siblings = [sibling for sibling in siblings if sibling != message.id]
+        same = {m.id: m for m in self._tree.everything() if m.original == message.original}
+        siblings = [sibling for sibling in siblings if sibling not in same]
         if index and message.kind == "summary" and not siblings:
             return self.delete(index - 1, alone=True)
-        removal = self._tree.remove(index, branch=bool(siblings))
+        if index == 0:
+            self._release_title()
+        copies = [each for each in same.values() if each.id != message.id]
+        removal = self._tree.remove(index, branch=bool(siblings), copies=copies)
         self._tree.needs_scrub = True
         self.move_window(replace(self.window, shortened=None))
         if siblings:
@@ -158,16 +166,23 @@ class Conversation(Record):
         self._set(revision=self.revision + 1)
         self.save()
         if self.is_persistent:
-            forget_caches(self.id)
+            erase_traces(self.id)
         return Deletion(removal, before, self.place)
 
     def undelete(self, deletion: Deletion) -> None:
         """What has been written since stays in view, even if that is another branch."""
         now = self.place
+        if self._tree and deletion.removal.messages[0].parent is None:
+            self._release_title()
         self._tree.restore(deletion.removal)
         self._set(revision=self.revision + 1)
         has_gone_on = now.leaf not in (None, deletion.after.leaf)
         self.return_to(now if has_gone_on else deletion.before)
+
+    def _release_title(self) -> None:
+        """One that was made from the first message follows the next that is first."""
+        if re.fullmatch(rf"{re.escape(title_for(self._tree[0].parts))}( \(\d+\))?", self.name):
+            self._set(named=False)
 
     def pin(self, index: int, pinned: bool = True) -> PinChange:
         message = self._tree[index]
@@ -340,10 +355,13 @@ def _copy(message: Message, ids: dict[str, str], edited: str) -> Message:
     )
 
 
-def forget_caches(conversation: str) -> None:
-    """Both spell its text, some of which has been deleted."""
+def erase_traces(conversation: str) -> None:
+    """Of deleted text, outside the store. A log can quote anything, so all of them are emptied."""
     kv_folder.forget(conversation)
     index_folder.remove(index_folder.path_for(conversation))
+    for log in folders.logs().glob("*.log"):
+        with suppress(OSError):
+            os.truncate(log, 0)
 
 
 def tidy_name(text: str) -> str:

@@ -22,6 +22,16 @@ class ConversationTree:
         conversation.save()
         return cls(Record(**conversation.values()), conversation.messages.everything())
 
+    def shown(self) -> list[Message]:
+        """The branch that is shown."""
+        by_id: dict[str | None, Message] = {message.id: message for message in self.messages}
+        branch = []
+        at = self.record.leaf
+        while message := by_id.pop(at, None):
+            branch.append(message)
+            at = message.parent
+        return branch[::-1]
+
     def with_record(self, **changes: Any) -> "ConversationTree":
         return ConversationTree(dataclasses.replace(self.record, **changes), self.messages)
 

@@ -107,31 +107,22 @@ class EditableTree(MessageTree):
         self._children.clear()
         self.show(message, leaf=True)
 
-    def remove(self, index: int, *, branch: bool) -> Removal:
+    def remove(self, index: int, *, branch: bool, copies: Iterable[Message] = ()) -> Removal:
         """Delete a message with all that follows from it, or else close the gap that it leaves.
 
-        The results of its calls, or the summary that it asked for, go either way.
+        The results of its calls, or the summary that it asked for, go either way. So do its
+        `copies` on other branches, whose gaps are closed.
         """
         message = self[index]
         leaf = self[-1]
-        doomed = [message]
-        adopted = {}
-        for ancestor in doomed:
-            for child in filter(None, map(self.find, self.children(ancestor.id))):
-                if branch or child.kind == "summary" or (message.calls and child.role == "tool"):
-                    doomed.append(child)
-                else:
-                    adopted[child.id] = ancestor.id
         self.rewind(index)
-        self.children(message.parent).remove(message.id)
-        for gone in doomed:
-            self.removed.add(gone.id)
-            self.unsaved.pop(gone.id, None)
-            self._children[gone.id] = []
-            del self._known[gone.id]
+        doomed, adopted = self._cut(message, branch=branch)
+        for duplicate in copies:
+            more_doomed, more_adopted = self._cut(duplicate, branch=False)
+            doomed += more_doomed
+            adopted |= more_adopted
         if not adopted:
             return Removal(doomed, adopted, {})
-        self._adopt(dict.fromkeys(adopted, message.parent))
         if leaf.id in self._known:
             self.show(leaf.id, leaf=True)
         quoting = self._unquote({gone.id for gone in doomed})
@@ -143,8 +134,9 @@ class EditableTree(MessageTree):
         first = removal.messages[0]
         leaf = self[-1].id if self._length else None
         self.rewind(0)
-        siblings = self.children(first.parent)
-        siblings[:] = [child for child in siblings if child not in removal.adopted]
+        for parent in {child.parent for child in filter(None, map(self.find, removal.adopted))}:
+            siblings = self.children(parent)
+            siblings[:] = [child for child in siblings if child not in removal.adopted]
         self.graft(removal.messages)
         self._adopt(removal.adopted)
         for message in filter(None, map(self.find, removal.quoting)):
@@ -154,6 +146,25 @@ class EditableTree(MessageTree):
             self.show(leaf, leaf=True)
         else:
             self.show(first.id)
+
+    def _cut(self, message: Message, *, branch: bool) -> tuple[list[Message], dict[str, str]]:
+        """The messages that have gone, and the children that have moved up."""
+        doomed = [message]
+        adopted = {}
+        for ancestor in doomed:
+            for child in filter(None, map(self.find, self.children(ancestor.id))):
+                if branch or child.kind == "summary" or (message.calls and child.role == "tool"):
+                    doomed.append(child)
+                else:
+                    adopted[child.id] = ancestor.id
+        self.children(message.parent).remove(message.id)
+        for gone in doomed:
+            self.removed.add(gone.id)
+            self.unsaved.pop(gone.id, None)
+            self._children[gone.id] = []
+            del self._known[gone.id]
+        self._adopt(dict.fromkeys(adopted, message.parent))
+        return doomed, adopted
 
     def _unquote(self, deleted: set[str]) -> dict[str, Parts]:
         """Remove the passages that were recalled from these messages, on every branch."""

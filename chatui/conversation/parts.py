@@ -4,9 +4,11 @@ import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from pathlib import PureWindowsPath
 from typing import TypeGuard
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from chatui.protocol.media import Embedded, MediaKind
 
@@ -269,3 +271,19 @@ def what_is_left_out(parts: Parts) -> str:
     """A line for each attachment that the model doesn't get whole."""
     partial = (part for part in parts if isinstance(part, Document) and part.name and part.left_out)
     return "\n".join(f"Left out of {part.name}: {part.left_out}." for part in partial)
+
+
+def without_folders(parts: Parts) -> Parts:
+    """With no sign of where on the user's machine its attachments and passages lie."""
+
+    def bare(name: str) -> str:
+        is_absolute = name.startswith(("/", "~")) or PureWindowsPath(name).is_absolute()
+        return PureWindowsPath(name).name if is_absolute else name
+
+    def without_folder(part: Part) -> Part:
+        if isinstance(part, Recalled):
+            start = "all of " if part.is_notes else ""
+            return replace(part, source=start + bare(part.source.removeprefix(start)), path="")
+        return part if isinstance(part, Text) else replace(part, name=bare(part.name))
+
+    return tuple(map(without_folder, parts))

@@ -31,7 +31,7 @@ class Saver:
                     row["name"] = self._tables.free_name(record.name, record.id)
                 self._write_rows(row, tree)
             self.row = row
-            tree.mark_saved()
+            self._finish(tree)
         return str(row["name"])
 
     def remove(self, tree: EditableTree) -> None:
@@ -41,7 +41,7 @@ class Saver:
                 self._remove_messages(tree)
                 self._tables.remove_conversation(tree.conversation, only_if_empty=True)
         self.row = {}
-        tree.mark_saved()
+        self._finish(tree)
 
     def others_draft(self, conversation: str) -> Parts | None:
         """The draft that another process has stored since this one's, if there is one."""
@@ -87,4 +87,9 @@ class Saver:
     def _remove_messages(self, tree: EditableTree) -> None:
         self._tables.remove_messages(tree.removed)
         if tree.needs_scrub:
-            self._tables.scrub_on_close()
+            self._tables.note_deleted(tree.conversation, tree.removed)
+
+    def _finish(self, tree: EditableTree) -> None:
+        if tree.needs_scrub:
+            self._tables.scrub(only_if_quick=True)
+        tree.mark_saved()

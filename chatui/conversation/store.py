@@ -9,15 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from chatui.conversation.conversation import Conversation, forget_caches, tidy_name
+from chatui.conversation.conversation import Conversation, erase_traces, tidy_name
 from chatui.conversation.database.connection import Database, StoreError, default_path
 from chatui.conversation.database.rows import record_row
 from chatui.conversation.database.search import SearchHit, search
 from chatui.conversation.database.tables import ConversationListing, Tables
 from chatui.conversation.detached import ConversationTree
 from chatui.conversation.layout import PaneState, WorkspaceLayout
-from chatui.conversation.message import new_id
-from chatui.conversation.parts import content, join_drafts
+from chatui.conversation.message import Message, new_id
+from chatui.conversation.parts import content, join_drafts, without_folders
 from chatui.conversation.record import ARCHIVED, Record, Setup
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.fingerprints import digest
@@ -234,7 +234,9 @@ class ConversationStore:
             self._tables.remove_conversation(conversation.id)
         conversation.read_only = True
         self._unsaved.pop(conversation.id, None)
-        forget_caches(conversation.id)
+        self._tables.scrub(only_if_quick=True)
+        if conversation.is_persistent:
+            erase_traces(conversation.id)
         return tree
 
     def add(self, trees: Iterable[ConversationTree], *, dry_run: bool = False) -> list[Added]:
@@ -245,11 +247,12 @@ class ConversationStore:
     def merge(self, tree: ConversationTree, *, dry_run: bool = False) -> Added:
         """As `add`, for one whose ids come from its content. It doesn't wait for the disk.
 
-        What was deleted from its middle stays deleted.
+        What was deleted from it stays deleted. Of what 0.2.0 deleted, only the gaps tell.
         """
         with nullcontext() if dry_run else self._tables.database.transaction(durable=False):
-            gaps = tree.gaps(self._tables.message_ids(tree.record.id))
-            deleted = {message.id for gap in gaps.values() for message in gap}
+            known = self._tables.message_ids(tree.record.id)
+            deleted = {message.id for gap in tree.gaps(known).values() for message in gap}
+            deleted |= self._tables.deleted_from(tree.record.id) - known
             return self._add(tree.without(deleted) if deleted else tree, dry_run=dry_run)
 
     def recover(self, tree: ConversationTree) -> str:
@@ -257,7 +260,7 @@ class ConversationStore:
         tables = self._tables
         record = tree.record
         with tables.database.transaction():
-            known = self._texts(record.id)
+            known = {message.id: message.text for message in tables.messages(record.id)}
             if stored := tables.record(record.id):
                 is_behind = stored.leaf in (None, *(message.id for message in tree.messages))
                 ours = [record.draft, *(m.parts for m in tree.messages if m.id not in known)]
@@ -273,9 +276,9 @@ class ConversationStore:
 
     def _apart_if_edited(self, tree: ConversationTree) -> ConversationTree:
         """An export that was edited is another conversation, though the same one each time."""
-        known = self._texts(tree.record.id)
+        known = {m.id: _wording(m) for m in self._tables.messages(tree.record.id)}
         if not any(
-            known[m.id] != m.text if m.id in known else self._tables.ancestry(m.id, 1)
+            known[m.id] != _wording(m) if m.id in known else self._tables.ancestry(m.id, 1)
             for m in tree.messages
         ):
             return tree
@@ -302,8 +305,9 @@ class ConversationStore:
                 tables.move(follower, gap[-1].parent, gap[0].id)
         return Added(record.id, (present or record).name, len(new), present is None)
 
-    def _texts(self, conversation: str) -> dict[str, str]:
-        return {message.id: message.text for message in self._tables.messages(conversation)}
+
+def _wording(message: Message) -> str:
+    return content(without_folders(message.parts))
 
 
 def _near_name(name: str, names: list[str]) -> str:

@@ -143,6 +143,9 @@ class Engine:
                     self._adapter_cache.unload(path)
                 self._adapter_cache.combine(request.adapters)
                 self._emit(Finished(request.id, "stop"))
+            case Forget(conversation=conversation, only_on_disk=True) if self._pool:
+                self._pool.withhold(conversation)
+                self._emit(Finished(request.id, "stop"))
             case Forget(conversation=conversation) if self._scheduler and self._pool:
                 self._scheduler.cancel_where(lambda job: job.dialogue.conversation == conversation)
                 self._pool.forget(conversation)

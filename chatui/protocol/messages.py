@@ -158,13 +158,17 @@ class Generate(_Frame, frozen=True):
     """Whether it does that without being asked."""
 
 
+NO_LOSS = "Only a plain answer has a loss, with no thinking and no tool call."
+
+
 class Score(_Frame, frozen=True):
     """Give the logprobs of each token of a reply to the dialogue."""
 
     dialogue: Dialogue
     reply: Turn
     alternatives: int
-    must_fit: bool = False
+    is_exact: bool = False
+    """Whether to refuse a reply that can't be scored whole, and as nothing but an answer."""
 
 
 class StatusRequest(_Frame, frozen=True):
@@ -197,6 +201,8 @@ class Forget(_Frame, frozen=True):
     """Drop a conversation's cells, wherever they are."""
 
     conversation: str
+    only_on_disk: bool = False
+    """For a deleted message. The cells before it are still of use, and are saved once it is cut."""
 
 
 class Prefill(_Frame, frozen=True):

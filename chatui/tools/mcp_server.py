@@ -126,7 +126,9 @@ class McpServer:
         config = self._expanded
         if config.command:
             self.log.parent.mkdir(parents=True, exist_ok=True)
-            log = stack.enter_context(self.log.open("a" if self._has_run else "w"))
+            if not self._has_run:
+                self.log.write_text("")
+            log = stack.enter_context(self.log.open("a"))
             self._has_run = True
             return await over(mcp_transport.pipes(config, log, {_MARK: self.name}))
         if config.type == "sse":

@@ -1,12 +1,14 @@
-"""The files that an import is given: one, a folder's, or a zip's. Nothing is unpacked to disk."""
+"""The files that an import is given: one, a folder's, or a zip's."""
 
 import io
 import os
 import re
+import shutil
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
@@ -38,21 +40,21 @@ class Member(NamedTuple):
 class Bundle:
     def __init__(self, path: Path) -> None:
         self._path = path = Path(os.path.expanduser(path))
-        self._zip: zipfile.ZipFile | None = None
+        self._open_files = ExitStack()
+        self.problems: list[str] = []
         self.is_one_file = False
         if os.path.isdir(path):
             names = sorted(walk_files(str(path), limits.EXPORT_FILES + 1, seconds=600))
             self.members = [_on_disk(path / name) for name in names if (path / name).is_file()]
         else:
             self.members = self._of_file(_on_disk(path) if os.path.isfile(path) else _piped(path))
-        if len(self.members) > limits.EXPORT_FILES:
-            raise ChatuiError(f"{path} has too many files: the limit is {limits.EXPORT_FILES:,}.")
-        if (size := sum(member.size for member in self.members)) > limits.EXPORT:
-            raise limits.exceeded(f"{path}, unpacked,", limits.EXPORT, size)
+        self._check_size()
+        if not self.is_one_file:
+            self._open_inner_zips()
+            self._check_size()
 
     def close(self) -> None:
-        if self._zip:
-            self._zip.close()
+        self._open_files.close()
 
     def find_file(self, id: str) -> bytes | None:
         """ChatGPT names an upload after its id, and a backup names a picture after its hash."""
@@ -73,12 +75,38 @@ class Bundle:
             self.is_one_file = file.read(2) != b"PK"
             if self.is_one_file:
                 return [member]
-            self._zip = zipfile.ZipFile(self._path if self._path.is_file() else member.opener())
+            archive = zipfile.ZipFile(self._path if self._path.is_file() else member.opener())
+        return self._within(archive, "")
+
+    def _within(self, archive: zipfile.ZipFile, prefix: str) -> list[Member]:
+        self._open_files.enter_context(archive)
         return [
-            Member(entry.filename, entry.file_size, partial(self._zip.open, entry))
-            for entry in sorted(self._zip.infolist(), key=lambda entry: entry.filename)
+            Member(prefix + entry.filename, entry.file_size, partial(archive.open, entry))
+            for entry in sorted(archive.infolist(), key=lambda entry: entry.filename)
             if not (entry.is_dir() or PurePosixPath(entry.filename).name.startswith("."))
         ]
+
+    def _open_inner_zips(self) -> None:
+        """An account's export may be a zip of zips. One that the user had uploaded stays shut."""
+        for member in list(self.members):
+            name = PurePosixPath(member.name).name
+            if not name.lower().endswith(".zip") or _FILE_ID.match(name):
+                continue
+            try:
+                with member.open() as file:
+                    # Each seek in a compressed file would read it again from its start.
+                    copy = self._open_files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                    shutil.copyfileobj(file, copy)
+                    self.members += self._within(zipfile.ZipFile(copy), f"{member.name}/")
+            except ChatuiError as error:
+                self.problems.append(error.cause)
+
+    def _check_size(self) -> None:
+        path = self._path
+        if len(self.members) > limits.EXPORT_FILES:
+            raise ChatuiError(f"{path} has too many files: the limit is {limits.EXPORT_FILES:,}.")
+        if (size := sum(member.size for member in self.members)) > limits.EXPORT:
+            raise limits.exceeded(f"{path}, unpacked,", limits.EXPORT, size)
 
 
 def _on_disk(path: Path) -> Member:

@@ -16,6 +16,7 @@ from chatui.errors import ChatuiError
 from chatui.markdown import html
 from chatui.protocol.media import data_url, sound_format
 from chatui.transfer.native import to_json
+from chatui.transfer.paths import for_sharing
 from chatui.transfer.picks import to_picks
 
 Format = Literal["markdown", "json", "html", "replies", "picks"]
@@ -59,7 +60,7 @@ def to_markdown(conversation: Conversation) -> str:
     parts = [f"# {conversation.name}"]
     if conversation.system:
         parts += ["## System", _closed(conversation.system)]
-    for message in conversation.messages:
+    for message in for_sharing(conversation.messages):
         parts.append(f"## {_speaker(message)}")
         if message.reasoning:
             parts.append("\n".join(f"> {line}".rstrip() for line in message.reasoning.split("\n")))
@@ -118,7 +119,7 @@ def to_html(conversation: Conversation) -> str:
     sections = []
     if conversation.system:
         sections.append(("system", "System", plain(conversation.system)))
-    for message in conversation.messages:
+    for message in for_sharing(conversation.messages):
         text = render(with_passages(message.parts))
         body = (html.to_html if message.role == "assistant" else plain)(text)
         body = "".join(_embedded(p) for p in message.parts if isinstance(p, Media)) + body

@@ -15,6 +15,7 @@ from chatui.conversation.detached import ConversationTree
 from chatui.conversation.record import ARCHIVED
 from chatui.conversation.store import Added, ConversationStore
 from chatui.errors import ChatuiError
+from chatui.files import folders
 from chatui.files.text import read_stream
 from chatui.library.progress import Report, unreported
 from chatui.phrases import plural
@@ -50,6 +51,8 @@ class Importer:
     sources: set[str] = field(default_factory=set)
     counts: Counter[str] = field(default_factory=Counter)
     left_out: Counter[str] = field(default_factory=Counter)
+    restored: list[str] | None = None
+    """If it is a backup, the files that it has brought."""
 
     def run(self, path: Path) -> None:
         with closing(Bundle(path)) as bundle:
@@ -58,6 +61,8 @@ class Importer:
                 for member in bundle.members
                 if bundle.is_one_file or member.name.lower().endswith((".json", ".jsonl"))
             ]
+            for problem in bundle.problems:
+                self._damaged(problem)
             self._done = 0
             self._total = sum(member.size for member in members)
             for member in members:
@@ -69,6 +74,12 @@ class Importer:
                     self._damaged(" ".join(str(error).splitlines()))
                 self._done += member.size
                 self.report("Importing", self._done, self._total)
+            try:
+                self.restored = backup.restore_files(bundle, dry_run=self.dry_run)
+            except ChatuiError as error:
+                self._damaged(error.cause)
+            if self.restored is not None:
+                self.sources.add(_OWN)
         if not self.sources:
             raise ChatuiError(f"There are no conversations in {path}.", TAKEN)
 
@@ -84,6 +95,10 @@ class Importer:
         if counts["archived"]:
             lines.append(f"Archived there, and so tagged {ARCHIVED} here: {counts['archived']:,}.")
         lines += (f"Left out, {what}: {count:,}." for what, count in self.left_out.most_common(12))
+        if self.restored:
+            lines.append(f"Into {folders.config()}: {', '.join(self.restored)}.")
+        if self.restored is not None:
+            lines.append(backup.LEFT_OUT)
         if counts["damaged"]:
             lines.append(f"Skipped as damaged: {counts['damaged']:,}.")
         return "\n".join(lines)

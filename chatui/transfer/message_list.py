@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 from chatui.conversation.message import Message, ToolRun, new_id
@@ -54,6 +55,10 @@ def parse_turns(document: object, source: str) -> tuple[str, list[Turn]]:
     system: list[str] = []
     turns: list[Turn] = []
     unanswered: list[str] = []
+    names = defaultdict(set)
+    for entry in entries:
+        if isinstance(entry, dict) and entry.get("name"):
+            names[str(entry.get("role"))].add(str(entry["name"]))
     for number, entry in enumerate(entries, 1):
         place = f"Message {number} of {source}"
         if not (isinstance(entry, dict) and "role" in entry and entry.keys() & _SAYING):
@@ -69,6 +74,8 @@ def parse_turns(document: object, source: str) -> tuple[str, list[Turn]]:
             unanswered = []
             continue
         text = "" if is_empty else _text(entry.get("content"), place)
+        if text and len(names[role]) > 1 and role in ("user", "assistant"):
+            text = attributed(text, valid_unicode(str(entry.get("name") or "")))
         if role == "system" and not turns:
             system.append(text)
         elif role == "tool":
@@ -81,6 +88,11 @@ def parse_turns(document: object, source: str) -> tuple[str, list[Turn]]:
             turns.append(Turn(new_id(), role, text, reasoning, calls=calls))
             unanswered = [call.id for call in calls]
     return "\n\n".join(system), turns
+
+
+def attributed(text: str, speaker: str) -> str:
+    """A prompt has only roles, so in a group the words must say whose they are."""
+    return text if not speaker or text.startswith(f"{speaker}:") else f"{speaker}: {text}"
 
 
 def _with_media(content: object, place: str) -> Parts:

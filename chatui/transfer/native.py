@@ -3,10 +3,10 @@
 import re
 import time
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from chatui.conversation.conversation import Conversation, tidy_name, title_for
 from chatui.conversation.detached import ConversationTree
@@ -19,6 +19,7 @@ from chatui.library.presets import AppliedPreset
 from chatui.protocol.dialogue import Adapter, Role, Sampled, Window
 from chatui.protocol.tools import ToolCall
 from chatui.settings import PER_CONVERSATION, checked
+from chatui.transfer import paths
 
 FORMAT = "chatui"
 VERSION = 1
@@ -68,6 +69,7 @@ class _Document(Struct, kw_only=True):
     adapters_model: str = ""
     other_adapters: dict[str, tuple[Adapter, ...]] = {}
     tags: tuple[str, ...] = ()
+    ctx_size: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     window: Window = Window()
     messages: list[dict[str, Any]] = []
     """The shown branch, for other programs. It is not read back."""
@@ -78,13 +80,16 @@ class _Document(Struct, kw_only=True):
 _SHARED = [name for name in _Document.__struct_fields__ if name in Record.__dataclass_fields__]
 
 
-def to_json(conversation: Conversation, tree: ConversationTree | None = None) -> str:
-    """`tree` is what to write of it, if that is not all as it is."""
-    tree = _without_knowledge(tree or ConversationTree.of(conversation))
-    shown = [{"role": "system", "content": conversation.system}] if conversation.system else []
-    shown += [m.as_turn().as_chat_message() | {"content": m.text} for m in conversation.messages]
-    shared = {name: getattr(tree.record, name) for name in _SHARED}
-    shared |= {"draft": content(conversation.draft), "draft_parts": tree.record.draft}
+def to_json(conversation: Conversation) -> str:
+    return encode(paths.for_export(ConversationTree.of(conversation)))
+
+
+def encode(tree: ConversationTree) -> str:
+    record = tree.record
+    shown = [{"role": "system", "content": record.system}] if record.system else []
+    shown += [m.as_turn().as_chat_message() | {"content": m.text} for m in tree.shown()]
+    shared = {name: getattr(record, name) for name in _SHARED}
+    shared |= {"draft": content(record.draft), "draft_parts": record.draft}
     nodes = [_Node(**msgspec.structs.asdict(m), text=m.text) for m in tree.messages]
     document = _Document(format=FORMAT, version=VERSION, messages=shown, tree=nodes, **shared)
     encoded = msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
@@ -120,7 +125,7 @@ def from_json(value: dict[str, Any], source: str) -> ConversationTree:
         tags=tuple(sorted(set(filter(None, map(tidy_tag, record.tags))))),
         settings=settings,
     )
-    return _without_knowledge(tree)
+    return paths.on_this_machine(tree)
 
 
 def _mark_summaries_and_copies(messages: list[Message]) -> None:
@@ -130,16 +135,6 @@ def _mark_summaries_and_copies(messages: list[Message]) -> None:
     for message in messages:
         message.kind = kinds.get(message.id, "message")
         message.copy_of = copied.get(message.id)
-
-
-def _without_knowledge(tree: ConversationTree) -> ConversationTree:
-    """Another machine's export must not make the model read a folder on this one."""
-    record = tree.record
-    own, preset = (
-        {name: value for name, value in settings.items() if name != "knowledge"}
-        for settings in (record.settings, record.preset.settings)
-    )
-    return tree.with_record(settings=own, preset=AppliedPreset(record.preset.name, preset))
 
 
 def _parts(text: str, parts: Parts, *, tagged: bool = True) -> Parts:

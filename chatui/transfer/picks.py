@@ -7,6 +7,7 @@ from typing import Any
 
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import ComparisonEntry, Message
+from chatui.transfer.paths import for_sharing
 
 
 def to_picks(conversation: Conversation) -> str:
@@ -18,7 +19,7 @@ def to_picks(conversation: Conversation) -> str:
 
 
 def _pairs(conversation: Conversation) -> Iterator[dict[str, Any]]:
-    messages = {message.id: message for message in conversation.messages.everything()}
+    messages = {message.id: message for message in for_sharing(conversation.messages.everything())}
     rounds: dict[str, list[tuple[Message, ComparisonEntry]]] = {}
     for message in messages.values():
         if message.provenance and (entry := message.provenance.entry):

@@ -2,10 +2,11 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
+from chatui.conversation.changes import Place
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.detached import ConversationTree
 from chatui.conversation.message import new_id
@@ -56,6 +57,31 @@ def recover(store: ConversationStore, path: Path) -> str:
     return name
 
 
+def erase_rescued(conversation: str, messages: Container[str] | None = None) -> None:
+    """Take a deleted conversation, or some of its messages, out of any file that has it."""
+    for path in rescued():
+        from chatui.transfer.reading import read_conversations
+
+        with suppress(ChatuiError, OSError):
+            (tree,) = read_conversations(path)
+            if tree.record.id == conversation and (
+                messages is None or _write_without(tree, messages)
+            ):
+                path.unlink()
+
+
+def _write_without(tree: ConversationTree, deleted: Container[str]) -> bool:
+    """Whether the rest is safe."""
+    with closing(ConversationStore.in_memory()) as store:
+        conversation = store.open(store.add([tree])[0].id)
+        for message in reversed(tree.messages):
+            if message.id in deleted and conversation.messages.find(message.id):
+                conversation.show(message.id)
+                conversation.delete(conversation.messages.position(message.id) or 0, alone=True)
+        conversation.return_to(Place(tree.without(deleted).record.leaf, conversation.window))
+        return conversation.is_empty or _write(conversation) is not None
+
+
 def _folders() -> Iterator[Path]:
     """The second may be on another disk."""
     yield folders.data()
@@ -68,9 +94,7 @@ def _prefix() -> str:
 
 
 def _write(conversation: Conversation) -> Path | None:
-    from chatui.transfer.native import to_json
-
-    for export in (to_json, _unsaved_part):
+    for export in (_whole, _unsaved_part):
         for folder in _folders():
             path = folder / f"{_prefix()}{new_id()}.json"
             try:
@@ -86,10 +110,14 @@ def _write(conversation: Conversation) -> Path | None:
     return None
 
 
+def _whole(conversation: Conversation) -> str:
+    from chatui.transfer.native import encode
+
+    return encode(ConversationTree.of(conversation))
+
+
 def _unsaved_part(conversation: Conversation) -> str:
     """As a conversation of its own, for when the whole can't be read or is too large to write."""
-    from chatui.transfer.native import to_json
-
     messages = conversation.unwritten_messages
     tree = ConversationTree(Record(**conversation.values()), messages)
     tree = tree.with_ids(new_id(), {message.id: new_id() for message in messages})
@@ -100,4 +128,4 @@ def _unsaved_part(conversation: Conversation) -> str:
         leaf=tree.messages[-1].id if messages else None,
     )
     with closing(ConversationStore.in_memory()) as store:
-        return to_json(store.open(store.add([tree])[0].id))
+        return _whole(store.open(store.add([tree])[0].id))

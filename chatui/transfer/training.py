@@ -7,6 +7,7 @@ from typing import Any
 from chatui.conversation.conversation import Conversation
 from chatui.protocol.dialogue import Turn, with_results
 from chatui.protocol.tools import dump
+from chatui.transfer.paths import for_sharing
 
 _SPEAKERS = {"system": "system", "user": "human", "assistant": "gpt", "tool": "observation"}
 
@@ -27,7 +28,7 @@ def to_sharegpt(conversation: Conversation) -> str:
 
 def _turns(conversation: Conversation) -> list[Turn]:
     """As the model read them, up to the last reply. Nothing if there is none to learn from."""
-    turns = [message.as_turn() for message in conversation.messages]
+    turns = [message.as_turn() for message in for_sharing(conversation.messages)]
     turns = [t for t in with_results(turns) if t.role == "tool" or t.text.strip() or t.calls]
     while turns and turns[-1].role != "assistant":
         turns.pop()

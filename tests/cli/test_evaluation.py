@@ -5,8 +5,10 @@ import shutil
 
 import pytest
 
+from chatui.engine.prompt.template import CHATML
 from tests.support.adapters import write_lora
 from tests.support.encodings import put
+from tests.support.exports import as_lines
 from tests.support.program import chatui, rows_of
 from tests.support.shared import shared
 from tests.support.voices import VOICES, examples
@@ -83,3 +85,39 @@ def test_a_line_that_failed_is_tried_again(tiny, tmp_path):
     for size, fails in (("256", True), ("1024", False)):
         chatui(*command, size, stdin="word " * 100)
         assert ["error" in row for row in rows_of(tmp_path / "out")] == [fails]
+
+
+SWITCHED = CHATML + "{{ '<think></think>' if enable_thinking is false else '<think>' }}"
+
+
+def losses(model, tmp_path, template, lines, *flags):
+    """Each line's, or else its error."""
+    (out := tmp_path / "out").unlink(missing_ok=True)
+    flags += ("--chat-template-file", put(tmp_path / "t.jinja", template), "--parallel", "1")
+    chatui("batch", model, "-", "-o", out, "-n", "1", *flags, stdin=as_lines(*lines))
+    return [row.get("expected_loss") or row["error"] for row in rows_of(out)]
+
+
+def test_a_thinking_models_answer_is_scored_with_its_thinking_off(tiny, tmp_path):
+    line = {"prompt": "Q", "expected": "A"}
+    usual, off = losses(tiny(), tmp_path, SWITCHED, [line, line | {"reasoning": "off"}])
+    assert usual == pytest.approx(off, rel=0.001)
+
+
+def test_a_loss_is_refused_if_the_model_cannot_skip_thinking(tiny, tmp_path):
+    (error,) = losses(tiny(), tmp_path, CHATML + "<think>", [{"prompt": "Q", "expected": "A"}])
+    assert "can't skip thinking" in error
+
+
+def test_a_loss_is_refused_for_an_answer_that_thinks_or_calls(tiny, tmp_path):
+    question = {"role": "user", "content": "Q"}
+    call = {"function": {"name": "get", "arguments": "{}"}}
+    lines = [
+        {"prompt": "Q", "expected": "<think>So</think>A"},
+        {"prompt": "Q", "expected": "A<|im_end|>"},
+        {"prompt": "Q", "expected": '<tool_call>{"name": "get"}', "tools": [{"name": "get"}]},
+        {"messages": [question, {"role": "assistant", "content": "A", "reasoning_content": "So"}]},
+        {"messages": [question, {"role": "assistant", "content": None, "tool_calls": [call]}]},
+    ]
+    errors = losses(tiny(), tmp_path, CHATML, lines)
+    assert [str(error).startswith("Only a plain answer") for error in errors] == [True] * 5

@@ -1,6 +1,9 @@
 """Approving calls, the tool menu, and what is kept of a tool round."""
 
 import json
+import subprocess
+
+import pytest
 
 from chatui import limits
 from chatui.conversation.store import ConversationStore
@@ -11,6 +14,7 @@ from chatui.transfer import native
 from chatui.transfer.documents import to_html, to_markdown
 from tests.support.calls import MOCK_SERVER, call
 from tests.support.driver import running
+from tests.support.encodings import put
 from tests.support.scripted import Scripted
 
 SUM = {"expression": "6*7"}
@@ -123,7 +127,7 @@ async def test_the_menu_adds_a_server_and_esc_cancels_its_running_call():
         await user.sees("[ ] read_file", "tokens", "0 on in this chat")
         await user.press("a")
         await user.enter(json.dumps({"mcpServers": {"mock": MOCK_SERVER}}))
-        await user.sees("[x] echo", "running", "Hello from stderr", "6 on in this chat")
+        await user.sees("[x] echo", "running", "Hello from stderr", "8 on in this chat")
         await user.press("down", "space")
         await user.sees("[ ] echo", "5 on in this chat")
         await user.press("escape")
@@ -137,3 +141,22 @@ async def test_the_menu_adds_a_server_and_esc_cancels_its_running_call():
         await user.press("alt+t", "end", "d", "d")
         await user.until(lambda: not read_servers(user_file()))
         assert user.pane.chat.conversation.tools == ()
+
+
+@pytest.mark.parametrize("private", [".env", "keys/a.key"])
+async def test_always_does_not_open_a_hidden_or_ignored_file(tmp_path, monkeypatch, private):
+    monkeypatch.chdir(tmp_path)
+    subprocess.run(["git", "init", "-q"], check=True)
+    for name, text in {".gitignore": "*.key", "a.txt": "A", private: "hunter2"}.items():
+        put(tmp_path / name, text)
+    reads = (call("read_file", path=path) for path in ("a.txt", "a.txt", private))
+    backend = Scripted(*reads, "Done")
+    async with running(backend) as user:
+        await user.say("/tools read_file")
+        await user.enter("Read")
+        await user.sees("Run builtin/read_file")
+        await user.enter("/always")
+        await user.until(lambda: len(backend.requests) == 3 and user.pane.approval.display)
+        await user.enter("/refuse")
+        await user.sees("Done")
+        assert "hunter2" not in repr(backend.requests)

@@ -3,13 +3,14 @@
 import asyncio
 import difflib
 import json
+import re
 from collections import deque
 from collections.abc import Callable
 from contextlib import aclosing
 from pathlib import Path
 from statistics import fmean
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from chatui.backends import outcome
 from chatui.chat.chat import Chat
@@ -21,7 +22,9 @@ from chatui.files.fingerprints import Weights, digest
 from chatui.files.text import valid_unicode
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Adapter, Turn
-from chatui.protocol.messages import Constraint, Finished, Generate, Score, Scored
+from chatui.protocol.messages import NO_LOSS, Constraint, Finished, Generate, Score, Scored
+from chatui.protocol.reasoning import ReasoningSplitter
+from chatui.protocol.tools import decode_tools
 from chatui.settings import (
     PER_REQUEST,
     AnswerFormat,
@@ -98,8 +101,9 @@ async def run(chat: Chat, lines: list[Line], setup: str, write: Callable[[Row], 
         row = line.stamp(setup) | writer
         reply = Completion()
         try:
-            document = _with_expected(_parse(line))
+            document = _parse(line)
             row |= {"id": document["id"]} if "id" in document else {}
+            document = _with_expected(document)
             request, extra = _request(document, chat, adapters)
             row |= {"extra": extra} if extra else {}
             async with turns:
@@ -110,7 +114,7 @@ async def run(chat: Chat, lines: list[Line], setup: str, write: Callable[[Row], 
                 if (expected := document.get("expected")) is not None:
                     text = expected if isinstance(expected, str) else json.dumps(expected)
                     async with scoring:  # A decode has room for the logits of one.
-                        loss = await _loss(chat, request, valid_unicode(text))
+                        loss = await _loss(chat, request, valid_unicode(text), reply)
                     row |= {"expected": text, "expected_loss": loss}
         except EngineUnavailable:
             raise  # The line is not at fault, and is tried again on resuming.
@@ -139,11 +143,22 @@ async def run(chat: Chat, lines: list[Line], setup: str, write: Callable[[Row], 
         await asyncio.gather(*running, return_exceptions=True)
 
 
-async def _loss(chat: Chat, request: Generate, expected: str) -> float | None:
-    """The mean negative log-likelihood of its tokens, if the model can tell."""
+async def _loss(chat: Chat, request: Generate, expected: str, reply: Completion) -> float | None:
+    """The mean negative log-likelihood of its tokens with thinking off, if the model can tell."""
     if not chat.model.can(Capability.SCORE):
         return None
-    score = Score(new_id(), request.dialogue, Turn("", "assistant", expected), 0, must_fit=True)
+    dialogue = request.dialogue
+    (splitter := ReasoningSplitter("")).feed(expected)
+    if splitter.marked:
+        raise UsageError(NO_LOSS, "Take the thinking out of the expected answer.")
+    names = [re.escape(tool["name"]) for tool in decode_tools(dialogue.options.tools)]
+    if any(re.search(rf'"{name}"|={name}>|\b{name}\(', expected) for name in names):
+        raise UsageError(NO_LOSS, "The expected answer is a call.")
+    if (await chat.model.load()).switches_thinking:
+        dialogue = replace(dialogue, options=replace(dialogue.options, thinking=False))
+    elif reply.reasoning:
+        raise UsageError(NO_LOSS, "This model can't skip thinking.")
+    score = Score(new_id(), dialogue, Turn("", "assistant", expected), 0, is_exact=True)
     losses: list[float] = []
     async with aclosing(chat.model.backend.request(score)) as events:
         async for event in events:
@@ -172,8 +187,10 @@ def _parse(line: Line) -> Row:
 def _with_expected(document: Row) -> Row:
     """A training example ends with the answer that is hoped for."""
     match document.get("messages"):
-        case [*earlier, {"role": "assistant", "content": str(answer), **rest}] if earlier:
-            if not rest.get("tool_calls") and "expected" not in document:
+        case [*earlier, {"role": "assistant", **last}] if earlier and "expected" not in document:
+            if any(map(last.get, ("tool_calls", "reasoning_content", "reasoning", "thinking"))):
+                raise UsageError(NO_LOSS, "End the example with an answer that has neither.")
+            if isinstance(answer := last.get("content"), str):
                 return document | {"messages": earlier, "expected": answer}
     return document
 

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import sqlite3
 import sys
 import time
@@ -85,6 +86,13 @@ class Database:
         finally:
             if self._connection.in_transaction:
                 self._connection.rollback()
+
+    def remove_old_copies(self) -> None:
+        """Those that were made before migrations."""
+        for copy in self.path.parent.glob(f"{self.path.stem}.v[0-9]*") if self.path else ():
+            if re.fullmatch(r"\w+\.v\d+\.(db(-wal|-shm)?|partial)", copy.name):
+                with contextlib.suppress(OSError):
+                    copy.unlink()
 
     def close(self) -> None:
         if self._syncs:

@@ -16,6 +16,7 @@ from chatui.conversation.record import ARCHIVED, Record
 T = TypeVar("T")
 
 _SCRUB = "scrub the search index"
+_QUICK_TO_SCRUB = 16 * 2**20
 
 
 class ConversationListing(NamedTuple):
@@ -89,12 +90,12 @@ class Tables:
         return True
 
     def remove_conversation(self, conversation: str, *, only_if_empty: bool = False) -> None:
-        sql = "SELECT 1 FROM messages WHERE conversation = ? LIMIT 1"
-        if self._query(sql, conversation):
-            if only_if_empty:
-                return
-            self.scrub_on_close()
+        if not only_if_empty:
+            self._query("INSERT OR IGNORE INTO chores VALUES (?)", _SCRUB)
+        elif self._query("SELECT 1 FROM messages WHERE conversation = ? LIMIT 1", conversation):
+            return
         self._query("DELETE FROM conversations WHERE id = ?", conversation)
+        self._query("DELETE FROM notes WHERE name = ?", f"deleted from {conversation}")
 
     def ancestry(self, message: str, limit: int) -> list[Message]:
         """A message and those before it, latest first."""
@@ -163,9 +164,14 @@ class Tables:
         for message in messages:
             self._query("DELETE FROM messages WHERE id = ?", message)
 
-    def scrub_on_close(self) -> None:
-        """For when the user has deleted something."""
+    def note_deleted(self, conversation: str, messages: set[str]) -> None:
+        """By the user. Their ids are kept, so that importing a later export leaves them out."""
         self._query("INSERT OR IGNORE INTO chores VALUES (?)", _SCRUB)
+        every = sorted(self.deleted_from(conversation) | messages)
+        self.write_note(f"deleted from {conversation}", every)
+
+    def deleted_from(self, conversation: str) -> set[str]:
+        return self.note(f"deleted from {conversation}", set[str]) or set()
 
     def with_picks(self) -> list[str]:
         sql = "SELECT conversation FROM messages WHERE json_extract(provenance, '$.entry.picked')"
@@ -198,17 +204,28 @@ class Tables:
                 "REPLACE INTO notes VALUES (?, ?)", name, msgspec.json.encode(value).decode()
             )
 
-    def close(self) -> None:
+    def scrub(self, *, only_if_quick: bool = False) -> None:
         """Deleted words stay in the search index, in pages' unused space and in the log until
-        those are rewritten. That takes seconds in a large store, so it waits until now.
+        those are rewritten. That takes seconds in a large store, which therefore waits for `close`.
         """
         with contextlib.suppress(StoreError):
-            if self._query("SELECT 1 FROM chores WHERE name = ?", _SCRUB):
-                with self.database.transaction():
-                    self._query("INSERT INTO search (search) VALUES ('optimize')")
-                self._query("VACUUM")
+            if not self._query("SELECT 1 FROM chores WHERE name = ?", _SCRUB):
+                return
+            self.database.remove_old_copies()
+            ((size,),) = self._query(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            )
+            if only_if_quick and size > _QUICK_TO_SCRUB:
+                return
+            with self.database.transaction():
+                self._query("INSERT INTO search (search) VALUES ('optimize')")
+            self._query("VACUUM")
+            ((is_being_read, _, _),) = self._query("PRAGMA wal_checkpoint(TRUNCATE)")
+            if not is_being_read:
                 self._query("DELETE FROM chores WHERE name = ?", _SCRUB)
-                self._query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        self.scrub()
         self.database.close()
 
     def _messages(self, rows: list[Any]) -> list[Message]:

@@ -142,6 +142,16 @@ class SequencePool:
         if self._disk:
             self._disk.forget(conversation)
 
+    def withhold(self, conversation: str) -> None:
+        """Keep its cells off the disk until they have been aligned with a new prompt."""
+        holders: list[Sequence | Snapshot] = [*self._idle, *self._in_use, *self._parked.values()]
+        for holder in holders:
+            if holder.contents.owner.conversation == conversation:
+                holder.contents.certain = 0
+                holder.contents.saved = 0
+        if self._disk:
+            self._disk.forget(conversation)
+
     @property
     def _free_cells(self) -> int:
         return self._context.cells - sum(map(len, self._in_use))

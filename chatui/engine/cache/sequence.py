@@ -40,7 +40,7 @@ class SequenceContents:
     saved: int = 0
     """How many of the tokens a snapshot on disk has too."""
     certain: int | None = None
-    """Where a draft begins, which is no reason to write a snapshot."""
+    """Where a draft begins, which is no reason to write a snapshot. 0 after a deletion."""
 
     @property
     def next_position(self) -> int:

@@ -5,8 +5,9 @@ from chatui.engine.jobs.job import Job, ModelRuntime
 from chatui.engine.native.context import BatchSlice
 from chatui.engine.prompt.window import PromptWindow, too_long
 from chatui.engine.sampling.logprobs import logprobs_of
+from chatui.errors import ChatuiError
 from chatui.hardware.footprint import MAX_DRAFT_TOKENS
-from chatui.protocol.messages import Score, Scored
+from chatui.protocol.messages import NO_LOSS, Score, Scored
 
 
 class ScoringJob(Job):
@@ -16,13 +17,15 @@ class ScoringJob(Job):
         super().__init__(request, runtime)
         self._alternatives = request.alternatives
         prompt_window = PromptWindow(
-            runtime.builder, request.dialogue, runtime.window, must_fit=request.must_fit
+            runtime.builder, request.dialogue, runtime.window, must_fit=request.is_exact
         )
-        if not request.must_fit:
+        if not request.is_exact:
             prompt_window.fit()
+        elif not runtime.builder.is_bare_answer(prompt_window.prompt, request.reply.text):
+            raise ChatuiError(NO_LOSS, "It has a control token, or this model can't skip thinking.")
         reply = runtime.builder.opening(prompt_window.prompt, request.reply)
         if (needed := len(prompt_window.prompt.tokens) + len(reply)) > runtime.window:
-            if request.must_fit:
+            if request.is_exact:
                 raise too_long(f"{needed:,}", runtime.window)
             prompt_window.make_room(len(reply))
         prompt = prompt_window.prompt.tokens

@@ -125,6 +125,11 @@ class PromptBuilder:
         after_word = self.vocabulary.name(prompt.tokens[-1]) not in self.vocabulary.specials
         return self._tokenizer.tokenize(text, Span(0, len(text)), breaks, follows_text=after_word)
 
+    def is_bare_answer(self, prompt: Prompt, text: str) -> bool:
+        """Whether the model would write just this text's tokens, in order to answer with it."""
+        marks = lead_in(prompt.text, self.template.source, "", answering=True)
+        return not any(marks) and self._defuse(text) == text
+
     def _render(
         self,
         system: str,

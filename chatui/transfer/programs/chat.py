@@ -20,6 +20,7 @@ from chatui.files.fingerprints import digest
 from chatui.files.text import valid_unicode
 from chatui.protocol.dialogue import Role
 from chatui.protocol.tools import ToolCall, dump
+from chatui.transfer.message_list import attributed
 
 Json = dict[str, Any]
 
@@ -50,12 +51,14 @@ class Node:
     messages: list[Message] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
 
-    def say(self, text: object) -> None:
+    def say(self, text: object, speaker: str = "") -> None:
+        """`speaker` is for a group, in which several share a role."""
         said = text_of(text)
         if self.role == "assistant" and (thinking := _THINKING.match(said)):
             self.think(thinking[1])
             said = said[thinking.end() :]
         if said.strip():
+            said = attributed(said, speaker)
             message = self._open()
             if message.parts and isinstance(last := message.parts[-1], Text):
                 message.parts = (*message.parts[:-1], Text(f"{last.text}\n\n{said}"))

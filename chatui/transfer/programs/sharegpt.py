@@ -1,6 +1,7 @@
 """ShareGPT data sets: `conversations` of `from` and `value`, with no dates."""
 
 import json
+from collections import Counter
 from typing import Any
 
 from chatui.transfer.programs.chat import ImportedChat, Json, Node, Program, text_of
@@ -23,6 +24,7 @@ def _read(record: Json, chat: ImportedChat) -> None:
     chat.title = record.get("title")
     chat.add_system(record.get("system"))
     node = None
+    voices = Counter(speaker for speaker, _ in {(turn["from"], _name(turn)) for turn in turns})
     for number, turn in enumerate(turns):
         speaker = turn["from"]
         value = turn["value"]
@@ -30,7 +32,7 @@ def _read(record: Json, chat: ImportedChat) -> None:
             node = chat.node(number, chat.leaf, "user" if speaker in _USERS else "assistant")
             chat.leaf = number
         if speaker in _USERS or speaker in _MODELS:
-            node.say(value)
+            node.say(value, _name(turn) if voices[speaker] > 1 else "")
         elif speaker == "system":
             chat.add_system(value)
         elif speaker == "function_call":
@@ -39,6 +41,10 @@ def _read(record: Json, chat: ImportedChat) -> None:
             node.result("", value)
         else:
             chat.leave_out(f"turns from {text_of(speaker)}")
+
+
+def _name(turn: Json) -> str:
+    return str(turn.get("name") or "")
 
 
 def _call(value: Any, node: Node) -> None:

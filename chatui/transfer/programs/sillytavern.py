@@ -1,5 +1,6 @@
 """SillyTavern: a file of lines for one chat, in which a reply's other versions are `swipes`."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,6 +29,9 @@ def _read(record: Json, chat: ImportedChat) -> None:
         (record["began"], line.get("send_date"), line["mes"]) for line in record["lines"][:1]
     ]
     chat.title = chat.file_name
+    spoken = [line for line in record["lines"] if not line.get("is_system")]
+    voices = {(bool(line.get("is_user")), text_of(line.get("name"))) for line in spoken}
+    in_role = Counter(is_user for is_user, _ in voices)
     for position, line in enumerate(record["lines"]):
         if line.get("is_system"):
             chat.leave_out("hidden messages")
@@ -44,7 +48,7 @@ def _read(record: Json, chat: ImportedChat) -> None:
             role = "user" if line.get("is_user") else "assistant"
             node = chat.node((position, number), chat.leaf, role, info.get("send_date"), speaker)
             node.think(extra.get("reasoning"))
-            node.say(text)
+            node.say(text, speaker=name if in_role[bool(line.get("is_user"))] > 1 else "")
             if image := text_of(extra.get("image")):
                 node.attach_file("picture", image if image.startswith("data:") else "")
         chat.leaf = (position, current)

@@ -29,6 +29,8 @@ from chatui.tui.composer.labels import LABEL, Labels
 
 _TITLES = {"user": "your message", "assistant": "the reply", "tool": "the tool's result"}
 
+_DOCUMENTS = (".pdf", ".docx", ".xlsx", ".pptx", ".odt", ".ods", ".odp", ".epub", ".eml")
+
 
 def copy(ui: ScreenFront, index: int) -> None:
     ui.copy(ui.conversation.messages[index].text, "the message")
@@ -214,7 +216,7 @@ def _go_to_source(ui: ScreenFront, passage: Recalled, index: int | None) -> None
     if passage.path:
         _open_file(ui, passage)
     elif index is None:
-        raise ChatuiError("Its source is not on this branch.")
+        raise ChatuiError("Its source is not on this branch, or is a file that an import named.")
     else:
         first_line = passage.text.partition(": ")[2].partition("\n")[0]
         ui.pane.transcript.focus()
@@ -228,7 +230,7 @@ def _open_file(ui: ScreenFront, passage: Recalled) -> None:
     is_known = any(path.is_relative_to(folder.root) for folder in ui.chat.recall.folders)
     if not (is_known and path.is_file()):
         raise ChatuiError(f"{path} is gone, or is in no folder that this chat recalls from.")
-    if path.suffix.lower() not in (".pdf", ".docx"):
+    if path.suffix.lower() not in _DOCUMENTS:
         open_in_editor(ui.suspended, path, passage.line)
     elif typer.launch(str(path)):
         raise ChatuiError(f"No program here opens {path}.")
