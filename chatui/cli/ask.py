@@ -47,7 +47,7 @@ from chatui.errors import (
     MessageTooLong,
     UsageError,
 )
-from chatui.files.text import argument_text, read_stream
+from chatui.files.text import argument_text, read_output
 from chatui.library.models.catalogue import catalogue
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import (
@@ -217,7 +217,7 @@ def _conversation(store: ConversationStore, name: str | None) -> Conversation:
 def _piped() -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
-    return read_stream(sys.stdin.buffer, "The piped input").rstrip("\n")
+    return read_output(sys.stdin.buffer, "The piped input", complain).rstrip("\n")
 
 
 async def _answer(

@@ -43,10 +43,7 @@ def decode(data: bytes, source: str) -> str:
 
 
 def read_stream(stream: IO[bytes], source: str, limit: int = limits.TEXT) -> str:
-    """A pipe may never end, hence the limit."""
-    if len(data := stream.read(limit + 1)) > limit:
-        raise limits.exceeded(source, limit)
-    return decode(data, source)
+    return decode(_at_most(limit, stream, source), source)
 
 
 def read_text(path: Path, limit: int = limits.TEXT) -> str:
@@ -55,14 +52,40 @@ def read_text(path: Path, limit: int = limits.TEXT) -> str:
 
 def read_unicode(path: Path, limit: int = limits.TEXT) -> str:
     """For JSON and TOML, which are never in an older encoding, and are read at every start."""
-    data = read_bytes(path, limit)
+
+    def refuse(cause: str) -> None:
+        raise ChatuiError(cause, "Save it as UTF-8.")
+
+    return _unicode(read_bytes(path, limit), str(path), refuse)
+
+
+def read_output(stream: IO[bytes], source: str, warn: Callable[[str], None]) -> str:
+    """Another program's, such as a diff. One stray byte must not change how the rest is read."""
+
+    def replace(cause: str) -> None:
+        warn(f"{cause} The bytes that aren't became \ufffd. -a takes a file in any encoding.")
+
+    return _unicode(_at_most(limits.TEXT, stream, source), source, replace)
+
+
+def _unicode(data: bytes, source: str, on_other_bytes: Callable[[str], None]) -> str:
+    encoding = json.detect_encoding(data)
     try:
-        return unix_lines(data.decode(json.detect_encoding(data)))
+        if "\0" not in (text := data.decode(encoding)):
+            return unix_lines(text)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ChatuiError(
-            f"{path} is not Unicode text (line {line}).", "Save it as UTF-8."
-        ) from None
+        if b"\0" not in data:
+            line = data.count(b"\n", 0, error.start) + 1
+            on_other_bytes(f"{source} is not Unicode text (line {line}).")
+            return unix_lines(data.decode(encoding, "replace"))
+    raise ChatuiError(f"{source} is binary, not text.")
+
+
+def _at_most(limit: int, stream: IO[bytes], source: str) -> bytes:
+    """A pipe may never end."""
+    if len(data := stream.read(limit + 1)) > limit:
+        raise limits.exceeded(source, limit)
+    return data
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

@@ -201,7 +201,8 @@ def test_attached_files_go_before_the_prompt_in_which_a_mention_is_only_text(tin
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("", "is empty"), ("gone", "Can't read gone"), (".", "no text files")]
+    ("name", "cause"),
+    [("", "is empty"), ("gone", "Can't read gone"), (".", "no file that can be attached")],
 )
 def test_a_file_that_cannot_be_attached_is_named(tiny, tmp_path, name, cause):
     result = chatui("ask", tiny(), "Hi", "-a", name, cwd=tmp_path)

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chatui.errors import ChatuiError
-from chatui.files.text import read_text
+from chatui.files.text import read_text, read_unicode
 from chatui.library.gguf.facts import facts_of
 from chatui.library.gguf.header import BLOCKS, read_header
 from chatui.library.gguf.model_file import check_chat_model
@@ -127,7 +127,7 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
     assert read_text(tmp_path / "t") == "Café\n日本"
 
 
-def test_text_in_an_unknown_encoding_is_refused_with_its_line(tmp_path):
+def test_a_config_in_an_older_encoding_is_refused_with_its_line(tmp_path):
     (tmp_path / "t").write_bytes("Plain\nCafé au lait".encode("cp1252"))
     with pytest.raises(ChatuiError, match="line 2"):
-        read_text(tmp_path / "t")
+        read_unicode(tmp_path / "t")

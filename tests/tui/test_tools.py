@@ -129,7 +129,7 @@ async def test_the_menu_adds_a_server_and_esc_cancels_its_running_call():
         await user.enter(json.dumps({"mcpServers": {"mock": MOCK_SERVER}}))
         await user.sees("[x] echo", "running", "Hello from stderr", "8 on in this chat")
         await user.press("down", "space")
-        await user.sees("[ ] echo", "5 on in this chat")
+        await user.sees("[ ] echo", "7 on in this chat")
         await user.press("escape")
         await user.enter("Wait")
         await user.sees("Run mock/hang")
