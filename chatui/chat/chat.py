@@ -306,9 +306,13 @@ class Chat:
 
         async def run(reply: Reply) -> Message:
             async with AsyncExitStack() as stack:
-                if self._takes_turns_with_scripts:
-                    lock = locked(self.conversation, self.events.warn, lambda: reply.is_cancelled)
-                    await stack.enter_async_context(lock)
+                lock = locked(
+                    self.conversation,
+                    self.events.warn,
+                    lambda: reply.is_cancelled,
+                    interactive=self.app.interactive,
+                )
+                await stack.enter_async_context(lock)
                 stack.enter_context(self.events.listening(reply.take))
                 exchange = self._exchange = Exchange(self, reply, logprobs)
                 message = await work(exchange)
@@ -406,12 +410,6 @@ class Chat:
         self.loading = False
         if self in self.app.chats:
             self.app.chats.remove(self)
-
-    @property
-    def _takes_turns_with_scripts(self) -> bool:
-        """A user's chat waits for nobody, and catches up with the store while it is idle."""
-        is_own = self.conversation.comparison_entry() is None
-        return is_own and self.conversation.is_persistent and not self.app.interactive
 
     def _offer_undo(self, change: BranchChange, later: int, *, keep_later: bool = False) -> None:
         self.app.record(self.conversation, change, _EDIT_UNDONE)

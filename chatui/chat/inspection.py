@@ -1,18 +1,15 @@
 """Questions that only the model can answer, and that change nothing: prompts and their tokens."""
 
-from collections.abc import Sequence
-
 from chatui.backends import outcome
 from chatui.chat.members import ChatParts
 from chatui.chat.recall import When
 from chatui.conversation import context_window
 from chatui.conversation.message import Message, new_id
-from chatui.conversation.parts import Parts, embedded
+from chatui.conversation.parts import Parts
 from chatui.errors import ChatuiError
-from chatui.models.pool import Model
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Window
-from chatui.protocol.messages import Count, Counted, Preview, Previewed
+from chatui.protocol.messages import Preview, Previewed
 
 DRAFT = "draft"
 
@@ -25,11 +22,6 @@ async def next_prompt(chat: ChatParts, draft: Parts) -> tuple[Message, Previewed
     question.parts = plan.question
     request = Preview(new_id(), plan.dialogue, detail=True)
     return question, await outcome(chat.models.current.backend, request, Previewed)
-
-
-async def count_tokens(model: Model, texts: Sequence[str], media: Parts = ()) -> tuple[int, ...]:
-    request = Count(new_id(), tuple(texts), embedded(media))
-    return (await outcome(model.backend, request, Counted)).counts
 
 
 async def check_room_for_pin(chat: ChatParts, message: Message) -> None:

@@ -16,7 +16,7 @@ from chatui.chat.events import Events, Progressed
 from chatui.chat.settings import ChatSettings
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, new_id
-from chatui.conversation.parts import Document, Recalled, recalled, words
+from chatui.conversation.parts import Document, Parts, Recalled, embedded, recalled, words
 from chatui.errors import ChatuiError, ContextOverflow
 from chatui.models.pool import Model
 from chatui.phrases import plural
@@ -269,9 +269,11 @@ async def recalled_tokens(model: Model, passages: Sequence[Recalled]) -> int:
     return (await count_tokens(model, [text]))[0] if text else 0
 
 
-async def count_tokens(model: Model, texts: Sequence[str]) -> Sequence[int]:
+async def count_tokens(model: Model, texts: Sequence[str], media: Parts = ()) -> Sequence[int]:
+    """An estimate, if the model is a server's."""
     if model.can(Capability.TOKENIZE):
-        return (await outcome(model.backend, Count(new_id(), tuple(texts)), Counted)).counts
+        request = Count(new_id(), tuple(texts), embedded(media))
+        return (await outcome(model.backend, request, Counted)).counts
     return [len(text.encode()) // _BYTES_PER_TOKEN + 1 for text in texts]
 
 

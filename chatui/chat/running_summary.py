@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -100,23 +100,19 @@ class RunningSummary:
             with suppress(ChatuiError):  # The notes keep the thread without it.
                 dialogue = (await chat.planner.plan_prompt(question)).dialogue
                 summary = await self._summarise(request, dialogue)
-                async with self._turn():
-                    if summary and conversation.messages.leaf == leaf:
-                        question.pinned = True
-                        conversation.extend([question, summary])
+                async with locked(
+                    conversation, chat.events.warn, lambda: False, interactive=self._interactive
+                ):
+                    if not summary or conversation.messages.leaf != leaf:
+                        return  # Another script may have gone on meanwhile.
+                    question.pinned = True
+                    conversation.extend([question, summary])
                 self._request = ""
                 self._on_written()
         finally:
             if self._request == request:
                 self._request = ""
             chat.events.emit(Progressed())
-
-    def _turn(self) -> AbstractAsyncContextManager[None]:
-        """Another script may have gone on with the conversation meanwhile."""
-        conversation = self._chat.conversation
-        if self._interactive or not conversation.is_persistent:
-            return nullcontext()
-        return locked(conversation, self._chat.events.warn, lambda: False)
 
     async def _summarise(self, request: str, dialogue: Dialogue) -> Message | None:
         chat = self._chat

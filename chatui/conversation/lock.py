@@ -17,12 +17,20 @@ _LOOKS_BEFORE_TELLING = 100
 
 @asynccontextmanager
 async def locked(
-    conversation: Conversation, tell: Callable[[str], None], is_cancelled: Callable[[], bool]
+    conversation: Conversation,
+    tell: Callable[[str], None],
+    is_cancelled: Callable[[], bool],
+    *,
+    interactive: bool,
 ) -> AsyncIterator[None]:
     """On entry the conversation has the turns of all who came before.
 
     The lock goes by name, since processes that each start a conversation give it different ids.
+    A user's chat waits for nobody, and catches up with the store while it is idle.
     """
+    if interactive or not conversation.is_persistent or conversation.comparison_entry():
+        yield
+        return
     from filelock import FileLock, Timeout
 
     lock = FileLock(folders.data() / "locks" / digest(conversation.name), thread_local=False)

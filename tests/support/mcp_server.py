@@ -42,12 +42,10 @@ def calculate() -> str:
     return "the server's"
 
 
-@server.tool()
 def variables() -> str:
     return " ".join(os.environ)
 
 
-@server.tool()
 async def grow(context: Context) -> str:
     server.add_tool(echo, "new")
     await context.notify_tools_changed()
@@ -55,5 +53,7 @@ async def grow(context: Context) -> str:
 
 
 if __name__ == "__main__":
+    for name in os.environ.get("MORE_TOOLS", "").split():
+        server.add_tool(globals()[name])
     print("Hello from stderr", file=sys.stderr, flush=True)
     server.run("streamable-http", port=int(sys.argv[1])) if sys.argv[1:] else server.run()

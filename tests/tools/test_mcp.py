@@ -166,7 +166,10 @@ async def test_an_older_server_is_reached_by_its_address_and_its_new_tools_come_
 
 
 async def test_a_new_tool_of_a_current_server_is_noticed():
-    async with toolbox_of(mock=MOCK_SERVER) as toolbox, asyncio.timeout(30):
+    async with (
+        toolbox_of(mock=MOCK_SERVER | {"env": {"MORE_TOOLS": "grow"}}) as toolbox,
+        asyncio.timeout(30),
+    ):
         while "new" not in (await toolbox.find(["mock/*"]))[0]:
             await toolbox.servers["mock"].call("grow", {})
 
@@ -189,7 +192,7 @@ async def test_a_server_inherits_the_proxy_and_the_locale_and_no_key(monkeypatch
     wanted = {"https_proxy", "NO_PROXY", "LANG", "SSL_CERT_DIR", "DISPLAY", "XDG_DATA_HOME"}
     for name in (*wanted, "OPENAI_API_KEY"):
         monkeypatch.setenv(name, "C")
-    async with toolbox_of(mock=MOCK_SERVER) as toolbox:
+    async with toolbox_of(mock=MOCK_SERVER | {"env": {"MORE_TOOLS": "variables"}}) as toolbox:
         given = set((await toolbox.servers["mock"].call("variables", {})).upper().split())
     assert {name.upper() for name in wanted} <= given
     assert "OPENAI_API_KEY" not in given

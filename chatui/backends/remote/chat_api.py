@@ -12,7 +12,7 @@ from chatui.protocol.media import not_taken
 from chatui.protocol.messages import Candidate, Generate, TokenLogprobs
 from chatui.settings import Reasoning, Sampling, changed
 
-_UNKNOWN_WINDOW = 2**16
+_LARGER_THAN_MOST_WINDOWS = 2**16
 _STANDARD = {
     "temp": "temperature", "top_p": "top_p", "seed": "seed", "stop": "stop",
     "max_tokens": "max_tokens", "presence_penalty": "presence_penalty",
@@ -93,7 +93,7 @@ def _changed(sampling: Sampling, info: ServerInfo) -> dict[str, Any]:
     body: dict[str, Any] = {}
     for name, value in changed(sampling).items():
         if name.endswith("_last_n") and value == -1:  # llama-server rejects that.
-            value = info.window or _UNKNOWN_WINDOW
+            value = info.window or _LARGER_THAN_MOST_WINDOWS
         if name in _STANDARD:
             body[_STANDARD[name]] = value
         elif name == "logit_bias" and info.engine != "Ollama":

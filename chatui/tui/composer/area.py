@@ -11,7 +11,7 @@ from textual.widgets import Static
 
 from chatui.attachments.files import read_mentioned
 from chatui.attachments.mentions import mentions
-from chatui.chat.inspection import count_tokens
+from chatui.chat.recall import count_tokens
 from chatui.commands.typed import is_command
 from chatui.conversation.parts import Document, Media, Parts
 from chatui.errors import ChatuiError

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from chatui.chat.chat import Chat
-from chatui.chat.inspection import count_tokens
+from chatui.chat.recall import count_tokens
 from chatui.errors import ChatuiError
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.tools import dump
