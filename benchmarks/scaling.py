@@ -4,6 +4,7 @@ CPU time for a large input of each kind, and for one ten times its size.
 """
 
 import asyncio
+import copy
 import io
 import json
 import os
@@ -15,10 +16,15 @@ from contextlib import closing, redirect_stderr, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import docx
+import openpyxl
 
 from benchmarks.report import ratios, row, spread
-from chatui.attachments import extract
 from chatui.attachments.files import attach
+from chatui.attachments.formats import office
+from chatui.attachments.formats import pdf as pdf_format
 from chatui.conversation.parts import from_text, render
 from chatui.conversation.store import ConversationStore
 from chatui.engine.prompt.template import CHATML, ChatTemplate
@@ -73,7 +79,27 @@ def _attachment(size: int) -> Work:
 def _pdf(pages: int) -> Work:
     """In this process, so that its time is counted."""
     data = pdf(*[_LINE.replace("(", "").replace(")", "") * 20] * pages)
-    return lambda: extract._pdf(data, "")
+    return lambda: pdf_format.read(data, "")
+
+
+def _saved(document: Any) -> Work:
+    document.save(file := io.BytesIO())
+    return lambda: office.read(file.getvalue())
+
+
+def _word(paragraphs: int) -> Work:
+    document = docx.Document()
+    first = document.add_paragraph(_LINE, "List Number")._p
+    for _ in range(paragraphs - 1):
+        first.addnext(copy.deepcopy(first))
+    return _saved(document)
+
+
+def _sheet(rows: int) -> Work:
+    book = openpyxl.Workbook()
+    for number in range(rows):
+        book.active.append([f"Part {number}", number, number / 7, None, "In store"])
+    return _saved(book)
 
 
 def _paste(size: int) -> Work:
@@ -131,6 +157,8 @@ def _cases(rig: Rig) -> dict[str, tuple[int, Callable[[int], Work]]]:
     return {
         "an attachment, bytes": (800_000, _attachment),
         "a PDF, pages": (150, _pdf),
+        "a DOCX file, paragraphs": (2000, _word),
+        "a spreadsheet, rows": (5000, _sheet),
         "a paste, bytes": (800_000, _paste),
         "too long a message, bytes": (800_000, lambda n: _refusal(rig, _text(n))),
         "the same, one letter": (800_000, lambda n: _refusal(rig, "a" * n)),

@@ -25,7 +25,7 @@ from chatui.protocol.media import sound_format
 _PDF = re.compile(rb"(?:\xef\xbb\xbf)?\s*%PDF-")
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _OFFICE = (b"PK\3\4", b"\xd0\xcf\x11\xe0")  # A zip, or the container that Office used before.
-_HEADER = rb"(?:[!-9;-~]+:.*\n(?:[ \t].*\n)*+)"
+_HEADER = rb"(?:[!-9;-~]+:(?:[^\r\n]*+(?:\r\n?|\n)(?=[ \t]))*+[^\r\n]*+(?:\r\n?|\n))"
 # A block of headers with a sender, and with one that nobody would type.
 _MAIL = re.compile(
     rb"(?i)(?:\xef\xbb\xbf)?\s*()(?=%b*?from:)(?=%b*?(?:mime-version|content-type|message-id):)"

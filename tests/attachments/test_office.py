@@ -252,11 +252,12 @@ def mail(text="24 crèmes, €62", **headers):
     return message
 
 
-def test_a_mail_is_decoded_and_its_attachments_are_named(read):
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r", b" \n"])
+def test_a_mail_is_decoded_and_its_attachments_are_named(read, line_end):
     message = mail()
     message.add_alternative("<p>24 <b>crèmes</b>, €62</p>", subtype="html")
     message.add_attachment(picture().data, "image", "png", filename="logo.png")
-    assert read(bytes(message))[0].text.split("\n\n") == [
+    assert read(bytes(message).replace(b"\n", line_end))[0].text.split("\n\n") == [
         "From: a@example.org\nSubject: Crème brûlée",
         "24 crèmes, €62",
         "[Left out: the attachment logo.png]",

@@ -300,3 +300,10 @@ def test_calls_in_python_are_parsed(arguments, values):
     reply = f"Well. <|calls|>[first({arguments}), second(count=1)]<|end|>"
     text, _, calls = parsed(template_named("python"), TOOLS, reply)
     assert (text, [call.values() for call in calls]) == ("Well.", [values, {"count": 1}])
+
+
+def test_a_tagged_value_may_be_spelled_as_the_template_spells_it(tiny):
+    template = template_named("Qwen3-Coder")
+    text = written(template, {"unit": "c", "on": True})
+    assert "True" in text
+    assert is_allowed(Rig(tiny()), template, BOUNDED, text)

@@ -14,6 +14,7 @@ _HEADERS = ("From", "To", "Cc", "Bcc", "Date", "Subject")
 
 
 def read(data: bytes, _: str = "") -> Extracted:
+    data = b"\n".join(line.rstrip() for line in data.splitlines())
     mail = email.message_from_bytes(data, policy=email.policy.default)
     if (
         mail.get_content_type() == "multipart/encrypted"

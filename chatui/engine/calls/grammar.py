@@ -12,6 +12,7 @@ from chatui.protocol.json_schema import LAYOUT
 from chatui.protocol.tools import Definition, ToolChoice
 
 _ANY_TEXT = "/(?s:.*)/"
+_PYTHON_WORDS = {"boolean": '"True" | "False"', "null": '"None"'}
 # Some templates don't escape an apostrophe, so one ends a string only before punctuation.
 _PYTHON_VALUES = [
     r"""STRING: /"([^"\\]|\\(?s:.))*"/ | /'([^'\\]|\\(?s:.)|'[^,:)\]}'])*'/""",
@@ -115,8 +116,12 @@ class CallGrammar:
 
     def _tagged(self, tags: Tags, schema: Schema, root: Schema, rules: Rules) -> str:
         literal = self._literal
-        if "string" not in types_of(schema):
-            return f"{literal(tags.other[0])} {rules.json(schema, root)} {literal(tags.other[1])}"
+        kinds = types_of(schema)
+        if "string" not in kinds:
+            # Some templates write these as Python does. Denied `True`, a model might say `false`.
+            words = [words for kind, words in _PYTHON_WORDS.items() if kind in kinds or not kinds]
+            value = " | ".join([rules.json(schema, root), *words])
+            return f"{literal(tags.other[0])} ({value}) {literal(tags.other[1])}"
         if choices := _choices(schema):
             return f"{literal(tags.text[0])} {choices} {literal(tags.text[1])}"
         return f"{literal(tags.text[0])} text"

@@ -14,6 +14,7 @@ from chatui.protocol.json_schema import LAYOUT
 Schema = dict[str, Any]
 
 _BITS = 64
+_REMARKS = ("title", "description", "default", "examples")
 _DEFINITIONS = ("$defs", "definitions")
 
 
@@ -73,7 +74,9 @@ class Rules:
             ) if _has_keys(choices):
                 return self.named(" | ".join(self.json(choice, root) for choice in choices))
         shared = {key: root[key] for key in _DEFINITIONS if key in root and _has_keys(schema)}
-        return self.named(_enforced(json.dumps(schema | shared)))
+        # Without them most values have the same rule, which is compiled once.
+        bare = {key: value for key, value in schema.items() if key not in _REMARKS}
+        return self.named(_enforced(json.dumps(bare | shared)))
 
     def _object(self, schema: Schema, root: Schema) -> str:
         members = {
