@@ -170,8 +170,10 @@ def _gathered(shown: str, names: list[str], read: Callable[[str], Parts]) -> Par
     for name in names:
         try:
             parts += (new := read(name))
-        except ChatuiError:
-            skipped.append(argument_text(os.path.basename(name) if os.path.isabs(name) else name))
+        except ChatuiError as error:
+            why = re.split(r"[.,:]", error.cause.rpartition(argument_text(name))[2])[0].strip()
+            bare = os.path.basename(name) if os.path.isabs(name) else name
+            skipped.append(f"{argument_text(bare)} ({why.removeprefix('is ') or 'unreadable'})")
             continue
         files += 1
         text += sum(len(part.text) for part in new if isinstance(part, Document))

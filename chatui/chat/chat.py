@@ -211,6 +211,8 @@ class Chat:
         self.history_changed()
         count = len({message.original for message in gone})
         what = f"{count} messages" if count > 1 else "the message"
+        if not deletion.removal.adopted and len(self.conversation.messages) > index:
+            what += ". Another version stays, and is shown now"
         self.events.warn(f"Deleted {what}. /undo brings it back, until you quit.")
 
     def pin(self, index: int) -> None:

@@ -79,7 +79,7 @@ class Importer:
             except ChatuiError as error:
                 self._damaged(error.cause)
             if self.restored is not None:
-                self.sources.add(_OWN)
+                self.sources = {"a backup"}
         if not self.sources:
             raise ChatuiError(f"There are no conversations in {path}.", TAKEN)
 

@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import zipfile
 from email.message import EmailMessage
 
 import docx
@@ -11,6 +12,8 @@ import pytest
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from openpyxl.comments import Comment
+from pptx.chart.data import CategoryChartData, XyChartData
+from pptx.enum.chart import XL_CHART_TYPE
 
 from chatui.attachments.formats import Unreadable, office
 from chatui.errors import ChatuiError
@@ -65,6 +68,7 @@ def test_headers_footers_and_comments_are_read():
     document = docx.Document()
     document.sections[0].header.paragraphs[0].text = "Quote Q-2291"
     document.sections[0].footer.paragraphs[0].text = "Valid\tuntil April"
+    document.sections[0].first_page_header.paragraphs[0].text = "Switched off"
     document.add_comment(document.add_paragraph().add_run("Two metres"), "Only 1.8", "Ann")
     assert saved(document).text.split("\n\n") == [
         "[Header: Quote Q-2291]",
@@ -101,6 +105,7 @@ TICKED = '<w:ffData><w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox><
         (f"<w:ins>{run('new')}</w:ins><w:del><w:r><w:delText>old</w:delText></w:r></w:del>", "new"),
         (f"<w:fldSimple>{run('Ann')}</w:fldSimple>", "Ann"),
         (run("5 ") + '<w:r><w:sym w:font="Symbol" w:char="F06D"/></w:r>' + run("g"), "5 μg"),
+        (run("5 ") + run("m", '<w:rFonts w:ascii="Symbol"/>') + run("g"), "5 μg"),
         (run("A") + "<w:r><w:noBreakHyphen/></w:r>" + run("4"), "A-4"),
         (f'<w:r><w:fldChar w:fldCharType="begin">{TICKED}</w:fldChar></w:r>', "[x]"),
         (f"<w:r>{OLD_BOX}</w:r>", "No dogs"),
@@ -175,6 +180,49 @@ def test_slides_are_numbered_in_the_order_of_the_show_with_their_notes():
     ]
 
 
+def test_a_slides_boxes_are_read_from_the_top_left():
+    talk = pptx.Presentation()
+    slide = talk.slides.add_slide(talk.slide_layouts[6])
+    for text, x, y in [("$50", 2, 2), ("Basic", 1, 1), ("Pro", 2, 1), ("$10", 1, 2)]:
+        slide.shapes.add_textbox(x * 10**6, y * 10**6, 10**5, 10**5).text = text
+    assert saved(talk).text.split()[2:] == ["Basic", "Pro", "$10", "$50"]
+
+
+def chart_text(kind, data):
+    talk = pptx.Presentation()
+    talk.slides.add_slide(talk.slide_layouts[6]).shapes.add_chart(kind, 0, 0, 10**6, 10**6, data)
+    return saved(talk).text
+
+
+def test_a_charts_values_stay_with_their_categories():
+    data = CategoryChartData(number_format="0%")
+    data.categories = [datetime.date(2026, 1, 1), datetime.date(2026, 2, 1)]
+    data.add_series("New", [None, 0.1])
+    assert chart_text(XL_CHART_TYPE.LINE, data).endswith("| 2026-01-01 | – |\n| 2026-02-01 | 10% |")
+
+
+def test_a_scatter_chart_has_its_points():
+    data = XyChartData()
+    data.add_series("Yield").add_data_point(3, 7)
+    assert "(3, 7)" in chart_text(XL_CHART_TYPE.XY_SCATTER, data)
+
+
+def test_what_an_ods_hides_is_named():
+    def row(visibility, *texts):
+        cells = "".join(f"<t:table-cell><text:p>{text}</text:p></t:table-cell>" for text in texts)
+        return f'<t:table-row t:visibility="{visibility}">{cells}</t:table-row>'
+
+    space = "urn:oasis:names:tc:opendocument:xmlns"
+    content = f"""<o:document-content xmlns:o="{space}:office:1.0" xmlns:t="{space}:table:1.0"
+        xmlns:text="{space}:text:1.0"><o:body><o:spreadsheet><t:table>
+        <t:table-column/><t:table-column t:visibility="collapse"/>
+        {row("visible", "Shown", "Secret")}{row("filter", "Secret")}
+        </t:table></o:spreadsheet></o:body></o:document-content>"""
+    kind = "application/vnd.oasis.opendocument.spreadsheet"
+    found = office.read(zipped({"mimetype": kind, "content.xml": content}))
+    assert (found.text, found.left_out) == ("Shown", ["1 hidden column", "1 hidden row"])
+
+
 def odt(body, **others):
     spaces = " ".join(
         f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
@@ -239,6 +287,13 @@ def test_an_encrypted_document_is_refused(data):
         office.read(data)
 
 
+def test_a_books_missing_chapter_and_its_pictures_are_named():
+    with zipfile.ZipFile(io.BytesIO(epub())) as book:
+        files = {name: book.read(name) for name in book.namelist() if name != "a.xhtml"}
+    files["b.xhtml"] = files["b.xhtml"].replace(b"<p>", b'<p><img src="map.png"/>')
+    assert office.read(zipped(files)).left_out == ["1 missing chapter", "1 picture"]
+
+
 def test_a_web_pages_merged_cells_stay_in_their_columns():
     page = "<table><tr><td rowspan=2>Monday<td>Loft<tr><td>Cellar<o:p></o:p></table>"
     assert office.read_page(page).text.endswith("| Monday | Cellar |")
@@ -265,7 +320,7 @@ def test_a_mail_is_decoded_and_its_attachments_are_named(read, line_end):
 
 
 def test_a_mail_whose_plain_version_is_a_stub_is_read_from_the_other(read):
-    message = mail("See the web")
+    message = mail("Please view this mail in a program that can show HTML.")
     message.add_alternative("<p>Your order comes on Friday at 07:30.</p>", subtype="html")
     assert read(bytes(message))[0].text.endswith("Your order comes on Friday at 07:30.")
 

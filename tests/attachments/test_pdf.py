@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
+from reportlab.platypus import Paragraph, Table
 
 from chatui import limits
 from chatui.attachments.formats import Unreadable, pdf
@@ -213,3 +214,94 @@ def test_pictures_and_scans_among_text_are_named_however_many(monkeypatch):
 def test_a_pdf_with_a_password_is_refused():
     with pytest.raises(Unreadable, match="is encrypted"):
         read(illustrated, encrypt="sesame")
+
+
+def test_a_table_that_goes_on_from_the_page_before_keeps_its_columns_and_headings():
+    def page(rows):
+        def draw(canvas):
+            for column, cells in enumerate(zip(*rows, strict=True)):
+                write(canvas, cells, 50 + 120 * column)
+
+        return draw
+
+    first = [["Date", "Out", "In", "Balance"], ["5 Mar", "10.00", "", "90.00"]]
+    text = read(page(first), page([["7 Mar", "", "20.00", "110.00"]])).text
+    assert text.split("\n")[-3::2] == [
+        "| Date | Out | In | Balance |",
+        "| 7 Mar |  | 20.00 | 110.00 |",
+    ]
+
+
+def ruled(rows, *style):
+    def draw(canvas):
+        table = Table(rows, 120, style=[("VALIGN", (0, 0), (-1, -1), "MIDDLE"), *style])
+        table.wrapOn(canvas, 500, 500)
+        table.drawOn(canvas, 50, 400)
+
+    return draw
+
+
+def test_a_framed_cell_may_have_several_lines_or_stand_for_several_rows():
+    rows = [["Region", "Fruit", "Sold"], ["North", "Red\napples", "4"], ["", "Pears", "7"]]
+    draw = ruled(rows, ("GRID", (0, 0), (-1, -1), 1, "black"), ("SPAN", (0, 1), (0, 2)))
+    assert rows_of(draw)[1:] == [["North", "Red apples", "4"], ["North", "Pears", "7"]]
+
+
+def test_rows_that_share_a_frame_stay_apart():
+    lines = [("LINEBELOW", (0, row), (-1, row), 1, "black") for row in (0, -2)]
+    assert rows_of(ruled(ACCOUNT, ("LINEAFTER", (0, 0), (-1, -1), 1, "black"), *lines)) == ACCOUNT
+
+
+def test_text_that_is_covered_or_white_on_white_is_left_out_and_named():
+    def draw(canvas):
+        canvas.drawString(50, 600, "Due:")
+        canvas.drawString(80, 600, "900.00")
+        canvas.rect(50, 495, 100, 20, stroke=0, fill=1)
+        canvas.setFillColor("white")
+        canvas.drawString(55, 500, "On black")
+        canvas.drawString(50, 400, "On white")
+        canvas.rect(78, 595, 60, 18, stroke=0, fill=1)
+        canvas.setFillColor("black")
+        canvas.drawString(80, 600, "450.00")
+
+    found = read(draw)
+    assert found.text.split()[2:] == ["Due:", "450.00", "On", "black"]
+    assert found.left_out == ["1 hidden phrase"]
+
+
+def test_a_line_through_text_strikes_it_out_and_one_under_it_does_not():
+    def draw(canvas):
+        canvas.drawString(50, 600, "100 80")
+        canvas.line(50, 604, 70, 604)
+        canvas.line(73, 598, 87, 598)
+
+    assert text_of(draw) == "~~100~~ 80"
+
+
+def test_tick_boxes_that_are_drawn_are_read():
+    def draw(canvas):
+        write(canvas, ["Diabetes", "Asthma"], x=65)
+        for y in (600, 586):
+            canvas.rect(50, y - 1, 10, 10)
+        canvas.line(50, 585, 60, 595)
+
+    assert text_of(draw) == "[ ] Diabetes\n[x] Asthma"
+
+
+def test_a_chart_and_a_page_with_nothing_on_it_are_named():
+    def chart(canvas):
+        write(canvas, prose("only"))
+        for bar in range(3):
+            canvas.rect(50 + 40 * bar, 100, 30, 50 + 20 * bar, fill=1)
+
+    assert read(chart, lambda _: None).left_out == ["1 drawing", "1 blank or damaged page"]
+
+
+def test_a_low_subscript_stays_in_its_line_and_an_empty_field_shows():
+    def draw(canvas):
+        words = Paragraph("H<sub>2</sub>O:")
+        words.wrapOn(canvas, 100, 100)
+        words.drawOn(canvas, 50, 600)
+        canvas.acroForm.textfield(name="a", x=100, y=596, height=20)
+
+    assert text_of(draw) == "H₂O: ____"

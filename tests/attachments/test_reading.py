@@ -107,7 +107,11 @@ def test_a_folder_gives_its_text_files_without_what_git_ignores(tmp_path, monkey
     }.items():
         (tmp_path / "src" / name).write_bytes(data)
     parts = attach(draft := from_text("See @src/ and @src/a.py"))
-    assert parts == (Document("src/a.py", "A"), Document("src/", "[Left out: c.png]"), *draft)
+    assert parts == (
+        Document("src/a.py", "A"),
+        Document("src/", "[Left out: c.png (binary)]"),
+        *draft,
+    )
     assert detach(parts) == draft
 
 
@@ -115,14 +119,14 @@ def test_a_folder_gives_the_text_of_its_documents(tmp_path):
     (tmp_path / "a.pdf").write_bytes(pdf("One"))
     (tmp_path / "b.db").write_bytes(b"SQLite format 3\0")
     document, skipped = read_file(str(tmp_path))
-    assert (document.text, skipped.left_out) == ("[Page 1]\nOne", "b.db")
+    assert (document.text, skipped.left_out) == ("[Page 1]\nOne", "b.db (binary)")
 
 
 def test_a_glob_names_what_it_skips(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for number in range(23):
         (tmp_path / f"{number:02}.dat").write_bytes(b"\0\1" if number else b"A")
-    assert read_file("*.dat")[-1].left_out.endswith("19.dat, 20.dat, and 2 more")
+    assert read_file("*.dat")[-1].left_out.endswith("20.dat (binary), and 2 more")
 
 
 def test_what_is_left_out_is_named_even_if_the_text_is_too_long_to_show():

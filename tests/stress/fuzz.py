@@ -23,7 +23,8 @@ if __name__ == "__main__":
 with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullcontext():
     from rich.cells import cell_len
 
-    from chatui.attachments.formats.pdf_layout import Span, lay_out
+    from chatui.attachments.formats.pdf_layout import lay_out
+    from chatui.attachments.formats.pdf_tables import Span, Tables
     from chatui.conversation.legacy import parse_tags
     from chatui.conversation.parts import render
     from chatui.conversation.store import ConversationStore
@@ -203,7 +204,9 @@ def page_layout(data, _path):
         for n, (x, y, width, size) in enumerate(zip(*[iter(data)] * 4, strict=False))
     ]
     words = {span.text for span in spans}
-    assert set(re.findall(r"<\d+>", lay_out(spans[2:], spans[:2]))) == words
+    tables = Tables()
+    tables.begin_page([(30, 0, 30, 800), *((0, y, 600, y) for y in data[:9])])
+    assert set(re.findall(r"<\d+>", lay_out(spans[2:], spans[:2], tables))) == words
     return bool(words)
 
 

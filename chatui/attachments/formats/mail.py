@@ -37,14 +37,12 @@ def _body(part: EmailMessage) -> Iterator[Extracted]:
         yield Extracted("[Forwarded mail]")
         yield from _message(part.get_content())
     elif kind == "multipart/alternative":
-        # The plain version comes first and is the tidier, but may only point to the other.
-        versions = [list(_body(cast("EmailMessage", each))) for each in part.iter_parts()]
-        sizes = [sum(len(piece.text) for piece in version) for version in versions]
-        if versions:
-            yield from next(
-                v for v, n in zip(versions, sizes, strict=True) if n >= max(sizes) * 0.7
-            )
-        yield Extracted(left_out=[_name_of(each) for each in part.walk() if each.get_filename()])
+        # A mail program shows the last. The plain one before it may only point to that.
+        versions = [
+            each for each in part.iter_parts() if each.get_content_type() != "text/calendar"
+        ]
+        for each in versions[-1:]:
+            yield from _body(cast("EmailMessage", each))
     elif part.is_multipart():
         for each in part.iter_parts():
             yield from _body(cast("EmailMessage", each))

@@ -39,6 +39,10 @@ def symbol(code: int) -> str:
     return _SYMBOLS.get(chr(code % 256), "[symbol]")
 
 
+def in_symbol_font(text: str) -> str:
+    return "".join(_SYMBOLS.get(letter, letter) for letter in text)
+
+
 def with_symbols(text: str) -> str:
     return re.sub("[\uf020-\uf0ff]", lambda found: symbol(ord(found[0])), text)
 

@@ -8,10 +8,27 @@ import lxml.html
 from lxml import etree
 
 from chatui import limits
-from chatui.attachments.formats import Extracted, Unreadable, counted, encrypted
+from chatui.attachments.formats import (
+    Extracted,
+    Unreadable,
+    counted,
+    encrypted,
+    microsoft,
+    open_formats,
+)
+from chatui.attachments.formats.notation import with_symbols
 from chatui.attachments.formats.office_text import TextWriter
-from chatui.attachments.formats.office_xml import SPELLERS, Package
+from chatui.attachments.formats.package import Package
 
+_SPELLERS = {
+    "docx": microsoft.word,
+    "xlsx": microsoft.excel,
+    "pptx": microsoft.powerpoint,
+    "odt": open_formats.open_document,
+    "ods": open_formats.open_document,
+    "odp": open_formats.open_document,
+    "epub": open_formats.book,
+}
 _ONE_PAGE_BOOK = {
     "mimetype": "application/epub+zip",
     "META-INF/container.xml": """
@@ -36,10 +53,10 @@ def read(data: bytes, _: str = "") -> Extracted:
     if any(entry.flag_bits & 1 for entry in archive.infolist()):
         raise encrypted()
     kind = anydoc.format_from_bytes(data)
-    if kind not in SPELLERS:
+    if kind is None or kind not in _SPELLERS:
         raise Unreadable("is a zip file, not a document. Unpack it, and attach its folder")
     package = Package(archive)
-    SPELLERS[kind](package)
+    _SPELLERS[kind](package)
     try:
         document = anydoc.to_document(package.zipped(), kind)
     except anydoc.EncryptedError:
@@ -47,7 +64,7 @@ def read(data: bytes, _: str = "") -> Extracted:
     except anydoc.ResourceLimitError as error:
         raise Unreadable(f"is too large or too deeply nested: {error}") from None
     writer = TextWriter(document, package.left_out, has_slides=kind in ("pptx", "odp"))
-    return Extracted(writer.text(), counted(package.left_out))
+    return Extracted(with_symbols(writer.text()), counted(package.left_out))
 
 
 def read_page(html: str) -> Extracted:
@@ -56,6 +73,8 @@ def read_page(html: str) -> Extracted:
     page = etree.fromstring(html.encode(errors="replace"), parser)
     if page is None:
         return Extracted()
+    for hidden in page.xpath("//body//*[@hidden]"):
+        hidden.clear(keep_tail=True)
     for element in page.iter():  # Word's pages and mail have names that XML would refuse.
         element.tag = element.tag if str(element.tag).isalnum() else "span"
         kept = {name: value for name, value in element.items() if name.isalpha()}

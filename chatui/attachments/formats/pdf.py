@@ -14,7 +14,9 @@ from pypdfium2 import PdfPage, raw
 from chatui import limits
 from chatui.attachments.formats import Extracted, Unreadable, counted, encrypted, page_range
 from chatui.attachments.formats.notation import comment, tick_box, with_symbols
-from chatui.attachments.formats.pdf_spans import Box, PageText
+from chatui.attachments.formats.pdf_shapes import Box
+from chatui.attachments.formats.pdf_spans import PageText
+from chatui.attachments.formats.pdf_tables import Tables
 from chatui.phrases import plural
 
 _SCAN_SIDE = 1600
@@ -41,11 +43,12 @@ def read(data: bytes, pages: str) -> Extracted:
 
     texts = []
     scanned = []
+    tables = Tables()
     left_out = Counter({"embedded file": document.count_attachments()})
     left_out["XFA form"] = document.get_formtype() == raw.FORMTYPE_XFA_FULL
     for number in wanted:
         page = document[number - 1]
-        text, is_scan = _read_page(page, left_out)
+        text, is_scan = _read_page(page, tables, left_out)
         texts.append(f"[Page {number}]\n{text}".rstrip())
         if is_scan:
             scanned.append(number)
@@ -64,14 +67,16 @@ def read(data: bytes, pages: str) -> Extracted:
     return Extracted(scans=scans)
 
 
-def _read_page(page: PdfPage, left_out: Counter[str]) -> tuple[str, bool]:
+def _read_page(page: PdfPage, tables: Tables, left_out: Counter[str]) -> tuple[str, bool]:
     """Its text, and whether it is a scan."""
     text = PageText(page)
     comments = []
+    has_fields = False
     for annotation in _annotations(page):
         kind = raw.FPDFAnnot_GetSubtype(annotation)
         contents = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
         if kind == raw.FPDF_ANNOT_WIDGET:
+            has_fields = True
             text.place(_field_value(page.formenv, annotation), _box_of(annotation))
         elif kind == raw.FPDF_ANNOT_FREETEXT:
             text.place(contents, _box_of(annotation))
@@ -81,25 +86,30 @@ def _read_page(page: PdfPage, left_out: Counter[str]) -> tuple[str, bool]:
         elif kind in (raw.FPDF_ANNOT_INK, raw.FPDF_ANNOT_STAMP, raw.FPDF_ANNOT_STRIKEOUT):
             left_out["added mark"] += 1
 
-    written = text.laid_out()
-    shares = [_share_of(page, image) for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
+    if not has_fields:
+        text.place_drawn_tick_boxes()
+    written = text.laid_out(tables)
+    shares = list(map(text.shapes.share, text.shapes.pictures))
+    left_out["hidden phrase"] += text.has_hidden_text
+    if not (written or shares or text.shapes.count or comments):
+        left_out["blank or damaged page"] += 1
+        return "", False
     if _is_garbled(written):
         written = ""
-    elif not _is_scan(page, text, sum(shares)):
+    elif not _is_scan(text, sum(shares)):
         left_out["picture"] += sum(share > _ICON_SHARE for share in shares)
+        left_out["drawing"] += text.has_drawing()
         return "\n".join([_LEADER.sub(" … ", with_symbols(written)), *comments]), False
     lines = ["(This page is a picture, with no text.)", written, *comments]
     return "\n".join(filter(None, lines)), True
 
 
-def _is_scan(page: PdfPage, text: PageText, pictured_share: float) -> bool:
+def _is_scan(text: PageText, pictured_share: float) -> bool:
     if not text.spans:
-        return next(page.get_objects(), None) is not None
-    if text.words_within_margins() > _STAMP_WORDS:
-        return False
-    shapes = sum(1 for _ in page.get_objects([raw.FPDF_PAGEOBJ_PATH]))
-    is_only_stamped = text.words_within_margins() == 0 and pictured_share > 0.2
-    return pictured_share > 0.5 or is_only_stamped or shapes > _OUTLINES
+        return bool(pictured_share or text.shapes.count)
+    words = text.words_within_margins()
+    is_mostly_picture = pictured_share > (0.5 if words else 0.2)
+    return words <= _STAMP_WORDS and (is_mostly_picture or text.shapes.count > _OUTLINES)
 
 
 def _is_garbled(text: str) -> bool:
@@ -109,13 +119,6 @@ def _is_garbled(text: str) -> bool:
         return False
     unknown = sum(unicodedata.category(letter) in ("Cc", "Co", "Cn") for letter in letters)
     return unknown > len(letters) / 3
-
-
-def _share_of(page: PdfPage, image: pypdfium2.PdfObject) -> float:
-    left, bottom, right, top = image.get_bounds()
-    while image := image.container:  # A form's contents have coordinates of their own.
-        left, bottom, right, top = image.get_matrix().on_rect(left, bottom, right, top)
-    return float((right - left) * (top - bottom) / (page.get_width() * page.get_height()))
 
 
 def _picture_of(page: PdfPage) -> bytes:
@@ -158,7 +161,8 @@ def _field_value(form: object, field: object) -> str:
         if raw.FPDFAnnot_IsOptionSelected(form, field, option)
     ]:
         return ", ".join(chosen)
-    return _string(raw.FPDFAnnot_GetFormFieldValue, form, field)
+    blank = "" if kind == raw.FPDF_FORMFIELD_PUSHBUTTON else "____"
+    return _string(raw.FPDFAnnot_GetFormFieldValue, form, field).strip() or blank
 
 
 def _string(getter: Callable[..., int], *arguments: object) -> str:

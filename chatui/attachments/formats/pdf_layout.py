@@ -9,13 +9,12 @@ import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 from chatui.attachments.formats.notation import lowered, raised, table
+from chatui.attachments.formats.pdf_tables import CELL_GAP, Row, Span, Tables, under
 
-CELL_GAP = 0.9
-"""More than a space, even in justified text."""
 _WORD_GAP = 0.15
 _LINE_GAP = 1.5
 _PARAGRAPH_GAP = 1.9
@@ -28,50 +27,23 @@ _MOST_JUMPS = 2000
 _LIST_MARK = re.compile(r"\W|\(?\w{1,3}[.)]|\d+(\.\d+)+\.?|\[\d+\]|o")
 
 
-@dataclass(slots=True)
-class Span:
-    """Text in one size, on one line, with no wide gap."""
-
-    text: str
-    left: float
-    right: float
-    baseline: float
-    size: float
-    is_apart: bool = False
-    """Whether it is neither part of a word nor a superscript, however near the next span is."""
-
-    @property
-    def middle(self) -> float:
-        return self.baseline - self.size / 3
-
-    def goes_on_at(self, left: float, right: float, baseline: float, size: float) -> bool:
-        """On either side, since some scripts run from right to left."""
-        reach = CELL_GAP * size
-        return (
-            abs(baseline - self.baseline) < size / 10
-            and abs(size - self.size) < size / 10
-            and left < self.right + reach
-            and right > self.left - reach
-        )
-
-    def gap_to(self, other: "Span") -> float:
-        """Sideways. It is negative if one is above the other."""
-        return max(other.left - self.right, self.left - other.right)
-
-    def is_level_with(self, other: "Span") -> bool:
-        return abs(self.middle - other.middle) < max(self.size, other.size) / 2
-
-
-Row = list[Span]
-
-
-def lay_out(drawn: list[Span], placed: list[Span]) -> str:
+def lay_out(drawn: list[Span], placed: list[Span], tables: Tables) -> str:
     """`drawn` is in the order of drawing. Each of `placed` joins the text that is nearest."""
+    for span in drawn:
+        span.text = f"~~{span.text}~~" if span.is_struck else span.text
+    for before, span in pairwise(drawn):
+        is_near = abs(before.gap_to(span)) < _WORD_GAP * before.size
+        if (
+            is_near
+            and span.size < before.size
+            and abs(span.baseline - before.baseline) < 0.7 * before.size
+        ):
+            span.host = before.host or before
     regions = _regions(drawn) or [[]]
     for span in placed:
         min(regions, key=lambda region: _distance(span, region)).append(span)
-    blocks = (block for region in regions for block in _blocks(list(map(_cells, _rows(region)))))
-    return "\n\n".join(blocks)
+    rows = (list(map(_cells, _rows(region))) for region in regions)
+    return "\n\n".join(block for each in rows for block in _blocks(each, tables))
 
 
 def _distance(span: Span, region: list[Span]) -> float:
@@ -184,13 +156,14 @@ def _runs_leftwards(spans: Row) -> bool:
     return kinds.count("R") + kinds.count("AL") > kinds.count("L")
 
 
-def _blocks(rows: list[Row]) -> Iterator[str]:
+def _blocks(rows: list[Row], tables: Tables) -> Iterator[str]:
     """Paragraphs and tables."""
     lines: list[str] = []
     at = 0
     while at < len(rows):
         end = _end_of_table(rows, at)
-        grid = _grid(rows[at:end])
+        is_list = all(_is_list_item(row) for row in rows[at:end] if len(row) > 1)
+        grid = [] if is_list else tables.grid(rows[at:end])
         for number in range(at, end):
             row = rows[number]
             starts_block = bool(grid) or _gap(rows[number - 1], row) > _PARAGRAPH_GAP
@@ -220,7 +193,7 @@ def _end_of_table(rows: list[Row], start: int) -> int:
     for at in range(start + 1, len(rows)):
         row = rows[at]
         gap = _gap(rows[at - 1], row)
-        spans_columns = len(row) == 1 and len(_under(row[0], widest)) > 1
+        spans_columns = len(row) == 1 and len(under(row[0], widest)) > 1
         follows_page_header = start == 0 and at == 1 and gap > 2.5 and len(row) != len(widest)
         starts_list = _is_list_item(row) and not _is_list_item(rows[at - 1])
         if (
@@ -240,55 +213,3 @@ def _end_of_table(rows: list[Row], start: int) -> int:
 def _is_list_item(row: Row) -> bool:
     is_close = len(row) == 2 and row[0].gap_to(row[1]) < 3 * row[1].size
     return is_close and bool(_LIST_MARK.fullmatch(row[0].text))
-
-
-def _under(cell: Span, columns: Row) -> list[int]:
-    return [at for at, column in enumerate(columns) if cell.gap_to(column) < 0]
-
-
-def _grid(rows: list[Row]) -> list[list[str]]:
-    """Their text by column, or nothing if they are only a list or loosely set lines."""
-    several = [row for row in rows if len(row) > 1]
-    if len(several) < 2 or all(map(_is_list_item, several)):
-        return []
-    columns = _columns(rows)
-    grid = [[""] * len(columns) for _ in rows]
-    misfits = 0
-    for texts, row in zip(grid, rows, strict=True):
-        places = [_under(cell, columns) or [0] for cell in row]
-        misfits += any(len(place) > 1 for place in places)
-        for cell, place in zip(row, places, strict=True):
-            is_shared_heading = row is rows[0] and len(rows) > 2
-            for at in place if is_shared_heading else place[:1]:
-                texts[at] = f"{texts[at]} {cell.text}".strip()
-    if misfits >= len(several) / 2:
-        return []
-    return _with_headings_over_values(grid)
-
-
-def _columns(rows: list[Row]) -> Row:
-    """The fullest rows mark them out, so that a cell that spans two doesn't make them one."""
-    columns: Row = []
-    for row in sorted(rows, key=len, reverse=True):
-        for cell in row:
-            match _under(cell, columns):
-                case []:
-                    columns.append(replace(cell, right=max(cell.right, cell.left + 1)))
-                case [at]:
-                    columns[at].left = min(columns[at].left, cell.left)
-                    columns[at].right = max(columns[at].right, cell.right)
-    return sorted(columns, key=lambda column: column.left)
-
-
-def _with_headings_over_values(grid: list[list[str]]) -> list[list[str]]:
-    """A heading may be set to the left or centred, and its numbers to the right."""
-    columns: list[list[str]] = []
-    for column in map(list, zip(*grid, strict=True)):
-        last = columns[-1] if columns else None
-        if last and last[0] and not any(last[1:]) and not column[0]:
-            last[1:] = column[1:]
-        elif last and not last[0] and len(columns) > 1 and column[0] and not any(column[1:]):
-            last[0] = column[0]
-        else:
-            columns.append(column)
-    return list(map(list, zip(*columns, strict=True)))

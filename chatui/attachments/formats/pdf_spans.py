@@ -3,14 +3,14 @@
 import ctypes
 import math
 from collections import defaultdict
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from pypdfium2 import PdfPage, raw
 
-from chatui.attachments.formats.pdf_layout import CELL_GAP, Span, lay_out
-
-Box = tuple[float, float, float, float]
-"""Left, bottom, right and top, in the page's own coordinates."""
+from chatui.attachments.formats.notation import tick_box
+from chatui.attachments.formats.pdf_layout import lay_out
+from chatui.attachments.formats.pdf_shapes import Box, PageShapes, centre, holds
+from chatui.attachments.formats.pdf_tables import CELL_GAP, Span, Tables
 
 _MARGIN = 0.12
 _FIELD_SIZE = 10
@@ -20,13 +20,15 @@ _LINE_END_HYPHENS = "\x02\ufffe"  # PDFium's marks for them.
 class PageText:
     def __init__(self, page: PdfPage) -> None:
         self._page = page
-        by_angle = _spans_by_angle(page)
+        self.shapes = PageShapes(page)
+        self.has_hidden_text = False
+        by_angle = self._spans_by_angle()
         self._angle = max(by_angle, key=lambda a: _length(by_angle[a]), default=page.get_rotation())
         if self._angle != page.get_rotation() and self._angle % 90 == 0:
             # PDFium puts the lines of text that is shown sideways in the wrong order.
             shown = page.get_rotation()
             page.set_rotation(self._angle)
-            by_angle = _spans_by_angle(page)
+            by_angle = self._spans_by_angle()
             page.set_rotation(shown)
         self._upright = by_angle.pop(self._angle, [])
         self._placed: list[Span] = []
@@ -50,17 +52,38 @@ class PageText:
             span = Span(words, left, right, middle + _FIELD_SIZE / 3, _FIELD_SIZE, is_apart=True)
             self._placed.append(span)
 
+    def place_drawn_tick_boxes(self) -> None:
+        """One with a letter in it needs no more."""
+        marks = [centre(mark) for mark in self.shapes.others]
+        for square in self.shapes.squares:
+            if not self._has_text_in(square):
+                self.place(tick_box(any(holds(square, *mark) for mark in marks)), square)
+
+    def has_drawing(self) -> bool:
+        """Such as a chart: several shapes that are no tick, and no background of any text."""
+        shapes = (box for box in self.shapes.others if max(box[2] - box[0], box[3] - box[1]) > 20)
+        return len(list(islice((box for box in shapes if not self._has_text_in(box)), 3))) == 3
+
+    def _has_text_in(self, box: Box) -> bool:
+        left, top, right, bottom = _turned_box(box, self._angle)
+        return any(
+            top < span.middle < bottom and span.left < right - 1 and span.right > left + 1
+            for span in self._upright
+        )
+
     def words_within_margins(self) -> int:
         _, top, _, bottom = _turned_box(self._page.get_bbox(), self._angle)
         margin = (bottom - top) * _MARGIN
         inner = [s for s in self._upright if top + margin < s.baseline < bottom - margin]
         return _length([*inner, *self._placed]) // 6  # Some scripts have no spaces to count.
 
-    def laid_out(self) -> str:
+    def laid_out(self, tables: Tables) -> str:
         if len(self._upright) > 50 and _length(self._upright) < 1.5 * len(self._upright):
             # Its lines run downwards, as Japanese may, and PDFium has them in order.
             return str(self._page.get_textpage().get_text_range()).replace("\r", "")
-        blocks = [lay_out(self._upright, self._placed), *(lay_out(s, []) for s in self._slanted)]
+        tables.begin_page([_turned_box(rule, self._angle) for rule in self.shapes.rules])
+        blocks = [lay_out(self._upright, self._placed, tables)]
+        blocks += (lay_out(spans, [], Tables()) for spans in self._slanted)
         text = "\n\n".join(filter(None, blocks))
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
@@ -68,44 +91,54 @@ class PageText:
         x, y = _turned(*_turned(span.left, span.baseline, angle), self._angle)
         return Span(span.text, x - span.size / 2, x + span.size / 2, y, span.size, is_apart=True)
 
-
-def _spans_by_angle(page: PdfPage) -> dict[int, list[Span]]:
-    """In the order in which they are drawn."""
-    text_page = page.get_textpage()
-    handle = text_page.raw
-    spans = defaultdict(list)
-    box = raw.FS_RECTF()
-    span = None
-    blank = ""
-    angle = 0
-    size = baseline = 0.0
-    line = None
-    for index in range(text_page.count_chars()):
-        letter = chr(min(raw.FPDFText_GetUnicode(handle, index), 0x10FFFF))
-        if letter.isspace() or letter == "\0":
-            blank = " " if letter not in "\r\n\0" else blank
-            continue
-        letter = "-" if letter in _LINE_END_HYPHENS else letter
-        raw.FPDFText_GetLooseCharBox(handle, index, box)
-        # Asking for more is slow, and a letter as tall as the last is on its line, in its size.
-        if angle or line != (box.top, box.bottom):
-            line = (box.top, box.bottom)
-            earlier_angle = angle
-            angle, size, baseline = _setting_of(handle, index)
-            span = span if angle == earlier_angle else None
-        left, right = box.left, box.right
-        if angle:
-            left, _, right, _ = _turned_box((left, box.bottom, right, box.top), angle)
-        if span and span.goes_on_at(left, right, baseline, size):
-            span.text += blank + letter
-            span.left = min(span.left, left)
-            span.right = max(span.right, right)
-            span.baseline = baseline
-        else:
-            span = Span(letter, left, right, baseline, size)
-            spans[angle].append(span)
+    def _spans_by_angle(self) -> dict[int, list[Span]]:
+        """In the order in which they are drawn."""
+        text_page = self._page.get_textpage()
+        handle = text_page.raw
+        spans = defaultdict(list)
+        box = raw.FS_RECTF()
+        span = None
         blank = ""
-    return spans
+        angle = 0
+        size = baseline = 0.0
+        line = None
+        strokes: list[Box] = []
+        for index in range(text_page.count_chars()):
+            letter = chr(min(raw.FPDFText_GetUnicode(handle, index), 0x10FFFF))
+            if letter.isspace() or letter == "\0":
+                blank = " " if letter not in "\r\n\0" else blank
+                continue
+            letter = "-" if letter in _LINE_END_HYPHENS else letter
+            raw.FPDFText_GetLooseCharBox(handle, index, box)
+            left, bottom, right, top = box.left, box.bottom, box.right, box.top
+            x = (left + right) / 2
+            if self.shapes.hides(handle, index, x, (bottom + top) / 2):
+                self.has_hidden_text = True
+                continue
+            # Asking for more is slow, and a letter as tall as the last is on its line, in its size.
+            if angle or line != (top, bottom):
+                line = (top, bottom)
+                earlier_angle = angle
+                angle, size, baseline = _setting_of(handle, index)
+                span = span if angle == earlier_angle else None
+                strokes = [] if angle else self.shapes.strokes_through(-baseline, size)
+            if angle:
+                left, _, right, _ = _turned_box((left, bottom, right, top), angle)
+            is_struck = bool(strokes) and any(stroke[0] < x < stroke[2] for stroke in strokes)
+            if (
+                span
+                and span.is_struck == is_struck
+                and span.goes_on_at(left, right, baseline, size)
+            ):
+                span.text += blank + letter
+                span.left = min(span.left, left)
+                span.right = max(span.right, right)
+                span.baseline = baseline
+            else:
+                span = Span(letter, left, right, baseline, size, is_struck=is_struck)
+                spans[angle].append(span)
+            blank = ""
+        return spans
 
 
 def _setting_of(handle: object, index: int) -> tuple[int, float, float]:
