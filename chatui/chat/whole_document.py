@@ -89,6 +89,8 @@ async def reading_for(
     unless it clearly asks for a detail. A later one has to say so.
     """
     text = words(question.parts)
+    if len(text) > 2 * _LONGEST_REQUEST:  # What it asks for is at one end.
+        text = f"{text[:_LONGEST_REQUEST]}\n{text[-_LONGEST_REQUEST:]}"
     to_summarise = _ASKS_TO_SUMMARISE.search(text)
     if documents := large_documents(question):
         if can_recall and not (to_summarise or _ABOUT_ALL.search(text)):

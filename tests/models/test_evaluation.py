@@ -7,7 +7,7 @@ import pytest
 from huggingface_hub import snapshot_download
 
 from tests.conftest import SMALL_MODEL
-from tests.models.convert import converter
+from tests.models.convert import GRANITE, converter
 from tests.support.encodings import put
 from tests.support.program import chatui
 from tests.support.shared import shared
@@ -29,10 +29,18 @@ for line in map(json.loads, open(prompts)):
 """
 
 
-@pytest.mark.parametrize("voice", VOICES)
-def test_the_loss_is_within_two_percent_of_pefts(voice, tmp_path):
-    source = snapshot_download(SMALL_MODEL, allow_patterns=["*.json", "*.txt", "model.safetensors"])
-    model, adapter = tmp_path / "f16.gguf", shared(f"adapters/smollm2-135m/{voice}")
+@pytest.mark.parametrize(
+    ("base", "folder"),
+    [
+        *((SMALL_MODEL, f"adapters/smollm2-135m/{voice}") for voice in VOICES),
+        (GRANITE, "cases/granite-lora"),
+    ],
+)
+def test_the_loss_is_within_two_percent_of_pefts(base, folder, tmp_path):
+    source = snapshot_download(
+        base, allow_patterns=["*.json", "*.txt", "*.jinja", "model.safetensors"]
+    )
+    model, adapter = tmp_path / "f16.gguf", shared(folder)
     subprocess.run([*converter(), source, "--outtype", "f16", "--outfile", model], check=True)
     lines = [json.dumps(line) for each in VOICES for line in examples(each)]
     prompts, out = put(tmp_path / "in.jsonl", "\n".join(lines)), tmp_path / "out"

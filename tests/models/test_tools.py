@@ -10,6 +10,8 @@ from chatui.tools.config import parse_servers
 from chatui.tools.toolbox import Toolbox, ToolFlags
 from tests.engine.test_calls import NOW, ROUND, working_templates
 from tests.models.convert import GRANITE, converter, real_model
+from tests.support.encodings import put
+from tests.support.program import chatui_json
 from tests.support.rig import Rig
 from tests.support.terminal import terminal
 
@@ -90,3 +92,21 @@ def test_it_answers_through_a_server_and_from_a_file_and_the_chat_reopens(tmp_pa
         user.sees("exit 0")
     with terminal("run", "--continue", size=(100, 50)) as user:
         user.sees("time/get_current_time", "builtin/read_file", "7391")
+
+
+def test_arguments_that_come_out_of_the_schemas_order_are_all_kept(tmp_path):
+    kinds = {"unit": "string", "days": "integer", "city": "string"}
+    schema = {
+        "properties": {key: {"type": kind} for key, kind in kinds.items()},
+        "required": ["city"],
+    }
+    tools = put(
+        tmp_path / "tools.json",
+        json.dumps([definition("get_forecast", "Get the weather forecast.", schema)]),
+    )
+    values = {"city": "Oslo", "days": 3, "unit": "celsius"}
+    question = f"Call get_forecast with {json.dumps(values)}."
+    reply = chatui_json(
+        "ask", real_model(GRANITE), question, "--tools", tools, "--json", "--temp", "0"
+    )
+    assert reply["tool_calls"][0]["arguments"] == values

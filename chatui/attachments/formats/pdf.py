@@ -91,7 +91,8 @@ def _read_page(page: PdfPage, tables: Tables, left_out: Counter[str]) -> tuple[s
     written = text.laid_out(tables)
     shares = list(map(text.shapes.share, text.shapes.pictures))
     left_out["hidden phrase"] += text.has_hidden_text
-    if not (written or shares or text.shapes.count or comments):
+    shapes = text.shapes
+    if not (written or comments or shares or shapes.others or shapes.rules):
         left_out["blank or damaged page"] += 1
         return "", False
     if _is_garbled(written):

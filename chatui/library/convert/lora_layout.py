@@ -7,7 +7,7 @@ from chatui.library.gguf.header import Header
 
 # Whether llama.cpp's layout of an architecture reorders the query and key rows.
 INTERLEAVED = {
-    **dict.fromkeys(("llama", "mistral3", "smollm3"), True),
+    **dict.fromkeys(("llama", "mistral3", "smollm3", "granite"), True),
     **dict.fromkeys(("qwen2", "qwen2moe", "qwen3", "qwen3moe", "qwen35", "qwen35moe"), False),
     **dict.fromkeys(("gemma", "gemma2", "gemma3", "gemma4"), False),
 }
@@ -19,6 +19,8 @@ PARTS = {
     "mlp.gate_proj": "ffn_gate",
     "mlp.up_proj": "ffn_up",
     "mlp.down_proj": "ffn_down",
+    "shared_mlp.input_linear": "ffn_gate_up",
+    "shared_mlp.output_linear": "ffn_down",
     "linear_attn.in_proj_qkv": "attn_qkv",
     "linear_attn.in_proj_z": "attn_gate",
     "linear_attn.in_proj_a": "ssm_alpha",

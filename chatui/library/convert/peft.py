@@ -53,6 +53,8 @@ _KEEP_THE_BASE = (True, False, "gaussian", "eva", "orthogonal")
 class _Pair:
     a: LocalTensor
     b: LocalTensor
+    rows: range
+    """Those of `b` that it uses."""
 
     @property
     def rank(self) -> int:
@@ -105,7 +107,7 @@ class PeftAdapter:
         """Pairs that adapt one stacked tensor become one pair, with the sum of their ranks."""
         targets: dict[tuple[str, int], dict[str, int]] = {}
         for name, pair in self._pairs.items():
-            target, first_row, rows = lora_layout.place(model, name, pair.b.shape[0])
+            target, first_row, rows = lora_layout.place(model, name, len(pair.rows))
             targets.setdefault((target, rows), {})[name] = first_row
         half = gguf.GGMLQuantizationType.F16
         planned = []
@@ -131,7 +133,7 @@ class PeftAdapter:
         columns = []
         for name, first in sources.items():
             pair = self._pairs[name]
-            b = lora_layout.ordered_b(model, name, read_floats(pair.b))
+            b = lora_layout.ordered_b(model, name, read_floats(pair.b)[pair.rows])
             b *= self._scale(pair.rank) * rank / (self._scale(top_rank) * top_rank)
             columns.append(np.pad(b, ((first, rows - first - len(b)), (0, 0))))
         return np.hstack(columns)
@@ -183,7 +185,15 @@ class PeftAdapter:
                 raise self._refusal(f"the two halves for {name} don't match")
         if not halves:
             raise self._refusal("it has no LoRA weights for the language model")
-        return {name: _Pair(pair["A"], pair["B"]) for name, pair in halves.items()}
+        pairs = {}
+        for name, pair in halves.items():
+            # Granite has the gate's rows and then the up projection's in one matrix.
+            parts = ("ffn_gate", "ffn_up") if "ffn_gate_up" in name else ("",)
+            size = pair["B"].shape[0] // len(parts)
+            for at, part in enumerate(parts):
+                rows = range(at * size, (at + 1) * size)
+                pairs[name.replace("ffn_gate_up", part)] = _Pair(pair["A"], pair["B"], rows)
+        return pairs
 
 
 def made_by_mlx(source: str) -> ChatuiError:
