@@ -8,7 +8,7 @@ PARALLEL ?= $(if $(filter Linux,$(shell uname)),-n auto --maxprocesses 4 --dist 
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-models lint bench soak kills monkey fuzz screenshots
+.PHONY: run test test-models test-gpu lint bench soak kills monkey fuzz screenshots
 
 run: FETCH = $(filter $(STARTER),$(MODEL))
 run: $(VENV)/.installed
@@ -22,6 +22,9 @@ test-models: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.models.convert
 	$(BIN)/pytest $(PARALLEL) -m exhaustive
 	$(BIN)/pytest tests/models -o faulthandler_timeout=0 $(ARGS)
+
+test-gpu: $(VENV)/.installed-dev
+	$(BIN)/python -m scripts.on_gpu $(BIN)/pytest -p tests.gpu.plugin $(PARALLEL) $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

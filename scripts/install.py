@@ -4,6 +4,7 @@ llama.cpp comes as its makers' prebuilt wheel if one loads here, and is compiled
 is installed yet, so whatever this imports may need only the standard library.
 """
 
+import ctypes
 import importlib.util
 import os
 import platform
@@ -27,10 +28,18 @@ ROOT = Path(__file__).parents[1]
 INDEX = "https://abetlen.github.io/llama-cpp-python/whl"
 _PATIENCE_S = 5
 _CUDA_KINDS = (118, 121, 122, 123, 124, 125, 130, 132)
+_OLDEST_FOR_CUDA_13 = 7.5
 _LOAD = (
-    "import llama_cpp, sys; llama_cpp.llama_backend_init(); llama_cpp.llama_print_system_info();"
+    "import llama_cpp, sys; llama_cpp.llama_backend_init();"
+    "print(llama_cpp.llama_supports_gpu_offload(), llama_cpp.llama_print_system_info().decode());"
     f"sys.exit(llama_cpp.__version__ != {LIBRARY.partition('==')[2]!r})"
 )
+# What llama.cpp calls each feature of an x86 processor, and what Linux does.
+_FEATURES = {
+    "AVX": "avx", "AVX2": "avx2", "F16C": "f16c", "FMA": "fma", "BMI2": "bmi2",
+    "AVX_VNNI": "avx_vnni", "AVX512": "avx512f", "AVX512_VBMI": "avx512vbmi",
+    "AVX512_VNNI": "avx512_vnni", "AVX512_BF16": "avx512_bf16", "AMX_INT8": "amx_int8",
+}  # fmt: skip
 # By package manager: its command, and its name for each thing that may be missing.
 _PACKAGES = {
     "apt-get": ("sudo apt install", {"c++": "build-essential", "venv": "python{}.{}-venv"}),
@@ -64,22 +73,60 @@ def succeeds(command: list[str | Path]) -> bool:
     return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
-def cuda_version() -> int:
-    """The latest that the driver supports, as 124 for 12.4."""
+def nvidia_smi(*arguments: str) -> str:
     with suppress(OSError, subprocess.SubprocessError):
-        report = subprocess.check_output("nvidia-smi", text=True, timeout=20)
-        if found := re.search(r"CUDA.*Version: *(\d+)\.(\d)", report):
-            return int(found[1] + found[2])
-    return 0
+        return subprocess.check_output(["nvidia-smi", *arguments], text=True, timeout=20)
+    return ""
 
 
-def wheel_kinds(vendors: set[str], cuda: int) -> list[str]:
-    """The best first. A CUDA wheel loads only beside a toolkit of its own major version."""
+def loads(library: str) -> bool:
+    with suppress(OSError):
+        return bool(ctypes.CDLL(library))
+    return False
+
+
+def cuda_kinds() -> list[str]:
+    """The wheels that the driver and the card can run, and whose runtime is installed."""
+    if not (found := re.search(r"CUDA.*Version: *(\d+)\.(\d)", nvidia_smi())):
+        return []
+    latest = {kind // 10: f"cu{kind}" for kind in _CUDA_KINDS if kind <= int(found[1] + found[2])}
+    cards = re.findall(r"\d+\.\d", nvidia_smi("--query-gpu=compute_cap", "--format=csv"))
+    if any(float(card) < _OLDEST_FOR_CUDA_13 for card in cards):
+        latest.pop(13, None)
+    kinds = [
+        kind
+        for major, kind in reversed(latest.items())
+        if loads(f"libcudart.so.{major}") and loads(f"libcublas.so.{major}")
+    ]
+    if latest and not kinds:
+        say(f"CUDA {max(latest)}'s libcudart and libcublas are missing, so Vulkan is tried first.")
+    return kinds
+
+
+def wheel_kinds(vendors: set[str]) -> list[str]:
+    """The best first."""
     if "Apple" in vendors:
         return ["metal", "cpu"]
-    latest = {kind // 10: f"cu{kind}" for kind in _CUDA_KINDS if kind <= cuda}
-    others = ["vulkan", "cpu"] if vendors else ["cpu"]
-    return [*reversed(latest.values()), *others]
+    return [*cuda_kinds(), "vulkan", "cpu"] if vendors else ["cpu"]
+
+
+def cpu_flags() -> set[str]:
+    with suppress(OSError):
+        if found := re.search(r"^flags\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return set(found[1].split())
+    return set()
+
+
+def fault_of_build(python: Path, kind: str) -> str:
+    """A wheel that was compiled for a newer processor loads, and crashes at its first token."""
+    result = subprocess.run([python, "-c", _LOAD], capture_output=True, text=True, check=False)
+    if result.returncode:
+        return "It doesn't load on this machine."
+    used = re.findall(r"(\w+) = 1", result.stdout)
+    flags = cpu_flags()
+    if flags and (lacking := [n for n in used if n in _FEATURES and _FEATURES[n] not in flags]):
+        return f"It needs {', '.join(lacking)}, which this processor lacks."
+    return "" if kind == "cpu" or result.stdout.startswith("True") else "It finds no GPU."
 
 
 def answers(address: str) -> bool:
@@ -108,9 +155,9 @@ def install_prebuilt(python: Path, index: str, kinds: list[str]) -> bool:
                 say(f"There is none for {platform.system()} on {platform.machine()}.")
                 continue
             install_wheel(python, Path(folder))
-        if succeeds([python, "-c", _LOAD]):
+        if not (fault := fault_of_build(python, kind)):
             return True
-        say("It doesn't load on this machine.")
+        say(fault)
         succeeds(pip(python, "uninstall", "--yes", "llama-cpp-python"))
     return False
 
@@ -190,7 +237,7 @@ def main(environment: str, model: str = "") -> None:
         venv.create(environment, with_pip=True, symlinks=True)
     index = "" if os.environ.get("CMAKE_ARGS") else os.environ.get("CHATUI_WHEELS", INDEX)
     if succeeds([python, "-c", _LOAD]) or (
-        index and install_prebuilt(python, index, wheel_kinds(gpu_vendors(), cuda_version()))
+        index and install_prebuilt(python, index, wheel_kinds(gpu_vendors()))
     ):
         return install_the_rest(python, model)
     check_build_tools(python)

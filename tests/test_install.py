@@ -34,24 +34,41 @@ def publish(index, kind, source, version=VERSION):
 
 
 @pytest.mark.parametrize(
-    ("vendors", "cuda", "kinds"),
+    ("vendors", "driver", "card", "runtimes", "kinds"),
     [
-        (set(), 0, "cpu"),
-        ({"Apple"}, 0, "metal cpu"),
-        ({"AMD"}, 0, "vulkan cpu"),
-        ({"NVIDIA", "Intel"}, 128, "cu125 cu118 vulkan cpu"),
-        ({"NVIDIA"}, 131, "cu130 cu125 cu118 vulkan cpu"),
+        (set(), "", "", (), "cpu"),
+        ({"Apple"}, "", "", (), "metal cpu"),
+        ({"AMD"}, "", "", (), "vulkan cpu"),
+        ({"NVIDIA", "Intel"}, "12.8", "8.6", (11, 12, 13), "cu125 cu118 vulkan cpu"),
+        ({"NVIDIA"}, "13.1", "8.9", (13,), "cu130 vulkan cpu"),
+        ({"NVIDIA"}, "13.0", "6.1", (12, 13), "cu125 vulkan cpu"),
+        ({"NVIDIA"}, "13.0", "12.0", (), "vulkan cpu"),
     ],
 )
-def test_the_wheels_for_the_machines_gpu_are_tried_first(vendors, cuda, kinds):
-    assert install.wheel_kinds(vendors, cuda) == kinds.split()
+def test_only_wheels_that_can_run_on_the_gpu_are_tried(
+    vendors, driver, card, runtimes, kinds, monkeypatch, capsys
+):
+    report = f"Driver Version: 580.1  CUDA Version: {driver}" if driver else ""
+    monkeypatch.setattr(install, "nvidia_smi", lambda *a: f"compute_cap\n{card}" if a else report)
+    monkeypatch.setattr(install, "loads", lambda name: int(name.split(".")[-1]) in runtimes)
+    assert install.wheel_kinds(vendors) == kinds.split()
+    assert ("libcudart" in capsys.readouterr().err) == bool(driver and not runtimes)
 
 
-def test_the_first_wheel_of_our_version_that_loads_is_kept(tmp_path, capsys):
-    works = "llama_backend_init = llama_print_system_info = int"
-    publish(index := tmp_path / "index", "cu125", works, version="0.3.1")
+def build(features="AVX2 = 1", *, finds_gpu=True):
+    return (
+        f"llama_backend_init, llama_supports_gpu_offload = int, lambda: {finds_gpu}\n"
+        f"llama_print_system_info = 'CPU : SSE3 = 1 | {features} | '.encode"
+    )
+
+
+def test_the_first_wheel_of_our_version_that_can_run_is_kept(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(install, "cpu_flags", lambda: {"avx", "avx2"})
+    publish(index := tmp_path / "index", "cu130", build(), version="0.3.1")
+    publish(index, "cu125", build("AVX512 = 1"))
+    publish(index, "cu118", build(finds_gpu=False))
     publish(index, "vulkan", "raise OSError('libvulkan.so.1')")
-    publish(index, "cpu", works)
+    publish(index, "cpu", build(finds_gpu=False))
     venv.create(tmp_path / "venv", with_pip=True)
     python = tmp_path / "venv/bin/python"
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=index)
@@ -59,11 +76,13 @@ def test_the_first_wheel_of_our_version_that_loads_is_kept(tmp_path, capsys):
         threading.Thread(target=server.serve_forever).start()
         try:
             address = f"http://127.0.0.1:{server.server_port}"
-            assert install.install_prebuilt(python, address, ["cu125", "vulkan", "cpu"])
+            kinds = ["cu130", "cu125", "cu118", "vulkan", "cpu"]
+            assert install.install_prebuilt(python, address, kinds)
         finally:
             server.shutdown()
     said = capsys.readouterr().err
-    assert said.index("There is none") < said.index("doesn't load") < said.index("for cpu")
+    reasons = ("There is none", "needs AVX512", "finds no GPU", "doesn't load", "for cpu")
+    assert sorted(reasons, key=said.index) == list(reasons)
     program = "import llama_cpp; print(llama_cpp.KIND)"
     assert subprocess.check_output([python, "-c", program], text=True) == "cpu\n"
 

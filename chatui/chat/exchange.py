@@ -275,9 +275,10 @@ class Exchange:
         provenance = reply.provenance
         assert provenance
         was_away = not model.is_in_memory
+        before = model.info
         info = await model.load(chat.events.emit)
         provenance.model = info.name
-        if was_away and info.notices:
+        if info.notices and (was_away or (before and before.fitting != info.fitting)):
             chat.events.warn(info.notices[-1])
 
         await chat.adapters.match_model()

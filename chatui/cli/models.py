@@ -111,7 +111,8 @@ def info(
     template = header.text("tokenizer.chat_template")
     fit = fitting.choose(footprint, settings, memory)
     fits = fitting.verdict(footprint, settings, memory)
-    per_token = footprint.bytes_per_token(settings)
+    chosen = fit.applied_to(settings)
+    per_token = footprint.bytes_per_token(chosen)
     explanation = fitting.explain(footprint, settings, memory, fit)
     if as_json:
         output_json(
@@ -128,9 +129,7 @@ def info(
             }
         )
         return
-    cache = (
-        f"{per_token / 1024:,.1f} KiB a token ({settings.cache_type_k}, {settings.cache_type_v})"
-    )
+    cache = f"{per_token / 1024:,.1f} KiB a token ({chosen.cache_type_k}, {chosen.cache_type_v})"
     cache = cache if per_token else "none"
     cache += f", and {gigabytes(footprint.state)} of state a reply" if footprint.state else ""
     rows = {"Name": name, "Path": str(path.absolute())}

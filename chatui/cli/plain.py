@@ -37,6 +37,7 @@ from chatui.conversation.parts import (
 from chatui.conversation.summaries import end_of_talk
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import argument_text
+from chatui.models.draft_offer import draft_offer
 from chatui.render.sanitise import one_line
 
 _MOMENT_S = 0.05
@@ -158,6 +159,8 @@ class PlainFront:
         await load_model(self.chat.model)
         self.chat.app.store.note_model(self.chat.model.source)
         self.show(f"{(await self.chat.model.load()).name} is ready. /help lists the commands.")
+        if offer := draft_offer(self.chat.model, self.chat.settings.shared.config):
+            self.show(offer)
         self._show_conversation()
 
     async def take(self, line: str) -> None:

@@ -69,13 +69,12 @@ class TuningTrial:
 async def tune(model: Model, depth: int, rounds: int, report: Report) -> list[TuningTrial]:
     """Each setting is varied alone, from the model's own."""
     info = await model.load()
-    settings = model.loading()
     flash = "off" if info.flash_attn == "off" else "on"
     decode = replace(as_configured(model, depth, decode_tokens=_DECODE), flash_attn=flash)
     prefill = replace(as_configured(model, depth, prefill_tokens=_PREFILL), flash_attn=flash)
     counts = [] if info.device == "GPU" else _thread_counts(info.threads, info.logical_cpus)
     sizes = [256, 512, 1024, 2048] if info.device == "GPU" else [64, 128, 256, 512]
-    modes = [flash] if "q" in settings.cache_type_v else [flash, "on", "off"]
+    modes = [flash] if "q" in info.cache_type_v else [flash, "on", "off"]
     plans: dict[str, dict[Any, list[BenchmarkCase]]] = {
         "threads": {n: [replace(decode, threads=n)] for n in (decode.threads, *counts)},
         "threads_batch": {n: [replace(prefill, threads=n)] for n in (prefill.threads, *counts)},

@@ -8,9 +8,10 @@ from typing import IO
 
 from chatui.engine.event_buffer import EventBuffer
 from chatui.engine.request_queue import RequestQueue
-from chatui.hardware.installing import LIBRARY, pip_install
+from chatui.hardware.gpu_build import missing_runtime
+from chatui.hardware.installing import LIBRARY, pip_install, rebuild_command
 from chatui.protocol.messages import Event, Failed
-from chatui.protocol.pipe import read_requests, write_frame
+from chatui.protocol.pipe import ABORTED, read_requests, write_frame
 
 
 def _listen(pipe: IO[bytes], requests: RequestQueue) -> None:
@@ -27,6 +28,8 @@ def _refuse_all(requests: RequestQueue, events: IO[bytes], error: Exception) -> 
         while request := requests.take():
             cause = f"llama.cpp can't be imported: {error}"
             hint = f"Install it with: {pip_install(LIBRARY)}"
+            if missing := missing_runtime():
+                hint = f"Install {missing}, or compile it for the CPU: {rebuild_command()}"
             write_frame(events, Failed(request.id, cause, hint))
 
 
@@ -46,8 +49,10 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     threading.Thread(target=_listen, args=(pipe, requests), daemon=True).start()
 
+    missing_runtime()
     try:
         from chatui.engine.engine import Engine
+        from chatui.engine.native.library import DeviceFailed
     except (ImportError, OSError, RuntimeError) as error:  # The last two: a broken library file.
         _refuse_all(requests, events, error)
         return
@@ -58,7 +63,11 @@ def main() -> None:
         except OSError:
             requests.close()
 
-    Engine(requests, EventBuffer(write).send).run()
+    try:
+        Engine(requests, EventBuffer(write).send).run()
+    except DeviceFailed:
+        sys.stderr.flush()
+        os._exit(ABORTED)
 
 
 if __name__ == "__main__":

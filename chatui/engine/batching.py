@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from chatui.hardware.footprint import BATCH_SIZE
 
 # A fixed size keeps a seeded reply reproducible: logits depend slightly on the batch size.
-_CPU_CHUNK = 128
+_CHUNK = 128
 _STEP_S = 0.15
+_STOP_WITHIN_S = 1.0
 _SMALLEST_CHUNK = 8
 # llama.cpp plans its graph afresh after each change of adapters, which takes as long as a step.
 _TURN_S = 0.2
@@ -32,7 +33,7 @@ class AdapterRotation:
 
 
 def prefill_chunk(setting: int, *, on_gpu: bool) -> int:
-    return setting or (BATCH_SIZE if on_gpu else _CPU_CHUNK)
+    return setting or (BATCH_SIZE if on_gpu else _CHUNK)
 
 
 def prefill_budget(limit: int, rate: float | None, *, all_on_gpu: bool, streaming: bool) -> int:
@@ -42,10 +43,14 @@ def prefill_budget(limit: int, rate: float | None, *, all_on_gpu: bool, streamin
     so it is too, unless some weights are in RAM. Those are sent to the GPU again for every step,
     and for small steps not at all.
     """
-    if not (all_on_gpu or streaming):
-        return limit
-    timely = int(rate * _STEP_S) if rate else 4 * _SMALLEST_CHUNK
-    return min(limit, max(_SMALLEST_CHUNK, timely))
+    if streaming:
+        timely = int(rate * _STEP_S) if rate else 4 * _SMALLEST_CHUNK
+        return min(limit, max(_SMALLEST_CHUNK, timely))
+    if all_on_gpu:
+        # A step's fixed cost lowers the rate, so without a floor small steps breed smaller ones.
+        chunks = round((rate or 0) * _STOP_WITHIN_S / _CHUNK)
+        return min(limit, max(1, chunks) * _CHUNK)
+    return limit
 
 
 def share_batch(pending: Sequence[int], budget: int) -> list[int]:

@@ -21,6 +21,7 @@ from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.engine.prompt.window import PromptWindow
 from chatui.engine.request_queue import RequestQueue
 from chatui.engine.sampling.draft_model import DraftModel
+from chatui.engine.sampling.prediction_head import PredictionHead
 from chatui.engine.sampling.speculation import SpeculationCost
 from chatui.engine.scheduler import Scheduler, failure
 from chatui.engine.threads import thread_counts
@@ -65,6 +66,7 @@ class Engine:
         self._pool: SequencePool | None = None
         self._weights: tuple[LlamaModel, Loading] | None = None
         self._draft: DraftModel | None = None
+        self._head: PredictionHead | None = None
         self._window = self._max_skipped = 0
         self._paused = False
 
@@ -151,6 +153,8 @@ class Engine:
                 self._pool.forget(conversation)
                 if self._draft:
                     self._draft.forget(conversation)
+                if self._head:
+                    self._head.forget()
                 self._emit(Finished(request.id, "stop"))
             case _:
                 raise ChatuiError("No model is loaded.")
@@ -207,6 +211,7 @@ class Engine:
             pool = self._pool = SequencePool(context, settings, disk)
             self._adapter_cache = AdapterCache(model)
             self._draft = DraftModel(fitted.draft, vocabulary.size) if fitted.draft else None
+            self._head = PredictionHead(fitted.head, context) if fitted.head else None
             runtime = ModelRuntime(
                 context,
                 pool,
@@ -217,6 +222,7 @@ class Engine:
                 self._emit,
                 SpeculationCost(on_gpu=model.on_gpu, measured=bool(fitted.draft)),
                 self._draft,
+                self._head,
             )
             decode, prefill = thread_counts(request, info.threads)
             self._max_skipped = runtime.max_skipped

@@ -3,8 +3,9 @@
 import gc
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from chatui.engine.native.context import Context
 from chatui.engine.native.devices import gpus
 from chatui.engine.native.library import OutOfMemory
 from chatui.engine.native.model import LlamaModel
+from chatui.engine.sampling.prediction_head import HEAD_CELLS
 from chatui.errors import ChatuiError
 from chatui.hardware import fitting, memory
 from chatui.hardware.cpus import usable_cores
@@ -29,21 +31,18 @@ class Fitted(NamedTuple):
     squeezed: bool = False
     """Whether memory has cost it something that the user would notice."""
     draft: Context | None = None
+    head: Context | None = None
+    """Of the model's own prediction head."""
 
 
 def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
     settings = request.settings
     path = Path(os.fsdecode(request.path))
 
-    def weights(gpu_layers: int, cpu_experts: int = 0) -> LlamaModel:
-        model = LlamaModel(
-            path,
-            settings,
-            progress,
-            gpu_layers,
-            cpu_experts,
-            vocabulary_only=request.vocabulary_only,
-        )
+    footprint = request.footprint
+
+    def weights(**placement: Any) -> LlamaModel:
+        model = LlamaModel(path, settings, progress, **placement)
         if not model.writes_text:
             raise ChatuiError(
                 f"{path} is a {model.architecture} model, which doesn't write token by token.",
@@ -51,16 +50,26 @@ def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
             )
         return model
 
-    footprint = request.footprint
     if request.vocabulary_only:
-        model = weights(0)
+        model = weights(vocabulary_only=True)
         return Fitted(model, None, fitting.full_window(settings, model.trained_context))
 
-    free = memory.measure(gpus())
+    measured = memory.measure(gpus())
+    free = fitting.after_shortages(footprint, settings, measured, request.shortages)
     fit = planned = fitting.choose(footprint, settings, free)
+
+    def placed(fit: MemoryFit) -> LlamaModel:
+        return weights(
+            gpu_layers=fit.gpu_layers,
+            cpu_experts=fit.cpu_experts,
+            # Repacked weights can only be swapped out, where others are paged from their file.
+            repack=fitting.fits(footprint, settings, free, fit),
+            prediction_head=footprint.predicts and not request.draft,
+        )
+
     while True:
         try:
-            context, fit = _context(weights(fit.gpu_layers, fit.cpu_experts), request, fit)
+            context, fit = _context(placed(fit), request, fit)
             break
         except OutOfMemory:
             if settings.gpu_layers >= 0 or not fit.gpu_layers:
@@ -72,15 +81,29 @@ def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
             fit = fit._replace(gpu_layers=fit.gpu_layers * 2 // 3)
 
     ideal = fitting.ideal(footprint, settings, free)
-    explanation = fitting.explain(footprint, settings, free, fit)
+    explanation = fitting.explain(footprint, settings, measured, fit)
     too_large = not fitting.fits(footprint, settings, free, fit)
     if fit != planned:
         explanation += " A larger try ran out of memory."
+    elif free != measured:
+        explanation += " It takes less of the GPU, which failed under it before."
     elif too_large:
         explanation += " That is more than there is room for, so it may be very slow."
-    squeezed = too_large or (fit.window, fit.gpu_layers) != (ideal.window, ideal.gpu_layers)
+    has_less = (fit.window, fit.gpu_layers) != (ideal.window, ideal.gpu_layers)
+    squeezed = too_large or has_less or free != measured
     draft = _draft(request, context, fit.window) if request.draft else None
-    return Fitted(context.model, context, fit.window, explanation, squeezed, draft)
+    return Fitted(context.model, context, fit.window, explanation, squeezed, draft, _head(context))
+
+
+def _head(main: Context) -> Context | None:
+    """The model writes the same without it, so it is no loss if this doesn't fit."""
+    if main.model.has_prediction_head and main.most_guesses:
+        settings = replace(main.settings, parallel=1, window_move="gap")
+        with suppress(ChatuiError):
+            return Context(
+                main.model, settings, cells=HEAD_CELLS, sequences=1, threads=1, head_of=main
+            )
+    return None
 
 
 def _draft(request: Load, main: Context, window: int) -> Context:
@@ -99,7 +122,7 @@ def _draft(request: Load, main: Context, window: int) -> Context:
 def _context(model: LlamaModel, request: Load, fit: MemoryFit) -> tuple[Context, MemoryFit]:
     settings = request.settings
     threads = settings.threads or usable_cores()
-    smaller = fitting.shrunk(fit, settings)
+    smaller = fitting.shrunk(request.footprint, settings, fit)
     while True:
         try:
             sequences = settings.parallel

@@ -17,6 +17,7 @@ from chatui.engine.cache.sequence import Sequence
 from chatui.engine.native.context import Context
 from chatui.engine.native.model import LlamaModel
 from chatui.files.fingerprints import Weights, digest
+from chatui.hardware.footprint import BATCH_SIZE
 from chatui.protocol.media import Embedded
 from chatui.protocol.messages import Load
 
@@ -85,8 +86,14 @@ class MediaReader:
     def _projector(self) -> "Projector":
         from chatui.engine.native.projector import Projector
 
-        most = self._request.settings.image_max_tokens
-        return Projector(self._path, self._model, threads=self._threads, max_tokens=most)
+        settings = self._request.settings
+        return Projector(
+            self._path,
+            self._model,
+            threads=self._threads,
+            max_tokens=settings.image_max_tokens,
+            batch_size=max(BATCH_SIZE, settings.batch_size),
+        )
 
     @cached_property
     def _identity(self) -> object:
@@ -95,7 +102,7 @@ class MediaReader:
         # The content matters only to saved state, and its digest is kept in a file.
         return (
             weights.digest() if settings.cache_disk else weights.versions,
-            settings.image_max_tokens,
+            self._projector.max_tokens,
         )
 
     def _layout_of(self, tile: int) -> MediaLayout:

@@ -11,8 +11,9 @@ from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.errors import UsageError
 from chatui.files.shards import without_quantisation
 from chatui.hardware.cpus import logical_cpus, usable_cores
+from chatui.hardware.gpu_build import gpu_backend, missing_runtime
 from chatui.protocol.messages import Build, Load, ModelInfo
-from chatui.settings import Sampling, schema
+from chatui.settings import Loading, Sampling, schema
 
 _SAMPLING_KEYS = {
     "temp": "temp",
@@ -36,9 +37,9 @@ def describe_build(request: str) -> Build:
     features = tuple(feature for each in backends.values() for feature in each)
     threads = usable_cores()
     usable = tuple(gpus())
-    return Build(
-        request, library.version(), tuple(backends), cpu.description, features, threads, usable
-    )
+    # Vulkan has no features to list, and so isn't among those.
+    names = tuple(backends) if len(backends) > 1 else (*backends, *filter(None, [gpu_backend()]))
+    return Build(request, library.version(), names, cpu.description, features, threads, usable)
 
 
 def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo:
@@ -56,14 +57,13 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
             f"This model was trained on {model.trained_context:,} tokens of context. "
             f"Replies may fall apart before the {window:,}-token window is full."
         )
-    if settings.gpu_layers > 0 and fitted.context and not model.on_gpu:
-        notices.append(
-            "--gpu-layers has no effect: this build of llama.cpp found no GPU. See `chatui doctor`."
-        )
+    if fitted.context and not gpus() and (why := _why_on_the_cpu(settings)):
+        notices.append(why)
     threads = settings.threads or usable_cores()
     move = fitted.context.memory.move if fitted.context else "shift"
     if move == "gap" and fitted.context and window >= fitted.context.position_limit:
         move = "reread"  # There are no positions to spare for a gap.
+    chosen = fitted.context.settings if fitted.context else settings
     return ModelInfo(
         name=without_quantisation(request.name),
         quantisation=request.quantisation,
@@ -73,7 +73,8 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
         threads=threads,
         logical_cpus=logical_cpus(),
         batch_size=prefill_chunk(settings.batch_size, on_gpu=model.on_gpu),
-        flash_attn=(fitted.context.settings if fitted.context else settings).flash_attn,
+        flash_attn=chosen.flash_attn,
+        cache_type_v=chosen.cache_type_v,
         finds_no_gpu=not gpus(),
         takes_every_core=not model.on_gpu and threads >= logical_cpus(),
         window_move=move,
@@ -84,6 +85,18 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
         fitting=fitted.explanation,
         notices=tuple(notices),
     )
+
+
+def _why_on_the_cpu(settings: Loading) -> str:
+    """Nothing, where nobody can have expected a GPU."""
+    if settings.gpu_layers and (backend := gpu_backend()):
+        lack = f"needs {missing}" if (missing := missing_runtime()) else "finds no device"
+        return f"The model runs on the CPU: this {backend} build {lack}. -ngl 0 hides this line."
+    if settings.gpu_layers > 0:
+        return (
+            "--gpu-layers has no effect: this build of llama.cpp has no GPU. See `chatui doctor`."
+        )
+    return ""
 
 
 def _recommended_sampling(model: LlamaModel) -> dict[str, float]:

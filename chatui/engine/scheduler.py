@@ -122,8 +122,8 @@ class Scheduler:
     def step(self, unwanted: Unwanted) -> None:
         self._suspend_excess()
         self._admit()
-        if self._draft:
-            self._draft.context.use_threads(self._decode_threads.count)
+        if drafting := self._draft or self._runtime.head:
+            drafting.context.use_threads(self._decode_threads.count)
         if not self._jobs:
             with suppress(ChatuiError):  # The next reply meets the same failure, and reports it.
                 self._catch_draft_up()
@@ -299,6 +299,8 @@ class Scheduler:
             self._context.synchronise()
             if any(each.outputs for each in slices) and self._context.gave_nan:
                 raise FloatingPointError
+            if self._runtime.head and len(slices) == 1:
+                self._runtime.head.take(slices[0])
             now = time.perf_counter()
             kind = (sum(len(s.tokens) for s in slices), self._context.adapters.key)
             threads.record(kind, now - began, time.process_time() - cpu, now)

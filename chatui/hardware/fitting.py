@@ -22,6 +22,7 @@ _SPARE_RAM = 400_000_000
 _SPARE_VRAM = 600_000_000
 _SPARE_SHARED = 2**30
 """Metal only warns past its limit, so there no failed allocation would correct the estimate."""
+_AFTER_SHORTAGE = 0.85
 
 
 class MemoryFit(NamedTuple):
@@ -34,9 +35,17 @@ class MemoryFit(NamedTuple):
     swa_full: bool = False
     flash_attn: Literal["on", "off", "auto"] = "auto"
     rollback: int = 0
+    cache_type: Literal["f16", "q8_0"] = "f16"
+    """For the keys and the values, where the user has left that open."""
 
     def applied_to(self, settings: Loading) -> Loading:
-        return replace(settings, swa_full=self.swa_full, flash_attn=self.flash_attn)
+        return replace(
+            settings,
+            swa_full=self.swa_full,
+            flash_attn=self.flash_attn,
+            cache_type_k=settings.cache_type_k.replace("auto", self.cache_type),
+            cache_type_v=settings.cache_type_v.replace("auto", self.cache_type),
+        )
 
     def needs(self, model: Footprint, settings: Loading) -> Needs:
         return model.needs(self.applied_to(settings), self.cells, self.rollback)
@@ -73,16 +82,17 @@ def _is_faster_without_flash(settings: Loading) -> bool:
     """
     return (
         settings.flash_attn == "auto"
-        and settings.cache_type_k == settings.cache_type_v == "f16"
+        and {settings.cache_type_k, settings.cache_type_v} <= {"auto", "f16"}
         and settings.parallel <= _FEW_REPLIES
         and platform.machine().lower() in ("x86_64", "amd64")
     )
 
 
-def shrunk(fit: MemoryFit, settings: Loading) -> Iterator[MemoryFit]:
+def shrunk(model: Footprint, settings: Loading, fit: MemoryFit) -> Iterator[MemoryFit]:
     """Ever smaller caches, as far as the user has left their size open."""
-    if (lean := _lean(fit, settings)) != fit:
-        yield (fit := lean)
+    for lean in _leaner(model, settings, fit):
+        if lean != fit:
+            yield (fit := lean)
     keeps_budget = settings.kv_budget != Loading().kv_budget
     if fit.cells > fit.window and not keeps_budget:
         yield fit._replace(cells=fit.window)
@@ -91,40 +101,56 @@ def shrunk(fit: MemoryFit, settings: Loading) -> Iterator[MemoryFit]:
         yield (fit := fit._replace(window=window, cells=cells))
 
 
-def _lean(fit: MemoryFit, settings: Loading) -> MemoryFit:
-    """Without the memory that was spent by choice, and that costs no window to give up."""
-    return fit._replace(swa_full=settings.swa_full, flash_attn=settings.flash_attn, rollback=0)
+def _leaner(model: Footprint, settings: Loading, fit: MemoryFit) -> list[MemoryFit]:
+    """The savings that cost no window: what was spent by choice, and then the cache's precision."""
+    lean = fit._replace(swa_full=settings.swa_full, flash_attn=settings.flash_attn, rollback=0)
+    is_open = settings.cache_type_k == settings.cache_type_v == "auto"
+    can_quantise = model.quantises and (model.draft or model).quantises and model.keys
+    if is_open and can_quantise and settings.flash_attn != "off":
+        return [lean, lean._replace(cache_type="q8_0")]
+    return [lean]
 
 
 def choose(model: Footprint, settings: Loading, memory: Memory) -> MemoryFit:
     first = ideal(model, settings, memory)
-    options = [first, *shrunk(first, settings)]
+    options = [first, *shrunk(model, settings, first)]
+    whole = [fit for fit in options if fit.window == first.window]
     modest = [fit for fit in options if fit.window >= min(first.window, _WORTH_LAYERS)]
+    # If the weights alone are too much, a tiny window would only add to the trouble.
+    last_resort = modest[-1]
     # Where the GPU shares the RAM, taking layers off it helps only with its own, lower limit.
-    over_limit = not memory.unified or not _fits_gpu(model, settings, memory, modest[-1])
+    over_limit = not memory.unified or not _fits_gpu(model, settings, memory, last_resort)
     if first.gpu_layers and settings.gpu_layers < 0 and over_limit:
-        options = [*modest]
-        for less in _offloading_less(model, settings, _lean(first, settings), modest[-1]):
-            if _fits_gpu(model, settings, memory, less):
-                options += [less, *shrunk(less, settings)]
-                break
-    if found := next((fit for fit in options if fits(model, settings, memory, fit)), None):
-        return found
-    # The weights alone are too much, so a tiny window would only add to the trouble.
-    last = options[-1]
-    return modest[-1]._replace(gpu_layers=last.gpu_layers, cpu_experts=last.cpu_experts)
+        # Once weights have to leave the GPU, the whole window costs only a few more of them.
+        partly = [_offloaded(model, settings, memory, fit) for fit in options[len(whole) - 1 :]]
+        # Experts cost little in RAM, since a token uses few, so they leave before the window does.
+        options = [*(whole if _moves_experts(model, settings) else modest), *partly]
+        last_resort = _offloaded(model, settings, memory, last_resort)
+    return next((fit for fit in options if fits(model, settings, memory, fit)), last_resort)
 
 
-def _offloading_less(
-    model: Footprint, settings: Loading, full: MemoryFit, modest: MemoryFit
-) -> Iterator[MemoryFit]:
-    """Experts leave the GPU first: a token uses few of them, so they cost the least in RAM."""
-    if model.experts and settings.n_cpu_moe < 0:
-        for experts in range(full.cpu_experts + 1, len(model.experts) + 1):
-            yield full._replace(cpu_experts=experts)
-        yield (modest := modest._replace(cpu_experts=len(model.experts)))
-    for layers in reversed(range(modest.gpu_layers)):
-        yield modest._replace(gpu_layers=layers)
+def _moves_experts(model: Footprint, settings: Loading) -> bool:
+    return bool(model.experts) and settings.n_cpu_moe < 0
+
+
+def _offloaded(model: Footprint, settings: Loading, memory: Memory, fit: MemoryFit) -> MemoryFit:
+    """With as much on the GPU as it has room for."""
+    while not _fits_gpu(model, settings, memory, fit):
+        if _moves_experts(model, settings) and fit.cpu_experts < len(model.experts):
+            fit = fit._replace(cpu_experts=fit.cpu_experts + 1)
+        else:
+            fit = fit._replace(gpu_layers=fit.gpu_layers - 1)
+    return fit
+
+
+def after_shortages(model: Footprint, settings: Loading, memory: Memory, count: int) -> Memory:
+    """With less VRAM than the model had, for each time that it has run out of that."""
+    used = _split(model, settings, choose(model, settings, memory))[1]
+    if not (count and used):
+        return memory
+    share = min(1, (used * _AFTER_SHORTAGE**count + _spare_vram(memory)) / max(1, memory.vram))
+    gpus = tuple(replace(gpu, free=int(gpu.free * share)) for gpu in memory.gpus)
+    return replace(memory, gpus=gpus)
 
 
 def fits(model: Footprint, settings: Loading, memory: Memory, fit: MemoryFit) -> bool:
@@ -137,12 +163,14 @@ def fits(model: Footprint, settings: Loading, memory: Memory, fit: MemoryFit) ->
 def fit_together(models: Sequence[tuple[Footprint, Loading]], memory: Memory) -> bool:
     """Whether the first can have all that it would have alone, while the others stay loaded.
 
-    Their caches are out of the free RAM already. Their weights are mapped, and so count as free.
+    Their caches are out of the free RAM already. So are their repacked weights, but the others are
+    mapped from a file, and count as free.
     """
     in_ram = on_gpu = 0.0
     for is_loaded, (model, settings) in enumerate(models):
         ram, gpu = _split(model, settings, ideal(model, settings, memory))
-        in_ram += min(ram, model.weights) if is_loaded else ram + _SPARE_RAM
+        mapped = min(ram, model.weights) * (1 - model.repacked / max(1, model.weights))
+        in_ram += mapped if is_loaded else ram + _SPARE_RAM
         on_gpu += gpu + (_SPARE_VRAM if gpu else 0)
     if memory.unified:
         in_ram += on_gpu
@@ -167,6 +195,7 @@ def explain(model: Footprint, settings: Loading, memory: Memory, fit: MemoryFit)
         why = f"{first.window:,} doesn't fit"
     else:
         why = "its full size" if fit.window == model.trained_context else "the default"
+    why += "" if fit.cache_type == first.cache_type else f"; {fit.cache_type} cache"
     where = "on the CPU"
     if fit.gpu_layers > model.layers:
         where = "all on the GPU"
@@ -191,5 +220,9 @@ def _split(model: Footprint, settings: Loading, fit: MemoryFit) -> tuple[float, 
 
 
 def _fits_gpu(model: Footprint, settings: Loading, memory: Memory, fit: MemoryFit) -> bool:
-    spare = _SPARE_SHARED if memory.unified else _SPARE_VRAM * len(memory.gpus)
-    return not fit.gpu_layers or _split(model, settings, fit)[1] + spare <= memory.vram
+    on_gpu = _split(model, settings, fit)[1]
+    return not fit.gpu_layers or on_gpu + _spare_vram(memory) <= memory.vram
+
+
+def _spare_vram(memory: Memory) -> int:
+    return _SPARE_SHARED if memory.unified else _SPARE_VRAM * len(memory.gpus)

@@ -18,8 +18,8 @@ MAX_CHECKPOINTS = 5
 CHECKPOINT_BYTES = 2**29
 """Fewer are kept past this. One can be huge, where a large model has a long sliding window."""
 _BYTES = {
-    "f32": 4, "f16": 2, "bf16": 2, "q8_0": 34 / 32, "q5_1": 24 / 32, "q5_0": 22 / 32,
-    "q4_1": 20 / 32, "q4_0": 18 / 32, "iq4_nl": 18 / 32,
+    "auto": 2, "f32": 4, "f16": 2, "bf16": 2, "q8_0": 34 / 32, "q5_1": 24 / 32,
+    "q5_0": 22 / 32, "q4_1": 20 / 32, "q4_0": 18 / 32, "iq4_nl": 18 / 32,
 }  # fmt: skip
 
 
@@ -42,6 +42,8 @@ class Footprint(Struct, frozen=True, kw_only=True):
     """Bytes, in all shards."""
     embeddings: int = 0
     """The part of those that is only looked up, which llama.cpp keeps in RAM."""
+    repacked: int = 0
+    """The part that llama.cpp rewrites for this CPU, into memory that no file backs."""
     experts: tuple[int, ...] = ()
     """The part that is each layer's experts, in a mixture of them."""
     layers: int = 0
@@ -54,6 +56,8 @@ class Footprint(Struct, frozen=True, kw_only=True):
     """The part of those that is in sliding-window layers."""
     sliding_window: int = 0
     shifts: bool = True
+    quantises: bool = False
+    """Whether its heads divide into the blocks of a quantised cache."""
     state: int = 0
     """Bytes of recurrent state for each sequence."""
     rolls_back: bool = False
@@ -61,6 +65,10 @@ class Footprint(Struct, frozen=True, kw_only=True):
     hidden: int = 0
     heads: int = 0
     vocabulary: int = 0
+    predicts: bool = False
+    """Whether it has a prediction head that llama.cpp can run."""
+    projector: int = 0
+    """Bytes of its file. On a GPU it goes there whole."""
     draft: "Footprint | None" = None
 
     def could_use(self, draft: "Footprint") -> bool:
@@ -95,7 +103,9 @@ class Footprint(Struct, frozen=True, kw_only=True):
         row = 2 if settings.flash_attn != "off" else 4 * (self.heads + 1)
         per_token = 4 * (3 * self.hidden + 4 * self.width) + (cells * row if self.keys else 0)
         logits = 4 * self.vocabulary * (settings.parallel + MAX_DRAFT_TOKENS)
-        return Needs(self.weights, cache, min(batch, cells) * per_token + logits, kept * checkpoint)
+        scratch = min(batch, cells) * per_token + logits
+        # A projector's own buffers grow with the picture, and are taken as half of its size.
+        return Needs(self.weights, cache, scratch + self.projector * 3 // 2, kept * checkpoint)
 
 
 def _cell_bytes(keys: int, values: int, settings: Loading) -> int:

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from chatui.hardware.installing import LIBRARY, pip_install
+from chatui.hardware.installing import rebuild_command
 
 _PCI_VENDORS = {"0x10de": "NVIDIA", "0x1002": "AMD", "0x8086": "Intel"}
 # In the order of preference: the backend, and what compiling it needs.
@@ -48,5 +48,4 @@ def remedy(vendors: set[str]) -> Remedy | None:
     if (vendor := next((vendor for vendor in _BUILDS if vendor in vendors), None)) is None:
         return None
     backend, needs = _BUILDS[vendor]
-    rebuild = f"--force-reinstall --no-cache-dir --no-deps {LIBRARY}"
-    return Remedy(vendor, needs, pip_install(rebuild, cmake=f"-DGGML_{backend}=on"))
+    return Remedy(vendor, needs, rebuild_command(backend))

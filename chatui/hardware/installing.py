@@ -19,3 +19,9 @@ def pip_install(arguments: str, cmake: str = "") -> str:
         call = ""
     start = f"{call}{python} -m pip install" if find_spec("pip") else f"uv pip install -p {python}"
     return f"{setting}{start} {arguments}" if cmake else f"{start} {arguments}"
+
+
+def rebuild_command(backend: str = "") -> str:
+    """Compiles llama.cpp for this machine, with a GPU backend such as CUDA if one is named."""
+    cmake = f"-DGGML_{backend.upper()}=on" if backend else ""
+    return pip_install(f"--force-reinstall --no-cache-dir --no-deps {LIBRARY}", cmake)

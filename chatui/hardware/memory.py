@@ -47,6 +47,9 @@ def measure(gpus: Sequence[Device] = (), root: Path = Path("/")) -> Memory:
     ram = psutil.virtual_memory()
     free = ram.available
     total = ram.total
+    if wired := getattr(ram, "wired", 0):
+        # macOS calls little available, but compresses or evicts all but its wired pages.
+        free = max(free, total - wired - total // 8)
     for folder, limit_file, in_use in (
         ("", "memory.max", "anon"),
         ("memory", "memory.limit_in_bytes", "total_rss"),

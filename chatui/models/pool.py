@@ -105,7 +105,7 @@ class Model:
             if facts := self._path and facts_for(self._path, remember=False):
                 load = replace(load, footprint=facts.footprint, quantisation=facts.quantisation)
         if projector := self._path and find_projector(self._path, load.settings.mmproj):
-            footprint = replace(load.footprint, weights=load.footprint.weights + projector.size)
+            footprint = replace(load.footprint, projector=projector.size)
             load = replace(
                 load,
                 projector=os.fsencode(projector.path),

@@ -79,6 +79,7 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     logical_cpus: int = 1
     batch_size: int = 1
     flash_attn: Literal["on", "off", "auto"] = "auto"
+    cache_type_v: str = "f16"
     finds_no_gpu: bool = False
     """Whether this build of llama.cpp can use none, whatever the machine has."""
     takes_every_core: bool = False
@@ -127,6 +128,8 @@ class Load(_Frame, frozen=True):
     takes: tuple[MediaKind, ...] = ()
     """What the projector has an encoder for."""
     draft: bytes = b""
+    shortages: int = 0
+    """How often the GPU has lately run out of memory under this model."""
 
 
 class Probe(_Frame, frozen=True):

@@ -10,6 +10,9 @@ from chatui.protocol.messages import Event, Request
 
 _LENGTH = struct.Struct("<I")
 
+ABORTED = 3
+"""The worker's exit status when its GPU has failed. On Windows, an abort gives the same."""
+
 
 def write_frame(pipe: IO[bytes], message: Request | Event) -> None:
     body = msgspec.msgpack.encode(message)

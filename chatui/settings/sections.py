@@ -10,7 +10,7 @@ from chatui.settings.fields import LIMIT, MODEL, REASONING, about
 DEFAULT_CONTEXT_CAP = 16_384
 MIN_CONTEXT = 64
 
-CacheType = Literal["f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"]
+CacheType = Literal["auto", "f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"]
 
 
 class Loading(Struct, frozen=True, kw_only=True):
@@ -106,8 +106,10 @@ class Loading(Struct, frozen=True, kw_only=True):
             group=MODEL,
         ),
     ] = "auto"
-    cache_type_k: Annotated[CacheType, about("Type of the KV cache's keys.", "-ctk")] = "f16"
-    cache_type_v: Annotated[CacheType, about("Type of the KV cache's values.", "-ctv")] = "f16"
+    cache_type_k: Annotated[
+        CacheType, about("Type of the KV cache's keys; auto for f16, or q8_0 to fit.", "-ctk")
+    ] = "auto"
+    cache_type_v: Annotated[CacheType, about("Type of the KV cache's values.", "-ctv")] = "auto"
     mlock: Annotated[bool, about("Keep the weights from being swapped out.", group=MODEL)] = False
     cache_ram: Annotated[
         int, about("MiB of memory for KV state that is set aside for later.", low=0, high=LIMIT)

@@ -2,6 +2,8 @@ import asyncio
 
 import pytest
 
+from chatui.engine.sampling.speculation import Speculator
+
 
 @pytest.fixture(autouse=True)
 def requests_arrive_in_order(monkeypatch):
@@ -15,3 +17,14 @@ def requests_arrive_in_order(monkeypatch):
         return function(*arguments, **options)
 
     monkeypatch.setattr(asyncio, "to_thread", on_the_spot)
+
+
+@pytest.fixture
+def always_guessing(monkeypatch):
+    """The last drafter's guesses are all checked, whatever the clock says of them."""
+
+    def draft(speculator, most):
+        guesses = speculator.drafters[-1].guesses() if speculator.drafters else ()
+        return [guess.token for _, guess in zip(range(min(most, 3)), guesses, strict=False)]
+
+    monkeypatch.setattr(Speculator, "draft", draft)

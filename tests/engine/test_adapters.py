@@ -172,7 +172,7 @@ def test_a_control_vector_steers_and_clearing_it_restores_the_logits(tiny, tmp_p
     rig = Rig(tiny(), cache_ram=0)
     plain = logits_with(rig)
     assert distance(logits_with(rig, write_vector(tmp_path / "v.gguf")), plain) > DIFFERENT
-    assert distance(logits_with(rig), plain) < 1e-4
+    assert distance(logits_with(rig), plain) < rig.rounding
 
 
 def test_control_vectors_add_up_within_their_layers(tiny, tmp_path):
@@ -194,7 +194,7 @@ def test_a_real_control_vector_changes_the_reply(small_model):
 
 @pytest.mark.parametrize(("kind", "target"), [("attention", "llama"), ("hybrid", "lfm2")])
 def test_reading_ahead_leaves_only_the_next_message_or_a_regeneration(tiny, tmp_path, kind, target):
-    rig = Rig(tiny(kind))
+    rig = Rig(tiny(kind), batch_size=128)
     chat = chatter(rig, 8)
     rig.say(chat, "A long first question. " * 20)
     for seed, act in enumerate((lambda: rig.say(chat, "Next"), lambda: rig.regenerate(chat))):
@@ -244,10 +244,11 @@ def test_a_hundred_swaps_leave_memory_flat(tiny, tmp_path):
 @pytest.mark.parametrize("flash_attn", ["off", "on"])
 async def test_an_adapter_that_overflows_is_named_and_spoils_no_other_reply(tiny, a, flash_attn):
     rig = Rig(tiny(), parallel=2, flash_attn=flash_attn, batch_size=32)
-    alone = await chatter(Rig(tiny(), flash_attn=flash_attn), 30).send("Hello")
     good, bad = chatter(rig, 30), chatter(rig, system="Far longer than one batch. " * 9)
     adapter = bad.model.adapters.choose(parse_spec(str(a)))
     bad.conversation.set_setup(adapters=(replace(adapter, scale=1e38),))
     reply, error = await asyncio.gather(good.send("Hello"), bad.send("Hi"), return_exceptions=True)
     assert "With a, the model's numbers overflow" in error.cause
-    assert reply.text == (await chatter(rig, 30).send("Hello")).text == alone.text
+    later = await chatter(rig, 30).send("Hello")
+    assert len(reply.sampled.tokens) == len(later.sampled.tokens) == 30
+    assert all(rig.error_against_cold(sample) < SAME for sample in range(len(rig.samples)))

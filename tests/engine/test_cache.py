@@ -255,8 +255,22 @@ def test_parked_state_stays_within_its_budget(small_model):
     assert rig.say(first, "More").provenance.usage.cached_tokens < 5
 
 
+def test_a_stop_ends_a_long_read_after_the_batch_that_cannot_be_aborted(any_memory):
+    rig = Rig(any_memory, ctx_size=2048, batch_size=128)
+    chat = chatter(rig)
+
+    def stop(event):
+        if isinstance(event, Progress) and event.done > 250:
+            chat.stop_reply()
+
+    assert rig.say(chat, "Many words. " * 150, stop).provenance.finish_reason == "cancelled"
+    assert 250 < (decoded := rig.decoded) <= 250 + 128
+    assert rig.regenerate(chat).provenance.usage.cached_tokens == decoded
+    assert rig.error_against_cold() < SAME_TINY
+
+
 def test_a_stop_aborts_the_batch_that_is_being_read_and_keeps_the_earlier_ones(any_memory):
-    rig = Rig(any_memory, ctx_size=2048)
+    rig = Rig(any_memory, ctx_size=2048, gpu_layers=0)
     chat = chatter(rig)
     progress, nodes = [], []
 

@@ -110,7 +110,7 @@ def test_text_that_changes_after_it_left_the_window_does_not_survive(tiny, kind,
         for role, text in zip(("user", "assistant") * 9, kept, strict=False):
             chat.conversation.append(Message(role=role, parts=from_text(text)))
     rig.say(chat, "And?")
-    assert rig.error_against_cold() < SAME / 10
+    assert rig.error_against_cold() < rig.rounding
     assert not rig.samples[0][2]
 
 
@@ -157,4 +157,4 @@ def test_rereading_can_be_asked_for_and_is_exact_even_after_a_shift(tiny):
     chat = chatter(rig, logit_bias=LETTERS).sibling(ConversationStore.on_disk().named("c"))
     for _ in range(5):
         rig.say(chat, "Again?")
-        assert (rig.samples[0][2], rig.error_against_cold() < SAME / 10) == (False, True)
+        assert (rig.samples[0][2], rig.error_against_cold() < rig.rounding) == (False, True)

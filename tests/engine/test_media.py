@@ -146,3 +146,14 @@ def test_another_models_projector_is_named(tiny, tmp_path):
     rig = Rig(tiny(), projector=write_projector(tmp_path / "other.gguf", width=128))
     with pytest.raises(ReplyNotStarted, match=r"Can't use the projector .*other\.gguf: .*mismatch"):
         rig.say(rig.chat(), (picture(),))
+
+
+@pytest.mark.parametrize(
+    ("settings", "least", "most"),
+    [({}, 450, 512), ({"image_max_tokens": 900}, 450, 512), ({"batch_size": 2048}, 1000, 1120)],
+)
+def test_a_picture_that_is_read_in_one_batch_is_scaled_to_fit_it(rig_for, settings, least, most):
+    rig = rig_for(kind="gemma4uv", ctx_size=4096, **settings)
+    reply = rig.say(rig.chat(max_tokens=1), [picture(size=(1920, 1080)), Text("What?")])
+    assert reply.provenance.finish_reason == "length"
+    assert least <= sum(token < 0 for token in rig.samples[0][0]) <= most

@@ -130,9 +130,20 @@ def test_streaming_replies_are_never_crowded_out_of_a_batch():
 
 
 def test_a_read_that_cannot_be_aborted_is_cut_by_time():
-    assert prefill_budget(512, 1000, all_on_gpu=True, streaming=False) == 150
+    assert prefill_budget(512, 250, all_on_gpu=True, streaming=False) == 256
     assert prefill_budget(512, 100, all_on_gpu=False, streaming=True) == 15
     assert prefill_budget(128, 100, all_on_gpu=False, streaming=False) == 128
+
+
+@pytest.mark.parametrize(("fixed_s", "rate"), [(0.1, 250), (0.2, 250), (0.02, 4000), (0.5, 20)])
+def test_a_gpus_step_does_not_shrink_itself(fixed_s, rate):
+    def achieved(tokens):
+        return tokens / (fixed_s + tokens / rate)
+
+    step = 2
+    for _ in range(20):
+        step = prefill_budget(512, achieved(step), all_on_gpu=True, streaming=False)
+    assert achieved(step) > 0.75 * achieved(512)
 
 
 @pytest.mark.parametrize(

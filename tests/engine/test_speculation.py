@@ -18,17 +18,6 @@ from tests.support.rig import Rig, chatter, distance
 SAME = 0.01
 
 
-@pytest.fixture
-def always_guessing(monkeypatch):
-    """The last drafter's guesses are all checked, whatever the clock says of them."""
-
-    def draft(speculator, most):
-        guesses = speculator.drafters[-1].guesses() if speculator.drafters else ()
-        return [guess.token for _, guess in zip(range(min(most, 3)), guesses, strict=False)]
-
-    monkeypatch.setattr(Speculator, "draft", draft)
-
-
 def guessed(lookup, per_guess, most):
     cost = SpeculationCost(on_gpu=False)
     cost.per_guess = per_guess
@@ -180,3 +169,16 @@ def test_a_draft_model_catches_up_while_the_user_types(tiny):
 def test_a_draft_model_with_another_vocabulary_is_refused_by_name(tiny, small_model):
     with pytest.raises(ChatuiError, match=r"attention\.gguf can't draft .* vocabularies differ"):
         Rig(small_model, draft=tiny(), ctx_size=256)
+
+
+def test_a_draft_model_that_keeps_losing_rests_for_ever_more_replies(tiny, monkeypatch):
+    rig = Rig(tiny(), draft=tiny("hybrid"))
+    record = Speculator.record
+    monkeypatch.setattr(Speculator, "record", lambda own, _, written: record(own, 60, written))
+    monkeypatch.setattr(NgramLookup, "guesses", lambda _: iter(()))
+    used = ""
+    for _ in range(9):
+        rig.drafted = 0
+        rig.say(chatter(rig, speculation=True), "Hi")
+        used += "D" if rig.drafted else "-"
+    assert used == "DD-D---D-"

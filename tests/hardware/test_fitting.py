@@ -77,6 +77,15 @@ def test_weights_are_repacked_unless_amx_would_take_them(features, repacks, tiny
     assert asked == [repacks]
 
 
+def test_weights_that_do_not_fit_stay_in_their_file(tiny, monkeypatch):
+    params, asked = library.model_params, []
+    monkeypatch.setattr(library, "model_params", lambda repack: asked.append(repack) or params())
+    for free in (GB, 1000):
+        monkeypatch.setattr(memory, "measure", lambda gpus, free=free: Memory(free, GB))
+        Rig(tiny())
+    assert asked == [True, False]
+
+
 @pytest.mark.parametrize("swa_full", [False, True])
 def test_the_header_tells_each_kind_of_memory_and_its_cost(any_memory, swa_full, capfd):
     settings = Loading(ctx_size=4096, parallel=32, swa_full=swa_full)
@@ -108,11 +117,11 @@ def gpu(size, shares_ram=False):
         (3, (), {}, (4096, 4096, 0), "; 3.0 GB free"),
         (32, gpu(24), {}, (16384, 16384, 33), "all on the GPU"),
         (32, gpu(7), {}, (8192, 8192, 33), "all on the GPU"),
-        (32, gpu(4), {}, (4096, 4096, 19), "19 of 33 layers on the GPU (as many as fit)"),
+        (32, gpu(4), {}, (16384, 16384, 15), "15 of 33 layers on the GPU (as many as fit)"),
         (32, gpu(4), {"gpu_layers": 99}, (4096, 4096, 33), "all on the GPU"),
         (32, gpu(24), {"gpu_layers": 0}, (16384, 16384, 0), "on the CPU"),
         (7, gpu(12, shares_ram=True), {}, (8192, 8192, 33), "; 7.0 GB free"),
-        (16, gpu(4, shares_ram=True), {}, (4096, 4096, 16), "16 of 33 layers on the GPU"),
+        (16, gpu(4, shares_ram=True), {}, (16384, 16384, 12), "12 of 33 layers on the GPU"),
     ],
 )
 def test_what_the_user_left_open_is_chosen_to_fit(free, gpus, settings, chosen, words):
@@ -130,9 +139,9 @@ SLIDING = replace(EIGHT_B, sliding_keys=28672, sliding_values=28672, sliding_win
     [
         (24, {}, (16384, 33, 0)),
         (8, {}, (16384, 33, 16)),
-        (1.5, {}, (4096, 17, 32)),
+        (1.5, {}, (16384, 13, 32)),
         (24, {"cpu_moe": True}, (16384, 33, 32)),
-        (8, {"n_cpu_moe": 0}, (4096, 20, 0)),
+        (8, {"n_cpu_moe": 0}, (16384, 19, 0)),
     ],
 )
 def test_experts_leave_the_gpu_before_layers_do(vram, settings, chosen):
@@ -225,8 +234,8 @@ def test_a_containers_limit_counts(tmp_path):
 def test_the_engine_shrinks_the_window_to_the_free_memory_and_says_why(small_model, monkeypatch):
     monkeypatch.setattr(memory, "measure", lambda gpus: Memory(630_000_000, GB))
     info = Rig(small_model).info
-    assert info.window == 2048
-    assert "8,192 doesn't fit" in info.notices[0]
+    assert info.window == 4096
+    assert "8,192 doesn't fit; q8_0 cache" in info.notices[0]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit a running process")

@@ -50,9 +50,10 @@ def real_model(name, *, projector=False):
 
 GRANITE, SMOLLM3 = "ibm-granite/granite-4.0-350m", "HuggingFaceTB/SmolLM3-3B"
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+GRANITE_MOE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 
 if __name__ == "__main__":
-    for each in sys.argv[1:] or (GRANITE, SMOLLM3):
+    for each in sys.argv[1:] or (GRANITE, GRANITE_MOE, SMOLLM3):
         print(real_model(each))
     if not sys.argv[1:]:
         print(real_model(SMOLVLM), real_model(SMOLVLM, projector=True))

@@ -25,7 +25,10 @@ RED_HEIC = base64.b64decode(
 
 
 def write_projector(path, kind="idefics3", width=WIDTH):
-    """`idefics3` cuts a picture into five tiles, `qwen2vl_merger` uses M-RoPE, `qwen2a` hears."""
+    """`idefics3` cuts a picture into five tiles, `qwen2vl_merger` uses M-RoPE, `qwen2a` hears.
+
+    `gemma4uv` has a picture read in one batch.
+    """
     sense, square = "audio" if kind == "qwen2a" else "vision", (INNER, INNER)
     writer, random = gguf.GGUFWriter(path, "clip"), np.random.default_rng(0)
     writer.add_string("general.type", "mmproj")
@@ -62,6 +65,17 @@ def write_projector(path, kind="idefics3", width=WIDTH):
     elif kind == "qwen2vl_merger":
         tensors["v.patch_embd.weight.1"] = shapes["v.patch_embd"]
         del tensors["v.patch_embd.bias"]
+    elif kind == "gemma4uv":
+        sizes |= {"projector.scale_factor": 1, "block_count": 0}
+        patch = 3 * PATCH * PATCH
+        tensors = {
+            "v.patch_embd.weight": (INNER, patch),
+            "v.patch_embd.bias": (INNER,),
+            "v.position_embd.weight": (2, 128, INNER),
+            "mm.input_projection.weight": (width, INNER),
+        }
+        for number, size in enumerate((patch, INNER, INNER), 1):
+            tensors |= {f"v.patch_norm.{number}.{part}": (size,) for part in ("weight", "bias")}
     else:
         tensors["a.position_embd.weight"] = (1500, INNER)
         del tensors["a.blk.0.attn_k.bias"]

@@ -76,6 +76,11 @@ class Rig:
         self.context = self.engine._scheduler._context
         self.vocabulary = self.context.model.vocabulary
 
+    @property
+    def rounding(self):
+        """How far apart two exact results can be. A GPU sums in half precision."""
+        return 0.003 if self.context.model.on_gpu else 0.001
+
     def chat(self, system="", **flags):
         flags = {"temp": 0, "speculation": False} | flags
         return loaded_chat(self, self.adapters.model_path, flags, Conversation(system))

@@ -60,6 +60,13 @@ def _layers(kind):
         metadata = heads | {"attention.head_count_kv": [0, 1, 0], "shortconv.l_cache": 3}
         mixers = (convolution, _attention() | head_norms, convolution)
         return "lfm2", metadata, [mixer | _feed_forward() for mixer in mixers]
+    if kind == "experts":
+        wide, narrow = (4, HIDDEN, WIDTH), (4, WIDTH, HIDDEN)
+        experts = {"ffn_gate_exps": wide, "ffn_up_exps": wide, "ffn_down_exps": narrow}
+        layer = _attention() | experts | {"ffn_norm": (WIDTH,), "ffn_gate_inp": (4, WIDTH)}
+        return "llama", heads | {"expert_count": 4, "expert_used_count": 2}, [layer] * 3
+    if kind == "predicting":
+        return "qwen35", *_predicting(heads, _attention() | head_norms)
     inner = 2 * WIDTH
     sizes = {"conv_kernel": 4, "inner_size": inner, "state_size": 16, "time_step_rank": 2}
     layer = {
@@ -75,6 +82,29 @@ def _layers(kind):
     }
     metadata = {"attention.head_count": 0} | {f"ssm.{key}": size for key, size in sizes.items()}
     return "mamba", metadata, [layer] * 2
+
+
+def _predicting(heads, attention):
+    """A recurrent layer, an attention layer, and a prediction head."""
+    feed_forward, half = _feed_forward("post_attention_norm"), WIDTH // 2
+    attention = attention | feed_forward | {"attn_q": (2 * WIDTH, WIDTH)}
+    delta_net = feed_forward | {
+        "attn_qkv": (3 * WIDTH, WIDTH),
+        "attn_gate": (WIDTH, WIDTH),
+        "ssm_conv1d": (3 * WIDTH, 4),
+        "ssm_dt.bias": (2,),
+        "ssm_a": (2,),
+        "ssm_beta": (2, WIDTH),
+        "ssm_alpha": (2, WIDTH),
+        "ssm_norm": (half,),
+        "ssm_out": (WIDTH, WIDTH),
+    }
+    head = {"nextn.eh_proj": (WIDTH, 2 * WIDTH), "nextn.enorm": (WIDTH,), "nextn.hnorm": (WIDTH,)}
+    sizes = {"conv_kernel": 4, "inner_size": WIDTH, "state_size": half, "time_step_rank": 2}
+    metadata = heads | {f"ssm.{key}": size for key, size in sizes.items()}
+    metadata |= {"ssm.group_count": 2, "full_attention_interval": 2, "nextn_predict_layers": 1}
+    metadata["rope.dimension_sections"] = [6, 5, 5, 0]
+    return metadata, [delta_net, attention, attention | head]
 
 
 def write_file(path, architecture, metadata, tensors, shard_tensors=0):

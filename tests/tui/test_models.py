@@ -234,6 +234,17 @@ async def test_the_picker_offers_a_small_model_of_the_same_vocabulary_as_a_draft
     assert backend.loads[1].draft.endswith(b"second [b].gguf")
 
 
+async def test_a_draft_on_this_machine_is_offered_once(models, monkeypatch):
+    monkeypatch.setattr(Footprint, "could_use", lambda own, other: own != other)
+    tiny_models.write(models / "small.gguf", layers=2)
+    async with running(Scripted(parameters=2 * 10**9), model=models / "first.gguf") as user:
+        await user.sees("/set model_draft small")
+    async with running(Scripted(parameters=2 * 10**9), model=models / "first.gguf") as user:
+        await user.sees("CPU")
+        await user.app.workers.wait_for_complete()
+        assert not user.pane.notice.display
+
+
 async def test_a_gpu_that_the_build_cannot_use_is_mentioned_once(monkeypatch):
     monkeypatch.setattr("chatui.tui.commands.models.gpu_vendors", lambda: {"NVIDIA"})
     async with running(Scripted(finds_no_gpu=True)) as user:

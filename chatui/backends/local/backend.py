@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from chatui.backends import LoadWatcher
+from chatui.backends.local import shortages
 from chatui.backends.local.time_slicer import CpuTimeSlicer
 from chatui.backends.local.worker import Worker
 from chatui.errors import ChatuiError, EngineUnavailable, LoadStopped, NoModel
@@ -176,7 +177,7 @@ class LocalBackend:
             self._weights = None
             with contextlib.suppress(OSError, ValueError):  # The engine says what is wrong.
                 self._weights = Weights(Path(os.fsdecode(self._load.path)))
-            self.worker.send(self._load)
+            self.worker.send(replace(self._load, shortages=shortages.count(self._load.path)))
 
     def _send(self, request: Request) -> None:
         if self.worker:
@@ -269,4 +270,6 @@ class LocalBackend:
 
     def _on_exit(self, worker: Worker) -> None:
         if worker is self.worker:
+            if worker.gpu_failed and self._load:
+                shortages.add(self._load.path)
             self._retire()

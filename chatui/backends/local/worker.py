@@ -13,9 +13,10 @@ from queue import SimpleQueue
 
 from chatui.errors import EngineUnavailable
 from chatui.files import folders
-from chatui.hardware.installing import LIBRARY, pip_install
-from chatui.protocol.messages import Event, Failed, Request
-from chatui.protocol.pipe import read_events, write_frame
+from chatui.hardware.gpu_build import gpu_backend
+from chatui.hardware.installing import rebuild_command
+from chatui.protocol.messages import Event, Failed, Loaded, Request
+from chatui.protocol.pipe import ABORTED, read_events, write_frame
 
 _LOG_LIMIT = 2_000_000
 _EXIT_GRACE_S = 120.0
@@ -43,6 +44,7 @@ class Worker:
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         self.pid = self._process.pid
+        self._on_gpu = False
         self._requests: SimpleQueue[Request | None] = SimpleQueue()
         self._cpu_s = -1.0
         self._worked_at = 0.0
@@ -69,15 +71,26 @@ class Worker:
         """Blocks between events, and ends when the process does."""
         assert self._process.stdout
         with self._process.stdout as pipe:
-            yield from read_events(pipe)
+            for event in read_events(pipe):
+                if isinstance(event, Loaded):
+                    self._on_gpu = event.model.device == "GPU"
+                yield event
         self._process.wait()
+
+    @property
+    def gpu_failed(self) -> bool:
+        """CUDA and Vulkan abort when memory runs out after the model has loaded."""
+        return self._on_gpu and self._process.returncode in (ABORTED, -signal.SIGABRT)
 
     def exit_failure(self, request: str) -> Failed:
         code = self._process.returncode
         how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         hint = "If memory ran out, try a smaller --ctx-size or a smaller model. "
-        if code == -signal.SIGILL:
-            rebuild = pip_install(f"--force-reinstall --no-deps --no-cache-dir {LIBRARY}")
+        if self.gpu_failed:
+            how = "the GPU failed, most likely for lack of memory"
+            hint = "The next message loads the model again, with less of it on the GPU. "
+        elif code == -signal.SIGILL:
+            rebuild = rebuild_command(gpu_backend())
             hint = f"llama.cpp was compiled for another processor. Compile it here: {rebuild}\n"
         hint += f"Its log is {log_path()}" if self._logged else ""
         return Failed(

@@ -16,7 +16,7 @@ from chatui.engine.native.sampler import Sampler
 from chatui.engine.prompt.window import PromptWindow, too_long
 from chatui.engine.sampling.constraint import CallConstraint, answer_constraint
 from chatui.engine.sampling.detokenizer import Detokenizer
-from chatui.engine.sampling.draft_model import ModelDrafter
+from chatui.engine.sampling.drafters import HeadDrafter, ModelDrafter
 from chatui.engine.sampling.logprobs import logprobs_of
 from chatui.engine.sampling.lookup import NgramLookup
 from chatui.engine.sampling.speculation import Drafter, Speculator
@@ -108,12 +108,22 @@ class GenerationJob(Job):
         self._checkpoints = self._plan_checkpoints()
         self._shift = shift and Shift([*shift.before, *reply], shift.removals)
         self._usage: Usage | None = None
-        drafters: list[Drafter] = [NgramLookup(words)]
-        if runtime.draft:
-            drafters.append(ModelDrafter(runtime.draft, self.owner, self._cache_target))
         can_guess = request.decoding.speculation and runtime.context.most_guesses
-        self.speculator = Speculator(drafters if can_guess else [], runtime.speculation_cost)
+        drafters = self._drafters(words) if can_guess else []
+        self.speculator = Speculator(drafters, runtime.speculation_cost)
         self._accepted_drafts = 0
+
+    def _drafters(self, words: list[int]) -> list[Drafter]:
+        runtime = self._runtime
+        cost = runtime.speculation_cost
+        drafters: list[Drafter] = [NgramLookup(words)]
+        if runtime.draft and cost.backoff.admits():
+            drafters.append(ModelDrafter(runtime.draft, self.owner, self._cache_target))
+        elif runtime.head and cost.backoff.admits():
+            drafters.append(
+                HeadDrafter(runtime.head, cost, lambda: (self.sequence.contents, self._target[-1]))
+            )
+        return drafters
 
     @property
     def cells_to_resume(self) -> int:

@@ -13,6 +13,7 @@ from chatui.engine.media import MediaLayout
 from chatui.engine.native.context import AdapterSet, BatchSlice, Context
 from chatui.engine.prompt.builder import PromptBuilder
 from chatui.engine.sampling.draft_model import DraftModel
+from chatui.engine.sampling.prediction_head import PredictionHead
 from chatui.engine.sampling.speculation import SpeculationCost
 from chatui.engine.tokens import common_prefix
 from chatui.protocol.dialogue import Dialogue
@@ -33,6 +34,7 @@ class ModelRuntime:
     emit: Callable[[Event], None]
     speculation_cost: SpeculationCost
     draft: DraftModel | None
+    head: PredictionHead | None
 
     @property
     def max_skipped(self) -> int:

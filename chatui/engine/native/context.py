@@ -10,21 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chatui.engine.native import library
+from chatui.engine.native.ggml import attach_threads
 from chatui.engine.native.library import lib
 from chatui.engine.native.lora import Lora
 from chatui.engine.native.memory import MemoryTraits, choose_move
 from chatui.engine.native.model import LlamaModel
 from chatui.engine.tokens import Span
 from chatui.errors import ChatuiError
+from chatui.hardware.cpus import logical_cpus
 from chatui.hardware.footprint import BATCH_SIZE, MAX_DRAFT_TOKENS
 from chatui.settings import Loading
 
 _ABORTED = 2
+_DEVICE_FAILURES = (-2, -3)
 _NO_CALLBACK = lib.ggml_abort_callback()
 _FLASH_ATTENTION = {"auto": -1, "off": 0, "on": 1}
 _CACHE_TYPES = {
     "f32": 0, "f16": 1, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "q8_0": 8, "iq4_nl": 20,
-    "bf16": 30,
+    "bf16": 30, "auto": 1,
 }  # fmt: skip
 
 
@@ -35,6 +38,8 @@ class BatchSlice(NamedTuple):
     position: int
     tokens: Sequence[int]
     outputs: int
+    states: NDArray[np.float32] | None = None
+    """For a prediction head: with each token, the hidden state of the one before it."""
 
 
 class AdapterSet(NamedTuple):
@@ -53,6 +58,7 @@ class Context:
     """Its `sequences` share one unified pool of `cells`.
 
     Recurrent layers keep `rollback` earlier states, if they can, so that guesses can be taken back.
+    With `head_of`, it runs only the model's prediction head, on that context's hidden states.
     """
 
     def __init__(
@@ -64,6 +70,7 @@ class Context:
         sequences: int,
         threads: int,
         rollback: int = 0,
+        head_of: "Context | None" = None,
     ) -> None:
         self.model = model
         self.settings = settings
@@ -85,8 +92,11 @@ class Context:
         params.kv_unified = True
         params.swa_full = settings.swa_full
         params.no_perf = True
+        if head_of:
+            params.ctx_type = lib.LLAMA_CONTEXT_TYPE_MTP
+            params.ctx_other = head_of.handle
         library.forget_errors()
-        self.handle = lib.llama_init_from_model(model.handle, params)
+        self.handle: Any = lib.llama_init_from_model(model.handle, params)
         if not self.handle:
             kind = library.OutOfMemory if library.ran_out_of_memory() else ChatuiError
             raise kind(
@@ -95,6 +105,10 @@ class Context:
             )
         self._batch = lib.llama_batch_ext_init(self.handle)
         weakref.finalize(self, _free, self.handle, self._batch, model).atexit = False
+        attach_threads(self.handle, max(logical_cpus(), threads, settings.threads_batch))
+        if head_of:  # The main context keeps every token's state, and the head only its outputs'.
+            lib.llama_set_embeddings_nextn(head_of.handle, True, False)
+            lib.llama_set_embeddings_nextn(self.handle, True, True)
         self._cells = lib.llama_get_memory(self.handle)
         if not self._cells:
             raise ChatuiError(f"{model.path} has no memory of earlier tokens, so it can't chat.")
@@ -152,6 +166,9 @@ class Context:
                 if index < 0:
                     raise ValueError(f"llama.cpp refused token {token} with code {index}")
                 lib.llama_batch_ext_set_pos(batch, index, position)
+            for at, state in enumerate(() if run.states is None else run.states):
+                row = lib.llama_embd(np.ctypeslib.as_ctypes(state), 1, len(state))
+                lib.llama_batch_ext_set_embd_state(batch, index + 1 - len(run.tokens) + at, row)
             for output in range(run.outputs):
                 lib.llama_batch_ext_set_output_logits(batch, index - output, True)
 
@@ -162,6 +179,8 @@ class Context:
             lib.llama_set_abort_callback(self.handle, callback, None)
             status = lib.llama_process(self.handle, lib.LLAMA_PROCESS_TYPE_DECODE, batch)
             lib.llama_set_abort_callback(self.handle, _NO_CALLBACK, None)
+        if status in _DEVICE_FAILURES and self.model.on_gpu:
+            raise library.DeviceFailed
         if status not in (0, _ABORTED):
             raise ChatuiError(
                 f"Decoding failed with code {status}: {library.take_error()}.",
@@ -173,6 +192,12 @@ class Context:
         """llama.cpp's own row for the last batch's token at `index`, which samplers read too."""
         row = lib.llama_get_logits_ith(self.handle, index)
         return np.ctypeslib.as_array(row, (self.model.vocabulary.size,))
+
+    def hidden_states(self, count: int) -> NDArray[np.float32]:
+        """What a prediction head reads, for the last batch's first tokens."""
+        rows = lib.llama_get_embeddings_nextn_ith(self.handle, 0)
+        width = lib.llama_model_n_embd_out(self.model.handle)
+        return np.ctypeslib.as_array(rows, (count, width)).copy()
 
     @property
     def gave_nan(self) -> bool:

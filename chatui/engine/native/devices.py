@@ -1,29 +1,14 @@
-"""The GPUs that this build can use. The binding lacks these calls, so they go to ggml itself."""
+"""The GPUs that this build can use."""
 
 import ctypes
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
-
-from llama_cpp import _ggml
 
 from chatui.engine.native import library
+from chatui.engine.native.ggml import function
 from chatui.hardware.memory import Device
 
 _DEDICATED = 1
 _INTEGRATED = 2
-
-
-@cache  # On Windows, each load of a library makes PATH longer.
-def _function(name: str, result: Any, *arguments: Any) -> Any:
-    try:
-        function = getattr(_ggml.libggml, name)
-    except AttributeError:  # Windows doesn't look into a library's dependencies.
-        base = _ggml.ctypes_ext.load_shared_library("ggml-base", _ggml.libggml_base_path)  # type: ignore[attr-defined]
-        function = getattr(base, name)
-    function.restype = result
-    function.argtypes = arguments
-    return function
 
 
 def devices() -> list[tuple[int, Device]]:
@@ -32,20 +17,20 @@ def devices() -> list[tuple[int, Device]]:
     handle = ctypes.c_void_p
     size = ctypes.c_size_t
     found = []
-    for index in range(_function("ggml_backend_dev_count", size)()):
-        device = _function("ggml_backend_dev_get", handle, size)(index)
-        kind = _function("ggml_backend_dev_type", ctypes.c_int, handle)(device)
+    for index in range(function("ggml_backend_dev_count", size)()):
+        device = function("ggml_backend_dev_get", handle, size)(index)
+        kind = function("ggml_backend_dev_type", ctypes.c_int, handle)(device)
         name, description = (
-            _function(f"ggml_backend_dev_{part}", ctypes.c_char_p, handle)(device).decode(
+            function(f"ggml_backend_dev_{part}", ctypes.c_char_p, handle)(device).decode(
                 errors="replace"
             )
             for part in ("name", "description")
         )
         free = size()
         total = size()
-        measure = _function("ggml_backend_dev_memory", None, handle, handle, handle)
+        measure = function("ggml_backend_dev_memory", None, handle, handle, handle)
         measure(device, ctypes.byref(free), ctypes.byref(total))
-        shares_ram = kind == _INTEGRATED or description.startswith("Apple")
+        shares_ram = kind == _INTEGRATED or description.startswith(("Apple", "llvmpipe"))
         found.append((kind, Device(name, description.strip(), free.value, total.value, shares_ram)))
     return found
 
@@ -56,7 +41,7 @@ class _Override(ctypes.Structure):
 
 def kept_in_ram(patterns: Sequence[str]) -> "ctypes.Array[_Override]":
     """A model's `tensor_buft_overrides` for the tensors whose names match. A null entry ends it."""
-    cpu = _function("ggml_backend_cpu_buffer_type", ctypes.c_void_p)()
+    cpu = function("ggml_backend_cpu_buffer_type", ctypes.c_void_p)()
     return (_Override * (len(patterns) + 1))(*(_Override(each.encode(), cpu) for each in patterns))
 
 

@@ -46,6 +46,10 @@ class OutOfMemory(ChatuiError):
     pass
 
 
+class DeviceFailed(BaseException):
+    """A GPU has failed a decode, and Metal would fail every later one. It ends the worker."""
+
+
 def ran_out_of_memory() -> bool:
     """Whether that is why the last call failed."""
     return any(re.search(r"alloc|out of (device )?memory", line, re.IGNORECASE) for line in _errors)
@@ -64,13 +68,13 @@ def system_info() -> dict[str, list[str]]:
     return backends
 
 
-def model_params() -> Any:
+def model_params(*, repack: bool = True) -> Any:
     """The defaults, but never with AMX, whose set-up GCC 12.2 and others miscompile into a crash.
 
     A build doesn't say what compiled it, and AMX goes off only with all repacking of weights.
     """
     params = lib.llama_model_default_params()
-    params.use_extra_bufts = "AMX_INT8" not in system_info().get("CPU", [])
+    params.use_extra_bufts = repack and "AMX_INT8" not in system_info().get("CPU", [])
     return params
 
 

@@ -31,6 +31,8 @@ class LlamaModel:
         cpu_experts: int = 0,
         *,
         vocabulary_only: bool = False,
+        repack: bool = True,
+        prediction_head: bool = False,
     ) -> None:
         library.initialise()
         library.forget_errors()
@@ -43,7 +45,7 @@ class LlamaModel:
             wanted = progress(share)
             return wanted
 
-        params = library.model_params()
+        params = library.model_params(repack=repack)
         params.n_gpu_layers = gpu_layers
         # llama.cpp keeps pointers to both of these.
         self._no_devices = (ctypes.c_void_p * 1)()
@@ -54,6 +56,7 @@ class LlamaModel:
             params.tensor_buft_overrides = ctypes.addressof(self._overrides)
         if settings.mlock:
             params.load_mode = lib.LLAMA_LOAD_MODE_MMAP_MLOCK
+        params.load_mtp = self.has_prediction_head = prediction_head
         params.vocab_only = vocabulary_only
         params.progress_callback = lib.llama_progress_callback(report)
         self.handle = lib.llama_model_load_from_file(os.fsencode(path), params)
@@ -61,7 +64,8 @@ class LlamaModel:
             raise _failure(path) if wanted else LoadCancelled
         weakref.finalize(self, lib.llama_model_free, self.handle).atexit = False
         self.vocabulary = Vocabulary(lib.llama_model_get_vocab(self.handle), self)
-        self.all_on_gpu = self.on_gpu and gpu_layers > self.layers and not cpu_experts
+        layers = self.layers + lib.llama_model_n_layer_nextn(self.handle)
+        self.all_on_gpu = self.on_gpu and gpu_layers > layers and not cpu_experts
 
     def metadata(self, key: str) -> str | None:
         buffer = ctypes.create_string_buffer(1024)

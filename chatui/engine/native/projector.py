@@ -22,6 +22,8 @@ mtmd: Any = mtmd_cpp
 
 Embeddings = NDArray[np.float32]
 
+_LARGE = 4096
+
 
 class Chunk(NamedTuple):
     """Text tokens, or else a tile of a picture or a stretch of sound."""
@@ -38,24 +40,48 @@ class Chunks(list[Chunk]):
 
 
 class Projector:
-    def __init__(self, path: Path, model: LlamaModel, *, threads: int, max_tokens: int) -> None:
+    """`max_tokens` is the most that a picture gets, and 0 leaves that to the model."""
+
+    def __init__(
+        self, path: Path, model: LlamaModel, *, threads: int, max_tokens: int, batch_size: int
+    ) -> None:
+        self._path = path
+        self._model = model
+        self._threads = threads
+        self._open(max_tokens)
+        if self._overfills(batch_size):
+            self._close()
+            self._open(batch_size)
+
+    def _open(self, max_tokens: int) -> None:
+        self.max_tokens = max_tokens
         params = mtmd.mtmd_context_params_default()
-        params.use_gpu = model.on_gpu
-        params.n_threads = threads
+        params.use_gpu = self._model.on_gpu
+        params.n_threads = self._threads
         params.image_max_tokens = max_tokens or -1
         params.print_timings = params.warmup = False
         mtmd.mtmd_helper_log_set(library.log_callback, None)
         library.forget_errors()
-        self._model = model
-        self._handle = mtmd.mtmd_init_from_file(os.fsencode(path), model.handle, params)
+        self._handle = mtmd.mtmd_init_from_file(os.fsencode(self._path), self._model.handle, params)
         if not self._handle:
-            hint = "Give the model's own with --mmproj, or --mmproj none."
-            raise ChatuiError(f"Can't use the projector {path}: {library.take_error()}.", hint)
-        weakref.finalize(self, mtmd.mtmd_free, self._handle).atexit = False
+            cause = f"Can't use the projector {self._path}: {library.take_error()}."
+            raise ChatuiError(cause, "Give the model's own with --mmproj, or --mmproj none.")
+        self._close = weakref.finalize(self, mtmd.mtmd_free, self._handle)
+        self._close.atexit = False
+
+    def _overfills(self, batch_size: int) -> bool:
+        """Some models' pictures attend both ways, and so have to be read in one batch."""
+        sees = mtmd.mtmd_support_vision(self._handle)
+        if not (sees and mtmd.mtmd_decode_use_non_causal(self._handle, None)):
+            return False
+        largest = self._split(mtmd.mtmd_bitmap_init(_LARGE, _LARGE, None), "a large picture")
+        return any(chunk.cells > batch_size for chunk in largest)
 
     def split(self, media: Embedded, *, only_sizes: bool) -> Chunks:
         """With `only_sizes` it is quick, but the chunks can't be encoded."""
-        bitmap = self._bitmap(media, only_sizes)
+        return self._split(self._bitmap(media, only_sizes), media.name)
+
+    def _split(self, bitmap: Any, name: str) -> Chunks:
         handle = mtmd.mtmd_input_chunks_init()
         weakref.finalize(chunks := Chunks(), mtmd.mtmd_input_chunks_free, handle).atexit = False
         marker = mtmd.mtmd_default_marker()
@@ -65,7 +91,7 @@ class Projector:
         failed = mtmd.mtmd_tokenize(self._handle, handle, ctypes.byref(text), bitmaps, 1)
         mtmd.mtmd_bitmap_free(bitmap)
         if failed:
-            raise UsageError(f"The projector can't take {media.name}: {library.take_error()}.")
+            raise UsageError(f"The projector can't take {name}: {library.take_error()}.")
         for index in range(mtmd.mtmd_input_chunks_size(handle)):
             chunk = mtmd.mtmd_input_chunks_get(handle, index)
             tokens = None
@@ -91,7 +117,7 @@ class Projector:
         if needs_one_batch and chunk.cells > context.batch_size:  # llama.cpp would abort.
             raise UsageError(
                 f"This model reads a picture's {chunk.cells:,} tokens in one batch.",
-                "Raise --batch-size to that, or lower --image-max-tokens.",
+                "Raise --batch-size to that.",
             )
         library.forget_errors()
         rows = embeddings.ctypes.data_as(ctypes.POINTER(ctypes.c_float))

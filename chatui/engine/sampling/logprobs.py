@@ -21,3 +21,9 @@ def logprobs_of(
 
     others = sorted(map(candidate, best), key=lambda each: -each.logprob)
     return TokenLogprobs(candidate(token), tuple(others))
+
+
+def likeliest(logits: NDArray[np.float32]) -> tuple[int, float]:
+    """The token, with its probability."""
+    token = int(logits.argmax())
+    return token, float(1 / np.exp(logits - logits[token]).sum())

@@ -20,6 +20,7 @@ _HOPED_CHANCE = 0.8
 # In plain steps: what a drafter may lose in a reply, and how much of a gain it may give back.
 _ALLOWANCE = 4.0
 _MOST_CREDIT = 16.0
+_LONGEST_REST = 16
 
 
 class Guess(NamedTuple):
@@ -71,6 +72,7 @@ class SpeculationCost:
         self._timed_at: dict[int, int] = {}
         self._saved_s: list[float] = []
         self._steps = 0
+        self.backoff = Backoff()
 
     @property
     def plain_s(self) -> float:
@@ -98,6 +100,22 @@ class SpeculationCost:
                 # The worst is left out, since any step can be held up by another program.
                 self.per_guess *= 1.5 if sum(self._saved_s) - min(self._saved_s) < 0 else 1
                 self._saved_s.clear()
+
+
+class Backoff:
+    """Rests a drafter that keeps costing more than it gains: for 1 reply, then 3, 7 and so on."""
+
+    def __init__(self) -> None:
+        self._losses = self._rest = 0
+
+    def admits(self) -> bool:
+        """Asked once for each reply."""
+        self._rest -= 1
+        return self._rest < 0
+
+    def record(self, *, paid: bool) -> None:
+        self._rest = 0 if paid else min(_LONGEST_REST, 2**self._losses - 1)
+        self._losses = 0 if paid else self._losses + 1
 
 
 class Speculator:
@@ -131,6 +149,8 @@ class Speculator:
             self._credit = min(_MOST_CREDIT, self._credit + gain)
             if self._credit < 0:
                 self.drafters.remove(self._asked)
+            if not 0 <= self._credit < _MOST_CREDIT:
+                self._cost.backoff.record(paid=self._credit > 0)
 
 
 def worthwhile(drafter: Drafter, cost: SpeculationCost, most: int) -> list[int]:

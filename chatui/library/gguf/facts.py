@@ -1,6 +1,7 @@
 """What a model's header says about it."""
 
 import math
+import platform
 import re
 from typing import Literal
 
@@ -29,6 +30,18 @@ _SLIDING_PERIODS = {
 
 _ROLLING_BACK = ("qwen35", "qwen4", "lfm", "nemotron_h", "kimi-k3", "bailingmoe3", "clover", "glm5")
 """How the architectures begin whose recurrent layers llama.cpp can take tokens back from."""
+
+_PREDICTING = (
+    "bailingmoe3", "cohere2moe", "deepseek2", "deepseek32", "deepseek4", "deepseek41", "glm-dsa",
+    "glm4moe", "glm5-next", "hy_v3", "mellum", "mimo2", "nemotron_h_moe", "qwen35", "qwen35moe",
+    "qwen3next", "qwen4exp", "step35", "xing4_0",
+)  # fmt: skip
+"""The architectures whose prediction heads llama.cpp can run. Others have them too."""
+
+_REPACKED = {"Q4_0": 2, "Q4_K": 12, "IQ4_NL": 20, "MXFP4": 39}
+if platform.machine().lower() in ("arm64", "aarch64"):
+    _REPACKED |= {"Q8_0": 8, "Q5_K": 13, "Q6_K": 14}
+_CACHE_BLOCK = 32
 
 _Layer = dict[str, tuple[int, ...]]
 
@@ -65,6 +78,11 @@ def facts_of(header: Header) -> ModelFacts:
     footprint = Footprint(
         weights=sum(tensor.size for tensor in header.tensors.values()),
         embeddings=sum(header.tensors[name].size for name in looked_up if name in header.tensors),
+        repacked=sum(
+            tensor.size
+            for name, tensor in header.tensors.items()
+            if tensor.type in _REPACKED.values() and name.startswith("blk.")
+        ),
         experts=tuple(expert_bytes) if any(expert_bytes) else (),
         layers=len(expert_bytes),
         trained_context=header.number("context_length"),
@@ -74,12 +92,15 @@ def facts_of(header: Header) -> ModelFacts:
         sliding_values=sum(values for _, values in sliding),
         sliding_window=header.number("attention.sliding_window") if sliding else 0,
         shifts=not recurrent and header.text(f"{header.architecture}.rope.scaling.type") != "yarn",
+        quantises=not any(size % _CACHE_BLOCK for size in _head_sizes(header)),
         state=4 * recurrent * _state(header),
         rolls_back=bool(recurrent) and header.architecture.startswith(_ROLLING_BACK),
         width=header.number("embedding_length"),
         hidden=max(experts, header.number("feed_forward_length")),
         heads=header.number("attention.head_count"),
         vocabulary=header.number("tokenizer.ggml.tokens"),
+        predicts=header.architecture in _PREDICTING
+        and any(name.endswith(".nextn.eh_proj.weight") for name in header.tensors),
     )
     kind: MemoryKind = (
         "sliding window" if header.number("attention.sliding_window") else "attention"
@@ -112,11 +133,15 @@ def _cell(header: Header, layer: _Layer) -> tuple[int, int]:
         return layer["attn_kv_a_mqa"][1], 0
     if _is_recurrent(layer) or not layer.keys() & {"attn_qkv", "attn_kv_a_mqa"}:
         return 0, 0
-    heads = header.number("attention.head_count")
-    size = header.number("embedding_length") // max(1, heads)
-    heads = header.number("attention.head_count_kv") or heads
-    keys, values = (header.number(f"attention.{x}_length") or size for x in ("key", "value"))
+    heads = header.number("attention.head_count_kv") or header.number("attention.head_count")
+    keys, values = _head_sizes(header)
     return heads * keys, heads * values
+
+
+def _head_sizes(header: Header) -> list[int]:
+    """Of keys and of values."""
+    size = header.number("embedding_length") // max(1, header.number("attention.head_count"))
+    return [header.number(f"attention.{part}_length") or size for part in ("key", "value")]
 
 
 def _state(header: Header) -> int:

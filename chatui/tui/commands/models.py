@@ -9,6 +9,7 @@ from chatui.errors import ChatuiError
 from chatui.files import folders
 from chatui.files.shards import model_name
 from chatui.hardware.gpus import gpu_vendors, remedy
+from chatui.protocol.messages import ModelInfo
 from chatui.render.sanitise import one_line
 from chatui.settings import find_setting
 from chatui.tui.commands.front import ScreenFront
@@ -48,8 +49,18 @@ def tell_of_model(pane: Pane, *, was_switched: bool) -> None:
     if draft := pane.chat.model.loading().draft:
         remark = remark or f"{one_line(model_name(Path(draft)))} drafts for it"
     pane.flash(remark or info.fitting, seconds=8)
+    pane.run_worker(_give_tips(pane, info))
+
+
+async def _give_tips(pane: Pane, info: ModelInfo) -> None:
+    from chatui.models.draft_offer import draft_offer
+
     if info.finds_no_gpu:
-        pane.run_worker(_mention_gpu(pane))
+        await _mention_gpu(pane)
+    if not pane.notice.display:
+        config = pane.chat.settings.shared.config
+        if offer := await asyncio.to_thread(draft_offer, pane.chat.model, config):
+            pane.warn(offer)
 
 
 async def _mention_gpu(pane: Pane) -> None:

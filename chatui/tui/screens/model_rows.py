@@ -20,7 +20,7 @@ from chatui.library.hub.references import parse_reference
 from chatui.library.models.catalogue import ModelFile, catalogue
 from chatui.library.models.checkpoints import model_at_hand
 from chatui.library.models.projector import find_projector
-from chatui.library.models.suggestions import Suggestion, suggestions
+from chatui.library.models.suggestions import Suggestion, best_for_gpu, suggestions
 from chatui.phrases import short_path
 from chatui.render.adapters import shortened
 from chatui.render.models import COLUMNS, cells
@@ -199,12 +199,7 @@ def served_rows(endpoints: Sequence[Endpoint], current: str) -> list[Row]:
 
 
 def _offer(suggestion: Suggestion, memory: Memory) -> Row:
-    # Machines are sold in binary gigabytes, of which the system keeps some.
-    available = max(memory.total, memory.vram)
-    fits = "yes" if suggestion.memory * 1e9 <= available else "tight"
-    total = memory.total if memory.unified else memory.total + memory.vram
-    if suggestion.gigabytes * 1.1e9 > total:
-        fits = "no"
+    fits = suggestion.verdict(memory)
     *widths, size_width, _ = COLUMNS.values()
     size = gigabytes(suggestion.gigabytes * 1e9)
     can = ", ".join(suggestion.can)
@@ -216,4 +211,5 @@ def _offer(suggestion: Suggestion, memory: Memory) -> Row:
     )
     name = suggestion.name.partition("/")[2].partition(":")[0].removesuffix("-GGUF")
     detail = plain(suggestion.about + (f" It {can}." if can else "")) + plain(action, "$text-muted")
-    return Row(name, columns, detail, suggestion.name)
+    marks = " · for your GPU" if suggestion == best_for_gpu(memory) else ""
+    return Row(name, columns, detail, suggestion.name, marks=marks)

@@ -1,0 +1,39 @@
+"""Calls that the binding lacks, which go to the libraries themselves."""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+from llama_cpp import _ggml, llama_cpp
+
+_POOL_PARAMS_BYTES = 1024
+"""More than a `ggml_threadpool_params`, which only ggml reads and writes."""
+
+
+@cache  # On Windows, each load of a library makes PATH longer.
+def function(name: str, result: Any, *arguments: Any) -> Any:
+    """Windows doesn't look into a library's dependencies, so there each is loaded in turn."""
+    library = llama_cpp._lib
+    for part in ("ggml", "ggml-base", "ggml-cpu"):
+        if not hasattr(library, name):
+            library = _ggml.ctypes_ext.load_shared_library(part, _ggml.libggml_base_path)  # type: ignore[attr-defined]
+    found = getattr(library, name)
+    found.restype = result
+    found.argtypes = arguments
+    return found
+
+
+def attach_threads(context: Any, count: int) -> None:
+    """Without a pool, a build that lacks OpenMP starts its threads anew for each graph."""
+    pointer = ctypes.c_void_p
+    function("llama_attach_threadpool", None, pointer, pointer, pointer)(
+        context, _thread_pool(count), None
+    )
+
+
+@cache  # Contexts take turns, so they share it, and it lasts as long as the process.
+def _thread_pool(count: int) -> int:
+    pointer = ctypes.c_void_p
+    params = ctypes.create_string_buffer(_POOL_PARAMS_BYTES)
+    function("ggml_threadpool_params_init", None, pointer, ctypes.c_int)(params, count)
+    return int(function("ggml_threadpool_new", pointer, pointer)(params))
