@@ -1,7 +1,7 @@
 """The limit: llama.cpp's decode and a greedy sampler, with nothing else in the loop.
 
-Takes a model, a thread count and a token count, with the prompt's ids as JSON on stdin. Prints
-tokens a second.
+Takes a model, a thread count, a token count and flash attention as 0 or 1, with the prompt's ids as
+JSON on stdin. Prints tokens a second.
 """
 
 import json
@@ -13,13 +13,15 @@ import llama_cpp as lib
 
 from chatui.engine.native.library import model_params
 
-path, threads, count = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+path = sys.argv[1]
+threads, count, flash_attn = map(int, sys.argv[2:])
 prompt = json.load(sys.stdin)
 
 lib.llama_backend_init()
 model = lib.llama_model_load_from_file(os.fsencode(path), model_params())
 params = lib.llama_context_default_params()
-params.n_ctx = 8192
+params.n_ctx = params.n_batch = 8192
+params.flash_attn_type = flash_attn
 params.n_threads = params.n_threads_batch = threads
 context = lib.llama_init_from_model(model, params)
 sampler = lib.llama_sampler_init_greedy()

@@ -2,7 +2,8 @@
 
 Each round runs `ask` streaming into a pipe, and the TUI in tmux at two sizes, all on one greedy
 reply that is a list, a table and code. A shared machine's speed drifts, so each is compared with
-the mean of the bare runs just before and after it.
+the mean of the bare runs just before and after it. The bare loop has whichever setting of flash
+attention is faster at that depth.
 """
 
 import itertools
@@ -37,19 +38,20 @@ SAMPLE = (
 )
 PROMPT = "Go on."
 # A small model can't be asked for Markdown reliably, but it does carry on a pattern.
-TEMPLATE = "{{ messages[-1].content }}\n\n" + f"{SAMPLE}\n" * 2 + "\n"
+SHALLOW, DEEP = 2, 12
+"""How often the sample is in the prompt."""
 
 
-def flags() -> tuple[str, ...]:
+def flags(samples: int = SHALLOW) -> tuple[str, ...]:
     template = Path(os.environ["CHATUI_HOME"], "template.jinja")
-    template.write_text(TEMPLATE)
+    template.write_text("{{ messages[-1].content }}\n\n" + f"{SAMPLE}\n" * samples + "\n")
     return ("--chat-template-file", str(template), *ENDLESS)
 
 
-def bare(model: Path, prompt: list[int]) -> float:
+def bare(model: Path, prompt: list[int], flash_attn: int) -> float:
     command = [sys.executable, "-m", "benchmarks.bare_loop", model, usable_cores(), TOKENS]
     result = subprocess.run(
-        list(map(str, command)),
+        list(map(str, [*command, flash_attn])),
         input=json.dumps(prompt),
         capture_output=True,
         text=True,
@@ -58,9 +60,9 @@ def bare(model: Path, prompt: list[int]) -> float:
     return float(result.stdout)
 
 
-def ask(model: Path) -> tuple[float, str]:
+def ask(model: Path, samples: int) -> tuple[float, str]:
     """Timed from outside, between the first and the last text to come out of the pipe."""
-    command = [CHATUI, "ask", model, PROMPT, *flags()]
+    command = [CHATUI, "ask", model, PROMPT, *flags(samples)]
     arrivals, reply = [], b""
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
         while chunk := os.read(process.stdout.fileno(), 4096):
@@ -86,17 +88,25 @@ def tui(model: Path, size: tuple[int, int], expected_s: float) -> tuple[float, f
 
 
 def run(model: Path, rounds: int) -> None:
-    prompt = chatui_json("ask", model, PROMPT, *flags(), "--dry-run")["tokens"]
+    compare(model, rounds, SHALLOW, (None, (80, 24), (200, 60)))
+    compare(model, rounds, DEEP, (None,))
+
+
+def compare(model: Path, rounds: int, samples: int, sizes: tuple) -> None:
+    prompt = chatui_json("ask", model, PROMPT, *flags(samples), "--dry-run")["tokens"]
+    trials = [[bare(model, prompt, flash) for flash in (0, 1)] for _ in range(2)]
+    off, on = map(sum, zip(*trials, strict=True))
+    row(f"{len(prompt):,} tokens deep", f"flash attention on is {on / off:.2f} of off")
     rates, limits, loads = defaultdict(list), defaultdict(list), defaultdict(list)
-    bare_rates = [bare(model, prompt)]
-    for _, size in itertools.product(range(rounds), (None, (80, 24), (200, 60))):
+    bare_rates = [bare(model, prompt, int(on > off))]
+    for _, size in itertools.product(range(rounds), sizes):
         name = f"TUI, {size[0]}×{size[1]}" if size else "ask"
         if size:
             rate, load = tui(model, size, TOKENS / bare_rates[-1])
             loads[name].append(load)
         else:
-            rate, reply = ask(model)
-        bare_rates.append(bare(model, prompt))
+            rate, reply = ask(model, samples)
+        bare_rates.append(bare(model, prompt, int(on > off)))
         rates[name].append(rate)
         limits[name].append(sum(bare_rates[-2:]) / 2)
 

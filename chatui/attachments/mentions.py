@@ -7,7 +7,7 @@ from chatui.conversation.parts import Parts, words
 
 _UNSPACED = "\u0e00-\u0eff\u2e80-\ud7af\uf900-\uffef"  # Thai, CJK, and their punctuation.
 MENTION_START = rf"(?<![^\s({_UNSPACED}])@"
-_MENTION = re.compile(MENTION_START + r'(?=(?:"([^"\n]{1,1024})"|(\S{1,1024})))')
+_MENTION = MENTION_START + r'(?=(?:"([^"\n]{1,1024})"|(\S{1,1024})))'
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 _PUNCTUATION = ".,;:!?)]}'\"，。？！"
 _LIKE_A_PATH = re.compile(r"[/\\]|[\w*]\.\w")
@@ -16,7 +16,8 @@ _LIKE_A_PATH = re.compile(r"[/\\]|[\w*]\.\w")
 def mentions(draft: Parts) -> list[str]:
     """What follows each @ outside code, as far as it is or could be a path."""
     found = []
-    for mention in _MENTION.finditer(_CODE.sub(" ", words(draft))):
+    text = _CODE.sub(" ", words(draft))
+    for mention in re.finditer(_MENTION, text) if "@" in text else ():  # It is slow to compile.
         name = mention[1] or _unquoted(mention[2])
         if mention[1] or is_file(name) or _LIKE_A_PATH.search(name):
             found.append(name)

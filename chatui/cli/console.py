@@ -8,7 +8,8 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Annotated
+from functools import cache
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -18,6 +19,9 @@ from chatui.library.progress import Report
 from chatui.models.pool import Model
 from chatui.protocol.messages import Notice, Progress
 from chatui.render.sanitise import one_line, sanitise
+
+if TYPE_CHECKING:
+    from rich import progress
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _STATUS_WIDTH = 39  # It is cleared with spaces, since Windows' old console has no code for that.
@@ -110,13 +114,11 @@ async def load_model(model: Model) -> None:
         complain(notice)
 
 
-@contextmanager
-def file_progress() -> Iterator[Report]:
-    """Bars for downloads and conversions; plain lines where stderr is not a terminal."""
+def _bars() -> "progress.Progress":
     from rich import progress
     from rich.console import Console
 
-    bars = progress.Progress(
+    return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.DownloadColumn(),
@@ -126,25 +128,31 @@ def file_progress() -> Iterator[Report]:
         redirect_stdout=sys.stdout.isatty(),  # So that what is printed goes above the bars.
         disable=not sys.stderr.isatty(),
     )
+
+
+@contextmanager
+def file_progress() -> Iterator[Report]:
+    """Bars for downloads and conversions; plain lines where stderr is not a terminal."""
+    bars = cache(_bars)  # Most runs have nothing to fetch, and never import rich for it.
     tasks: dict[str, progress.TaskID] = {}
 
     def report(task: str, done: int, total: int) -> None:
         if 0 < total < 5_000_000:
             return
         if task not in tasks:
-            bars.start()
-            tasks[task] = bars.add_task(one_line(task), total=total or None, completed=done)
-            if bars.disable:
+            bars().start()
+            tasks[task] = bars().add_task(one_line(task), total=total or None, completed=done)
+            if bars().disable:
                 complain(f"{task}…")
-        bars.update(tasks[task], completed=done)
+        bars().update(tasks[task], completed=done)
 
     try:
         yield report
     except KeyboardInterrupt:
         if any(task.startswith(("Downloading", "Importing")) for task in tasks):
-            bars.stop()
+            bars().stop()
             complain("Stopped. The same command goes on from here.")
         raise
     finally:
-        if tasks and not bars.disable:
-            bars.stop()
+        if tasks and not bars().disable:
+            bars().stop()

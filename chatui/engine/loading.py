@@ -9,18 +9,25 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from chatui.engine.native import library
+from chatui.engine.native.attention import flash_slowdown
 from chatui.engine.native.context import Context
 from chatui.engine.native.devices import gpus
 from chatui.engine.native.library import OutOfMemory
 from chatui.engine.native.model import LlamaModel
 from chatui.engine.sampling.prediction_head import HEAD_CELLS
 from chatui.errors import ChatuiError
+from chatui.files import folders
+from chatui.files.fingerprints import digest
+from chatui.files.text import write_text
 from chatui.hardware import fitting, memory
 from chatui.hardware.cpus import usable_cores
 from chatui.hardware.fitting import MemoryFit
 from chatui.protocol.messages import Load
 
 _EVERY_LAYER = 9999
+_FLASH_READS_FASTER = 1.1
+"""So it may be this much slower at writing, and still be kept."""
 
 
 class Fitted(NamedTuple):
@@ -56,7 +63,12 @@ def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
 
     measured = memory.measure(gpus())
     free = fitting.after_shortages(footprint, settings, measured, request.shortages)
-    fit = planned = fitting.choose(footprint, settings, free)
+    fit = fitting.choose(footprint, settings, free)
+    if fit.flash_attn != settings.flash_attn and not _flash_is_slow(
+        remember=settings.cache_disk > 0
+    ):
+        fit = fit._replace(flash_attn=settings.flash_attn)
+    planned = fit
 
     def placed(fit: MemoryFit) -> LlamaModel:
         return weights(
@@ -93,6 +105,18 @@ def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
     squeezed = too_large or has_less or free != measured
     draft = _draft(request, context, fit.window) if request.draft else None
     return Fitted(context.model, context, fit.window, explanation, squeezed, draft, _head(context))
+
+
+def _flash_is_slow(*, remember: bool) -> bool:
+    """Saved state fits only one answer, so a near tie must not go the other way next time."""
+    memo = folders.cache() / "attention" / digest(library.version(), library.system_info())
+    with suppress(OSError, ValueError):
+        return float(memo.read_bytes()) > _FLASH_READS_FASTER
+    slowdown = flash_slowdown()
+    if remember:
+        with suppress(ChatuiError):
+            write_text(memo, str(slowdown))
+    return slowdown > _FLASH_READS_FASTER
 
 
 def _head(main: Context) -> Context | None:

@@ -1,6 +1,5 @@
 """Chooses the window, cache and GPU layers that the user left open, to fit the free memory."""
 
-import platform
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -68,15 +67,16 @@ def ideal(model: Footprint, settings: Loading, memory: Memory) -> MemoryFit:
     # A full-size sliding-window cache is only good for shifting.
     shifts = bool(model.sliding_window) and model.shifts and settings.window_move == "auto"
     cells = pool_cells(window, settings)
-    flash_attn = "off" if not layers and _is_faster_without_flash(settings) else settings.flash_attn
+    is_off = not layers and _may_be_faster_without_flash(settings)
+    flash_attn = "off" if is_off else settings.flash_attn
     rollback = ROLLBACK if model.rolls_back else 0
     return MemoryFit(
         window, cells, layers, experts, settings.swa_full or shifts, flash_attn, rollback
     )
 
 
-def _is_faster_without_flash(settings: Loading) -> bool:
-    """On an x86 CPU, flash attention prefills faster, but decodes much more slowly at depth.
+def _may_be_faster_without_flash(settings: Loading) -> bool:
+    """On some CPUs flash attention decodes much more slowly at depth, which the engine measures.
 
     Without it, every reply in a batch attends over the cells of all, so many replies need it.
     """
@@ -84,7 +84,6 @@ def _is_faster_without_flash(settings: Loading) -> bool:
         settings.flash_attn == "auto"
         and {settings.cache_type_k, settings.cache_type_v} <= {"auto", "f16"}
         and settings.parallel <= _FEW_REPLIES
-        and platform.machine().lower() in ("x86_64", "amd64")
     )
 
 

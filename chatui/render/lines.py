@@ -14,7 +14,8 @@ Row = list[Segment]
 _IDEOGRAPHS = "\u2e80-\u9fff\uf900-\ufaff\uff01-\uff60"
 _CLOSING = "，。、！？；：）」』\u3099\u309a"
 # A line may break after spaces, and between ideographs unless closing punctuation follows.
-_ATOM = re.compile(f"[{_IDEOGRAPHS}][{_CLOSING}]* *|[^ {_IDEOGRAPHS}]+ *| +")
+# So wide a class is slow to compile, which is left to its first use.
+_ATOM = f"[{_IDEOGRAPHS}][{_CLOSING}]* *|[^ {_IDEOGRAPHS}]+ *| +"
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +97,7 @@ def _words(segments: Iterable[Segment]) -> Iterable[Row]:
     """Runs that must stay together, even where their style changes."""
     word: Row = []
     for text, style, _ in segments:
-        for index, atom in enumerate(_ATOM.findall(text)):
+        for index, atom in enumerate(re.findall(_ATOM, text)):
             if word and (index or word[-1].text.endswith(" ")):
                 yield word
                 word = []

@@ -101,7 +101,7 @@ class Loading(Struct, frozen=True, kw_only=True):
     flash_attn: Annotated[
         Literal["on", "off", "auto"],
         about(
-            "Flash attention; auto turns it off where that is faster on the CPU.",
+            "Flash attention; auto turns it off on a CPU that it measures to be faster without.",
             "-fa",
             group=MODEL,
         ),

@@ -52,7 +52,15 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
             on_change=self._restyle,
         )
         self._restyle()
+        self._styled_with = self.get_css_variables()
+        self.stylesheet.set_variables(self._styled_with)
         self.animation_level = "none"
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Textual would parse every style a second time for the theme that it started with."""
+        if (variables := self.get_css_variables()) != self._styled_with:
+            self._styled_with = variables
+            super().refresh_css(animate)
 
     def get_default_screen(self) -> ChatScreen:
         chat, start = self._first

@@ -1,7 +1,6 @@
 """The estimate against what llama.cpp allocates, and the choices that are made from it."""
 
 import os
-import platform
 import re
 import sys
 from contextlib import closing
@@ -11,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from chatui.backends.local.backend import LocalBackend
+from chatui.engine import loading
 from chatui.engine.native import library
 from chatui.engine.native.context import Context
 from chatui.engine.native.library import lib
@@ -200,22 +200,29 @@ def test_a_gpu_step_copies_no_recurrent_state_and_is_whole_if_weights_are_in_ram
 
 
 @pytest.mark.parametrize(
-    ("machine", "gpus", "settings", "flash"),
+    ("slowdown", "settings", "flash"),
     [
-        ("x86_64", (), {}, "off"),
-        ("x86_64", (), {"flash_attn": "on"}, "on"),
-        ("x86_64", (), {"cache_type_v": "q8_0"}, "auto"),
-        ("x86_64", (), {"parallel": 8}, "auto"),
-        ("x86_64", gpu(24), {}, "auto"),
-        ("arm64", (), {}, "auto"),
+        (2.0, {}, "off"),
+        (1.05, {}, "auto"),
+        (2.0, {"flash_attn": "on"}, "on"),
+        (0.5, {"flash_attn": "off"}, "off"),
+        (2.0, {"cache_type_v": "q8_0"}, "auto"),
+        (2.0, {"parallel": 8}, "auto"),
     ],
 )
 def test_flash_attention_is_off_only_where_that_is_faster(
-    monkeypatch, machine, gpus, settings, flash
+    tiny, monkeypatch, slowdown, settings, flash
 ):
-    monkeypatch.setattr(platform, "machine", lambda: machine)
-    fit = fitting.choose(EIGHT_B, Loading(**settings), Memory(32 * GB, 32 * GB, gpus))
-    assert fit.flash_attn == flash
+    monkeypatch.setattr(loading, "flash_slowdown", lambda: slowdown)
+    assert Rig(tiny(), **settings).info.flash_attn == flash
+    monkeypatch.setattr(loading, "flash_slowdown", lambda: 1 / slowdown)
+    assert Rig(tiny(), **settings).info.flash_attn == flash, "saved state would be lost"
+
+
+def test_a_gpu_keeps_flash_attention():
+    assert (
+        fitting.choose(EIGHT_B, Loading(), Memory(32 * GB, 32 * GB, gpu(24))).flash_attn == "auto"
+    )
 
 
 def test_a_model_fits_now_or_once_memory_is_freed_or_never():

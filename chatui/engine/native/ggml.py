@@ -6,8 +6,16 @@ from typing import Any
 
 from llama_cpp import _ggml, llama_cpp
 
-_POOL_PARAMS_BYTES = 1024
-"""More than a `ggml_threadpool_params`, which only ggml reads and writes."""
+
+class _PoolParams(ctypes.Structure):
+    _fields_ = (
+        ("cpumask", ctypes.c_bool * 512),
+        ("n_threads", ctypes.c_int),
+        ("prio", ctypes.c_int),
+        ("poll", ctypes.c_uint32),
+        ("strict_cpu", ctypes.c_bool),
+        ("paused", ctypes.c_bool),
+    )
 
 
 @cache  # On Windows, each load of a library makes PATH longer.
@@ -33,7 +41,7 @@ def attach_threads(context: Any, count: int) -> None:
 
 @cache  # Contexts take turns, so they share it, and it lasts as long as the process.
 def _thread_pool(count: int) -> int:
-    pointer = ctypes.c_void_p
-    params = ctypes.create_string_buffer(_POOL_PARAMS_BYTES)
-    function("ggml_threadpool_params_init", None, pointer, ctypes.c_int)(params, count)
-    return int(function("ggml_threadpool_new", pointer, pointer)(params))
+    # At llama.cpp's own `poll` of 50, idle threads keep their cores busy long after a reply.
+    params = _PoolParams(n_threads=count, poll=1)
+    new = function("ggml_threadpool_new", ctypes.c_void_p, ctypes.POINTER(_PoolParams))
+    return int(new(params))

@@ -20,7 +20,7 @@ _NESTED = ("CSS", "JSON")
 
 
 @lru_cache(maxsize=64)
-def _lexer(language: str) -> "Lexer | None":
+def lexer_for(language: str) -> "Lexer | None":
     from pygments.lexers import get_lexer_by_name
     from pygments.util import ClassNotFound
 
@@ -38,7 +38,7 @@ class Highlighter:
     context: tuple[str, ...] = ()
 
     def highlight(self, line: str, palette: Palette) -> tuple["Highlighter", Row]:
-        lexer = _lexer(self.language) if self.language else None
+        lexer = lexer_for(self.language) if self.language else None
         if lexer is None:
             return self, [Segment(line, palette.code)]
         before = "".join(earlier + "\n" for earlier in self.context)

@@ -1,6 +1,7 @@
 """Choosing a model on the screen, and telling of its loading."""
 
 import asyncio
+import importlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from chatui.files import folders
 from chatui.files.shards import model_name
 from chatui.hardware.gpus import gpu_vendors, remedy
 from chatui.protocol.messages import ModelInfo
+from chatui.render.markdown.code import lexer_for
 from chatui.render.sanitise import one_line
 from chatui.settings import find_setting
 from chatui.tui.commands.front import ScreenFront
@@ -43,6 +45,7 @@ def pick(ui: ScreenFront, wanted: str = "", reason: ChatuiError | None = None) -
 
 def tell_of_model(pane: Pane, *, was_switched: bool) -> None:
     info = pane.chat.models.info
+    pane.run_worker(_warm_up, thread=True)
     if info is None or info.notices:
         return
     remark = "" if was_switched else pane.other_model_remark
@@ -50,6 +53,13 @@ def tell_of_model(pane: Pane, *, was_switched: bool) -> None:
         remark = remark or f"{one_line(model_name(Path(draft)))} drafts for it"
     pane.flash(remark or info.fitting, seconds=8)
     pane.run_worker(_give_tips(pane, info))
+
+
+def _warm_up() -> None:
+    """Load what draws a reply now, when that takes no core from the model."""
+    importlib.import_module("chatui.markdown.inline")
+    for language in ("python", "bash", "json"):
+        lexer_for(language)
 
 
 async def _give_tips(pane: Pane, info: ModelInfo) -> None:

@@ -19,7 +19,7 @@ from chatui.tui.text import plain, remark
 _SHOWN = 8
 _FILES = 30
 _LISTS_STAY_S = 5.0
-_MENTION = re.compile(MENTION_START + r'(?:"([^"\n]*)|([^\s"]*))\Z')
+_MENTION = MENTION_START + r'(?:"([^"\n]*)|([^\s"]*))\Z'
 
 T = TypeVar("T")
 Arguments = Callable[[str], Values | Callable[[], Values]]
@@ -65,7 +65,8 @@ class Completions(Static):
     @property
     def completing(self) -> str | None:
         """The path that is being typed, as far as it has got."""
-        mention = _MENTION.search(self._typed[0][-500:])
+        tail = self._typed[0][-500:]
+        mention = re.search(_MENTION, tail) if "@" in tail else None  # It is slow to compile.
         return mention and (mention[1] or mention[2] or "")
 
     @property
