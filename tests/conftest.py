@@ -1,12 +1,16 @@
 import os
+from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import pytest
 from filelock import FileLock
 from huggingface_hub.constants import HF_HOME
 from hypothesis import HealthCheck, settings
 
+from chatui.backends.local import engines
 from chatui.library.models.locate import locate_model
+from chatui.protocol.sharing import Record
 from tests.support import tiny_models
 from tests.support.shared import SMALL_MODEL, shared
 
@@ -52,9 +56,14 @@ def hub_cache(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    """No test sees the user's own files."""
+    """No test sees the user's own files, and none leaves an engine running."""
     monkeypatch.setenv("CHATUI_HOME", str(tmp_path / "home"))
-    return tmp_path / "home"
+    yield tmp_path / "home"
+    for file in tmp_path.glob("**/engines/*.engine"):
+        with suppress(OSError):
+            record = msgspec.msgpack.decode(file.read_bytes(), type=Record)
+            engines.kill(record)
+            record.remove()
 
 
 @pytest.fixture(scope="session")

@@ -28,7 +28,7 @@ def new_chat(name: str | None) -> Chat:
         log.warning("%s", mistake)
     store = ConversationStore.on_disk() if name else None
     conversation = store.named(name, create=True) if store and name else Conversation()
-    pool = opening.local_pool(SharedSettings(config, {"parallel": 1}))
+    pool = opening.local_pool(SharedSettings(config, {}))
     return Chat(App(pool, store, recalls=True), conversation)
 
 

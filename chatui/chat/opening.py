@@ -19,11 +19,11 @@ def local_pool(
     settings: SharedSettings,
     *,
     logged: bool = True,
+    background: bool = False,
     template: str | None = None,
     adapter_folders: Sequence[Path] = (),
 ) -> ModelPool:
-    """Its first worker starts at once."""
-    backend = partial(LocalBackend, WorkerGroup(), logged=logged)
+    backend = partial(LocalBackend, WorkerGroup(), logged=logged, background=background)
     return ModelPool(settings, backend, template=template, adapter_folders=adapter_folders)
 
 

@@ -15,7 +15,7 @@ _MODULES = {
     "run": "run", "ask": "ask", "pull": "models", "models": "models", "info": "models",
     "bench": "speed", "tune": "speed", "chats": "chats", "tag": "chats", "export": "transfer",
     "picks": "transfer", "backup": "transfer", "import": "transfer", "serve": "serve",
-    "batch": "batch", "cache": "cache", "doctor": "doctor",
+    "batch": "batch", "cache": "cache", "doctor": "doctor", "ps": "engines", "stop": "engines",
 }  # fmt: skip
 _MODEL_FLAGS = ("-m", "--model")
 
@@ -32,7 +32,7 @@ Start here
 Models          models, pull, info, bench, tune
 Conversations   chats, tag, export, import, backup, picks
 Scripts         ask, batch, serve
-Upkeep          doctor, cache
+Upkeep          ps, stop, doctor, cache
 
 `chatui help` says what each does, and `chatui help run` gives one's options.
 `chatui --install-completion` has Tab complete them. In the chat, F1 is help.

@@ -165,7 +165,6 @@ def ask(
                 conversation,
                 config,
                 store=store,
-                fixed={"parallel": 1},
                 vocabulary_only=dry_run,
                 tools=tool_flags(mcp_config, allow_tool, tools),
             )

@@ -70,7 +70,12 @@ def batch(
         with (
             batch_files.locked(out),
             options.open_chat(
-                model, Conversation(), read_config(), fixed=fixed, tools=tool_flags(tools=tools)
+                model,
+                Conversation(),
+                read_config(),
+                fixed=fixed,
+                background=True,
+                tools=tool_flags(tools=tools),
             ) as chat,
             batch_files.explained(out),
         ):

@@ -6,12 +6,14 @@ from typing import Annotated
 
 import typer
 
+from chatui.backends.local import engines
 from chatui.cli.console import JsonFlag, output, output_json
 from chatui.conversation.database.connection import StoreError
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.files import index_folder, kv_folder
 from chatui.files.fingerprints import digest
+from chatui.protocol.sharing import records
 from chatui.render.sanitise import one_line
 
 
@@ -22,6 +24,8 @@ def cache(
     as_json: JsonFlag = False,
 ) -> None:
     """Show the saved KV state, which spares reading conversations again, and recall's indexes."""
+    for record in records() if clear else ():
+        engines.stop(record, only_if_idle=True)  # It would only save its cache again.
     before = kv_folder.listing()
     indexed = index_folder.size()
     if clear:

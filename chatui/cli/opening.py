@@ -54,12 +54,17 @@ class ModelOptions:
         fixed: Overrides | None = None,
         vocabulary_only: bool = False,
         logged: bool = True,
+        background: bool = False,
         tools: ToolFlags | None = None,
     ) -> Iterator[Chat]:
         """Fetch the model if need be, begin to load it, and apply the options to a conversation."""
         settings = SharedSettings(config, self.settings, fixed)
         pool = opening.local_pool(
-            settings, logged=logged, template=self.template, adapter_folders=self.adapter_folders
+            settings,
+            logged=logged,
+            background=background,
+            template=self.template,
+            adapter_folders=self.adapter_folders,
         )
         with closing(pool):
             app = App(pool, store, Toolbox(config, tools, logged=logged), interactive=interactive)

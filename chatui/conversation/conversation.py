@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from chatui.backends.local import engines
 from chatui.conversation.changes import BranchChange, Deletion, PinChange, Place, SetupChange
 from chatui.conversation.database.connection import StoreError
 from chatui.conversation.database.tables import Tables
@@ -357,6 +358,7 @@ def _copy(message: Message, ids: dict[str, str], edited: str) -> Message:
 
 def erase_traces(conversation: str) -> None:
     """Of deleted text, outside the store. A log can quote anything, so all of them are emptied."""
+    engines.forget(conversation)
     kv_folder.forget(conversation)
     index_folder.remove(index_folder.path_for(conversation))
     for log in folders.logs().glob("*.log"):

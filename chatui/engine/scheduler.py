@@ -5,6 +5,8 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import IntEnum
+from functools import partial
 
 from chatui.engine.batching import AdapterRotation, fits_cell_budget, prefill_budget, share_batch
 from chatui.engine.jobs.generation import GenerationJob
@@ -12,6 +14,7 @@ from chatui.engine.jobs.job import Job, ModelRuntime
 from chatui.engine.jobs.prefill import PrefillJob
 from chatui.engine.jobs.scoring import ScoringJob
 from chatui.engine.native.context import BatchSlice
+from chatui.engine.request_queue import Client
 from chatui.engine.threads import ThreadCount
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import (
@@ -28,8 +31,22 @@ from chatui.protocol.messages import (
 _WORTH_SHARING = 16
 """Tokens for which a job waits, to copy them from one that is prefilling them already."""
 
-Unwanted = Callable[[Work], bool]
-"""Says whether something that arrived during a batch has made a request pointless."""
+
+class _Rank(IntEnum):
+    """Only the jobs of the best rank are decoded, and they take sequences from the others."""
+
+    AWAITED = 0
+    READING_AHEAD = 1
+    BACKGROUND = 2
+    PAUSED = 3
+
+
+def _rank(work: "Job | _Entry") -> _Rank:
+    if work.client.paused:
+        return _Rank.PAUSED
+    if work.client.background:
+        return _Rank.BACKGROUND
+    return _Rank.READING_AHEAD if isinstance(work.request, Prefill) else _Rank.AWAITED
 
 
 def failure(request: str, error: Exception) -> Failed:
@@ -57,13 +74,26 @@ class _Entry:
     """A request in the queue. It becomes a job when it reaches the head."""
 
     request: Work
-    received: float
-    job: Job | None = None
+    client: Client
+    job: Job | None
+    make_job: Callable[[], Job]
     told: bool = False
     copying: bool = False
 
 
 _FULL_BATCH = 64
+
+
+def _job_for(request: Work, runtime: ModelRuntime, received: float) -> Job:
+    if isinstance(request, Generate):
+        return GenerationJob(request, runtime, received)
+    if isinstance(request, Score):
+        return ScoringJob(request, runtime)
+    return PrefillJob(request, runtime)
+
+
+def _any_is_unwanted(jobs: list[Job]) -> bool:
+    return any(job.client.no_longer_wants(job.request) for job in jobs)
 
 
 class Scheduler:
@@ -73,7 +103,6 @@ class Scheduler:
         self._runtime = runtime
         self._context = runtime.context
         self._pool = runtime.pool
-        self._emit = runtime.emit
         self._queue: list[_Entry] = []
         self._jobs: list[Job] = []  # In the order of their admission.
         self._rotation = AdapterRotation()
@@ -86,40 +115,42 @@ class Scheduler:
 
     @property
     def busy(self) -> bool:
-        return bool(self._jobs or self._queue or (self._draft and self._draft.is_behind))
+        has_work = any(_rank(work) < _Rank.PAUSED for work in self._all_work)
+        return has_work or bool(self._draft and self._draft.is_behind and not self._jobs)
+
+    @property
+    def _all_work(self) -> list[Job | _Entry]:
+        return [*self._queue, *self._jobs]
 
     def status(self, request: str) -> EngineStatus:
         return EngineStatus(request, len(self._jobs), len(self._queue), self._pool.free_sequences)
 
-    def submit(self, request: Work) -> None:
-        # A batch has room for the logits of only one scoring.
+    def submit(self, request: Work, runtime: ModelRuntime) -> None:
+        client = runtime.client
         outdated = Prefill | Score if isinstance(request, Score) else Prefill
-        self.cancel_where(lambda earlier: isinstance(earlier, outdated))
-        self._queue.append(_Entry(request, time.perf_counter()))
+        self.cancel_where(lambda earlier: isinstance(earlier, outdated), client)
+        make_job = partial(_job_for, request, runtime, time.perf_counter())
+        self._queue.append(_Entry(request, client, None, make_job))
 
-    def cancel(self, request: str) -> None:
-        for entry in [entry for entry in self._queue if entry.request.id == request]:
-            self._queue.remove(entry)
-            if entry.job:
-                entry.job.finish("cancelled")
-            else:
-                self._emit(Finished(request, "cancelled"))
-        for job in self._jobs:
-            if job.request.id == request:
-                job.finish("cancelled")
-        self._retire()
-
-    def answer_now(self, request: str) -> None:
+    def answer_now(self, request: str, client: Client) -> None:
         for job in (*self._jobs, *(entry.job for entry in self._queue)):
-            if isinstance(job, GenerationJob) and job.request.id == request:
+            if isinstance(job, GenerationJob) and (job.request.id, job.client) == (request, client):
                 job.answer_now(is_running=job in self._jobs)
 
-    def cancel_where(self, condition: Callable[[Work], bool]) -> None:
-        for request in [*(e.request for e in self._queue), *(j.request for j in self._jobs)]:
-            if condition(request):
-                self.cancel(request.id)
+    def cancel_where(self, condition: Callable[[Work], bool], client: Client | None = None) -> None:
+        """Of that client, or of any."""
+        for work in self._all_work:
+            if not (condition(work.request) and client in (None, work.client)):
+                continue
+            if isinstance(work, _Entry):
+                self._queue.remove(work)
+            if job := work.job if isinstance(work, _Entry) else work:
+                job.finish("cancelled")
+            else:
+                work.client.emit(Finished(work.request.id, "cancelled"))
+        self._retire()
 
-    def step(self, unwanted: Unwanted) -> None:
+    def step(self) -> None:
         self._suspend_excess()
         self._admit()
         if drafting := self._draft or self._runtime.head:
@@ -128,9 +159,12 @@ class Scheduler:
             with suppress(ChatuiError):  # The next reply meets the same failure, and reports it.
                 self._catch_draft_up()
             return
+        if (best := min(map(_rank, self._jobs))) is _Rank.PAUSED:
+            return
+        ranking = [job for job in self._jobs if _rank(job) is best]
         # Adapters belong to the context, so jobs with different sets take turns.
-        key = self._rotation.choose([job.adapters.key for job in self._jobs], time.monotonic())
-        jobs = [job for job in self._jobs if job.adapters.key == key]
+        key = self._rotation.choose([job.adapters.key for job in ranking], time.monotonic())
+        jobs = [job for job in ranking if job.adapters.key == key]
         at_tiles = [job for job in jobs if job.at_tile]
         jobs = [job for job in jobs if not job.at_tile]
         if at_tiles and (not jobs or time.monotonic() >= self._next_tile_at):
@@ -139,10 +173,10 @@ class Scheduler:
             self._context.use(jobs[0].adapters)
             if jobs[0].at_tile:
                 self._read_tile(jobs[0])
-            elif len(self._jobs) == 1 and isinstance(jobs[0], GenerationJob) and jobs[0].streaming:
+            elif len(ranking) == 1 and isinstance(jobs[0], GenerationJob) and jobs[0].streaming:
                 self._decode_alone(jobs[0])
             else:
-                self._decode(jobs, unwanted)
+                self._decode(jobs, streaming=any(job.streaming for job in ranking))
         except FloatingPointError:
             self._recover_from_nan(jobs)
         except Exception as error:
@@ -163,25 +197,32 @@ class Scheduler:
         job.sequence.clear()  # Nothing is known about the cells of a batch that failed.
         if not job.done:
             job.done = True
-            self._emit(failure(job.request.id, error))
+            job.client.emit(failure(job.request.id, error))
 
     def _suspend_excess(self) -> None:
-        """When replies have outgrown the pool, the latest goes back to the head of the queue."""
+        """For when replies have outgrown the pool."""
         while len(self._jobs) > 1 and sum(job.cells for job in self._jobs) > self._context.cells:
-            job = self._jobs.pop()
-            self._pool.release(job.sequence)
-            self._queue.insert(0, _Entry(job.request, 0.0, job))
+            self._suspend_least()
+
+    def _suspend_least(self) -> None:
+        """The latest of the lowest rank goes back to the head of the queue."""
+        job = max(reversed(self._jobs), key=_rank)
+        self._jobs.remove(job)
+        self._pool.release(job.sequence)
+        self._queue.insert(0, _Entry(job.request, job.client, job, lambda: job))
 
     def _admit(self) -> None:
-        for entry in list(self._queue):
-            if isinstance(entry.request, Prefill) and self._jobs:
-                return  # It would slow the replies that someone is waiting for.
+        waiting = sorted(self._queue, key=_rank)
+        for at, entry in enumerate(waiting):
+            if self._must_wait(entry):
+                continue
             try:
-                entry.job = entry.job or self._job_for(entry)
-                if not self._can_admit(entry.job):
-                    self._say_waiting(self._queue[self._queue.index(entry) :])
+                entry.job = entry.job or entry.make_job()
+                if not self._make_room(entry.job):
+                    self._say_waiting(waiting[at:])
                     return
-                shared = max((job.will_prefill_for(entry.job) for job in self._jobs), default=0)
+                peers = (job for job in self._jobs if _rank(job) is _rank(entry))
+                shared = max((job.will_prefill_for(entry.job) for job in peers), default=0)
                 entry.copying = shared > (0 if entry.copying else _WORTH_SHARING)
                 if entry.copying:
                     self._say_waiting([entry] if shared > self._runtime.chunk else [])
@@ -189,29 +230,34 @@ class Scheduler:
                 entry.job.resume()
                 self._jobs.append(entry.job)
             except Exception as error:
-                self._emit(failure(entry.request.id, error))
+                entry.client.emit(failure(entry.request.id, error))
                 self._pool.reclaim([job.sequence for job in self._jobs])
             self._queue.remove(entry)
             self._retire()
 
-    def _job_for(self, entry: _Entry) -> Job:
-        if isinstance(entry.request, Generate):
-            return GenerationJob(entry.request, self._runtime, entry.received)
-        if isinstance(entry.request, Score):
-            return ScoringJob(entry.request, self._runtime)
-        return PrefillJob(entry.request, self._runtime)
+    def _must_wait(self, entry: _Entry) -> bool:
+        rank = _rank(entry)
+        if rank is _Rank.PAUSED or any(_rank(job) < rank for job in self._jobs):
+            return True
+        # A batch has room for the logits of only one scoring.
+        peers = (job for job in self._jobs if _rank(job) is rank)
+        return isinstance(entry.request, Score) and any(isinstance(j, ScoringJob) for j in peers)
 
-    def _can_admit(self, job: Job) -> bool:
-        running = [other.cells for other in self._jobs]
-        return bool(self._pool.free_sequences) and fits_cell_budget(
-            self._context.cells, running, job.cells_to_resume
-        )
+    def _make_room(self, job: Job) -> bool:
+        def has_room() -> bool:
+            running = [other.cells for other in self._jobs]
+            fits = fits_cell_budget(self._context.cells, running, job.cells_to_resume)
+            return fits and bool(self._pool.free_sequences)
+
+        while not has_room() and any(_rank(other) > _rank(job) for other in self._jobs):
+            self._suspend_least()
+        return has_room()
 
     def _say_waiting(self, entries: list[_Entry]) -> None:
         for entry in entries:
             if not entry.told:
                 entry.told = True
-                self._emit(Waiting(entry.request.id))
+                entry.client.emit(Waiting(entry.request.id))
 
     def _read_tile(self, job: Job) -> None:
         """A tile takes seconds and shares no batch, so other replies then get as long."""
@@ -235,7 +281,7 @@ class Scheduler:
             self._drafted_for = job.request.id
         began = time.perf_counter()
         held = len(job.sequence)
-        run = job.speculate(self._context.cells - job.cells)
+        run = job.speculate(self._context.cells - sum(each.cells for each in self._jobs))
         drafted = time.perf_counter()
         self._pool.free_up(len(run.tokens))
         self._run(self._decode_threads, [run])
@@ -246,12 +292,12 @@ class Scheduler:
         job.speculator.record(ended - began, written)
         job.settle()
 
-    def _decode(self, jobs: list[Job], unwanted: Unwanted) -> None:
+    def _decode(self, jobs: list[Job], *, streaming: bool) -> None:
         budget = prefill_budget(
             min(self._runtime.chunk, self._context.batch_size - len(jobs) + 1),
             self._prefill_rate,
             all_on_gpu=self._context.model.all_on_gpu,
-            streaming=any(job.streaming for job in self._jobs),
+            streaming=streaming,
         )
         shares = share_batch([job.pending for job in jobs], budget)
         self._pool.free_up(sum(shares))
@@ -264,7 +310,7 @@ class Scheduler:
             # Only the CPU can abort a step, and a safeguard copies the whole recurrent state.
             abortable = [] if self._context.model.on_gpu else [job for job, _ in batch]
             safeguards = [(job.sequence, job.sequence.safeguard()) for job in abortable]
-            abort = (lambda: any(unwanted(job.request) for job in abortable)) if abortable else None
+            abort = partial(_any_is_unwanted, abortable) if abortable else None
             began = time.perf_counter()
             if not self._run(self._prefill_threads, runs, abort):
                 for sequence, safeguard in safeguards:

@@ -29,6 +29,10 @@ def logs() -> Path:
     return _folder("logs", _PLATFORM.user_log_path)
 
 
+def engines() -> Path:
+    return _folder("engines", _PLATFORM.user_state_path / "engines")
+
+
 def bundled(name: str) -> Path:
     """A data folder that ships with chatui: inside the wheel, beside the package in a checkout."""
     package = Path(__file__).parents[1]

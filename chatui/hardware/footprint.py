@@ -56,6 +56,8 @@ class Footprint(Struct, frozen=True, kw_only=True):
     """The part of those that is in sliding-window layers."""
     sliding_window: int = 0
     shifts: bool = True
+    long_rope: bool = False
+    """Whether the size of its context chooses its RoPE factors, and so changes its replies."""
     quantises: bool = False
     """Whether its heads divide into the blocks of a quantised cache."""
     state: int = 0

@@ -100,7 +100,10 @@ class Model:
         """Begin to load it as the settings now say."""
         path = os.fsencode(self._path or "")
         load = Load("load", path, self.loading(), self.template, vocabulary_only, name=self.name)
-        load = replace(load, flags=tuple(self._settings.flags))
+        flags = self._settings.flags
+        layers = self.layers()
+        chosen = (flags, layers[Source.MODEL], layers[Source.EVERYTHING])
+        load = replace(load, flags=tuple(flags), sets_parallel=any("parallel" in c for c in chosen))
         with suppress(ChatuiError):  # The engine says what is wrong with the file.
             if facts := self._path and facts_for(self._path, remember=False):
                 load = replace(load, footprint=facts.footprint, quantisation=facts.quantisation)
@@ -116,8 +119,8 @@ class Model:
             folders = self._settings.config.library.model_dirs
             draft = locate_model(name, folders=folders, download=False)
             footprint = replace(load.footprint, draft=facts_for(draft, remember=False).footprint)
-            load = replace(load, draft=os.fsencode(draft), footprint=footprint)
-        self._latest = (load, self.layers())
+            load = replace(load, draft=os.fsencode(draft.absolute()), footprint=footprint)
+        self._latest = (load, layers)
         self._started_with = load.settings
         self._begin(load)
 
@@ -186,8 +189,7 @@ def _ignore(_: object) -> None:
 class ModelPool:
     """Hands out models by name.
 
-    `local` makes a backend for a file. The first is made at once, so that its worker starts while
-    the front gets ready. `template` is for the first model only.
+    `local` makes a backend for a file. `template` is for the first model only.
     """
 
     def __init__(
@@ -204,7 +206,6 @@ class ModelPool:
         self._local = local
         self._template = template
         self._adapter_folders = adapter_folders
-        self._spare: list[Backend] = [local()]
         self._models: dict[Path | Endpoint, Model] = {}
         self._loaded = LoadedModels()
 
@@ -232,22 +233,19 @@ class ModelPool:
         return max(loaded, key=lambda model: model.loaded_at, default=None)
 
     def keep_only(self, wanted: Collection[Model]) -> None:
-        for backend in self._spare:
-            backend.unload()
         for model in self._models.values():
             if model not in wanted and (model.info or model.is_in_memory):
                 model.unload()
 
     def close(self) -> None:
-        for backend in (*self._spare, *(model.backend for model in self._models.values())):
-            backend.close()
+        for model in self._models.values():
+            model.backend.close()
 
     def _connect(self, source: Path | Endpoint) -> tuple[Backend, AdapterLibrary | ServerAdapters]:
         if isinstance(source, Path):
-            backend = self._spare.pop() if self._spare else self._local()
             folders = self._adapter_folders
             added = self.added_adapters
-            return backend, AdapterLibrary(source, folders, added, adapters_added)
+            return self._local(), AdapterLibrary(source, folders, added, adapters_added)
         from chatui.backends.remote.backend import RemoteBackend
         from chatui.backends.remote.server import Server
 

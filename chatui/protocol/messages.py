@@ -130,6 +130,10 @@ class Load(_Frame, frozen=True):
     draft: bytes = b""
     shortages: int = 0
     """How often the GPU has lately run out of memory under this model."""
+    sets_parallel: bool = False
+    """Whether the user chose `parallel`. If not, an engine with another number may do."""
+    background: bool = False
+    """Whether its work waits for that of the engine's other clients."""
 
 
 class Probe(_Frame, frozen=True):
@@ -248,7 +252,7 @@ class AnswerNow(_Frame, frozen=True):
 
 
 class Pause(_Frame, frozen=True):
-    """Decode nothing, so that another worker has the cores; or go on again."""
+    """Decode nothing for this client, so that another worker has the cores; or go on again."""
 
     paused: bool
 

@@ -91,6 +91,8 @@ class Setting:
         if self.type in (int, float):
             kind = "a whole number" if self.type is int else "a number"
             return f"{kind} from {self._meta.ge} to {self._meta.le}"
+        if self.metavar == "DURATION":
+            return "a duration"
         if self.metavar == "JSON":
             return "a JSON object"
         return 'text, or a list like ["a", "b"]' if self.repeatable else "text"
@@ -130,6 +132,8 @@ class Setting:
             return "on" if value else "off"
         if isinstance(value, dict) and self.metavar == "JSON":
             return json.dumps(value, default=str)
+        if type(value) in (int, float) and self.metavar == "DURATION":
+            return str(value)
         if not isinstance(value, str):
             return value
         if self.type is float:

@@ -1,5 +1,7 @@
 """The settings that all conversations share."""
 
+import math
+import re
 from typing import Annotated, Literal
 
 from msgspec import Struct
@@ -118,6 +120,14 @@ class Loading(Struct, frozen=True, kw_only=True):
         int,
         about("MiB of disk for saved KV state; 0 is the same as --no-cache.", low=0, high=LIMIT),
     ] = 8192
+    keep_alive: Annotated[
+        str,
+        about(
+            "How long an idle engine stays: such as 30s, 5m or 2h; 0 for no time, -1 for ever.",
+            group=MODEL,
+            metavar="DURATION",
+        ),
+    ] = "5m"
     model_draft: Annotated[
         str,
         about(
@@ -159,7 +169,19 @@ class Loading(Struct, frozen=True, kw_only=True):
         """The draft model, or nothing."""
         return "" if self.model_draft == "none" else self.model_draft
 
+    @property
+    def keep_alive_s(self) -> float:
+        if self.keep_alive == "-1":
+            return math.inf
+        if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smh]?)", self.keep_alive)):
+            raise UsageError(
+                f"keep_alive must be a duration, not {self.keep_alive[:60] or 'empty'}.",
+                "Give one such as 30s, 5m or 2h, or 0 for none, or -1 for ever.",
+            )
+        return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600}[match[2]]
+
     def __post_init__(self) -> None:
+        _ = self.keep_alive_s
         if 0 < self.ctx_size < MIN_CONTEXT:
             raise UsageError(
                 f"A window of {self.ctx_size} tokens is too small to chat in.",

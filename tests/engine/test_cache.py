@@ -105,7 +105,7 @@ def test_large_checkpoints_give_way_to_the_latest(tiny, monkeypatch):
     chat = chatter(rig)
     for turn in range(3):
         rig.say(chat, f"Question {turn}")
-    (sequence,) = rig.engine._pool._idle
+    (sequence,) = rig.engine.model.pool._idle
     assert len(sequence.contents.checkpoints) == 1
     assert read(rig.regenerate(chat)) < 8
     assert rig.error_against_cold() < SAME_TINY

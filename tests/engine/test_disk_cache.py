@@ -179,7 +179,7 @@ def test_the_least_recently_used_snapshot_is_evicted(tiny):
 
 def test_state_is_saved_in_a_pause_and_never_on_the_way_to_a_reply(tiny):
     rig, chat = start(tiny())
-    pool = rig.engine._pool
+    pool = rig.engine.model.pool
     rig.say(chat, LONG)
     rig.say(
         chat.sibling(ConversationStore.on_disk().new()),
@@ -203,7 +203,7 @@ def test_a_deleted_message_leaves_the_saved_state_and_the_rest_is_saved_again(ti
     assert not kv_folder.listing()
     asyncio.run(chat.read_ahead.prefill())
     rig.engine.close()
-    (contents,) = rig.engine._pool._disk.catalogue("").values()
+    (contents,) = rig.engine.model.pool._disk.catalogue("").values()
     assert LONG in rig.text(contents.tokens)
     assert "secret" not in rig.text(contents.tokens)
 

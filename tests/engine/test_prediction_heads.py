@@ -31,7 +31,7 @@ def test_replies_are_the_same_whether_its_guesses_are_right_or_wrong(tiny):
     rig = Rig(tiny("predicting"), ctx_size=512, cache_disk=0)
     allowed = [rig.vocabulary.tokenize(letter)[0] for letter in "XY"]
     flags = {"logit_bias": [f"{token}+50" for token in allowed]}
-    head = rig.engine._head.context
+    head = rig.engine.model.head.context
     logits_at, bias = head.logits, np.zeros(rig.vocabulary.size, np.float32)
     bias[allowed] = 50
     head.logits = lambda index: logits_at(index) + bias
@@ -83,8 +83,8 @@ def test_a_head_that_knows_its_model_saves_steps_by_default(tmp_path, monkeypatc
 
 
 def test_a_file_without_its_head_and_one_with_a_draft_model_load_none(tiny, tmp_path):
-    assert Rig(tiny("predicting"), draft=tiny()).engine._head is None
+    assert Rig(tiny("predicting"), draft=tiny()).engine.model.head is None
     metadata = {"qwen35.block_count": 3}
     rig = Rig(tiny_models.write(tmp_path / "cut.gguf", "predicting", layers=2, metadata=metadata))
-    assert rig.engine._head is None
+    assert rig.engine.model.head is None
     assert rig.say(chatter(rig, speculation=True), "Hi").provenance.usage.completion_tokens == 12

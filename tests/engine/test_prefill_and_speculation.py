@@ -8,7 +8,7 @@ from chatui.completion.benchmark import TuningTrial
 from chatui.conversation.context_window import window_start
 from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
-from chatui.engine.request_queue import RequestQueue
+from chatui.engine.request_queue import Client, RequestQueue
 from chatui.protocol.messages import Finished, Generate, Prefill, Progress
 from chatui.settings.config import Config
 from tests.support import templates
@@ -67,9 +67,9 @@ def test_a_draft_drops_no_turns_and_is_no_reason_to_write_a_snapshot(tiny):
     for _ in range(3):
         rig.say(chat, "A question of some length.")
     type_ahead(chat, "")
-    rig.engine._pool.close()
+    rig.engine.model.pool.close()
     type_ahead(chat, "long " * 60, "short " * 9, paused=True)
-    assert not rig.engine._pool.unsaved
+    assert not rig.engine.model.pool.unsaved
     type_ahead(chat, "long " * 60, paused=True)
     reply = rig.say(chat, "Hi")
     assert (window_start(chat.conversation), read(reply) < 20) == (0, True)
@@ -97,9 +97,9 @@ def test_only_a_reply_that_needs_the_same_tokens_lets_a_batch_finish(tiny):
     rig.say(chat, "Tell me more")
     *aheads, reply = requests
     assert [type(request) for request in requests] == [Prefill, Prefill, Generate]
-    inbox = RequestQueue()
+    inbox = Client(RequestQueue(), print)
     inbox.put(reply)
-    assert [inbox.overtakes(ahead) for ahead in aheads] == [False, True]
+    assert [inbox.no_longer_wants(ahead) for ahead in aheads] == [False, True]
 
 
 def test_reading_ahead_waits_for_the_replies_of_others(tiny):

@@ -1,6 +1,7 @@
 """Several conversations on one model at the same time."""
 
 import asyncio
+from datetime import datetime
 
 import pytest
 
@@ -8,14 +9,17 @@ from chatui.chat.comparison import Comparison, Rival
 from chatui.conversation.parts import from_text
 from chatui.conversation.record import Setup
 from chatui.engine.batching import AdapterRotation, fits_cell_budget
+from chatui.engine.request_queue import Client
 from chatui.hardware.footprint import pool_cells
 from chatui.library.adapters.spec import AdapterSpec
-from chatui.protocol.messages import Delta, Waiting
-from chatui.settings import Loading
+from chatui.protocol.dialogue import Dialogue, Turn
+from chatui.protocol.messages import Cancel, Delta, Finished, Generate, Load, Pause, Waiting
+from chatui.settings import Loading, Sampling
 from tests.support import templates
 from tests.support.adapters import write_lora
 from tests.support.rig import Rig, chatter, distance
 from tests.support.shared import shared
+from tests.support.tiny_models import NEVER_ENDING
 
 SAME = 0.01
 SYSTEM = "You are a helpful assistant."
@@ -207,3 +211,51 @@ def test_thinking_is_switched_through_the_template(tiny):
     for state in ("off", "on", "auto"):
         rig.say(rig.chat(reasoning=state, max_tokens=1), "Hi")
         assert rig.text(rig.samples[0][0]).endswith("</think>") == (state == "off")
+
+
+def second_client(rig, *, background=False, **loading):
+    events = []
+    client = Client(rig.requests, events.append)
+    client.put(Load("load", b"", Loading(**loading), background=background))
+    return client, events
+
+
+def request_for(name, text, tokens):
+    dialogue = Dialogue(
+        conversation=name, system="", turns=(Turn("", "user", text),), date=datetime(2026, 1, 1)
+    )
+    return Generate(name, dialogue, Sampling(max_tokens=tokens, logit_bias=NEVER_ENDING))
+
+
+def test_someone_who_is_typing_takes_a_batchs_place_and_the_batch_then_goes_on(tiny):
+    rig = Rig(tiny(), parallel=2, cache_disk=0)
+    batch, events = second_client(rig, background=True)
+    for name in "ab":
+        batch.put(request_for(name, name, 40))
+    for _ in range(5):
+        rig.step()
+    written = len(events)
+    chat = chatter(rig)
+    rig.say(chat, "Hello")
+    assert not any(isinstance(event, Finished) for event in events)
+    assert all(len(runs) == 1 for runs in rig.batches[-12:])
+    assert sum(isinstance(event, Delta) for event in events[written:]) <= 4
+    while rig.engine.model.scheduler.busy:
+        rig.step()
+    assert [e.usage.completion_tokens for e in events if isinstance(e, Finished)] == [40, 40]
+    assert unshifted_match_cold(rig)
+
+
+@pytest.mark.parametrize("act", ["cancel", "pause", "leave"])
+def test_what_one_client_does_touches_only_its_own_request_of_that_name(tiny, act):
+    rig = Rig(tiny(), parallel=2)
+    (first, stopped), (second, events) = second_client(rig), second_client(rig)
+    for client in (first, second):
+        client.put(request_for("same", "Hi", 30))
+    for _ in range(4):
+        rig.step()
+    first.put({"cancel": Cancel("same"), "pause": Pause("", True), "leave": None}[act])
+    while rig.engine.model.scheduler.busy:
+        rig.step()
+    assert events[-1].usage.completion_tokens == 30
+    assert sum(isinstance(event, Delta) for event in stopped) < 6

@@ -64,7 +64,7 @@ def test_the_distribution_of_replies_is_unchanged(tiny, drafter):
         rig.vocabulary.tokenize("X") + rig.vocabulary.tokenize("Y") + rig.vocabulary.tokenize("Z")
     )
     flags = {"top_k": 0, "top_p": 1, "min_p": 0, "logit_bias": [f"{t}+50" for t in allowed]}
-    if draft := rig.engine._draft:
+    if draft := rig.engine.model.draft:
         logits_at, bias = draft.context.logits, np.zeros(rig.vocabulary.size, np.float32)
         bias[allowed] = 50
         draft.context.logits = lambda index: logits_at(index) + bias
@@ -159,7 +159,7 @@ def test_a_draft_model_catches_up_while_the_user_types(tiny):
     rig = Rig(tiny(), draft=tiny(), ctx_size=1024)
     chat, text = chatter(rig, 3, speculation=True), "Some words to read. " * 20
     asyncio.run(chat.read_ahead.prefill(from_text(text)))
-    while rig.engine._scheduler.busy:
+    while rig.engine.model.scheduler.busy:
         rig.step()
     before, rig.drafted = rig.drafted, 0
     rig.say(chat, text)

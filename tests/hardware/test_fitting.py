@@ -178,7 +178,7 @@ def test_checkpoints_are_counted_as_they_are_kept(tiny):
     chat = chatter(rig)
     for _ in range(5):
         rig.say(chat, "Again?")
-    kept = sum(map(len, rig.engine._pool._idle[0].contents.checkpoints.values()))
+    kept = sum(map(len, rig.engine.model.pool._idle[0].contents.checkpoints.values()))
     footprint = facts_of(read_whole_header(tiny("recurrent"))).footprint
     assert footprint.needs(Loading(), 4096).checkpoints == pytest.approx(kept, rel=0.02)
 

@@ -218,7 +218,7 @@ def typing(rig):
     chat = loaded_chat(rig, rig.adapters.model_path, flags, said, interactive=True)
     chat.read_ahead.start = lambda: None
     rig.say(chat, "Thanks")
-    rig.engine._scheduler.full_batch_rate = 20
+    rig.engine.model.scheduler.full_batch_rate = 20
     return chat
 
 

@@ -14,7 +14,7 @@ from chatui.engine.jobs.generation import GenerationJob
 from chatui.engine.native.context import BatchSlice, Context
 from chatui.engine.native.library import lib
 from chatui.engine.native.sampler import Sampler
-from chatui.engine.request_queue import RequestQueue
+from chatui.engine.request_queue import Client, RequestQueue
 from chatui.hardware.cpus import usable_cores
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.gguf.facts import facts_of
@@ -44,8 +44,9 @@ class Rig:
 
     def __init__(self, path, *, template=None, parallel=1, projector=None, draft=None, **loading):
         self.adapters = AdapterLibrary(path)
-        self.inbox = RequestQueue()
         self.events = deque()
+        self.requests = RequestQueue()
+        self.inbox = Client(self.requests, self.events.append)
         self.decoded = self.drafted = 0
         self.batches = []
         self.emitted = []
@@ -56,7 +57,7 @@ class Rig:
         self._streams = {}
         self._loading = Loading(parallel=parallel, **loading)
         self._cold = None
-        self.engine = Engine(self.inbox, self.events.append)
+        self.engine = Engine(self.requests)
         self.inbox.put(
             Load(
                 "load",
@@ -73,7 +74,8 @@ class Rig:
         self.engine.step()
         self.info = _checked(self.events.pop()).model
         self.events.clear()
-        self.context = self.engine._scheduler._context
+        self.context = self.engine.model.fitted.context
+        self.builder = self.engine.views[self.inbox].builder
         self.vocabulary = self.context.model.vocabulary
 
     @property

@@ -1,4 +1,4 @@
-"""A model on this machine, run by a worker process that is restarted if it dies."""
+"""A model on this machine, run by a worker that is shared if it can be, and replaced if it dies."""
 
 import asyncio
 import contextlib
@@ -11,9 +11,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from chatui.backends import LoadWatcher
-from chatui.backends.local import shortages
+from chatui.backends.local import engines, shortages
+from chatui.backends.local.shared_worker import SharedWorker, can_share
 from chatui.backends.local.time_slicer import CpuTimeSlicer
-from chatui.backends.local.worker import Worker
+from chatui.backends.local.worker import PrivateWorker, Worker
 from chatui.errors import ChatuiError, EngineUnavailable, LoadStopped, NoModel
 from chatui.files.fingerprints import Weights
 from chatui.protocol.capabilities import Capability
@@ -49,27 +50,31 @@ class WorkerGroup:
 
 
 class LocalBackend:
-    """The worker starts at once, so that it overlaps with whatever the front does to get ready."""
+    """With `background`, a shared engine's other clients go first."""
 
     capabilities = frozenset(Capability)
 
-    def __init__(self, group: WorkerGroup | None = None, *, logged: bool = True) -> None:
+    def __init__(
+        self, group: WorkerGroup | None = None, *, logged: bool = True, background: bool = False
+    ) -> None:
+        self._background = background
         self._group = group or WorkerGroup()
         self._load: Load | None = None
         self._logged = logged
         self._streams: dict[str, asyncio.Queue[Event]] = {}
         self._loading: asyncio.Task[ModelInfo] | None = None
         self._watchers: list[LoadWatcher] = []
-        self._asked = self._given_up = self._stalled = self._paused = False
+        self._given_up = self._stalled = self._paused = False
         self._cancelled: set[str] = set()
         self._weights: Weights | None = None
-        self.worker: Worker | None = Worker(logged=logged)
+        self.worker: Worker | None = None
 
     def start(self, load: Load) -> None:
-        if self._asked:
-            self._retire("The model was reloaded.")
-        self._load = replace(load, id=_LOAD)
-        if self.worker and not self._group.leaving:
+        if self.worker and self._stalled:
+            self.worker.kill()
+        self._retire("The model was reloaded.")
+        self._load = replace(load, id=_LOAD, background=self._background)
+        if not self._group.leaving:
             self._ask_for_model()
 
     async def load(self, on_progress: LoadWatcher | None = None) -> ModelInfo:
@@ -132,13 +137,13 @@ class LocalBackend:
             try:
                 worker.close()
             finally:
-                worker.kill()  # So that Ctrl+C ends the wait.
+                worker.abandon()  # So that Ctrl+C ends the wait.
         while self._group.leaving:
             thread, worker = self._group.leaving.popitem()
             try:
                 thread.join()
             finally:
-                worker.kill()
+                worker.abandon()
 
     def _retire(self, reason: str | None = None) -> None:
         """Let the worker save its KV state and exit, without waiting for that."""
@@ -151,11 +156,10 @@ class LocalBackend:
         """Fail whatever is waiting for the worker. Without a `reason`, it has died."""
         worker = self.worker
         self.worker = self._loading = None
-        self._asked = False
         if worker is None:
             return None
         if _LOAD in self._streams or self._stalled or self._is_overwritten():
-            worker.kill()  # It has nothing to put away, or can't.
+            worker.abandon()  # It has nothing to put away, or can't.
         self._stalled = self._paused = False
         for request in list(self._streams):
             if reason is None:
@@ -171,13 +175,17 @@ class LocalBackend:
 
     def _ask_for_model(self) -> None:
         assert self._load
-        self.worker = self.worker or Worker(logged=self._logged)
-        if not self._asked:
-            self._asked = True
-            self._weights = None
-            with contextlib.suppress(OSError, ValueError):  # The engine says what is wrong.
-                self._weights = Weights(Path(os.fsdecode(self._load.path)))
-            self.worker.send(replace(self._load, shortages=shortages.count(self._load.path)))
+        if self.worker:
+            return
+        load = self._load = replace(self._load, shortages=shortages.count(self._load.path))
+        self._weights = None
+        with contextlib.suppress(OSError, ValueError):  # The engine says what is wrong.
+            self._weights = Weights(Path(os.fsdecode(load.path)))
+        if self._logged and can_share(load):
+            self.worker = SharedWorker(load)
+        else:
+            self.worker = PrivateWorker(logged=self._logged, prepare=lambda: _make_room(load))
+        self.worker.send(load)
 
     def _send(self, request: Request) -> None:
         if self.worker:
@@ -271,5 +279,10 @@ class LocalBackend:
     def _on_exit(self, worker: Worker) -> None:
         if worker is self.worker:
             if worker.gpu_failed and self._load:
-                shortages.add(self._load.path)
+                shortages.add(self._load)
             self._retire()
+
+
+def _make_room(load: Load) -> None:
+    if not load.vocabulary_only:
+        engines.make_room(load, replaces=False)

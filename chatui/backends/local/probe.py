@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from chatui.backends.local.worker import Worker
+from chatui.backends.local.worker import PrivateWorker
 from chatui.errors import ChatuiError
 from chatui.files import folders
 from chatui.files.fingerprints import digest, file_version
@@ -19,7 +19,7 @@ from chatui.protocol.messages import Build, Constraint, Failed, Probe
 
 @lru_cache(maxsize=4)
 def probe(grammar: Constraint | None = None) -> Build:
-    worker = Worker(logged=False)
+    worker = PrivateWorker(logged=False)
     worker.send(Probe("probe", grammar))
     events = worker.events()
     answer = next(events, None) or worker.exit_failure("probe")

@@ -8,6 +8,7 @@ from chatui.errors import ChatuiError
 from chatui.files import folders
 from chatui.files.fingerprints import digest
 from chatui.files.text import write_text
+from chatui.protocol.messages import Load
 
 _REMEMBERED_S = 24 * 3600
 
@@ -19,9 +20,10 @@ def count(model: bytes) -> int:
     return 0
 
 
-def add(model: bytes) -> None:
+def add(load: Load) -> None:
+    """Each client of the engine that failed says the same."""
     with suppress(ChatuiError):
-        write_text(_memo(model), str(count(model) + 1))
+        write_text(_memo(load.path), str(load.shortages + 1))
 
 
 def _memo(model: bytes) -> Path:

@@ -153,6 +153,13 @@ class SequencePool:
             self._disk.forget(conversation)
 
     @property
+    def withheld(self) -> set[str]:
+        """The conversations whose cells may still hold a deleted message."""
+        holders: list[Sequence | Snapshot] = [*self._idle, *self._parked.values()]
+        contents = (holder.contents for holder in holders)
+        return {each.owner.conversation for each in contents if each.tokens and each.certain == 0}
+
+    @property
     def _free_cells(self) -> int:
         return self._context.cells - sum(map(len, self._in_use))
 

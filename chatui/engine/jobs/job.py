@@ -2,7 +2,6 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from chatui.engine.adapters import AdapterCache
@@ -12,6 +11,7 @@ from chatui.engine.cache.sequence import CacheOwner, Sequence
 from chatui.engine.media import MediaLayout
 from chatui.engine.native.context import AdapterSet, BatchSlice, Context
 from chatui.engine.prompt.builder import PromptBuilder
+from chatui.engine.request_queue import Client
 from chatui.engine.sampling.draft_model import DraftModel
 from chatui.engine.sampling.prediction_head import PredictionHead
 from chatui.engine.sampling.speculation import SpeculationCost
@@ -22,7 +22,7 @@ from chatui.protocol.messages import Event, Finished, FinishReason, Progress, Wo
 
 @dataclass(frozen=True)
 class ModelRuntime:
-    """What all the jobs on one model share."""
+    """What a client's jobs have. All but its builder and its window are shared with the others."""
 
     context: Context
     pool: SequencePool
@@ -31,10 +31,13 @@ class ModelRuntime:
     window: int
     chunk: int
     """The most prompt tokens that a step prefills."""
-    emit: Callable[[Event], None]
+    client: Client
     speculation_cost: SpeculationCost
     draft: DraftModel | None
     head: PredictionHead | None
+
+    def emit(self, event: Event) -> None:
+        self.client.emit(event)
 
     @property
     def max_skipped(self) -> int:
@@ -57,6 +60,7 @@ class Job(ABC):
         self.done = self.met_nan = False
         self.adapters: AdapterSet = runtime.adapter_cache.combine(request.dialogue.adapters)
         self._runtime = runtime
+        self.client = runtime.client
         self.owner = owner_of(request.dialogue, self.adapters)
         self._target: list[int] = []
         self._checkpoints: list[int] = []

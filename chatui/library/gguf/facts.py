@@ -92,6 +92,7 @@ def facts_of(header: Header) -> ModelFacts:
         sliding_values=sum(values for _, values in sliding),
         sliding_window=header.number("attention.sliding_window") if sliding else 0,
         shifts=not recurrent and header.text(f"{header.architecture}.rope.scaling.type") != "yarn",
+        long_rope="rope_factors_long.weight" in header.tensors,
         quantises=not any(size % _CACHE_BLOCK for size in _head_sizes(header)),
         state=4 * recurrent * _state(header),
         rolls_back=bool(recurrent) and header.architecture.startswith(_ROLLING_BACK),
