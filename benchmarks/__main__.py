@@ -6,11 +6,12 @@ import os
 import tempfile
 
 from chatui.library.models.locate import locate_model
+from chatui.settings.config import Config
 
 NAMES = (
     "decode", "panes", "speculation", "typing", "cache", "adapters", "reopen", "peers", "overhead",
     "store", "listing", "batch", "scaling", "threads", "depth", "recall", "indexing",
-    "quick_swap", "two_models", "checkpoints",
+    "quick_swap", "two_models", "checkpoints", "warm",
 )  # fmt: skip
 # These need a model of their own, or gigabytes.
 BY_NAME_ONLY = ("drafting", "tools", "pictures", "importing", "thread", "summaries")
@@ -29,6 +30,8 @@ model = locate_model(arguments.model)
 for name in arguments.names or NAMES:
     with tempfile.TemporaryDirectory() as home:
         os.environ["CHATUI_HOME"] = home
+        if name != "warm":  # The others measure cold reads in new processes.
+            Config().change((), {"keep_alive": "0"})
         benchmark = importlib.import_module(f"benchmarks.{name}")
         print(f"\n{benchmark.__doc__.splitlines()[0]} ({model.name})")
         benchmark.run(model, arguments.rounds)

@@ -28,7 +28,7 @@ ENDLESS = {"temp": 0, "logit_bias": ["0-inf", "2-inf"], "speculation": False}
 
 
 def worker(model: Path, window: int, **flags: int | str) -> closing[LocalBackend]:
-    backend, settings = LocalBackend(), Loading(ctx_size=window, **flags)
+    backend, settings = LocalBackend(), Loading(ctx_size=window, keep_alive="0", **flags)
     backend.start(Load("load", os.fsencode(model), settings, flags=tuple(flags)))
     return closing(backend)
 

@@ -16,9 +16,8 @@ from msgspec.structs import replace
 
 from chatui.engine.event_buffer import EventBuffer
 from chatui.engine.request_queue import Client, RequestQueue
-from chatui.errors import EngineUnavailable
 from chatui.files.fingerprints import Weights
-from chatui.protocol.messages import Event, Failed, Finished, Load, Loaded, ModelInfo
+from chatui.protocol.messages import Event, Failed, Load, Loaded, ModelInfo
 from chatui.protocol.pipe import decode_request
 from chatui.protocol.sharing import JOIN, STOP, YIELD, Record, Status
 
@@ -76,7 +75,11 @@ class Hub:
         return os.path.exists(self._record.file)
 
     def stop(self) -> None:
+        """Its clients are told at once, so that their next requests go to a new engine."""
         with self._lock:
+            for outbox in self._clients:
+                outbox.put(Failed("", "The engine was stopped."))
+                outbox.put(None)
             self._requests.close()
 
     def close(self) -> None:
@@ -136,8 +139,6 @@ class Hub:
         def send(event: Event) -> None:
             if isinstance(event, Loaded):
                 self._info = self._info or event.model
-            elif isinstance(event, Finished) and event.reason == "cancelled":
-                event = _stopped(event.id) if self._requests.closed else event
             outbox.put(event)
 
         client = Client(self._requests, EventBuffer(send).send)
@@ -160,8 +161,3 @@ class Hub:
         until = time.monotonic() + seconds if self._info else 0.0
         self._stays_until = max(self._stays_until, until) if self._has_been_used else until
         self._has_been_used = True
-
-
-def _stopped(request: str) -> Failed:
-    hint = "The next message starts it again."
-    return Failed(request, "The engine was stopped.", hint, EngineUnavailable.__name__)

@@ -382,6 +382,8 @@ class EngineStatus(_Frame, frozen=True):
 
 
 class Failed(_Frame, frozen=True):
+    """With no id, the engine is leaving, and all of the client's requests have failed."""
+
     cause: str
     hint: str = ""
     kind: str = ""

@@ -24,6 +24,7 @@ def backend_for(path):
 async def test_a_killed_worker_costs_nothing_but_the_rest_of_the_reply(tiny):
     with backend_for(tiny()) as backend:
         chat = loaded_chat(backend, tiny(), {"logit_bias": NEVER_ENDING})
+        await backend.load()
         pids = [backend.worker.pid]
 
         def kill(event):

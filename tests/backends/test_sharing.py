@@ -256,7 +256,7 @@ def test_what_another_process_deletes_leaves_a_running_engine(tiny, whole):
     ask(tiny(), "--chat", "secret")
     with closing(ConversationStore.on_disk()) as store:
         conversation = store.named("secret")
-        store.delete(conversation.id) if whole else conversation.delete(0)
+        store.delete(conversation) if whole else conversation.delete(0)
         conversation.save()
     assert ask(tiny(), "--system-prompt", "")["cached_tokens"] == 0
     chatui("stop")

@@ -77,6 +77,7 @@ def test_a_model_that_is_too_large_for_the_card_is_partly_offloaded(tiny, monkey
 async def test_after_an_abort_in_mid_reply_the_chat_goes_on_with_less_on_the_gpu(tiny):
     with closing(LocalBackend()) as backend:
         chat = chat_on(backend, tiny(), {"logit_bias": NEVER_ENDING, "max_tokens": 3000})
+        await chat.model.load()
         worker, events = backend.worker.pid, []
 
         def abort_as_cuda_does(event):

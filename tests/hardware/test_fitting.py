@@ -10,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from chatui.backends.local.backend import LocalBackend
+from chatui.backends.local.worker import PrivateWorker
 from chatui.engine import loading
 from chatui.engine.native import library
 from chatui.engine.native.context import Context
@@ -247,11 +248,15 @@ def test_the_engine_shrinks_the_window_to_the_free_memory_and_says_why(small_mod
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit a running process")
 @pytest.mark.parametrize("flags", [{}, {"ctx_size": 8192}])
-async def test_a_failed_allocation_is_tried_smaller_unless_the_size_was_set(small_model, flags):
+async def test_a_failed_allocation_is_tried_smaller_unless_the_size_was_set(
+    small_model, flags, monkeypatch
+):
     """The full window's cache takes 377 MB, which is more than the worker is left."""
     wide = {"cache_type_k": "f32", "cache_type_v": "f32"}
     with closing(LocalBackend()) as backend:
-        worker = psutil.Process(backend.worker.pid)
+        started = PrivateWorker(logged=False)
+        monkeypatch.setattr("chatui.backends.local.backend.PrivateWorker", lambda **_: started)
+        worker = psutil.Process(started.pid)
         wait_until(lambda: any("libllama" in m.path for m in worker.memory_maps()))
         wait_until(lambda: worker.cpu_percent(0.2) == 0)
         limit = worker.memory_info().vms + os.path.getsize(small_model) + 360_000_000

@@ -1,9 +1,10 @@
-"""Kills the app or its worker at seeded random moments, and checks what is on disk afterwards.
+"""Kills the app, a script or the engine that they share at seeded random moments.
 
     make kills ARGS="[COUNT] [SEED]"
 
 The screen is the witness: a message that it showed as sent must be stored, and so must the reply
-as it stood a second before the kill. Every third kill comes in the middle of another feature.
+as it stood a second before the kill. A client's death must leave the other's reply whole, and the
+engine running. Every third kill comes in the middle of another feature.
 """
 
 import itertools
@@ -11,30 +12,34 @@ import os
 import random
 import re
 import sqlite3
+import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import psutil
 
+from chatui.backends.local import engines
 from chatui.conversation.database.connection import default_path
-from chatui.conversation.parts import from_text
+from chatui.conversation.parts import from_text, words
 from chatui.conversation.store import ConversationStore
 from chatui.library.models.locate import locate_model
 from tests.stress import features
-from tests.support.program import chatui, has_ended, wait_until
+from tests.support.program import CHATUI, chatui, has_ended, wait_until
 from tests.support.shared import SMALL_MODEL
 from tests.support.terminal import terminal
 
-FLAGS = ("--chat", "kills", "-c", "512", "-n", "200", "--logit-bias", "2-inf")
+ENDLESS = ("-c", "512", "--logit-bias", "2-inf", "--logit-bias", "0-inf")
+FLAGS = ("--chat", "kills", "-n", "200", *ENDLESS)
 
 
 @dataclass
 class Tally:
     kills: int = 0
     of_the_worker: int = 0
+    of_a_script: int = 0
     in_a_reply: int = 0
     replies_compared: int = 0
     in_a_feature: int = 0
@@ -52,12 +57,35 @@ def shown_reply(screen, question):
     return words_of(" ".join(said).replace(" copy ", " "))[:-1]
 
 
+def clients_by_engine():
+    return {record.pid: status.clients for record, status in engines.running()}
+
+
+@contextmanager
+def script_beside(model, question):
+    """Its reply must be stored if it lives, and what was stored before it in any case."""
+    before = stored_messages("script")
+    command = [CHATUI, "ask", str(model), question, "--chat", "script", "-n", "60", *ENDLESS]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as script:
+        yield script
+        printed, _ = script.communicate(timeout=120)
+    after = stored_messages("script")
+    assert before.items() <= after.items()
+    if script.returncode >= 0 and printed.strip():
+        assert printed.strip() in [words(parts).strip() for parts in after.values()]
+
+
 def kill_once(model, question, chance, tally):
     """Returns the reply's words as they stood a second before the kill."""
-    with terminal("run", model, *FLAGS, size=(100, 90)) as user:
+    with (
+        terminal("run", model, *FLAGS, size=(100, 90)) as user,
+        script_beside(model, question) as script,
+    ):
         user.sees("F1 Help" if chance.random() < 0.2 else "CPU")
         (app,) = psutil.Process(int(user.tmux("display", "-p", "#{pane_pid}"))).children()
-        (worker,) = app.children()
+        (pid,) = wait_until(lambda: [pid for pid, count in clients_by_engine().items() if count])
+        worker = psutil.Process(pid)
         user.say(question)
         wait_until(lambda: re.search(rf"You\n +{question}", user.screen), lambda: user.screen)
 
@@ -67,18 +95,23 @@ def kill_once(model, question, chance, tally):
             if (screen := user.screen) == user.screen:
                 views.append((shown_reply(screen, question), time.monotonic()))
             time.sleep(0.1)
-        victim = worker if chance.random() < 0.3 else app
+        victim = chance.choice([worker, app, app if script.poll() is not None else script])
         tally.in_a_reply += "Esc stops" in user.screen
         killed_at = time.monotonic()
         victim.kill()
         tally.kills += 1
         if victim is worker:
             tally.of_the_worker += 1
+        tally.of_a_script += victim is script
+        if victim is not app:
             wait_until(lambda: "Esc stops" not in user.screen)
+            assert victim is worker or "The engine" not in user.screen
             user.press("C-q")
         user.sees("exit ")
-        wait_until(lambda: has_ended(worker))
-    return next((words for words, at in views[::-1] if at < killed_at - 1), [])
+    assert victim is not app or script.returncode == 0
+    assert has_ended(worker) == (victim is worker)
+    wait_until(lambda: not any(clients_by_engine().values()))
+    return next((shown for shown, at in views[::-1] if at < killed_at - 1), [])
 
 
 def stored_messages(name):
@@ -102,9 +135,9 @@ def kill_in_a_feature(model, steps, chance, tally):
             wait_until(lambda: not re.search("Reading|Writing…", user.screen), lambda: user.screen)
             user.say(step) if isinstance(step, str) else user.press(*features.for_tmux(step))
             time.sleep(chance.uniform(0, 0.4))
-        workers = app.children()
+        helpers = [child for child in app.children() if "--shared" not in child.cmdline()]
         app.kill()
-        wait_until(lambda: all(map(has_ended, workers)))
+        wait_until(lambda: all(map(has_ended, helpers)) and not any(clients_by_engine().values()))
     tally.kills += 1
     tally.in_a_feature += 1
     assert before.items() <= stored_messages("features").items()

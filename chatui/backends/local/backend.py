@@ -266,7 +266,9 @@ class LocalBackend:
             loop.call_soon_threadsafe(self._on_exit, worker)
 
     def _receive(self, worker: Worker, event: Event) -> None:
-        if worker is self.worker:
+        if worker is self.worker and isinstance(event, Failed) and not event.id:
+            self._retire(event.cause)
+        elif worker is self.worker:
             self._stalled = False
             self._deliver(event)
 
