@@ -27,7 +27,7 @@ def test_every_link_in_the_manual_leads_somewhere():
         for heading in re.findall(r"<h\d>(.*)</h\d>", html):
             places.add((page, re.sub(r"<.*?>|[^\w -]", "", heading).lower().replace(" ", "-")))
         for file, anchor in re.findall(r'(?:href|src)="(?!https:)([^"#]*)#?([^"]*)"', html):
-            links.append((page.parent / file if file else page, anchor))
+            links.append(((page.parent / file).resolve() if file else page, anchor))
     assert links
     assert not [link for link in links if not (link in places if link[1] else link[0].exists())]
 

@@ -24,8 +24,9 @@ def cache(
     as_json: JsonFlag = False,
 ) -> None:
     """Show the saved KV state, which spares reading conversations again, and recall's indexes."""
+    engines.save()
     for record in records() if clear else ():
-        engines.stop(record, only_if_idle=True)  # It would only save its cache again.
+        engines.stop(record, only_if_idle=True)  # Its cache is in memory too.
     before = kv_folder.listing()
     indexed = index_folder.size()
     if clear:

@@ -35,6 +35,7 @@ from chatui.protocol.messages import (
     Probe,
     Progress,
     Request,
+    Save,
     Score,
     StatusRequest,
 )
@@ -72,7 +73,7 @@ class Engine:
         if (model := self.model) and model.scheduler and model.pool:
             model.scheduler.cancel_where(lambda _: True)
             if self._may_save():
-                model.pool.close()
+                model.pool.flush()
 
     def step(self) -> None:
         """Take what has arrived, then decode one batch if there is work."""
@@ -116,6 +117,9 @@ class Engine:
                     model.scheduler.cancel_where(lambda work: work.id == request.id, client)
             case Pause():
                 client.paused = request.paused
+                client.emit(Finished(request.id, "stop"))
+            case Save() if model and model.pool:
+                model.pool.flush()
                 client.emit(Finished(request.id, "stop"))
             case Forget() if model and model.pool:
                 if request.only_on_disk:

@@ -212,6 +212,10 @@ class Forget(_Frame, frozen=True):
     """For a deleted message. The cells before it are still of use, and are saved once it is cut."""
 
 
+class Save(_Frame, frozen=True):
+    """Write what the disk lacks now, without waiting for a pause."""
+
+
 class Prefill(_Frame, frozen=True):
     """Prefill the dialogue now, so that its next turn won't have to. A reply ends this."""
 
@@ -398,6 +402,6 @@ Work = Generate | Prefill | Score
 Task = (
     Work | StatusRequest | Preview | FitWindow | Count | Measure | LoadAdapters | Forget | AnswerNow
 )
-Request = Load | Probe | Task | Pause | Cancel
+Request = Load | Probe | Task | Save | Pause | Cancel
 Final = Loaded | Finished | Previewed | Fitted | Counted | Measured | EngineStatus | Build | Failed
 Event = Progress | Waiting | Notice | Accepted | WindowMoved | Delta | WasThinking | Scored | Final

@@ -276,7 +276,7 @@ def test_adapters_that_are_switched_off_do_not_come_back_with_their_model(tiny, 
 
 def test_a_forgotten_chat_frees_its_model(tiny):
     before = set(psutil.Process().children())
-    reply = chatui.Chat(tiny(), **SHORT).send("Hi")
+    reply = chatui.Chat(tiny(), **SHORT, keep_alive=0.1).send("Hi")
     (worker,) = set(psutil.Process().children()) - before
     assert reply.completion_tokens == 6
     del reply

@@ -118,7 +118,7 @@ def test_odd_paths_work_and_files_beside_the_user_are_not_imported(tiny, tmp_pat
         (("Hi", "--top-k", "x"), 2, "top_k must be a whole number"),
         (("Hi", "-c", "8"), 2, "too small"),
         (("Hi", "-ctv", "q8_0", "--flash-attn", "off"), 2, "needs flash attention"),
-        (("Hi", "-ctk", "q7"), 2, "one of f32"),
+        (("Hi", "-ctk", "q7"), 2, "one of auto, f32"),
         (("Hi", "--logit-bias", "word"), 2, "not a logit bias"),
         (("Hi", "--preset", "nope"), 2, "concise"),
         (("Hi", "--system-prompt-file", "missing.txt"), 1, "missing.txt"),
@@ -175,9 +175,11 @@ HANG_UP = getattr(signal, "SIGHUP", 1)
     ],
     ids=["closed pipe", "ctrl+c", "closed terminal", "killed"],
 )
-def test_every_way_out_is_quiet_and_leaves_no_worker(tiny, end, status):
+@pytest.mark.parametrize("keep_alive", ["0", "0.1s"])
+def test_every_way_out_is_quiet_and_lets_the_engine_go(tiny, end, status, keep_alive):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([CHATUI, "ask", tiny(), *ENDLESS], **pipes) as process:
+    command = [CHATUI, "ask", tiny(), *ENDLESS, "--keep-alive", keep_alive]
+    with subprocess.Popen(command, **pipes) as process:
         assert process.stdout.read(1)
         (worker,) = psutil.Process(process.pid).children()
         end(process)

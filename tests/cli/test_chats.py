@@ -65,7 +65,7 @@ def test_calls_without_a_chat_share_a_long_system_prompt_and_one_file(tiny):
     cached = [chatui_json("ask", tiny(), q * 70, *arguments)["cached_tokens"] for q in ("a ", "b ")]
     assert cached[0] == 0
     assert cached[1] > 300
-    assert len(kv_folder.listing()) == 1
+    assert len(chatui_json("cache", "--json")["snapshots"]) == 1
 
 
 def test_chats_lists_by_recency_and_searches():

@@ -67,7 +67,7 @@ def test_a_draft_drops_no_turns_and_is_no_reason_to_write_a_snapshot(tiny):
     for _ in range(3):
         rig.say(chat, "A question of some length.")
     type_ahead(chat, "")
-    rig.engine.model.pool.close()
+    rig.engine.model.pool.flush()
     type_ahead(chat, "long " * 60, "short " * 9, paused=True)
     assert not rig.engine.model.pool.unsaved
     type_ahead(chat, "long " * 60, paused=True)

@@ -163,6 +163,7 @@ def kill_in_a_story(model, sent, chance, tally):
 
 def run(model, count, seed):
     chance, tally, sent = random.Random(seed), Tally(), []
+    ConversationStore.on_disk().close()
     steps = itertools.cycle(features.FEATURES.values())
     with features.prepared() as able:
         for number in range(count):

@@ -11,7 +11,7 @@ from chatui.files import kv_folder
 from tests.stress import kills
 from tests.support import tiny_models
 from tests.support.conversations import stored
-from tests.support.program import has_ended, wait_until
+from tests.support.program import chatui, has_ended, wait_until
 from tests.support.terminal import terminal
 
 HELPFUL = ("-sys", "You are a helpful assistant.", "--temp", "0", "-n", "10")
@@ -50,7 +50,7 @@ def test_the_draft_can_be_edited_in_the_users_editor(tiny, monkeypatch):
 
 
 def test_closing_the_terminal_leaves_no_process(tiny):
-    with terminal("run", tiny()) as user:
+    with terminal("run", tiny(), "--keep-alive", "0.1s") as user:
         user.sees("CPU")
         app = (worker := user.process()).parent()
         assert app.children(recursive=True) == [worker]
@@ -72,6 +72,7 @@ def test_a_conversation_reopens_with_its_draft_its_model_and_its_cache(small_mod
         user.sees("Italy")
         user.press("C-q")
         user.sees("exit 0")
+    assert "Stopped" in chatui("stop").stderr
     assert len(kv_folder.listing()) == 1
     with terminal("run", "--continue", *HELPFUL) as user:
         user.sees("Paris", "And of Italy?")
@@ -153,7 +154,7 @@ def test_a_newcomer_picks_a_model_and_switches_in_mid_conversation(small_model, 
     (folder / "real.gguf").symlink_to(small_model)
     tiny_models.write(folder / "a-first.gguf")
     tiny_models.write(folder / "strange.gguf", architecture="unheard-of")
-    with terminal("run", *HELPFUL) as user:
+    with terminal("run", *HELPFUL, "--keep-alive", 0) as user:
         user.sees("a-first", "135M")
         user.press("Enter")
         user.sees("/4k")

@@ -16,7 +16,7 @@ from chatui.backends.local.probe import usable_memory
 from chatui.backends.local.worker import EXIT_GRACE_S
 from chatui.files.fingerprints import digest, file_version
 from chatui.hardware.fitting import fit_together
-from chatui.protocol.messages import Forget, Load
+from chatui.protocol.messages import Forget, Load, Request, Save
 from chatui.protocol.sharing import JOIN, LOOK, STOP, YIELD, Record, Status, records
 
 if TYPE_CHECKING:
@@ -122,6 +122,15 @@ def make_room(load: Load, *, replaces: bool) -> None:
 
 def forget(conversation: str) -> None:
     """Have every engine drop its deleted text, and not save that again."""
+    _tell_all(Forget("forget", conversation, only_on_disk=True), wait_s=0)
+
+
+def save() -> None:
+    """Have every engine bring the saved KV state up to date."""
+    _tell_all(Save("save"), wait_s=_ANSWER_S)
+
+
+def _tell_all(request: Request, *, wait_s: float) -> None:
     for record in records():
         if not (greeted := greet(record, JOIN)):
             continue
@@ -129,4 +138,5 @@ def forget(conversation: str) -> None:
             await_exit(record, greeted.connection)
             continue
         with suppress(OSError), greeted.connection as connection:
-            connection.send_bytes(msgspec.msgpack.encode(Forget("", conversation, True)))
+            connection.send_bytes(msgspec.msgpack.encode(request))
+            connection.poll(wait_s)

@@ -129,7 +129,7 @@ class SequencePool:
                 self._write(sequence.snapshot())
                 sequence.contents.saved = len(sequence)
 
-    def close(self) -> None:
+    def flush(self) -> None:
         self.save(float("inf"))
         if self._disk:
             self._disk.drain()
