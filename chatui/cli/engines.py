@@ -11,6 +11,7 @@ import typer
 from chatui.backends.local import engines
 from chatui.cli.console import JsonFlag, complain, output, output_json
 from chatui.errors import ChatuiError
+from chatui.files.shards import without_quantisation
 from chatui.files.text import valid_unicode
 from chatui.hardware.footprint import gigabytes
 from chatui.protocol.sharing import Record, Status
@@ -51,13 +52,14 @@ def _named(model: str, every: list[Record]) -> list[Record]:
     from chatui.chat.opening import find_model
     from chatui.settings.config import Config
 
-    if named := [record for record in every if record.model.lower() == model.lower()]:
-        return named
-    try:
+    wanted = model.lower()
+    for spelling in (str, without_quantisation):
+        if named := [record for record in every if spelling(record.model).lower() == wanted]:
+            return named
+    with suppress(ChatuiError):
         path = os.fsencode(find_model(model, Config(), download=False).resolve())
-    except ChatuiError as error:
-        raise ChatuiError(error.cause, "`chatui ps` lists what is loaded.") from None
-    return [record for record in every if record.path == path]
+        return [record for record in every if record.path == path]
+    raise ChatuiError(f"No loaded model is called {model}.", "`chatui ps` lists them.")
 
 
 def _described(record: Record, status: Status) -> dict[str, Any]:

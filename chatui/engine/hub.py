@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from chatui.engine.event_buffer import EventBuffer
 from chatui.engine.request_queue import Client, RequestQueue
 from chatui.files.fingerprints import Weights
+from chatui.hardware.processes import is_suspended
 from chatui.protocol.messages import Event, Failed, Load, Loaded, ModelInfo
 from chatui.protocol.pipe import decode_request
 from chatui.protocol.sharing import JOIN, STOP, YIELD, Record, Status
@@ -60,6 +61,7 @@ class Hub:
         self._weights = self._model_version()
         self._lock = threading.RLock()
         self._clients: list[_Outbox] = []
+        self._loads: dict[Client, Load] = {}
         self._info: ModelInfo | None = None
         self._stays_until = time.monotonic() + _FIRST_CLIENT_S
         self._has_been_used = False
@@ -100,6 +102,8 @@ class Hub:
             time.sleep(_LOOK_EVERY_S)
             is_obsolete = not self.has_home() or self._model_version() != self._weights
             with self._lock:
+                for client, load in self._loads.items():  # Nobody is watching a suspended one.
+                    client.background = load.background or is_suspended(load.client_pid)
                 if not self._clients and (is_obsolete or time.monotonic() > self._stays_until):
                     return self.stop()
 
@@ -134,8 +138,6 @@ class Hub:
                 threading.Event().wait()
 
     def _serve(self, connection: Connection, outbox: _Outbox) -> None:
-        keep_alive_s = None
-
         def send(event: Event) -> None:
             if isinstance(event, Loaded):
                 self._info = self._info or event.model
@@ -146,14 +148,15 @@ class Hub:
             with suppress(OSError, EOFError, msgspec.DecodeError):
                 while frame := connection.recv_bytes():
                     if isinstance(request := decode_request(frame), Load):
-                        keep_alive_s = request.settings.keep_alive_s
+                        with self._lock:
+                            self._loads[client] = request
                     client.put(request)
         finally:
             client.leave()
             with self._lock:
                 self._clients.remove(outbox)
-                if keep_alive_s is not None:
-                    self._stay_for(keep_alive_s)
+                if load := self._loads.pop(client, None):
+                    self._stay_for(load.settings.keep_alive_s)
             outbox.close()
 
     def _stay_for(self, seconds: float) -> None:

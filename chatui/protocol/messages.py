@@ -134,6 +134,7 @@ class Load(_Frame, frozen=True):
     """Whether the user chose `parallel`. If not, an engine with another number may do."""
     background: bool = False
     """Whether its work waits for that of the engine's other clients."""
+    client_pid: int = 0
 
 
 class Probe(_Frame, frozen=True):

@@ -173,12 +173,12 @@ class Loading(Struct, frozen=True, kw_only=True):
     def keep_alive_s(self) -> float:
         if self.keep_alive == "-1":
             return math.inf
-        if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smh]?)", self.keep_alive)):
+        if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd]?)", self.keep_alive)):
             raise UsageError(
                 f"keep_alive must be a duration, not {self.keep_alive[:60] or 'empty'}.",
                 "Give one such as 30s, 5m or 2h, or 0 for none, or -1 for ever.",
             )
-        return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600}[match[2]]
+        return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}[match[2]]
 
     def __post_init__(self) -> None:
         _ = self.keep_alive_s

@@ -17,7 +17,7 @@ import pytest
 from chatui.backends.local import engines
 from chatui.backends.local.backend import LocalBackend
 from chatui.conversation.store import ConversationStore
-from chatui.errors import EngineUnavailable, UsageError
+from chatui.errors import ChatuiError, EngineUnavailable, UsageError
 from chatui.files import kv_folder
 from chatui.hardware.memory import Memory
 from chatui.protocol.messages import Delta
@@ -84,6 +84,7 @@ def test_a_second_command_finds_the_model_warm_and_stop_saves_its_cache(tiny, ho
     for folder in (Path(record.address).parent, home / "engines"):
         assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
+    assert "No loaded model is called other" in chatui("stop", "other").stderr
     assert "is not loaded" in chatui("stop", tiny("hybrid")).stderr
     assert "Stopped attention" in chatui("stop", "attention").stderr
     wait_until(lambda: has_ended(engine))
@@ -261,3 +262,27 @@ def test_what_another_process_deletes_leaves_a_running_engine(tiny, whole):
     assert ask(tiny(), "--system-prompt", "")["cached_tokens"] == 0
     chatui("stop")
     assert len(kv_folder.listing()) == 1, "only the second question's"
+
+
+def test_a_suspended_command_does_not_hold_up_a_batch(tiny, tmp_path):
+    questions = put(tmp_path / "in.jsonl", '{"prompt": "Hi"}\n' * 3)
+    with asking(tiny(), "Hi") as other:
+        other.stdout.read(1)
+        other.send_signal(signal.SIGSTOP)
+        assert len(chatui("batch", tiny(), questions, "-n", 3).stdout.splitlines()) == 3
+        assert len(pids()) == 1
+
+
+async def test_a_suspended_engine_is_listed_and_left_alone_until_a_client_needs_it(
+    open_chat, monkeypatch
+):
+    monkeypatch.setattr("chatui.backends.local.backend.CHECK_S", 0.05)
+    monkeypatch.setattr("chatui.backends.local.worker.IDLE_S", 0.1)
+    chat = open_chat()
+    await chat.model.load()
+    (engine := psutil.Process(*pids())).suspend()
+    assert "suspended" in chatui("ps").stdout
+    assert not has_ended(engine)
+    with pytest.raises(ChatuiError, match="was suspended"):
+        await chat.send("Hi")
+    assert (await chat.send("Hi")).provenance.usage.completion_tokens == 4

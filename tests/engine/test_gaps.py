@@ -130,7 +130,7 @@ def test_positions_never_pass_the_trained_length_and_idle_time_renews_them(tmp_p
 
 
 def test_a_message_during_the_renewal_is_answered_from_the_old_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("chatui.engine.batching._CPU_CHUNK", 16)
+    monkeypatch.setattr("chatui.engine.batching._CHUNK", 16)
     model = tiny_models.write(tmp_path / "m.gguf", metadata={"llama.context_length": 380})
     rig = Rig(model, ctx_size=256, window_move="gap")
     chat = chatter(rig, logit_bias=LETTERS)

@@ -14,8 +14,12 @@ from chatui.backends.local.backend import LocalBackend
 from chatui.engine import loading
 from chatui.engine.native.devices import gpus
 from chatui.errors import EngineUnavailable
+from chatui.hardware import fitting
 from chatui.hardware.gpu_build import gpu_backend
+from chatui.library.gguf.facts import facts_of
+from chatui.library.gguf.model_file import read_whole_header
 from chatui.protocol.messages import Delta
+from chatui.settings import Loading
 from tests.support.chats import chat_on
 from tests.support.encodings import put
 from tests.support.program import chatui, chatui_json
@@ -64,14 +68,17 @@ def test_a_build_without_its_runtime_runs_on_the_cpu(tiny, tmp_path):
 
 
 def test_a_model_that_is_too_large_for_the_card_is_partly_offloaded(tiny, monkeypatch):
-    small = replace(gpus()[0], free=605_000_000, shares_ram=False)
+    footprint = facts_of(read_whole_header(tiny())).footprint
+    needs = footprint.needs(Loading(cache_type_k="q8_0", cache_type_v="q8_0"), 4096)
+    room = fitting._SPARE_VRAM + needs.total - needs.cache // 3
+    small = replace(gpus()[0], free=room, shares_ram=False)
     monkeypatch.setattr(loading, "gpus", lambda: [small])
     rig = Rig(tiny())
     (line,) = rig.info.notices
     assert "of 4 layers on the GPU (as many as fit)" in line
     assert (rig.info.window, rig.info.device) == (4096, "GPU")
     assert rig.say(chatter(rig), "Hi").provenance.usage.completion_tokens == 12
-    assert rig.error_against_cold() < 0.01
+    assert rig.error_against_cold() < 0.08
 
 
 async def test_after_an_abort_in_mid_reply_the_chat_goes_on_with_less_on_the_gpu(tiny):

@@ -17,6 +17,7 @@ from chatui.backends.local.time_slicer import CpuTimeSlicer
 from chatui.backends.local.worker import PrivateWorker, Worker
 from chatui.errors import ChatuiError, EngineUnavailable, LoadStopped, NoModel
 from chatui.files.fingerprints import Weights
+from chatui.hardware.processes import is_suspended
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import (
     Cancel,
@@ -37,6 +38,7 @@ from chatui.protocol.messages import (
 
 _LOAD = "load"
 CHECK_S = 3.0
+_SUSPENDED_CHECKS = 3
 _PAUSE_WITHIN_S = 10.0
 
 
@@ -73,7 +75,7 @@ class LocalBackend:
         if self.worker and self._stalled:
             self.worker.kill()
         self._retire("The model was reloaded.")
-        self._load = replace(load, id=_LOAD, background=self._background)
+        self._load = replace(load, id=_LOAD, background=self._background, client_pid=os.getpid())
         if not self._group.leaving:
             self._ask_for_model()
 
@@ -236,7 +238,11 @@ class LocalBackend:
                         continue
                     silences += 1
                     ignores_us = request in self._cancelled and silences > 1
-                    if not told and self.worker and (self.worker.is_idle() or ignores_us):
+                    gives_up = request in self._cancelled or silences > _SUSPENDED_CHECKS
+                    if told and gives_up and self.worker and is_suspended(self.worker.pid):
+                        self.worker.kill()
+                        self._retire("The engine was suspended, so it has been ended.")
+                    elif not told and self.worker and (self.worker.is_idle() or ignores_us):
                         told = self._stalled = True
                         yield Notice(
                             request, "The engine is not responding.", "/reload restarts it."

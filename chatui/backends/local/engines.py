@@ -16,6 +16,7 @@ from chatui.backends.local.probe import usable_memory
 from chatui.backends.local.worker import EXIT_GRACE_S
 from chatui.files.fingerprints import digest, file_version
 from chatui.hardware.fitting import fit_together
+from chatui.hardware.processes import is_suspended
 from chatui.protocol.messages import Forget, Load, Request, Save
 from chatui.protocol.sharing import JOIN, LOOK, STOP, YIELD, Record, Status, records
 
@@ -59,12 +60,7 @@ def _hears_from(record: Record, connection: "Connection", seconds: float) -> boo
     """An engine that a signal has stopped would hold its memory for ever, so it is killed."""
     deadline = time.monotonic() + seconds
     while not connection.poll(_LOOK_EVERY_S):
-        import psutil
-
-        with suppress(psutil.Error):
-            if psutil.Process(record.pid).status() == psutil.STATUS_STOPPED:
-                kill(record)
-        if time.monotonic() > deadline:
+        if is_suspended(record.pid) or time.monotonic() > deadline:
             kill(record)
             return False
     return True
@@ -86,7 +82,9 @@ def await_exit(record: Record, connection: "Connection") -> None:
 
 def running() -> Iterator[tuple[Record, Status]]:
     for record in records():
-        if greeted := greet(record, LOOK):
+        if is_suspended(record.pid):
+            yield record, Status(0, None, "suspended", 0, is_leaving=False)
+        elif greeted := greet(record, LOOK):
             greeted.connection.close()
             yield record, greeted.status
 
