@@ -286,3 +286,12 @@ async def test_a_suspended_engine_is_listed_and_left_alone_until_a_client_needs_
     with pytest.raises(ChatuiError, match="was suspended"):
         await chat.send("Hi")
     assert (await chat.send("Hi")).provenance.usage.completion_tokens == 4
+
+
+def test_a_warm_ask_imports_no_large_library(tiny):
+    ask(tiny())
+    imports = chatui("ask", tiny(), "Hi", "-n", 1, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "chatui.chat.chat" in imported
+    large = ("textual", "rich", "numpy", "llama_cpp", "jinja2", "pydantic", "psutil", "filelock")
+    assert not imported.intersection(large)
