@@ -44,7 +44,7 @@ def install_sdk() -> None:
 def build_for_vulkan() -> None:
     python = Path(sys.executable)
     check_build_tools(python)
-    say("Compiling llama.cpp for Vulkan, once. That takes about ten minutes on two cores.")
+    say("Compiling llama.cpp for Vulkan, once. That takes several minutes.")
     os.environ["VULKAN_SDK"] = str(_SDK)
     os.environ["CMAKE_ARGS"] = (
         f"-DGGML_VULKAN=on -DVulkan_GLSLC_EXECUTABLE={_SDK}/bin/glslc "

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -48,7 +48,7 @@ def greet(record: Record, greeting: bytes) -> Greeted | None:
     from multiprocessing.connection import Client
 
     with suppress(OSError, EOFError, msgspec.DecodeError):
-        connection = Client(record.address)
+        connection: Any = Client(record.address)  # Windows has a type of its own.
         connection.send_bytes(greeting)
         if _hears_from(record, connection, _ANSWER_S):
             return Greeted(connection, msgspec.msgpack.decode(connection.recv_bytes(), type=Status))
