@@ -269,7 +269,8 @@ def test_a_suspended_command_does_not_hold_up_a_batch(tiny, tmp_path):
     with asking(tiny(), "Hi") as other:
         other.stdout.read(1)
         other.send_signal(signal.SIGSTOP)
-        assert len(chatui("batch", tiny(), questions, "-n", 3).stdout.splitlines()) == 3
+        chatui("batch", tiny(), questions, "-n", 3, "-o", tmp_path / "out.jsonl")
+        assert len((tmp_path / "out.jsonl").read_text().splitlines()) == 3
         assert len(pids()) == 1
 
 

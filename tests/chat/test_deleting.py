@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from chatui import AsyncChat
+from chatui.backends.local import engines
 from chatui.conversation.database.connection import default_path
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
@@ -13,6 +14,7 @@ from chatui.conversation.reverting import revert
 from chatui.conversation.store import ConversationStore
 from chatui.engine.cache import snapshot_file
 from chatui.files import folders, kv_folder
+from chatui.protocol.sharing import records
 from chatui.transfer import rescue
 from tests.support.chats import chat_on
 from tests.support.encodings import put
@@ -132,11 +134,14 @@ def saved_texts(model):
     ]
 
 
-async def test_an_engine_that_has_read_it_does_not_save_it_on_the_way_out(tiny):
+@pytest.mark.parametrize("keep_alive", [0, "5m"])
+async def test_an_engine_that_has_read_it_does_not_save_it_on_the_way_out(tiny, keep_alive):
     async with AsyncChat(tiny(), name="k", max_tokens=2) as chat:
         await chat.send(SECRET)
+    engines.save()
     assert any(SECRET in text for text in saved_texts(tiny()))
-    async with AsyncChat(tiny(), name="k", max_tokens=2) as chat:
+    async with AsyncChat(tiny(), name="k", max_tokens=2, keep_alive=keep_alive) as chat:
         await chat.send("Two")
         chat._chat().delete(0)
+    assert all(map(engines.stop, records()))
     assert not any(SECRET in text for text in saved_texts(tiny()))

@@ -153,7 +153,6 @@ def test_a_stopped_worker_is_reported_and_can_be_restarted_or_left(tiny):
         user.say("Hi")
         user.sees("Writing")
         (first := user.process()).suspend()
-        user.press("Escape")
         user.sees("not responding", "/reload")
         user.say("/reload")
         user.sees("The model was reloaded")  # Until then, "Writing" is the first reply's.
@@ -163,7 +162,7 @@ def test_a_stopped_worker_is_reported_and_can_be_restarted_or_left(tiny):
         (second := user.process()).suspend()
         user.press("C-q")
         user.sees("exit 0")
-    assert has_ended(second)
+    wait_until(lambda: has_ended(second))
 
 
 def test_a_model_that_is_overwritten_in_place_is_not_used_until_it_is_loaded_again(tiny, tmp_path):

@@ -20,6 +20,7 @@ from chatui.backends.local.worker import Worker, log_path, spawn
 from chatui.files import folders
 from chatui.files.fingerprints import Weights, digest
 from chatui.hardware.fitting import full_window
+from chatui.hardware.processes import is_suspended
 from chatui.protocol.messages import Event, Load
 from chatui.protocol.pipe import ABORTED, GPU_FAILED, decode_event
 from chatui.protocol.sharing import JOIN, Record, Status, records
@@ -102,8 +103,9 @@ class SharedWorker(Worker):
 
     def close(self) -> None:
         self.abandon()
-        if self._is_read and self._connected.is_set():
-            self._ended.wait(_GOODBYE_S)
+        is_awaited = self._is_read and self._connected.is_set()
+        if is_awaited and not self._ended.wait(_GOODBYE_S) and is_suspended(self.pid):
+            self.kill()
 
     def abandon(self) -> None:
         self._requests.put(None)
