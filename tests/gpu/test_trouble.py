@@ -31,7 +31,7 @@ linux_only = pytest.mark.skipif(gpu_backend() == "Metal", reason="a Mac can't hi
 
 def ask(model, env=()):
     flags = [part for bias in NEVER_ENDING for part in ("--logit-bias", bias)]
-    return chatui("ask", model, "Hi", "-n", 4, "--json", *flags, env=env)
+    return chatui("ask", model, "Hi", "-n", 4, "--json", "--keep-alive", 0, *flags, env=env)
 
 
 def test_doctor_names_the_backend_and_the_device():
