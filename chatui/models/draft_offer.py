@@ -27,7 +27,7 @@ def draft_offer(model: Model, config: Config) -> str:
         is_open = is_large and not model.loading().draft and not offered.exists()
         if is_open and (name := _smallest_draft(model, config)):
             write_text(offered, "")
-            return f"{name} may make this model write faster: /set model_draft {name}"
+            return f"A draft model may write faster: /set model_draft {name}"
     return ""
 
 
