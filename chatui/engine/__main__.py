@@ -18,7 +18,7 @@ from chatui.engine.event_buffer import EventBuffer
 from chatui.engine.request_queue import Client, RequestQueue
 from chatui.hardware.gpu_build import missing_runtime
 from chatui.hardware.installing import LIBRARY, pip_install, rebuild_command
-from chatui.protocol.messages import Event, Failed
+from chatui.protocol.messages import Event, Failed, Load
 from chatui.protocol.pipe import ABORTED, GPU_FAILED, read_requests, write_frame
 from chatui.protocol.sharing import Record
 
@@ -51,7 +51,7 @@ def _refuse_all(requests: RequestQueue, error: Exception) -> None:
                 client.emit(Failed(request.id, cause, hint))
 
 
-def _work(requests: RequestQueue, may_save: Callable[[], bool]) -> int:
+def _work(requests: RequestQueue, may_save: Callable[[], bool], started_for: Load | None) -> int:
     """Returns the exit status."""
     missing_runtime()
     try:
@@ -61,7 +61,7 @@ def _work(requests: RequestQueue, may_save: Callable[[], bool]) -> int:
         _refuse_all(requests, error)
         return 0
     try:
-        Engine(requests, may_save).run()
+        Engine(requests, may_save, started_for).run()
     except DeviceFailed:
         print(GPU_FAILED, file=sys.stderr)
         return ABORTED
@@ -85,14 +85,15 @@ def main() -> None:
     if "--shared" in sys.argv:
         from chatui.engine.hub import Hub
 
-        hub = Hub(msgspec.msgpack.decode(pipe.read(), type=Record), requests)
+        record = msgspec.msgpack.decode(pipe.read(), type=Record)
+        hub = Hub(record, requests)
         signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=hub.stop).start())
         events.close()
-        status = _work(requests, hub.has_home)
+        status = _work(requests, hub.has_home, record.first_load)
         hub.close()
     else:
         threading.Thread(target=_serve_one, args=(pipe, events, requests), daemon=True).start()
-        status = _work(requests, lambda: True)
+        status = _work(requests, lambda: True, None)
     sys.stderr.flush()
     os._exit(status)  # The system frees a model far faster than llama.cpp does.
 

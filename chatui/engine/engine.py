@@ -44,9 +44,18 @@ _IDLE_CHECK_S = 1.0
 
 
 class Engine:
-    """Takes its clients' requests from `requests`, one `step` at a time."""
+    """Takes its clients' requests from `requests`, one `step` at a time.
 
-    def __init__(self, requests: RequestQueue, may_save: Callable[[], bool] = lambda: True) -> None:
+    With `started_for`, it loads the model as that says, whichever client asks first.
+    """
+
+    def __init__(
+        self,
+        requests: RequestQueue,
+        may_save: Callable[[], bool] = lambda: True,
+        started_for: Load | None = None,
+    ) -> None:
+        self._started_for = started_for
         self._requests = requests
         self._may_save = may_save
         self.model: LoadedModel | None = None
@@ -180,7 +189,7 @@ class Engine:
                 client.emit(Progress(request.id, "loading", percent, 100))
             return not client.no_longer_wants(request)
 
-        self.model = self.model or LoadedModel(request, progress)
+        self.model = self.model or LoadedModel(self._started_for or request, progress)
         client.background = request.background
         self.views[client] = self.model.view(request, client)
         client.emit(Loaded(request.id, self.views[client].info))

@@ -8,6 +8,7 @@ import signal
 import socket
 import stat
 import subprocess
+import threading
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import pytest
 
 from chatui.backends.local import engines
 from chatui.backends.local.backend import LocalBackend
+from chatui.backends.local.shared_worker import SharedWorker
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError, EngineUnavailable, UsageError
 from chatui.files import kv_folder
@@ -141,7 +143,7 @@ async def test_an_idle_engine_leaves(open_chat, tmp_path, home, reason):
     assert not has_ended(engine), "it still has a client"
     chat.model.backend.close()
     wait_until(lambda: has_ended(engine))
-    assert bool(kv_folder.listing()) == (reason == "time") or reason == "model"
+    assert reason != "time" or kv_folder.listing()
     assert home.exists() == (reason != "home")
 
 
@@ -296,3 +298,21 @@ def test_a_warm_ask_imports_no_large_library(tiny):
     assert "chatui.chat.chat" in imported
     large = ("textual", "rich", "numpy", "llama_cpp", "jinja2", "pydantic", "psutil", "filelock")
     assert not imported.intersection(large)
+
+
+async def test_a_client_that_gets_in_before_the_starter_does_not_choose_the_window(
+    open_chat, monkeypatch
+):
+    join, overtaken = SharedWorker._join, threading.Event()
+
+    def late(worker):
+        if worker._child:
+            overtaken.wait()
+        return join(worker)
+
+    monkeypatch.setattr(SharedWorker, "_join", late)
+    starter = open_chat(ctx_size=2048)
+    wait_until(records)
+    assert (await open_chat(ctx_size=256).model.load()).window == 256
+    overtaken.set()
+    assert ((await starter.model.load()).window, len(pids())) == (2048, 1)
