@@ -135,9 +135,10 @@ def kill_in_a_feature(model, steps, chance, tally):
             wait_until(lambda: not re.search("Reading|Writing…", user.screen), lambda: user.screen)
             user.say(step) if isinstance(step, str) else user.press(*features.for_tmux(step))
             time.sleep(chance.uniform(0, 0.4))
-        helpers = [child for child in app.children() if "--shared" not in child.cmdline()]
+        children = app.children()
         app.kill()
-        wait_until(lambda: all(map(has_ended, helpers)) and not any(clients_by_engine().values()))
+        wait_until(lambda: all(has_ended(c) or c.pid in clients_by_engine() for c in children))
+        wait_until(lambda: not any(clients_by_engine().values()))
     tally.kills += 1
     tally.in_a_feature += 1
     assert before.items() <= stored_messages("features").items()
