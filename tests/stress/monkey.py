@@ -114,7 +114,7 @@ class Monkey:
             detail = app._driver._size = chance.choice(SIZES)
             app.post_message(events.Resize(Size(*detail), Size(*detail)))
         elif worker := user.pane.chat.model.backend.worker:
-            worker._process.kill()
+            worker.kill()
         self.trail.append((type(app.screen).__name__, kind, str(detail)[:30]))
         self.tally[type(app.screen).__name__] += 1
         self.tally["while writing"] += user.workspace.busy

@@ -97,7 +97,8 @@ async def _use_a_feature(user, model, steps):
 
 async def _soak(model, able, count, chance, window, restarts):
     turns, events, choices = [], Counter(), [*_adapters(Path(os.environ["CHATUI_HOME"])), "none"]
-    flags = {"max_tokens": 24, "temp": 0}
+    # With no shared engine, each restart has to go on from a snapshot.
+    flags = {"keep_alive": 0, "max_tokens": 24, "temp": 0}
     # So small a model may copy a recalled passage, and that would count as a wrong answer.
     Config().change((MODELS, model.stem), {"ctx_size": window, "recall": 0})
     for leg in range(restarts + 1):
