@@ -78,7 +78,6 @@ def overflowing(rig, chat=None):
         ("experts", {"cpu_moe": True}, {"MUL_MAT": {"GPU"}, "MUL_MAT_ID": {"CPU"}}),
         ("experts", {"n_cpu_moe": 1}, {"MUL_MAT_ID": {"GPU", "CPU"}}),
     ],
-    ids=str,
 )
 def test_a_reply_is_computed_where_it_should_be(tiny, ran_on, kind, settings, places):
     rig = Rig(tiny(kind), **settings)
