@@ -57,7 +57,8 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
             f"This model was trained on {model.trained_context:,} tokens of context. "
             f"Replies may fall apart before the {window:,}-token window is full."
         )
-    if fitted.context and not gpus() and (why := _why_on_the_cpu(settings)):
+    finds_no_gpu = not gpus()
+    if fitted.context and finds_no_gpu and (why := _why_on_the_cpu(settings)):
         notices.append(why)
     threads = settings.threads or usable_cores()
     move = fitted.context.memory.move if fitted.context else "shift"
@@ -75,7 +76,7 @@ def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo
         batch_size=prefill_chunk(settings.batch_size, on_gpu=model.on_gpu),
         flash_attn=chosen.flash_attn,
         cache_type_v=chosen.cache_type_v,
-        finds_no_gpu=not gpus(),
+        finds_no_gpu=finds_no_gpu,
         takes_every_core=not model.on_gpu and threads >= logical_cpus(),
         window_move=move,
         switches_thinking=template.switches_thinking,

@@ -100,7 +100,10 @@ class Scheduler:
     def __init__(self, runtime: ModelRuntime, decode: ThreadCount, prefill: ThreadCount) -> None:
         self._decode_threads = decode
         self._prefill_threads = prefill
-        self._runtime = runtime
+        # Not the runtime itself, whose builder holds its client's text and must go when that does.
+        self._chunk = runtime.chunk
+        self._speculation_cost = runtime.speculation_cost
+        self._head = runtime.head
         self._context = runtime.context
         self._pool = runtime.pool
         self._queue: list[_Entry] = []
@@ -153,7 +156,7 @@ class Scheduler:
     def step(self) -> None:
         self._suspend_excess()
         self._admit()
-        if drafting := self._draft or self._runtime.head:
+        if drafting := self._draft or self._head:
             drafting.context.use_threads(self._decode_threads.count)
         if not self._jobs:
             with suppress(ChatuiError):  # The next reply meets the same failure, and reports it.
@@ -225,7 +228,7 @@ class Scheduler:
                 shared = max((job.will_prefill_for(entry.job) for job in peers), default=0)
                 entry.copying = shared > (0 if entry.copying else _WORTH_SHARING)
                 if entry.copying:
-                    self._say_waiting([entry] if shared > self._runtime.chunk else [])
+                    self._say_waiting([entry] if shared > self._chunk else [])
                     continue
                 entry.job.resume()
                 self._jobs.append(entry.job)
@@ -288,13 +291,13 @@ class Scheduler:
         job.advance(run, len(run.tokens) - 1)
         ended = time.perf_counter()
         written = len(job.sequence) - held
-        self._runtime.speculation_cost.record(ended - drafted, len(run.tokens) - 1, written)
+        self._speculation_cost.record(ended - drafted, len(run.tokens) - 1, written)
         job.speculator.record(ended - began, written)
         job.settle()
 
     def _decode(self, jobs: list[Job], *, streaming: bool) -> None:
         budget = prefill_budget(
-            min(self._runtime.chunk, self._context.batch_size - len(jobs) + 1),
+            min(self._chunk, self._context.batch_size - len(jobs) + 1),
             self._prefill_rate,
             all_on_gpu=self._context.model.all_on_gpu,
             streaming=streaming,
@@ -317,7 +320,7 @@ class Scheduler:
                     sequence.undo(safeguard)
                 return
             self._prefill_rate = sum(shares) / (time.perf_counter() - began)
-            if sum(shares) >= min(_FULL_BATCH, self._runtime.chunk):
+            if sum(shares) >= min(_FULL_BATCH, self._chunk):
                 self.full_batch_rate = self._prefill_rate
 
         index = -1
@@ -345,8 +348,8 @@ class Scheduler:
             self._context.synchronise()
             if any(each.outputs for each in slices) and self._context.gave_nan:
                 raise FloatingPointError
-            if self._runtime.head and len(slices) == 1:
-                self._runtime.head.take(slices[0])
+            if self._head and len(slices) == 1:
+                self._head.take(slices[0])
             now = time.perf_counter()
             kind = (sum(len(s.tokens) for s in slices), self._context.adapters.key)
             threads.record(kind, now - began, time.process_time() - cpu, now)

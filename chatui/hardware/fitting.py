@@ -144,8 +144,7 @@ def _offloaded(model: Footprint, settings: Loading, memory: Memory, fit: MemoryF
 
 def after_shortages(model: Footprint, settings: Loading, memory: Memory, count: int) -> Memory:
     """With less VRAM than the model had, for each time that it has run out of that."""
-    used = _split(model, settings, choose(model, settings, memory))[1]
-    if not (count and used):
+    if not (count and (used := _split(model, settings, choose(model, settings, memory))[1])):
         return memory
     share = min(1, (used * _AFTER_SHORTAGE**count + _spare_vram(memory)) / max(1, memory.vram))
     gpus = tuple(replace(gpu, free=int(gpu.free * share)) for gpu in memory.gpus)

@@ -35,6 +35,8 @@ def _smallest_draft(model: Model, config: Config) -> str:
     """Of its architecture, and only if that costs it no window and no layers."""
     facts = facts_for(Path(model.source), remember=False)
     own = facts.footprint
+    if own.predicts:
+        return ""
     drafts = {
         file.name: file.facts.footprint
         for file in catalogue(config.library.model_dirs, ())
@@ -42,7 +44,7 @@ def _smallest_draft(model: Model, config: Config) -> str:
         and file.facts.architecture == facts.architecture
         and own.could_use(file.facts.footprint)
     }
-    if own.predicts or not drafts:
+    if not drafts:
         return ""
     name = min(drafts, key=lambda name: drafts[name].weights)
     memory = usable_memory()

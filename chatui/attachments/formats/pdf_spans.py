@@ -11,6 +11,7 @@ from chatui.attachments.formats.notation import tick_box
 from chatui.attachments.formats.pdf_layout import lay_out
 from chatui.attachments.formats.pdf_shapes import Box, PageShapes, centre, holds
 from chatui.attachments.formats.pdf_tables import CELL_GAP, Span, Tables
+from chatui.files.text import valid_unicode
 
 _MARGIN = 0.12
 _FIELD_SIZE = 10
@@ -84,8 +85,7 @@ class PageText:
         tables.begin_page([_turned_box(rule, self._angle) for rule in self.shapes.rules])
         blocks = [lay_out(self._upright, self._placed, tables)]
         blocks += (lay_out(spans, [], Tables()) for spans in self._slanted)
-        text = "\n\n".join(filter(None, blocks))
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return valid_unicode("\n\n".join(filter(None, blocks)))
 
     def _stood_up(self, span: Span, angle: int) -> Span:
         x, y = _turned(*_turned(span.left, span.baseline, angle), self._angle)

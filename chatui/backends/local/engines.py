@@ -80,6 +80,14 @@ def await_exit(record: Record, connection: "Connection") -> None:
     record.remove()
 
 
+def join(record: Record) -> Greeted | None:
+    """An engine that is leaving takes no client, and is waited for."""
+    if (greeted := greet(record, JOIN)) and greeted.status.is_leaving:
+        await_exit(record, greeted.connection)
+        return None
+    return greeted
+
+
 def running() -> Iterator[tuple[Record, Status]]:
     for record in records():
         if is_suspended(record.pid):
@@ -130,11 +138,7 @@ def save() -> None:
 
 def _tell_all(request: Request, *, wait_s: float) -> None:
     for record in records():
-        if not (greeted := greet(record, JOIN)):
-            continue
-        if greeted.status.is_leaving:
-            await_exit(record, greeted.connection)
-            continue
-        with suppress(OSError), greeted.connection as connection:
-            connection.send_bytes(msgspec.msgpack.encode(request))
-            connection.poll(wait_s)
+        if greeted := join(record):
+            with suppress(OSError), greeted.connection as connection:
+                connection.send_bytes(msgspec.msgpack.encode(request))
+                connection.poll(wait_s)

@@ -23,7 +23,7 @@ from chatui.hardware.fitting import full_window
 from chatui.hardware.processes import is_suspended
 from chatui.protocol.messages import Event, Load
 from chatui.protocol.pipe import ABORTED, GPU_FAILED, decode_event
-from chatui.protocol.sharing import JOIN, Record, Status, records
+from chatui.protocol.sharing import Record, Status, records
 from chatui.settings import Loading
 
 if TYPE_CHECKING:
@@ -92,6 +92,7 @@ class SharedWorker(Worker):
     def __init__(self, load: Load) -> None:
         super().__init__(logged=True)
         self._load = load
+        self._key = _key(load)
         self._record: Record | None = None
         self._connection: Connection | None = None
         self._child: subprocess.Popen[bytes] | None = None
@@ -149,12 +150,8 @@ class SharedWorker(Worker):
                 self._connection.send_bytes(b"")
 
     def _join(self) -> "Connection | None":
-        key = _key(self._load)
-        for record in (record for record in records() if record.key == key):
-            while greeted := engines.greet(record, JOIN):
-                if greeted.status.is_leaving:
-                    engines.await_exit(record, greeted.connection)
-                    break
+        for record in (record for record in records() if record.key == self._key):
+            while greeted := engines.join(record):
                 if suits := _suits(record.first_load, greeted.status, self._load):
                     self._record = record
                     self.pid = record.pid
@@ -184,7 +181,7 @@ class SharedWorker(Worker):
         engines.make_room(load, replaces=True)
         first = msgspec.msgpack.encode(replace(load, template=None))
         path = os.path.realpath(load.path)
-        record = Record("", engines.version(), _key(load), load.name, path, first)
+        record = Record("", engines.version(), self._key, load.name, path, first)
         self._child = child = spawn("--shared", logged=True)
         threading.Thread(target=child.wait, daemon=True).start()
         assert child.stdin

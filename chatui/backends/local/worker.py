@@ -37,6 +37,7 @@ def spawn(*arguments: str, logged: bool) -> "subprocess.Popen[bytes]":
         variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
     with (_usable_log() if logged else Path(os.devnull)).open("ab") as log:
         return subprocess.Popen(
+            # -P keeps files in its folder from being imported in place of modules.
             [sys.executable, "-P", "-m", "chatui.engine", *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
