@@ -24,7 +24,9 @@ def draft_offer(model: Model, config: Config) -> str:
     offered = folders.cache() / "drafts-offered" / digest(model.name)
     is_large = model.info and model.info.parameters >= _WORTH_A_DRAFT
     with suppress(ChatuiError, OSError):
-        is_open = is_large and not model.loading().draft and not offered.exists()
+        settings = model.loading()
+        # Without a cache, as in an incognito chat, the offer must leave no note of the model.
+        is_open = is_large and settings.cache_disk and not (settings.draft or offered.exists())
         if is_open and (name := _smallest_draft(model, config)):
             write_text(offered, "")
             return f"A draft model may write faster: /set model_draft {name}"

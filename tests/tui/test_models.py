@@ -237,6 +237,11 @@ async def test_the_picker_offers_a_small_model_of_the_same_vocabulary_as_a_draft
 async def test_a_draft_on_this_machine_is_offered_once(models, monkeypatch):
     monkeypatch.setattr(Footprint, "could_use", lambda own, other: own != other)
     tiny_models.write(models / "small.gguf", layers=2)
+    backend = Scripted(parameters=2 * 10**9)
+    async with running(backend, model=models / "first.gguf", flags={"cache_disk": 0}) as user:
+        await user.sees("CPU")
+        await user.app.workers.wait_for_complete()
+        assert not user.pane.notice.display
     async with running(Scripted(parameters=2 * 10**9), model=models / "first.gguf") as user:
         await user.sees("/set model_draft small")
     async with running(Scripted(parameters=2 * 10**9), model=models / "first.gguf") as user:
