@@ -11,7 +11,7 @@ from chatui.settings.config import Config
 NAMES = (
     "decode", "panes", "speculation", "typing", "cache", "adapters", "reopen", "peers", "overhead",
     "store", "listing", "batch", "scaling", "threads", "depth", "recall", "indexing",
-    "quick_swap", "two_models", "checkpoints", "warm",
+    "quick_swap", "two_models", "checkpoints", "warm", "agent",
 )  # fmt: skip
 # These need a model of their own, or gigabytes.
 BY_NAME_ONLY = ("drafting", "tools", "pictures", "importing", "thread", "summaries")

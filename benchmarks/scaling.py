@@ -38,7 +38,7 @@ from chatui.protocol.reasoning import ReasoningSplitter
 from chatui.render.markdown.layout import MarkdownLayout
 from chatui.render.markdown.stream import TextStream
 from chatui.render.palette import Palette
-from chatui.serve.parameters import ServedModel, read_request
+from chatui.serve.parameters import Defaults, read_request
 from chatui.settings.config import Config, config_path
 from chatui.transfer.reading import read_conversations
 from chatui.tui.patches.keyboard import Parser
@@ -125,7 +125,7 @@ def _import(document: object) -> Work:
 
 
 def _request(count: int) -> Work:
-    body, menu = json.dumps({"messages": _messages(count + 1)}), ServedModel("", {}, "", {})
+    body, menu = json.dumps({"messages": _messages(count + 1)}), Defaults()
     return lambda: read_request(json.loads(body), menu, chat=True)
 
 

@@ -18,8 +18,8 @@ from typing import Any
 import httpx2
 
 from benchmarks.report import row
-from tests.serve.test_server import serving
 from tests.support.llama_server import llama_server
+from tests.support.serving import serving
 
 SETS = ("simple_python", "multiple", "parallel", "irrelevance")
 TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
@@ -96,8 +96,8 @@ def run(model: Path, rounds: int) -> None:
         row(name, ", ".join(map(str, right)), f"{sum(right)} of {5 * rounds * len(SETS)}")
 
     row("", ", ".join(SETS))
-    with serving(model, "-c", 4096) as (url, _):
-        score("with the grammar", url)
-        score("without it", url, tool_grammar=False)
+    with serving(model, "-c", 4096, "--no-cache") as server:
+        score("with the grammar", server.url)
+        score("without it", server.url, tool_grammar=False)
     with llama_server(model, "-c", 4096, "--jinja", "-np", 1) as (url, _):
         score("llama-server", f"{url}/v1")

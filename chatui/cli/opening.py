@@ -55,10 +55,11 @@ class ModelOptions:
         vocabulary_only: bool = False,
         logged: bool = True,
         background: bool = False,
+        uncapped: bool = False,
         tools: ToolFlags | None = None,
     ) -> Iterator[Chat]:
         """Fetch the model if need be, begin to load it, and apply the options to a conversation."""
-        settings = SharedSettings(config, self.settings, fixed)
+        settings = SharedSettings(config, self.settings, fixed, uncapped=uncapped)
         pool = opening.local_pool(
             settings,
             logged=logged,

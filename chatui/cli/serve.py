@@ -3,29 +3,45 @@
 import asyncio
 import os
 import socket
+from collections.abc import Callable
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from chatui.backends.endpoint import KEY_VARIABLE
 from chatui.chat.chat import Chat
-from chatui.cli.console import complain, load_model
+from chatui.cli import last_model
+from chatui.cli.console import complain, load_model, output
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP, with_model_options
 from chatui.conversation.conversation import Conversation
-from chatui.errors import ChatuiError, UsageError
-from chatui.library.adapters.spec import AdapterSpec
+from chatui.conversation.store import models_used
+from chatui.errors import ChatuiError, UsageError, did_you_mean
+from chatui.phrases import plural
 from chatui.protocol.capabilities import Capability
+from chatui.serve.clients import CLIENTS, Target
 
 if TYPE_CHECKING:
-    from chatui.serve.parameters import ServedModel
+    from starlette.applications import Starlette
+
+    from chatui.serve.models import ServedModels
 
 _SHUTDOWN_S = 2
+_AGENTS_WINDOW = 32_768
+_EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @with_model_options
 def serve(
-    model: Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")],
+    model: Annotated[
+        str | None,
+        typer.Argument(help=f"{MODEL_HELP} Without it, all on this machine.", metavar="[MODEL]"),
+    ] = None,
+    client: Annotated[
+        str | None,
+        typer.Option(help=f"Print an agent's settings: {', '.join(CLIENTS)}.", metavar="NAME"),
+    ] = None,
     host: Annotated[
         str,
         typer.Option(help=f"Any but loopback needs a key in {KEY_VARIABLE}.", metavar="ADDRESS"),
@@ -43,55 +59,97 @@ def serve(
     *,
     options: ModelOptions,
 ) -> None:
-    """Offer a model to other programs, through the OpenAI API."""
-    import uvicorn
-
+    """Offer models to coding agents and other programs, through OpenAI's and Anthropic's APIs."""
     from chatui.serve.app import create_app
-    from chatui.serve.guard import is_loopback
+    from chatui.serve.log import Log
+    from chatui.serve.models import ServedModels
 
     key = os.environ.get(KEY_VARIABLE, "").strip()
-    local = is_loopback(host)
-    if not (local or key):
+    origins = [origin.rstrip("/") for origin in allow_origin or ()]
+    _check_access(host, key, origins)
+    if client is not None and client not in CLIENTS:
+        hint = did_you_mean(client, CLIENTS) or f"It knows {', '.join(CLIENTS)}."
+        raise UsageError(f"chatui has no settings for a client called {client}.", hint)
+    for_one_model = options.settings.keys() & {"mmproj", "model_draft"} or options.template
+    if model is None and for_one_model:
+        raise UsageError("A template, projector or draft is for one model.", "Give it as MODEL.")
+
+    async def run(chat: Chat, listener: socket.socket, log: Log) -> None:
+        if chat.models.chosen:
+            await load_model(chat.model)
+            chat.model.require(Capability.CONTINUE, "Serving")
+        models = ServedModels(chat, options.adapter_folders, log.tell)
+        names = [offer.name for offer in await models.offers() if not offer.adapter]
+        if not names:
+            raise ChatuiError("There is no model on this machine.", "Get one: chatui pull MODEL")
+        taken = listener.getsockname()[1]
+        if client:
+            address = _address(_EVERY_ADDRESS.get(host, host), taken)
+            await _print_settings(client, models, address, has_key=bool(key))
+        what = names[0] if len(names) == 1 else plural(len(names), "model")
+        complain(f"Serving {what} at {_address(host, taken)}/v1")
+        app = create_app(models, queue=queue, key=key, origins=origins, tell=log.tell)
+        await _run_server(app, listener, lambda: chat.app.pool.keep_only(()))
+
+    config = read_config()
+    with (
+        _listen(host, port) as listener,
+        options.open_chat(model, Conversation(), config, uncapped=True) as chat,
+        closing(Log()) as log,
+    ):
+        asyncio.run(run(chat, listener, log))
+
+
+def _check_access(host: str, key: str, origins: list[str]) -> None:
+    from chatui.serve.guard import is_loopback
+
+    if not (is_loopback(host) or key):
         raise UsageError(
             f"Other machines could reach a server on {host}, so it needs an API key.",
             f"Put one in the environment variable {KEY_VARIABLE}.",
         )
-
-    if "*" in (allow_origin or ()):
+    if "*" in origins:
         hint = "Name each one, as in --allow-origin http://localhost:3000"
         raise UsageError("With --allow-origin '*', any web page could use the model.", hint)
 
-    async def run(chat: Chat, listener: socket.socket) -> None:
-        await load_model(chat.model)
-        chat.model.require(Capability.CONTINUE, "Serving")
-        capacity = chat.model.loading().parallel + queue
-        origins = [origin.rstrip("/") for origin in allow_origin or ()]
-        app = create_app(
-            chat.model.backend,
-            _served_model(chat, options),
-            capacity=capacity,
-            key=key,
-            local=local,
-            origins=origins,
-        )
-        name = f"[{host}]" if ":" in host else host
-        complain(f"Serving {chat.model.name} at http://{name}:{listener.getsockname()[1]}/v1")
-        config = uvicorn.Config(
-            app, log_level="error", lifespan="off", timeout_graceful_shutdown=_SHUTDOWN_S
-        )
 
-        class Server(uvicorn.Server):
-            async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-                chat.model.backend.unload()  # Replies end with an error, and aren't waited for.
-                await super().shutdown(sockets)
+def _address(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
-        await Server(config).serve([listener])
 
-    with (
-        _listen(host, port) as listener,
-        options.open_chat(model, Conversation(), read_config()) as chat,
-    ):
-        asyncio.run(run(chat, listener))
+async def _print_settings(
+    client: str, models: "ServedModels", address: str, *, has_key: bool
+) -> None:
+    """For the only model, or else the one that was used last."""
+    offers = [offer for offer in await models.offers() if not offer.adapter]
+    used = [*last_model.last_asked(), *models_used()]
+    latest = [offer for source in used for offer in offers if offer.model.source == source]
+    if not (latest or len(offers) == 1):
+        raise UsageError("An agent's settings are for one model.", "Give it as MODEL.")
+    offer = (latest or offers)[0]
+    async with models.using(offer):
+        info = await offer.model.load()
+    sees = "image" in info.takes
+    target = Target(address, offer.name, info.window, has_key, sees, info.switches_thinking)
+    output(CLIENTS[client](target))
+    if info.window < _AGENTS_WINDOW:
+        complain(f"A window of {info.window:,} tokens is small: agents' prompts have up to 25,000.")
+
+
+async def _run_server(
+    app: "Starlette", listener: socket.socket, unload: Callable[[], None]
+) -> None:
+    import uvicorn
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            unload()  # Replies end with an error, and aren't waited for.
+            await super().shutdown(sockets)
+
+    config = uvicorn.Config(
+        app, log_level="error", lifespan="off", timeout_graceful_shutdown=_SHUTDOWN_S
+    )
+    await Server(config).serve([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -105,14 +163,3 @@ def _listen(host: str, port: int) -> socket.socket:
         raise ChatuiError(
             f"Can't listen on {host}:{port}: {reason}.", "Try another --port."
         ) from None
-
-
-def _served_model(chat: Chat, options: ModelOptions) -> "ServedModel":
-    from chatui.serve.parameters import ServedModel
-
-    library = chat.model.adapters
-    folders = [folder.absolute() for folder in options.adapter_folders]
-    listed = [file for file in library.scan() if any(map(file.path.is_relative_to, folders))]
-    offered = [library.choose(AdapterSpec(str(file.path))) for file in listed if not file.problem]
-    adapters = {a.name: library.loadable(a) for a in (*offered, *chat.conversation.adapters)}
-    return ServedModel(chat.model.name, chat.settings.values(), chat.conversation.system, adapters)

@@ -54,6 +54,7 @@ def request_for(
     options = TemplateOptions.of(reasoning, encode_tools(tools))
     dialogue = Dialogue(
         conversation=new_id(),
+        is_stateless=True,
         system=system,
         turns=tuple(turns),
         adapters=tuple(adapters),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from chatui.hardware.footprint import ROLLBACK, Footprint, Needs, gigabytes, pool_cells
 from chatui.hardware.memory import Memory
 from chatui.settings import Loading
-from chatui.settings.sections import DEFAULT_CONTEXT_CAP
+from chatui.settings.sections import DEFAULT_CONTEXT_CAP, UNCAPPED
 
 Verdict = Literal["yes", "tight", "no"]
 
@@ -17,6 +17,8 @@ _SMALLEST_WINDOW = 1024
 _FEW_REPLIES = 4
 _WORTH_LAYERS = 4096
 """Down to this window it is better to shrink than to take layers off the GPU."""
+_ENOUGH_FOR_AGENTS = 65_536
+"""No weights leave the GPU for the sake of a larger window than this."""
 _SPARE_RAM = 400_000_000
 _SPARE_VRAM = 600_000_000
 _SPARE_SHARED = 2**30
@@ -54,7 +56,7 @@ def full_window(settings: Loading, trained: int) -> int:
     if settings.ctx_size > 0:
         return settings.ctx_size
     full = trained or _UNSTATED_CONTEXT
-    return full if settings.ctx_size == 0 else min(full, DEFAULT_CONTEXT_CAP)
+    return full if settings.ctx_size in (0, UNCAPPED) else min(full, DEFAULT_CONTEXT_CAP)
 
 
 def ideal(model: Footprint, settings: Loading, memory: Memory) -> MemoryFit:
@@ -113,7 +115,7 @@ def _leaner(model: Footprint, settings: Loading, fit: MemoryFit) -> list[MemoryF
 def choose(model: Footprint, settings: Loading, memory: Memory) -> MemoryFit:
     first = ideal(model, settings, memory)
     options = [first, *shrunk(model, settings, first)]
-    whole = [fit for fit in options if fit.window == first.window]
+    whole = [fit for fit in options if fit.window >= min(first.window, _ENOUGH_FOR_AGENTS)]
     modest = [fit for fit in options if fit.window >= min(first.window, _WORTH_LAYERS)]
     # If the weights alone are too much, a tiny window would only add to the trouble.
     last_resort = modest[-1]

@@ -29,6 +29,7 @@ from chatui.protocol.messages import Load, ModelInfo
 from chatui.settings import Loading, resolve
 from chatui.settings.layers import Layers, Source, ranked
 from chatui.settings.schema import Overrides
+from chatui.settings.sections import UNCAPPED
 from chatui.settings.shared import SharedSettings
 
 UNAVAILABLE = "unavailable with a server's model"
@@ -90,7 +91,9 @@ class Model:
         return layers | {Source.CONVERSATION: self.remembered, Source.MODEL_FILE: recommended}
 
     def loading(self) -> Loading:
-        return resolve(Loading, *ranked(self.layers()))
+        loading = resolve(Loading, *ranked(self.layers()))
+        is_uncapped = self._settings.uncapped and loading.ctx_size < 0
+        return replace(loading, ctx_size=UNCAPPED) if is_uncapped else loading
 
     @property
     def needs_reload(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from chatui.protocol.media import Embedded
+from chatui.protocol.media import Embedded, not_taken
 from chatui.protocol.tools import ToolCall
 from chatui.settings import Reasoning
 
@@ -198,6 +198,8 @@ class Dialogue(Struct, frozen=True, kw_only=True):
     conversation: str
     is_persistent: bool = False
     """Whether the conversation is stored, and so likely to be reopened."""
+    is_stateless: bool = False
+    """Whether its ids are new with each request, so that it is known again only by its words."""
     revision: int = 0
     """Changes when messages are deleted."""
     system: str
@@ -238,16 +240,17 @@ def is_pinned(exchange: Sequence[Turn]) -> bool:
     return any(turn.pinned for turn in exchange)
 
 
-def alternating(turns: Sequence[Turn]) -> list[Turn]:
+def alternating(turns: Sequence[Turn], *, bridged: bool = False) -> list[Turn]:
     """User first, then turn about, with no empty reply: many templates refuse anything else.
 
-    Each tool call is followed by its result.
+    Each tool call is followed by its result. If `bridged`, a made-up reply stands between a result
+    and the user's next message. A model may imitate that, so it is for templates that demand one.
     """
     merged: list[Turn] = []
     for turn in with_results(turns):
         if turn.role == "assistant" and not (turn.text.strip() or turn.calls):
             continue
-        if merged and merged[-1].role == "tool" and turn.role == "user":
+        if bridged and merged and merged[-1].role == "tool" and turn.role == "user":
             merged.append(Turn("", "assistant", "…"))
         if merged and merged[-1].role == turn.role != "tool" and not merged[-1].calls:
             first = merged[-1]
@@ -272,6 +275,13 @@ def with_results(turns: Sequence[Turn]) -> Iterator[Turn]:
                 result = next((each for each in results if each.call_id == call.id), None)
                 yield result or Turn("", "tool", NOT_RUN, call_id=call.id)
                 results = [each for each in results if each is not result]
+
+
+def refuse_untaken_media(turns: Sequence[Turn], takes: Collection[str], model: str) -> None:
+    """A tool's picture is left as its name, since an agent can't take that result back."""
+    for media in (each for turn in turns if turn.role != "tool" for each in turn.media):
+        if media.kind not in takes:
+            raise not_taken(media.kind, media.name, model)
 
 
 def without_oldest_result(exchange: Sequence[Turn]) -> list[Turn] | None:

@@ -297,6 +297,8 @@ class Accepted(_Frame, frozen=True):
     """After a `Prefill`, the tokens that the prompt would have if the draft were sent."""
     can_borrow: bool = False
     """Whether `AnswerNow` would spare most of the prefill."""
+    reread: str = ""
+    """Why much of a stateless prompt is read again, in none of its own words."""
 
 
 class WindowMoved(_Frame, frozen=True):
@@ -339,6 +341,8 @@ class Finished(_Frame, frozen=True):
     sampled: Sampled | None = None
     seed: int | None = None
     calls: tuple[ToolCall, ...] = ()
+    stop: str = ""
+    """The stop string that ended it."""
 
 
 class Previewed(_Frame, frozen=True):

@@ -33,6 +33,12 @@ class ToolCall(Struct, frozen=True):
             return None
         return values if isinstance(values, dict) else None
 
+    @property
+    def meaning(self) -> str:
+        """The same however a client has spaced, ordered or rounded the arguments' JSON."""
+        values = json.loads(dump(self.values() or {}), parse_float=_plain_number)
+        return json.dumps([self.name, values], sort_keys=True)
+
     def as_api(self) -> dict[str, Any]:
         function = {"name": self.name, "arguments": self.arguments}
         return {"id": self.id, "type": "function", "function": function}
@@ -43,6 +49,12 @@ class ToolChoice(Struct, frozen=True):
     name: str = ""
     """The only tool that may be called."""
     parallel: bool = True
+
+
+def _plain_number(digits: str) -> float:
+    """JavaScript writes 1.0 back as 1."""
+    number = float(digits)
+    return int(number) if number.is_integer() else number
 
 
 def new_call_id() -> str:

@@ -1,168 +1,137 @@
 """The routes."""
 
-import asyncio
-import json
 import time
-from collections.abc import Collection
-from contextlib import aclosing
+from collections import Counter
+from collections.abc import Callable, Collection
+from functools import partial
 
-from msgspec.structs import asdict
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from chatui import limits
-from chatui.backends import Backend, outcome
-from chatui.completion.request import Completion
+from chatui.backends import outcome
 from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError
-from chatui.protocol.messages import (
-    Accepted,
-    Delta,
-    EngineStatus,
-    Finished,
-    StatusRequest,
-    WasThinking,
-)
-from chatui.serve.failures import ApiError, as_api_error, error_body, error_response
+from chatui.protocol.messages import Count, Counted, EngineStatus, Preview, Previewed, StatusRequest
+from chatui.serve.answering import Answering, read_json
+from chatui.serve.apis import Api, Json
+from chatui.serve.apis.completions import ChatCompletions, Completions
+from chatui.serve.apis.messages import Messages
+from chatui.serve.apis.responses import NOT_STORED, Responses
+from chatui.serve.failures import ApiError, as_api_error
 from chatui.serve.guard import Guard
-from chatui.serve.parameters import ApiRequest, ServedModel, read_request
-from chatui.serve.responses import Json, ResponseBuilder
+from chatui.serve.log import refusal_line
+from chatui.serve.models import Offer, ServedModels
 
-_STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
+_APIS: dict[str, type[Api]] = {
+    "/v1/chat/completions": ChatCompletions,
+    "/v1/completions": Completions,
+    "/v1/messages": Messages,
+    "/v1/responses": Responses,
+}
 
 
 def create_app(
-    backend: Backend,
-    served: ServedModel,
+    models: ServedModels,
     *,
-    capacity: int,
+    queue: int,
     key: str,
-    local: bool,
     origins: Collection[str],
+    tell: Callable[[str], None],
 ) -> Starlette:
-    """`capacity` is how many requests may be running or waiting."""
     started = int(time.time())
-    completions = _Completions(backend, served, capacity)
+    answering = Answering(models, queue, tell)
 
-    async def models(request: Request) -> Response:
-        common = {"object": "model", "created": started, "owned_by": "chatui"}
-        window = {"max_model_len": (await backend.load()).window or None}
-        listed = [{"id": name, **common, **window} for name in (served.model, *served.adapters)]
+    async def list_models(request: Request) -> Response:
+        listed = [_entry(offer, started) for offer in await models.offers()]
         if (name := request.path_params.get("name")) is None:
-            return JSONResponse({"object": "list", "data": listed})
+            return JSONResponse({"object": "list", "data": listed, "has_more": False})
         if found := next((entry for entry in listed if entry["id"] == name), None):
             return JSONResponse(found)
         raise ApiError(404, f"There is no model {name}.", param="model", code="model_not_found")
 
     async def health(_: Request) -> Response:
-        figures = asdict(await outcome(backend, StatusRequest(new_id()), EngineStatus))
-        return JSONResponse({"status": "ok"} | {n: v for n, v in figures.items() if n != "id"})
+        figures = Counter(running=0, waiting=0, free_sequences=0)
+        for model in models.loaded:
+            with model.in_use():
+                status = await outcome(model.backend, StatusRequest(new_id()), EngineStatus)
+            figures.update({name: getattr(status, name) for name in figures})
+        return JSONResponse({"status": "ok", **figures})
 
-    async def refuse(_: Request, error: Exception) -> Response:
-        if isinstance(error, HTTPException):
-            error = ApiError(error.status_code, f"{error.detail}. The routes are under /v1.")
-        assert isinstance(error, ChatuiError)
-        return error_response(error)
+    async def count_tokens(request: Request) -> Response:
+        api = Messages(await read_json(request))
+        offer = await answering.offer_for(api)
+        backend = offer.model.backend
+        async with answering.prepared(api, offer) as work:
+            prompt = await outcome(backend, Preview(work.id, work.dialogue, fit=False), Previewed)
+            texts = (work.opening.reasoning, work.opening.text) if work.opening else ()
+            opening = await outcome(backend, Count(work.id, texts), Counted)
+        tokens = len(prompt.tokens) + sum(opening.counts)
+        tell(f"{offer.name}: {tokens:,} tokens counted")
+        return JSONResponse({"input_tokens": tokens})
 
+    async def stored_response(_: Request) -> Response:
+        raise ApiError(404, NOT_STORED)
+
+    refuse = partial(_refuse, tell)
     return Starlette(
         routes=[
+            Route("/", health),  # Claude Code asks for this first.
             Route("/health", health),
-            Route("/v1/models", models),
-            Route("/v1/models/{name:path}", models),
-            Route("/v1/chat/completions", completions, methods=["POST"]),
-            Route("/v1/completions", completions, methods=["POST"]),
+            Route("/v1/models", list_models),
+            Route("/v1/models/{name:path}", list_models),
+            *(
+                Route(path, _Endpoint(answering, api), methods=["POST"])
+                for path, api in _APIS.items()
+            ),
+            Route("/v1/messages/count_tokens", count_tokens, methods=["POST"]),
+            Route("/v1/responses/{id:path}", stored_response, methods=["GET", "POST", "DELETE"]),
         ],
         middleware=[
             Middleware(CORSMiddleware, list(origins), ["GET", "POST"], ["*"]),
-            Middleware(Guard, key=key, local=local, origins=origins),
+            Middleware(Guard, key, origins, refuse),
         ],
         exception_handlers={HTTPException: refuse, ChatuiError: refuse},
     )
 
 
-class _Completions:
-    def __init__(self, backend: Backend, served: ServedModel, capacity: int) -> None:
-        self._backend = backend
-        self._served = served
-        self._free = capacity
+class _Endpoint:
+    """Starlette hands the connection itself only to an object, and a function just the request."""
+
+    def __init__(self, answering: Answering, api: type[Api]) -> None:
+        self._answering = answering
+        self._api = api
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not self._free:
-            raise ApiError(429, "The queue is full. Try again shortly.", code="queue_full")
-        self._free -= 1
-        try:
-            document = await _read_json(Request(scope, receive))
-            api_request = read_request(
-                document, self._served, chat=scope["path"].endswith("/chat/completions")
-            )
-            answering = asyncio.create_task(self._answer(api_request, scope, receive, send))
-            leaving = asyncio.ensure_future(receive())  # After the body, only a disconnect comes.
-            try:
-                await asyncio.wait((answering, leaving), return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                leaving.cancel()
-                if not answering.cancel():
-                    answering.result()
-        except ClientDisconnect:
-            pass
-        finally:
-            self._free += 1
-
-    async def _answer(
-        self, api_request: ApiRequest, scope: Scope, receive: Receive, send: Send
-    ) -> None:
-        responses = ResponseBuilder(api_request)
-        reply = Completion()
-        streaming = False
-
-        async def stream(chunks: list[Json], ending: str = "") -> None:
-            text = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + ending
-            await send(
-                {"type": "http.response.body", "body": text.encode(), "more_body": not ending}
-            )
-
-        try:
-            async with aclosing(self._backend.request(api_request.request)) as events:
-                async for event in events:
-                    if not api_request.stream:
-                        reply.take(event)
-                    elif isinstance(event, Accepted):  # Until now, a refusal can be a status.
-                        streaming = True
-                        await send(
-                            {
-                                "type": "http.response.start",
-                                "status": 200,
-                                "headers": _STREAM_HEADERS,
-                            }
-                        )
-                        await stream(responses.opening())
-                    elif isinstance(event, Delta):
-                        await stream(responses.piece(event))
-                    elif isinstance(event, WasThinking):
-                        await stream(responses.piece(event.as_text()))
-                    elif isinstance(event, Finished) and streaming:
-                        await stream(responses.closing(event), "data: [DONE]\n\n")
-        except ChatuiError as error:
-            if not streaming:
-                raise
-            await stream([error_body(as_api_error(error))], "\n")
-        if not api_request.stream:
-            await JSONResponse(responses.whole(reply))(scope, receive, send)
+        await self._answering.serve(self._api, scope, receive, send)
 
 
-async def _read_json(request: Request) -> object:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limits.TEXT:
-            raise ApiError(413, limits.exceeded("The body", limits.TEXT).cause)
-    try:
-        return json.loads(body)
-    except (ValueError, RecursionError) as error:
-        raise ApiError(400, f"The body is not JSON: {error}") from None
+def _entry(offer: Offer, created: int) -> Json:
+    """With the fields that OpenAI's, Anthropic's and vLLM's clients read."""
+    return {
+        "id": offer.name,
+        "object": "model",
+        "created": created,
+        "owned_by": "chatui",
+        "type": "model",
+        "display_name": offer.name,
+        "parent": offer.parent,
+        "max_model_len": offer.model.info and offer.model.info.window,
+    }
+
+
+def _refuse(tell: Callable[[str], None], request: Request, failure: Exception) -> Response:
+    if isinstance(failure, HTTPException):
+        failure = ApiError(failure.status_code, f"{failure.detail}. The routes are under /v1.")
+    assert isinstance(failure, ChatuiError)
+    error = as_api_error(failure)
+    tell(refusal_line(error))
+    is_anthropics = "anthropic-version" in request.headers or "/messages" in request.scope["path"]
+    body = (Messages if is_anthropics else Api).error_body(error)
+    headers = {"Retry-After": "1"} if error.code == "queue_full" else None
+    return JSONResponse(body, error.status, headers)

@@ -1,9 +1,10 @@
-"""From a request's JSON to the engine's request. What can't be honoured is refused by name."""
+"""From a completion's JSON to the engine's request. What can't be honoured is refused by name."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
@@ -25,6 +26,7 @@ _RENAMED = {
     "reasoning_budget_tokens": "reasoning_budget", "thinking_budget_tokens": "reasoning_budget",
     "typical_p": "typical", "mirostat_tau": "mirostat_ent", "mirostat_eta": "mirostat_lr",
     "dry_sequence_breakers": "dry_sequence_breaker", "think": "reasoning",
+    "enable_thinking": "reasoning",
 }  # fmt: skip
 _WITHOUT_EFFECT = (
     "user", "metadata", "safety_identifier", "service_tier", "store",
@@ -43,30 +45,22 @@ _ONLY_AS: dict[str, tuple[object, ...]] = {
     "add_generation_prompt": (True,),
 }  # fmt: skip
 _MOST_ITEMS = 1024
+# Claude Code begins its system prompt with this. It differs between sessions, or even requests.
+_STAMP = re.compile(r"(?m)\Ax-anthropic-billing-header:(?:(?: *\w+=[^;\n]*(?:;|$))+|.*)\s*")
 
 
 @dataclass(frozen=True)
-class ServedModel:
-    """What the server was started with."""
+class Defaults:
+    """What the server's flags and the name of the model give a request."""
 
-    model: str
-    settings: Overrides
-    system: str
-    adapters: Mapping[str, Adapter]
-    """By name, each as the engine can load it."""
-
-
-@dataclass(frozen=True)
-class ApiRequest:
-    request: Generate
-    model: str
-    stream: bool
-    stream_usage: bool
+    settings: Overrides = field(default_factory=dict)
+    system: str = ""
+    adapters: Mapping[str, Adapter] = field(default_factory=dict)
+    """Those that it may ask for, by name."""
+    adapter: str = ""
 
 
-def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiRequest:
-    if not isinstance(document, dict):
-        raise ApiError(400, "The body must be a JSON object.")
+def read_request(document: dict[str, Any], served: Defaults, *, chat: bool) -> Generate:
     given = {name: value for name, value in document.items() if value is not None}
 
     def take(name: str, kind: type, default: Any) -> Any:
@@ -79,6 +73,7 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
     with _blamed_on("messages" if chat else "prompt"):
         if chat:
             system, turns = parse_turns(take("messages", list, None), "the request")
+            system = _STAMP.sub("", system)
         else:
             system = ""
             turns = [_prompt(given.pop("prompt", None))]
@@ -93,9 +88,9 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
         if tools and not chat:
             raise UsageError("Only /v1/chat/completions takes tools.")
     use_cache = take("cache_prompt", bool, True)
-    model, adapters = _choose(take("model", str, ""), take("adapters", list, None), served)
-    stream = take("stream", bool, False)
-    stream_options = take("stream_options", dict, {})
+    adapters = _adapters(take("adapters", list, []), served)
+    for name, kind in (("model", str), ("stream", bool), ("stream_options", dict)):
+        take(name, kind, None)
     wanted, count = (take("logprobs", bool, False), "top_logprobs") if chat else (False, "logprobs")
     logprobs = take(count, int, 0 if wanted else None)
     logprobs = None if chat and not (wanted or logprobs) else logprobs
@@ -107,8 +102,9 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
     if not chat:
         longest = resolve(Sampling, served.settings).max_tokens
         given.setdefault("max_tokens", 16 if longest < 0 else longest)
-    if isinstance(effort := given.get("reasoning_effort"), str) and effort not in ("", "default"):
-        given.setdefault("reasoning", effort != "none")
+    effort = given.get("reasoning_effort")
+    if isinstance(effort, str) and effort not in ("", "default") and "reasoning" not in document:
+        given["reasoning"] = effort != "none"
     match given.get("chat_template_kwargs"):
         case {"enable_thinking": bool(thinking)}:
             given["reasoning"] = thinking
@@ -127,8 +123,7 @@ def read_request(document: object, served: ServedModel, *, chat: bool) -> ApiReq
             tool_choice=choice,
         )
     opening = opening if opening and (opening.text or opening.reasoning) else None
-    request = replace(request, opening=opening, echo=False, use_cache=use_cache)
-    return ApiRequest(request, model, stream, stream_options.get("include_usage") is True)
+    return replace(request, opening=opening, echo=False, use_cache=use_cache)
 
 
 @contextmanager
@@ -148,14 +143,10 @@ def _prompt(value: object) -> Turn:
     return Turn(new_id(), "user", valid_unicode(text))
 
 
-def _choose(model: str, asked: list[Any] | None, served: ServedModel) -> tuple[str, list[Adapter]]:
-    """With no adapters on offer there is only one thing that any name can mean."""
-    if served.adapters and model not in ("", served.model, *served.adapters):
-        cause = f"There is no model {model}. /v1/models lists them."
-        raise ApiError(404, cause, param="model", code="model_not_found")
-    chosen = {model: served.adapters[model]} if model in served.adapters else {}
+def _adapters(asked: list[Any], served: Defaults) -> list[Adapter]:
+    chosen = {served.adapter: served.adapters[served.adapter]} if served.adapter else {}
     with _blamed_on("adapters"):
-        for entry in asked or ():
+        for entry in asked:
             entry = {"name": entry} if isinstance(entry, str) else entry
             name = entry.get("name") if isinstance(entry, dict) else None
             if (
@@ -169,7 +160,7 @@ def _choose(model: str, asked: list[Any] | None, served: ServedModel) -> tuple[s
                 )
             scale = parse_scale(str(entry.get("scale", served.adapters[name].scale)))
             chosen[name] = replace(served.adapters[name], scale=scale)
-    return model if model in served.adapters else served.model, list(chosen.values())
+    return list(chosen.values())
 
 
 def _constraint(wanted: dict[str, Any]) -> Constraint | None:

@@ -10,6 +10,7 @@ from chatui.errors import UsageError
 from chatui.settings.fields import LIMIT, MODEL, REASONING, about
 
 DEFAULT_CONTEXT_CAP = 16_384
+UNCAPPED = -2
 MIN_CONTEXT = 64
 
 CacheType = Literal["auto", "f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"]
@@ -22,9 +23,10 @@ class Loading(Struct, frozen=True, kw_only=True):
         int,
         about(
             "A conversation's window, in tokens; 0 for the model's full size, "
-            f"-1 for as much of that as fits, up to {DEFAULT_CONTEXT_CAP}.",
+            f"-1 for as much of that as fits, up to {DEFAULT_CONTEXT_CAP}; "
+            "-2, or -1 in serve, for the same without that limit.",
             "-c",
-            low=-1,
+            low=UNCAPPED,
             high=LIMIT,
         ),
     ] = -1

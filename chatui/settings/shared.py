@@ -12,7 +12,16 @@ from chatui.settings.sections import Loading
 class SharedSettings:
     """`flags` are from the command line, and `fixed` are values that nothing may change."""
 
-    def __init__(self, config: Config, flags: Overrides, fixed: Overrides | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        flags: Overrides,
+        fixed: Overrides | None = None,
+        *,
+        uncapped: bool = False,
+    ) -> None:
+        self.uncapped = uncapped
+        """Whether an automatic window is as large as fits."""
         self.config = config
         self.flags = dict(flags)
         self._fixed = fixed or {}

@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from chatui.conversation.message import Message, ToolRun, new_id
-from chatui.conversation.parts import Media, Part, Parts, Text, merged
+from chatui.conversation.parts import Media, Part, Parts, Text, embedded, merged, render
 from chatui.errors import ChatuiError
 from chatui.files.text import valid_unicode
 from chatui.protocol.dialogue import Turn
@@ -69,23 +69,22 @@ def parse_turns(document: object, source: str) -> tuple[str, list[Turn]]:
         if entry.get("function_call"):
             raise ChatuiError(f"{place} has a function_call.", "Give it as tool_calls.")
         is_empty = role == "assistant" and entry.get("content") is None
-        if role == "user" and (parts := _with_media(entry.get("content"), place)):
-            turns.append(Message(role=role, parts=parts).as_turn())
-            unanswered = []
-            continue
-        text = "" if is_empty else _text(entry.get("content"), place)
-        if text and len(names[role]) > 1 and role in ("user", "assistant"):
+        parts = _with_media(entry.get("content"), place) if role in ("user", "tool") else ()
+        text = render(parts) if parts or is_empty else _text(entry.get("content"), place)
+        media = embedded(parts)
+        if text and not media and len(names[role]) > 1 and role in ("user", "assistant"):
             text = attributed(text, valid_unicode(str(entry.get("name") or "")))
         if role == "system" and not turns:
             system.append(text)
         elif role == "tool":
             if not (answered := _answered(entry.get("tool_call_id"), unanswered)):
                 raise ChatuiError(f"{place} answers no call of the assistant's message before it.")
-            turns.append(Turn(new_id(), role, text, call_id=answered))
+            turns.append(Turn(new_id(), role, text, call_id=answered, media=media))
         else:
-            reasoning = _text(entry.get("reasoning_content") or "", place)
+            other_name = entry["reasoning"] if isinstance(entry.get("reasoning"), str) else ""
+            reasoning = _text(entry.get("reasoning_content") or other_name, place)
             calls = _calls(entry.get("tool_calls") or [], place) if role == "assistant" else ()
-            turns.append(Turn(new_id(), role, text, reasoning, calls=calls))
+            turns.append(Turn(new_id(), role, text, reasoning, calls=calls, media=media))
             unanswered = [call.id for call in calls]
     return "\n\n".join(system), turns
 

@@ -9,8 +9,10 @@ from chatui.backends.endpoint import parse_endpoint
 from chatui.backends.remote import waiting
 from chatui.backends.remote.connection import client_options
 from chatui.conversation.context_window import dropped_count
+from chatui.conversation.message import Message
 from chatui.errors import ChatuiError, ReplyNotStarted
 from chatui.protocol.messages import Notice
+from chatui.protocol.tools import ToolCall
 from tests.support.canned import canned, chat_with, stream
 from tests.support.driver import running
 from tests.support.encodings import put
@@ -193,3 +195,13 @@ def test_exempt_servers_get_no_proxy_and_a_bad_setting_that_applies_is_named(mon
     monkeypatch.setenv("SSL_CERT_FILE", "no such file")
     with pytest.raises(ChatuiError, match="SSL_CERT_FILE"):
         client_options("https://server.test/v1")
+
+
+async def test_a_reply_is_made_up_after_a_result_only_once_the_server_has_refused_the_order():
+    with canned(["m"], (400, "Roles must alternate"), HELLO) as (url, bodies):
+        chat = chat_with(url)
+        chat.conversation.append(Message(role="user"))
+        chat.conversation.append(Message(role="assistant", calls=(ToolCall("c", "f", "{}"),)))
+        chat.conversation.append(Message(role="tool", call_id="c"))
+        assert (await chat.send("Next")).text == "Hello"
+    assert [body["messages"][-2]["role"] for body in bodies] == ["tool", "assistant"]

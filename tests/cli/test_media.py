@@ -10,12 +10,12 @@ from PIL import Image
 
 from chatui.conversation.parts import Text
 from chatui.conversation.store import ConversationStore
-from tests.serve.test_server import serving
 from tests.support.canned import canned, chat_with, stream
 from tests.support.driver import running
 from tests.support.media import picture, write_projector
 from tests.support.program import chatui, chatui_json
 from tests.support.scripted import Scripted
+from tests.support.serving import serving
 
 URL = f"data:image/png;base64,{base64.b64encode(picture().data).decode()}"
 
@@ -48,7 +48,8 @@ def test_a_picture_outlives_its_file_and_its_process_and_is_exported(model, tmp_
 
 
 def test_serve_and_batch_take_data_urls_and_nothing_else(model, tmp_path):
-    with serving(model) as (url, _):
+    with serving(model, "--no-cache") as server:
+        url = server.url
         replies = [
             httpx2.post(f"{url}/chat/completions", json=asking(each))
             for each in (URL, URL[:-40], "data:;base64,@@", "a.png", f"{url}/models")

@@ -307,3 +307,10 @@ def test_a_tagged_value_may_be_spelled_as_the_template_spells_it(tiny):
     text = written(template, {"unit": "c", "on": True})
     assert "True" in text
     assert is_allowed(Rig(tiny()), template, BOUNDED, text)
+
+
+def test_a_reply_is_made_up_after_a_result_only_where_the_template_demands_one():
+    later = [*ROUND, Turn("", "user", "NEXT")]
+    bridged = [name for name, t in working_templates() if "…" in t.render("", later, NOW, OPTIONS)]
+    assert bridged
+    assert all("mistral" in name.lower() for name in bridged), bridged

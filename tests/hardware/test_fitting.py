@@ -297,3 +297,11 @@ def test_doctor_names_the_build_and_the_command_for_an_unused_gpu(tmp_path, home
     assert "AMD" in gpu_vendors(tmp_path)
     assert "VULKAN" in remedy({"AMD"}).command
     assert remedy(set()) is None
+
+
+def test_an_uncapped_window_is_as_large_as_fits_but_takes_few_layers_off_the_gpu():
+    settings = Loading(ctx_size=-2)
+    roomy, tight = (fitting.choose(EIGHT_B, settings, Memory(n * GB, n * GB)) for n in (64, 15))
+    assert (roomy.window, tight.window) == (131072, 65536)
+    card = Device("GPU", "", 4 * GB, 4 * GB)
+    assert fitting.choose(EIGHT_B, settings, Memory(64 * GB, 64 * GB, (card,))).window == 65536

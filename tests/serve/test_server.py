@@ -2,10 +2,6 @@
 
 import asyncio
 import json
-import os
-import signal
-import subprocess
-from contextlib import contextmanager
 from functools import partial
 
 import httpx2
@@ -16,31 +12,18 @@ import pytest
 from chatui.backends import outcome
 from chatui.engine.prompt.template import ChatTemplate
 from chatui.protocol.messages import Finished
-from chatui.serve.parameters import ServedModel, read_request
+from chatui.serve.parameters import Defaults, read_request
 from tests.support import templates
 from tests.support.adapters import write_lora
-from tests.support.program import CHATUI, chatui, wait_until
+from tests.support.program import chatui, wait_until
 from tests.support.rig import Rig
+from tests.support.serving import serving
 from tests.support.shared import shared
 
 SYSTEM = {"role": "system", "content": "You are a helpful assistant."}
 CAPITALS = {"France": "Paris", "Italy": "Rome"}
 HI = [{"role": "user", "content": "Hi"}]
 ENDLESS = {"2": -100, "4": -100}
-
-
-@contextmanager
-def serving(model, *arguments, env=()):
-    command = list(map(str, [CHATUI, "serve", model, "--port", 0, "--no-cache", *arguments]))
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, env=os.environ | dict(env)
-    ) as process:
-        try:
-            announcement = next(line for line in process.stderr if line.startswith("Serving"))
-            yield announcement.split()[-1], process
-        finally:
-            process.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.stderr.read()
 
 
 def client_for(url, kind=openai.OpenAI, key="none"):
@@ -62,9 +45,9 @@ def real(small_model, tmp_path_factory):
         str(tmp_path_factory.mktemp("home")),
     )
     with serving(
-        small_model, "-c", 256, "-np", 8, "--lora", adapter, env={"CHATUI_HOME": home}
-    ) as (url, _):
-        yield url
+        small_model, "--no-cache", "-c", 256, "-np", 8, "--lora", adapter, env={"CHATUI_HOME": home}
+    ) as server:
+        yield server.url
 
 
 @pytest.fixture(scope="module")
@@ -72,8 +55,8 @@ def small(tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("home")
     write_lora(folder / "voice.gguf")
     flags = ("-c", 256, "--lora-dir", folder, "--allow-origin", "http://mine.test")
-    with serving(tiny(), *flags, env={"CHATUI_HOME": str(folder)}) as (url, _):
-        yield url
+    with serving(tiny(), "--no-cache", *flags, env={"CHATUI_HOME": str(folder)}) as server:
+        yield server.url
 
 
 def test_chat_whole_and_streamed_with_stop_logprobs_schema_and_cached_tokens(real):
@@ -216,10 +199,10 @@ def test_what_other_clients_send_by_default_is_taken(small):
     }  # fmt: skip
     create = client_for(small).chat.completions.create
     assert create(model="", messages=HI, max_tokens=1, extra_body=extra).usage.total_tokens
-    menu = ServedModel("", {}, "", {})
+    menu = Defaults()
     for name in ("reasoning_effort", "chat_template_kwargs"):
         order = read_request({"messages": HI, name: extra[name]}, menu, chat=True)
-        assert order.request.dialogue.options.thinking is False
+        assert order.dialogue.options.thinking is False
 
 
 def test_other_hosts_and_origins_are_refused(small):
@@ -245,7 +228,8 @@ def test_any_other_address_needs_a_key(tiny):
 
 def test_the_key_the_queue_and_a_dead_engine(tiny):
     flags = ("-np", 1, "--queue", 0, "-c", 60000)
-    with serving(tiny(), *flags, env={"CHATUI_API_KEY": "k"}) as (url, process):
+    with serving(tiny(), "--no-cache", *flags, env={"CHATUI_API_KEY": "k"}) as server:
+        url, process = server.url, server.process
         with pytest.raises(openai.AuthenticationError):
             client_for(url).models.list()
         create = client_for(url, key="k").chat.completions.create
@@ -266,7 +250,7 @@ def test_thinking_is_steered_by_a_request_and_a_level_that_the_template_rejects_
     rig = Rig(tiny(), template=rejects + templates.STRIPS_THINKING)
     body = {"messages": [{"role": "user", "content": "Hi"}], "reasoning_effort": "max"}
     body |= {"chat_template_kwargs": {"mood": "glad"}, "thinking_budget_tokens": 0, "max_tokens": 2}
-    request = read_request(body, ServedModel("m", {}, "", {}), chat=True).request
+    request = read_request(body, Defaults(), chat=True)
     finished = asyncio.run(outcome(rig, request, Finished))
     assert rig.text(rig.samples[0][0]).startswith("<s>[glad]")
     assert rig.text(finished.sampled.tokens) == "\n</think>"
@@ -302,7 +286,7 @@ def test_a_final_assistant_message_is_continued_and_the_cache_can_be_declined(re
 )
 def test_a_later_system_message_reaches_the_model_whatever_the_template_does(loop, prompt):
     body = {"messages": [*HI, {"role": "developer", "content": "Rule"}]}
-    dialogue = read_request(body, ServedModel("m", {}, "", {}), chat=True).request.dialogue
+    dialogue = read_request(body, Defaults(), chat=True).dialogue
     template = ChatTemplate("{% for m in messages %}" + loop + "{% endfor %}", bos="", eos="")
     assert template.render(dialogue.system, dialogue.turns, dialogue.date) == prompt
 

@@ -44,7 +44,10 @@ with atheris.instrument_imports(["chatui"]) if __name__ == "__main__" else nullc
     from chatui.render.maths import displayed, on_one_line
     from chatui.render.palette import Palette
     from chatui.render.transcript.pages import Pages
-    from chatui.serve.parameters import ServedModel, read_request
+    from chatui.serve.apis.completions import ChatCompletions, Completions
+    from chatui.serve.apis.messages import Messages
+    from chatui.serve.apis.responses import Responses
+    from chatui.serve.parameters import Defaults, read_request
     from chatui.settings import Loading
     from chatui.transfer.documents import WRITERS
     from chatui.transfer.reading import read_conversations
@@ -139,9 +142,13 @@ def request(data, _path):
         document = json.loads(data)
     except (ValueError, RecursionError):
         return False
-    with suppress(ChatuiError):
-        order = read_request(document, ServedModel("m", {}, "", {}), chat=b"messages" in data)
-        return bool(msgspec.msgpack.encode(order.request))
+    is_taken = False
+    for kind in (ChatCompletions, Completions, Messages, Responses):
+        with suppress(ChatuiError):
+            if isinstance(document, dict):
+                work = read_request(kind(document).request, Defaults(), chat=kind.is_chat)
+                is_taken = bool(msgspec.msgpack.encode(work))
+    return is_taken
 
 
 @functools.cache
@@ -297,6 +304,15 @@ TARGETS = {
             f'{{"messages": {_LIST}, "seed": 1, "logit_bias": {{"1": 2}}, "stop": ["a"], "n": 1,'
             ' "response_format": {"type": "json_object"}, "logprobs": true, "top_logprobs": 2}',
             '{"prompt": ["a"], "temperature": 0.5, "max_tokens": 3, "adapters": [], "model": "m"}',
+            '{"system": [{"type": "text", "text": "S"}], "thinking": {"type": "enabled"},'
+            ' "tools": [{"name": "f", "input_schema": {}}], "tool_choice": {"type": "any"},'
+            ' "messages": [{"role": "assistant", "content": [{"type": "tool_use", "id": "c",'
+            ' "name": "f", "input": {"a": 1}}]}, {"role": "user", "content": [{"type":'
+            ' "tool_result", "tool_use_id": "c", "content": "R"}]}]}',
+            '{"tools": [{"type": "namespace", "name": "n", "tools": [{"type": "custom", "name":'
+            ' "f", "format": {"definition": "d"}}]}], "input": [{"role": "user", "content": "Hi"},'
+            ' {"type": "custom_tool_call", "call_id": "c", "name": "f", "input": "x"},'
+            ' {"type": "custom_tool_call_output", "call_id": "c", "output": "R"}]}',
         ),
         _JSON,
     ),

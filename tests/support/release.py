@@ -55,7 +55,7 @@ def names():
         name: {flag for p in command.params for flag in (*p.opts, *p.secondary_opts) if "-" in flag}
         for name, command in commands.items()
     }
-    routes = create_app(None, None, capacity=1, key="", local=True, origins=()).routes
+    routes = create_app(None, queue=1, key="", origins=(), tell=print).routes
     return {
         **{f"chatui {name}": sorted(own) for name, own in flags.items()},
         "settings": sorted(settings()),

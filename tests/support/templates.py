@@ -27,3 +27,13 @@ STRICT = (
     "{{ '<|im_start|>assistant\\n' }}"
 )
 DATED = "Today is {{ strftime_now('%d %b %Y') }}. " + KEEPS_THINKING
+CALLS_IN_JSON = (
+    "{% for m in messages %}{{ '<|im_start|>' + m.role + '\\n' }}{% if loop.first and tools %}"
+    "{% for tool in tools %}{{ tool | tojson }}{{ '\\n' }}{% endfor %}"
+    "{{ 'Call these within <tool_call> tags.\\n\\n' }}{% endif %}{{ m.content or '' }}"
+    "{% for call in m.tool_calls or [] %}{% if m.content or not loop.first %}{{ '\\n' }}{% endif %}"
+    """{{ '<tool_call>\\n{"name": "' + call.function.name + '", "arguments": ' }}"""
+    "{{ call.function.arguments | tojson }}{{ '}\\n</tool_call>' }}{% endfor %}"
+    "{{ '<|im_end|>\\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
+)

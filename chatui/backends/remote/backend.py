@@ -24,6 +24,7 @@ from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import (
     Dialogue,
     Turn,
+    alternating,
 )
 from chatui.protocol.messages import (
     AnswerNow,
@@ -200,18 +201,26 @@ class RemoteBackend:
             fitter.fit()
         else:
             fitter.move_as_due()
+        bridged = False
         while True:
             turns = fitter.turns
             window = replace(fitter.window, size=size)
             chunks = self._chunks[request.id] = ChunkReader(request, window, emit)
             try:
-                body = await asyncio.to_thread(body_for, request, turns, served)
+                sent = alternating(turns, bridged=bridged)
+                body = await asyncio.to_thread(body_for, request, sent, served)
                 attempt = partial(self._stream, body, chunks, tell)
                 await retrying(attempt, self._endpoint.place, tell)
                 break
             except ContextOverflow:
                 if chunks.accepted or request.must_fit or not fitter.shrink():
                     raise
+            except ChatuiError as error:
+                # Its template may want a reply between a tool's result and the user's message.
+                is_refusal = not (chunks.accepted or isinstance(error, EngineUnavailable))
+                if not is_refusal or alternating(turns, bridged=True) == sent:
+                    raise
+                bridged = True
         finished = chunks.finish()
         if not request.must_fit:
             characters = _size(turns) + len(dialogue.preamble)

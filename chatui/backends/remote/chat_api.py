@@ -6,9 +6,8 @@ from typing import Any
 
 from chatui.backends.remote.server import ServerInfo
 from chatui.errors import ChatuiError, UsageError
-from chatui.protocol.dialogue import Turn, alternating
+from chatui.protocol.dialogue import Turn, refuse_untaken_media
 from chatui.protocol.json_schema import compile_schema, read_schema
-from chatui.protocol.media import not_taken
 from chatui.protocol.messages import Candidate, Generate, TokenLogprobs
 from chatui.settings import Reasoning, Sampling, changed
 
@@ -116,16 +115,15 @@ def _lacks(name: str) -> UsageError:
 def _messages(request: Generate, turns: Sequence[Turn], info: ServerInfo) -> list[dict[str, Any]]:
     system = request.dialogue.system
     messages: list[dict[str, Any]] = [{"role": "system", "content": system}] if system else []
-    for turn in alternating(turns):
+    if request.must_fit:
+        refuse_untaken_media(turns, info.takes, info.model)
+    for turn in turns:
         messages.append(turn.as_chat_message())
-        for media in turn.media:
-            if media.kind in info.takes:
-                messages[-1]["content"] = [
-                    {"type": "text", "text": piece} if isinstance(piece, str) else piece.as_api()
-                    for piece in turn.pieces(info.takes)
-                ]
-            elif request.must_fit:
-                raise not_taken(media.kind, media.name, info.model)
+        if any(media.kind in info.takes for media in turn.media):
+            messages[-1]["content"] = [
+                {"type": "text", "text": piece} if isinstance(piece, str) else piece.as_api()
+                for piece in turn.pieces(info.takes)
+            ]
     return messages
 
 

@@ -12,7 +12,7 @@ from chatui.engine.cache.sequence import SequenceContents, Snapshot
 from chatui.files import kv_folder
 from chatui.files.fingerprints import digest
 
-# Conversations that aren't kept share a file if they start alike, so scripts can't flood it.
+# Conversations that may never return share a file if they start alike, so scripts can't flood it.
 _SAME_START = 64
 
 
@@ -63,8 +63,10 @@ class DiskCache:
         return f".{self._fingerprint.layout}.{digest(self._fingerprint.weights, adapters)}.kv"
 
     def _write(self, snapshot: Snapshot) -> None:
-        owner = snapshot.contents.owner
-        key = owner.conversation if owner.is_persistent else snapshot.contents.tokens[:_SAME_START]
+        contents = snapshot.contents
+        owner = contents.owner
+        start = (contents.tokens[:_SAME_START], owner.system)
+        key = owner.conversation if contents.origin.will_return else start
         try:
             suffix = self._suffix(owner.adapters)
             snapshot_file.write(kv_folder.location() / (digest(key) + suffix), suffix, snapshot)

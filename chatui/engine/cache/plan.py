@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from chatui.engine.cache.outline import Outline
 from chatui.engine.cache.shift import Shift, find_shift
 from chatui.engine.native.memory import MemoryTraits
 from chatui.engine.tokens import Span, common_prefix, whole_tiles
@@ -21,6 +22,10 @@ class PromptOrigin:
     """Whether one of its replies has lost its own beginning."""
     shortened: str | None = None
     """The last message of an exchange that has been shortened."""
+    will_return: bool = False
+    """Whether the conversation is stored, or has come back before."""
+    outline: Outline | None = None
+    """If it is stateless."""
 
     def leads_to(self, later: "PromptOrigin") -> bool:
         """Whether all the text that had left this window is still, unchanged, in that history."""

@@ -15,7 +15,7 @@ _CELLS_PER_TOKEN = 64
 # The whole state is written each time, so a large one waits for a longer pause: a second per 20 MB.
 _IDLE_S = 1.0
 _BYTES_PER_IDLE_S = 20_000_000
-# Every request is compared with each of them, and a server's requests never come back by name.
+# Every request is compared with each of them, and most of a batch's never come back.
 _MOST_PARKED = 64
 
 _Source = tuple[SequenceContents, Callable[[], Snapshot | None]]
@@ -68,6 +68,22 @@ class SequencePool:
         return max(
             plan(sequence.held(owner), target, self._memory).reused for sequence in sequences
         )
+
+    def stateless(self, adapters: str, *, in_use: bool = True) -> list[SequenceContents]:
+        """The latest cells of each conversation that has an outline, from the least recently used.
+
+        Of those on disk, only the ones under these adapters are known.
+        """
+        files = self._disk.catalogue(adapters).values() if self._disk else ()
+        on_disk = sorted(files, key=lambda each: each.origin.will_return)  # A first round's stays.
+        holders: list[Sequence | Snapshot] = [*self._parked.values(), *self._idle, *self._in_use]
+        latest: dict[CacheOwner, SequenceContents] = {}
+        for contents in (*on_disk, *(holder.contents for holder in holders)):
+            if contents.tokens and contents.origin.outline:
+                latest.pop(contents.owner, None)
+                latest[contents.owner] = contents
+        busy = () if in_use else [sequence.contents.owner for sequence in self._in_use]
+        return [contents for owner, contents in latest.items() if owner not in busy]
 
     def lenders(self, owner: CacheOwner) -> dict[CacheOwner, SequenceContents]:
         """Its conversation's cells under other adapters, by the owner that would borrow them."""

@@ -1,5 +1,6 @@
 """A sequence in the KV pool, and the record of what its cells hold."""
 
+from collections.abc import Collection
 from collections.abc import Sequence as Tokens
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -19,7 +20,6 @@ class CacheOwner(NamedTuple):
 
     conversation: str = ""
     adapters: str = ""
-    is_persistent: bool = False
     system: int = 0
     borrower: str | None = None
     """The key of other adapters that have gone on from these cells, which nobody else may use."""
@@ -53,7 +53,7 @@ class SequenceContents:
     @property
     def worth_saving(self) -> bool:
         length = len(self.tokens[: self.certain])
-        least = 1 if self.owner.is_persistent else _WORTH_SAVING_UNKEPT
+        least = 1 if self.origin.will_return else _WORTH_SAVING_UNKEPT
         return self.owner.borrower is None and length - self.saved >= least
 
     def copy(self) -> "SequenceContents":
@@ -132,14 +132,17 @@ class Sequence:
         self._context.truncate(self.number, 0)
         self._forget_from(0)
 
-    def checkpoint(self) -> None:
+    def checkpoint(self, wanted: Collection[int] = ()) -> None:
+        """If there are too many, old ones go: the `wanted` after the others, and the first last."""
         checkpoints = self.contents.checkpoints
-        if len(self) and len(self) not in checkpoints:
-            checkpoints[len(self)] = self._context.save(self.number, checkpoint=True)
-            if len(checkpoints) > MAX_CHECKPOINTS:
-                del checkpoints[sorted(checkpoints)[1]]
-            while len(checkpoints) > 1 and sum(map(len, checkpoints.values())) > CHECKPOINT_BYTES:
-                del checkpoints[sorted(checkpoints)[len(checkpoints) > 2]]
+        if not len(self) or len(self) in checkpoints:
+            return
+        earlier = sorted(checkpoints)
+        checkpoints[len(self)] = self._context.save(self.number, checkpoint=True)
+        for oldest in [*sorted(earlier[1:], key=lambda at: at in wanted), *earlier[:1]]:
+            size = sum(map(len, checkpoints.values()))
+            if len(checkpoints) > MAX_CHECKPOINTS or size > CHECKPOINT_BYTES:
+                del checkpoints[oldest]
 
     def safeguard(self) -> bytearray | None:
         """What `undo` needs if the next batch is aborted."""

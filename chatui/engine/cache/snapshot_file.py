@@ -15,7 +15,7 @@ from chatui.engine.cache.plan import PromptOrigin
 from chatui.engine.cache.sequence import CacheOwner, SequenceContents, Snapshot
 from chatui.files import kv_folder
 
-_MAGIC = b"chatuiK3"
+_MAGIC = b"chatuiK4"
 _PREFIX = struct.Struct("<8sII")  # The magic, then the header's length and checksum.
 _MAX_HEADER = 2**27
 

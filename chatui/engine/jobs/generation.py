@@ -11,6 +11,7 @@ from chatui.engine.cache.shift import Shift, find_shift
 from chatui.engine.calls.grammar import CallGrammar
 from chatui.engine.calls.parser import CallParser
 from chatui.engine.jobs.job import Job, ModelRuntime
+from chatui.engine.jobs.recognition import Recognition
 from chatui.engine.native.context import BatchSlice
 from chatui.engine.native.sampler import Sampler
 from chatui.engine.prompt.window import PromptWindow, too_long
@@ -22,8 +23,7 @@ from chatui.engine.sampling.lookup import NgramLookup
 from chatui.engine.sampling.speculation import Drafter, Speculator
 from chatui.engine.sampling.thinking import ThinkingBudget
 from chatui.engine.tokens import Span
-from chatui.protocol.dialogue import Cut, Sampled, Turn
-from chatui.protocol.media import not_taken
+from chatui.protocol.dialogue import Cut, Sampled, Turn, refuse_untaken_media
 from chatui.protocol.messages import (
     Accepted,
     Delta,
@@ -49,12 +49,12 @@ class GenerationJob(Job):
         self._settings = settings = request.sampling
         self._vocabulary = runtime.builder.vocabulary
         takes = runtime.builder.media.takes if runtime.builder.media else ()
-        for media in (m for turn in request.dialogue.turns for m in turn.media):
-            if request.must_fit and media.kind not in takes:
-                raise not_taken(media.kind, media.name, "This model")
+        if request.must_fit:
+            refuse_untaken_media(request.dialogue.turns, takes, "This model")
+        self._recognition = Recognition(request, runtime.pool, self.adapters.key)
         self._prompt_window = PromptWindow(
             runtime.builder,
-            request.dialogue,
+            self._recognition.dialogue,
             runtime.window,
             must_fit=request.must_fit,
             reply=request.id,
@@ -131,6 +131,8 @@ class GenerationJob(Job):
         return min(len(self._shift.before if self._shift else self._target), self._runtime.window)
 
     def resume(self) -> None:
+        if not self._usage:
+            self.owner = self._recognition.take_over(self.owner, self._target)
         self._acquire(self._cache_target(self._shift))
         self._shift = None
         if self._usage:
@@ -158,7 +160,11 @@ class GenerationJob(Job):
         self._usage = Usage(
             prompt_tokens=counts[0], cached_tokens=counts[1], borrowed_tokens=borrowed
         )
-        self._runtime.emit(Accepted(self.request.id, *counts, can_borrow=bool(self._lender())))
+        if self._checkpoints:
+            self._checkpoints = sorted({*self._checkpoints, *self._recognition.forks(counts[1])})
+        reread = self._recognition.why_reread(*counts)
+        can_borrow = bool(self._lender())
+        self._runtime.emit(Accepted(self.request.id, *counts, can_borrow=can_borrow, reread=reread))
 
     def _lender(self) -> tuple[CacheOwner, CacheTarget] | None:
         """Cells from other adapters that would spare it a long prefill, up to its last message."""
@@ -216,7 +222,8 @@ class GenerationJob(Job):
             self._runtime.emit(WindowMoved(self.request.id, self._prompt_window.window))
 
     def _cache_target(self, shift: Shift | None = None) -> CacheTarget:
-        return self._prompt_window.cache_target(self._target, shift, self._runtime.max_skipped)
+        target = self._prompt_window.cache_target(self._target, shift, self._runtime.max_skipped)
+        return self._recognition.outlined(target)
 
     def _still_in_window(self, opening: Turn | None) -> list[int]:
         """A reply that is carried on may have outgrown the window before."""
@@ -274,7 +281,12 @@ class GenerationJob(Job):
         )
         sampled = Sampled(self._vocabulary.fingerprint, tuple(self._sampled))
         reason = "tool_calls" if (calls := self._detokenizer.calls) else reason
-        self._runtime.emit(Finished(self.request.id, reason, usage, sampled, self._seed, calls))
+        if count:
+            self._recognition.remember(sampled, calls)
+        stop = self._detokenizer.stopped
+        self._runtime.emit(
+            Finished(self.request.id, reason, usage, sampled, self._seed, calls, stop)
+        )
 
     def _write(self, token: int, logprobs: tuple[TokenLogprobs, ...]) -> None:
         now = time.perf_counter()
@@ -296,6 +308,7 @@ class GenerationJob(Job):
             self.finish("length")
 
     def _report(self, text: str, reasoning: str, logprobs: tuple[TokenLogprobs, ...] = ()) -> None:
+        self._recognition.add_to_reply(text, reasoning)
         used = min(len(self._target), self._prompt_window.size)
         figures = (used, self._written, logprobs, self._detokenizer.calling)
         self._runtime.emit(Delta(self.request.id, text, reasoning, *figures))

@@ -47,7 +47,7 @@ class ModelRuntime:
 
 def owner_of(dialogue: Dialogue, adapters: AdapterSet) -> CacheOwner:
     system = zlib.crc32(dialogue.preamble.encode())
-    return CacheOwner(dialogue.conversation, adapters.key, dialogue.is_persistent, system)
+    return CacheOwner(dialogue.conversation, adapters.key, system)
 
 
 class Job(ABC):
@@ -92,7 +92,7 @@ class Job(ABC):
         held = len(self.sequence)
         assert media
         if held in self._checkpoints:
-            self.sequence.checkpoint()
+            self.sequence.checkpoint(self._checkpoints)
         self._runtime.pool.free_up(media.cells(self._target[held]))
         media.read(self._target[held], self._runtime.context, self.sequence)
         self._report_prefill()
@@ -115,7 +115,7 @@ class Job(ABC):
     def next_slice(self, count: int) -> BatchSlice:
         held = len(self.sequence)
         if held in self._checkpoints:
-            self.sequence.checkpoint()
+            self.sequence.checkpoint(self._checkpoints)
         tokens = self._target[held : held + count]
         return BatchSlice(
             self.sequence.number,

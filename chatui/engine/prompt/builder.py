@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from chatui.engine.media import MediaLayout, MediaReader
 from chatui.engine.native.vocabulary import Vocabulary
+from chatui.engine.prompt.rounds import ToolRounds
 from chatui.engine.prompt.template import ChatTemplate
 from chatui.engine.prompt.tokenizer import PromptTokenizer
 from chatui.engine.tokens import Span, common_prefix
@@ -28,10 +29,12 @@ _BREAK = "\ud800"
 _OPEN = "\ud801"
 _CLOSE = "\ud802"
 _MEDIA = "\ud803"
-_SIGNS = re.compile(f"{_BREAK}|([{_OPEN}{_MEDIA}])(\\d+){_CLOSE}")
+_CALLING = "\ud804"
+_SIGNS = re.compile(f"{_BREAK}|([{_OPEN}{_MEDIA}{_CALLING}])(\\d+){_CLOSE}")
 _MARKER = "<__media__>"
 """Stands for a picture or a sound in a prompt's text, which is only for showing."""
-_LABELS = re.compile(f"{_OPEN}\\d+{_CLOSE}")
+_LABELS = re.compile(f"[{_OPEN}{_CALLING}]\\d+{_CLOSE}")
+_CALLING_LABELS = re.compile(f"{_CALLING}(\\d+){_CLOSE}")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,14 @@ class _Spelling:
     cut_points: tuple[tuple[int, int], ...]
 
 
+@dataclass(frozen=True)
+class _Verbatim:
+    """Text that is not tokenized, since it stands for these tokens."""
+
+    text: str
+    tokens: Sequence[int]
+
+
 class PromptBuilder:
     def __init__(
         self, vocabulary: Vocabulary, template: ChatTemplate, media: MediaReader | None = None
@@ -57,6 +68,9 @@ class PromptBuilder:
         self.vocabulary = vocabulary
         self.template = template
         self._tokenizer = PromptTokenizer(vocabulary, template.source)
+        specials = vocabulary.specials.items()
+        endings = [name for name, each in specials if vocabulary.ends_generation(each.token)]
+        self._rounds = ToolRounds(template, endings)
         self._spell = lru_cache(maxsize=2048)(self._spell_out)
         self._defuse = lru_cache(maxsize=4096)(self._break_markers)
         self.count = lru_cache(maxsize=8192)(lambda text: len(vocabulary.tokenize(text)))
@@ -79,14 +93,14 @@ class PromptBuilder:
             if isinstance(item, Turn):
                 span, sampled = self._sampled_span(text, at, start, item)
             else:
-                span = Span(start, start + len(_MARKER))
+                span = Span(start, start + len(item.text))
                 sampled = item.tokens
             if sampled:
                 before = Span(at, span.start)
                 tokens += self._tokenizer.tokenize(text, before, breaks, follows_text=follows_text)
                 tokens += sampled
                 at = span.end
-                follows_text = isinstance(item, Turn)
+                follows_text = sampled[-1] >= 0
         tokens += self._tokenizer.tokenize(
             text, Span(at, len(text)), breaks, follows_text=follows_text
         )
@@ -137,7 +151,7 @@ class PromptBuilder:
         date: datetime,
         options: TemplateOptions,
         media: list[MediaLayout],
-    ) -> tuple[str, list[int], list[tuple[int, Turn | MediaLayout]]]:
+    ) -> tuple[str, list[int], list[tuple[int, Turn | _Verbatim]]]:
         """The text, its breaks, and where each reply with sampled ids and each picture starts."""
         system = self._defuse(system)
         # Written out again, since an escape in the JSON could spell a control token.
@@ -151,19 +165,62 @@ class PromptBuilder:
         if labelled != safe:
             attempt = self.template.render(system, labelled, date, options)
             if _LABELS.sub("", attempt) == signed:  # Else the template looks inside replies.
-                signed = attempt
+                signed = self._with_calls_as_written(attempt, turns, options)
 
+        pieces = []
         breaks = []
-        marked = list[tuple[int, Turn | MediaLayout]]()
-        removed = 0
+        marked = list[tuple[int, Turn | _Verbatim]]()
+        at = length = 0
         for sign in _SIGNS.finditer(signed):
+            pieces.append(signed[at : sign.start()])
+            length += len(pieces[-1])
+            at = sign.end()
             if sign[1] is None:
-                breaks.append(sign.start() - removed)
+                breaks.append(length)
+            elif sign[1] == _OPEN:
+                marked.append((length, turns[int(sign[2])]))
             else:
-                items = media if sign[1] == _MEDIA else turns
-                marked.append((sign.start() - removed, items[int(sign[2])]))
-            removed += len(sign[0]) - (len(_MARKER) if sign[1] == _MEDIA else 0)
-        return _SIGNS.sub(lambda sign: _MARKER if sign[1] == _MEDIA else "", signed), breaks, marked
+                if sign[1] == _MEDIA:
+                    item = _Verbatim(_MARKER, media[int(sign[2])].tokens)
+                else:
+                    item = self._as_sampled(turns[int(sign[2])])
+                marked.append((length, item))
+                pieces.append(item.text)
+                length += len(item.text)
+        return "".join([*pieces, signed[at:]]), breaks, marked
+
+    def _with_calls_as_written(
+        self, signed: str, turns: Sequence[Turn], options: TemplateOptions
+    ) -> str:
+        """A label alone takes the place of each reply that can go back as it was sampled."""
+        firsts: dict[int, re.Match[str]] = {}
+        for label in _CALLING_LABELS.finditer(signed):
+            firsts.setdefault(int(label[1]), label)
+        last_question = max((n for n, turn in enumerate(turns) if turn.role == "user"), default=0)
+        pieces = []
+        at = 0
+        for index, label in firsts.items():
+            turn = turns[index]
+            place = self._rounds.find(signed, label.start(), turn, options)
+            if not (place and place.start >= at):
+                continue
+            replaced = signed[place.start : place.end]
+            previous = turns[index - 1]
+            shares_header = previous.role in ("system", "assistant")
+            if shares_header and self._defuse(previous.text).strip() in replaced:
+                continue
+            # Many templates drop the thinking of earlier exchanges, as their models expect.
+            if index < last_question and self._defuse(turn.reasoning).strip() not in replaced:
+                continue
+            if self._rounds.says(self._as_sampled(turn).text, place.frame, turn, options):
+                before = _CALLING_LABELS.sub("", signed[at : place.start])
+                pieces += [before, place.frame.lead, label[0]]
+                at = place.end
+        return "".join([*pieces, _CALLING_LABELS.sub("", signed[at:])])
+
+    def _as_sampled(self, turn: Turn) -> _Verbatim:
+        assert turn.sampled
+        return _Verbatim(self._spell(turn.sampled.tokens).text, turn.sampled.tokens)
 
     def _defused(self, turn: Turn, media: list[MediaLayout]) -> Turn:
         """So that nothing in it is read as a control token. Its own media are added to `media`."""
@@ -188,10 +245,20 @@ class PromptBuilder:
         return _BREAK.join(text[a:b] for a, b in itertools.pairwise(edges))
 
     def _label(self, turn: Turn, index: int) -> Turn:
-        words = turn.text.lstrip()
-        if not (words and turn.sampled and turn.sampled.vocabulary == self.vocabulary.fingerprint):
+        """Its words get a label. With calls, so does all that a template might render first."""
+        if not (turn.sampled and turn.sampled.vocabulary == self.vocabulary.fingerprint):
             return turn
-        return replace(turn, text=f"{turn.text.removesuffix(words)}{_OPEN}{index}{_CLOSE}{words}")
+        text = _after_blanks(f"{_OPEN}{index}{_CLOSE}", turn.text)
+        if not turn.calls:
+            return replace(turn, text=text)
+        label = f"{_CALLING}{index}{_CLOSE}"
+        first, *others = turn.calls
+        return replace(
+            turn,
+            text=_after_blanks(label, text),
+            reasoning=_after_blanks(label, turn.reasoning),
+            calls=(replace(first, name=label + first.name), *others),
+        )
 
     def _sampled_span(
         self, text: str, floor: int, start: int, turn: Turn
@@ -233,3 +300,9 @@ class PromptBuilder:
             if not decoder.getstate()[0]:
                 cut_points.append((length, count))
         return _Spelling("".join(parts), tuple(cut_points))
+
+
+def _after_blanks(label: str, text: str) -> str:
+    """The text with the label before its first word, where trimming leaves it."""
+    words = text.lstrip()
+    return text.removesuffix(words) + label + words if words else text

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from chatui import limits
 from chatui.engine.calls.syntax import HERMES, SAMPLE_TOOLS, learn
 from chatui.engine.prompt.sandbox import LimitExceeded, SandboxedTemplate
-from chatui.engine.prompt.tool_messages import CallSupport, Message
+from chatui.engine.prompt.tool_messages import SAMPLE_ROUND, CallSupport, Message
 from chatui.errors import ChatuiError, UsageError
 from chatui.protocol.dialogue import TemplateOptions, Turn, alternating
 from chatui.protocol.tools import decode_tools, encode_tools
@@ -69,7 +69,8 @@ class ChatTemplate:
     ) -> str:
         has_tools = options.tools or any(turn.calls for turn in turns)
         calls = self.calls if has_tools else CallSupport()
-        messages = calls.messages(alternating(turns))
+        bridged = calls.renders_calls and self._needs_reply_after_result
+        messages = calls.messages(alternating(turns, bridged=bridged))
         if options.tools and not self._lists(options.tools):
             system = f"{system}\n\n{calls.instructions(options.tools)}".lstrip()
             options = replace(options, tools="")
@@ -133,6 +134,15 @@ class ChatTemplate:
             is_usable = self.calls.renders_calls or str(HERMES.marker) in prompt
             return is_usable and all(tool["name"] in prompt for tool in decode_tools(tools))
         return False
+
+    @cached_property
+    def _needs_reply_after_result(self) -> bool:
+        messages = self.calls.messages([*SAMPLE_ROUND, Turn("", "user", "PROBE")])
+        options = TemplateOptions(tools=encode_tools(SAMPLE_TOOLS))
+        try:
+            return "PROBE" not in self._run(messages, datetime.now(), options)
+        except ChatuiError:
+            return True
 
     @cached_property
     def _has_system_role(self) -> bool:

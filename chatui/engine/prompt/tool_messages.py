@@ -9,8 +9,15 @@ from typing import Any
 from chatui.engine.calls.syntax import HERMES, CallSyntax
 from chatui.files.fingerprints import digest
 from chatui.protocol.dialogue import Turn
+from chatui.protocol.tools import ToolCall
 
 Message = dict[str, Any]
+
+SAMPLE_ROUND = (
+    Turn("", "user", "QUESTION"),
+    Turn("", "assistant", "", calls=(ToolCall("idaaaaaa1", "name_a", '{"key_a": "value_a"}'),)),
+    Turn("", "tool", "OUTCOME", call_id="idaaaaaa1"),
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,8 @@ class CallSupport:
                 results = turns[index + 1 : index + 1 + len(turn.calls)]
                 write = self._native if self.renders_calls else self._plain
                 messages += write(message, turn, results)
+            elif turn.role == "user" and messages and messages[-1]["role"] == "user":
+                messages[-1]["content"] += f"\n\n{turn.text}"  # After results in plain text.
             elif turn.role != "tool":
                 messages.append(message)
         return messages

@@ -64,7 +64,8 @@ class PromptWindow:
         if self.window.shortened:
             first = self.window.shortened.exchange
             shortened = next(e[-1].id for e in exchanges(self._turns) if e[0].id == first)
-        return PromptOrigin(edition, self.window.start, messages, is_cut, shortened)
+        is_stored = self._dialogue.is_persistent
+        return PromptOrigin(edition, self.window.start, messages, is_cut, shortened, is_stored)
 
     @property
     def stretches(self) -> tuple[int, ...]:
@@ -113,9 +114,14 @@ class PromptWindow:
         """Where later prompts are likely to part from this one.
 
         That is after the system prompt, at the last message (an edit), and at the reply (a
-        regeneration, or a template that rewrites it).
+        regeneration, or a template that rewrites it). During tool rounds it is also where the last
+        question began, since an agent that has gone off from there comes back to it.
         """
-        return self._forks(_futures(list(self._turns)))
+        turns = list(self._turns)
+        before_question = turns[: -len(exchanges(turns)[-1])]
+        while before_question and before_question[-1].role != "assistant":
+            before_question.pop()
+        return self._forks([*_futures(turns), [*before_question, STAND_IN]])
 
     def previous_branch_points(self) -> list[int]:
         """Those of the exchange before the last, which may yet be edited or regenerated."""

@@ -38,7 +38,8 @@ class Detokenizer:
         self._held = ""
         self._end = CutPoint(0, 0, 0)
         self._cut_points: list[CutPoint] = []
-        self.stopped = False
+        self.stopped = ""
+        """The stop string that has come."""
         self.opening = 0
         """How many tokens came before any text: the mark that opens the thinking."""
 
@@ -95,10 +96,10 @@ class Detokenizer:
         if not self._stops:
             return text
         text = self._held + text
-        if found := [at for stop in self._stops if (at := text.find(stop)) >= 0]:
-            self.stopped = True
+        if found := [(at, stop) for stop in self._stops if (at := text.find(stop)) >= 0]:
+            end, self.stopped = min(found)
             self._held = ""
-            return text[: min(found)]
+            return text[:end]
         certain = len(text) - unfinished_suffix(text, self._stops)
         self._held = text[certain:]
         return text[:certain]

@@ -85,9 +85,16 @@ class AdapterLibrary:
         """Those that fit come first. A broken file is listed where only an adapter would be."""
         return self._scan([Path(adapter.path) for adapter in in_use])
 
+    def in_folders(self) -> list[AdapterFile]:
+        """Only those that fit, of the ones in folders that are meant for adapters."""
+        found = (self._inspect(path) for path in dict.fromkeys(self._in_folders()))
+        return _told_apart([f for f in found if isinstance(f, AdapterFile) and not f.problem])
+
+    def _in_folders(self) -> list[Path]:
+        return [path for folder in self.folders for path in candidates(folder, _DEPTH)]
+
     def _scan(self, also: Sequence[Path]) -> list[AdapterFile]:
-        expected = [path for folder in self.folders for path in candidates(folder, _DEPTH)]
-        expected += [*filter(os.path.exists, self._added), *also]
+        expected = [*self._in_folders(), *filter(os.path.exists, self._added), *also]
         expected += [other for path in also for other in in_same_run(path)]
         beside = candidates(self.model_path.parent, _DEPTH_BESIDE_MODEL)
         files = []

@@ -1,26 +1,53 @@
-"""A reply as the API's two endpoints spell it, whole or in chunks."""
+"""OpenAI's chat completions, and its plain completions."""
 
-import time
 from collections.abc import Sequence
-from typing import Any
 
 from chatui.completion.request import Completion, logprobs_json
-from chatui.protocol.messages import Delta, Finished, TokenLogprobs
-from chatui.serve.parameters import ApiRequest
+from chatui.protocol.messages import Accepted, Delta, Finished, TokenLogprobs
+from chatui.serve.apis import Api, Json
+from chatui.serve.failures import ApiError
 
-Json = dict[str, Any]
 
-
-class ResponseBuilder:
-    def __init__(self, api_request: ApiRequest) -> None:
-        self._api_request = api_request
-        self._chat = not api_request.request.dialogue.raw
-        self._created = int(time.time())
+class ChatCompletions(Api):
+    def __init__(self, document: Json) -> None:
+        super().__init__(document)
+        self._reply = Completion()
         self._offset = 0
 
-    def whole(self, reply: Completion) -> Json:
+    def _translate(self, document: Json) -> Json:
+        return document
+
+    def open(self, accepted: Accepted) -> None:
+        if self.is_chat:
+            self._send_chunk({"delta": {"role": "assistant", "content": ""}})
+
+    def add(self, delta: Delta) -> None:
+        self._reply.take(delta)
+        if self.streams and (delta.text or delta.reasoning or delta.logprobs):
+            said = _said(delta.text, delta.reasoning)
+            content = {"delta": said} if self.is_chat else {"text": delta.text}
+            self._send_chunk(content, delta.logprobs)
+
+    def close(self, finished: Finished) -> None:
+        self._reply.take(finished)
+        for index, call in enumerate(finished.calls):
+            self._send_chunk({"delta": {"tool_calls": [{"index": index} | call.as_api()]}})
+        self._send_chunk({"delta": {}} if self.is_chat else {"text": ""}, (), finished)
+        match self.request.get("stream_options"):
+            case {"include_usage": True}:
+                self._send(self._envelope("chat.completion.chunk", []) | _usage(finished))
+        self._frames.append("data: [DONE]\n\n")
+
+    def ping(self) -> None:
+        self._frames.append(": ping\n\n")
+
+    def fail(self, error: ApiError) -> None:
+        self._send(self.error_body(error))
+
+    def whole(self) -> Json:
+        reply = self._reply
         content: Json = {"text": reply.text}
-        if self._chat:
+        if self.is_chat:
             message = {"role": "assistant"} | _said(reply.text, reply.reasoning)
             if calls := [call.as_api() for call in reply.finished.calls]:
                 message |= {"content": reply.text or None, "tool_calls": calls}
@@ -28,36 +55,17 @@ class ResponseBuilder:
         choice = self._choice(content, reply.logprobs, reply.finished)
         return self._envelope("chat.completion", [choice]) | _usage(reply.finished)
 
-    def opening(self) -> list[Json]:
-        return [self._chunk({"delta": {"role": "assistant", "content": ""}})] if self._chat else []
-
-    def piece(self, delta: Delta) -> list[Json]:
-        if not (delta.text or delta.reasoning or delta.logprobs):
-            return []
-        content = (
-            {"delta": _said(delta.text, delta.reasoning)} if self._chat else {"text": delta.text}
-        )
-        return [self._chunk(content, delta.logprobs)]
-
-    def closing(self, finished: Finished) -> list[Json]:
-        calls = ({"index": index} | call.as_api() for index, call in enumerate(finished.calls))
-        chunks = [self._chunk({"delta": {"tool_calls": [call]}}) for call in calls]
-        chunks.append(self._chunk({"delta": {}} if self._chat else {"text": ""}, (), finished))
-        if self._api_request.stream_usage:
-            chunks.append(self._envelope("chat.completion.chunk", []) | _usage(finished))
-        return chunks
-
-    def _chunk(
+    def _send_chunk(
         self, content: Json, logprobs: Sequence[TokenLogprobs] = (), end: Finished | None = None
-    ) -> Json:
-        return self._envelope("chat.completion.chunk", [self._choice(content, logprobs, end)])
+    ) -> None:
+        self._send(self._envelope("chat.completion.chunk", [self._choice(content, logprobs, end)]))
 
     def _envelope(self, kind: str, choices: list[Json]) -> Json:
         return {
-            "id": f"{'chatcmpl' if self._chat else 'cmpl'}-{self._api_request.request.id}",
-            "object": kind if self._chat else "text_completion",
-            "created": self._created,
-            "model": self._api_request.model,
+            "id": f"{'chatcmpl' if self.is_chat else 'cmpl'}-{self.id}",
+            "object": kind if self.is_chat else "text_completion",
+            "created": self.created,
+            "model": self.model,
             "choices": choices,
         }
 
@@ -70,7 +78,7 @@ class ResponseBuilder:
 
     def _logprobs_json(self, logprobs: Sequence[TokenLogprobs]) -> Json:
         entries = logprobs_json(logprobs)
-        if self._chat:
+        if self.is_chat:
             return {"content": entries}
         offsets = []
         for entry in entries:
@@ -84,6 +92,10 @@ class ResponseBuilder:
             ],
             "text_offset": offsets,
         }
+
+
+class Completions(ChatCompletions):
+    is_chat = False
 
 
 def _said(text: str, reasoning: str) -> Json:

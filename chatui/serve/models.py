@@ -1,0 +1,122 @@
+"""The models and adapters that the server offers, by name. A name is never taken for a path."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from chatui.chat.chat import Chat
+from chatui.chat.settings import ChatSettings
+from chatui.conversation.store import models_used
+from chatui.errors import ChatuiError, did_you_mean
+from chatui.library.adapters.library import AdapterLibrary
+from chatui.library.models.catalogue import catalogue
+from chatui.models.pool import Model, ModelChoice
+from chatui.protocol.dialogue import Adapter
+from chatui.serve.failures import ApiError
+from chatui.serve.parameters import Defaults
+
+
+@dataclass(frozen=True)
+class Offer:
+    name: str
+    model: Model
+    adapters: Mapping[str, Adapter]
+    """All that fit its model."""
+    adapter: str = ""
+    """The one that its name asks for."""
+    parent: str | None = None
+    """Then, the name of its model alone."""
+
+
+class ServedModels:
+    """The chat's model or, if that has none, every model on this machine. `folders` are flags'."""
+
+    def __init__(self, chat: Chat, folders: Sequence[Path], tell: Callable[[str], None]) -> None:
+        self._chat = chat
+        self._pool = chat.app.pool
+        self._only = chat.models.chosen
+        self._folders = [folder.absolute() for folder in folders]
+        self._tell = tell
+        self._started = {self._only}
+        self._looking = asyncio.Lock()
+
+    @property
+    def loaded(self) -> list[Model]:
+        return self._pool.loaded
+
+    async def offers(self) -> list[Offer]:
+        """As the folders are now."""
+        async with self._looking:
+            return await asyncio.to_thread(lambda: list(self._offers()))
+
+    async def find(self, name: str) -> Offer:
+        offers = await self.offers()
+        for is_meant in (
+            lambda offer: offer.name == name,
+            lambda offer: offer.name.lower() in (name.lower(), f"{name.lower()}:latest"),
+            lambda offer: offer.adapter == name != "",
+        ):
+            if len(found := list(filter(is_meant, offers))) == 1:
+                return found[0]
+        bases = [offer for offer in offers if not offer.adapter]
+        # Claude Code asks for its own names in the background, whatever it was told to use.
+        is_unnamed = not name or name.startswith("claude-")
+        if self._only and (is_unnamed or not self._has_flagged_adapters(bases[0])):
+            return bases[0]
+        if is_unnamed:
+            latest = [offer for offer in bases if offer.model is self._pool.last_loaded]
+            if latest or len(bases) == 1:
+                return (latest or bases)[0]
+        what = f"There is no model {name}." if name else "The request names no model."
+        hint = did_you_mean(name, [offer.name for offer in offers]) or "/v1/models lists them."
+        raise ApiError(404, f"{what} {hint}", param="model", code="model_not_found")
+
+    @asynccontextmanager
+    async def using(self, offer: Offer) -> AsyncIterator[Defaults]:
+        """Its model is loaded, and stays so. One that is in its way leaves once it is idle."""
+        model = offer.model
+        if model not in self._started:
+            model.start()
+            self._started.add(model)
+        with model.in_use():
+            was_loaded = bool(model.info)
+            try:
+                info = await model.load()
+            except ChatuiError:
+                self._started.discard(model)
+                model.unload()
+                raise
+            if not was_loaded:
+                self._tell(" ".join([f"Loaded {model.name}.", info.fitting, *info.notices]))
+            conversation = self._chat.conversation
+            settings = ChatSettings(ModelChoice(self._pool, model), conversation).values()
+            yield Defaults(settings, conversation.system, offer.adapters, offer.adapter)
+
+    def _offers(self) -> Iterator[Offer]:
+        for name, model in self._models().items():
+            base = Offer(name, model, self._adapters(model))
+            yield base
+            for adapter in base.adapters:
+                full_name = adapter if self._only else f"{name}+{adapter}"
+                yield replace(base, name=full_name, adapter=adapter, parent=name)
+
+    def _models(self) -> dict[str, Model]:
+        if self._only:
+            return {self._only.name: self._only}
+        files = catalogue(self._pool.settings.config.library.model_dirs, models_used())
+        return {file.name: self._pool.get(file.path) for file in files if file.facts}
+
+    def _adapters(self, model: Model) -> dict[str, Adapter]:
+        assert isinstance(model.adapters, AdapterLibrary)
+        found = [Adapter(str(f.path), f.name, f.kind) for f in model.adapters.in_folders()]
+        given = self._chat.conversation.adapters
+        others = [a for a in found if all(a.path != each.path for each in given)]
+        return {adapter.name: adapter for adapter in (*others, *given)}
+
+    def _has_flagged_adapters(self, offer: Offer) -> bool:
+        """Without any, there is only one thing that an unknown name can mean."""
+        paths = (Path(adapter.path) for adapter in offer.adapters.values())
+        in_folders = any(path.is_relative_to(folder) for path in paths for folder in self._folders)
+        return in_folders or bool(self._chat.conversation.adapters)
