@@ -7,6 +7,7 @@ follow its thread's last prompt and reply. The figures are counts, so there is o
 
 import os
 import random
+import re
 import tempfile
 import time
 from collections import Counter
@@ -17,15 +18,15 @@ from pathlib import Path
 import anthropic
 
 from benchmarks.report import row
+from tests.support import tiny_models
 from tests.support.llama_server import llama_server, program
 from tests.support.serving import counts_in, serving
-from tests.support.shared import DATA
 from tests.support.templates import CALLS_IN_JSON
 
-WINDOW = 8192
 WORDS = ("file", "line", "test", "build", "error", "value", "name", "path", "change", "open")
 CHOICES = {"path": {"enum": ["main.py", "setup.py"]}, "mode": {"enum": ["quick", "full"]}}
 SCHEMA = {"type": "object", "properties": CHOICES, "required": list(CHOICES)}
+STRAY = re.compile("<0x[89A-F].>|</?think>|<unk>|<s>|<.im_start.>")
 DISTURBANCES = {
     4: "after a side request",
     8: "after a subagent",
@@ -39,17 +40,15 @@ def prose(seed: object, words: int) -> str:
     return " ".join(random.Random(str(seed)).choices(WORDS, k=words))
 
 
-TOOLS = [
-    {"name": name, "description": prose(name, 150), "input_schema": SCHEMA}
-    for name in ("read", "edit", "search", "run")
-]
-
-
 class Thread:
     """One conversation of the agent's. Its stamp is new in each request."""
 
     def __init__(self, name: str, words: int) -> None:
         self._system = prose(name, words)
+        self._tools = [
+            {"name": tool, "description": prose(name + tool, words // 8), "input_schema": SCHEMA}
+            for tool in ("read", "edit", "search", "run")
+        ]
         self._messages = [{"role": "user", "content": f"Do the {name} task."}]
         self.known = 0
 
@@ -59,7 +58,7 @@ class Thread:
             "model": "m",
             "system": [{"type": "text", "text": text} for text in (stamp, self._system)],
             "messages": self._messages,
-            "tools": TOOLS,
+            "tools": self._tools,
             "tool_choice": {"type": "any", "disable_parallel_tool_use": True},
             "max_tokens": 100,
             "extra_body": {"temperature": 0},
@@ -121,8 +120,7 @@ def replay(start: Start) -> dict[str, Counter[str]]:
     return totals
 
 
-def compare(model: Path, template: Path) -> None:
-    flags = ("-c", WINDOW, "--chat-template-file", template)
+def compare(model: Path, *flags: object) -> None:
     log: list[str] = []
 
     @contextmanager
@@ -153,6 +151,10 @@ def run(model: Path, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         template = Path(folder, "template")
         template.write_text(CALLS_IN_JSON)
-        hybrid = DATA / "models/hybrid-qwen35.gguf"
-        for each in (model, *filter(Path.exists, [hybrid])):
-            compare(each, template)
+        long = {"lfm2.context_length": 32768}
+        hybrid = tiny_models.write(Path(folder, "tiny hybrid.gguf"), "hybrid", metadata=long)
+        # llama-server lets a model talk before a call, and fails on stray bytes and tags in that.
+        stray = (n for n, (text, _) in enumerate(tiny_models.TOKENS) if STRAY.fullmatch(text))
+        biases = [word for token in stray for word in ("--logit-bias", f"{token}-inf")]
+        compare(hybrid, "-c", 32768, "--chat-template-file", template, *biases)
+        compare(model, "-c", 8192, "--chat-template-file", template)

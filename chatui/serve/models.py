@@ -40,6 +40,7 @@ class ServedModels:
         self._folders = [folder.absolute() for folder in folders]
         self._tell = tell
         self._started = {self._only}
+        self._latest: Model | None = None
         self._looking = asyncio.Lock()
 
     @property
@@ -66,7 +67,7 @@ class ServedModels:
         if self._only and (is_unnamed or not self._has_flagged_adapters(bases[0])):
             return bases[0]
         if is_unnamed:
-            latest = [offer for offer in bases if offer.model is self._pool.last_loaded]
+            latest = [offer for offer in bases if offer.model is self._latest]
             if latest or len(bases) == 1:
                 return (latest or bases)[0]
         what = f"There is no model {name}." if name else "The request names no model."
@@ -88,8 +89,10 @@ class ServedModels:
                 self._started.discard(model)
                 model.unload()
                 raise
+            self._latest = model
             if not was_loaded:
-                self._tell(" ".join([f"Loaded {model.name}.", info.fitting, *info.notices]))
+                remarks = dict.fromkeys([info.fitting, *info.notices])
+                self._tell(" ".join([f"Loaded {model.name}.", *remarks]))
             conversation = self._chat.conversation
             settings = ChatSettings(ModelChoice(self._pool, model), conversation).values()
             yield Defaults(settings, conversation.system, offer.adapters, offer.adapter)

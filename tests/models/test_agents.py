@@ -10,7 +10,7 @@ import openai
 import pytest
 
 from tests.models import agents as programs
-from tests.models.convert import GRANITE, real_model
+from tests.models.convert import FOLDER, GRANITE, real_model
 from tests.support.serving import counts_in, serving
 from tests.support.shared import ROOT
 
@@ -78,7 +78,8 @@ def test_openais_agents_finish_a_tool_task(server):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It needs a network namespace")
 @pytest.mark.parametrize("name", programs.ROUNDS)
-def test_a_real_agents_second_round_reads_little_on_a_hybrid(tiny, name):
+def test_a_real_agents_second_round_reads_little_on_a_hybrid(tiny, name, monkeypatch):
+    monkeypatch.setenv("CHATUI_TEST_MODELS", str(FOLDER))
     programs.install()
     flags = ("-c", "40000", "--stop", "s", "--seed", "1", "--flash-attn", "on")
     command = [sys.executable, "-m", programs.__name__, name, tiny("hybrid-qwen35"), *flags]
