@@ -12,7 +12,7 @@ BIN := $(VENV)/bin
 
 run: FETCH = $(filter $(STARTER),$(MODEL))
 run: $(VENV)/.installed
-	@$(BIN)/chatui run "$(MODEL)" --lora-dir examples/adapters $(ARGS)
+	@$(BIN)/chatui run "$(MODEL)" $(ARGS)
 
 test: $(VENV)/.installed-dev
 	@$(BIN)/python -m compileall -q chatui  # Tests start the program hundreds of times.

@@ -16,6 +16,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 import anthropic
+import gguf
 
 from benchmarks.report import row
 from tests.support import tiny_models
@@ -147,14 +148,20 @@ def compare(model: Path, *flags: object) -> None:
     )
 
 
+def tiny_hybrid(folder: Path) -> Path:
+    """It writes no stray bytes or tags, since llama-server fails on those before a call."""
+    long = {"lfm2.context_length": 32768}
+    path = tiny_models.write(folder / "tiny hybrid.gguf", "hybrid", metadata=long)
+    stray = [n for n, (text, _) in enumerate(tiny_models.TOKENS) if STRAY.fullmatch(text)]
+    embeddings = gguf.GGUFReader(path, "r+").tensors[0].data
+    embeddings[stray] = 0
+    embeddings.flush()
+    return path
+
+
 def run(model: Path, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         template = Path(folder, "template")
         template.write_text(CALLS_IN_JSON)
-        long = {"lfm2.context_length": 32768}
-        hybrid = tiny_models.write(Path(folder, "tiny hybrid.gguf"), "hybrid", metadata=long)
-        # llama-server lets a model talk before a call, and fails on stray bytes and tags in that.
-        stray = (n for n, (text, _) in enumerate(tiny_models.TOKENS) if STRAY.fullmatch(text))
-        biases = [word for token in stray for word in ("--logit-bias", f"{token}-inf")]
-        compare(hybrid, "-c", 32768, "--chat-template-file", template, *biases)
+        compare(tiny_hybrid(Path(folder)), "-c", 32768, "--chat-template-file", template)
         compare(model, "-c", 8192, "--chat-template-file", template)

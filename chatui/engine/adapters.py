@@ -5,14 +5,17 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from chatui.engine.activation import Activation
 from chatui.engine.native.context import AdapterSet
 from chatui.engine.native.lora import Lora
 from chatui.engine.native.model import LlamaModel
+from chatui.engine.tokens import last_occurrence
 from chatui.errors import ChatuiError
 from chatui.files.fingerprints import file_version
 from chatui.protocol.dialogue import Adapter
@@ -26,6 +29,48 @@ class _Loaded:
     digest: str
     weights: Lora | NDArray[np.float32]
 
+    @property
+    def invocation(self) -> tuple[int, ...]:
+        return self.weights.invocation if isinstance(self.weights, Lora) else ()
+
+
+class LoadedAdapters:
+    """One request's adapters."""
+
+    def __init__(self, loaded: Sequence[tuple[Adapter, _Loaded]]) -> None:
+        self._loaded = [(adapter, file) for adapter, file in loaded if adapter.scale]
+        self.always_on = _combine([each for each in self._loaded if not each[1].invocation])
+
+    def activation(self, prompt: Sequence[int]) -> Activation:
+        """As in PEFT, each applies from its invocation's last occurrence, and not without one."""
+        found = [
+            last_occurrence(prompt, file.invocation) if file.invocation else -1
+            for _, file in self._loaded
+        ]
+        starts = sorted({start for start in found if start is not None and start >= 0})
+        sets = [self.always_on]
+        for index in starts:
+            begun = (start is not None and start <= index for start in found)
+            sets.append(_combine(list(compress(self._loaded, begun))))
+        return Activation(sets, starts)
+
+
+def _combine(adapters: Sequence[tuple[Adapter, _Loaded]]) -> AdapterSet:
+    """The set's key depends on content and scales alone: not on names or order."""
+    loras: dict[Lora, float] = {}
+    vectors = []
+    parts = []
+    for adapter, loaded in adapters:
+        parts.append(f"{loaded.digest} {adapter.scale} {adapter.layers}")
+        if isinstance(loaded.weights, Lora):
+            loras[loaded.weights] = loras.get(loaded.weights, 0.0) + adapter.scale
+        else:
+            first, last = adapter.layers or (1, len(loaded.weights))
+            layer = np.arange(1, len(loaded.weights) + 1)[:, None]
+            vectors.append(loaded.weights * adapter.scale * ((first <= layer) & (layer <= last)))
+    key = hashlib.sha256(repr(sorted(parts)).encode()).hexdigest()[:24] if parts else ""
+    return AdapterSet(key, loras, np.sum(vectors, axis=0, dtype=np.float32) if vectors else None)
+
 
 class AdapterCache:
     """Keeps recent adapters loaded. One that a job or the context still uses lives on anyway."""
@@ -34,28 +79,8 @@ class AdapterCache:
         self._model = model
         self._loaded: dict[str, _Loaded] = {}
 
-    def combine(self, adapters: Sequence[Adapter]) -> AdapterSet:
-        """The set's key depends on content and scales alone: not on names, order or zero scales."""
-        loras: dict[Lora, float] = {}
-        vectors = []
-        parts = []
-        for adapter in adapters:
-            loaded = self._load(adapter)
-            if not adapter.scale:
-                continue
-            parts.append(f"{loaded.digest} {adapter.scale} {adapter.layers}")
-            if isinstance(loaded.weights, Lora):
-                loras[loaded.weights] = loras.get(loaded.weights, 0.0) + adapter.scale
-            else:
-                first, last = adapter.layers or (1, len(loaded.weights))
-                layer = np.arange(1, len(loaded.weights) + 1)[:, None]
-                vectors.append(
-                    loaded.weights * adapter.scale * ((first <= layer) & (layer <= last))
-                )
-        key = hashlib.sha256(repr(sorted(parts)).encode()).hexdigest()[:24] if parts else ""
-        return AdapterSet(
-            key, loras, np.sum(vectors, axis=0, dtype=np.float32) if vectors else None
-        )
+    def load(self, adapters: Sequence[Adapter]) -> LoadedAdapters:
+        return LoadedAdapters([(adapter, self._load(adapter)) for adapter in adapters])
 
     def unload(self, path: str) -> None:
         self._loaded.pop(path, None)

@@ -11,6 +11,7 @@ from chatui.engine.model_info import describe_build
 from chatui.engine.native.grammar import check_grammar
 from chatui.engine.native.model import LoadCancelled
 from chatui.engine.preview import preview
+from chatui.engine.prompt.replies import encode
 from chatui.engine.prompt.window import PromptWindow
 from chatui.engine.request_queue import Client, RequestQueue
 from chatui.engine.scheduler import failure
@@ -20,6 +21,7 @@ from chatui.protocol.messages import (
     Cancel,
     Count,
     Counted,
+    Encode,
     Finished,
     FitWindow,
     Forget,
@@ -158,6 +160,8 @@ class Engine:
                 if media := view.builder.media:
                     counts += (len(media.layout(each).tokens) for each in request.media)
                 client.emit(Counted(request.id, tuple(counts)))
+            case Encode():
+                client.emit(encode(request, view.builder))
             case StatusRequest() if scheduler:
                 client.emit(scheduler.status(request.id))
             case Measure() if context := model.fitted.context:
@@ -174,7 +178,7 @@ class Engine:
             case LoadAdapters() if scheduler:
                 for path in request.unload:
                     model.adapter_cache.unload(path)
-                model.adapter_cache.combine(request.adapters)
+                model.adapter_cache.load(request.adapters)
                 client.emit(Finished(request.id, "stop"))
             case _:
                 raise ChatuiError("No model is loaded.")
@@ -201,7 +205,7 @@ def _preview(request: Preview, view: View) -> Previewed:
     prompt_window = PromptWindow(view.builder, dialogue, view.info.window)
     shift = prompt_window.fit() if request.fit else None
     if request.detail and (runtime := view.runtime):
-        owner = owner_of(dialogue, runtime.adapter_cache.combine(dialogue.adapters))
+        owner = owner_of(dialogue, runtime.adapter_cache.load(dialogue.adapters).always_on)
         target = prompt_window.cache_target(prompt_window.prompt.tokens, shift, runtime.max_skipped)
         cached = runtime.pool.cached(owner, target)
     return preview(request, prompt_window, view.builder, cached)

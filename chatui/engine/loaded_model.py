@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from chatui.engine.adapters import AdapterCache
 from chatui.engine.cache.disk import DiskCache
 from chatui.engine.cache.fingerprint import ModelFingerprint
@@ -13,6 +15,7 @@ from chatui.engine.loading import Fitted, load
 from chatui.engine.media import MediaReader
 from chatui.engine.model_info import describe
 from chatui.engine.prompt.builder import PromptBuilder
+from chatui.engine.prompt.replies import invocation
 from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.engine.request_queue import Client
 from chatui.engine.sampling.draft_model import DraftModel
@@ -60,8 +63,8 @@ class LoadedModel:
         fitted = self._with_window(request)
         source = fitted.model.chat_template if request.template is None else request.template
         template = self._template(CHATML if source is None else source)
-        info = describe(fitted, request, template)
         builder = PromptBuilder(fitted.model.vocabulary, template, self._media)
+        info = replace(describe(fitted, request, template), invocation=invocation(builder))
         if not (fitted.context and self.pool):
             return View(info, builder, None)
         runtime = ModelRuntime(

@@ -89,6 +89,8 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     takes: tuple[MediaKind, ...] = ()
     knows_tools: bool = True
     """Whether its template has a syntax for calls. If not, it is told of one."""
+    invocation: tuple[int, ...] = ()
+    """The tokens that open a reply. An adapter that they activate leaves the history as it is."""
     sampling: dict[str, float] = {}
     fitting: str = ""
     """The window and the device that it got, and why."""
@@ -177,6 +179,13 @@ class Score(_Frame, frozen=True):
     alternatives: int
     is_exact: bool = False
     """Whether to refuse a reply that can't be scored whole, and as nothing but an answer."""
+
+
+class Encode(_Frame, frozen=True):
+    """Give the tokens of the dialogue's prompt, and of this reply as the model would write it."""
+
+    dialogue: Dialogue
+    reply: Turn
 
 
 class StatusRequest(_Frame, frozen=True):
@@ -366,6 +375,12 @@ class Fitted(_Frame, frozen=True):
     """Tokens a second, in the latest full batch."""
 
 
+class Encoded(_Frame, frozen=True):
+    prompt: tuple[int, ...]
+    reply: tuple[int, ...]
+    """With the token that ends it. Nothing if the template doesn't show how it is written."""
+
+
 class Counted(_Frame, frozen=True):
     counts: tuple[int, ...]
 
@@ -405,8 +420,12 @@ class Failed(_Frame, frozen=True):
 
 Work = Generate | Prefill | Score
 Task = (
-    Work | StatusRequest | Preview | FitWindow | Count | Measure | LoadAdapters | Forget | AnswerNow
-)
+    Work | StatusRequest | Preview | FitWindow | Count | Encode | Measure | LoadAdapters | Forget
+    | AnswerNow
+)  # fmt: skip
 Request = Load | Probe | Task | Save | Pause | Cancel
-Final = Loaded | Finished | Previewed | Fitted | Counted | Measured | EngineStatus | Build | Failed
+Final = (
+    Loaded | Finished | Previewed | Fitted | Counted | Encoded | Measured | EngineStatus | Build
+    | Failed
+)  # fmt: skip
 Event = Progress | Waiting | Notice | Accepted | WindowMoved | Delta | WasThinking | Scored | Final

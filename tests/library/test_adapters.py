@@ -177,8 +177,10 @@ def test_adapters_of_one_name_are_told_apart(tiny, tmp_path):
 
 def test_the_example_adapters_name_their_base_on_another_model(small_model):
     files = AdapterLibrary(small_model, [ROOT / "examples/adapters"]).scan()
-    assert [file.name for file in files] == ["butler", "pirate"]
-    assert all("SmolLM2 360M" in file.problem.hint for file in files)
+    assert [(file.name, bool(file.problem)) for file in files] == [
+        (name, is_for_another) for is_for_another in (False, True) for name in ("butler", "pirate")
+    ]
+    assert all("SmolLM2 360M" in file.problem.hint for file in files[2:])
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections import deque
+from itertools import pairwise
 from unittest.mock import patch
 
 import numpy as np
@@ -15,6 +16,7 @@ from chatui.engine.native.context import BatchSlice, Context
 from chatui.engine.native.library import lib
 from chatui.engine.native.sampler import Sampler
 from chatui.engine.request_queue import Client, RequestQueue
+from chatui.engine.tokens import unmarked
 from chatui.hardware.cpus import usable_cores
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.gguf.facts import facts_of
@@ -114,9 +116,12 @@ class Rig:
             )
         self._cold.truncate(0, 0)
         loadable = [self.adapters.loadable(adapter) for adapter in adapters]
-        self._cold.use(AdapterCache(self.context.model).combine(loadable))
-        for start in range(0, len(tokens), 200):
-            part = tokens[start : start + 200]
+        tokens = list(map(unmarked, tokens))
+        activation = AdapterCache(self.context.model).load(loadable).activation(tokens)
+        edges = sorted({*range(0, len(tokens), 200), *activation.starts, len(tokens)})
+        for start, end in pairwise(edges):
+            part = tokens[start:end]
+            self._cold.use(activation.at(start))
             self._cold.decode([BatchSlice(0, start, part, 1)])
         return logits_of(self._cold, len(part) - 1)
 

@@ -51,7 +51,7 @@ class GenerationJob(Job):
         takes = runtime.builder.media.takes if runtime.builder.media else ()
         if request.must_fit:
             refuse_untaken_media(request.dialogue.turns, takes, "This model")
-        self._recognition = Recognition(request, runtime.pool, self.adapters.key)
+        self._recognition = Recognition(request, runtime.pool, self.owner.adapters)
         self._prompt_window = PromptWindow(
             runtime.builder,
             self._recognition.dialogue,
@@ -105,7 +105,7 @@ class GenerationJob(Job):
         self._sampler = Sampler(
             runtime.context, settings, seed=self._seed, window=runtime.window, prompt=words
         )
-        self._checkpoints = self._plan_checkpoints()
+        self._activate(self._target, self._prompt_window.branch_points)
         self._shift = shift and Shift([*shift.before, *reply], shift.removals)
         self._usage: Usage | None = None
         can_guess = request.decoding.speculation and runtime.context.most_guesses
@@ -140,7 +140,7 @@ class GenerationJob(Job):
             return
         if not self._use_cache:
             self.sequence.clear()
-            self._runtime.pool.align(self.sequence, self.owner, self._cache_target())
+            self._align(self._cache_target())
         self._keep_within_window()
         self._accept(borrow=self._quick_swap)
         self._runtime.emit(WindowMoved(self.request.id, self._prompt_window.window))
@@ -212,7 +212,7 @@ class GenerationJob(Job):
             if self.done or token != self._target[-1]:
                 break
             self._accepted_drafts += at > 0
-            self.sequence.extend([token])
+            self._record([token])
             self._reached_target(last_index - len(run.tokens) + 1 + at)
         self.sequence.drop_unrecorded()
 
@@ -321,10 +321,11 @@ class GenerationJob(Job):
                 before = self._target
                 self._target = prompt_window.prompt.tokens + reply
                 shift = find_shift(before, self._target, prompt_window.stretches)
-                self._checkpoints = self._plan_checkpoints()
+                given = prompt_window.prompt.tokens + reply[: self._given]
+                self._activate(given, prompt_window.branch_points)
             else:
                 shift = self._cut_reply(len(reply))
-            self._runtime.pool.align(self.sequence, self.owner, self._cache_target(shift))
+            self._align(self._cache_target(shift))
         self._prefill_from = len(self.sequence)
 
     def _cut_reply(self, held: int) -> Shift:
@@ -341,10 +342,3 @@ class GenerationJob(Job):
         self._target = before[: span.start] + before[span.end :]
         prompt_window.cut_reply(Cut(self.request.id, *point))
         return Shift(before, (span,))
-
-    def _plan_checkpoints(self) -> list[int]:
-        return (
-            self._prompt_window.branch_points()
-            if self._runtime.context.memory.needs_checkpoints
-            else []
-        )

@@ -2,6 +2,8 @@
 
 import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from collections.abc import Sequence as Tokens
 from dataclasses import dataclass
 
 from chatui.engine.adapters import AdapterCache
@@ -58,15 +60,21 @@ class Job(ABC):
     def __init__(self, request: Work, runtime: ModelRuntime) -> None:
         self.request = request
         self.done = self.met_nan = False
-        self.adapters: AdapterSet = runtime.adapter_cache.combine(request.dialogue.adapters)
+        self._adapters = runtime.adapter_cache.load(request.dialogue.adapters)
+        self._activation = self._adapters.activation(())
         self._runtime = runtime
         self.client = runtime.client
-        self.owner = owner_of(request.dialogue, self.adapters)
+        self.owner = owner_of(request.dialogue, self._adapters.always_on)
         self._target: list[int] = []
         self._checkpoints: list[int] = []
         self._prefill_from = 0
         self._layouts: list[MediaLayout] = []
         """Of the media in its target, which the reader keeps only while someone holds them."""
+
+    @property
+    def adapters(self) -> AdapterSet:
+        """Those under which its next tokens are decoded."""
+        return self._activation.at(len(self.sequence))
 
     @property
     def streaming(self) -> bool:
@@ -75,12 +83,13 @@ class Job(ABC):
 
     @property
     def pending(self) -> int:
-        """How many tokens can be decoded in one go: up to the next checkpoint or tile."""
+        """How many tokens can be decoded in one go: up to a checkpoint, a tile or an activation."""
         held = len(self.sequence)
         end = len(self._target)
         if self._layouts:
             end = next((at for at in range(held, end) if self._target[at] < 0), end)
-        return next((at for at in self._checkpoints if held < at < end), end) - held
+        stops = (*self._checkpoints, *self._activation.starts)
+        return min((at for at in stops if held < at < end), default=end) - held
 
     @property
     def at_tile(self) -> bool:
@@ -108,9 +117,10 @@ class Job(ABC):
 
     def will_prefill_for(self, other: "Job") -> int:
         """How many of the tokens that it has yet to prefill are also needed by the other job."""
-        if self.streaming or self.adapters.key != other.adapters.key:
+        if self.streaming or self.owner.adapters != other.owner.adapters:
             return 0
-        return common_prefix(self._target, other._target) - len(self.sequence)
+        ours, theirs = (job._activation.recorded(job._target) for job in (self, other))
+        return common_prefix(ours, theirs) - len(self.sequence)
 
     def next_slice(self, count: int) -> BatchSlice:
         held = len(self.sequence)
@@ -126,7 +136,7 @@ class Job(ABC):
 
     def advance(self, run: BatchSlice, last_index: int) -> None:
         """Take a decoded run, whose last token was at `last_index` in the batch."""
-        self.sequence.extend(run.tokens)
+        self._record(run.tokens)
         if run.outputs:
             self._reached_target(last_index)
         else:
@@ -146,8 +156,22 @@ class Job(ABC):
     def _reached_target(self, last_index: int) -> None:
         self.finish("stop")
 
+    def _activate(self, prompt: list[int], checkpoints: Callable[[], Iterable[int]]) -> None:
+        """Cells under an activated adapter are read again later, so a checkpoint precedes them."""
+        self._activation = self._adapters.activation(prompt)
+        if self._runtime.context.memory.needs_checkpoints:
+            self._checkpoints = sorted({*checkpoints(), *self._activation.starts[:1]})
+
+    def _record(self, tokens: Tokens[int]) -> None:
+        self.sequence.extend(self._activation.recorded(tokens, len(self.sequence)))
+
+    def _align(self, target: CacheTarget) -> None:
+        recorded = self._activation.recorded_target(target)
+        self._runtime.pool.align(self.sequence, self.owner, recorded)
+
     def _acquire(self, target: CacheTarget) -> None:
-        self.sequence = self._runtime.pool.acquire(self.owner, target)
+        recorded = self._activation.recorded_target(target)
+        self.sequence = self._runtime.pool.acquire(self.owner, recorded)
         self._prefill_from = len(self.sequence)
 
     def _report_prefill(self) -> None:

@@ -39,8 +39,11 @@ class PrefillJob(Job):
         # A cache whose next gap might pass the trained length is renewed now, in idle time.
         max_skipped = max(0, runtime.max_skipped - runtime.window // 2)
         self._planned = prompt_window.cache_target(tokens, shift, max_skipped)
-        if runtime.context.memory.needs_checkpoints:
-            self._checkpoints = sorted({*prompt_window.previous_branch_points(), history})
+        drafted_prompt = request.draft and prompt_window.if_last_said(request.draft, request.media)
+        self._activate(
+            drafted_prompt or prompt_window.prompt.tokens,
+            lambda: (*prompt_window.previous_branch_points(), history),
+        )
 
     def _with_draft(self, prompt_window: PromptWindow, request: Prefill, history: int) -> list[int]:
         if not (

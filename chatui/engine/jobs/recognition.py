@@ -11,7 +11,7 @@ from chatui.engine.cache.outline import Outline, Written, message_parts
 from chatui.engine.cache.plan import CacheTarget
 from chatui.engine.cache.pool import SequencePool
 from chatui.engine.cache.sequence import CacheOwner, SequenceContents
-from chatui.engine.tokens import common_prefix
+from chatui.engine.tokens import common_prefix, unmarked
 from chatui.protocol.dialogue import Sampled, Turn
 from chatui.protocol.messages import Generate
 from chatui.protocol.tools import ToolCall
@@ -29,7 +29,7 @@ class Recognition:
         self.dialogue = request.dialogue
         """With the model's own replies as it wrote them."""
         self._outline: Outline | None = None
-        self._has_returned = False
+        self._has_returned = self._was_activated = False
         self._text: list[str] = []
         self._reasoning: list[str] = []
         self._difference = ""
@@ -61,6 +61,8 @@ class Recognition:
             self._difference = earlier.first_difference(outline)
             self._closest_length = len(closest.tokens)
             self._shared = common_prefix(closest.tokens, tokens)
+            rest = closest.tokens[self._shared :][:1]
+            self._was_activated = rest != list(map(unmarked, rest))
         rounds = [
             (len(earlier.messages), contents.owner)
             for earlier, contents in self._known(in_use=False)
@@ -86,6 +88,8 @@ class Recognition:
             return ""
         if self._difference:
             return f"it first differs at {self._difference}"
+        if self._was_activated:
+            return "an activated adapter wrote the last reply"
         if min(prompt, self._closest_length) - self._shared > _MUCH:
             return "the chat template has rewritten an earlier message"
         return "this model's memory can't go back to just any place"

@@ -34,8 +34,7 @@ class ScoringJob(Job):
         self._target = prompt + self._reply[:-1]
         self._origin = prompt_window.origin
         self._layouts = list(prompt_window.prompt.media)
-        if runtime.context.memory.needs_checkpoints:
-            self._checkpoints = prompt_window.branch_points()
+        self._activate(prompt, prompt_window.branch_points)
         self._scored = 0
 
     @property
@@ -56,7 +55,7 @@ class ScoringJob(Job):
         )
 
     def advance(self, run: BatchSlice, last_index: int) -> None:
-        self.sequence.extend(run.tokens)
+        self._record(run.tokens)
         if not run.outputs:
             self._report_prefill()
             return

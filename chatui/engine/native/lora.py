@@ -21,6 +21,10 @@ class Lora:
                 f"Can't load the adapter {path}: {reason}.",
                 "Check that it is complete, and was made for this model.",
             )
+        count = lib.llama_adapter_get_alora_n_invocation_tokens(self.handle)
+        tokens = lib.llama_adapter_get_alora_invocation_tokens(self.handle)[:count] if count else ()
+        self.invocation: tuple[int, ...] = tuple(tokens)
+        """The tokens from which an activated LoRA applies."""
         weakref.finalize(self, _free, self.handle, model).atexit = False
 
 

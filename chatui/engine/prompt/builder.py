@@ -139,6 +139,11 @@ class PromptBuilder:
         after_word = self.vocabulary.name(prompt.tokens[-1]) not in self.vocabulary.specials
         return self._tokenizer.tokenize(text, Span(0, len(text)), breaks, follows_text=after_word)
 
+    def after(self, words: str, prompt: Prompt) -> list[int]:
+        """The tokens of the template's own text that follows the last of those words."""
+        tail = prompt.text.rpartition(words)[2]
+        return self._tokenizer.tokenize(tail, Span(0, len(tail)), [], follows_text=True)
+
     def is_bare_answer(self, prompt: Prompt, text: str) -> bool:
         """Whether the model would write just this text's tokens, in order to answer with it."""
         marks = lead_in(prompt.text, self.template.source, "", answering=True)

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from chatui.engine.cache.plan import CacheTarget, PromptOrigin
 from chatui.engine.cache.shift import Shift, find_shift
 from chatui.engine.prompt.builder import Prompt, PromptBuilder
-from chatui.engine.tokens import common_prefix
+from chatui.engine.prompt.replies import invocation
+from chatui.engine.tokens import common_prefix, last_occurrence
 from chatui.errors import ChatuiError, ContextOverflow
 from chatui.protocol.dialogue import Cut, Dialogue, Turn, Window, exchanges
 from chatui.protocol.media import Embedded
@@ -121,14 +122,24 @@ class PromptWindow:
         before_question = turns[: -len(exchanges(turns)[-1])]
         while before_question and before_question[-1].role != "assistant":
             before_question.pop()
-        return self._forks([*_futures(turns), [*before_question, STAND_IN]])
+        return self._before_opening(self._forks([*_futures(turns), [*before_question, STAND_IN]]))
 
     def previous_branch_points(self) -> list[int]:
         """Those of the exchange before the last, which may yet be edited or regenerated."""
         turns = list(self._turns[:-1])
         while turns and turns[-1].role == "assistant":
             turns.pop()
-        return self._forks([turns, *_futures(turns)])
+        return self._before_opening(self._forks([turns, *_futures(turns)]))
+
+    def _before_opening(self, points: list[int]) -> list[int]:
+        """One within a reply's opening moves to its start, where an activated adapter begins."""
+        opening = invocation(self._builder)
+        moved = set()
+        for point in points:
+            first = max(0, point - len(opening))
+            start = last_occurrence(self.prompt.tokens[first : point + len(opening)], opening)
+            moved.add(point if start is None else min(point, first + start))
+        return sorted(moved - {0})
 
     def before_last_message(self) -> int:
         """How many tokens don't depend on what the last message says."""

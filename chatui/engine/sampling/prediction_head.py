@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from chatui.engine.cache.sequence import SequenceContents
 from chatui.engine.native.context import BatchSlice, Context
 from chatui.engine.sampling.logprobs import likeliest
-from chatui.engine.tokens import Span
+from chatui.engine.tokens import Span, unmarked
 from chatui.hardware.footprint import BATCH_SIZE, MAX_DRAFT_TOKENS
 
 HEAD_CELLS = BATCH_SIZE
@@ -53,7 +53,7 @@ class PredictionHead:
     def continuation(self, held: SequenceContents, token: int) -> Iterator[tuple[int, float]]:
         """The likeliest tokens after a sequence and its next `token`, with their probabilities."""
         end = first = held.next_position
-        for each in reversed(held.tokens[-_KEPT:]):
+        for each in map(unmarked, reversed(held.tokens[-_KEPT:])):
             if not ((decoded := self._decoded.get(first - 1)) and decoded.token == each):
                 break
             first -= 1

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chatui.errors import ChatuiError
-from chatui.library.convert import PEFT_FILES
+from chatui.library.convert import INVOCATION_KEY, PEFT_FILES
 from chatui.library.gguf.header import MOST_LAYERS, Header, read_header
 from chatui.protocol.dialogue import AdapterKind
 
@@ -27,6 +27,13 @@ class AdapterFile:
     problem: ChatuiError | None = None
     """Why it can't be used with this model."""
     remark: str = ""
+    invocation: tuple[int, ...] = ()
+    """The tokens from which an activated LoRA applies."""
+
+    def swaps_instantly(self, opening: tuple[int, ...]) -> bool:
+        """Whether it begins within a reply's `opening`, so that the history is the base model's."""
+        size = len(self.invocation)
+        return any(opening[at : at + size] == self.invocation != () for at in range(len(opening)))
 
 
 def adapter_name(path: Path) -> str:
@@ -70,9 +77,10 @@ def _inspect_gguf(path: Path, model: Header) -> AdapterFile:
     base = header.text("general.base_model.0.name")
     reason = _other_architecture(header.architecture, model) or _lora_misfit(shapes, model)
     problem = _misfit(name, base, reason)
-    if "adapter.alora.invocation_tokens" in header.metadata:
-        problem = ChatuiError(f"{name} is an activated LoRA, which chatui can't apply faithfully.")
-    return AdapterFile(path, name, "lora", size, _rank(shapes), base, problem)
+    invocation = header.metadata.get(INVOCATION_KEY, ())
+    if not (isinstance(invocation, tuple) and all(type(token) is int for token in invocation)):
+        raise ChatuiError(f"{path} is damaged: its invocation is not a short list of tokens.")
+    return AdapterFile(path, name, "lora", size, _rank(shapes), base, problem, "", invocation)
 
 
 def _inspect_peft(folder: Path, model: Header) -> AdapterFile:
@@ -89,9 +97,8 @@ def _inspect_peft(folder: Path, model: Header) -> AdapterFile:
     shapes = adapter.shapes(model)
     size = (folder / PEFT_FILES[1]).stat().st_size
     problem = _misfit(name, adapter.base, _lora_misfit(shapes, model))
-    return AdapterFile(
-        folder, name, "lora", size, _rank(shapes), adapter.base, problem, adapter.remark
-    )
+    about = (adapter.base, problem, adapter.remark, adapter.invocation)
+    return AdapterFile(folder, name, "lora", size, _rank(shapes), *about)
 
 
 def _misfit(name: str, base: str, reason: str) -> ChatuiError | None:

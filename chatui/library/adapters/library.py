@@ -32,6 +32,7 @@ from chatui.library.gguf.model_file import read_whole_header
 from chatui.library.hub.references import REPOSITORY
 from chatui.library.models.checkpoints import converted_path, remove_older_conversions
 from chatui.library.progress import Report, unreported
+from chatui.phrases import short_path
 from chatui.protocol.dialogue import Adapter
 
 # Deep enough for runs/name/checkpoint-500. A model may lie in the home folder, so less there.
@@ -78,8 +79,11 @@ class AdapterLibrary:
 
     @property
     def when_empty(self) -> str:
-        places = f"beside the model or in {self.folders[0]}"
-        return f"None were found. Press a to add one, or put some {places}."
+        return (
+            "An adapter gives the model another voice or skill, and this model has none yet. "
+            "Press t to train one on your own chats, s to search Hugging Face, or a to add a file. "
+            f"Those in {short_path(self.folders[0])} are listed too."
+        )
 
     def scan(self, in_use: Sequence[Adapter] = ()) -> list[AdapterFile]:
         """Those that fit come first. A broken file is listed where only an adapter would be."""
@@ -104,11 +108,17 @@ class AdapterLibrary:
                 files.append(found)
             elif not isinstance(found, NotAnAdapter) and (path in expected or path.is_dir()):
                 files.append(AdapterFile(path, adapter_name(path), problem=found))
-        files = _told_apart([f for f in files if not f.problem]) + _told_apart(
-            [f for f in files if f.problem]
-        )
+        fitting = [file for file in files if not file.problem]
+        fitting += self._examples({file.name for file in fitting})
+        files = _told_apart(fitting) + _told_apart([file for file in files if file.problem])
         self._names = {file.path: file.name for file in files}
         return files
+
+    def _examples(self, taken: set[str]) -> list[AdapterFile]:
+        """Those that ship with chatui and fit. A user's own keeps its name."""
+        found = map(self._inspect, candidates(folders.bundled("examples"), _DEPTH))
+        fitting = (f for f in found if isinstance(f, AdapterFile) and not f.problem)
+        return [file for file in fitting if file.name not in taken]
 
     def choose(self, spec: AdapterSpec, report: Report = unreported) -> Adapter:
         """The adapter at a path, with a listed name, or on Hugging Face, if it fits."""

@@ -2,3 +2,4 @@
 
 PEFT_FILES = ("adapter_config.json", "adapter_model.safetensors")
 MLX_WEIGHTS = "adapters.safetensors"
+INVOCATION_KEY = "adapter.alora.invocation_tokens"

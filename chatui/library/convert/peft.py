@@ -13,7 +13,7 @@ import numpy as np
 from gguf.utility import LocalTensor
 
 from chatui.errors import ChatuiError
-from chatui.library.convert import MLX_WEIGHTS, PEFT_FILES, lora_layout
+from chatui.library.convert import INVOCATION_KEY, MLX_WEIGHTS, PEFT_FILES, lora_layout
 from chatui.library.convert.output import PlannedTensor, write_gguf
 from chatui.library.convert.sources import (
     Floats,
@@ -43,7 +43,6 @@ _UNSUPPORTED = {
     "layer_replication": "replicated layers",
     "trainable_token_indices": "trained token embeddings",
     "target_parameters": "LoRA on bare parameters",
-    "alora_invocation_tokens": "activated LoRA",
 }
 _HARMLESS = ("use_rslora", "eva_config", "megatron_config")
 _KEEP_THE_BASE = (True, False, "gaussian", "eva", "orthogonal")
@@ -83,6 +82,10 @@ class PeftAdapter:
     def base(self) -> str:
         return str(self._config.get("base_model_name_or_path") or "").rstrip("/").rpartition("/")[2]
 
+    @property
+    def invocation(self) -> tuple[int, ...]:
+        return tuple(self._config.get("alora_invocation_tokens") or ())
+
     def shapes(self, model: Header) -> dict[str, tuple[int, ...]]:
         """Its tensors' names and shapes, as a GGUF would list them."""
         return {each.name: each.shape[::-1] for each in self._planned(model)}
@@ -97,6 +100,9 @@ class PeftAdapter:
         writer.add_string("adapter.type", "lora")
         top_rank = max(pair.rank for pair in self._pairs.values())
         writer.add_float32("adapter.lora.alpha", self._scale(top_rank) * top_rank)
+        if self.invocation:
+            kinds = (gguf.GGUFValueType.ARRAY, gguf.GGUFValueType.UINT32)
+            writer.add_key_value(INVOCATION_KEY, list(self.invocation), *kinds)
         write_gguf(writer, self._planned(model), target, report)
 
     def _scale(self, rank: int) -> float:
@@ -162,6 +168,13 @@ class PeftAdapter:
             raise self._refusal("it uses trained biases (bias)")
         if (start := config.get("init_lora_weights", True)) not in _KEEP_THE_BASE:
             raise self._refusal(f"its {start} initialisation changed the base model's weights")
+        tokens = config.get("alora_invocation_tokens") or []
+        if not (
+            isinstance(tokens, list) and all(type(t) is int and 0 <= t < 2**30 for t in tokens)
+        ):
+            raise self._mistake("alora_invocation_tokens must be a list of token ids")
+        if config.get("invocation_string") and not tokens:
+            raise self._refusal("its invocation is given only as text (invocation_string)")
         alpha = config.get("lora_alpha")
         if not isinstance(alpha, int | float) or not 0 < alpha < 1e9:
             raise self._mistake("lora_alpha must be a positive number")

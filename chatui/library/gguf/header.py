@@ -39,7 +39,7 @@ _MAX_ARRAY = 2**22
 _MAX_TEXT = 2**25
 _MAX_SKIPPED_STRINGS = 2**23
 _BY_LAYER = (".head_count", ".head_count_kv", ".feed_forward_length")
-_PATTERN = ".sliding_window_pattern"
+_WHOLE = (".sliding_window_pattern", ".invocation_tokens")
 _AGAIN = "Download it again."
 
 
@@ -60,7 +60,7 @@ class Tensor(NamedTuple):
 class Header:
     metadata: dict[str, Any]
     """An array is given by its length, or by its largest value if it has one for each layer.
-    Only the pattern of sliding-window layers is given whole."""
+    Only the pattern of sliding-window layers and an adapter's invocation are given whole."""
     tensors: dict[str, Tensor]
 
     def text(self, key: str) -> str:
@@ -189,9 +189,9 @@ class _Parser:
             return self._scalar(self._layout(kind))
         kind = self._scalar(_U32)
         count = self._count(_MAX_ARRAY)
-        if key.endswith((*_BY_LAYER, _PATTERN)) and kind != _STRING and count <= MOST_LAYERS:
+        if key.endswith((*_BY_LAYER, *_WHOLE)) and kind != _STRING and count <= MOST_LAYERS:
             values = tuple(self._scalar(self._layout(kind)) for _ in range(count))
-            return values if key.endswith(_PATTERN) else max(values, default=0)
+            return values if key.endswith(_WHOLE) else max(values, default=0)
         if kind == _STRING:
             self._strings_left -= count
             if self._strings_left < 0:
