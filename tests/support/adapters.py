@@ -33,6 +33,24 @@ def write_vector(path, layers=(1, 2), *, width=WIDTH):
     return write_file(path, "controlvector", {"controlvector.model_hint": "llama"}, tensors)
 
 
+def write_mlx(folder, pairs, name="adapters.safetensors", *, scale=2.0, **config):
+    """`pairs` has each module's (A, B) in PEFT's orientation, stacked if they are experts'."""
+    tensors = {
+        f"{module}.lora_{half}": values.T if values.ndim == 2 else values
+        for module, pair in pairs.items()
+        for half, values in zip("ab", pair, strict=True)
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    write_safetensors(folder / name, tensors)
+    defaults = {
+        "fine_tune_type": "lora",
+        "lora_parameters": {"rank": 4, "dropout": 0.0, "scale": scale},
+        "model": "mlx-community/Tiny-4bit",
+    }
+    (folder / "adapter_config.json").write_text(json.dumps(defaults | config))
+    return folder
+
+
 def write_peft(folder, shapes, ranks=(4,), *, extra=(), **config):
     """`shapes` has each module's (outputs, inputs). Returns each module's (A, B)."""
     random = np.random.default_rng(1)
@@ -43,6 +61,11 @@ def write_peft(folder, shapes, ranks=(4,), *, extra=(), **config):
             random.normal(0, 0.1, (rank, inputs)),
             random.normal(0, 0.1, (outputs, rank)),
         )
+    save_peft(folder, pairs, extra=extra, **{"r": ranks[0]} | config)
+    return pairs
+
+
+def save_peft(folder, pairs, *, extra=(), **config):
     tensors = {
         f"base_model.model.{module}.lora_{half}.weight": values
         for module, pair in pairs.items()
@@ -52,9 +75,8 @@ def write_peft(folder, shapes, ranks=(4,), *, extra=(), **config):
     write_safetensors(folder / "adapter_model.safetensors", tensors | dict(extra))
     defaults = {
         "peft_type": "LORA",
-        "r": ranks[0],
         "lora_alpha": 8,
         "base_model_name_or_path": "me/Tiny",
     }
     (folder / "adapter_config.json").write_text(json.dumps(defaults | config))
-    return pairs
+    return folder

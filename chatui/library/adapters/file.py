@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chatui.errors import ChatuiError
-from chatui.library.convert import INVOCATION_KEY, PEFT_FILES
+from chatui.library.convert import INVOCATION_KEY, adapter_sources
 from chatui.library.gguf.header import MOST_LAYERS, Header, read_header
 from chatui.protocol.dialogue import AdapterKind
+
+_VAGUE = re.compile(r"(checkpoint|step|epoch)[-_]?\d+|adapter(_model)?|(\d+_)?adapters|final|lora")
 
 
 class NotAnAdapter(ChatuiError):
@@ -42,14 +44,15 @@ def adapter_name(path: Path) -> str:
         path.parent.name == "snapshots"
     ):  # Hugging Face's cache: models--owner--name/snapshots/commit
         return path.parent.parent.name.rpartition("--")[2]
-    name = path.name.removesuffix(".gguf")
-    vague = re.fullmatch(r"(checkpoint|step|epoch)[-_]?\d+|adapter(_model)?|final|lora", name)
-    return f"{path.parent.name}/{name}" if vague else name
+    name = path.name.removesuffix(".gguf").removesuffix(".safetensors")
+    return f"{path.parent.name}/{name}" if _VAGUE.fullmatch(name) else name
 
 
 def inspect_adapter(path: Path, model: Header) -> AdapterFile:
     """Raises if it can't be read at all. Not fitting the model is a `problem` of the result."""
-    return _inspect_peft(path, model) if path.is_dir() else _inspect_gguf(path, model)
+    if sources := adapter_sources(path):
+        return _inspect_safetensors(path, *sources, model)
+    return _inspect_gguf(path, model)
 
 
 def _inspect_gguf(path: Path, model: Header) -> AdapterFile:
@@ -83,22 +86,21 @@ def _inspect_gguf(path: Path, model: Header) -> AdapterFile:
     return AdapterFile(path, name, "lora", size, _rank(shapes), base, problem, "", invocation)
 
 
-def _inspect_peft(folder: Path, model: Header) -> AdapterFile:
-    if not (folder / PEFT_FILES[0]).exists():
+def _inspect_safetensors(path: Path, config: Path, weights: Path, model: Header) -> AdapterFile:
+    if not config.exists():
         raise NotAnAdapter(
-            f"{folder} is not a PEFT adapter: it has no {PEFT_FILES[0]}.",
+            f"{config.parent} is not a PEFT adapter: it has no {config.name}.",
             "Give an adapter's own folder or GGUF file.",
         )
-    from chatui.library.convert.peft import PeftAdapter
+    from chatui.library.convert.adapter import AdapterConversion
 
-    adapter = PeftAdapter(folder)
-    name = adapter_name(folder)
-    adapter.check_layout(model)
-    shapes = adapter.shapes(model)
-    size = (folder / PEFT_FILES[1]).stat().st_size
-    problem = _misfit(name, adapter.base, _lora_misfit(shapes, model))
-    about = (adapter.base, problem, adapter.remark, adapter.invocation)
-    return AdapterFile(folder, name, "lora", size, _rank(shapes), *about)
+    conversion = AdapterConversion(config, weights, model)
+    lora = conversion.lora
+    name = adapter_name(path)
+    shapes = conversion.shapes
+    problem = _misfit(name, lora.base, _lora_misfit(shapes, model))
+    about = (lora.base, problem, lora.remark, lora.invocation)
+    return AdapterFile(path, name, "lora", weights.stat().st_size, _rank(shapes), *about)
 
 
 def _misfit(name: str, base: str, reason: str) -> ChatuiError | None:
@@ -128,12 +130,21 @@ def _lora_misfit(shapes: Mapping[str, tuple[int, ...]], model: Header) -> str:
             return f"its weights for {part} are incomplete"
         if target not in model.tensors:
             return f"it changes {part}, which the model doesn't have"
+        if part == "token_embd" and "output.weight" not in model.tensors:
+            # llama.cpp would apply the pair to the output layer as well, and abort on its shape.
+            return "it changes token_embd, which llama.cpp can't adapt where embeddings are tied"
         # An embedding's two halves are stored the other way round.
-        changed = (b[1], a[1]) if part == "token_embd" else (a[0], b[1])
-        if changed != (own := model.tensors[target].shape[:2]):
+        changed = (b[1], a[1]) if part == "token_embd" else (a[0], b[1], *b[2:])
+        own = model.tensors[target].shape
+        if _padded(changed) != _padded(own):
             sizes = ["×".join(map(str, shape)) for shape in (changed, own)]
             return f"its {part} is {sizes[0]}, and the model's is {sizes[1]}"
     return "" if targets else "it has no LoRA weights"
+
+
+def _padded(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A GGUF may leave out trailing dimensions of one."""
+    return (*shape, 1, 1, 1)[:4]
 
 
 def _directions_misfit(shapes: Mapping[str, tuple[int, ...]], model: Header) -> str:

@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from chatui.errors import ChatuiError
-from chatui.library.convert import MLX_WEIGHTS, PEFT_FILES
-from chatui.library.convert.peft import made_by_mlx, pickled
+from chatui.library.convert import ADAPTER_CONFIG, MLX_WEIGHTS, PEFT_PICKLE, PEFT_WEIGHTS
+from chatui.library.convert.peft import pickled
 from chatui.library.hub.cache import cached_files
 from chatui.library.hub.repository import Repository
 from chatui.library.progress import Report
 
 
 def fetch_adapter(name: str, report: Report) -> Path:
-    """A PEFT folder or the only GGUF. The Hub is asked first, as adapters get updated."""
+    """A PEFT or MLX folder, or the only GGUF. The Hub is asked first, as adapters get updated."""
     repository = Repository(name)
     try:
         files = repository.files()
@@ -28,18 +28,18 @@ def fetch_adapter(name: str, report: Report) -> Path:
 
 
 def _wanted(files: list[str]) -> list[str]:
-    if all(file in files for file in PEFT_FILES):
-        return list(PEFT_FILES)
+    for weights in (PEFT_WEIGHTS, MLX_WEIGHTS):
+        if ADAPTER_CONFIG in files and weights in files:
+            return [ADAPTER_CONFIG, weights]
     ggufs = [file for file in files if file.endswith(".gguf")]
     return ggufs if len(ggufs) == 1 else []
 
 
 def _nothing_usable(name: str, files: list[str]) -> ChatuiError:
-    if "adapter_model.bin" in files:
+    if PEFT_PICKLE in files:
         return pickled(name)
-    if MLX_WEIGHTS in files:
-        return made_by_mlx(name)
     return ChatuiError(
-        f"{name} is not an adapter: it has neither {PEFT_FILES[1]} nor a single GGUF.",
+        f"{name} is not an adapter: it has neither a single GGUF, "
+        f"nor {ADAPTER_CONFIG} with {PEFT_WEIGHTS} or {MLX_WEIGHTS}.",
         "If it holds several adapters, download one and give its path.",
     )

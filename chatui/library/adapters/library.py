@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from chatui.errors import ChatuiError, UsageError, did_you_mean
 from chatui.files import folders
-from chatui.files.fingerprints import file_version
+from chatui.files.fingerprints import digest, file_version
 from chatui.files.text import valid_unicode
 from chatui.library.adapters.file import (
     AdapterFile,
@@ -26,7 +26,7 @@ from chatui.library.adapters.file import (
 )
 from chatui.library.adapters.runs import candidates, in_same_run, natural_order, successors
 from chatui.library.adapters.spec import AdapterSpec
-from chatui.library.convert import MLX_WEIGHTS, PEFT_FILES
+from chatui.library.convert import MLX_WEIGHTS, PEFT_FILES, PEFT_PICKLE, adapter_sources
 from chatui.library.gguf.header import Header
 from chatui.library.gguf.model_file import read_whole_header
 from chatui.library.hub.references import REPOSITORY
@@ -72,6 +72,13 @@ class AdapterLibrary:
     @cached_property
     def _model(self) -> Header:
         return read_whole_header(self.model_path)
+
+    @cached_property
+    def _layout(self) -> str:
+        """A name for all that a conversion depends on. A model's quantisations share it."""
+        heads = [v for k, v in self._model.metadata.items() if _DECIDES_LAYOUT.search(k)]
+        shapes = sorted((name, tensor.shape) for name, tensor in self._model.tensors.items())
+        return digest(self._model.architecture, heads, shapes)[:12]
 
     @property
     def last_layer(self) -> int:
@@ -144,7 +151,7 @@ class AdapterLibrary:
         return replace(adapter, digest=self._digest(self._usable(path).path))
 
     def _digest(self, path: Path) -> str:
-        files = [path / name for name in PEFT_FILES] if path.is_dir() else [path]
+        files = _files_of(path)
         version = list(map(_version, files))
         content = hashlib.sha256()
         if path not in self._digests or self._digests[path][0] != version:
@@ -159,7 +166,7 @@ class AdapterLibrary:
 
     def _is_deleted(self, path: Path) -> bool:
         """Since it was used. The engine still has it."""
-        files = [path / name for name in PEFT_FILES] if path in self._conversions else [path]
+        files = _files_of(path) if path in self._conversions else [path]
         return path in self._digests and not all(map(os.path.exists, files))
 
     def remark(self, adapter: Adapter) -> str:
@@ -177,24 +184,21 @@ class AdapterLibrary:
         return str(self._conversions.get(path, path))
 
     def loadable(self, adapter: Adapter, report: Report = unreported) -> Adapter:
-        """The adapter as it is on disk now, with a PEFT folder replaced by its conversion."""
+        """The adapter as it is on disk now, or its conversion if it isn't a GGUF."""
         if self._is_deleted(path := Path(adapter.path)):
             return replace(adapter, path=str(self._conversions.get(path, path)))
         file = self._usable(path)
-        if not file.path.is_dir():
+        if not (sources := adapter_sources(file.path)):
             return replace(adapter, kind=file.kind)
-        sources = [file.path / name for name in PEFT_FILES]
-        # The conversion depends on the base's architecture and head counts.
-        layout = [v for k, v in self._model.metadata.items() if _DECIDES_LAYOUT.search(k)]
-        if any(".ssm_beta_alpha." in name for name in self._model.tensors):
-            layout.append("stacked")
-        name = "-".join(map(str, (self._model.architecture, *layout))) + ".gguf"
-        target = converted_path("adapters", sources, name)
+        config, weights = sources
+        # An MLX run's checkpoints share a folder, and one's conversion must not evict another's.
+        kind = f"adapters/{weights.stem}" if weights == file.path else "adapters"
+        target = converted_path(kind, sources, f"{self._layout}.gguf")
         with self._converting:
             if not target.is_file():
-                from chatui.library.convert.peft import PeftAdapter
+                from chatui.library.convert.adapter import AdapterConversion
 
-                PeftAdapter(file.path).convert(self._model, target, report)
+                AdapterConversion(config, weights, self._model).write(target, report)
                 remove_older_conversions(target)
         self._conversions[file.path] = target
         return replace(adapter, path=str(target))
@@ -210,7 +214,7 @@ class AdapterLibrary:
     def _inspect(self, path: Path) -> AdapterFile | ChatuiError:
         if valid_unicode(str(path)) != str(path):
             return ChatuiError(f"{path} has a name that is not valid Unicode.", "Rename it.")
-        version = [_version(file) for file in (path, *(path / name for name in PEFT_FILES))]
+        version = [_version(file) for file in (path, *_files_of(path))]
         if path not in self._seen or self._seen[path][0] != version:
             try:
                 self._seen[path] = (version, inspect_adapter(path, self._model))
@@ -223,7 +227,7 @@ class AdapterLibrary:
     def _locate(self, source: str, report: Report) -> Path:
         path = Path(os.path.abspath(os.path.expanduser(source)))
         if os.path.lexists(path):
-            is_inside = path.name in (*PEFT_FILES, "adapter_model.bin", MLX_WEIGHTS)
+            is_inside = path.name in (*PEFT_FILES, PEFT_PICKLE, MLX_WEIGHTS)
             return path.parent if is_inside else path
         listed = self.scan()
         if not any(source in (f.name, adapter_name(f.path)) for f in listed if not f.problem):
@@ -250,7 +254,7 @@ class AdapterLibrary:
             f"There is no adapter at {source}.",
             slip
             or did_you_mean(source, [file.name for file in listed if not file.problem])
-            or "Give a GGUF file, a PEFT folder or a Hugging Face name"
+            or "Give a GGUF file, a PEFT or MLX folder or a Hugging Face name"
             + (f", or one of: {names}." if names else "."),
         )
 
@@ -266,6 +270,10 @@ def _told_apart(files: list[AdapterFile]) -> list[AdapterFile]:
             dataclasses.replace(file, name="/".join(parts[-next(unique) :])) if twins else file
         )
     return sorted(named, key=lambda file: natural_order(file.name))
+
+
+def _files_of(adapter: Path) -> tuple[Path, ...]:
+    return adapter_sources(adapter) or (adapter,)
 
 
 def _version(path: Path) -> tuple[int, ...] | None:

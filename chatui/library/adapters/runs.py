@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from chatui.library.convert import PEFT_FILES
+from chatui.library.convert import ADAPTER_CONFIG, MLX_CHECKPOINT
 
 _CHECKPOINT = re.compile(r"(checkpoint|step|epoch)[-_]?\d+(\.gguf)?")
 
@@ -17,7 +17,7 @@ def natural_order(name: str) -> str:
 
 
 def checkpoint_of(adapter: Path) -> Path | None:
-    """A checkpoint is a PEFT folder, a GGUF file, or a folder with such a file."""
+    """A checkpoint is a PEFT folder, an MLX or GGUF file, or a folder with a GGUF file."""
     return next(filter(_is_checkpoint, (adapter, adapter.parent)), None)
 
 
@@ -37,7 +37,7 @@ def successors(adapter: Path) -> list[Path]:
 def adapters_in(folder: Path) -> list[Path]:
     """Those of its checkpoints, or else its own, or else those of the runs in it."""
     inside = _checkpoints(folder)
-    if (folder / PEFT_FILES[0]).exists():  # A run that has ended has its last state here.
+    if (folder / ADAPTER_CONFIG).exists():  # A run that has ended has its last state here.
         return [*_adapters_of(inside), folder]
     inside = inside or sorted(candidates(folder, 1), key=lambda path: natural_order(path.name))
     inside = inside or [path for run in sorted(folder.glob("*/")) for path in _checkpoints(run)]
@@ -45,22 +45,22 @@ def adapters_in(folder: Path) -> list[Path]:
 
 
 def candidates(folder: Path, depth: int) -> Iterator[Path]:
-    """GGUF files, and PEFT folders down to `depth` levels."""
+    """GGUF files, MLX checkpoints, and PEFT or MLX folders down to `depth` levels."""
     try:
-        if (folder / PEFT_FILES[0]).exists():
+        if (folder / ADAPTER_CONFIG).exists():
             yield folder
         entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
         for entry in entries if depth else ():
             if entry.is_dir():
                 yield from candidates(Path(entry.path), depth - 1)
-            elif entry.name.lower().endswith(".gguf"):
+            elif entry.name.lower().endswith(".gguf") or MLX_CHECKPOINT.fullmatch(entry.name):
                 yield Path(entry.path)
     except OSError:
         return
 
 
 def _is_checkpoint(path: Path) -> bool:
-    return bool(_CHECKPOINT.fullmatch(path.name))
+    return bool(_CHECKPOINT.fullmatch(path.name) or MLX_CHECKPOINT.fullmatch(path.name))
 
 
 def _checkpoints(run: Path) -> list[Path]:

@@ -17,12 +17,13 @@ from chatui.errors import ChatuiError
 from chatui.library.convert.output import PlannedTensor, write_gguf
 from chatui.library.convert.sources import (
     Floats,
+    Unsupported,
     interleave_rotary,
     list_tensors,
     read_floats,
     read_object,
 )
-from chatui.library.convert.vocabulary import Unsupported, write_vocabulary
+from chatui.library.convert.vocabulary import write_vocabulary
 from chatui.library.progress import Report
 
 _Q8_BLOCK = 32

@@ -18,6 +18,10 @@ _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 _MAX_HEADER = 100_000_000  # The format's own limit.
 
 
+class Unsupported(Exception):
+    """Says what about a checkpoint or an adapter can't be converted faithfully."""
+
+
 def read_object(path: Path, *, optional: bool = False) -> dict[str, Any]:
     if optional and not path.exists():
         return {}

@@ -7,12 +7,7 @@ import gguf
 from gguf import TokenType
 
 from chatui.files.text import read_unicode
-from chatui.library.convert.sources import read_object
-
-
-class Unsupported(Exception):
-    """Says what about a checkpoint can't be converted faithfully."""
-
+from chatui.library.convert.sources import Unsupported, read_object
 
 _BYTES_AND_WORDS = ("ByteLevel", False, True)
 _LLAMA3_WORDS = (
