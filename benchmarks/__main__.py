@@ -11,10 +11,19 @@ from chatui.settings.config import Config
 NAMES = (
     "decode", "panes", "speculation", "typing", "cache", "adapters", "reopen", "peers", "overhead",
     "store", "listing", "batch", "scaling", "threads", "depth", "recall", "indexing",
-    "quick_swap", "two_models", "checkpoints", "warm", "agent",
+    "quick_swap", "two_models", "checkpoints", "warm", "activated",
 )  # fmt: skip
-# These need a model of their own, or gigabytes.
-BY_NAME_ONLY = ("drafting", "tools", "pictures", "importing", "thread", "summaries")
+# These need a model of their own, gigabytes, or many minutes.
+BY_NAME_ONLY = (
+    "drafting",
+    "tools",
+    "pictures",
+    "importing",
+    "thread",
+    "summaries",
+    "agent",
+    "training",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument(

@@ -35,6 +35,8 @@ EVENT = 16 * 2**20
 """One event of a server's streamed reply."""
 TEMPLATE = 2**20
 """A chat template's source. The longest real ones have about 20 KiB."""
+EXAMPLE_TOKENS = 4096
+"""Of one training example, with its prompt."""
 TOOLS = 512
 """The tools that a model is offered at once."""
 TOOL_ROUNDS = 25

@@ -49,6 +49,7 @@ def test_a_wheel_finds_its_themes_prompts_and_styles_outside_the_checkout(tmp_pa
     assert found.startswith(str(tmp_path / "site/chatui/themes"))
     assert {"dusk", "concise"} <= set(found.split())
     assert (tmp_path / "site/chatui/tui/app.tcss").exists()
+    assert (tmp_path / "site/chatui/examples/adapters/pirate.gguf").exists()
 
 
 def test_only_the_patches_override_textuals_private_methods():

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from chatui.backends import outcome
+from chatui.chat.events import Events
 from chatui.chat.queue import Tasks
 from chatui.chat.settings import ChatSettings
 from chatui.chat.switcher import ModelSwitcher, ModelUser
@@ -26,6 +27,7 @@ class OpenChat(ModelUser, Protocol):
 
     conversation: Conversation
     settings: ChatSettings
+    events: Events
 
     @property
     def sides(self) -> Sequence[ModelUser]: ...
@@ -71,6 +73,8 @@ class App:
         self.undo_steps: list[UndoStep] = []
         self.chores = Tasks()
         """Work in the background that belongs to no chat."""
+        self.training = Tasks()
+        self.training_progress = ""
         self._store = store
 
     @property

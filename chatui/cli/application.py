@@ -16,6 +16,7 @@ _MODULES = {
     "bench": "speed", "tune": "speed", "chats": "chats", "tag": "chats", "export": "transfer",
     "picks": "transfer", "backup": "transfer", "import": "transfer", "serve": "serve",
     "batch": "batch", "cache": "cache", "doctor": "doctor", "ps": "engines", "stop": "engines",
+    "train": "train",
 }  # fmt: skip
 _MODEL_FLAGS = ("-m", "--model")
 
@@ -29,7 +30,7 @@ Start here
   chatui run --continue         Go on with your last conversation
   chatui ask "Why is ice cold?" Print one reply from the last model
 
-Models          models, pull, info, bench, tune
+Models          models, pull, info, bench, tune, train
 Conversations   chats, tag, export, import, backup, picks
 Scripts         ask, batch, serve
 Upkeep          ps, stop, doctor, cache

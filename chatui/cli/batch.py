@@ -20,9 +20,10 @@ from chatui.cli.options import MODEL_HELP, ToolsOption, tool_flags, with_model_o
 from chatui.completion.batch import answering as batching
 from chatui.completion.batch import evaluation
 from chatui.completion.batch import files as batch_files
-from chatui.completion.batch.files import Line, Row
+from chatui.completion.batch.files import Row
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, EngineUnavailable
+from chatui.files.lines import Line, read_lines
 from chatui.protocol.dialogue import Adapter
 from chatui.protocol.messages import Notice
 from chatui.render.adapters import shortened
@@ -62,7 +63,7 @@ def batch(
 
     For this command, --parallel is 8 unless it is given.
     """
-    lines = batch_files.read_lines(prompts)
+    lines = read_lines(prompts)
     out = out.expanduser()
     run = _Run(lines, out)
     fixed = {"parallel": options.settings.get("parallel", _PARALLEL)}

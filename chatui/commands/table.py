@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from chatui.commands import conversations, draft, files, messages, setup, transfer
+from chatui.commands import conversations, draft, files, messages, setup, training, transfer
 from chatui.commands.command import Command, Front
 from chatui.protocol.capabilities import Capability
 
@@ -41,6 +41,8 @@ _SECTIONS = {
     "Steering": (
         _command("lora [NAME|none]", setup.lora, "Choose adapters and control vectors", "f3",
                  values=setup.adapter_names, path_ending=".gguf"),
+        _command("train [SOURCE|stop]", training.train, "Make an adapter from your own chats",
+                 needs=Capability.ADAPTER_FILES),
         _command("model [MODEL]", setup.model, "Find, download or switch the model", "f4",
                  values=setup.model_names, path_ending=".gguf"),
         _command("reload", setup.reload, "Start the engine and load the model again"),

@@ -143,6 +143,10 @@ class ConversationStore:
     def with_calls(self) -> set[str]:
         return self._tables.with_calls()
 
+    def with_edits(self) -> list[str]:
+        """Those in which a reply may have been edited."""
+        return self._tables.with_edits()
+
     def with_picks(self) -> list[Conversation]:
         return [self.open(conversation) for conversation in self._tables.with_picks()]
 

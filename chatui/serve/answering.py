@@ -8,7 +8,7 @@ from contextlib import aclosing, asynccontextmanager
 
 from msgspec.structs import replace
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from chatui import limits
@@ -109,7 +109,8 @@ class Answering:
         if api.streams:
             await stream.flush(last=True)
         else:
-            await JSONResponse(api.whole())(scope, receive, send)
+            whole = json.dumps(api.whole())  # It may echo half of a character, which needs escapes.
+            await Response(whole, media_type="application/json")(scope, receive, send)
 
 
 class _Stream:

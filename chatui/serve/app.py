@@ -90,7 +90,9 @@ def create_app(
                 for path, api in _APIS.items()
             ),
             Route("/v1/messages/count_tokens", count_tokens, methods=["POST"]),
-            Route("/v1/responses/{id:path}", stored_response, methods=["GET", "POST", "DELETE"]),
+            Route(
+                "/v1/responses/resp_{id:path}", stored_response, methods=["GET", "POST", "DELETE"]
+            ),
         ],
         middleware=[
             Middleware(CORSMiddleware, list(origins), ["GET", "POST"], ["*"]),
@@ -127,7 +129,9 @@ def _entry(offer: Offer, created: int) -> Json:
 
 def _refuse(tell: Callable[[str], None], request: Request, failure: Exception) -> Response:
     if isinstance(failure, HTTPException):
-        failure = ApiError(failure.status_code, f"{failure.detail}. The routes are under /v1.")
+        asked = f"{request.method} {request.scope['path']}"
+        cause = f"{failure.detail}: {asked}. Some routes are {', '.join(_APIS)}."
+        failure = ApiError(failure.status_code, cause)
     assert isinstance(failure, ChatuiError)
     error = as_api_error(failure)
     tell(refusal_line(error))

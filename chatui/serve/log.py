@@ -51,8 +51,9 @@ class Tally:
 
 def refusal_line(error: ApiError) -> str:
     """The cause of a mistake in a body may quote it, so only the client is told that."""
-    is_quoting = error.status == 400 and error.code != OVERFLOW
-    return f"Refused with {error.status}: {'a faulty request.' if is_quoting else error.cause}"
+    if error.status == 400 and error.code != OVERFLOW:
+        return f"Refused with 400, for a mistake in {error.param or 'the body'}."
+    return f"Refused with {error.status}: {error.cause}"
 
 
 class Log:

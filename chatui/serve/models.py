@@ -1,8 +1,9 @@
 """The models and adapters that the server offers, by name. A name is never taken for a path."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -39,7 +40,10 @@ class ServedModels:
         self._only = chat.models.chosen
         self._folders = [folder.absolute() for folder in folders]
         self._tell = tell
-        self._started = {self._only}
+        self._started = {self._only: _version(self._only)} if self._only else {}
+        """With the version of its file."""
+        self._asked_as: dict[str, Model] = {}
+        self._damaged: dict[str, ChatuiError] = {}
         self._latest: Model | None = None
         self._looking = asyncio.Lock()
 
@@ -70,7 +74,11 @@ class ServedModels:
             latest = [offer for offer in bases if offer.model is self._latest]
             if latest or len(bases) == 1:
                 return (latest or bases)[0]
-        what = f"There is no model {name}." if name else "The request names no model."
+        if problem := self._damaged.get(name):
+            raise problem
+        what = (
+            "The request names none of the models." if is_unnamed else f"There is no model {name}."
+        )
         hint = did_you_mean(name, [offer.name for offer in offers]) or "/v1/models lists them."
         raise ApiError(404, f"{what} {hint}", param="model", code="model_not_found")
 
@@ -78,18 +86,20 @@ class ServedModels:
     async def using(self, offer: Offer) -> AsyncIterator[Defaults]:
         """Its model is loaded, and stays so. One that is in its way leaves once it is idle."""
         model = offer.model
-        if model not in self._started:
+        version = _version(model)
+        if model not in self._started or version not in (None, self._started[model]):
+            model.unload()
             model.start()
-            self._started.add(model)
+            self._started[model] = version
         with model.in_use():
             was_loaded = bool(model.info)
             try:
                 info = await model.load()
             except ChatuiError:
-                self._started.discard(model)
+                self._started.pop(model, None)
                 model.unload()
                 raise
-            self._latest = model
+            self._latest = self._asked_as[offer.parent or offer.name] = model
             if not was_loaded:
                 remarks = dict.fromkeys([info.fitting, *info.notices])
                 self._tell(" ".join([f"Loaded {model.name}.", *remarks]))
@@ -109,7 +119,11 @@ class ServedModels:
         if self._only:
             return {self._only.name: self._only}
         files = catalogue(self._pool.settings.config.library.model_dirs, models_used())
-        return {file.name: self._pool.get(file.path) for file in files if file.facts}
+        self._damaged = {file.name: file.problem for file in files if file.problem}
+        listed = {file.name: self._pool.get(file.path) for file in files if file.facts}
+        # A namesake's arrival renames a model in the list, but its clients go on as they were.
+        earlier = {n: m for n, m in self._asked_as.copy().items() if m in listed.values()}
+        return listed | {name: model for name, model in earlier.items() if name not in listed}
 
     def _adapters(self, model: Model) -> dict[str, Adapter]:
         assert isinstance(model.adapters, AdapterLibrary)
@@ -123,3 +137,11 @@ class ServedModels:
         paths = (Path(adapter.path) for adapter in offer.adapters.values())
         in_folders = any(path.is_relative_to(folder) for path in paths for folder in self._folders)
         return in_folders or bool(self._chat.conversation.adapters)
+
+
+def _version(model: Model) -> object:
+    """One that is loaded goes on working when its file is deleted."""
+    with suppress(OSError):
+        status = os.stat(model.source)
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None

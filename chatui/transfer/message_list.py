@@ -78,7 +78,8 @@ def parse_turns(document: object, source: str) -> tuple[str, list[Turn]]:
             system.append(text)
         elif role == "tool":
             if not (answered := _answered(entry.get("tool_call_id"), unanswered)):
-                raise ChatuiError(f"{place} answers no call of the assistant's message before it.")
+                cause = f"{place} answers no call of the assistant's message before it."
+                raise ChatuiError(cause, f"Its id is {str(entry.get('tool_call_id'))[:80]}.")
             turns.append(Turn(new_id(), role, text, call_id=answered, media=media))
         else:
             other_name = entry["reasoning"] if isinstance(entry.get("reasoning"), str) else ""

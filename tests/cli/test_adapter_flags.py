@@ -73,10 +73,3 @@ def test_a_bad_adapter_is_named(tiny, tmp_path, adapter, status, cause):
     result = chatui("ask", tiny(), "Hi", "--lora", adapter.format(**paths))
     assert (result.returncode, result.stdout) == (status, "")
     assert cause in result.stderr
-
-
-def test_an_mlx_adapter_is_named_as_such(tiny, tmp_path):
-    (tmp_path / "adapter_config.json").write_text('{"fine_tune_type": "lora", "num_layers": 16}')
-    (tmp_path / "adapters.safetensors").touch()
-    for path in (tmp_path, tmp_path / "adapters.safetensors"):
-        assert "MLX's format" in chatui("ask", tiny(), "Hi", "--lora", path).stderr

@@ -140,8 +140,21 @@ def test_a_new_question_drops_old_thinking_and_rereads_only_the_last_exchange(ti
     agent.turns.append(Turn("", "user", "Thanks."))
     accepted = agent.round(rig, "Bye.")
     assert "PONDER" not in rig.text(rig.samples[0][0])
-    assert accepted.cached_tokens >= first.prompt_tokens - 1
+    assert accepted.cached_tokens == first.prompt_tokens - len(rig.info.invocation)
     assert accepted.reread == "the chat template has rewritten an earlier message"
+
+
+@pytest.mark.parametrize("kind", ["attention", "hybrid"])
+def test_a_retry_and_a_question_on_the_side_spare_a_loop_whose_template_rewrites(tiny, kind):
+    rig = rig_for(tiny(kind), source_of("Qwen3.5-4B"))
+    main, side, reply = Agent(), Agent(), f"Let me see.\n</think>\n\n{TAGGED}"
+    for _ in range(5):
+        main.round(rig, reply)
+    del main.turns[-2:]
+    assert read(main.round(rig, reply)) < 30
+    side.turns = [*main.turns, Turn("", "user", "Summarise.")]
+    side.round(rig, "</think>No.")
+    assert read(main.round(rig, reply)) < FRAMING
 
 
 def test_a_round_goes_on_in_the_same_cells_without_a_copy(tiny, monkeypatch):

@@ -10,6 +10,7 @@ import httpx2
 import openai
 import pytest
 
+from chatui.errors import ChatuiError
 from chatui.protocol.messages import Accepted, Finished
 from chatui.protocol.tools import ToolCall, decode_tools
 from chatui.serve.apis.messages import Messages
@@ -259,3 +260,20 @@ def test_a_key_works_in_either_header_and_from_a_container_but_not_from_a_web_pa
     with pytest.raises(anthropic.AuthenticationError) as caught:
         thinker.anthropic("wrong").messages.create(model="m", messages=FRANCE, max_tokens=1)
     assert caught.value.body["type"] == "error"
+
+
+def test_a_pdf_is_refused_from_the_user_and_only_named_in_a_result():
+    pdf = {"type": "document", "source": {"type": "base64", "data": "JVBERi0="}}
+    call = {"type": "tool_use", "id": "c", "name": "read", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "c", "content": [pdf]}
+    history = [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
+    assert "not as a PDF" in dialogue_of(Messages({"messages": FRANCE + history})).turns[-1].text
+    with pytest.raises(ChatuiError, match="not as a PDF"):
+        Messages({"messages": [{"role": "user", "content": [pdf]}]})
+
+
+def test_a_model_that_would_stop_while_thinking_still_answers_in_its_schema(thinker):
+    shape = {"type": "json_schema", "json_schema": {"name": "x", "schema": {"enum": ["a"]}}}
+    create = thinker.openai(key="k").chat.completions.create
+    reply = create(model="m", messages=FRANCE, response_format=shape, logit_bias={"4": 100})
+    assert reply.choices[0].message.content == '"a"'

@@ -47,6 +47,25 @@ def test_without_a_model_all_are_offered_and_each_loads_when_it_is_asked_for(tin
         assert base != voices[0] == voices[1]
 
 
+def test_a_models_file_may_be_replaced_damaged_or_get_a_namesake(tiny, hub_cache):
+    folder = folders.data() / "models"
+    (folder / "sub").mkdir(parents=True)
+    tiny_models.write(folder / "m.gguf")
+    (folder / "cut.gguf").write_bytes(tiny().read_bytes()[:100_000])
+    with serving() as server:
+
+        def answer(name="m"):
+            return server.openai().chat.completions.create(model=name, **HI).choices[0].message
+
+        first = answer()
+        tiny_models.write(folder / "sub/m.gguf", seed=1)
+        assert answer() == first
+        (folder / "sub/m.gguf").replace(folder / "m.gguf")
+        assert answer() != first
+        with pytest.raises(openai.APIError, match="incomplete"):
+            answer("cut")
+
+
 def test_a_new_adapter_is_noticed_and_claudes_names_mean_the_model(tiny, tmp_path):
     with serving(tiny(), "--lora-dir", tmp_path) as server:
         write_lora(tmp_path / "voice.gguf")

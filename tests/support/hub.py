@@ -5,6 +5,7 @@ import json
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs
 
 COMMIT = "a" * 40
 
@@ -31,7 +32,13 @@ def hub(repositories, cache):
             path = self.path.partition("?")[0].removeprefix("/api/models").strip("/")
             name, _, file = path.partition("/resolve/main/")
             files = repositories.get(name)
-            if files is None:
+            if not name:  # A search, which finds those whose README names what it asks for.
+                (wanted,) = parse_qs(self.path.partition("?")[2])["filter"]
+                found = [
+                    n for n, f in repositories.items() if f.get("README.md") == wanted.encode()
+                ]
+                self._send(200, json.dumps([{"id": n, "downloads": 7} for n in found]).encode(), {})
+            elif files is None:
                 code = "GatedRepo" if "gated" in name else "RepoNotFound"
                 self._send(403 if "gated" in name else 404, b"{}", {"X-Error-Code": code})
             elif file:

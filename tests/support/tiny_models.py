@@ -112,6 +112,8 @@ def write_file(path, architecture, metadata, tensors, shard_tensors=0):
     for key, value in metadata.items():
         if type(value) is int:
             writer.add_uint32(key, value)
+        elif value and key.endswith("invocation_tokens"):
+            writer.add_key_value(key, value, gguf.GGUFValueType.ARRAY, gguf.GGUFValueType.UINT32)
         elif value is not None:
             writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
     for name, values in tensors.items():

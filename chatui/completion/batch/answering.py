@@ -14,11 +14,12 @@ from msgspec.structs import asdict, replace
 
 from chatui.backends import outcome
 from chatui.chat.chat import Chat
-from chatui.completion.batch.files import Line, Row
+from chatui.completion.batch.files import Row
 from chatui.completion.request import Completion, call_json, request_for, take_tools
 from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError, EngineUnavailable, UsageError
 from chatui.files.fingerprints import Weights, digest
+from chatui.files.lines import Line
 from chatui.files.text import valid_unicode
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Adapter, Turn

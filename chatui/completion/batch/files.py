@@ -2,59 +2,20 @@
 
 import json
 import os
-import re
-import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from filelock import FileLock, Timeout
 
-from chatui import limits
 from chatui.errors import ChatuiError
-from chatui.files.fingerprints import digest
-from chatui.files.text import read_stream, read_text, valid_unicode, write_text
+from chatui.files.lines import Line
+from chatui.files.text import valid_unicode, write_text
 
 Row = dict[str, Any]
-
-
-class Line(NamedTuple):
-    number: int
-    text: str
-
-    def stamp(self, setup: str) -> Row:
-        """What ties a row to its line. `setup` is a digest of all else that decides the answer."""
-        return {"line": self.number, "input": digest(self.text, setup)[:12]}
-
-
-def read_lines(path: Path) -> list[Line]:
-    """JSON Lines, text with a prompt on each line, or one JSON document. `-` is standard input."""
-    if str(path) == "-":
-        text = read_stream(sys.stdin.buffer, "The piped input", limits.DATA)
-    else:
-        text = read_text(path, limits.DATA)
-    numbered = enumerate(text.split("\n"), 1)
-    lines = [Line(number, line.strip()) for number, line in numbered if line.strip()]
-    if "json" not in path.suffix.lower() and not _looks_like_json(lines):
-        return [Line(line.number, json.dumps(line.text)) for line in lines]
-    try:
-        items = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        if any(line.text == "[" for line in lines) or (lines and lines[0].text == "{"):
-            raise ChatuiError(f"{path} is not valid JSON: {error}.") from None
-        return lines
-    if not isinstance(items, list) or any(isinstance(i, dict) and "role" in i for i in items[:1]):
-        return [Line(lines[0].number, text.strip())]
-    return [Line(number, json.dumps(item)) for number, item in enumerate(items, 1)]
-
-
-def _looks_like_json(lines: list[Line]) -> bool:
-    opens = re.compile(r'\{\s*("|$)|\[\s*(["{]|$)').match
-    strings = sum(line.text[0] == line.text[-1] == '"' for line in lines)
-    return 2 * strings >= len(lines) or any(opens(line.text) for line in lines)
 
 
 @contextmanager

@@ -173,6 +173,13 @@ class Tables:
     def deleted_from(self, conversation: str) -> set[str]:
         return self.note(f"deleted from {conversation}", set[str]) or set()
 
+    def with_edits(self) -> list[str]:
+        rows = self._query(
+            """SELECT DISTINCT conversation FROM messages WHERE role = 'assistant'
+            GROUP BY conversation, parent HAVING count(provenance) BETWEEN 1 AND count(*) - 1"""
+        )
+        return [row[0] for row in rows]
+
     def with_picks(self) -> list[str]:
         sql = "SELECT conversation FROM messages WHERE json_extract(provenance, '$.entry.picked')"
         return list(dict.fromkeys(row[0] for row in self._query(f"{sql} ORDER BY number")))

@@ -61,6 +61,11 @@ class Outline:
     def _said(self) -> tuple[Part, ...]:
         return (*self.messages, self.reply) if self.reply else self.messages
 
+    @property
+    def reply_tokens(self) -> int:
+        written = self.written.get(len(self.messages))
+        return len(written.sampled.tokens) if written else 0
+
     def is_continued_by(self, later: "Outline") -> bool:
         """Whether that is its next round, or the same request again."""
         count = len(self.messages)

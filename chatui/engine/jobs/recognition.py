@@ -64,12 +64,19 @@ class Recognition:
             rest = closest.tokens[self._shared :][:1]
             self._was_activated = rest != list(map(unmarked, rest))
         rounds = [
-            (len(earlier.messages), contents.owner)
+            (earlier, contents)
             for earlier, contents in self._known(in_use=False)
             if contents.owner.adapters == owner.adapters and earlier.is_continued_by(outline)
         ]
         self._has_returned = bool(rounds)
-        return max(rounds)[1] if rounds else owner
+        # If the template rewrites them, they are kept: this may be a side request on that history.
+        intact = [
+            (len(earlier.messages), contents.owner)
+            for earlier, contents in rounds
+            if len(contents.tokens) - common_prefix(contents.tokens, tokens)
+            <= earlier.reply_tokens + _MUCH
+        ]
+        return max(intact)[1] if intact else owner
 
     def outlined(self, target: CacheTarget) -> CacheTarget:
         if not self._outline:

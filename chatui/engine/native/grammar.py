@@ -96,11 +96,10 @@ def _parsed(vocabulary: Any, constraint: Constraint) -> Any:
 def _tokenizer(vocabulary: Vocabulary) -> Any:
     from llguidance.llamacpp import lltokenizer_from_vocab
 
-    endings = [token for token in range(vocabulary.size) if vocabulary.ends_generation(token)]
-    if not endings:
+    if not vocabulary.endings:
         raise ChatuiError("This model has no token that ends a reply, so a schema can't end one.")
     with warnings.catch_warnings(action="ignore"):  # It calls a deprecated name for each token.
-        return lltokenizer_from_vocab(vocabulary.handle, eos_token=endings)
+        return lltokenizer_from_vocab(vocabulary.handle, eos_token=vocabulary.endings)
 
 
 @contextmanager

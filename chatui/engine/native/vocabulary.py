@@ -66,6 +66,10 @@ class Vocabulary:
     def ends_generation(self, token: int) -> bool:
         return bool(lib.llama_vocab_is_eog(self.handle, token))
 
+    @cached_property
+    def endings(self) -> list[int]:
+        return list(filter(self.ends_generation, range(self.size)))
+
     def resembles(self, other: "Vocabulary") -> bool:
         """Whether an id means the same in both. Sizes of one model differ in a few spare tokens."""
         sample = range(0, min(self.size, other.size), 7)

@@ -122,7 +122,9 @@ class PromptWindow:
         before_question = turns[: -len(exchanges(turns)[-1])]
         while before_question and before_question[-1].role != "assistant":
             before_question.pop()
-        return self._before_opening(self._forks([*_futures(turns), [*before_question, STAND_IN]]))
+        other_ending = [*turns[:-1], replace(turns[-1], text=STAND_IN.text, media=())]
+        futures = [*_futures(turns), [*before_question, STAND_IN], other_ending, turns]
+        return self._before_opening(self._forks(futures))
 
     def previous_branch_points(self) -> list[int]:
         """Those of the exchange before the last, which may yet be edited or regenerated."""

@@ -7,7 +7,7 @@ from chatui.engine.calls.grammar import CallGrammar
 from chatui.engine.calls.parser import CallParser
 from chatui.engine.native.grammar import Gbnf, Guidance
 from chatui.engine.native.vocabulary import Vocabulary
-from chatui.errors import ChatuiError
+from chatui.errors import ChatuiError, UsageError
 from chatui.protocol.json_schema import compile_schema, read_schema
 from chatui.protocol.messages import Generate
 from chatui.protocol.reasoning import ReasoningSplitter
@@ -84,6 +84,7 @@ class AnswerConstraint:
 
     def restrict(self, logits: NDArray[np.float32]) -> None:
         if self._splitter.thinking:
+            logits[self._vocabulary.endings] = -np.inf  # It must get to its answer.
             return
         if (mark := self._mark_wanted(logits)) is not None:
             allowed = np.arange(len(logits)) == mark
@@ -100,7 +101,7 @@ class AnswerConstraint:
             self._blanks += not (self._splitter.thinking or self._vocabulary.piece(token).strip())
             return
         if not (self._grammar.allowed() if allowed is None else allowed)[token]:
-            raise ChatuiError(f"A reply that begins this way can't follow {self._name}.")
+            raise UsageError(f"A reply that begins this way can't follow {self._name}.")
         self._answering = True
         self._grammar.accept(token)
 

@@ -46,13 +46,13 @@ class Repository:
     def files(self) -> list[str]:
         """Asks the Hub."""
         revision = None if self._revision == "main" else self._revision
-        with self._explained():
+        with self.explained():
             info = huggingface_hub.model_info(self.name, revision=revision, timeout=30)
         return [file.rfilename for file in info.siblings or ()]
 
     def download(self, files: Sequence[str], report: Report) -> list[Path]:
         """What is there already, whole or in part, isn't fetched again."""
-        with self._explained():
+        with self.explained():
             wanted = [blob for file in files if (blob := self._missing(file))]
             total = sum(blob.size for blob in wanted)
             done = 0
@@ -91,7 +91,7 @@ class Repository:
             )
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
         page = f"huggingface.co/{self.name}"
         try:
             yield

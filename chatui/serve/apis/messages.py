@@ -18,6 +18,7 @@ _ERROR_TYPES = {
     413: "request_too_large",
     429: "rate_limit_error",
 }
+_NO_PDF = "chatui's server takes a document only as plain text, and not as a PDF."
 _STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use"}
 
 
@@ -34,13 +35,13 @@ class _Image(Struct, tag="image"):
     source: _Base64
 
 
-class _PlainText(Struct):
-    type: Literal["text"]
-    data: str
+class _Source(Struct):
+    type: str
+    data: str = ""
 
 
 class _Document(Struct, tag="document"):
-    source: _PlainText
+    source: _Source
 
 
 class _ToolReference(Struct, tag="tool_reference"):
@@ -86,7 +87,7 @@ class _Tool(Struct):
     name: str = ""
     description: str | None = None
     input_schema: Json | None = None
-    """A tool that Anthropic defines has none, and is left out."""
+    """A tool that Anthropic defines has none. No other model knows it, so it is left out."""
 
 
 class _ToolChoice(Struct):
@@ -270,6 +271,8 @@ def _chat_messages(message: _User | _Assistant | _System) -> Iterator[Json]:
     else:
         results = [_tool_message(b) for b in blocks if isinstance(b, _ToolResult)]
         yield from results
+        if any(isinstance(b, _Document) and b.source.type != "text" for b in blocks):
+            raise ApiError(400, _NO_PDF)
         parts = [_part(b) for b in blocks if isinstance(b, _Content)]
         if parts or not results:
             yield {"role": "user", "content": parts}
@@ -286,8 +289,8 @@ def _part(block: _Content) -> Json:
     match block:
         case _Image():
             return image_part(f"data:;base64,{block.source.data}")
-        case _Document():
-            return text_part(block.source.data)
+        case _Document():  # A tool's is not refused, since an agent can't take a result back.
+            return text_part(block.source.data if block.source.type == "text" else _NO_PDF)
         case _ToolReference():
             return text_part(block.tool_name)
         case _Text():

@@ -1,8 +1,10 @@
 """The dialogs that commands open. Each is imported when it opens, so that the app starts sooner."""
 
+from collections.abc import Callable
 from functools import partial
 
-from chatui.commands import conversations, messages, setup
+from chatui.commands import conversations, messages, setup, training
+from chatui.commands.command import Values
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError
 from chatui.library.presets import Preset
@@ -68,7 +70,17 @@ def adapters(ui: ScreenFront) -> None:
         elif regenerate:
             chat.restart_reply()
 
-    ui.app.push_screen(AdapterMenu(chat), closed)
+    ui.app.push_screen(AdapterMenu(chat, partial(train, ui)), closed)
+
+
+def train(ui: ScreenFront) -> None:
+    from chatui.tui.screens.picker import Picker
+
+    def ask(choices: Values, chosen: Callable[[str], None]) -> None:
+        picker = Picker("Train an adapter on", choices)
+        ui.app.push_screen(picker, lambda name: chosen(name) if name else None)
+
+    training.train(ui, "", ask)
 
 
 def system(ui: ScreenFront) -> None:

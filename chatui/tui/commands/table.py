@@ -41,6 +41,7 @@ _WITHOUT_AN_ARGUMENT: dict[str, Callable[[ScreenFront], None]] = {
     "settings": dialogs.settings,
     "set": dialogs.settings,
     "lora": dialogs.adapters,
+    "train": dialogs.train,
     "preset": dialogs.presets,
     "system": dialogs.system,
     "tools": dialogs.tools,

@@ -20,15 +20,16 @@ from chatui.errors import ChatuiError
 from chatui.library.adapters.file import AdapterFile
 from chatui.library.adapters.runs import checkpoint_of
 from chatui.library.adapters.spec import MAX_SCALE, AdapterSpec, parse_layers, parse_scale
-from chatui.library.convert import PEFT_FILES
+from chatui.library.convert import MLX_CHECKPOINT, PEFT_FILES
 from chatui.library.hub.references import REPOSITORY
-from chatui.phrases import short_path
+from chatui.phrases import plural, short_path
 from chatui.protocol.capabilities import Capability
 from chatui.render.adapters import layers_label, scale_label, shortened
 from chatui.render.sanitise import one_line
 from chatui.tui.patches.listing import Listing
 from chatui.tui.screens.dialog import Dialog, framed
 from chatui.tui.screens.file_picker import FilePicker
+from chatui.tui.screens.picker import Picker
 from chatui.tui.screens.question import Question
 from chatui.tui.text import cell, failure, hints, plain
 
@@ -40,6 +41,8 @@ _KEYS = (
     (("Space", "on/off"), ("Enter", "only this"), ("←→ 0-9", "scale"), ("r", "regenerate")),
     (
         ("n", "none"),
+        ("t", "train"),
+        ("s", "search"),
         ("a", "add"),
         ("u", "unload"),
         ("l", "layers"),
@@ -47,7 +50,7 @@ _KEYS = (
         ("Esc", "close"),
     ),
 )
-_ON_FILES = ("add", "unload", "layers", "follow")
+_ON_FILES = ("train", "search", "add", "unload", "layers", "follow")
 
 
 class _List(Listing, can_focus=True):
@@ -75,13 +78,16 @@ class AdapterMenu(Dialog[bool]):
         Binding("n", "none"),
         Binding("f", "follow"),
         Binding("a", "add"),
+        Binding("t", "train"),
+        Binding("s", "search"),
         Binding("u,delete", "unload"),
         Binding("l", "layers", priority=True),
         *(Binding(key, f"type_scale({key!r})", priority=True) for key in "0123456789-."),
     ]
 
-    def __init__(self, chat: Chat) -> None:
+    def __init__(self, chat: Chat, train: Callable[[], None]) -> None:
         super().__init__()
+        self._train = train
         self._chat = chat
         self._model = chat.model
         self._library = chat.model.adapters
@@ -200,7 +206,8 @@ class AdapterMenu(Dialog[bool]):
                 else "control vector"
             )
         else:
-            kind = f"LoRA rank {file.rank}" if file.rank else ""
+            name_of_kind = "instant," if self._is_instant(file) else "LoRA"
+            kind = f"{name_of_kind} rank {file.rank}" if file.rank else ""
         kind = "follows its run" if active and active.follows else kind
         about = (
             cell(kind, 16)
@@ -216,6 +223,9 @@ class AdapterMenu(Dialog[bool]):
             "$text-muted"
         )
 
+    def _is_instant(self, file: AdapterFile) -> bool:
+        return bool(self._model.info and file.swaps_instantly(self._model.info.invocation))
+
     def _details(self) -> Content:
         news = self._news
         file = self._current
@@ -228,7 +238,12 @@ class AdapterMenu(Dialog[bool]):
                 f" {file.problem.hint}", "$text-muted"
             )
         if file:
-            return plain(short_path(file.path), "$text-muted")
+            about = ""
+            if self._is_instant(file):
+                about = "It swaps instantly: the chat isn't read again.\n"
+            elif file.invocation:
+                about = "It applies only after the words that it was trained to wait for.\n"
+            return plain(about) + plain(short_path(file.path), "$text-muted")
         if not self._scanned:
             return plain("Looking for adapters…", "$text-muted")
         return plain(self._library.when_empty)
@@ -316,20 +331,45 @@ class AdapterMenu(Dialog[bool]):
         if file := self._current:
             self._change(partial(self._adapters.unload, file.path))
 
-    def action_add(self) -> None:
+    def action_train(self) -> None:
+        self.dismiss(False)
+        self._train()
+
+    def action_search(self) -> None:
+        from chatui.library.adapters.search import adapters_for
+
+        async def search() -> None:
+            try:
+                found = await asyncio.to_thread(adapters_for, Path(self._model.source))
+            except ChatuiError as error:
+                self._receive(error)
+                return
+            self._receive("")
+            choices = {name: plural(count, "download") for name, count in found.items()}
+            self.app.push_screen(Picker("Adapters on Hugging Face", choices), self._add)
+
+        self._receive("Searching Hugging Face…")
+        self.run_worker(search(), exclusive=True)
+
+    def _add(self, source: str | None) -> None:
         async def add(source: str) -> None:
             adapter = await self._adapters.use(AdapterSpec(source))
             self._point_at(Path(adapter.path))
 
-        def picked(source: str | None) -> None:
-            if source:
-                self._receive(f"Looking for {source}…")
-                self._change(partial(add, source))
+        if source:
+            self._receive(f"Looking for {source}…")
+            self._change(partial(add, source))
 
+    def action_add(self) -> None:
         picker = FilePicker(
             "Add an adapter",
             "A path, or a Hugging Face name as owner/name",
-            wanted=lambda path: path.suffix == ".gguf" or (path / PEFT_FILES[0]).exists(),
+            wanted=_may_be_adapter,
             is_name=lambda text: bool(REPOSITORY.fullmatch(text)) and not text.endswith(".gguf"),
         )
-        self.app.push_screen(picker, picked)
+        self.app.push_screen(picker, self._add)
+
+
+def _may_be_adapter(path: Path) -> bool:
+    is_file = path.suffix == ".gguf" or bool(MLX_CHECKPOINT.fullmatch(path.name))
+    return is_file or (path / PEFT_FILES[0]).exists()

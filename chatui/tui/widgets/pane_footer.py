@@ -57,6 +57,7 @@ class PaneFooter(Vertical):
                 f"{keymap.label('stop')} stops" if state.doing and hears_keys else "",
                 f"{keymap.label('answer')} answers now" if state.can_hurry else "",
                 one_line(chat.recall.indexing),
+                one_line(chat.app.training_progress),
                 "Updating the summary" if chat.summary.is_writing else "",
                 "not saved" if store_error or self._storeless else "",
                 f"{len(chat.turns.queued)} queued" if chat.turns.queued else "",
