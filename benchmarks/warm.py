@@ -6,7 +6,6 @@ a port on loopback and a folder of its own. Without `ollama` on the PATH, only c
 
 import os
 import shutil
-import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.report import ratios, row, spread
+from tests.support.ollama import QUIET, free_port, running_ollama
 from tests.support.program import CHATUI, chatui_json, wait_until
 from tests.support.terminal import terminal
 
@@ -34,7 +34,6 @@ TEMPLATE "<|im_start|>system
 <|im_start|>assistant
 "
 """
-QUIET = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 Command = Callable[..., float]
 
 
@@ -44,35 +43,12 @@ def seconds(*command: object, env: dict[str, str] | None = None) -> float:
     return time.perf_counter() - began
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 @contextmanager
 def ollama_with(model: Path) -> Iterator[Command]:
-    home = Path(os.environ["CHATUI_HOME"], "ollama")
-    home.mkdir()
-    own = {"HOME": str(home), "OLLAMA_MODELS": str(home), "OLLAMA_NO_CLOUD": "1"}
-    env = os.environ | own | {"OLLAMA_HOST": f"127.0.0.1:{free_port()}"}
-
-    def ollama(*arguments: object) -> float:
-        return seconds("ollama", *arguments, env=env)
-
-    def answers() -> bool:
-        with suppress(subprocess.CalledProcessError):
-            return bool(ollama("list"))
-        return False
-
-    with subprocess.Popen(["ollama", "serve"], env=env, **QUIET) as server:
-        try:
-            wait_until(answers)
-            for name, system in (("short", SHORT), ("long", LONG)):
-                (home / name).write_text(MODELFILE.format(model=model, system=system))
-                ollama("create", name, "-f", home / name)
-            yield ollama
-        finally:
-            server.terminate()
+    with running_ollama(Path(os.environ["CHATUI_HOME"], "ollama")) as ollama:
+        for name, system in (("short", SHORT), ("long", LONG)):
+            ollama.create(name, MODELFILE.format(model=model, system=system))
+        yield lambda *arguments: seconds("ollama", *arguments, env=ollama.env)
 
 
 def question(number: int) -> str:

@@ -26,6 +26,7 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     """llama.cpp's threads spin, so each parallel test process keeps to its share of the cores."""
+    os.environ["OLLAMA_HOST"] = "127.0.0.1:0"  # No address, so that no picker asks the user's own.
     if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
         cpus, count = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
         os.sched_setaffinity(0, cpus[int(worker.removeprefix("gw")) % len(cpus) :: count])

@@ -11,6 +11,7 @@ from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError
 from chatui.library.adapters.spec import AdapterSpec
+from chatui.library.models import ollama
 from chatui.models.pool import ModelChoice
 from chatui.protocol.dialogue import Adapter
 from chatui.protocol.messages import Finished, LoadAdapters
@@ -47,6 +48,8 @@ class ChatAdapters:
         """Those that the next reply would have. This changes nothing."""
         model = self._models.current
         stored = self._conversation.adapters_with(model.source, await self._misfits())
+        if not stored and self._is_new_model:
+            stored = model.own_adapters
         may_follow = self._conversation.comparison_entry() is None
 
         def read() -> ResolvedAdapters:
@@ -68,7 +71,7 @@ class ChatAdapters:
             if old.path != new.path:
                 self._events.warn(f"Now using {new.name}, the latest checkpoint.")
             elif old.digest not in ("", new.digest):
-                self._events.warn(f"{new.name} has changed on disk, and is #{new.digest[:6]} now.")
+                self._events.warn(f"{new.name} has changed on disk. The new version is in use.")
         self._events.emit(Changed())
 
     async def refresh(self) -> tuple[Adapter, ...]:
@@ -78,14 +81,21 @@ class ChatAdapters:
         return resolved.loadable
 
     async def match_model(self) -> None:
-        """Bring back the adapters that it last had with this model, or else keep those that fit."""
+        """Bring back the adapters that it last had with this model.
+
+        The first time, it keeps those that fit, or else takes the model's own.
+        """
         misfits = await self._misfits()
+        model = self._models.current
         before = self.active
-        self._conversation.switch_adapters(self._models.current.source, misfits)
+        is_new = self._is_new_model
+        left_behind = self._own_of_last_model()
+        self._conversation.switch_adapters(model.source, misfits)
+        if is_new and model.own_adapters and not self.active:
+            self._conversation.set_setup(adapters=model.own_adapters)
         if self.active != before:
             self._events.emit(Changed())
-            if misfits:
-                names = ", ".join(adapter.name for adapter in misfits)
+            if names := ", ".join(each.name for each in misfits if each not in left_behind):
                 cause = f"Switched off, because this model can't take them: {names}."
                 self._events.warn(f"{cause} They come back with their own model.")
 
@@ -113,14 +123,24 @@ class ChatAdapters:
         forgotten = self._models.current.adapters.forget(path)
         await self._request(LoadAdapters(new_id(), unload=(forgotten,)))
 
+    @property
+    def _is_new_model(self) -> bool:
+        conversation = self._conversation
+        known = (conversation.adapters_owner, *conversation.other_adapters)
+        return self._models.current.source not in known
+
+    def _own_of_last_model(self) -> list[Adapter]:
+        """They are part of that model, so they stay with it even where they would fit the next."""
+        manifest = ollama.manifest_at(Path(self._conversation.adapters_owner))
+        own = manifest.blobs("adapter") if manifest else ()
+        return [adapter for adapter in self.active if Path(adapter.path) in own]
+
     async def _misfits(self) -> Sequence[Adapter]:
         """Only a model that the conversation has never had can have any."""
-        conversation = self._conversation
-        model = self._models.current
-        known = (conversation.adapters_owner or model.source, *conversation.other_adapters)
-        if model.source in known or not self.active:
+        if not (self._is_new_model and self._conversation.adapters_owner and self.active):
             return ()
-        return await asyncio.to_thread(model.adapters.misfits, self.active)
+        misfits = await asyncio.to_thread(self._models.current.adapters.misfits, self.active)
+        return [*misfits, *self._own_of_last_model()]
 
     async def set(self, adapters: Sequence[Adapter]) -> None:
         """Change the set for the next reply, unless the backend can't load what is new in it."""

@@ -19,7 +19,9 @@ from chatui.hardware.footprint import gigabytes
 from chatui.library.adapters.file import layer_count
 from chatui.library.gguf.facts import ModelFacts, facts_of
 from chatui.library.gguf.model_file import check_chat_model
-from chatui.library.models.catalogue import catalogue
+from chatui.library.models import ollama
+from chatui.library.models.catalogue import catalogue, loading_for
+from chatui.library.models.locate import locate_source
 from chatui.library.models.places import known_as
 from chatui.library.models.suggestions import suggestions
 from chatui.render.models import COLUMNS, cells
@@ -73,10 +75,12 @@ def models(
         if file.facts is None:
             complain(f"Left out {file.name}: {file.problem and file.problem.cause}")
             continue
-        fits = fitting.verdict(file.facts.footprint, config.loading(file.key), memory)
+        fits = fitting.verdict(
+            file.facts.footprint, loading_for(config, file.key, file.manifest), memory
+        )
         listed.append(
             _described(file.name, file.path, file.facts, fits)
-            | {"source": file.source, "left_out": file.left_out}
+            | {"source": file.source, "left_out": file.modelfile.left_out}
         )
         rows.append([one_line(text) for text in (file.name, *cells(file.facts, fits), file.source)])
     if as_json:
@@ -102,11 +106,14 @@ def info(
     """Describe a model that is on this machine, without loading it."""
     config = read_config()
     memory = usable_memory()
-    path = find_model(model, config, download=False)
+    source = locate_source(
+        model, folders=config.library.model_dirs, used=models_used, download=False
+    )
+    path = ollama.weights_of(source)
     header = check_chat_model(path)
-    name = known_as(path.absolute())
+    name = known_as(source.absolute())
     facts = facts_of(header)
-    settings = config.loading(name)
+    settings = loading_for(config, name, ollama.manifest_at(source))
     footprint = facts.footprint
     template = header.text("tokenizer.chat_template")
     fit = fitting.choose(footprint, settings, memory)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from chatui.backends.endpoint import parse_endpoint
 from chatui.chat import opening
 from chatui.chat.app import App
 from chatui.chat.chat import Chat
@@ -71,7 +70,8 @@ class ModelOptions:
             app = App(pool, store, Toolbox(config, tools, logged=logged), interactive=interactive)
             chat = Chat(app, conversation)
             if model is not None:
-                source = parse_endpoint(model) or find_model(model, config)
+                with file_progress() as report:
+                    source = opening.find_source(model, config, report)
                 if isinstance(source, Path):
                     facts_for(source, remember=logged and not vocabulary_only)
                     if draft := resolve(Loading, self.settings).draft:
@@ -90,6 +90,7 @@ class ModelOptions:
         specs = self.adapters
         changes: dict[str, Any] = {}
         if (preset := self.preset) and not preset.is_only_a_message:
+            preset = chat.settings.personalised(preset)
             changes["preset"] = preset.applied
             changes["system"] = conversation.system or preset.system
             changes["tools"] = conversation.tools or preset.tools or ()

@@ -1,7 +1,6 @@
 """Offers a model that is on this machine as another's draft, once."""
 
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -35,7 +34,7 @@ def draft_offer(model: Model, config: Config) -> str:
 
 def _smallest_draft(model: Model, config: Config) -> str:
     """Of its architecture, and only if that costs it no window and no layers."""
-    facts = facts_for(Path(model.source), remember=False)
+    facts = facts_for(model.weights, remember=False)
     own = facts.footprint
     if own.predicts:
         return ""

@@ -13,9 +13,10 @@ from chatui.backends.endpoint import Endpoint
 from chatui.backends.local.probe import usable_memory
 from chatui.conversation.store import adapters_added
 from chatui.errors import ChatuiError, NoModel
-from chatui.files.fingerprints import Weights
+from chatui.files.fingerprints import Weights, digest
 from chatui.files.text import valid_unicode
 from chatui.hardware.fitting import verdict
+from chatui.library.adapters.file import adapter_name
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.adapters.server import ServerAdapters
 from chatui.library.models import ollama
@@ -24,7 +25,9 @@ from chatui.library.models.locate import locate_model
 from chatui.library.models.places import known_as
 from chatui.library.models.projector import find_projector
 from chatui.models.loaded import LoadedModels
+from chatui.models.own_system import WithSystemPrompt
 from chatui.protocol.capabilities import Capability
+from chatui.protocol.dialogue import Adapter
 from chatui.protocol.messages import Load, ModelInfo
 from chatui.settings import Loading, resolve
 from chatui.settings.layers import Layers, Source, ranked
@@ -40,6 +43,7 @@ class Model:
     def __init__(
         self,
         source: Path | Endpoint,
+        modelfile: ollama.Modelfile,
         backend: Backend,
         adapters: AdapterLibrary | ServerAdapters,
         settings: SharedSettings,
@@ -48,7 +52,10 @@ class Model:
         *,
         is_first: bool,
     ) -> None:
-        self.backend = backend
+        self._modelfile = modelfile
+        self.backend = WithSystemPrompt(backend, modelfile.system) if modelfile.system else backend
+        self.own_adapters = tuple(Adapter(str(p), adapter_name(p)) for p in modelfile.adapters)
+        """Those that it has unless others, or none, are asked for."""
         self.adapters = adapters
         self._settings = settings
         self._loaded = loaded
@@ -56,18 +63,23 @@ class Model:
         self.template = template if is_first else None
         self.remembered: Overrides = {}
         """The loading settings of the conversation that it was opened for."""
-        self._path = source if isinstance(source, Path) else None
+        self._file = source if isinstance(source, Path) else None
+        self._path = self._file and ollama.weights_of(self._file)
         self.source = valid_unicode(str(source))
         """As MODEL would name it: a path, or a server's address."""
-        self.name = known_as(self._path) if self._path else self.source
+        self.name = known_as(self._file) if self._file else self.source
         """What the config file knows it by."""
         self.info: ModelInfo | None = None
         """Known once it has loaded."""
         self.loaded_at = 0.0
-        self._notices = tuple(ollama.notices(self._path)) if self._path else ()
         self._latest: tuple[Load, Layers] | None = None
         self._last_good: tuple[Load, Layers] | None = None
         self._started_with: Loading | None = None
+
+    @property
+    def weights(self) -> Path:
+        """The GGUF of a local model."""
+        return self._path or Path(self.source)
 
     def can(self, capability: Capability) -> bool:
         if capability is Capability.THINKING and self.info:
@@ -79,11 +91,12 @@ class Model:
             raise ChatuiError(f"{what} is {UNAVAILABLE}.")
 
     def identity(self) -> str:
-        """The same for the same weights, under any name. A server's model has only its address."""
-        return Weights(self._path).digest() if self._path else self.source
+        """The same for the same weights and own system prompt, or else the server's address."""
+        identity = Weights(self._path).digest() if self._path else self.source
+        return digest(identity, self._modelfile.system) if self._modelfile.system else identity
 
     def layers(self) -> Layers:
-        recommended = self.info.sampling if self.info else {}
+        recommended = (self.info.sampling if self.info else {}) | self._modelfile.settings
         layers = dict(self._settings.layers(self.name))
         if not self._is_first:
             flags = layers[Source.FLAG].items()
@@ -110,7 +123,7 @@ class Model:
         with suppress(ChatuiError):  # The engine says what is wrong with the file.
             if facts := self._path and facts_for(self._path, remember=False):
                 load = replace(load, footprint=facts.footprint, quantisation=facts.quantisation)
-        if projector := self._path and find_projector(self._path, load.settings.mmproj):
+        if projector := self._file and find_projector(self._file, load.settings.mmproj):
             footprint = replace(load.footprint, projector=projector.size)
             load = replace(
                 load,
@@ -172,7 +185,9 @@ class Model:
     async def load(self, on_progress: LoadWatcher | None = None) -> ModelInfo:
         """Wait until it is ready."""
         attempt = self._latest
-        notices = list(self._notices)
+        notices = []
+        if "messages" in self._modelfile.left_out:
+            notices.append(f"{self.name} runs without its MESSAGE lines. Ollama's server has them.")
         with self.in_use():
             if attempt and not self.is_in_memory:
                 notices += await self._loaded.load_or_evict(
@@ -209,7 +224,7 @@ class ModelPool:
         self._local = local
         self._template = template
         self._adapter_folders = adapter_folders
-        self._models: dict[Path | Endpoint, Model] = {}
+        self._models: dict[ollama.Manifest | Path | Endpoint, Model] = {}
         self._loaded = LoadedModels()
 
     @property
@@ -219,16 +234,20 @@ class ModelPool:
     def get(self, source: Path | Endpoint) -> Model:
         """The same object for the same source. This loads nothing and reaches no server."""
         source = source.absolute() if isinstance(source, Path) else source
-        if source not in self._models:
-            self._models[source] = Model(
+        manifest = ollama.manifest_at(source) if isinstance(source, Path) else None
+        key = manifest or source  # `ollama create` can make a name another model.
+        if key not in self._models:
+            modelfile = manifest.modelfile() if manifest else ollama.Modelfile()
+            self._models[key] = Model(
                 source,
-                *self._connect(source),
+                modelfile,
+                *self._connect(manifest.weights if manifest else source, modelfile.adapters),
                 self.settings,
                 self._loaded,
                 self._template,
                 is_first=not self._models,
             )
-        return self._models[source]
+        return self._models[key]
 
     @property
     def last_loaded(self) -> Model | None:
@@ -244,11 +263,15 @@ class ModelPool:
         for model in self._models.values():
             model.backend.close()
 
-    def _connect(self, source: Path | Endpoint) -> tuple[Backend, AdapterLibrary | ServerAdapters]:
+    def _connect(
+        self, source: Path | Endpoint, own_adapters: Sequence[Path]
+    ) -> tuple[Backend, AdapterLibrary | ServerAdapters]:
         if isinstance(source, Path):
             folders = self._adapter_folders
             added = self.added_adapters
-            return self._local(), AdapterLibrary(source, folders, added, adapters_added)
+            return self._local(), AdapterLibrary(
+                source, folders, added, adapters_added, own_adapters
+            )
         from chatui.backends.remote.backend import RemoteBackend
         from chatui.backends.remote.server import Server
 

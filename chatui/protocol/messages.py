@@ -5,7 +5,7 @@ can reuse. Each request is answered by events with its id, the last of which is 
 """
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -91,7 +91,9 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     """Whether its template has a syntax for calls. If not, it is told of one."""
     invocation: tuple[int, ...] = ()
     """The tokens that open a reply. An adapter that they activate leaves the history as it is."""
-    sampling: dict[str, float] = {}
+    sampling: dict[str, Any] = {}
+    system: str = ""
+    """The system prompt that it gets when a request has none."""
     fitting: str = ""
     """The window and the device that it got, and why."""
     notices: tuple[str, ...] = ()

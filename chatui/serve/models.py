@@ -105,7 +105,9 @@ class ServedModels:
                 self._tell(" ".join([f"Loaded {model.name}.", *remarks]))
             conversation = self._chat.conversation
             settings = ChatSettings(ModelChoice(self._pool, model), conversation).values()
-            yield Defaults(settings, conversation.system, offer.adapters, offer.adapter)
+            yield Defaults(
+                settings, conversation.system, offer.adapters, offer.adapter, model.own_adapters
+            )
 
     def _offers(self) -> Iterator[Offer]:
         for name, model in self._models().items():
@@ -120,7 +122,7 @@ class ServedModels:
             return {self._only.name: self._only}
         files = catalogue(self._pool.settings.config.library.model_dirs, models_used())
         self._damaged = {file.name: file.problem for file in files if file.problem}
-        listed = {file.name: self._pool.get(file.path) for file in files if file.facts}
+        listed = {file.name: self._pool.get(file.target) for file in files if file.facts}
         # A namesake's arrival renames a model in the list, but its clients go on as they were.
         earlier = {n: m for n, m in self._asked_as.copy().items() if m in listed.values()}
         return listed | {name: model for name, model in earlier.items() if name not in listed}

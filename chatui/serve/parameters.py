@@ -58,6 +58,8 @@ class Defaults:
     adapters: Mapping[str, Adapter] = field(default_factory=dict)
     """Those that it may ask for, by name."""
     adapter: str = ""
+    own_adapters: tuple[Adapter, ...] = ()
+    """The model's, for a request that says nothing of adapters."""
 
 
 def read_request(document: dict[str, Any], served: Defaults, *, chat: bool) -> Generate:
@@ -88,7 +90,7 @@ def read_request(document: dict[str, Any], served: Defaults, *, chat: bool) -> G
         if tools and not chat:
             raise UsageError("Only /v1/chat/completions takes tools.")
     use_cache = take("cache_prompt", bool, True)
-    adapters = _adapters(take("adapters", list, []), served)
+    adapters = _adapters(take("adapters", list, None), served)
     for name, kind in (("model", str), ("stream", bool), ("stream_options", dict)):
         take(name, kind, None)
     wanted, count = (take("logprobs", bool, False), "top_logprobs") if chat else (False, "logprobs")
@@ -143,10 +145,12 @@ def _prompt(value: object) -> Turn:
     return Turn(new_id(), "user", valid_unicode(text))
 
 
-def _adapters(asked: list[Any], served: Defaults) -> list[Adapter]:
+def _adapters(asked: list[Any] | None, served: Defaults) -> list[Adapter]:
+    if asked is None and not served.adapter:
+        return list(served.own_adapters)
     chosen = {served.adapter: served.adapters[served.adapter]} if served.adapter else {}
     with _blamed_on("adapters"):
-        for entry in asked:
+        for entry in asked or ():
             entry = {"name": entry} if isinstance(entry, str) else entry
             name = entry.get("name") if isinstance(entry, dict) else None
             if (

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import NamedTuple
 
 from chatui import limits
@@ -56,7 +55,7 @@ async def plan(
 ) -> Plan:
     """If it is `strict`, an example that can't be used is an error."""
     model.require(Capability.ADAPTER_FILES, "Training")
-    path = Path(model.source)
+    path = model.weights
     header = read_whole_header(path)
     if header.architecture not in lora_layout.INTERLEAVED:
         known = ", ".join(sorted(lora_layout.INTERLEAVED))
@@ -90,7 +89,7 @@ async def plan(
     sizes = (footprint.layers, footprint.width, footprint.hidden, footprint.vocabulary)
     job = Job(
         run=digest(model.name, parameters, sorted(usable), steps, recipe.rank, rate, invocation),
-        model=model.source,
+        model=str(model.weights),
         name=model.name,
         original=recipe.original or original_repository(path, header),
         needs_original=bool(recipe.original),

@@ -146,16 +146,6 @@ async def test_a_router_is_asked_about_the_model_by_name_and_again_for_the_menu(
         assert chat.model.adapters.scan() == []
 
 
-async def test_ollama_gives_its_window_after_the_first_reply():
-    pages = {"/api/ps": {"models": []}}
-    with canned(["m"], HELLO, pages=pages) as (url, _):
-        chat = chat_with(url)
-        assert (await chat.model.load()).window == 0
-        pages["/api/ps"] = {"models": [{"name": "m", "context_length": 4096}]}
-        await chat.send("Hi")
-    assert chat.model.info.window == 4096
-
-
 async def test_lm_studio_gives_the_loaded_window_and_gets_its_own_name_for_the_penalty():
     loaded = [{"id": "m", "config": {"context_length": 2048}}]
     listed = {"models": [{"key": "m", "max_context_length": 99999, "loaded_instances": loaded}]}

@@ -10,7 +10,7 @@ from chatui.conversation.context_window import dropped_count
 from chatui.errors import ChatuiError, ReplyNotStarted, UsageError
 from chatui.protocol.messages import Delta
 from tests.support import llama_server as support
-from tests.support.canned import OLLAMA, SYSTEM, canned, chat_with, stream
+from tests.support.canned import SYSTEM, canned, chat_with, stream
 from tests.support.chats import finish, settled, watched
 from tests.support.driver import running
 from tests.support.events import read_events
@@ -187,14 +187,6 @@ def test_events_are_the_same_however_the_bytes_arrive(texts, field, newline, siz
     assert read_events("".join(lines).replace("\n", newline).encode(), size) == texts
 
 
-async def test_ollama_gets_its_own_switch_for_thinking_and_nothing_that_it_would_ignore():
-    with canned(["m"], stream({"content": "A"}), pages=OLLAMA) as (url, bodies):
-        await chat_with(url, reasoning="off").send("Hi")
-        assert bodies[0]["reasoning_effort"] == "none"
-        with pytest.raises(ReplyNotStarted, match="no top_k"):
-            await chat_with(url, top_k=3).send("Hi")
-
-
 async def test_a_server_gets_the_level_the_budget_and_the_templates_variables():
     flags = {"reasoning_effort": "low", "reasoning_budget": 9, "chat_template_kwargs": '{"a": 1}'}
     with canned(["m"], stream({"content": "A"})) as (url, bodies):
@@ -203,8 +195,3 @@ async def test_a_server_gets_the_level_the_budget_and_the_templates_variables():
         bodies[0][k] for k in ("reasoning_effort", "thinking_token_budget", "chat_template_kwargs")
     ]
     assert sent == ["low", 9, {"a": 1}]
-    with canned(["m"], stream({"content": "A"}), pages=OLLAMA) as (url, bodies):
-        await chat_with(url, reasoning_effort="low").send("Hi")
-        with pytest.raises(ReplyNotStarted, match="no reasoning_budget"):
-            await chat_with(url, reasoning_budget=9).send("Hi")
-    assert bodies[0]["reasoning_effort"] == "low"

@@ -15,7 +15,7 @@ from chatui.conversation.summaries import latest_summary
 from chatui.errors import ChatuiError
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import AnswerNow
-from tests.support.canned import OLLAMA, canned, stream
+from tests.support.canned import OLLAMA, canned, ollama_stream
 from tests.support.chats import until
 from tests.support.encodings import put
 from tests.support.scripted import Scripted
@@ -61,12 +61,12 @@ async def test_answer_now_does_not_wait_for_a_shell_command(plain):
 
 
 async def test_ollama_can_write_a_summary(plain):
-    with canned(["m"], stream({"content": "In short"}), pages=OLLAMA) as (url, bodies):
+    with canned(["m"], ollama_stream({"content": "In short"}), pages=OLLAMA) as (url, bodies):
         user = plain(Scripted(), *LINES, model=parse_endpoint(url))
         await user.say("/compact")
     assert user.chat.conversation.messages[-1].kind == "summary"
     assert user.texts[-1] == "In short"
-    assert bodies[0]["reasoning_effort"] == "none"
+    assert bodies[0]["think"] is False
 
 
 @pytest.fixture

@@ -212,23 +212,23 @@ def test_with_nothing_installed_models_are_suggested_and_none_is_fetched(hub_cac
     assert (result.stdout, hub_cache.exists()) == ("", False)
 
 
-def test_each_of_ollamas_names_for_a_file_works_and_the_oldest_keeps_its_settings(user_home, copy):
+def test_each_of_ollamas_names_for_a_file_has_its_own_settings(user_home, copy):
     store = user_home / ".ollama/models"
     blob, manifests = in_ollama(store, copy, "r.ai/library/z/1b"), store / "manifests/r.ai/library"
     os.utime(manifests / "z/1b", (1, 1))
     put(manifests / "a/latest", (manifests / "z/1b").read_text())
     assert {name: file.key for name, file in listed().items()} == {
-        "a:latest": "z:1b",
+        "a:latest": "a:latest",
         "z:1b": "z:1b",
     }
     assert (locate_model("a"), known_as(blob)) == (blob, "z:1b")
 
 
-def test_ollamas_newer_store_wins_and_what_is_not_applied_is_said(user_home, copy):
+def test_ollamas_newer_store_wins(user_home, copy):
     store = user_home / ".ollama/models"
     in_ollama(store, copy, "r.ai/library/tuned/1b")
-    model, lora = copy(store / "blobs/sha256-01"), write_lora(store / "blobs/sha256-02")
-    kinds = {"model": "01", "adapter": "02", "params": "03"}
+    model = copy(store / "blobs/sha256-01")
+    kinds = {"model": "01", "params": "03"}
     layers = [
         {"mediaType": f"application/vnd.ollama.image.{kind}", "digest": f"sha256:{digest}"}
         for kind, digest in kinds.items()
@@ -237,8 +237,7 @@ def test_ollamas_newer_store_wins_and_what_is_not_applied_is_said(user_home, cop
     builds = [{"runner": "mlx", "digest": "sha256:05"}, {"runner": "ggml", "digest": "sha256:04"}]
     put(store / "manifests-v2/r.ai/library/tuned/1b", json.dumps({"manifests": builds}))
     (row,) = chatui_json("models", "--json")
-    assert (row["path"], row["left_out"]) == (str(model), ["adapter", "parameters"])
-    assert f"--lora {lora}" in chatui("ask", "tuned:1b", "Hi", "-n", 1).stderr
+    assert (row["path"], row["left_out"]) == (str(model), ["parameters"])
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,15 @@ def trainer():
     return [python, "-m", "chatui"]
 
 
+def ollama():
+    """conda-forge's build for the CPU."""
+    program = FOLDER / "ollama/bin/ollama"
+    if not program.exists():
+        create = ("micromamba", "create", "-qy", "-p", FOLDER / "ollama", "-c", "conda-forge")
+        subprocess.run([*create, "ollama=*=cpu*"], check=True)
+    return program
+
+
 def real_model(name, *, projector=False):
     target = FOLDER / f"{'mmproj-' * projector}{name.partition('/')[2]}-Q8_0.gguf"
     if not target.exists():

@@ -12,7 +12,10 @@ from tests.support.chats import chat_on
 from tests.support.scripted import Scripted
 
 SYSTEM = "You are a helpful assistant."
-OLLAMA = {"/api/ps": {"models": []}}
+OLLAMA = {
+    "/api/ps": {"models": [{"name": "m", "context_length": 4096}]},
+    "/api/show": {"details": {}},
+}
 
 
 def chat_with(url, system=SYSTEM, **flags):
@@ -38,8 +41,14 @@ def canned(models, *responses, pages=()):
             )
 
         def do_POST(self):
-            bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.reply(*pending.pop(0))
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if self.path == "/api/show":
+                self.do_GET()
+            elif self.path == "/api/chat" and not body["messages"]:  # Ollama only loads the model.
+                self.reply(200, "{}")
+            else:
+                bodies.append(body)
+                self.reply(*pending.pop(0))
 
         def reply(self, status, body, headers=()):
             self.send_response(status)
@@ -56,6 +65,12 @@ def canned(models, *responses, pages=()):
         threading.Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
         yield f"http://127.0.0.1:{listener.server_port}/v1", bodies
         listener.shutdown()
+
+
+def ollama_stream(*messages, **figures):
+    lines = [{"message": message, "done": False} for message in messages]
+    lines.append({"message": {}, "done": True, "done_reason": "stop", **figures})
+    return 200, "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
 
 
 def stream(*deltas, end="data: [DONE]\n\n"):

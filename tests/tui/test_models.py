@@ -144,7 +144,7 @@ async def test_a_suggestion_is_fetched_only_when_chosen_and_can_be_stopped(model
         finally:
             stopped.set()
 
-    monkeypatch.setattr("chatui.tui.screens.model_download.locate_model", download)
+    monkeypatch.setattr("chatui.tui.screens.model_download.locate_source", download)
     for path in models.iterdir():
         path.unlink()
     async with running(Scripted(), model=None) as user:

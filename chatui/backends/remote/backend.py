@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from chatui.backends import LoadWatcher
 from chatui.backends.local.probe import probe
-from chatui.backends.remote.chat_api import body_for
+from chatui.backends.remote import chat_api, ollama_api
 from chatui.backends.remote.chunks import ChunkReader, Emit, event_data
 from chatui.backends.remote.connection import client_options
 from chatui.backends.remote.failures import MALFORMED, check, explained, refusal
@@ -48,8 +48,10 @@ _SAFETY = 0.95
 # In tokens for each character.
 _USUAL_DENSITY = 0.3
 _LEAST_DENSITY = 0.15
-_LOAD_ON_DEMAND = ("Ollama", "LM Studio")
+_LOAD_ON_DEMAND = ("LM Studio", "chatui")
 """These know a model's window only once it has answered."""
+_MAY_TRUNCATE = ("LM Studio", "Ollama")
+"""Most servers refuse what is too long. LM Studio and an old Ollama drop its start unannounced."""
 
 
 class RemoteBackend:
@@ -64,15 +66,19 @@ class RemoteBackend:
         self._chunks: dict[str, ChunkReader] = {}
         self._density: dict[str, float] = {}
         """For each conversation, the tokens that a character took in its last turn."""
+        self._ollamas_window: int | None = None
+        """The size that it has chosen, where neither the user nor the Modelfile gives one."""
+        self._reasoning_key = ""
+        self._has_told_of_dry = False
 
     def start(self, load: Load) -> None:
         self._settings = load.settings
-        self._server.known = None
+        self._forget_server()
         for reply in self._replies.values():
             reply.cancel()
 
     async def load(self, on_progress: LoadWatcher | None = None) -> ModelInfo:
-        if known := self._server.known:
+        if known := self._known:
             return self._describe(known)
         watch = on_progress or (lambda _: None)
         self._loads.add(task := asyncio.create_task(self._ask(lambda t: watch(Notice("", t)))))
@@ -109,7 +115,7 @@ class RemoteBackend:
             else:
                 task.result()
         except EngineUnavailable:
-            self._server.known = None  # It may come back with another model, window or adapters.
+            self._forget_server()  # It may come back with another model, window or adapters.
             raise
         finally:
             self._replies.pop(request.id).cancel()
@@ -130,14 +136,54 @@ class RemoteBackend:
     def close(self) -> None:
         pass
 
+    def _forget_server(self) -> None:
+        self._server.known = None
+        self._ollamas_window = None
+
+    @property
+    def _known(self) -> ServerInfo | None:
+        known = self._server.known
+        return None if known and self._must_load(known) else known
+
+    def _must_load(self, served: ServerInfo) -> bool:
+        is_sized = served.window or self._settings.ctx_size >= 0 or self._ollamas_window is not None
+        return served.engine == "Ollama" and not is_sized
+
     async def _ask(self, tell: Tell) -> ServerInfo:
-        ask = partial(asyncio.to_thread, self._server.ask)
+        async def ask() -> ServerInfo:
+            served = await asyncio.to_thread(self._server.ask)
+            if self._must_load(served):
+                self._ollamas_window = await self._load_in_ollama(served)
+            return served
+
         return await retrying(ask, self._endpoint.place, tell)
+
+    async def _load_in_ollama(self, served: ServerInfo) -> int:
+        """Gives the window, which it chooses only then. 0 if it doesn't say."""
+        endpoint = self._endpoint
+        with explained(endpoint):
+            async with httpx2.AsyncClient(**client_options(endpoint.url)) as client:
+                body = ollama_api.loading_body(served)
+                check(endpoint, await client.post(f"{endpoint.root}/api/chat", json=body))
+                loaded = (await client.get(f"{endpoint.root}/api/ps")).json()["models"] or ()
+            sizes = (m.get("context_length") for m in loaded if m["name"] == served.model)
+            return int(next(filter(None, sizes), 0))
+
+    def _window(self, served: ServerInfo) -> int:
+        """Only Ollama can be asked for a larger one than it has."""
+        wanted = self._settings.ctx_size
+        limit = served.window
+        if served.engine == "Ollama":
+            limit = served.largest_window
+            if wanted < 0:
+                wanted = served.window or self._ollamas_window or 0
+                if not wanted:
+                    return 0
+        return min((size for size in (wanted, limit) if size > 0), default=0)
 
     def _describe(self, served: ServerInfo) -> ModelInfo:
         place = self._endpoint.place
-        sizes = (self._settings.ctx_size, served.window)
-        window = min((size for size in sizes if size > 0), default=0)
+        window = self._window(served)
         unknown = (
             f"{place} doesn't say how large its context window is, so old messages leave only "
             "when it refuses a prompt. ctx_size sets the size."
@@ -149,6 +195,8 @@ class RemoteBackend:
             window=window,
             switches_thinking=served.switches_thinking,
             takes=served.takes,
+            sampling=served.sampling,
+            system=served.system,
             notices=() if window or served.engine in _LOAD_ON_DEMAND else (unknown,),
         )
 
@@ -171,10 +219,18 @@ class RemoteBackend:
         dialogue = replace(dialogue, window=replace(dialogue.window, cut=None))
 
         def measure(turns: Sequence[Turn]) -> int:
-            return round((len(dialogue.preamble) + _size(turns)) * density / _SAFETY)
+            return round(self._characters(dialogue, turns) * density / _SAFETY)
 
         # Notes are chosen by a fixed rate, so that the server's cache finds the same ones again.
         return WindowFitter(dialogue, size, measure, lambda text: round(len(text) * _USUAL_DENSITY))
+
+    def _characters(self, dialogue: Dialogue, turns: Sequence[Turn]) -> int:
+        """Of the prompt that the server makes, with some for each turn's framing."""
+        served = self._server.known
+        system = served.system if served and not dialogue.system else ""
+        thinking = sum(len(turn.reasoning) for turn in turns[chat_api.latest_rounds(turns) :])
+        said = sum(len(turn.text) + 16 for turn in turns)
+        return len(system) + len(dialogue.preamble) + said + thinking
 
     def _fit(self, request: FitWindow, size: int) -> Fitted:
         fitter = self._fitter(request.dialogue, size, _USUAL_DENSITY)
@@ -188,15 +244,18 @@ class RemoteBackend:
         def tell(text: str) -> None:
             emit(Notice(request.id, text))
 
-        served = self._server.known or await self._ask(tell)
-        size = self._describe(served).window
+        served = self._known or await self._ask(tell)
+        size = self._window(served)
+        lacks_dry = request.sampling.dry_multiplier and not chat_api.has_dry(served)
+        if lacks_dry and not self._has_told_of_dry:
+            self._has_told_of_dry = True
+            tell("This server has no DRY penalty, so dry_multiplier is left out.")
         if request.constraint and request.constraint.kind == "grammar":
             # llama-server ignores a grammar that it can't parse.
             await asyncio.to_thread(probe, request.constraint)
         dialogue = request.dialogue
-        # Most servers refuse what is too long, but some drop its start without a word.
-        is_silent = served.engine in _LOAD_ON_DEMAND
-        fitter = self._fitter(dialogue, size, _USUAL_DENSITY if is_silent else _LEAST_DENSITY)
+        density = _USUAL_DENSITY if served.engine in _MAY_TRUNCATE else _LEAST_DENSITY
+        fitter = self._fitter(dialogue, size, density)
         if size and not request.must_fit:
             fitter.fit()
         else:
@@ -208,8 +267,8 @@ class RemoteBackend:
             chunks = self._chunks[request.id] = ChunkReader(request, window, emit)
             try:
                 sent = alternating(turns, bridged=bridged)
-                body = await asyncio.to_thread(body_for, request, sent, served)
-                attempt = partial(self._stream, body, chunks, tell)
+                body = await asyncio.to_thread(self._body, request, sent, served)
+                attempt = partial(self._stream, served, body, chunks, tell)
                 await retrying(attempt, self._endpoint.place, tell)
                 break
             except ContextOverflow:
@@ -222,22 +281,34 @@ class RemoteBackend:
                     raise
                 bridged = True
         finished = chunks.finish()
+        self._reasoning_key = chunks.reasoning_key or self._reasoning_key
         if not request.must_fit:
-            characters = _size(turns) + len(dialogue.preamble)
+            characters = self._characters(dialogue, turns)
             self._density[dialogue.conversation] = max(1, finished.usage.prompt_tokens) / characters
         if not served.window and served.engine in _LOAD_ON_DEMAND:
             with suppress(ChatuiError):
                 emit(Loaded(request.id, self._describe(await asyncio.to_thread(self._server.ask))))
         emit(finished)
 
-    async def _stream(self, body: dict[str, Any], chunks: ChunkReader, tell: Tell) -> None:
+    def _body(self, request: Generate, turns: Sequence[Turn], served: ServerInfo) -> dict[str, Any]:
+        if served.engine == "Ollama":
+            window = self._window(served) if self._settings.ctx_size >= 0 else 0
+            return ollama_api.body_for(request, turns, served, window)
+        return chat_api.body_for(request, turns, served, self._reasoning_key)
+
+    async def _stream(
+        self, served: ServerInfo, body: dict[str, Any], chunks: ChunkReader, tell: Tell
+    ) -> None:
         endpoint = self._endpoint
+        is_ollama = served.engine == "Ollama"
+        url = f"{endpoint.root}/api/chat" if is_ollama else f"{endpoint.url}/chat/completions"
+        read = ollama_api.lines if is_ollama else event_data
         with explained(endpoint):
             async with (
                 minding_silence(self._settings.server_timeout, endpoint.place, tell) as heard,
                 httpx2.AsyncClient(**client_options(endpoint.url)) as client,
-                client.stream("POST", f"{endpoint.url}/chat/completions", json=body) as reply,
-                aclosing(event_data(reply)) as events,
+                client.stream("POST", url, json=body) as reply,
+                aclosing(read(reply)) as events,
             ):
                 if reply.status_code != httpx2.codes.OK:
                     await reply.aread()
@@ -246,23 +317,20 @@ class RemoteBackend:
                     heard()
                     if data.strip() == "[DONE]":
                         return
-                    self._take(data, chunks)
+                    self._take(data, chunks, is_ollama=is_ollama)
         if not chunks.accepted:
             raise ChatuiError(f"{endpoint.place} didn't answer with a stream of events.")
         if chunks.reason is None:
             raise EngineUnavailable(f"The connection to {endpoint.place} ended in mid-reply.")
 
-    def _take(self, data: str, chunks: ChunkReader) -> None:
+    def _take(self, data: str, chunks: ChunkReader, *, is_ollama: bool) -> None:
         try:
             value = json.loads(data, parse_int=lambda digits: int(digits[:20]))
+            if is_ollama:
+                value = ollama_api.as_chunk(value)
             if value.get("error") or not value.keys() & {"choices", "usage"}:
                 raise refusal(self._endpoint, httpx2.codes.OK, data)
             chunks.take(value)
         except MALFORMED:
             cause = f"The stream from {self._endpoint.place} has an event that can't be read."
             raise ChatuiError(cause, "The server's log may say why.") from None
-
-
-def _size(turns: Sequence[Turn]) -> int:
-    """In characters, with some for each turn's framing."""
-    return sum(len(turn.text) + 16 for turn in turns)

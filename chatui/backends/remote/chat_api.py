@@ -6,10 +6,10 @@ from typing import Any
 
 from chatui.backends.remote.server import ServerInfo
 from chatui.errors import ChatuiError, UsageError
-from chatui.protocol.dialogue import Turn, refuse_untaken_media
+from chatui.protocol.dialogue import Adapter, Turn, refuse_untaken_media
 from chatui.protocol.json_schema import compile_schema, read_schema
 from chatui.protocol.messages import Candidate, Generate, TokenLogprobs
-from chatui.settings import Reasoning, Sampling, changed
+from chatui.settings import Reasoning, Sampling, resolve, schema
 
 _LARGER_THAN_MOST_WINDOWS = 2**16
 _STANDARD = {
@@ -18,6 +18,10 @@ _STANDARD = {
     "frequency_penalty": "frequency_penalty",
 }  # fmt: skip
 _WIDESPREAD = {"top_k": "top_k", "min_p": "min_p", "repeat_penalty": "repetition_penalty"}
+_REASONING_KEYS = {
+    "llama-server": "reasoning_content", "chatui": "reasoning_content", "vLLM": "reasoning",
+    "Ollama": "thinking",
+}  # fmt: skip
 _LLAMA_SERVERS = {
     "typical": "typical_p",
     "mirostat_ent": "mirostat_tau",
@@ -26,19 +30,30 @@ _LLAMA_SERVERS = {
 }
 
 
-def body_for(request: Generate, turns: Sequence[Turn], info: ServerInfo) -> dict[str, Any]:
-    dialogue = request.dialogue
-    sampling = request.sampling
-    body: dict[str, Any] = {
-        "model": info.model,
-        "messages": _messages(request, turns, info),
+def body_for(
+    request: Generate, turns: Sequence[Turn], info: ServerInfo, streamed_key: str = ""
+) -> dict[str, Any]:
+    """`streamed_key` is the one under which the server has sent thinking."""
+    return {
+        **shared_fields(request, turns, info, streamed_key),
         "stream": True,
         "stream_options": {"include_usage": True},
-        "temperature": sampling.temp,
-        "top_p": sampling.top_p,
-        **_changed(sampling, info),
+        **_sampling(request.sampling, info),
+        **_thinking(request.reasoning, info),
     }
-    body |= _thinking(request.reasoning, info) | _tools(request)
+
+
+def shared_fields(
+    request: Generate, turns: Sequence[Turn], info: ServerInfo, streamed_key: str = ""
+) -> dict[str, Any]:
+    """Those from which a request to Ollama's own API is made too."""
+    reasoning_key = _REASONING_KEYS.get(info.engine, streamed_key)
+    body: dict[str, Any] = {
+        "model": info.model,
+        "messages": _messages(request, turns, info, reasoning_key),
+        **_tools(request),
+        **_adapters(request.dialogue.adapters, info),
+    }
     if request.top_logprobs is not None:
         body |= {"logprobs": True, "top_logprobs": max(1, request.top_logprobs)}
     if (constraint := request.constraint) and constraint.kind == "schema":
@@ -49,14 +64,28 @@ def body_for(request: Generate, turns: Sequence[Turn], info: ServerInfo) -> dict
         body["grammar"] = constraint.source
     elif constraint:
         raise UsageError("Of the servers, only llama-server takes a grammar.")
-    scales = {adapter.path: adapter.scale for adapter in dialogue.adapters}
-    if missing := [a.name for a in dialogue.adapters if a.path not in info.adapters]:
-        raise ChatuiError(f"The server has no adapter {missing[0]}.", "/lora none goes on without.")
-    if info.adapters:
-        body["lora"] = [
-            {"id": n, "scale": scales.get(path, 0)} for path, n in info.adapters.items()
-        ]
     return body
+
+
+def _adapters(adapters: Sequence[Adapter], info: ServerInfo) -> dict[str, Any]:
+    if missing := [a.name for a in adapters if a.path not in info.adapters]:
+        raise ChatuiError(f"The server has no adapter {missing[0]}.", "/lora none goes on without.")
+    if info.engine == "llama-server" and info.adapters:
+        scales = {adapter.path: adapter.scale for adapter in adapters}
+        return {"lora": [{"id": n, "scale": scales.get(p, 0)} for p, n in info.adapters.items()]}
+    if not adapters:
+        return {}
+    if info.engine == "chatui":
+        return {"adapters": [{"name": each.path, "scale": each.scale} for each in adapters]}
+    first, *others = adapters
+    if others:
+        names = ", ".join(adapter.name for adapter in adapters)
+        cause = f"vLLM takes one adapter at a time, and these are on: {names}."
+        raise UsageError(cause, f"Keep one: /lora {first.name}")
+    if first.scale != 1:
+        cause = f"vLLM can't scale an adapter, and {first.name} is at {first.scale:g}."
+        raise UsageError(cause, f"Use it as it is: /lora {first.name}")
+    return {"model": first.path}
 
 
 def _tools(request: Generate) -> dict[str, Any]:
@@ -74,12 +103,6 @@ def _thinking(reasoning: Reasoning, info: ServerInfo) -> dict[str, Any]:
     budget = reasoning.reasoning_budget
     kwargs = reasoning.template_kwargs()
     body: dict[str, Any] = {"reasoning_effort": reasoning.effort} if reasoning.effort else {}
-    if info.engine == "Ollama":
-        if kwargs or budget > 0:
-            raise _lacks("chat_template_kwargs" if kwargs else "reasoning_budget")
-        if budget == 0 or thinking is False:
-            return {"reasoning_effort": "none"}
-        return {"reasoning_effort": reasoning.effort or "medium"} if thinking else body
     if kwargs := ({} if thinking is None else {"enable_thinking": thinking}) | kwargs:
         body["chat_template_kwargs"] = kwargs
     if info.engine == "llama-server":
@@ -87,38 +110,66 @@ def _thinking(reasoning: Reasoning, info: ServerInfo) -> dict[str, Any]:
     return body | ({"thinking_token_budget": budget} if budget >= 0 else {})
 
 
-def _changed(sampling: Sampling, info: ServerInfo) -> dict[str, Any]:
-    """Settings that are at their defaults are left to the server."""
+def changed_sampling(sampling: Sampling, info: ServerInfo) -> dict[str, Any]:
+    """What differs from the model's own settings on the server, or else from chatui's defaults."""
+    usual = resolve(Sampling, info.sampling)
+    values = {name: getattr(sampling, name) for name in schema(Sampling)}
+    return {
+        name: value
+        for name, value in values.items()
+        if value != getattr(usual, name) and (has_dry(info) or not name.startswith("dry_"))
+    }
+
+
+def has_dry(info: ServerInfo) -> bool:
+    """Where it is lacking it is left out, not refused: a bundled preset has it."""
+    return info.engine in ("llama-server", "chatui")
+
+
+def _sampling(sampling: Sampling, info: ServerInfo) -> dict[str, Any]:
+    """A server that doesn't tell its defaults always gets the temperature and top_p."""
     body: dict[str, Any] = {}
-    for name, value in changed(sampling).items():
+    if not info.sampling:
+        body = {"temperature": sampling.temp, "top_p": sampling.top_p}
+    for name, value in changed_sampling(sampling, info).items():
         if name.endswith("_last_n") and value == -1:  # llama-server rejects that.
             value = info.window or _LARGER_THAN_MOST_WINDOWS
         if name in _STANDARD:
             body[_STANDARD[name]] = value
-        elif name == "logit_bias" and info.engine != "Ollama":
+        elif name == "logit_bias":
             body[name] = {str(token): max(bias, -100) for token, bias in sampling.biases()}
-        elif info.engine == "llama-server":
+        elif info.engine in ("llama-server", "chatui"):
             body[_LLAMA_SERVERS.get(name, name)] = value
         elif name in _WIDESPREAD and info.engine == "LM Studio":
             body[name] = value
-        elif name in _WIDESPREAD and info.engine != "Ollama":  # It would ignore them.
+        elif name in _WIDESPREAD:
             body[_WIDESPREAD[name]] = value
         else:
-            raise _lacks(name)
+            raise lacks(name)
     return body
 
 
-def _lacks(name: str) -> UsageError:
+def lacks(name: str) -> UsageError:
     return UsageError(f"This server has no {name}.", f"Reset it: /set {name} default")
 
 
-def _messages(request: Generate, turns: Sequence[Turn], info: ServerInfo) -> list[dict[str, Any]]:
+def latest_rounds(turns: Sequence[Turn]) -> int:
+    """Where the turns after the user's last message start. Their thinking has the model's plan."""
+    return max((at + 1 for at, turn in enumerate(turns) if turn.role == "user"), default=0)
+
+
+def _messages(
+    request: Generate, turns: Sequence[Turn], info: ServerInfo, reasoning_key: str
+) -> list[dict[str, Any]]:
     system = request.dialogue.system
     messages: list[dict[str, Any]] = [{"role": "system", "content": system}] if system else []
     if request.must_fit:
         refuse_untaken_media(turns, info.takes, info.model)
-    for turn in turns:
+    rounds = latest_rounds(turns)
+    for at, turn in enumerate(turns):
         messages.append(turn.as_chat_message())
+        if reasoning_key and turn.reasoning and at >= rounds:
+            messages[-1][reasoning_key] = turn.reasoning
         if any(media.kind in info.takes for media in turn.media):
             messages[-1]["content"] = [
                 {"type": "text", "text": piece} if isinstance(piece, str) else piece.as_api()

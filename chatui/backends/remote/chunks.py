@@ -73,6 +73,7 @@ class ChunkReader:
         """Each one's index, id, and the pieces of its name and of its arguments."""
         self.accepted = False
         self.completion_id = ""
+        self.reasoning_key = ""
         self.reason: FinishReason | None = None
 
     def take(self, chunk: dict[str, Any]) -> None:
@@ -86,6 +87,8 @@ class ChunkReader:
         self._timings = _object(chunk.get("timings")) or self._timings
         for choice in (chunk.get("choices") or [])[:1]:
             content, thought = _said(delta := choice.get("delta") or choice.get("message") or {})
+            for key in filter(delta.get, ("reasoning", "reasoning_content")):
+                self.reasoning_key = key
             for piece in delta.get("tool_calls") or ():
                 self._take_call(piece)
             if content or thought:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import httpx2
 
-from chatui.backends.endpoint import KEY_VARIABLE, Endpoint
+from chatui.backends.endpoint import KEY_VARIABLE, Endpoint, is_ollamas
 from chatui.backends.remote.connection import api_key, proxy_for
 from chatui.errors import ChatuiError, ContextOverflow, EngineUnavailable
 from chatui.files.text import valid_unicode
@@ -63,18 +63,23 @@ def explained(endpoint: Endpoint) -> Iterator[None]:
     try:
         yield
     except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
-        hint = "Check the address, and that the server is running."
-        if variable := proxy_for(endpoint.url)[0]:
-            place = f"{place} through the proxy in {variable}"
-            hint = "NO_PROXY can exempt it."
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            hint = "If you trust its certificate, name that file in SSL_CERT_FILE."
-        raise EngineUnavailable(
-            f"Can't reach {place}: {str(error) or 'timed out'}.", hint
-        ) from None
+        raise _unreachable(endpoint, str(error) or "timed out") from None
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         cause = f"The connection to {place} broke ({type(error).__name__})."
         raise EngineUnavailable(cause) from None
     except MALFORMED:
         cause = f"{place} doesn't answer as an OpenAI-compatible server does."
         raise ChatuiError(cause, _CHECK_ADDRESS) from None
+
+
+def _unreachable(endpoint: Endpoint, reason: str) -> EngineUnavailable:
+    place = endpoint.place
+    start = "Start it with `ollama serve`" if is_ollamas(endpoint) else "Start the server"
+    way_out = f"{start}, or check the address."
+    if variable := proxy_for(endpoint.url)[0]:
+        place = f"{place} through the proxy in {variable}"
+        way_out = "NO_PROXY can exempt it."
+    if "CERTIFICATE_VERIFY_FAILED" in reason:
+        way_out = "If you trust its certificate, name that file in SSL_CERT_FILE."
+    reason = re.sub(r"^\[\w+ -?\d+\] ", "", reason).rstrip(".")
+    return EngineUnavailable(f"Can't reach {place}: {reason}. {way_out}")

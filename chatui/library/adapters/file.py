@@ -44,6 +44,8 @@ def adapter_name(path: Path) -> str:
         path.parent.name == "snapshots"
     ):  # Hugging Face's cache: models--owner--name/snapshots/commit
         return path.parent.parent.name.rpartition("--")[2]
+    if path.parent.name == "blobs" and path.name.startswith("sha256-"):
+        return f"ollama-{path.name.removeprefix('sha256-')[:6]}"
     name = path.name.removesuffix(".gguf").removesuffix(".safetensors")
     return f"{path.parent.name}/{name}" if _VAGUE.fullmatch(name) else name
 

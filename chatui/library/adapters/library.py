@@ -54,15 +54,18 @@ class AdapterLibrary:
         extra_folders: Sequence[Path] = (),
         added: list[Path] | None = None,
         remembered: Callable[[], Sequence[Path]] = tuple,
+        own: Sequence[Path] = (),
     ) -> None:
         """`added` has those that were named by hand. It is kept up to date, for the next model.
 
         `remembered` gives those of earlier runs, for a name that nothing listed has.
+        `own` are those that come with the model.
         """
         self.model_path = model.absolute()
         self.folders = [*(folder.absolute() for folder in extra_folders), user_folder()]
         self._added = [] if added is None else added
         self._remembered = remembered
+        self._own = own
         self._names: dict[Path, str] = {}
         self._conversions: dict[Path, Path] = {}
         self._converting = threading.Lock()
@@ -102,7 +105,8 @@ class AdapterLibrary:
         return _told_apart([f for f in found if isinstance(f, AdapterFile) and not f.problem])
 
     def _in_folders(self) -> list[Path]:
-        return [path for folder in self.folders for path in candidates(folder, _DEPTH)]
+        found = (path for folder in self.folders for path in candidates(folder, _DEPTH))
+        return [*self._own, *found]
 
     def _scan(self, also: Sequence[Path]) -> list[AdapterFile]:
         expected = [*self._in_folders(), *filter(os.path.exists, self._added), *also]

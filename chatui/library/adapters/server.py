@@ -1,4 +1,4 @@
-"""The adapters that a llama-server was started with, as an `AdapterLibrary` would list them."""
+"""The adapters that a server offers, as an `AdapterLibrary` would list them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 class ServerAdapters:
-    when_empty = "The server offers none. llama-server does, if it is started with --lora FILE."
+    when_empty = (
+        "The server offers none. Start chatui serve or llama-server with --lora FILE, "
+        "or vLLM with --enable-lora --lora-modules NAME=PATH. Ollama has them in a Modelfile."
+    )
     last_layer = 0
 
     def __init__(self, server: "Server") -> None:
@@ -26,8 +29,12 @@ class ServerAdapters:
         return list((self._server.known or self._server.ask()).adapters)
 
     def scan(self, in_use: Sequence[Adapter] = ()) -> list[AdapterFile]:
-        self._server.ask()  # It may have been started again, with others.
-        files = [AdapterFile(Path(path), adapter_name(Path(path))) for path in self._paths]
+        served = self._server.ask()  # It may have been started again, with others.
+        has_paths = served.engine == "llama-server"
+        files = [
+            AdapterFile(Path(each), adapter_name(Path(each)) if has_paths else each)
+            for each in served.adapters
+        ]
         gone = ChatuiError("The server doesn't have this adapter.")
         return files + [
             AdapterFile(Path(a.path), a.name, problem=gone) for a in self.misfits(in_use)

@@ -18,7 +18,10 @@ from chatui.files.text import valid_unicode, write_text
 from chatui.hardware.footprint import Footprint
 from chatui.library.gguf.facts import ModelFacts, facts_of
 from chatui.library.gguf.model_file import NotAChatModel, check_chat_model
+from chatui.library.models import ollama
 from chatui.library.models.places import Found, everywhere, known_as
+from chatui.settings import Loading, resolve
+from chatui.settings.config import Config
 
 _USED = "used before"
 
@@ -33,7 +36,16 @@ class ModelFile(NamedTuple):
     """What the config file knows it by."""
     facts: ModelFacts | None
     problem: ChatuiError | None = None
-    left_out: tuple[str, ...] = ()
+    manifest: ollama.Manifest | None = None
+
+    @property
+    def target(self) -> Path:
+        """The path that stands for it as MODEL."""
+        return self.manifest.path if self.manifest else self.path
+
+    @property
+    def modelfile(self) -> ollama.Modelfile:
+        return self.manifest.modelfile() if self.manifest else ollama.Modelfile()
 
 
 class _Entry(msgspec.Struct, array_like=True):
@@ -47,7 +59,9 @@ def catalogue(own_folders: Sequence[str], used: Sequence[str] = ()) -> list[Mode
     """`used` has the paths of models that may lie in no known folder."""
     index = _read_index()
     places = [*everywhere(own_folders)]
-    places += [Found(Path(p), known_as(Path(p)), _USED) for p in used if os.path.isfile(p)]
+    for path in map(Path, filter(os.path.isfile, used)):
+        manifest = ollama.manifest_at(path)
+        places.append(Found(ollama.weights_of(path), known_as(path), _USED, manifest=manifest))
     current: dict[str, _Entry] = {}
     files: dict[str, ModelFile] = {}
     for found in places:
@@ -56,12 +70,12 @@ def catalogue(own_folders: Sequence[str], used: Sequence[str] = ()) -> list[Mode
         problem = ChatuiError(*entry.problem) if entry.problem else None
         if entry.facts or problem:
             first = files.get(real := os.path.realpath(found.path))
-            key = first.key if first else found.name
+            key = first.key if first and not found.manifest else found.name
             file = ModelFile(
-                found.name, found.path, found.source, key, entry.facts, problem, found.left_out
+                found.name, found.path, found.source, key, entry.facts, problem, found.manifest
             )
             # One file is listed once, except under each of the names that Ollama has for it.
-            is_alias = first and found.source == "Ollama" and found.name != first.name
+            is_alias = first and found.manifest and found.name != first.name
             files.setdefault(f"{real} {found.name}" if is_alias else real, file)
     if current != index:
         _write_index(current)
@@ -71,6 +85,7 @@ def catalogue(own_folders: Sequence[str], used: Sequence[str] = ()) -> list[Mode
 
 def facts_for(path: Path, *, remember: bool = True) -> ModelFacts:
     """Refuses, by what it is, a file that can't chat."""
+    path = ollama.weights_of(path)
     index = _read_index()
     version = _version(path.absolute())
     if (entry := index.get(version)) and entry.facts:
@@ -80,6 +95,12 @@ def facts_for(path: Path, *, remember: bool = True) -> ModelFacts:
     if remember and header.tensors:
         _write_index(index | {version: _Entry(facts)})
     return facts
+
+
+def loading_for(config: Config, key: str, manifest: ollama.Manifest | None) -> Loading:
+    """What it would be loaded with, if no flag is given."""
+    own = manifest.modelfile().settings if manifest else {}
+    return resolve(Loading, config.of_model(key), config.everything, own)
 
 
 def _read_index() -> dict[str, _Entry]:

@@ -1,4 +1,4 @@
-"""From what a user typed as MODEL to a GGUF on disk."""
+"""From what a user typed as MODEL to a model on disk."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 from chatui.errors import ChatuiError, did_you_mean
 from chatui.files.shards import shards_of
 from chatui.library.hub.references import parse_reference
+from chatui.library.models import ollama
 from chatui.library.models.catalogue import catalogue
 from chatui.library.models.checkpoints import convert_folder, fetch_model, model_at_hand
 from chatui.library.progress import Report, unreported
@@ -21,8 +22,22 @@ def locate_model(
     used: Callable[[], Sequence[str]] = tuple,
     download: bool = True,
 ) -> Path:
+    """The GGUF of what `locate_source` finds."""
+    source = locate_source(name, report, folders=folders, used=used, download=download)
+    return ollama.weights_of(source)
+
+
+def locate_source(
+    name: str,
+    report: Report = unreported,
+    *,
+    folders: Sequence[str] = (),
+    used: Callable[[], Sequence[str]] = tuple,
+    download: bool = True,
+) -> Path:
     """A path, a listed name, a checkpoint's folder, or a repository or link on Hugging Face.
 
+    One of Ollama's names gives its manifest, and anything else a GGUF.
     `folders` are the user's own, and `used` is asked for the files that were chatted with only
     if a name must be looked up. What is on this machine is never downloaded again.
     """
@@ -33,8 +48,9 @@ def locate_model(
         return path.with_name(shards_of(path.name)[0])
     reference = parse_reference(name)
     if reference and (found := model_at_hand(reference)):
-        return found
-    listed = {file.name: file.path for file in catalogue(folders, used())}
+        named = (m for m in ollama.manifests_of(found) if name.lower().endswith(m.name.lower()))
+        return next((manifest.path for manifest in named), found)
+    listed = {file.name: file.target for file in catalogue(folders, used())}
     for spelling in (name, f"{name}:latest"):
         if found := next((listed[n] for n in listed if n.lower() == spelling.lower()), None):
             return found

@@ -1,32 +1,63 @@
-"""Ollama's store, where a manifest for each name lists the blobs that make up a model."""
+"""Ollama's store, where a manifest for each name lists the blobs that make up a model.
 
-import contextlib
+Names share their weights, so the path that stands for one of these models is its manifest's.
+"""
+
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from chatui.errors import ChatuiError
 from chatui.files.text import read_unicode
+from chatui.settings.foreign import OLLAMA_NAMES, from_parameters
 
 _LAYER = "application/vnd.ollama.image."
-_OTHER_LAYERS = {
-    "adapter": "adapter", "system": "system prompt", "params": "parameters", "template": "template",
-}  # fmt: skip
+_FOLDERS = ("manifests", "manifests-v2")  # The newer wins where both have a name.
+_DAMAGED = (ChatuiError, ValueError, LookupError, TypeError, AttributeError)
+
+
+class Modelfile(NamedTuple):
+    """What a model runs with, unless the user says otherwise."""
+
+    system: str = ""
+    settings: dict[str, Any] = {}  # noqa: RUF012
+    adapters: tuple[Path, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """What Ollama would apply to the model, and chatui doesn't."""
 
 
 class Manifest(NamedTuple):
+    path: Path
     name: str
-    layers: dict[str, Path]
-    """A blob for each kind of layer. There is always a `model`."""
+    weights: Path
+    layers: tuple[tuple[str, Path], ...]
+    """Each one's kind and blob."""
     origin: str
     """For a download from Hugging Face, its `owner_repository_file`."""
 
-    @property
-    def left_out(self) -> tuple[str, ...]:
-        """What Ollama would apply to the model, and chatui doesn't."""
-        return tuple(words for kind, words in _OTHER_LAYERS.items() if kind in self.layers)
+    def blobs(self, kind: str) -> tuple[Path, ...]:
+        return tuple(blob for each, blob in self.layers if each == kind)
+
+    def modelfile(self) -> Modelfile:
+        left_out = [kind for kind in ("template", "messages") if self.blobs(kind)]
+        system = ""
+        parameters: dict[str, Any] = {}
+        try:
+            for blob in self.blobs("system"):
+                system = read_unicode(blob).strip()
+        except ChatuiError:
+            left_out.append("system prompt")
+        try:
+            for blob in self.blobs("params"):
+                parameters |= json.loads(read_unicode(blob))
+        except _DAMAGED:
+            left_out.append("parameters")
+        settings = from_parameters(parameters)
+        left_out += sorted(parameters.keys() - {OLLAMA_NAMES[name] for name in settings})
+        return Modelfile(system, settings, self.blobs("adapter"), tuple(left_out))
 
 
 def stores() -> list[Path]:
@@ -38,36 +69,43 @@ def stores() -> list[Path]:
 def manifests(store: Path) -> Iterator[Manifest]:
     """The oldest names come first, so that adding one doesn't change what a blob is known as."""
     try:
-        folders = ("manifests", "manifests-v2")  # The newer wins where both have a name.
-        by_name = {p.parts[-3:]: p for folder in folders for p in store.glob(f"{folder}/*/*/*/*")}
+        by_name = {p.parts[-3:]: p for folder in _FOLDERS for p in store.glob(f"{folder}/*/*/*/*")}
         paths = sorted(by_name.values(), key=lambda path: (path.lstat().st_mtime, path))
     except OSError:
         return
-    for path in paths:
-        host, owner, model, tag = path.parts[-4:]
-        with contextlib.suppress(ChatuiError, ValueError, LookupError, TypeError, AttributeError):
-            layers = {
-                layer["mediaType"].removeprefix(_LAYER): _blob(store, layer)
-                for layer in reversed(_layers(store, path))
-            }
-            prefix = "" if owner == "library" else f"{owner}/"
-            origin = f"{owner}_{model}_-{tag}.gguf" if host in ("hf.co", "huggingface.co") else ""
-            if "model" in layers:
-                yield Manifest(f"{prefix}{model}:{tag}", layers, origin)
+    yield from filter(None, map(manifest_at, paths))
 
 
-def manifests_of(blob: Path) -> list[Manifest]:
-    every = manifests(blob.parent.parent) if blob.name.startswith("sha256-") else ()
-    return [manifest for manifest in every if manifest.layers["model"] == blob]
+def manifest_at(path: Path) -> Manifest | None:
+    """None for any other file, and for a manifest that is damaged."""
+    if len(path.parts) < 5 or path.parts[-5] not in _FOLDERS or path.suffix == ".gguf":
+        return None
+    store = path.parents[4]
+    host, owner, model, tag = path.parts[-4:]
+    prefix = "" if owner == "library" else f"{owner}/"
+    origin = f"{owner}_{model}_-{tag}.gguf" if host in ("hf.co", "huggingface.co") else ""
+    with suppress(*_DAMAGED):
+        layers = tuple(
+            (layer["mediaType"].removeprefix(_LAYER), _blob(store, layer))
+            for layer in _layers(store, path)
+        )
+        first_of_kind = dict(reversed(layers))
+        return Manifest(path, f"{prefix}{model}:{tag}", first_of_kind["model"], layers, origin)
+    return None
 
 
-def notices(blob: Path) -> Iterator[str]:
-    """About the layers that would make this a different model. Nearly all have the other two."""
-    for name, layers, _ in manifests_of(blob):
-        for kind, flag in (("adapter", "--lora"), ("system", "--system-prompt-file")):
-            if kind in layers:
-                what = f"Ollama's {name} runs without its {_OTHER_LAYERS[kind]}"
-                yield f"{what}. To apply that: {flag} {layers[kind]}"
+def manifests_of(path: Path) -> list[Manifest]:
+    """The one at that path, or all that have it as their weights."""
+    if manifest := manifest_at(path):
+        return [manifest]
+    every = manifests(path.parent.parent) if path.name.startswith("sha256-") else ()
+    return [manifest for manifest in every if manifest.weights == path]
+
+
+def weights_of(path: Path) -> Path:
+    """The GGUF that a model's path stands for."""
+    manifest = manifest_at(path)
+    return manifest.weights if manifest else path
 
 
 def _layers(store: Path, path: Path) -> Any:

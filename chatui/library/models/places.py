@@ -24,8 +24,7 @@ class Found(NamedTuple):
     source: str
     origin: str = ""
     """For a download from Hugging Face, its `owner_repository_file`."""
-    left_out: tuple[str, ...] = ()
-    """What its own program would apply to it."""
+    manifest: ollama.Manifest | None = None
 
 
 def everywhere(own_folders: Sequence[str]) -> Iterator[Found]:
@@ -93,9 +92,9 @@ def _lm_studio() -> Iterator[Found]:
 def _ollama() -> Iterator[Found]:
     for store in ollama.stores():
         for each in ollama.manifests(store):
-            yield Found(each.layers["model"], each.name, "Ollama", each.origin, each.left_out)
+            yield Found(each.weights, each.name, "Ollama", each.origin, each)
 
 
 def known_as(path: Path) -> str:
-    """What users know a model by: Ollama's name for one of its blobs, or else its file's."""
+    """What users know a model by: Ollama's name for a manifest or a blob, or else its file's."""
     return next((manifest.name for manifest in ollama.manifests_of(path)), model_name(path))

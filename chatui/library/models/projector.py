@@ -27,8 +27,8 @@ def find_projector(model: Path, setting: str = "auto") -> ProjectorFile | None:
     """A faulty one is an error if it was named, and is passed over if it was only found."""
     if setting != "auto":
         return None if setting in ("", "none") else _inspect(Path(os.path.expanduser(setting)))
-    layers = (manifest.layers.get("projector") for manifest in ollama.manifests_of(model))
-    for path in (*filter(None, layers), *_beside(model)):
+    layers = (blob for each in ollama.manifests_of(model) for blob in each.blobs("projector"))
+    for path in (*layers, *_beside(model)):
         with suppress(ChatuiError, OSError):
             return _inspect(path)
     return None

@@ -13,7 +13,8 @@ from textual.content import Content
 from chatui.errors import ChatuiError
 from chatui.hardware.footprint import gigabytes
 from chatui.library.gguf.model_file import check_chat_model
-from chatui.library.models.locate import locate_model
+from chatui.library.models.locate import locate_source
+from chatui.library.models.ollama import weights_of
 from chatui.render.sanitise import one_line
 from chatui.tui.text import plain
 from chatui.tui.widgets.activity import meter
@@ -50,7 +51,8 @@ async def fetch(name: str, folders: Sequence[str], show: Callable[[Content], Non
 
     def work() -> None:
         try:
-            check_chat_model(path := locate_model(name, report, folders=folders))
+            path = locate_source(name, report, folders=folders)
+            check_chat_model(weights_of(path))
             in_loop(lambda: result.set_result(path))
         except Exception as error:
             failure = error if isinstance(error, ChatuiError) else ChatuiError(f"{name}: {error!r}")

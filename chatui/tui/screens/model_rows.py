@@ -17,7 +17,7 @@ from chatui.hardware import fitting
 from chatui.hardware.footprint import gigabytes
 from chatui.hardware.memory import Memory
 from chatui.library.hub.references import parse_reference
-from chatui.library.models.catalogue import ModelFile, catalogue
+from chatui.library.models.catalogue import ModelFile, catalogue, loading_for
 from chatui.library.models.checkpoints import model_at_hand
 from chatui.library.models.projector import find_projector
 from chatui.library.models.suggestions import Suggestion, best_for_gpu, suggestions
@@ -56,7 +56,7 @@ class ModelListing(NamedTuple):
 
 def list_models(config: Config, used: Sequence[str], current: str) -> ModelListing:
     memory = usable_memory()
-    files = _recent_first(config, used)
+    files = _best_first(config, used, memory)
     wanting = [
         s for s in suggestions() if not ((r := parse_reference(s.name)) and model_at_hand(r))
     ]
@@ -67,20 +67,36 @@ def list_models(config: Config, used: Sequence[str], current: str) -> ModelListi
         for at, file in enumerate(files):
             if file.facts and main.facts.footprint.could_use(file.facts.footprint):
                 rows[at] = _as_draft(rows[at], main.name, in_use=_in_use(file, draft))
+    best = best_for_gpu(memory)
     return ModelListing(
         [*rows, *_served(used, current)],
-        [_offer(suggestion, memory) for suggestion in wanting],
+        [_offer(each, memory, is_best=each == best) for each in wanting],
     )
 
 
-def _recent_first(config: Config, used: Sequence[str]) -> list[ModelFile]:
+def _best_first(config: Config, used: Sequence[str], memory: Memory) -> list[ModelFile]:
+    """Those that were used lately, and then the largest that fits."""
     recency = {os.path.realpath(path): rank for rank, path in enumerate(used)}
-    files = catalogue(config.library.model_dirs, used)
-    return sorted(files, key=lambda file: recency.get(os.path.realpath(file.path), len(used)))
+
+    def rank(file: ModelFile) -> tuple[int, ...]:
+        if not file.facts:
+            return (len(used) + 1,)
+        fits = fitting.verdict(
+            file.facts.footprint, loading_for(config, file.key, file.manifest), memory
+        )
+        size = (-file.facts.parameters, -file.facts.footprint.weights)
+        return (
+            recency.get(os.path.realpath(file.target), len(used)),
+            [*_FIT_STYLES].index(fits),
+            *size,
+        )
+
+    return sorted(catalogue(config.library.model_dirs, used), key=rank)
 
 
 def _in_use(file: ModelFile, current: str) -> bool:
-    return bool(current) and os.path.realpath(current) == os.path.realpath(file.path)
+    paths = map(os.path.realpath, (file.target, file.path))
+    return bool(current) and os.path.realpath(current) in paths
 
 
 def name_cell(row: Row, width: int) -> Content:
@@ -136,23 +152,23 @@ def _installed(file: ModelFile, config: Config, memory: Memory, current: str) ->
         assert file.problem
         return Row(file.name, plain("can't be used", "$error"), failure(file.problem))
     footprint = file.facts.footprint
-    settings = config.loading(file.key)
+    settings = loading_for(config, file.key, file.manifest)
     fits = fitting.verdict(footprint, settings, memory)
     *facts, _ = map(cell, cells(file.facts, fits), COLUMNS.values())
     columns = Content().join(facts).stylize("$text-muted") + plain(fits, _FIT_STYLES[fits])
     plan = fitting.explain(footprint, settings, memory, fitting.choose(footprint, settings, memory))
     place = f"{file.source} · {shortened(short_path(file.path), 72 - len(file.source))}"
     in_use = _in_use(file, current)
-    if file.left_out:
-        place += f"\nIt runs without Ollama's {', '.join(file.left_out)}."
+    if left_out := file.modelfile.left_out:
+        place += f"\nIt runs without Ollama's {', '.join(left_out)}."
     detail = plain("In use.\n" if in_use else f"{plan}\n") + plain(place, "$text-muted")
     marks = ""
     with suppress(ChatuiError):
-        if projector := find_projector(file.path, settings.mmproj):
+        if projector := find_projector(file.target, settings.mmproj):
             senses = ({"image": "sees", "audio": "hears"}[kind] for kind in projector.takes)
             marks = f" · {', '.join(senses)}"
     name = ("● " if in_use else "") + file.name
-    return Row(name, columns, detail, str(file.path), source=file.source, marks=marks)
+    return Row(name, columns, detail, str(file.target), source=file.source, marks=marks)
 
 
 def _as_draft(row: Row, main: str, *, in_use: bool) -> Row:
@@ -177,6 +193,12 @@ def _served(used: Sequence[str], current: str) -> list[Row]:
     return served_rows(endpoints, current)
 
 
+def ollamas_rows(current: str) -> list[Row]:
+    from chatui.backends.remote.server import ollamas_models
+
+    return served_rows(ollamas_models(), current)
+
+
 def models_of(server: Endpoint) -> list[Endpoint]:
     """A server with one model needs no name for it."""
     from chatui.backends.remote.server import Server
@@ -198,7 +220,7 @@ def served_rows(endpoints: Sequence[Endpoint], current: str) -> list[Row]:
     ]
 
 
-def _offer(suggestion: Suggestion, memory: Memory) -> Row:
+def _offer(suggestion: Suggestion, memory: Memory, *, is_best: bool) -> Row:
     fits = suggestion.verdict(memory)
     *widths, size_width, _ = COLUMNS.values()
     size = gigabytes(suggestion.gigabytes * 1e9)
@@ -211,5 +233,5 @@ def _offer(suggestion: Suggestion, memory: Memory) -> Row:
     )
     name = suggestion.name.partition("/")[2].partition(":")[0].removesuffix("-GGUF")
     detail = plain(suggestion.about + (f" It {can}." if can else "")) + plain(action, "$text-muted")
-    marks = " · for your GPU" if suggestion == best_for_gpu(memory) else ""
+    marks = " · for your GPU" if is_best else ""
     return Row(name, columns, detail, suggestion.name, marks=marks)

@@ -29,6 +29,7 @@ from chatui.tui.screens.model_rows import (
     list_models,
     models_of,
     name_cell,
+    ollamas_rows,
     served_rows,
     typed_row,
 )
@@ -46,7 +47,7 @@ class Draft:
 
 
 class ModelPicker(Dialog[Path | Endpoint | Draft]):
-    """The result is a GGUF that can chat, or None. `wanted` is taken as if it were typed."""
+    """The result is a model that can chat, or None. `wanted` is taken as if it were typed."""
 
     DEFAULT_CSS = """
     ModelPicker #reason { max-height: 5; margin-bottom: 1; }
@@ -114,6 +115,7 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
             list_models, self._config, self._used, self._current
         )
         self._list_rows()
+        self.run_worker(self._add_ollamas(self._listing))
         rows = [row for row in self._rows if row]
         is_plain = len(rows) == 1 and not (rows[0] in self._listing.offered or rows[0].completes)
         exact = bool(rows) and rows[0].name.removeprefix("● ").lower() == self._wanted.lower()
@@ -122,6 +124,15 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
             self.on_option_list_option_selected()
         self._wanted = ""
         self._entered = False
+
+    async def _add_ollamas(self, listing: ModelListing) -> None:
+        """After the rest are shown, since its host may take a while to answer."""
+        rows = await asyncio.to_thread(ollamas_rows, self._current)
+        listed = {row.target for row in listing.here}
+        new = [row for row in rows if row.target not in listed]
+        if new and self._listing is listing:
+            listing.here.extend(new)
+            self._list_rows()
 
     def on_resize(self) -> None:
         self.call_after_refresh(self._list_rows)
@@ -195,7 +206,7 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
         if (row := self._row) and row.can_draft:
             self.dismiss(Draft("none" if row.drafts else row.target))
         else:
-            cause = "A draft model has the vocabulary of the one in use, and a quarter of its size."
+            cause = "A draft model must be of the same family, and at most a quarter of the size."
             self._detail.update(plain(cause, "$warning"))
 
     def on_input_submitted(self) -> None:
