@@ -31,6 +31,8 @@ DATA = 256 * 2**20
 EXPORT = 64 * 2**30
 EXPORT_FILES = 500_000
 NESTING = 200
+CARD = 4 * 2**20
+"""A character card's JSON. A PNG that carries one may have `MEDIA`."""
 EVENT = 16 * 2**20
 """One event of a server's streamed reply."""
 TEMPLATE = 2**20

@@ -26,6 +26,7 @@ from chatui.protocol.messages import Count, Counted, Fitted, FitWindow
 from chatui.recall.history import History
 from chatui.recall.index import Index, IndexedSource, PassageHit
 from chatui.recall.knowledge import Folder, folder_at
+from chatui.recall.lore import lore_for
 from chatui.recall.passages import SIZE, of_document
 from chatui.recall.relevance import Query
 from chatui.recall.selection import Haste, as_in_prompt, select
@@ -93,7 +94,9 @@ class Recall:
     def is_on(self) -> bool:
         origin, budget = self._settings.origins(find_setting("recall"))[0]
         is_wanted = self._by_default or origin is not Source.DEFAULT
-        return budget != 0 and bool(is_wanted or self._settings.options.knowledge)
+        character = self._conversation.preset.character
+        has_sources = self._settings.options.knowledge or (character and character.lore)
+        return budget != 0 and bool(is_wanted or has_sources)
 
     def is_on_for(self, question: Message) -> bool:
         """A script needn't ask for the passages of a document that it has attached."""
@@ -153,8 +156,11 @@ class Recall:
 
         messages = self._conversation.messages
         earlier = [message for turn in dialogue.turns[:-1] if (message := messages.find(turn.id))]
-        queries = queries_for(words(question.parts), *_last_exchange(earlier))
-        if not (queries or large_documents(question)):
+        last_question, last_reply = _last_exchange(earlier)
+        queries = queries_for(words(question.parts), last_question, last_reply)
+        character = self._conversation.preset.character
+        lore = lore_for(character, words(question.parts), last_reply) if character else []
+        if not (queries or lore or large_documents(question)):
             return None
         budget = self._budget_for(dialogue, self._settings.options.recall)
         fit = await outcome(model.backend, FitWindow(new_id(), dialogue, budget), Fitted)
@@ -169,6 +175,15 @@ class Recall:
         window = [*(m for m in earlier if m.id in pinned or places[m.id] >= start), question]
         # Without passages the window would move less, and these would stay in it.
         staying = {m.id for m in earlier if places[m.id] >= least and not large_documents(m)}
+        ids = {message.id for message in window}
+        shown = [turn.text for turn in dialogue.turns if turn.id in ids]
+        shown += (part.text for message in window for part in recalled(message.parts))
+
+        def in_window(part: Recalled) -> bool:
+            is_whole = part.is_from_chat and ids.issuperset(part.messages)
+            return is_whole or any(part.text in text for text in shown)
+
+        lore = [part for part in lore if not in_window(part)]
         for query in queries or [Query(())]:
             found = [await self._in_folder(folder, query) for folder in self.folders]
             found += [
@@ -180,18 +195,13 @@ class Recall:
             if any(found) or any(not staying.issuperset(hit.part.messages) for hit in remembered):
                 break
         else:
-            return None
+            if not lore:
+                return None
 
-        ids = {message.id for message in window}
-        shown = [turn.text for turn in dialogue.turns if turn.id in ids]
-        shown += (part.text for message in window for part in recalled(message.parts))
-
-        def in_window(part: Recalled) -> bool:
-            is_whole = part.is_from_chat and ids.issuperset(part.messages)
-            return is_whole or any(part.text in text for text in shown)
-
+        # A keyword is certain, so lore ranks with the best of the other passages.
+        top = max((hit.score for hits in (*found, remembered) for hit in hits), default=1)
         passages = await select(
-            [*found, remembered],
+            [[PassageHit(top, n, 0, part) for n, part in enumerate(lore)], *found, remembered],
             min(budget, fit.room),
             partial(count_tokens, model),
             in_window=in_window,

@@ -128,9 +128,15 @@ class ChatSettings:
             raise ChatuiError(f"{setting.name} has not been changed.")
         self.change(setting, None, source)
 
+    def personalised(self, preset: Preset) -> Preset:
+        """With the name that the user has here, or else the one that the preset gives them."""
+        layers = {**self.layers(), Source.PRESET: preset.settings}
+        return preset.for_user(resolve(ChatOptions, *ranked(layers)).user_name)
+
     def adopt(self, preset: Preset) -> SetupChange:
         """The preset's values replace the conversation's own, and the flags'."""
         conversation = self._conversation
+        preset = self.personalised(preset)
         self.overridden_flags |= set(preset.settings)
         return conversation.set_setup(
             system=preset.system,

@@ -166,6 +166,8 @@ class PlainFront:
     async def take(self, line: str) -> None:
         """Returns once all that the line has started is done."""
         await self.chat.summary.wait(_MOMENT_S)
+        conversation = self.chat.conversation
+        leaf = conversation.messages.leaf
         with self.chat.events.reporting_failures():
             if command := parse_command(from_text(line), COMMANDS):
                 command[0].run(self, command[1])
@@ -176,6 +178,8 @@ class PlainFront:
         await self.chat.summary.wait(_MOMENT_S)
         if self._bug:
             raise self._bug
+        if conversation.has_only_greeting and conversation.messages.leaf != leaf:
+            self._show_conversation()
         self.chat.conversation.save()
         if store_error := self.chat.conversation.store_error:
             complain(f"Not saved. {store_error}")

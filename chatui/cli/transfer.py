@@ -104,7 +104,7 @@ def import_(
     file: Annotated[
         Path,
         typer.Argument(
-            help="An export of chatui or another program: a file, a zip or a folder.",
+            help="An export, a backup or a character card: a file, a zip or a folder.",
             metavar="PATH",
         ),
     ],
@@ -118,7 +118,7 @@ def import_(
         bool, typer.Option("--json", help="Print each conversation and notice as a line of JSON.")
     ] = False,
 ) -> None:
-    """Add conversations from chatui, ChatGPT, Claude and others. None is added twice."""
+    """Add conversations from chatui, ChatGPT, Claude and others, or characters. None twice."""
     from chatui.transfer.importer import Importer
 
     wanted = "" if name is None else check_name(name)
@@ -131,6 +131,12 @@ def import_(
         else:
             output(f"{one_line(added.name)}\n")
 
+    def show_preset(preset: str, is_new: bool) -> None:
+        if as_json:
+            output_json({"preset": {"name": preset, "created": is_new}})
+        else:
+            output(f"{one_line(preset)}\n")
+
     def tell(kind: str, text: str) -> None:
         if as_json:
             output_json({kind: text})
@@ -139,6 +145,7 @@ def import_(
 
     with closing(ConversationStore.on_disk(create=not dry_run)) as store:
         importer = Importer(store, show, partial(tell, "damaged"), name=wanted, dry_run=dry_run)
+        importer.on_preset = show_preset
         try:
             with file_progress() as importer.report:
                 importer.run(file)

@@ -22,6 +22,7 @@ from chatui.conversation.parts import (
     Media,
     Parts,
     content,
+    from_text,
     join_drafts,
     recalled,
     with_passages,
@@ -73,7 +74,23 @@ class Conversation(Record):
 
     @property
     def is_empty(self) -> bool:
+        """A greeting alone is not worth storing."""
+        if self.has_only_greeting:
+            return not (self.draft or (self._saver and self._saver.row))
         return not (self._tree or self.draft or self._tree.children(None))
+
+    @property
+    def has_only_greeting(self) -> bool:
+        tree = self._tree
+        if len(tree) != 1 or self._talk_start != 1:
+            return False
+        return len(tree.children(None)) == 1 and not tree.children(tree.leaf)
+
+    @property
+    def _talk_start(self) -> int:
+        """The index of the first message that isn't its character's greeting."""
+        first = self._tree[0] if self.preset.greeting and self._tree else None
+        return 1 if first and (first.role, first.text) == ("assistant", self.preset.greeting) else 0
 
     @property
     def store_error(self) -> StoreError | None:
@@ -154,7 +171,7 @@ class Conversation(Record):
         siblings = [sibling for sibling in siblings if sibling not in same]
         if index and message.kind == "summary" and not siblings:
             return self.delete(index - 1, alone=True)
-        if index == 0:
+        if index == self._talk_start:
             self._release_title()
         copies = [each for each in same.values() if each.id != message.id]
         removal = self._tree.remove(index, branch=bool(siblings), copies=copies)
@@ -182,8 +199,14 @@ class Conversation(Record):
 
     def _release_title(self) -> None:
         """One that was made from the first message follows the next that is first."""
-        if re.fullmatch(rf"{re.escape(title_for(self._tree[0].parts))}( \(\d+\))?", self.name):
+        if re.fullmatch(rf"{re.escape(self._title())}( \(\d+\))?", self.name):
             self._set(named=False)
+
+    def _title(self) -> str:
+        start = self._talk_start
+        if len(self._tree) > start:
+            return title_for(self._tree[start].parts)
+        return title_for(self.draft or from_text(self.preset.name if start else ""))
 
     def pin(self, index: int, pinned: bool = True) -> PinChange:
         message = self._tree[index]
@@ -219,9 +242,19 @@ class Conversation(Record):
     def set_setup(self, setup: Setup | None = None, /, **changes: Any) -> SetupChange:
         """Take another set-up whole, or new values for some of its fields."""
         before = self.setup
+        has_begun = bool(self._tree) and not self.has_only_greeting
         self._set(**vars(setup) if setup else changes)
+        if self.preset.greeting != before.preset.greeting and not has_begun:
+            self._greet()
         self.save()
         return SetupChange(before, self.setup)
+
+    def _greet(self) -> None:
+        """Begin with its character's greeting, in place of another's."""
+        if self._tree:
+            self.retract()
+        if self.preset.greeting:
+            self._tree.append(Message(role="assistant", parts=from_text(self.preset.greeting)))
 
     def switch_adapters(self, model: str, misfits: Collection[Adapter] = ()) -> None:
         """Put its adapters aside for their model, and take those that it had with this one."""
@@ -323,14 +356,14 @@ class Conversation(Record):
         self._set(leaf=tree.leaf, length=len(tree))
         if not self.named:
             # A first message that is refused is taken back, so the title waits for a reply's words.
-            is_answered = len(tree) > 1 and bool(tree[-1].text or tree[-1].calls)
-            self._set(name=title_for(tree[0].parts if tree else self.draft), named=is_answered)
+            is_answered = len(tree) > self._talk_start + 1 and bool(tree[-1].text or tree[-1].calls)
+            self._set(name=self._title(), named=is_answered)
         if self._saver is None or self.read_only:
             return
-        if self.is_empty:
-            self._saver.remove(tree)
-        else:
+        if not self.is_empty:
             self._set(name=self._saver.write(self, tree, durable=durable))
+        elif not tree:  # A greeting stays unsaved, and is written with what follows it.
+            self._saver.remove(tree)
 
     def _set(self, **fields: Any) -> None:
         """A record is frozen, so that nothing else assigns to it."""

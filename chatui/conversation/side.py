@@ -41,6 +41,9 @@ class ComparisonSide(Conversation):
         self._tree.unsaved.clear()
         self.return_to(place)
 
+    def _greet(self) -> None:
+        """All sides answer the same messages."""
+
     def _write(self, *, durable: bool) -> None:
         if self._tree.unsaved and (reply := self.reply):
             home = self._home._tree

@@ -4,13 +4,14 @@ import contextlib
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from chatui.errors import ChatuiError, UsageError, did_you_mean
 from chatui.files.text import read_text, valid_unicode, write_text
 from chatui.library.adapters.spec import AdapterSpec, parse_spec
+from chatui.library.characters import Character, parse_character
 from chatui.library.registry import Registry, user_folder
 from chatui.protocol.dialogue import Adapter
 from chatui.settings import PER_CONVERSATION, Overrides, checked, find_setting, schema
@@ -18,6 +19,7 @@ from chatui.settings import PER_CONVERSATION, Overrides, checked, find_setting, 
 _FOLDER = "prompts"
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
+_TEXT_KEYS = ("description", "character", "card")
 _ADAPTER_KEYS = ("adapters", "lora", "control_vector")
 _LONGEST_FRONT_MATTER = 50_000
 _NAME = re.compile(r"\w[\w .+-]{0,59}")
@@ -29,6 +31,11 @@ class AppliedPreset:
 
     name: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
+    character: Character | None = None
+
+    @property
+    def greeting(self) -> str:
+        return self.character.greeting if self.character else ""
 
 
 @dataclass(frozen=True)
@@ -43,16 +50,26 @@ class Preset:
     """Patterns of the tools to switch on, or None likewise."""
     message: str = ""
     """A user's message, to send as it is or to add to."""
+    character: Character | None = None
+    card: str = ""
+    """A digest of the character card that it was imported from."""
 
     @property
     def is_only_a_message(self) -> bool:
         """Such a one leaves the conversation's set-up alone."""
         sets_up = self.system or self.settings or (self.adapters, self.tools) != (None, None)
-        return bool(self.message) and not sets_up
+        return bool(self.message) and not (sets_up or self.character)
 
     @property
     def applied(self) -> AppliedPreset:
-        return AppliedPreset(self.name, self.settings)
+        return AppliedPreset(self.name, self.settings, self.character)
+
+    def for_user(self, user: str) -> "Preset":
+        """A character's, with `{{user}}` and `{{char}}` filled in. Any other stays as it is."""
+        if self.character is None:
+            return self
+        system = self.character.with_names(self.system, user)
+        return replace(self, system=system, character=self.character.for_user(user))
 
 
 def load_presets() -> Registry[Preset]:
@@ -100,7 +117,7 @@ def parse_preset(name: str, text: str, path: Path) -> Preset:
     if not closing:
         cause = f"{path}, line {first_line - 1}: The front matter that starts here never ends."
         raise ChatuiError(cause, "Close it with a line of ---.")
-    description = ""
+    texts = dict.fromkeys(_TEXT_KEYS, "")
     message = ""
     settings = {}
     tools = None
@@ -108,8 +125,8 @@ def parse_preset(name: str, text: str, path: Path) -> Preset:
     for key, value, line in _entries(text[opening.end() : closing.start()], first_line, path):
         values = value if isinstance(value, list) else [value]
         try:
-            if key == "description":
-                description = " ".join(values)
+            if key in texts:
+                texts[key] = " ".join(values)
             elif key == "message":
                 message = "\n".join(values).strip()
             elif key == "tools":
@@ -125,8 +142,23 @@ def parse_preset(name: str, text: str, path: Path) -> Preset:
                 settings[key] = _setting_value(key, value)
         except ChatuiError as error:
             raise ChatuiError(f"{path}, line {line}: {error.cause}", error.hint) from None
+    system = text[closing.end() :]
+    character = None
+    if texts["character"]:
+        try:
+            system, character = parse_character(texts["character"], system)
+        except ChatuiError as error:
+            raise ChatuiError(f"{path}: {error.cause}", error.hint) from None
     return Preset(
-        name, text[closing.end() :].strip(), description, settings, adapters, tools, message
+        name,
+        system.strip(),
+        texts["description"],
+        settings,
+        adapters,
+        tools,
+        message,
+        character,
+        texts["card"],
     )
 
 
@@ -162,7 +194,7 @@ def _setting_value(name: str, value: object) -> object:
         with contextlib.suppress(UsageError):
             hint = f"Put {find_setting(name).name} in the config file."
             raise ChatuiError("A preset can't set what all conversations share.", hint)
-        known = ("description", "message", "tools", *_ADAPTER_KEYS, *schema(*PER_CONVERSATION))
+        known = (*_TEXT_KEYS, "message", "tools", *_ADAPTER_KEYS, *schema(*PER_CONVERSATION))
         raise UsageError(f"There is no setting called {name}.", did_you_mean(name, known))
     return checked({name: value}, *PER_CONVERSATION)[name]
 

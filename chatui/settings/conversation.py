@@ -38,7 +38,8 @@ class Sampling(Struct, frozen=True, kw_only=True):
         float, about("Divides the logits of recent tokens; 1 is off.", low=0.01, high=100)
     ] = 1.0
     repeat_last_n: Annotated[
-        int, about("Tokens that the penalties look back; -1 for the window.", low=-1, high=LIMIT)
+        int,
+        about("How many tokens the penalties look back; -1 for the window.", low=-1, high=LIMIT),
     ] = 64
     presence_penalty: Annotated[
         float, about("Subtracted once from each recent token.", low=-100, high=100)
@@ -56,7 +57,7 @@ class Sampling(Struct, frozen=True, kw_only=True):
         int, about("Longest repeat that DRY lets pass.", low=0, high=LIMIT)
     ] = 2
     dry_penalty_last_n: Annotated[
-        int, about("Tokens that DRY looks back; -1 for the window.", low=-1, high=LIMIT)
+        int, about("How many tokens DRY looks back; -1 for the window.", low=-1, high=LIMIT)
     ] = 64
     dry_sequence_breaker: Annotated[tuple[str, ...], about("Text that ends a phrase for DRY.")] = (
         "\n",
@@ -176,7 +177,7 @@ class Decoding(Struct, frozen=True, kw_only=True):
     """What our own engine does while it writes. A server has its own ways."""
 
     tool_grammar: Annotated[
-        bool, about("Once a tool call begins, hold it to a known tool and its schema.")
+        bool, about("Make each tool call name a real tool, with valid arguments.")
     ] = True
     speculation: Annotated[
         bool, about("Guess tokens from the conversation and any draft model, to write faster.")
@@ -189,7 +190,7 @@ class ChatOptions(Struct, frozen=True, kw_only=True):
     read_ahead: Annotated[bool, about("In the chat, read the next prompt while you type.")] = True
     quick_swap: Annotated[
         bool,
-        about("After a swap of adapters, answer at once from what the old ones read."),
+        about("After an adapter swap, answer at once and approximately, without rereading."),
     ] = False
     summary: Annotated[
         Literal["auto", "on", "off"],
@@ -211,3 +212,6 @@ class ChatOptions(Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         about("A folder or a file to recall passages from.", metavar="DIR"),
     ] = ()
+    user_name: Annotated[
+        str, about("What a character calls you, from when you choose its preset.", metavar="NAME")
+    ] = "User"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -19,8 +20,9 @@ from chatui.files import folders
 from chatui.files.text import read_stream
 from chatui.library.progress import Report, unreported
 from chatui.phrases import plural
-from chatui.transfer import backup, native
+from chatui.transfer import backup, cards, native
 from chatui.transfer.bundle import Bundle, Member
+from chatui.transfer.card_presets import CardPresets
 from chatui.transfer.programs import PROGRAMS
 from chatui.transfer.programs.chat import ImportedChat, Program
 from chatui.transfer.reading import parse_conversations
@@ -28,9 +30,11 @@ from chatui.transfer.records import read_records
 
 TAKEN = (
     f"chatui imports what these export: {', '.join(program.name for program in PROGRAMS)}. It also "
-    'takes its own exports and backups, and JSON lists like [{"role": "user", "content": "Hello"}].'
+    "takes character cards, its own exports and backups, and JSON lists like "
+    '[{"role": "user", "content": "Hello"}].'
 )
 _OWN = "chatui's own format or message lists"
+_CARDS = "character cards"
 _PEEKED = 20
 _UNLOCKED_SHARE = 0.3
 """SQLite has no queue for its lock, so without pauses an open chat could seldom save."""
@@ -53,14 +57,13 @@ class Importer:
     left_out: Counter[str] = field(default_factory=Counter)
     restored: list[str] | None = None
     """If it is a backup, the files that it has brought."""
+    on_preset: Callable[[str, bool], None] = lambda name, is_new: None
+    presets: list[tuple[str, bool]] = field(default_factory=list)
+    """The name of each character card's preset, and whether it is new."""
 
     def run(self, path: Path) -> None:
         with closing(Bundle(path)) as bundle:
-            members = [
-                member
-                for member in bundle.members
-                if bundle.is_one_file or member.name.lower().endswith((".json", ".jsonl"))
-            ]
+            members = [m for m in bundle.members if bundle.is_one_file or _is_worth_reading(m)]
             for problem in bundle.problems:
                 self._damaged(problem)
             self._done = 0
@@ -86,10 +89,17 @@ class Importer:
     def summary(self) -> str:
         counts = self.counts
         verb = "Would import" if self.dry_run else "Imported"
-        lines = [
-            f"{verb} from {', '.join(sorted(self.sources))}: "
-            f"{plural(counts['new'], 'new conversation')}, {plural(counts['messages'], 'message')}."
-        ]
+        lines = []
+        if sources := sorted(self.sources - {_CARDS}):
+            new = plural(counts["new"], "new conversation")
+            messages = plural(counts["messages"], "message")
+            lines.append(f"{verb} from {', '.join(sources)}: {new}, {messages}.")
+        if created := [name for name, is_new in self.presets if is_new]:
+            use = "" if self.dry_run else f" Use /preset {created[0]}, or --preset {created[0]}."
+            lines.append(f"{verb} {plural(len(created), 'character')}.{use}")
+        if known := [name for name, is_new in self.presets if not is_new]:
+            more = f", and {len(known) - 1:,} more" if known[1:] else ""
+            lines.append(f"Here already: the preset {known[0]}{more}.")
         if counts["grown"] or counts["same"]:
             lines += [f"{counts['same']:,} here already and unchanged, {counts['grown']:,} longer."]
         if counts["archived"]:
@@ -104,16 +114,40 @@ class Importer:
         return "\n".join(lines)
 
     def _import(self, member: Member, bundle: Bundle) -> None:
+        if cards.is_png(member):
+            self._import_picture(member, bundle)
+            return
         program, is_own, failure = _sniff(member)
         if program:
             self.sources.add(program.name)
             self._stream(member, bundle, program)
+        elif not is_own and (card := cards.card_in_json(member)):
+            self._add_card(card)
         elif is_own or (failure and bundle.is_one_file):
             self._import_whole(member, bundle, is_known=is_own)
         elif failure:
             raise failure
         elif not bundle.is_one_file:
             self.left_out["files that hold no conversations"] += 1
+
+    def _import_picture(self, member: Member, bundle: Bundle) -> None:
+        if card := cards.card_in_png(member):
+            self._add_card(card)
+        elif bundle.is_one_file:
+            cause = f"{member.name} is a picture with no character card in it."
+            raise ChatuiError(f"{cause} Download the original file, or the card's JSON.")
+
+    @cached_property
+    def _card_presets(self) -> CardPresets:
+        return CardPresets(dry_run=self.dry_run)
+
+    def _add_card(self, card: cards.Card) -> None:
+        name, is_new = self._card_presets.add(card, self.name)
+        self.sources.add(_CARDS)
+        self.presets.append((name, is_new))
+        if is_new:
+            self.left_out += card.left_out
+        self.on_preset(name, is_new)
 
     def _import_whole(self, member: Member, bundle: Bundle, *, is_known: bool) -> None:
         try:
@@ -176,6 +210,14 @@ class Importer:
     def _damaged(self, why: str) -> None:
         self.counts["damaged"] += 1
         self.on_damage(why)
+
+
+def _is_worth_reading(member: Member) -> bool:
+    """A picture may be a card, but not one that ChatGPT has named after an upload."""
+    name = PurePosixPath(member.name).name.lower()
+    if name.endswith(".png"):
+        return member.size <= limits.MEDIA and not name.startswith(("file-", "file_"))
+    return name.endswith((".json", ".jsonl"))
 
 
 def _sniff(member: Member) -> tuple[Program | None, bool, ChatuiError | None]:

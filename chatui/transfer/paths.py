@@ -1,5 +1,6 @@
 """Takes the paths of the user's machine out of what leaves it, unless a restore needs them."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,7 +11,6 @@ from msgspec.structs import replace
 from chatui.conversation.detached import ConversationTree
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Recalled, without_folders
-from chatui.library.presets import AppliedPreset
 from chatui.protocol.dialogue import Adapter
 
 _FILE_SETTINGS = ("json_schema", "grammar_file")
@@ -83,5 +83,5 @@ def _with_paths(tree: ConversationTree, rewrite: Rewrite) -> ConversationTree:
         adapters_model=rewrite(record.adapters_model),
         other_adapters={rewrite(m): adapters(each) for m, each in record.other_adapters.items()},
         settings=settings(record.settings),
-        preset=AppliedPreset(record.preset.name, settings(record.preset.settings)),
+        preset=dataclasses.replace(record.preset, settings=settings(record.preset.settings)),
     )

@@ -14,7 +14,7 @@ from chatui.chat.chat import Chat
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import read_text
 from chatui.library.presets import Preset, load_presets, preset_path, preset_text, save_preset
-from chatui.phrases import short_path
+from chatui.phrases import plural, short_path
 from chatui.render.adapters import scale_label
 from chatui.settings import settings
 from chatui.tui.patches.listing import Listing
@@ -175,6 +175,10 @@ def _preview(preset: Preset) -> Content:
     head = [plain(preset.description, "bold"), plain(" · ".join(values), "$accent")]
     if preset.message:
         head.append(plain(f"Message: {preset.message[:2000]}"))
+    if (character := preset.character) and character.lore:
+        head.append(plain(f"Lore: {plural(len(character.lore), 'passage')}", "$accent"))
+    if character and character.greeting:
+        head.append(plain(f"Greeting: {character.greeting[:2000]}"))
     head = [line for line in head if line.plain]
     body = (
         plain(preset.system[:20_000]) if preset.system else plain("No system prompt", "$text-muted")
