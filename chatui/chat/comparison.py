@@ -65,6 +65,7 @@ class Comparison:
         self._has_asked = False
         self._later_turns = 0
         """How many have followed the first, with no pick between."""
+        self._later_question: Parts = ()
         own = Rival(home.conversation.setup)
         for rival in (own, *(home.rivals or [own])):
             self.add(rival)
@@ -73,7 +74,7 @@ class Comparison:
     def add(self, rival: Rival) -> Chat:
         self.home.require_idle()
         if self._later_turns:
-            raise ChatuiError("A new side would lack the earlier replies.", "Pick a side first.")
+            raise ChatuiError("A side can't be added after the first turn.", "Pick a side first.")
         conversation = ComparisonSide(self.home.conversation, rival.setup)
         if any(self.replies):  # The conversation ends with another side's.
             conversation.rewind(len(conversation.messages) - 1)
@@ -89,6 +90,11 @@ class Comparison:
     @property
     def replies(self) -> list[Message | None]:
         return [side.reply for side in self._conversations]
+
+    @property
+    def unsaved_question(self) -> Parts:
+        """After the first turn, a message is stored only with the first words of a reply."""
+        return () if any(self.replies) else self._later_question
 
     def reply_of(self, side: Chat) -> Message | None:
         return self.replies[self.sides.index(side)]
@@ -243,7 +249,7 @@ class Comparison:
             self.tally.add(answered, winner, -1)
             home.sides = self.sides
             self.on_reopened()
-            return Undone("The pick is taken back", conversation)
+            return Undone("Pick undone", conversation)
 
         home.app.undo_steps.append(UndoStep(holds, unpick))
 
@@ -321,7 +327,10 @@ class Comparison:
                 side.append(Message(role="user", parts=question))
             elif side.messages[-1].role != "user":
                 side.rewind(len(side.messages) - 1)
-        if not await self._run_round():
+        self._later_question = with_passages(question)
+        has_replies = await self._run_round()
+        self._later_question = ()
+        if not has_replies:
             for side, place, earlier_round in before:
                 side.drop_round(place, earlier_round)
             turn.unsent = with_passages(question)

@@ -39,13 +39,18 @@ def batch(
     prompts: Annotated[
         Path,
         typer.Argument(
-            help='Each line a {"prompt"}, {"messages"} or text; or a JSON list. - is stdin.',
+            help='Each line a {"prompt"}, {"messages"} or text; a JSON list; or CSV. - is stdin.',
             metavar="IN.jsonl",
         ),
     ],
     out: Annotated[
         Path,
-        typer.Option("-o", "--output", help="If it is there, it is resumed.", metavar="OUT.jsonl"),
+        typer.Option(
+            "-o",
+            "--output",
+            help="If this file exists, the batch goes on from it.",
+            metavar="OUT.jsonl",
+        ),
     ],
     each_lora: Annotated[
         list[str] | None,
@@ -88,7 +93,7 @@ def batch(
         raise
     failed = [row for row in run.rows if "error" in row]
     if failed:
-        complain(f"Line {failed[0]['line']:,}: {failed[0]['error']}")
+        complain(f"{lines[0].unit.title()} {failed[0]['line']:,}: {failed[0]['error']}")
     summary = f"{len(run.rows) - len(failed):,} answered, {len(failed):,} with an error"
     complain(f"{summary}; {run.tokens:,} tokens in {seconds:.2f} s.")
     if any("expected" in row for row in run.rows):
@@ -133,7 +138,7 @@ class _Run:
             own = setups_of({"adapters": [a.as_json() for a in conversation.adapters]})
             done = {row["line"] for row in self.rows if setups_of(row) == own}
             if done:
-                count = f"{len(done):,} of {len(self._lines):,} lines have their rows already."
+                count = f"{len(done):,} of {len(self._lines):,} lines are answered already."
                 complain(f"{name}: {count}" if name else count)
             if left := [line for line in self._lines if line.number not in done]:
                 await self._answer_lines(chat, left, own[0], name)

@@ -4,17 +4,20 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from chatui import limits
 from chatui.errors import ChatuiError
 from chatui.files.fingerprints import digest
+from chatui.files.table import find_header, read_rows
 from chatui.files.text import read_stream, read_text
 
 
 class Line(NamedTuple):
     number: int
     text: str
+    unit: Literal["line", "row"] = "line"
+    """In a row of CSV, numbers are still text."""
 
     def stamp(self, setup: str) -> dict[str, Any]:
         """What ties a row to its line. `setup` is a digest of all else that decides the answer."""
@@ -22,11 +25,17 @@ class Line(NamedTuple):
 
 
 def read_lines(path: Path) -> list[Line]:
-    """JSON Lines, text with a prompt on each line, or one JSON document. `-` is standard input."""
+    """JSON Lines, CSV, a prompt on each line, or one JSON document. `-` is standard input."""
     if str(path) == "-":
         text = read_stream(sys.stdin.buffer, "The piped input", limits.DATA)
     else:
         text = read_text(path, limits.DATA)
+    is_csv = path.suffix.lower() in (".csv", ".tsv")
+    if header := find_header(text, is_csv=is_csv):
+        rows = read_rows(text, header, str(path))
+        return [Line(number, json.dumps(row), "row") for number, row in rows]
+    if is_csv and text.strip():
+        raise ChatuiError(f"{path} has no header row.", "Name its columns, such as id,prompt.")
     numbered = enumerate(text.split("\n"), 1)
     lines = [Line(number, line.strip()) for number, line in numbered if line.strip()]
     if "json" not in path.suffix.lower() and not _looks_like_json(lines):

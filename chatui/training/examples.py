@@ -35,7 +35,7 @@ class Example(NamedTuple):
 def read_examples(path: Path) -> list[Example]:
     examples: list[Example] = []
     for line in read_lines(path):
-        place = f"line {line.number} of {path.name}"
+        place = f"{line.unit} {line.number} of {path.name}"
         try:
             record = json.loads(line.text)
         except (ValueError, RecursionError) as error:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import aclosing
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from msgspec.structs import asdict, replace
 
@@ -104,6 +105,8 @@ async def run(chat: Chat, lines: list[Line], setup: str, write: Callable[[Row], 
         try:
             document = _parse(line)
             row |= {"id": document["id"]} if "id" in document else {}
+            if line.unit == "row":
+                document = {column: _typed(column, cell) for column, cell in document.items()}
             document = _with_expected(document)
             request, extra = _request(document, chat, adapters)
             row |= {"extra": extra} if extra else {}
@@ -183,6 +186,16 @@ def _parse(line: Line) -> Row:
     if not isinstance(value, dict):
         raise UsageError('A line is {"prompt": text} or {"messages": [...]}.')
     return value
+
+
+def _typed(column: str, cell: Any) -> object:
+    """A setting's cell as `/set` reads it, or with a spreadsheet's decimal comma."""
+    setting = schema(*PER_REQUEST).get("temp" if column == "temperature" else column)
+    if setting is None:
+        return cell
+    if setting.type is int and re.search(r"[.,]\d{3}", cell):  # 1.000 would be read as 1.
+        raise UsageError(f"{column} is {cell}.", "Write it with digits alone.")
+    return setting.read(cell.replace(",", ".") if setting.type is float else cell)
 
 
 def _with_expected(document: Row) -> Row:

@@ -202,7 +202,13 @@ class Workspace(BlankContainer):
 
     def close(self, unfinished: str) -> None:
         """Save everything. `unfinished` joins the draft of the conversation that is in use."""
+        for chat in (pane.chat for pane in self.panes):
+            if chat.writing:  # When the terminal has gone, no reply gets to end and save itself.
+                chat.conversation.update(chat.writing)
         for tab in self.tabs:
+            if isinstance(tab, CompareTab):
+                draft = tab.home.draft
+                draft.unfinished = join_drafts(tab.comparison.unsaved_question, draft.unfinished)
             for pane in tab.open_panes:
                 if tab is self.tab and pane is tab.in_use:
                     pane.draft.unfinished = join_drafts(
