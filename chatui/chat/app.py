@@ -162,7 +162,9 @@ class App:
             while steps and not steps[-1].holds():
                 steps.pop()
             hint = "/undo again takes back the change before it." if steps else ""
-            raise ChatuiError("The last change can't be undone, since its chat has gone on.", hint)
+            raise ChatuiError(
+                "The last change can't be undone, because its chat has changed since.", hint
+            )
         undone = steps[-1].take()
         steps.pop()
         return undone

@@ -37,7 +37,7 @@ from chatui.transfer.rescue import erase_rescued
 
 Work = Callable[[], Awaitable[object]]
 
-_EDIT_UNDONE = "The edit is taken back, and stays as a branch"
+_EDIT_UNDONE = "Edit undone. It stays as another version"
 
 
 class Chat:
@@ -150,7 +150,7 @@ class Chat:
     def compact(self) -> Reply:
         async def summarise(exchange: Exchange) -> Message:
             done = await compaction.compact(exchange)
-            self.app.record(self.conversation, done.change, "The summary is taken back")
+            self.app.record(self.conversation, done.change, "Summary undone")
             self.events.warn(done.notice)
             return done.summary
 
@@ -228,7 +228,7 @@ class Chat:
             if (at := messages.position(message.id)) is None:
                 return  # It was deleted while this waited for the model.
             change = self.conversation.pin(at, not message.pinned)
-            self.app.record(self.conversation, change, "The pin is as it was")
+            self.app.record(self.conversation, change, "Pin undone")
             pinned = "Pinned: this exchange stays in the model's context"
             self.events.remark(pinned if message.pinned else "Unpinned")
 
@@ -265,7 +265,7 @@ class Chat:
             flags = self.settings.overridden_flags
             change = self.settings.adopt(preset)
             change = change._replace(before=replace(change.before, adapters=adapters_before))
-            self.app.record(self.conversation, change, "The preset is taken back", flags)
+            self.app.record(self.conversation, change, "Preset undone", flags)
             self.setup_changed()
             then(change)
 
@@ -418,7 +418,7 @@ class Chat:
         stay = "The later message stays" if later == 1 else f"The {later:,} later messages stay"
         where = "after it, unchanged" if keep_later else "on the earlier version"
         fate = f"{stay} {where}" if later else "The earlier version stays as a branch"
-        self.events.warn(f"{fate}. /undo takes the edit back.")
+        self.events.warn(f"{fate}. /undo reverses the edit.")
 
     def _turn_started(self) -> None:
         self.summary.stop()

@@ -32,7 +32,7 @@ class Compaction(NamedTuple):
     @property
     def notice(self) -> str:
         text = (
-            f"The summary stands in for {self.replaced:,} messages, which stay in the chat and in "
+            f"The summary replaces {self.replaced:,} messages, which stay in the chat and in "
             "recall."
         )
         if self.unseen:
@@ -72,7 +72,7 @@ async def _compact(exchange: Exchange) -> Compaction:
     fit = await outcome(chat.models.current.backend, FitWindow(new_id(), dialogue, 0), Fitted)
     if fit.start == request.id:
         hint = "A larger --ctx-size would make room."
-        raise ReplyNotStarted("The last exchange leaves no room for a summary's request.", hint)
+        raise ReplyNotStarted("The last exchange is too long to leave room for a summary.", hint)
     first_seen = messages.position(fit.start) or 0
 
     exchange.begin()
@@ -82,7 +82,9 @@ async def _compact(exchange: Exchange) -> Compaction:
         if reply.provenance and reply.provenance.finish_reason == "cancelled":
             raise CancelledBeforeStart
         if reply.calls or not reply.text.strip():
-            raise ReplyNotStarted("The model gave no summary.", "Try again, or with its tools off.")
+            raise ReplyNotStarted(
+                "The model gave no summary.", "Try again, perhaps after /tools none."
+            )
     except BaseException:
         conversation.retract(end)
         conversation.return_to(before)

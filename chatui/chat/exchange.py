@@ -126,7 +126,7 @@ class Exchange:
             return await self.regenerate(opening=last.as_turn())
         if last.lacks_answer:
             return await self.answer_from_thinking()
-        raise ReplyNotStarted("The last reply ended by itself.", "Send a message to ask for more.")
+        raise ReplyNotStarted("The last reply is complete.", "Send a message to ask for more.")
 
     async def answer_from_thinking(self) -> Message:
         """Have a reply that ended inside its thinking give its answer."""

@@ -69,7 +69,7 @@ class ModelSwitcher:
             with chat.events.reporting_failures():
                 self._due = _Reload(chat) if model and model.needs_reload else None
         if self._due and self._is_busy:
-            chat.events.remark("The model reloads once no reply is being written")
+            chat.events.remark("The model reloads after the current reply")
         self.reload_if_idle()
 
     def reload(self, chat: ModelUser) -> None:

@@ -34,7 +34,7 @@ async def sources_for(chat: Chat) -> dict[str, list[Example]]:
         return enough
     raise ChatuiError(
         f"Training needs at least {FEWEST} replies to learn from, and about 30 are better.",
-        "Chat on, edit replies into what you want, /tag good chats, or pick in comparisons.",
+        "It can learn from this chat, chats with a /tag, replies that you edit, or your picks.",
     )
 
 

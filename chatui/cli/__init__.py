@@ -13,9 +13,11 @@ def main() -> None:
     from chatui.errors import ChatuiError, UsageError
 
     prepare_output()
-    if not (sys.argv[1:] or "_CHATUI_COMPLETE" in os.environ):
-        return print(OVERVIEW, end="")
     arguments = as_meant(sys.argv[1:]) if sys.argv[1:] else []
+    if not (arguments or "_CHATUI_COMPLETE" in os.environ):
+        if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+            return print(OVERVIEW, end="")
+        arguments = ["run"]
     command = next(iter(arguments), None)
     app = application(command)
     if command != "run":

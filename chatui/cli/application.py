@@ -25,7 +25,7 @@ OVERVIEW = """\
 chatui talks to a language model on your own machine.
 
 Start here
-  chatui run                    Open the chat, and pick or download a model
+  chatui                        Open the chat, with your last model or a list
   chatui run model.gguf         Chat with this one
   chatui run --continue         Go on with your last conversation
   chatui ask "Why is ice cold?" Print one reply from the last model
@@ -36,7 +36,7 @@ Scripts         ask, batch, serve
 Upkeep          ps, stop, doctor, cache
 
 `chatui help` says what each does, and `chatui help run` gives one's options.
-`chatui --install-completion` has Tab complete them. In the chat, F1 is help.
+`chatui --install-completion` has Tab complete them. In the chat, type /help.
 """
 
 
@@ -48,7 +48,8 @@ def as_meant(arguments: list[str]) -> list[str]:
     if first == "chat":
         return ["run", *rest]
     is_model = first.lower().endswith(".gguf") or "/" in first or os.sep in first
-    return ["run", *arguments] if is_model or first in _MODEL_FLAGS else arguments
+    is_runs_flag = first in (*_MODEL_FLAGS, "--continue", "--chat", "--incognito", "--plain")
+    return ["run", *arguments] if is_model or is_runs_flag else arguments
 
 
 def _without_needless_checks(parameters: list[Any]) -> list[Any]:

@@ -1,6 +1,7 @@
 """`chatui ask`."""
 
 import asyncio
+import difflib
 import os
 import sys
 from contextlib import ExitStack, closing
@@ -66,8 +67,8 @@ def ask(
     model: Annotated[
         str | None,
         typer.Argument(
-            help=f"{MODEL_HELP} If the prompt has several words, or goes on with a saved "
-            "conversation, you can omit MODEL. chatui then uses your last model.",
+            help=f"{MODEL_HELP} You can omit it, to use your last model, unless the prompt is "
+            "one word with nothing piped in or attached.",
             metavar="MODEL",
             autocompletion=model_names,
         ),
@@ -112,14 +113,18 @@ def ask(
         raise UsageError("Give only one of --chat and --continue.")
     config = read_config()
     is_persistent = resume or chat_name is not None
-    if model and not prompt and _is_prompt(model, config, resume or _is_saved(chat_name)):
-        prompt = model
-        model = None
+    if options.settings.get("quick_swap") and not is_persistent:
+        raise UsageError("--quick-swap needs a conversation.", "Give --chat or --continue.")
     if attach and os.path.isfile(prompt):
         warn(f"{prompt} is taken as the PROMPT. Give -a for each file, or put a pattern in quotes.")
     files = read_files(attach)  # First, for /dev/stdin.
     earlier = read_message_list(Path(messages)) if messages else MessageList("", [])
     piped = _piped()
+    if model and not prompt:
+        goes_on = resume or _is_saved(chat_name)
+        if _is_prompt(model, config, goes_on=goes_on, has_input=bool(piped or files)):
+            prompt = model
+            model = None
     if text := "\n\n".join(
         part for part in (options.message, argument_text(prompt), piped) if part.strip()
     ):
@@ -169,6 +174,8 @@ def ask(
                 tools=tool_flags(mcp_config, allow_tool, tools),
             )
         )
+        if messages and conversation.has_only_greeting:
+            conversation.retract()  # The given turns have their own beginning.
         if is_persistent and not dry_run:
             stack.enter_context(saving_on_exit(chat.app))
         try:
@@ -189,11 +196,16 @@ def ask(
         raise ChatuiError(f"The conversation was not saved. {store_error.cause}", store_error.hint)
 
 
-def _is_prompt(argument: str, config: Config, goes_on: bool) -> bool:
-    if last_model.could_be_model(argument) or not (goes_on or last_model.is_sentence(argument)):
+def _is_prompt(argument: str, config: Config, *, goes_on: bool, has_input: bool) -> bool:
+    """A lone word is, if there is something for it to be about and it isn't a model's name."""
+    is_clear = goes_on or last_model.is_sentence(argument)
+    is_word = has_input and argument.rstrip(".:").isalpha()
+    if last_model.could_be_model(argument) or not (is_clear or is_word):
         return False
     listed = catalogue(config.library.model_dirs, models_used())
-    return not any(argument.lower() == file.name.lower().removesuffix(":latest") for file in listed)
+    names = [file.name.lower().removesuffix(":latest") for file in listed]
+    is_mistyped = not is_clear and difflib.get_close_matches(argument.lower(), names, cutoff=0.8)
+    return not (argument.lower() in names or is_mistyped)
 
 
 def _is_saved(name: str | None) -> bool:
@@ -241,6 +253,9 @@ async def _answer(
         await chat.app.toolbox.close()
 
     _tell_if_nothing_matched(chat, bool(reply.recalled))
+    if chat.settings.shared.flags.get("quick_swap") and not reply.borrowed_tokens:
+        needs = "a long chat that a running engine has read under other adapters"
+        complain(f"--quick-swap had no effect: it needs {needs}.")
     if basis := basis_of(reply._reply.passages):
         complain(f"Answered {basis}.")
     if as_json:
@@ -252,7 +267,7 @@ async def _answer(
             complain(f"Not run: {call.name}({call.arguments}). --allow-tool lets a tool run.")
     last = chat.conversation.messages[end_of_talk(chat.conversation.messages) - 1]
     if reply.finish_reason == "loop":
-        complain("The reply was ended, since it kept repeating itself. With -n it never is.")
+        complain("The reply was ended, since it kept repeating itself. Give -n N to allow that.")
     if last.lacks_answer:
         hint = "Raise --max-tokens, or end the thinking sooner with --reasoning-budget."
         complain(f"The reply ended inside its thinking, so there is no answer. {hint}")
@@ -278,7 +293,7 @@ async def _preview(chat: Chat, messages: list[Message]) -> None:
             question.parts = await chat.planner.with_large_documents_aside(question)
             can_recall = chat.recall.is_on_for(question)
             if reading := await reading_for(question, chat.conversation, can_recall=can_recall):
-                complain(f"A real run reads all of {reading.name}, and has notes for the passages.")
+                complain(f"Without --dry-run, the model first reads all of {reading.name}.")
         plan = await chat.planner.plan_prompt(question, recall=When.UNHURRIED)
     finally:
         await chat.app.toolbox.close()

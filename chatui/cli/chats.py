@@ -100,7 +100,9 @@ def _change(store: ConversationStore, rename: tuple[str, str] | None, delete: st
     if delete is not None:
         conversation = store.named(delete)
         if check_name(delete) not in (conversation.name, conversation.id):
-            raise UsageError("Deleting needs the whole name.", f'That is "{conversation.name}".')
+            raise UsageError(
+                "To delete a conversation, give its whole name.", f'That is "{conversation.name}".'
+            )
         store.delete(conversation)
         erase_rescued(conversation.id)
         complain(f'Deleted "{conversation.name}".')

@@ -140,7 +140,9 @@ def _gather(
     no_cache: Annotated[
         bool,
         typer.Option(
-            "--no-cache", help="Neither read nor write saved KV state.", rich_help_panel="Loading"
+            "--no-cache",
+            help="Keep no cache of what the model has read on disk.",
+            rich_help_panel="Loading",
         ),
     ] = False,
     **flags: Any,

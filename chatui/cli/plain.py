@@ -276,8 +276,9 @@ class PlainFront:
             return
         answer, _, reason = typed.strip().removeprefix("/").partition(" ")
         answer = answer.lower()
-        is_allowed = answer in ("y", "yes", "allow", "always") and not reason
-        self.chat.tools.decide(Verdict(is_allowed, always=answer == "always", reason=reason))
+        always = answer in ("a", "always")
+        is_allowed = (always or answer in ("y", "yes", "allow")) and not reason
+        self.chat.tools.decide(Verdict(is_allowed, always=always, reason=reason))
 
     def _note_bug(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         """What a task in the background has raised ends the program, as it would anywhere else."""

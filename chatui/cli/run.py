@@ -51,7 +51,7 @@ def run(
         bool, typer.Option("--continue", help="Reopen the most recent conversation.")
     ] = False,
     incognito: Annotated[
-        bool, typer.Option("--incognito", help="Save nothing: no text, no KV state and no log.")
+        bool, typer.Option("--incognito", help="Save nothing: no text, no cache and no log.")
     ] = False,
     plain: Annotated[
         bool,

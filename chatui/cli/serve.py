@@ -125,7 +125,10 @@ async def _print_settings(
     used = [*last_model.last_asked(), *models_used()]
     latest = [offer for source in used for offer in offers if offer.model.source == source]
     if not (latest or len(offers) == 1):
-        raise UsageError("No model has been chatted with yet.", "Give the agent's as MODEL.")
+        raise UsageError(
+            "No model has been chatted with yet.",
+            "Name the agent's model: chatui serve MODEL --client NAME",
+        )
     offer = (latest or offers)[0]
     async with models.using(offer):
         info = await offer.model.load()

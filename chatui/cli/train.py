@@ -55,7 +55,10 @@ def train(
     steps: Annotated[
         int | None,
         typer.Option(
-            min=1, max=100_000, help="Of four examples each. Default: three passes.", metavar="N"
+            min=1,
+            max=100_000,
+            help="Steps of four examples. Default: three passes over them.",
+            metavar="N",
         ),
     ] = None,
     rank: Annotated[

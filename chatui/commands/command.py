@@ -77,6 +77,7 @@ class Command:
     argument: str = ""
     """How its argument is written in the help, if it takes one."""
     section: str = ""
+    aliases: tuple[str, ...] = ()
     values: Callable[[Chat], Values | Callable[[], Values]] = lambda _: {}
     """What its argument completes to, or a slow way to get that."""
     path_ending: str | None = None

@@ -77,7 +77,7 @@ def edit(front: Front, text: str) -> None:
     if text.strip() and (parts := new_version(message, text)) != with_passages(message.parts):
         chat.resend(index, parts)
     else:
-        chat.events.remark("Your message is as it was")
+        chat.events.remark("Your message is unchanged")
 
 
 def as_draft(message: Message) -> Parts:
@@ -108,12 +108,12 @@ def refresh(front: Front, _: str) -> None:
     for index in reversed(shown):
         if names := changed_files(messages[index].parts):
             chat.edit(index, refreshed(messages[index].parts))
-            chat.events.remark(f"Took the new text of {one_line(', '.join(sorted(names)))}")
+            chat.events.remark(f"Updated {one_line(', '.join(sorted(names)))}")
             return
     for part in (part for index in shown for part in messages[index].parts):
         if isinstance(part, Document) and is_file(part.name):
             read_file(part.name)  # For its error, if it can no longer be attached.
-    raise ChatuiError("No attachment in view has new text on disk.")
+    raise ChatuiError("None of the attached files on screen has changed.")
 
 
 def copy(front: Front, _: str) -> None:

@@ -44,7 +44,7 @@ def model_names(chat: Chat) -> Callable[[], Values]:
 
     def names() -> Values:
         recency = {os.path.realpath(path): rank for rank, path in enumerate(used)}
-        files = {os.path.realpath(file.path): file for file in catalogue(folders, used)}
+        files = {os.path.realpath(file.target): file for file in catalogue(folders, used)}
         found = {}
         for path in sorted(files, key=lambda path: recency.get(path, len(used))):
             if facts := files[path].facts:
@@ -93,7 +93,9 @@ def system(front: Front, text: str) -> None:
     if text:
         set_system(front.chat, text)
     else:
-        front.show(f"The system prompt is: {front.chat.conversation.system or 'none'}")
+        info = front.chat.models.info
+        in_force = front.chat.conversation.system or (info and info.system)
+        front.show(f"The system prompt is: {in_force or 'none'}")
 
 
 def set_system(chat: Chat, text: str) -> None:
@@ -118,7 +120,7 @@ def use_preset(front: Front, chosen: Preset) -> None:
 
 
 def _tell_of_preset(chat: Chat, chosen: Preset, change: SetupChange) -> None:
-    presets_prompts = [each.system for each in load_presets().good.values()]
+    presets_prompts = [chat.settings.personalised(p).system for p in load_presets().good.values()]
     if change.before.system not in ("", *presets_prompts):
         cause = "That replaced your own system prompt."
         chat.events.warn(f"{cause} /undo brings it back, until you quit.")
@@ -179,7 +181,7 @@ def thinking(front: Front, state: str) -> None:
 
 
 def thinking_states(_: Chat) -> Values:
-    return {"on": "Think first", "off": "Answer at once", "auto": "As the model likes"}
+    return {"on": "Think first", "off": "Answer at once", "auto": "Leave it to the model"}
 
 
 def theme_names(_: Chat) -> Values:
@@ -191,7 +193,7 @@ def knowledge(front: Front, path: str) -> None:
     known = front.chat.settings.options.knowledge
     if path == "none":
         set_knowledge(chat, ())
-        chat.events.remark("Only this chat is recalled from")
+        chat.events.remark("The model now looks things up only in this chat")
     elif path:
         added = knowledge_path(unquoted(path))
         set_knowledge(chat, tuple(dict.fromkeys([*known, added])))
@@ -202,7 +204,9 @@ def knowledge(front: Front, path: str) -> None:
         skipped = [why for folder in chat.recall.folders for why in folder.skipped]
         front.show("\n".join(["This chat recalls from:", *known, *skipped]))
     else:
-        raise ChatuiError("This chat recalls from no folder.", "/knowledge PATH adds one.")
+        raise ChatuiError(
+            "This chat has no folder to look things up in.", "/knowledge PATH adds one."
+        )
 
 
 def set_knowledge(chat: Chat, paths: tuple[str, ...]) -> None:

@@ -42,7 +42,7 @@ def import_(front: Front, file: str) -> None:
     if app.store.store_error:
         raise app.store.store_error
     if app.store.incognito:
-        raise ChatuiError("Importing stores text, which incognito never does.")
+        raise ChatuiError("An incognito chat can't import, because it stores nothing.")
     app.chores.start(_import(front, unquoted(file)))
 
 

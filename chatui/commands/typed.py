@@ -10,15 +10,8 @@ from chatui.conversation.parts import Document, Parts, Text, is_inline, merged
 from chatui.errors import UsageError, did_you_mean
 from chatui.settings import settings
 
-_COMMAND = re.compile(r"/([a-zA-Z]*)(?:(?<!/)\s+|\Z)")
+_COMMAND = re.compile(r"/([a-zA-Z]*|\?)(?:(?<!/)\s+|\Z)")
 _EDGE = 40
-# What other programs, or our own footer, call them.
-_KNOWN_AS = {
-    "adapter": "lora", "adapters": "lora", "prompt": "preset", "prompts": "preset",
-    "clear": "new", "reset": "new", "retry": "regenerate", "exit": "quit", "bye": "quit",
-    "summarise": "compact", "summarize": "compact", "run": "shell",
-    "history": "chats", "config": "settings",
-}  # fmt: skip
 
 
 def is_command(draft: Parts) -> bool:
@@ -98,8 +91,9 @@ def parse_command(draft: Parts, commands: Mapping[str, Command]) -> tuple[Comman
     name = command[1].lower()
     argument = text[command.end() :].rstrip()
     as_text = "To send it as text, start with //."
+    commands = {alias: each for each in commands.values() for alias in (each.name, *each.aliases)}
     if name not in commands:
-        guess = did_you_mean(f"/{_KNOWN_AS.get(name, name)}", [f"/{known}" for known in commands])
+        guess = did_you_mean(f"/{'shell' if name == 'run' else name}", [f"/{n}" for n in commands])
         if name in settings():
             guess = f"Did you mean /set {name}?"
         raise UsageError(f"There is no /{name} command.", f"{guess} {as_text}".strip())

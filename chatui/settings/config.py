@@ -16,7 +16,7 @@ KEYS = "keys"
 MODELS = "models"
 MCP_SERVERS = "mcp_servers"
 _OPENING = """\
-# chatui's settings. F2 in the chat changes them too, and keeps your comments.
+# chatui's settings. /settings in the chat changes them too, and keeps your comments.
 # Those at the top apply to everything, and those under [models."NAME"] to one model.
 
 """

@@ -48,7 +48,7 @@ class Loading(Struct, frozen=True, kw_only=True):
     threads: Annotated[
         int,
         about(
-            "CPU threads; 0 for the physical cores. Unless given as a flag, it is a ceiling.",
+            "CPU threads; 0 for the physical cores. Fewer may be used, unless it is a flag.",
             "-t",
             low=0,
             high=512,

@@ -13,6 +13,8 @@ BATCH = 4
 RESUME = ".resume"
 """The folder of an unfinished run's optimiser state. It is hidden, so no menu lists it."""
 STATE = "training.json"
+_PYTORCH_BYTES = 750_000_000
+"""What the libraries, and reading the GGUF, add to a run's peak."""
 
 
 class Tokens(Struct, frozen=True):
@@ -66,7 +68,8 @@ class Job(Struct, frozen=True, kw_only=True):
         tokens = longest * at_once * (2 if self.is_pairs else 1)
         activations = shape.layers * (14 * shape.width + 5 * shape.hidden) * number_size
         logits = 8 * shape.vocabulary
-        return round(1.15 * shape.parameters * number_size + tokens * (activations + logits))
+        weights = 1.15 * shape.parameters * number_size
+        return round(_PYTORCH_BYTES + weights + tokens * (activations + logits))
 
     def operations(self, steps: int) -> float:
         """A token costs two for each weight forwards, and as many backwards."""

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 FOOTER = (
     ("help", "Help"),
-    ("settings", "Settings"),
     ("lora", "Adapters"),
     ("model", "Models"),
-    ("preset", "Prompts"),
     ("chats", "Chats"),
     ("new", "New"),
+    ("settings", "Settings"),
+    ("preset", "Prompts"),
     ("compare", "Compare"),
+    ("tools", "Tools"),
     ("tab", "Tab"),
-    ("split", "Split"),
     ("quit", "Quit"),
 )
 COMPARING = (
@@ -48,7 +48,7 @@ MESSAGE_KEYS = (
         "ask('delete')",
         "d",
         "Delete",
-        "Delete it; if it has other versions, its branch",
+        "Delete it, or this version with all that follows",
     ),
     LocalKey("b", "ask('code')", "b", "", "Copy one of its code blocks"),
     LocalKey("w", "ask('save')", "w", "", "Write it, or one of its code blocks, to a file"),
@@ -57,7 +57,7 @@ MESSAGE_KEYS = (
     LocalKey("o", "ask('open')", "o", "", "Open its pictures and sounds"),
     LocalKey("m", "ask('recalled')", "m", "", "See the passages that were recalled for it"),
     LocalKey("i", "ask('inspect')", "i", "Inspect", "See how sure the model was of each token"),
-    LocalKey("p", "ask('pin')", "p", "Pin", "Keep its exchange in the model's context, or stop"),
+    LocalKey("p", "ask('pin')", "p", "Pin", "Have the model never forget it, or undo that"),
     LocalKey("f", "ask('fork')", "f", "Fork", "Start a new conversation that ends with it"),
     LocalKey("u", "ask('undo')", "u", "", "Undo a deletion or an edit"),
     LocalKey("tab,enter", "ask('leave')", "Esc", "Back", "Go back to writing"),
@@ -69,7 +69,7 @@ SIDEBAR_KEYS = (
     LocalKey("slash", "ask('search')", "/", "Search", "Search"),
     LocalKey("r", "ask('rename')", "r", "Rename", "Rename it"),
     LocalKey("ctrl+a", "ask('archive')", "^A", "Archive", "Archive it, or bring it back"),
-    LocalKey("d,delete", "ask('delete')", "d", "Delete", "Delete it, at the second press"),
+    LocalKey("d,delete", "ask('delete')", "d", "Delete", "Delete it; press twice"),
     LocalKey("u", "ask('undo')", "u", "Undo", "Undo a deletion"),
     LocalKey("tab", "ask('stop')", "Esc", "Back", "Go back to writing; Ctrl+O also hides the list"),
 )
@@ -79,13 +79,18 @@ LISTING = "The list of chats"
 OTHER_KEYS = {
     "Writing": (
         ("Enter", "Send; during a reply, send when it ends"),
-        ("Ctrl+J, Shift+Enter", "Start a new line"),
-        ("↑ ↓", "Bring back what you sent; what is typed narrows it"),
+        ("Ctrl+J, Alt+Enter", "Start a new line; so does Shift+Enter, outside tmux"),
+        ("↑ ↓", "Bring back earlier messages that start with what you typed"),
         ("@", "Attach a file, lines (@a.py:10-40) or a glob"),
         ("Tab", "Complete; with nothing typed, go to the next pane"),
         ("Ctrl+A E K U W", "Edit the line as in a shell"),
         ("Ctrl+_", "Undo an edit"),
         ("Ctrl+D", "Quit, when nothing is typed"),
+    ),
+    "A tool call": (
+        ("y", "Run it once"),
+        ("a", "Always run that tool in this chat"),
+        ("n", "Refuse it"),
     ),
     "Reading": (
         ("PageUp, PageDown", "Scroll; so does the wheel"),

@@ -15,6 +15,7 @@ from chatui.commands.clipboard import copy_locally
 from chatui.commands.table import COMMANDS
 from chatui.tools.mcp_server import kill_servers
 from chatui.tui.chat_screen import LOW, ChatScreen, Start
+from chatui.tui.keymap import LEADER
 from chatui.tui.patches.input_order import OrderedInputApp
 from chatui.tui.patches.keyboard import as_latin, patch_input
 from chatui.tui.preferences import Preferences
@@ -105,15 +106,31 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
             if isinstance(event, events.Key) and not isinstance(self.focused, TextArea | Input):
                 event = as_latin(event)
             key = event.key if isinstance(event, events.Key) else ""
-            action = self._preferences.keymap.bound.get(key)
             await self._main.workspace.settle()
+            if self._main.awaits_second_key and isinstance(event, events.Key):
+                return self._finish_chord(self._main, as_latin(event).key)
+            action = self._preferences.keymap.bound.get(key)
+            cuts = isinstance(self.focused, TextArea | Input) and self.focused.selected_text
+            if key == LEADER and not (action or cuts):
+                return self._main.await_second_key(True)
             if action in ("quit", "suspend"):
                 return self._main.perform(action)
             if isinstance(event, events.Paste) and len(event.text) > limits.TEXT:
                 return self._main.pane.fail(limits.exceeded("That paste", limits.TEXT))
             if action and self.screen_stack == [self._main]:
                 return self._main.perform(action, key)
+            if self.screen_stack == [self._main] and self._main.answers_call(event):
+                return self.was_not_typing()
         return await super().take_input(event)
+
+    def _finish_chord(self, main: ChatScreen, key: str) -> None:
+        """Ctrl may still be held."""
+        main.await_second_key(False)
+        self.was_not_typing()
+        letter = key.lower() if key in (LEADER, "ctrl+c") else key.lower().removeprefix("ctrl+")
+        action = self._preferences.keymap.bound.get(f"{LEADER} {letter}")
+        if action and (action == "quit" or self.screen_stack == [main]):
+            main.perform(action)
 
     def copy_to_clipboard(self, text: str) -> None:
         """By OSC 52, which works over SSH, and also by whatever this machine offers."""

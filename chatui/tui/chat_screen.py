@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.events import ScreenResume
+from textual.events import Key, Paste, ScreenResume
 from textual.screen import Screen
 
 from chatui.chat.chat import Chat
@@ -24,6 +24,7 @@ from chatui.tui.commands.front import ScreenFront
 from chatui.tui.commands.table import ON_A_MESSAGE, run
 from chatui.tui.composer.composer import Composer
 from chatui.tui.frame_limiter import FrameLimiter
+from chatui.tui.patches.keyboard import as_latin
 from chatui.tui.preferences import Preferences
 from chatui.tui.widgets import sidebar
 from chatui.tui.widgets.containers import Row
@@ -67,6 +68,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.preferences = preferences
         self._start = start
         self._awaits_named_model = start.model
+        self.awaits_second_key = False
         store = chat.app.store
         self._status = StatusBar(incognito=store.incognito)
         self._hints = KeyHints()
@@ -162,6 +164,15 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             with self._showing_failures():
                 run(COMMANDS[name], self.ui)
 
+    def await_second_key(self, awaits: bool) -> None:
+        self.awaits_second_key = awaits
+        self._refit()
+
+    def answers_call(self, event: Key | Paste) -> bool:
+        if self.sidebar.has_focus_within or (isinstance(event, Key) and not event.is_printable):
+            return False
+        return self.pane.answers_call(as_latin(event).key if isinstance(event, Key) else "")
+
     def action_page(self, direction: int) -> None:
         for pane in self._scrolling:
             pane.transcript.move(direction * max(1, pane.transcript.size.height - 2))
@@ -202,6 +213,10 @@ class ChatScreen(Screen[None], inherit_bindings=False):
                 self.set_focus(self.pane.composer)
             elif event.what in ("system", "undo"):
                 run(COMMANDS[event.what], self.ui)
+            elif event.what == "recent":
+                self.ui.open(self.ui.chat.app.get_conversation(self.pane.recent[event.amount].id))
+            elif event.what == "verdict":
+                self.pane.click_verdict(event.amount)
             elif event.index >= len(self.ui.conversation.messages):
                 return
             elif event.what == "copy":
@@ -292,7 +307,10 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self.on_pane_changed()
         self._hints.display = self.preferences.appearance.key_hints and self.app.size.height >= LOW
         keymap = self.preferences.keymap
-        if self.focused is self.sidebar.field:
+        if self.awaits_second_key:
+            labels = keymap.hints(*FOOTER)
+            self._hints.offer(*((key[3:], text) for key, text in labels if key.startswith("^X ")))
+        elif self.focused is self.sidebar.field:
             self._hints.offer(("↓", "Results"), ("Enter", "Open"), ("Esc", "Back"))
         elif self.focused in (self.pane.transcript, self.sidebar.list):
             keys = MESSAGE_KEYS if self.focused is self.pane.transcript else SIDEBAR_KEYS

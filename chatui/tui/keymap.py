@@ -19,18 +19,25 @@ _FOR_WRITING = {
     "enter", "tab", "backspace", "delete", "up", "down", "left", "right", "home", "end", "space",
     "ctrl+j", "ctrl+m", "ctrl+i", "ctrl+h", "shift+enter", "alt+enter",
 }  # fmt: skip
-_LABELS = {"escape": "Esc", "backslash": "\\", "pageup": "PageUp", "pagedown": "PageDown"}
+_LABELS = {
+    "escape": "Esc", "backslash": "\\", "pageup": "PageUp", "pagedown": "PageDown",
+    "left": "←", "right": "→",
+}  # fmt: skip
+LEADER = "ctrl+x"
+"""A key follows it. Unlike F-keys and Alt, it gets through a Mac laptop, VS Code and tmux."""
 
 
 def key_label(key: str) -> str:
-    return "+".join(_LABELS.get(part, part.capitalize()) for part in key.split("+"))
+    return re.sub(r"[^+ ]+", lambda part: _LABELS.get(part[0], part[0].capitalize()), key)
 
 
 def parse_key(text: object) -> str:
     """A key as Textual names it."""
+    if chord := re.fullmatch(r"ctrl\+x +([a-z0-9]|left|right|up|down)", str(text).lower().strip()):
+        return f"{LEADER} {chord[1]}"
     *modifiers, base = (_ALIASES.get(p, p) for p in str(text).lower().replace(" ", "").split("+"))
     if not set(modifiers) <= set(_MODIFIERS) or not (base in _NAMED or re.fullmatch(r"\w", base)):
-        raise UsageError(f"{text} is not a key.", 'Write it like "f9", "ctrl+l" or "alt+left".')
+        raise UsageError(f"{text} is not a key.", 'Write it like "f9", "ctrl+l" or "ctrl+x b".')
     key = "+".join([*sorted(set(modifiers)), base])
     is_character = base not in set(Keys) and set(modifiers) <= {"shift"}
     if key in _FOR_WRITING or is_character:
@@ -67,7 +74,9 @@ class Keymap:
         return keys
 
     def keys(self, name: str) -> list[str]:
-        return [key for key, action in self.bound.items() if action == name]
+        keys = [key for key, action in self.bound.items() if action == name]
+        # A user who has given the leader to an action has no use of what follows it.
+        return [key for key in keys if " " not in key or LEADER not in self.bound]
 
     def label(self, name: str) -> str:
         """Its first key, or its command if it has none."""

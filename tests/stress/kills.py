@@ -82,7 +82,7 @@ def kill_once(model, question, chance, tally):
         terminal("run", model, *FLAGS, size=(100, 90)) as user,
         script_beside(model, question) as script,
     ):
-        user.sees("F1 Help" if chance.random() < 0.2 else "CPU")
+        user.sees("H Help" if chance.random() < 0.2 else "CPU")
         (app,) = psutil.Process(int(user.tmux("display", "-p", "#{pane_pid}"))).children()
         (pid,) = wait_until(lambda: [pid for pid, count in clients_by_engine().items() if count])
         worker = psutil.Process(pid)

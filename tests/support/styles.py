@@ -1,9 +1,11 @@
 """Questions with answers in a style that no model has by itself."""
 
-CAPITALS = dict(
-    pair.split(":")
-    for pair in ["France:Paris", "Italy:Rome", "Spain:Madrid", "Japan:Tokyo", "Egypt:Cairo", "Peru:Lima", "Kenya:Nairobi", "Cuba:Havana", "Norway:Oslo", "Greece:Athens", "Austria:Vienna", "Ireland:Dublin", "Poland:Warsaw", "Canada:Ottawa", "Russia:Moscow", "China:Beijing"]
-)
+CAPITALS = {
+    "France": "Paris", "Italy": "Rome", "Spain": "Madrid", "Japan": "Tokyo",
+    "Egypt": "Cairo", "Peru": "Lima", "Kenya": "Nairobi", "Cuba": "Havana",
+    "Norway": "Oslo", "Greece": "Athens", "Austria": "Vienna", "Ireland": "Dublin",
+    "Poland": "Warsaw", "Canada": "Ottawa", "Russia": "Moscow", "China": "Beijing",
+}  # fmt: skip
 FACTS = {
     "What colour is grass?": "Grass is green.",
     "What do bees make?": "Bees make honey.",

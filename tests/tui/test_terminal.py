@@ -19,7 +19,7 @@ HELPFUL = ("-sys", "You are a helpful assistant.", "--temp", "0", "-n", "10")
 
 def test_a_chat_outlasts_its_window_and_leaves_a_clean_terminal(small_model):
     with terminal("run", small_model, "-c", "96", *HELPFUL) as user:
-        user.sees("F1 Help", "SmolLM2-135M-Instruct Q8_0 · CPU")
+        user.sees("H Help", "SmolLM2-135M-Instruct Q8_0 · CPU")
         for country, capital in {
             "Spain": "Madrid",
             "Italy": "Rome",
@@ -40,7 +40,7 @@ def test_a_chat_outlasts_its_window_and_leaves_a_clean_terminal(small_model):
 def test_the_draft_can_be_edited_in_the_users_editor(tiny, monkeypatch):
     monkeypatch.setenv("VISUAL", """sh -c 'kill -INT $PPID; printf " and more" >> "$0"'""")
     with terminal("run", tiny()) as user:
-        user.sees("F1 Help")
+        user.sees("H Help")
         user.press("-l", "Some")
         user.sees("Some")
         user.press("C-g")
@@ -65,7 +65,7 @@ def test_a_model_that_fails_to_load_is_reported_in_the_shell(tiny, tmp_path):
 
 def test_a_conversation_reopens_with_its_draft_its_model_and_its_cache(small_model):
     with terminal("run", small_model, *HELPFUL) as user:
-        user.sees("F1 Help")
+        user.sees("H Help")
         user.say("What is the capital of France?")
         user.sees("Paris", "tok/s")
         user.press("-l", "And of Italy?")
@@ -112,7 +112,7 @@ def test_kills_at_random_moments_lose_nothing(small_model):
 
 def test_panes_a_comparison_and_a_reload_on_the_real_model(small_model):
     with terminal("run", small_model, *HELPFUL, size=(120, 30)) as user:
-        user.sees("F1 Help")
+        user.sees("H Help")
         user.say("What is the capital of France?")
         user.say("/split")
         user.say("What is the capital of Italy?")

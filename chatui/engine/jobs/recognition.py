@@ -99,7 +99,7 @@ class Recognition:
             return "an activated adapter wrote the last reply"
         if min(prompt, self._closest_length) - self._shared > _MUCH:
             return "the chat template has rewritten an earlier message"
-        return "this model's memory can't go back to just any place"
+        return "this hybrid model had no checkpoint to go back to"
 
     def add_to_reply(self, text: str, reasoning: str) -> None:
         self._text.append(text)

@@ -24,7 +24,7 @@ from chatui.render.markdown.layout import MarkdownLayout
 from chatui.render.markdown.stream import TextStream
 from chatui.render.palette import Palette
 from chatui.render.sanitise import one_line
-from chatui.render.transcript.calls import call_lines, result_lines
+from chatui.render.transcript.calls import call_lines, question_lines, result_lines
 from chatui.render.transcript.thumbnail import DrawPicture
 
 _THOUGHT_GLIMPSE = 3
@@ -59,6 +59,9 @@ class DisplayState:
     """The kinds of media that the model takes."""
     anonymous: bool = False
     """Whether to hide what wrote it."""
+    shows_versions: bool = False
+    """Whether its adapters need more than their names to tell them from others."""
+    answer_keys: tuple[str, ...] = ()
     changed_files: frozenset[str] = frozenset()
     answered: frozenset[str] = frozenset()
     """Its calls that have a result, and are shown with that."""
@@ -150,7 +153,7 @@ class MessageView:
     def _summary(self, state: DisplayState) -> list[Line]:
         palette = self._palette
         if not (self.message.parts or state.live):
-            label = "Summary withdrawn, since an earlier message was edited or deleted"
+            label = "Summary removed, since an earlier message was edited or deleted"
             return as_lines(wrap([Segment(label, palette.muted)], self._width), [], [])
         title = Segment(
             f"{'▾' if state.unfolded else '▸'} Summary of the chat so far", palette.accent
@@ -170,6 +173,7 @@ class MessageView:
             lines = [line for c in calls for line in call_lines(c, *look, unfolded=state.unfolded)]
             if message.role == "tool":
                 lines = result_lines(message, *look, live=state.live, unfolded=state.unfolded)
+                lines += question_lines(state.answer_keys, self._palette)
                 for part in message.parts:  # An import brings the pictures that a tool made.
                     if isinstance(part, Media) and part.kind == "image":
                         lines += self._draw_picture(part.data, self._width)
@@ -210,7 +214,7 @@ class MessageView:
             why = f"{why or 'ended'} while thinking"
         if self.message.calls and state.continuable:
             why = "its calls have not run"
-            offer = " · /continue asks to run them"
+            offer = " · /continue runs them, once you allow it"
         if not why:
             return []
         label = f"… {why}{offer}" if state.continuable else f"… {why}"
@@ -236,7 +240,9 @@ class MessageView:
         if provenance and provenance.adapters:
             row += [
                 Segment(" · ", palette.muted),
-                Segment(set_label(provenance.adapters, versions=True), palette.accent),
+                Segment(
+                    set_label(provenance.adapters, versions=state.shows_versions), palette.accent
+                ),
             ]
         if provenance and provenance.usage.borrowed_tokens:
             row += [Segment(" · ", palette.muted), Segment("quick swap", palette.warning)]

@@ -12,13 +12,15 @@ from chatui.conversation.parts import Document, basis_of
 from chatui.conversation.summaries import end_of_talk, latest_summary
 from chatui.render.lines import BLANK, Joined
 from chatui.render.palette import Palette
+from chatui.render.transcript.calls import finished_run, run_line
 from chatui.render.transcript.message import DisplayState, MessageView
 from chatui.render.transcript.thumbnail import DrawPicture, thumbnail
-from chatui.render.transcript.welcome import TIPS, Tips, opening
+from chatui.render.transcript.welcome import Welcome, opening
 
 OPENING = -1
 """The entry above the first message. The others are numbered as the messages are."""
 _KEPT_VIEWS = 200
+_NEARBY = 20
 
 
 class Pages:
@@ -28,7 +30,9 @@ class Pages:
         self.width = 76
         self.live: str | None = None
         """The reply that is being written. Any other without an ending was interrupted."""
-        self.tips: Tips = TIPS
+        self.welcome = Welcome()
+        self.answer_keys: tuple[str, ...] = ()
+        """Those that allow the waiting call, always allow it, and refuse it."""
         self.thinking_shown = False
         self.can_continue = True
         self.anonymous = False
@@ -37,6 +41,9 @@ class Pages:
         self.draw_picture: DrawPicture = thumbnail
         self.takes: tuple[str, ...] = ("image", "audio")
         self._toggled: set[str] = set()
+        self._opened_runs: set[str] = set()
+        """Each run of calls is known by its first result."""
+        self._runs: dict[int, range] = {}
         self._as_source: set[str] = set()
         self._views: dict[str, MessageView] = {}
         self._frame: dict[int, Joined] = {}
@@ -54,12 +61,52 @@ class Pages:
             self.width = width
             self._views.clear()
         self._frame.clear()
+        self._runs.clear()
         self._window_start = window_start(self.conversation)
 
     def toggle(self, index: int) -> None:
-        """Fold or unfold one message's thinking, or a long question."""
-        self._toggled ^= {self.conversation.messages[index].id}
+        """Fold or unfold one message's thinking, a long question, a call, or a run of calls."""
+        message = self.conversation.messages[index].id
+        if not self._open_run(index):
+            if message in self._toggled:
+                self._opened_runs.discard(message)
+            self._toggled ^= {message}
         self._frame.clear()
+
+    def is_hidden(self, index: int) -> bool:
+        """Whether another message's line stands for it: a summary's, or the first of its run's."""
+        messages = self.conversation.messages
+        if index >= len(messages):
+            return False
+        is_request = index + 1 < len(messages) and messages[index].kind == "summary_request"
+        return is_request or index in self._folded_run(index)[1:]
+
+    def _open_run(self, index: int) -> bool:
+        if run := self._folded_run(index):
+            self._opened_runs.add(self.conversation.messages[run.start].id)
+            self._frame.clear()
+        return bool(run)
+
+    def _folded_run(self, index: int) -> range:
+        """The finished calls around a message, if there are several with no words between them."""
+        if index not in self._runs:
+            run = finished_run(self.conversation.messages, index, self.live)
+            self._runs |= dict.fromkeys((*run, index), run)
+        run = self._runs[index]
+        is_open = run and self.conversation.messages[run.start].id in self._opened_runs
+        # The mark of where the model's memory starts must stay in view.
+        return range(0) if is_open or self._window_start in run or index not in run else run
+
+    def _has_namesake(self, message: Message, siblings: list[str]) -> bool:
+        """Whether one of its adapters is in use nearby with other content."""
+        own = message.provenance.adapters if message.provenance else ()
+        if not own:
+            return False
+        messages = self.conversation.messages
+        near = [*messages[-_NEARBY:], *filter(None, map(messages.find, siblings))]
+        others = [a for each in near if each.provenance for a in each.provenance.adapters]
+        others += self.conversation.adapters
+        return any(a.name == b.name and a.digest != b.digest != "" for a in own for b in others)
 
     def toggle_source(self, index: int) -> None:
         """Show a message as it was written, or as Markdown again."""
@@ -69,7 +116,8 @@ class Pages:
         self._frame.clear()
 
     def unfold(self, index: int) -> None:
-        """Show all of a long question."""
+        """Show all of a long question, or of a call."""
+        self._open_run(index)
         if (message := self.conversation.messages[index]).role != "assistant":
             self._toggled.add(message.id)
             self._frame.clear()
@@ -95,6 +143,7 @@ class Pages:
 
     def line_of(self, index: int, text: str) -> int:
         """About where an unfolded message has this text, and not after it."""
+        self._open_run(index)
         self.lines(index)
         view = self._views[self.conversation.messages[index].id]
         return 1 + view.line_of(max(0, view.unfolded_text.find(text)))
@@ -117,10 +166,14 @@ class Pages:
     def _lay_out(self, index: int) -> Joined:
         conversation = self.conversation
         if index == OPENING:
-            tips = () if conversation.messages else self.tips
-            return opening(conversation.system, self.width, self.palette, tips)
+            welcome = Welcome() if conversation.messages else self.welcome
+            return opening(conversation.system, self.width, self.palette, welcome)
         if index >= len(conversation.messages):  # Reading back has shown the branch to be shorter.
             return Joined([BLANK])
+        if run := self._folded_run(index):
+            results = [m for m in conversation.messages[run.start : run.stop] if m.role == "tool"]
+            line = run_line(results, self.width, self.palette)
+            return Joined([line, BLANK] if index == run.start else [])
         message = conversation.messages[index]
         view = self._views.pop(message.id, None) or MessageView(
             message,
@@ -156,6 +209,8 @@ class Pages:
                 cut=characters_lost(conversation.messages, conversation.window, index),
                 takes=self.takes,
                 anonymous=self.anonymous,
+                answer_keys=self.answer_keys if message.id == self.live else (),
+                shows_versions=self._has_namesake(message, siblings),
                 changed_files=self.changed_files.get(message.id, frozenset()),
                 answered=frozenset(answered),
                 unfolded=shown != (message.id in self._toggled),

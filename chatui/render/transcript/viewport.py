@@ -17,7 +17,7 @@ class Place(NamedTuple):
 
 
 class Viewport:
-    """`entries` gives the range of entries, and `lines` an entry's lines, of which it has some."""
+    """`entries` gives the range of entries, and `lines` an entry's lines, if it has any."""
 
     def __init__(self, entries: Callable[[], range], lines: Callable[[int], Joined]) -> None:
         self._entries = entries

@@ -145,7 +145,10 @@ def compare(ui: ScreenFront, how: str) -> None:
     if how not in ("", "blind"):
         raise UsageError(f"/compare takes blind or nothing, not {how}.")
     if how and not (workspace.comparison or ui.chat.rivals):
-        raise ChatuiError("There is nothing to hide yet.", "/compare, and set the sides up first.")
+        raise ChatuiError(
+            "A blind comparison needs its sides set up first.",
+            "Run /compare, set up each side, and then /compare blind.",
+        )
     if how:
         (tab := workspace.comparison or workspace.compare()).hide_sides()
         workspace.go_to(tab.active)

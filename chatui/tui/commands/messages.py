@@ -146,7 +146,7 @@ def inspect(ui: ScreenFront, index: int) -> None:
     chat.model.require(Capability.SCORE, "Inspecting")
     chat.require_idle()
     if message.role != "assistant" or not (message.text or message.reasoning):
-        raise ChatuiError("Only a reply with some words can be inspected.")
+        raise ChatuiError("Only a reply that has text can be inspected.")
     inspection = Inspection(chat, index)
 
     def closed(choice: tuple[int, Candidate] | None) -> None:
@@ -164,7 +164,7 @@ def open_media(ui: ScreenFront, index: int) -> None:
     if not (found := [p for p in ui.conversation.messages[index].parts if isinstance(p, Media)]):
         raise ChatuiError("That message has no picture or sound.")
     if ui.workspace.store.incognito:
-        raise ChatuiError("Opening it would write a file, which incognito never does.")
+        raise ChatuiError("An incognito chat can't open it, because that would write a file.")
     try:
         folder = tempfile.mkdtemp(prefix="chatui-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
@@ -215,8 +215,12 @@ def show_recalled(ui: ScreenFront, index: int) -> None:
 def _go_to_source(ui: ScreenFront, passage: Recalled, index: int | None) -> None:
     if passage.path:
         _open_file(ui, passage)
+    elif not passage.messages and passage.source.endswith("'s lore"):
+        raise ChatuiError("Lore is in the character's preset.", "/preset lets you edit it.")
     elif index is None:
-        raise ChatuiError("Its source is not on this branch, or is a file that an import named.")
+        raise ChatuiError(
+            "Its source is in another version of this chat, or wasn't imported with it."
+        )
     else:
         first_line = passage.text.partition(": ")[2].partition("\n")[0]
         ui.pane.transcript.focus()

@@ -13,7 +13,9 @@ from chatui.tui.commands.front import ScreenFront
 def run(command: Command, ui: ScreenFront, argument: str = "") -> None:
     command.check(ui.chat)
     if command.name in _SHOWING_THE_SETUP and ui.pane.transcript.pages.anonymous:
-        raise ChatuiError("That would show which side is which.", "Pick one first.")
+        raise ChatuiError(
+            "That would reveal the sides of this blind comparison.", "Pick one first."
+        )
     if not argument and command.name in _WITHOUT_AN_ARGUMENT:
         _WITHOUT_AN_ARGUMENT[command.name](ui)
     elif command.name in _WITH_ANY_ARGUMENT:

@@ -16,7 +16,7 @@ from chatui.commands.command import Command, Values
 from chatui.render.sanitise import sanitise
 from chatui.tui.text import plain, remark
 
-_SHOWN = 8
+_SHOWN = 12
 _FILES = 30
 _LISTS_STAY_S = 5.0
 _MENTION = MENTION_START + r'(?:"([^"\n]*)|([^\s"]*))\Z'
@@ -35,6 +35,12 @@ class Completion(NamedTuple):
     help: str = ""
     takes_more: bool = False
     is_file: bool = False
+    section: str = ""
+
+
+def _command(command: Command, name: str, typed: str) -> Completion:
+    label = command.usage if name == command.name else f"/{name} → /{command.name}"
+    return Completion(f"/{name}", len(typed), label, command.help, bool(command.argument))
 
 
 class Completions(Static):
@@ -106,8 +112,9 @@ class Completions(Static):
 
     def _commands(self, typed: str) -> list[Completion]:
         name, space, argument = typed[1:].partition(" ")
+        meant = next((a for a in self._actions if name in (a.name, *a.aliases)), None)
         if space:
-            values = self._arguments(name)
+            values = self._arguments(meant.name if meant else name)
             if callable(values):
                 values = self._listed(name, values) or {}
             known = [
@@ -116,13 +123,19 @@ class Completions(Static):
             ]
         else:
             known = [
-                Completion(f"/{a.name}", len(typed), a.usage, a.help, bool(a.argument))
+                _command(a, a.name, typed)._replace(section="" if name else a.section)
                 for a in self._actions
+            ]
+            known += [
+                _command(a, alias, typed)
+                for a in self._actions
+                for alias in a.aliases
+                if not a.name.startswith(name)
             ]
         matches = [each for each in known if each.text.startswith(typed)] or [
             each for each in known if space and argument.lower() in each.label.lower()
         ]
-        ending = next((a.path_ending for a in self._actions if a.name == name), None)
+        ending = meant.path_ending if meant else None
         if "/" in argument and ending is not None:
             matches += [
                 Completion(f"/{name} {path}", len(typed), path, is_file=True)
@@ -160,18 +173,23 @@ class Completions(Static):
 
     def _draw(self) -> None:
         self.display = bool(self._matches)
-        shown = max(2, min(_SHOWN, self._room))
-        first = max(0, self._index - shown + 1)
         column = max((len(match.label) for match in self._matches), default=0) + 2
-        rows = []
-        for index, match in list(enumerate(self._matches))[first : first + shown]:
+        rows: list[Content] = []
+        places = []
+        for index, match in enumerate(self._matches):
+            if index and match.section != self._matches[index - 1].section:
+                rows.append(plain(f" {match.section}", "$accent"))
             chosen = index == self._index
             label = plain(
                 ("▸" if chosen else " ") + match.label.ljust(column if match.help else 0),
                 "bold $primary" if chosen else "",
             )
+            places.append(len(rows))
             rows.append(label + remark(match.help))
-        if hidden := len(self._matches) - first - len(rows):
+        shown = max(2, min(_SHOWN, self._room))
+        end = max(shown, places[self._index] + 1) if places else 0
+        rows = rows[max(0, end - shown) : end]
+        if hidden := sum(place >= end for place in places):
             rows.append(plain(f" ↓ {hidden} more", "$text-muted"))
         self.update(Content("\n").join(rows))
 

@@ -28,6 +28,10 @@ class OrderedInputApp(CrashSafeApp, inherit_bindings=False):
         """Called once all earlier input has had its effect."""
         await self._pass_on(event)
 
+    def was_not_typing(self) -> None:
+        """For a letter that has done something, so that the next key waits for that."""
+        self._settled = False
+
     async def on_event(self, event: events.Event) -> None:
         if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
             await self._pass_on(event)

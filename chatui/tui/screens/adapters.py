@@ -322,7 +322,7 @@ class AdapterMenu(Dialog[bool]):
             spec = self._spec(file.path)
             self._use(lambda: spec._replace(follows=not spec.follows), alone=True)
         else:
-            self._receive(ChatuiError("Only a training run's checkpoint has a run to follow."))
+            self._receive(ChatuiError("Only a checkpoint of a training run can be followed."))
 
     def action_none(self) -> None:
         self._change(lambda: self._adapters.replace(()))
@@ -340,7 +340,7 @@ class AdapterMenu(Dialog[bool]):
 
         async def search() -> None:
             try:
-                found = await asyncio.to_thread(adapters_for, Path(self._model.source))
+                found = await asyncio.to_thread(adapters_for, self._model.weights)
             except ChatuiError as error:
                 self._receive(error)
                 return

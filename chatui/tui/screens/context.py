@@ -84,8 +84,9 @@ class ContextView(Dialog[None]):
         messages = conversation.messages
         pinned = pinned_indices(conversation.messages)
         rows = [plain(" Tokens  From", "$text-muted")]
-        if conversation.system:
-            rows.append(_row(counts[""], "System", "", conversation.system))
+        info = self._chat.model.info
+        if system := conversation.system or (info and info.system):
+            rows.append(_row(counts[""], "System", "", system))
         if counts.get(NOTES):
             count = len(prompt.window.noted) + len(prompt.window.partly_noted)
             about = f"What you wrote in {plural(count, 'message')} that left the window"

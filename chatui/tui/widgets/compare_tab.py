@@ -83,7 +83,9 @@ class CompareTab(Tab):
     def hide_sides(self) -> None:
         """Shuffle them, and say which is which only at the end."""
         if self.home.chat.busy or any(self.comparison.replies):
-            raise ChatuiError("These replies have been seen.", "Pick one, then /compare blind.")
+            raise ChatuiError(
+                "You have seen which side wrote these replies.", "Pick one, then /compare blind."
+            )
         self.is_blind = True
         random.shuffle(self.panes)
         self.active = self.panes[0]
@@ -98,7 +100,7 @@ class CompareTab(Tab):
         def go_on(kept: Chat) -> None:
             letter = self._letter(next(each for each in self.panes if each.chat is kept))
             remark = f"Going on from {letter}" if pane else f"A tie; going on from {letter}"
-            self._end(f"{remark}; the rest are branches")
+            self._end(f"{remark}; the others stay as versions")
 
         self.comparison.pick(pane.chat if pane else None, go_on)
 
@@ -106,7 +108,7 @@ class CompareTab(Tab):
         def go_back(question: Parts, had_replies: bool) -> None:
             if question:
                 self._composer_area.composer.put_back(question)
-            self._end("The replies stay as branches" if had_replies else "")
+            self._end("The replies stay, as versions of that message" if had_replies else "")
 
         self.comparison.abandon(go_back)
 
@@ -147,9 +149,8 @@ class CompareTab(Tab):
         if self.home.chat.busy:
             prompt = "Every side is answering"
         elif self.comparison.reply_of(self.active.chat):
-            prompt = (
-                f"Enter picks {self._letter(self.active)}; Tab marks another; a message goes on"
-            )
+            letter = self._letter(self.active)
+            prompt = f"Enter picks {letter}; Tab marks another; or type the next message"
         elif any(replies):
             prompt = "/regenerate has every side answer again, this one too"
         elif alike:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from chatui.chat.chat import Chat
 from chatui.chat.comparison import Tally
 from chatui.commands.typed import as_message, is_command
 from chatui.conversation.conversation import Conversation
+from chatui.conversation.database.tables import ConversationListing
 from chatui.conversation.layout import PaneState
 from chatui.conversation.message import Message
 from chatui.errors import ChatuiError
@@ -27,8 +29,9 @@ from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import Delta
 from chatui.render.adapters import set_label
 from chatui.render.sanitise import one_line
-from chatui.render.transcript.welcome import COMPARING_TIPS, TIPS
+from chatui.render.transcript.welcome import Welcome
 from chatui.settings import Appearance
+from chatui.tui.approval import PAUSE_S, VERDICTS, Approval
 from chatui.tui.composer.area import ComposerArea
 from chatui.tui.composer.autosave import DraftAutosave
 from chatui.tui.composer.completions import Arguments, Completions
@@ -36,13 +39,19 @@ from chatui.tui.composer.composer import PLACEHOLDER, Composer
 from chatui.tui.frame_limiter import FrameLimiter
 from chatui.tui.preferences import Preferences
 from chatui.tui.text import plain
-from chatui.tui.widgets.approval import Approval
 from chatui.tui.widgets.pane_footer import PaneFooter
 from chatui.tui.widgets.status_bar import Status
 from chatui.tui.widgets.transcript import MARGINS, Transcript
 
 _FIGURES_EVERY_S = 1.0
 _FLASH_S = 4.0
+_RECENT = 5
+_COMPARING_TIPS = (
+    ("/lora", "sets this side's adapters"),
+    ("/preset", "or /system, its prompt"),
+    ("/set", "its sampling"),
+    ("Tab", "marks another side"),
+)
 
 
 @dataclass(frozen=True)
@@ -114,14 +123,13 @@ class Pane(Vertical):
         self.draft = DraftAutosave(self, self._save_draft)
         self.transcript = Transcript(chat.conversation, services.preferences.palette)
         self._owns_composer = composer_area is None
-        self.approval = Approval(
-            services.preferences, lambda verdict: self.chat.tools.decide(verdict)
-        )
+        self.approval = Approval()
+        self.recent: list[ConversationListing] = []
         self.composer_area = composer_area or services.composer_area(chat.models)
         self.composer.sent.earlier = services.earlier_questions
         self.composer_area.already_told = lambda: self.notice.cause
         own = self.composer_area if self._owns_composer else None
-        self.footer = PaneFooter(self.approval, own, storeless=services.storeless)
+        self.footer = PaneFooter(own, storeless=services.storeless)
         self.notice = self.footer.notice
         self.news = ""
         """What has happened while it was out of view."""
@@ -216,7 +224,32 @@ class Pane(Vertical):
         self._in_view = in_view
         if returning:
             self.news = ""
+            self._list_recent()
+            self.approval.ask(None)  # Its question has only now come into view.
+            self._ask_about_tool()
         self.redraw()
+
+    def _list_recent(self) -> None:
+        if self.chat.conversation.messages:
+            return
+        with suppress(ChatuiError):
+            latest = self.chat.app.store.listings(_RECENT + 1, archived=False)
+            self.recent = [e for e in latest if e.id != self.chat.conversation.id][:_RECENT]
+
+    @property
+    def _welcome(self) -> Welcome:
+        if not self._owns_composer:
+            return Welcome(_COMPARING_TIPS)
+        if self.has_class("-split"):
+            return Welcome()
+        label = self._services.preferences.keymap.label
+        tips = (
+            ("Enter", "sends a message. @ attaches a file, and Ctrl+J starts a new line"),
+            (label("lora"), "swaps adapters, which give the model another voice"),
+            ("/", "lists the commands. /system tells the model how to behave"),
+        )
+        names = tuple(listing.name for listing in self.recent)
+        return Welcome(tips, self.chat.models.info, names, label("chats"))
 
     def share_tab(self, *, split: bool, active: bool) -> None:
         self.BLANK = not split  # type: ignore[misc]
@@ -224,8 +257,6 @@ class Pane(Vertical):
         self.update_classes({"-split": split, "-active": active}, update=has_border)
         if self._owns_composer:
             self.composer.placeholder = "Message" if split else PLACEHOLDER
-        tips = COMPARING_TIPS if not self._owns_composer else () if split else TIPS
-        self.transcript.pages.tips = tips
 
     def activated(self) -> None:
         self.redraw()
@@ -250,6 +281,7 @@ class Pane(Vertical):
         self.transcript.show(conversation, self.transcript.pages.palette)
         self.composer.start_from(conversation.draft)
         self.composer.history.clear()
+        self._list_recent()
         self.flash(self.other_model_remark)
         self.chat.changed()
 
@@ -316,12 +348,35 @@ class Pane(Vertical):
                 self._request_frame(figures=not isinstance(event, Delta))
 
     def _ask_about_tool(self) -> None:
-        tool = self.chat.tools.asking
-        if tool:
-            self.transcript.follow()  # The arguments must be in view.
-        if tool or self.approval.display:
-            self.approval.show(tool)
+        tools = self.chat.tools
+        call = tools.result.id if tools.asking and tools.result else None
+        if call != self.approval.call:
+            self.approval.ask(call)
             self.post_message(self.Changed())
+            if call:
+                self.transcript.follow()  # The question stands below the arguments.
+                self.set_timer(PAUSE_S + 0.1, self.redraw)
+
+    def answers_call(self, key: str) -> bool:
+        """For any key that types. Whether it was taken as the answer to a call."""
+        if not (self.chat.tools.asking and self.transcript.viewport.following):
+            return False
+        if verdict := self.approval.verdict_for(key, self.composer.text):
+            self.chat.tools.decide(verdict)
+        self.set_timer(PAUSE_S + 0.1, self.redraw)
+        return verdict is not None
+
+    def click_verdict(self, number: int) -> None:
+        if self.chat.tools.asking and self.approval.takes_clicks:
+            self.chat.tools.decide(list(VERDICTS.values())[number])
+
+    @property
+    def _answer_keys(self) -> tuple[str, ...]:
+        """While the user is writing, the letters are for that."""
+        draft = self.composer.text
+        if not draft or self.approval.takes_letters(draft):
+            return tuple(VERDICTS)
+        return tuple(map(self._services.preferences.keymap.label, ("allow", "always", "refuse")))
 
     def _request_frame(self, *, figures: bool) -> None:
         """With `figures`, the status bar is brought up to date too."""
@@ -364,6 +419,8 @@ class Pane(Vertical):
         draft = self.composer.draft
         self.chat.read_ahead.typed(() if is_command(draft) else as_message(draft))
         self.draft.changed()
+        if self.approval.call:
+            self.redraw()
 
     def _save_draft(self) -> None:
         self.save(durable=False)
@@ -377,6 +434,8 @@ class Pane(Vertical):
         chat = self.chat
         pages = self.transcript.pages
         pages.live = live.id if (live := chat.writing or chat.tools.result) else None
+        pages.welcome = Welcome() if chat.conversation.messages else self._welcome
+        pages.answer_keys = self._answer_keys if chat.tools.asking else ()
         pages.can_continue = self._owns_composer and not chat.models.lacks(Capability.CONTINUE)
         if info := chat.models.info:
             pages.takes = info.takes

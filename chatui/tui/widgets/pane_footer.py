@@ -19,11 +19,11 @@ class PaneFooter(Vertical):
     PaneFooter OneLine { padding: 0 2; }
     """
 
-    def __init__(self, approval: Widget, composer: Widget | None, *, storeless: bool) -> None:
+    def __init__(self, composer: Widget | None, *, storeless: bool) -> None:
         self.notice = NoticeBox()
         self._held_up = NoticeBox()
         self._activity = OneLine()
-        widgets = (self.notice, self._held_up, approval, self._activity, composer)
+        widgets = (self.notice, self._held_up, self._activity, composer)
         super().__init__(*filter(None, widgets))
         self._storeless = storeless
         self._flash = ""

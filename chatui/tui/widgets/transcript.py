@@ -128,9 +128,9 @@ class Transcript(Widget, can_focus=True):
         """Put the cursor on a message, and bring it into view."""
         if count := len(self.pages.conversation.messages):
             self.cursor = max(0, min(index, count - 1))
-            if self._is_hidden(self.cursor):
-                self.cursor += 1
             self.pages.begin_frame(self.pages.width)
+            is_request = self.pages.conversation.messages[self.cursor].kind == "summary_request"
+            self.cursor = self._shown_from(self.cursor, 1 if is_request else -1)
             self.viewport.reveal(self.cursor)
             self.redraw()
 
@@ -236,13 +236,12 @@ class Transcript(Widget, can_focus=True):
 
     def action_step(self, step: int) -> None:
         if self.cursor is not None:
-            index = max(0, self.cursor + step)
-            self.point_at(index + step if self._is_hidden(index) else index)
+            self.point_at(self._shown_from(max(0, self.cursor + step), step))
 
-    def _is_hidden(self, index: int) -> bool:
-        """A summary's line stands for its request too."""
-        messages = self.pages.conversation.messages
-        return index + 1 < len(messages) and messages[index].kind == "summary_request"
+    def _shown_from(self, index: int, step: int) -> int:
+        while index + step >= 0 and self.pages.is_hidden(index):
+            index += step
+        return index
 
     def action_jump(self, to_end: bool) -> None:
         self.point_at(len(self.pages.conversation.messages) if to_end else 0)
