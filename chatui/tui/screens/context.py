@@ -84,7 +84,7 @@ class ContextView(Dialog[None]):
         messages = conversation.messages
         pinned = pinned_indices(conversation.messages)
         rows = [plain(" Tokens  From", "$text-muted")]
-        info = self._chat.model.info
+        info = self._chat.models.info
         if system := conversation.system or (info and info.system):
             rows.append(_row(counts[""], "System", "", system))
         if counts.get(NOTES):
