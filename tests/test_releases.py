@@ -17,7 +17,6 @@ from chatui.files import folders
 from chatui.library.presets import load_presets
 from chatui.settings.config import Config
 from chatui.transfer.native import encode, to_json
-from chatui.transfer.picks import to_picks
 from chatui.transfer.reading import read_conversations
 from chatui.tui.preferences import Preferences
 from tests.support import release
@@ -38,7 +37,7 @@ def assert_whole(conversation, folder):
     then = recorded(folder, "export.json")
     del then["version"]
     assert release.cut_down(json.loads(to_json(conversation)), then) == then
-    assert "And dinner?" in to_picks(conversation)
+    assert "And dinner?" in release.every_pick(conversation)
 
 
 def test_this_version_is_recorded():

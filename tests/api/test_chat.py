@@ -119,7 +119,8 @@ def test_an_exception_keeps_the_partial_reply(tiny):
 @posix_only("sends Ctrl+C to a whole console")
 def test_ctrl_c_keeps_the_partial_reply(tiny):
     program = f"""
-import chatui
+import chatui, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
 with chatui.Chat({str(tiny())!r}, name="c", **{ENDLESS!r}) as chat:
     reply = chat.send("Hi")
     print(ascii(next(iter(reply))), flush=True)

@@ -155,7 +155,7 @@ def test_a_summary_says_what_had_to_leave_for_its_request_and_never_stands_for_n
     for words in (1, 1):
         rig.say(chat, "word " * words)
     before = texts(chat.conversation)
-    with pytest.raises(ReplyNotStarted, match="leaves no room"):
+    with pytest.raises(ReplyNotStarted, match="too long to leave room"):
         finish(chat.compact)
     assert texts(chat.conversation) == before
 

@@ -52,7 +52,7 @@ def test_it_resumes_after_a_torn_row_and_never_overwrites_another_file(tiny, tmp
     chatui(*command, out)
     first, second, _ = out.read_bytes().splitlines(keepends=True)
     out.write_bytes(first + second[:30])
-    assert "1 of 3 lines have their rows" in chatui(*command, out).stderr
+    assert "1 of 3 lines are answered already" in chatui(*command, out).stderr
     assert out.read_bytes().startswith(first)
     assert [row["line"] for row in rows_of(out)] == [1, 2, 3]
 
@@ -114,7 +114,7 @@ def test_a_resume_knows_the_model_and_its_adapters_by_content(tiny, tmp_path):
     rest = (prompts, "-o", tmp_path / "out", "-n", "1", "--lora", adapter)
     chatui("batch", tiny(), *rest)
     renamed = shutil.copy(tiny(), tmp_path / "renamed.gguf")
-    assert "1 of 1 lines have their rows" in chatui("batch", renamed, *rest).stderr
+    assert "1 of 1 lines are answered already" in chatui("batch", renamed, *rest).stderr
     write_lora(adapter, seed=2)
     assert "left as it is" in chatui("batch", tiny(), *rest).stderr
 

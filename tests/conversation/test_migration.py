@@ -15,8 +15,8 @@ from chatui.conversation.parts import Document, Text
 from chatui.conversation.store import ConversationStore
 from chatui.transfer.native import to_json
 from chatui.transfer.reading import read_conversations
-from tests.support.program import CHATUI, chatui, chatui_json, posix_only
-from tests.support.release import RELEASES, cut_down
+from tests.support.program import CHATUI, chatui_json, posix_only
+from tests.support.release import RELEASES, cut_down, every_pick
 
 OLD = RELEASES / "0.1.0/attachments"
 PROMPTS = json.loads((OLD / "prompts.json").read_text(encoding="utf-8"))
@@ -71,9 +71,10 @@ def test_prompts_exports_and_picks_are_what_they_were(upgraded, small_model):
         assert cut_down(json.loads(to_json(upgraded.named(name))), then) == then
         asked = chatui_json("ask", small_model, "Go on.", "--chat", name, "--dry-run")
         assert asked["prompt"] == prompt
+    picks = "".join(every_pick(upgraded.named(name)) for name in PROMPTS)
     now, then = (
         list(map(json.loads, text.splitlines()))
-        for text in (chatui("picks").stdout, (OLD / "picks.jsonl").read_text(encoding="utf-8"))
+        for text in (picks, (OLD / "picks.jsonl").read_text(encoding="utf-8"))
     )
     assert cut_down(now, then) == then
 

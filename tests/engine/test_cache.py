@@ -12,6 +12,7 @@ from chatui.errors import ReplyNotStarted
 from chatui.protocol.messages import Delta, Progress, WindowMoved
 from tests.support import templates, tiny_models
 from tests.support.rig import Rig, chatter, distance
+from tests.support.tiny_models import REPLY_OPENING
 
 # Other batch sizes alone move the quantised model's logits by about 0.03 of their spread.
 SAME, SAME_TINY = 0.08, 0.01
@@ -107,7 +108,7 @@ def test_large_checkpoints_give_way_to_the_latest(tiny, monkeypatch):
         rig.say(chat, f"Question {turn}")
     (sequence,) = rig.engine.model.pool._idle
     assert len(sequence.contents.checkpoints) == 1
-    assert read(rig.regenerate(chat)) < 8
+    assert read(rig.regenerate(chat)) <= REPLY_OPENING
     assert rig.error_against_cold() < SAME_TINY
 
 
@@ -142,7 +143,7 @@ def test_next_turn_regenerate_and_edit_reuse_every_kind_of_memory(any_memory, te
         rig.say(chatter(rig), "Something else in between, long enough to be kept")
         rig.script(answer)
         reply = act()
-        assert reply.provenance.usage.cached_tokens > len(history) - 8
+        assert reply.provenance.usage.cached_tokens >= len(history) - REPLY_OPENING
         assert rig.decoded == read(reply) + 11
         assert rig.error_against_cold() < SAME_TINY
 

@@ -22,7 +22,7 @@ from tests.support.chats import finish
 from tests.support.program import posix_only
 from tests.support.rig import Rig, chatter
 from tests.support.shared import shared
-from tests.support.tiny_models import NEVER_ENDING
+from tests.support.tiny_models import NEVER_ENDING, REPLY_OPENING
 
 SAME = 0.01
 LONG = "A long first question. " * 12
@@ -63,7 +63,7 @@ def test_after_a_restart_each_way_on_reuses_every_kind_of_memory(any_memory, tem
         assert rig.error_against_cold() < SAME
         if history:
             assert ahead < 24
-            assert usage.cached_tokens > history - 8
+            assert usage.cached_tokens >= history - REPLY_OPENING
         history = history or usage.prompt_tokens
         rig.engine.close()
 

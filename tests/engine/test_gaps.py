@@ -11,6 +11,7 @@ from chatui.conversation.store import ConversationStore
 from chatui.engine.native.library import lib
 from tests.support import templates, tiny_models
 from tests.support.rig import Rig, chatter, distance
+from tests.support.tiny_models import REPLY_OPENING
 
 SAME = 0.01
 LETTERS = [f"{token}-inf" for token in range(263)]
@@ -75,13 +76,13 @@ def test_gaps_survive_restarts_and_regenerating(any_memory, template):
             assert turn == 0 or read(reply) < 44 + len(script) * bool(template)
             tokens, logits, _ = rig.samples[0]
             rig.script([*script, rig.vocabulary.eos])
-            assert read(rig.regenerate(chat)) < 8
+            assert read(rig.regenerate(chat)) <= REPLY_OPENING
             assert rig.samples[0][0] != tokens or distance(rig.samples[0][1], logits) < SAME
         assert rig.samples[0][2]
         return rig.samples[0][1]
 
-    # Rolling back to a checkpoint decodes a token or two after the gap that were decoded before it.
-    tolerance = SAME * (5 if template else 1)
+    # Rolling back to a checkpoint decodes a reply's opening after the gap, and not before it.
+    tolerance = SAME * (8 if template else 1)
     assert distance(run("a", interrupted=True), run("b", interrupted=False)) < tolerance
 
 

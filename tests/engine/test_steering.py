@@ -71,7 +71,7 @@ def test_a_reply_that_is_carried_on_is_the_one_that_was_never_cut_off(small_mode
     assert (first.text, whole.text) == ("The capital of", "The capital of France is Paris.")
     assert (usage.prompt_tokens - usage.cached_tokens, usage.completion_tokens) == (1, 4)
     assert chat.conversation.messages.children(whole.parent) == [first.id, whole.id]
-    with pytest.raises(ReplyNotStarted, match="ended by itself"):
+    with pytest.raises(ReplyNotStarted, match="is complete"):
         finish(chat.continue_reply)
 
 

@@ -12,6 +12,7 @@ import shutil
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import typer
 
@@ -28,6 +29,7 @@ from chatui.serve.app import create_app
 from chatui.settings import settings
 from chatui.settings.config import KEYS, MODELS, Config
 from chatui.transfer.native import to_json
+from chatui.transfer.picks import to_picks
 from tests.stress import features
 from tests.support import tiny_models
 from tests.support.adapters import write_vector
@@ -37,6 +39,12 @@ from tests.support.program import chatui, chatui_json
 from tests.support.shared import ROOT, SMALL_MODEL
 
 RELEASES = ROOT / "tests/releases"
+
+
+def every_pick(conversation):
+    """Also of replies that were cut off, as the recorded ones were, and that exports leave out."""
+    with patch.object(Message, "is_unfinished", False):
+        return to_picks(conversation)
 
 
 def cut_down(new, old):

@@ -29,6 +29,8 @@ TOKENS = [
 ]
 END_OF_TURN = 4
 NEVER_ENDING = ("2-inf", "4-inf")
+REPLY_OPENING = 11
+"""The tokens that open a reply. A checkpoint lies before them, for an activated adapter's sake."""
 
 
 def _feed_forward(norm="ffn_norm"):

@@ -41,7 +41,9 @@ def conversation(store, tmp_path):
     for text in "AB":
         entry = ComparisonEntry("round", "", picked=text == "B")
         sampling = {"knowledge": [str(private)]}  # As 0.2.0 recorded it.
-        provenance = Provenance(adapters=adapters, sampling=sampling, entry=entry)
+        provenance = Provenance(
+            adapters=adapters, sampling=sampling, entry=entry, finish_reason="stop"
+        )
         conversation.rewind(1)
         conversation.append(Message(role="assistant", parts=from_text(text), provenance=provenance))
     assert len(conversation.messages.children(question.id)) == 2

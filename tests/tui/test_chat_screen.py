@@ -299,7 +299,7 @@ async def test_only_visible_messages_are_laid_out(monkeypatch):
     assert len(laid_out) < 30
 
 
-@pytest.mark.parametrize(("typed", "meant"), [("/clear", "/new"), ("/temp 0.2", "/set temp")])
+@pytest.mark.parametrize(("typed", "meant"), [("/nwe", "/new"), ("/temp 0.2", "/set temp")])
 async def test_a_command_from_elsewhere_points_to_ours(typed, meant):
     async with running(Scripted()) as user:
         await user.enter(typed)

@@ -150,7 +150,7 @@ async def test_a_changed_file_is_marked_and_one_key_takes_its_new_text(tmp_path)
         await user.sees("changed")
         await user.press("alt+r")
         await user.sees("later message stays")
-        await user.sees("new text of src/b.py")
+        await user.sees("Updated src/b.py")
         await user.say("More")
     first, reply, _ = backend.requests[-1].dialogue.turns
     assert ("a wasp" in first.text, reply.text) == (True, "A")

@@ -53,7 +53,7 @@ async def test_a_switch_waits_for_the_reply_and_keeps_the_chat_and_each_models_s
         await user.sees("● first", "In use")
         assert "pirate" not in user.screen
         await user.press("down", "enter")
-        await user.sees("once no reply")
+        await user.sees("after the current reply")
         assert loaded(backend) == ["first.gguf"]
         backend.put("A1")
         backend.end()
@@ -193,7 +193,7 @@ async def test_the_sides_of_a_blind_comparison_hold_two_models_and_are_named_at_
         await user.sees("One", "Two")
         assert not re.search("first|second|Tiny", user.screen)
         await user.press("f3")
-        await user.sees("which side is which")
+        await user.sees("would reveal the sides")
         await user.enter("/pick A")
         await user.sees("was first", "was second")
     assert loaded(backend) == ["first.gguf", "second [b].gguf"]

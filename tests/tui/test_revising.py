@@ -83,11 +83,11 @@ async def test_a_summary_can_be_undone_and_a_failed_one_changes_nothing():
         await user.sees("It broke.")
         assert texts(conversation) == STORY
         await user.say("/compact")
-        await user.sees("In short", "stands in for 8 messages")
+        await user.sees("In short", "replaces 8 messages")
         window = seen_in_window(ConversationStore.on_disk().named("Q00"), 1024).window
         assert conversation.messages.find(window.due).text == "Q08"
         await user.enter("/undo")
-        await user.sees("summary is taken back")
+        await user.sees("Summary undone")
     again = ConversationStore.on_disk().named("Q00")
     assert (texts(again), again.window.due, list(again.messages.pins())) == (STORY, None, [])
 

@@ -50,7 +50,7 @@ async def test_a_reload_waits_for_the_reply_and_loses_nothing():
         await user.press("f2", "right", "enter", *"256", "enter")
         await user.sees("reloads when you close")
         await user.press("escape")
-        await user.sees("reloads once no reply")
+        await user.sees("reloads after the current")
         assert len(backend.loads) == 1
         backend.put("All of it")
         backend.end()
@@ -247,7 +247,7 @@ async def test_a_key_ends_the_thinking_and_a_reply_that_ended_there_offers_to_go
     async with running(backend, size=(100, 24)) as user:
         await user.enter("Hi")
         backend.put(reasoning="Hm")
-        await user.sees("F10 answers now")
+        await user.sees("Ctrl+X W answers now")
         await user.press("f10")
         await user.until(lambda: any(isinstance(chore, AnswerNow) for chore in backend.chores))
         backend.end("length")

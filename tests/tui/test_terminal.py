@@ -156,7 +156,7 @@ def test_a_newcomer_picks_a_model_and_switches_in_mid_conversation(small_model, 
     tiny_models.write(folder / "strange.gguf", architecture="unheard-of")
     with terminal("run", *HELPFUL, "--keep-alive", 0) as user:
         user.sees("a-first", "135M")
-        user.press("Enter")
+        user.say("a-first")
         user.sees("/4k")
         user.say("My name is Ada.")
         user.sees("% cached")

@@ -151,7 +151,7 @@ async def test_replies_are_on_disk_before_any_pick_and_stay_without_one():
         await user.press("escape")
         await user.until(lambda: not user.workspace.busy)
         await user.press("escape")
-        await user.sees("Side 0", "/3 ›", "stay as branches")
+        await user.sees("Side 0", "/3 ›", "stay, as versions")
     assert to_picks(ConversationStore.on_disk().named("Q")) == ""
 
 
@@ -167,7 +167,8 @@ async def test_sides_can_answer_the_last_message_again_and_a_pick_stops_the_rest
         await user.sees("picked", "/3 ›")
     conversation = ConversationStore.on_disk().named("Q")
     assert texts(conversation) == ["Q", "New A"]
-    assert json.loads(to_picks(conversation))["rejected"][0]["content"] == "Slow B"
+    assert "Slow B" in [message.text for message in conversation.messages.everything()]
+    assert to_picks(conversation) == ""  # A reply that was cut off would teach the wrong thing.
 
 
 async def test_a_message_that_every_side_refuses_comes_back_once():
@@ -221,7 +222,7 @@ async def test_sides_keep_their_letters_when_a_blind_pick_is_undone(monkeypatch)
         await user.enter("/pick A")
         await user.sees("A was “Be odd.”")
         await user.enter("/undo")
-        await user.sees("taken back")
+        await user.sees("Pick undone")
         await user.enter("/pick B")
         await user.sees("Going on from B")
         pair = json.loads(to_picks(user.pane.chat.conversation))
@@ -267,7 +268,7 @@ async def test_no_side_joins_a_comparison_that_has_gone_on_for_turns():
         await user.say("One")
         await user.say("Two")
         await user.press(SPLIT)
-        await user.sees("would lack the earlier replies")
+        await user.sees("after the first turn")
         assert len(user.workspace.tab.panes) == 2
 
 
