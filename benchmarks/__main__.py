@@ -9,21 +9,11 @@ from chatui.library.models.locate import locate_model
 from chatui.settings.config import Config
 
 NAMES = (
-    "decode", "panes", "speculation", "typing", "cache", "adapters", "reopen", "peers", "overhead",
-    "store", "listing", "batch", "scaling", "threads", "depth", "recall", "indexing",
-    "quick_swap", "two_models", "checkpoints", "warm", "activated",
+    "decode", "speculation", "typing", "cache", "adapters", "activated", "reopen", "overhead",
+    "store", "batch", "scaling", "recall", "indexing", "warm",
 )  # fmt: skip
 # These need a model of their own, gigabytes, or many minutes.
-BY_NAME_ONLY = (
-    "drafting",
-    "tools",
-    "pictures",
-    "importing",
-    "thread",
-    "summaries",
-    "agent",
-    "training",
-)
+BY_NAME_ONLY = ("tools", "importing", "thread", "summaries", "agent", "training")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument(

@@ -53,7 +53,7 @@ command_line()
 print(r"""
 ## Settings
 
-[The config file and F2](settings.md) take each by its name. Those with a flag also work on the
+[The config file and `/set`](settings.md) take each by its name. Those with a flag also work on the
 command line, where a list is given by repeating the flag. Stop strings apply to the answer, not to
 the thinking. In text values, `\n` is a line break and `\t` a tab.""")
 for group in dict.fromkeys(setting.group for setting in settings().values()):

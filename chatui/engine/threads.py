@@ -2,6 +2,7 @@
 
 llama.cpp's threads wait for each other many times in a step. So once another program takes a core,
 fewer threads are far faster than more, and once it gives the core back they are slower again.
+With one of two cores busy, a fixed two threads wrote at under a third of the rate of one.
 """
 
 from collections import defaultdict, deque

@@ -167,7 +167,10 @@ class GenerationJob(Job):
         self._runtime.emit(Accepted(self.request.id, *counts, can_borrow=can_borrow, reread=reread))
 
     def _lender(self) -> tuple[CacheOwner, CacheTarget] | None:
-        """Cells from other adapters that would spare it a long prefill, up to its last message."""
+        """Cells from other adapters that would spare it a long prefill, up to its last message.
+
+        With two small style adapters, at least 95% of the likeliest tokens were a fresh read's.
+        """
         runtime = self._runtime
         if not (self._may_borrow and (lenders := runtime.pool.lenders(self.owner))):
             return None

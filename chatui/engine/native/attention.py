@@ -1,6 +1,8 @@
 """Times one token's attention on this CPU, with flash attention and without, in ggml itself.
 
 A context can't change between the two, and filling one to compare them would take minutes.
+It matters: with AVX2 alone, decoding 2,000 tokens deep was 1.4 times as fast without it, and a
+prefill 0.7 to 0.9 times.
 """
 
 import ctypes
