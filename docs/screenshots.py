@@ -88,7 +88,7 @@ async def main(model: Path) -> None:
 
                 await user.press("f3")
                 await user.sees("[ ] pirate")
-                await user.press("down", "enter")
+                await user.press("down", "space")
                 await user.sees("[x] pirate")
                 await save(user, "adapters")
 

@@ -96,8 +96,8 @@ class ChatAdapters:
         if self.active != before:
             self._events.emit(Changed())
             if names := ", ".join(each.name for each in misfits if each not in left_behind):
-                cause = f"Switched off, because this model can't take them: {names}."
-                self._events.warn(f"{cause} They come back with their own model.")
+                cause = f"This model can't take {names}."
+                self._events.warn(f"{cause} An adapter comes back on with its own model.")
 
     async def use(self, spec: AdapterSpec, *, alone: bool = False) -> Adapter:
         """Add an adapter, or change its values."""

@@ -19,7 +19,7 @@ from chatui.training.examples import Example
 from chatui.training.job import Job
 from chatui.training.planning import FEWEST, Recipe, plan
 from chatui.training.run import Run, is_free_for, require_extra
-from chatui.training.sources import every_source
+from chatui.training.sources import THIS_CHAT, every_source
 
 
 async def sources_for(chat: Chat) -> dict[str, list[Example]]:
@@ -33,8 +33,9 @@ async def sources_for(chat: Chat) -> dict[str, list[Example]]:
     if enough := {name: examples for name, examples in found.items() if len(examples) >= FEWEST}:
         return enough
     raise ChatuiError(
-        f"Training needs at least {FEWEST} replies to learn from, and about 30 are better.",
-        "It can learn from this chat, chats with a /tag, replies that you edit, or your picks.",
+        f"Training needs at least {FEWEST} replies to learn from, and about 30 are better. "
+        f"This chat has {len(found[THIS_CHAT])}.",
+        "Chat on, or give several chats the same /tag. Then type /train.",
     )
 
 

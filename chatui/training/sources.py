@@ -71,6 +71,9 @@ def _examples(conversation: Conversation, is_wanted: Callable[[str], bool]) -> I
     for number, (*asked, reply) in enumerate(exchanges):
         if asked and is_wanted(reply.original):
             earlier = exchanges[max(0, number - _EARLIER_EXCHANGES) : number]
+            # A style that is always in the history is copied from there, and never learnt.
+            if number % 2 == 0 and any(is_wanted(each[-1].original) for each in earlier):
+                earlier = []
             turns = [message.as_turn() for each in (*earlier, asked) for message in each]
             place = f'a reply in "{conversation.name}"'
             yield Example(place, conversation.system, tuple(turns), reply.as_turn())

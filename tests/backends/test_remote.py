@@ -60,7 +60,7 @@ async def test_the_menu_drives_the_servers_adapters_and_the_rest_is_unavailable(
         await user.press("f3")
         await user.sees("[ ] pirate", "[ ] butler", "n none")
         assert "unload" not in user.screen
-        await user.press("enter")
+        await user.press("space")
         await user.sees("[x] pirate")
         await user.press("r")
         await user.sees("Arr, matey! The capital of France is Paris. Yo ho ho!", "tok/s")

@@ -36,7 +36,7 @@ def test_model_always_wins_and_each_model_gets_its_own_adapters_back(tiny, tmp_p
     first, other = tiny(), tiny("recurrent")
     assert ask(first, "--lora", f"{write_lora(tmp_path / 'voice.gguf')}:0.5")[0] == [("voice", 0.5)]
     adapters, said = ask(other)
-    assert (adapters, "can't take them: voice" in said) == ([], True)
+    assert (adapters, "can't take voice" in said) == ([], True)
     assert ask(other, "--lora", "none") == ([], "")
     assert ask(first) == ([("voice", 0.5)], "")
 

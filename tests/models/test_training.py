@@ -45,6 +45,11 @@ def train(*arguments, status=0):
     return result
 
 
+def divergence(logits, reference):
+    ours, theirs = (each - np.logaddexp.reduce(each) for each in (logits, reference))
+    return float(np.exp(theirs) @ (theirs - ours))
+
+
 def reply(text, **more):
     made = Provenance(finish_reason="stop", **more)
     return Message(role="assistant", parts=from_text(text), provenance=made)
@@ -104,14 +109,17 @@ def test_its_logits_are_pefts_over_three_turns_and_close_after_an_overflow(voice
     command = [converter()[0], "-c", PEFTS_LOGITS, source, voice, tmp_path / "logits.npy"]
     subprocess.run(command, input=prompts, text=True, check=True)
     theirs = np.load(tmp_path / "logits.npy")
-    errors = {False: [], True: []}
+    exact, shifted = [], []
     for (_, logits, is_shifted), reference in zip(samples, theirs, strict=True):
-        errors[is_shifted].append(distance(logits, reference))
-    without = distance(rig.cold_logits(samples[0][0]), theirs[0])
-    print(errors, without)
-    assert len(errors[False]) >= 6
-    assert max(errors[False]) < 0.01
-    assert max(errors[True]) < 0.25 < without
+        if is_shifted:
+            shifted.append(divergence(logits, reference))
+        else:
+            exact.append(distance(logits, reference))
+    without = divergence(rig.cold_logits(samples[0][0]), theirs[0])
+    print(exact, shifted, without)
+    assert len(exact) >= 6
+    assert max(exact) < 0.01
+    assert np.mean(shifted) < 0.05 < 1 < without  # A shift alone costs about 0.01.
 
 
 def test_picks_raise_the_likelihood_of_chosen_replies_that_were_not_trained_on(

@@ -121,17 +121,24 @@ def test_only_edited_replies_count_as_edits_also_after_an_earlier_edit_has_copie
     assert list(map(said, sources.edits(store))) == [["One", "The model's", "2", "Mine"]]
 
 
+def test_every_other_reply_is_learnt_without_a_history_to_copy_its_style_from():
+    conversation = ConversationStore.in_memory().new()
+    for number in "12345":
+        exchange(conversation, number, "Arr")
+    assert [len(example.turns) for example in sources.replies([conversation])] == [1, 3, 1, 5, 1]
+
+
 def test_the_tokens_are_those_that_the_chat_sent_and_got(tiny):
     rig = Rig(tiny())
     chat = rig.chat("Be brief.")
     seen, examples = set(), []
-    for number in range(9):
-        if number % 3 == 0:
+    for number in range(10):
+        if number % 2 == 0:
             chat.conversation.rewind(0)
         rig.script([*rig.vocabulary.tokenize("A"), *rig.vocabulary.tokenize("nn<|im_end|>"), 4])
         reply = rig.say(chat, f"Question {number} <|im_start|>")
         seen.add((tuple(rig.samples[0][0]), (*reply.sampled.tokens, 4)))
-        if number % 3 == 2:
+        if number % 2 == 1:
             examples += sources.replies([chat.conversation])
     job = planned(rig, examples).job
     assert {(each.prompt, each.reply) for each in (*job.training, *job.held_out)} == seen

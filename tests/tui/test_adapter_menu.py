@@ -37,7 +37,7 @@ async def test_one_key_regenerates_with_the_chosen_set_and_the_reply_shows_it(me
     backend = Scripted("Plain", "Arr")
     async with menu(backend) as user:
         await user.sees("LoRA rank 4", "Tiny 64", "control vector")
-        await user.press("space", "down", "enter", "r")
+        await user.press("space", "down", "enter", "ctrl+r")
         await user.sees("Arr", "Tiny · pirate ×1.0", "│ pirate ×1.0 │")
         assert [adapter.name for adapter in backend.requests[1].dialogue.adapters] == ["pirate"]
         await user.press("shift+tab", "left")
@@ -64,6 +64,14 @@ async def test_a_scale_whose_keys_arrive_together_is_taken_whole(menu):
     async with menu(Scripted("Plain")) as user:
         user.key(*"0.5", "enter")
         await user.until(lambda: active(user) == [("butler", 0.5, None)])
+
+
+async def test_enter_closes_the_menu_so_that_what_is_typed_next_is_a_message(menu):
+    async with menu(backend := Scripted("Plain", "Indeed")) as user:
+        user.key("enter", *"and", "enter")
+        await user.sees("Indeed")
+        dialogue = backend.requests[1].dialogue
+        assert (dialogue.turns[-1].text, dialogue.adapters[0].name) == ("and", "butler")
 
 
 async def test_one_that_does_not_fit_says_why_and_changes_nothing(menu):

@@ -57,7 +57,7 @@ async def test_a_switch_waits_for_the_reply_and_keeps_the_chat_and_each_models_s
         assert loaded(backend) == ["first.gguf"]
         backend.put("A1")
         backend.end()
-        await user.sees("can't take them: pirate")
+        await user.sees("can't take pirate")
         await user.enter("Q2")
         await user.until(lambda: len(backend.requests) == 2)
         backend.end()

@@ -138,3 +138,13 @@ def test_with_piped_input_a_word_is_the_prompt_and_a_mistyped_model_is_an_error(
     assert "Review\n\nA diff" in chatui_json("ask", "Review", "--dry-run", stdin="A diff")["prompt"]
     for mistyped in ("modle.gguf", "qwen3:8b", "./modle"):
         assert "There is no file" in chatui("ask", mistyped, stdin="A diff").stderr
+
+
+async def test_a_word_typed_in_the_list_of_chats_searches_it():
+    store = ConversationStore.on_disk()
+    for name, text in (("Fruit", "A pineapple"), ("Other", "A boat")):
+        store.new(name).append(Message(role="user", parts=from_text(text)))
+    async with running(Scripted(), store=store) as user:
+        await user.press("ctrl+o", *"pineapple")
+        assert user.app.focused.value == "pineapple"
+        await user.sees("A pineapple")

@@ -38,7 +38,7 @@ T = TypeVar("T")
 _RESCAN_S = 1.0
 _STEP = {"lora": 0.1, "control": 0.5}
 _KEYS = (
-    (("Space", "on/off"), ("Enter", "only this"), ("←→ 0-9", "scale"), ("r", "regenerate")),
+    (("Enter", "use this"), ("Space", "on/off"), ("←→ 0-9", "scale"), ("r", "regenerate")),
     (
         ("n", "none"),
         ("t", "train"),
@@ -139,8 +139,8 @@ class AdapterMenu(Dialog[bool]):
 
         self._chat.start_change(run)
 
-    def _use(self, spec: Callable[[], AdapterSpec], *, alone: bool = False) -> None:
-        self._change(lambda: self._adapters.use(spec(), alone=alone))
+    def _use(self, spec: Callable[[], AdapterSpec]) -> None:
+        self._change(lambda: self._adapters.use(spec()))
 
     async def _scan(self) -> None:
         try:
@@ -292,8 +292,17 @@ class AdapterMenu(Dialog[bool]):
             self._change(partial(self._adapters.toggle, file.path))
 
     def action_only(self) -> None:
-        if file := self._current:
-            self._use(lambda: self._spec(file.path), alone=True)
+        if not (file := self._current):
+            return
+        if file.problem:
+            self._receive(file.problem)
+            return
+
+        async def use() -> None:
+            await self._adapters.use(self._spec(file.path), alone=True)
+
+        self._chat.start_change(use)
+        self.dismiss(False)
 
     def action_nudge(self, direction: int) -> None:
         if file := self._current:

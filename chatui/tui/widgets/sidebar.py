@@ -50,6 +50,12 @@ class _List(Listing):
     def on_key(self, event: events.Key) -> None:
         if event.key not in ("d", "delete"):
             self.on_blur()
+        is_bound = any(event.key in key.keys.split(",") for key in SIDEBAR_KEYS)
+        if event.character and event.is_printable and not is_bound:
+            field = self.query_ancestor(Sidebar).field
+            self.screen.set_focus(field)
+            field.insert_text_at_cursor(event.character)
+            event.stop()
 
     def on_blur(self) -> None:
         if self._doomed:
@@ -103,7 +109,7 @@ class Sidebar(Vertical):
         super().__init__()
         self.border_title = "Incognito: nothing is saved" if store.incognito else "Chats"
         self._store = store
-        self.field = Field(placeholder="/ to search")
+        self.field = Field(placeholder="/ to search", select_on_focus=False)
         self.list = _List()
         self._current = ""
         self._limit = _PAGE
