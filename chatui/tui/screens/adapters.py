@@ -139,8 +139,8 @@ class AdapterMenu(Dialog[bool]):
 
         self._chat.start_change(run)
 
-    def _use(self, spec: Callable[[], AdapterSpec]) -> None:
-        self._change(lambda: self._adapters.use(spec()))
+    def _use(self, spec: Callable[[], AdapterSpec], *, alone: bool = False) -> None:
+        self._change(lambda: self._adapters.use(spec(), alone=alone))
 
     async def _scan(self) -> None:
         try:
