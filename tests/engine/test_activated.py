@@ -23,9 +23,8 @@ QUESTION = "Tell me a rather long story, please. " * 2
 def write_activated(rig, path, seed=0, invocation=None):
     """On the first layer, so that every later layer's cache shows where it applied."""
     header = read_header(rig.adapters.model_path)
-    target = next(
-        f"blk.0.{n}.weight" for n in ("ffn_up", "ssm_in") if f"blk.0.{n}.weight" in header.tensors
-    )
+    names = (f"blk.0.{name}.weight" for name in ("ffn_up", "ssm_in", "attn_output"))
+    target = next(name for name in names if name in header.tensors)
     inputs, outputs = header.tensors[target].shape
     random = np.random.default_rng(seed)
     tensors = {
