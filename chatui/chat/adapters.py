@@ -71,7 +71,8 @@ class ChatAdapters:
             if old.path != new.path:
                 self._events.warn(f"Now using {new.name}, the latest checkpoint.")
             elif old.digest not in ("", new.digest):
-                self._events.warn(f"{new.name} has changed on disk. The new version is in use.")
+                cause = f"The adapter {new.name} has changed on disk."
+                self._events.warn(f"{cause} The new version is in use.")
         self._events.emit(Changed())
 
     async def refresh(self) -> tuple[Adapter, ...]:

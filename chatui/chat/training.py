@@ -49,7 +49,8 @@ class _Training:
     def __init__(self, chat: Chat, source: str) -> None:
         self._chat = chat
         self._model = chat.model
-        self._name = "".join(each if each.isalnum() else "-" for each in source.lstrip("#"))
+        name = "my-voice" if source == THIS_CHAT else source.lstrip("#")
+        self._name = "".join(each if each.isalnum() else "-" for each in name)
 
     @property
     def _events(self) -> Events:
@@ -64,7 +65,7 @@ class _Training:
 
     async def run(self, examples: Sequence[Example]) -> None:
         try:
-            self._show("Preparing to train…")
+            self._show(f"Preparing to train on {len(examples):,} examples; /train stop ends it")
             reasoning = self._chat.settings.get(Reasoning)
             job = (await plan(self._model, examples, Recipe(), reasoning, strict=False)).job
             run = Run(job, self._folder_for(job), background=True)
@@ -100,12 +101,18 @@ class _Training:
             self._chat.start_change(lambda: self._chat.adapters.use(spec, alone=True))
 
     def _offer_comparison(self, run: Run) -> None:
-        offer = "It is in the adapter menu."
+        chat = self._chat
+        news = f"The adapter {run.folder.name} is trained. {run.state.summary}"
+
+        async def offer() -> None:
+            await chat.adapters.refresh()  # Later, its notice of the new file would replace this.
+            chat.rivals = [Rival(replace(chat.conversation.setup, adapters=()))]
+            chat.events.warn(f"{news} /compare sets it beside the base model.")
+
         if self._is_followed:
-            self._chat.rivals = [Rival(replace(self._chat.conversation.setup, adapters=()))]
-            self._chat.changed()
-            offer = "/compare sets it beside the base model."
-        self._events.warn(f"{run.folder.name} is trained. {run.state.summary} {offer}")
+            chat.start_change(offer)
+        else:
+            self._events.warn(f"{news} It is in the adapter menu.")
 
     def _show(self, text: str) -> None:
         self._chat.app.training_progress = text

@@ -41,7 +41,7 @@ _ANSWER_TOKENS = 60
 def train(
     model: Annotated[str, typer.Argument(help=MODEL_HELP, metavar="MODEL")],
     data: Annotated[
-        Path | None, typer.Argument(help="A JSON Lines file of examples.", metavar="[DATA]")
+        Path | None, typer.Argument(help="A JSON Lines or CSV file of examples.", metavar="[DATA]")
     ] = None,
     *,
     out: Annotated[
@@ -97,7 +97,7 @@ def train(
         kept = f"{out} has the best step so far. " if state.best_step else ""
         complain(f"Stopped. {kept}The same command goes on from here.")
         raise typer.Exit(130)
-    output(f"{state.summary}\n")
+    output(textwrap.fill(f"The adapter is in {out}. {state.summary}", 79) + "\n")
     with options.open_chat(model, Conversation(), config) as chat:
         asyncio.run(_show_answers(chat, planned.held_out[:_ANSWERS], out))
     output(f"\nTo use it: {shlex.join(['chatui', 'run', model, '--lora', str(out)])}\n")

@@ -21,5 +21,5 @@ def loss_chart(
         grid[round((1 - loss / top) * (_ROWS - 1))][step * (columns - 1) // steps] = mark
     labels = [f"{top:.2f}", *[""] * (_ROWS - 2), "0"]
     rows = [f"{label:>5} │{''.join(row)}".rstrip() for label, row in zip(labels, grid, strict=True)]
-    key = f"{_TRAINING} training  {_HELD_OUT} held out  {_BEST} best"
+    key = f"{_TRAINING} training  {_HELD_OUT} held out  {_BEST} best; steps 0 to {steps}"
     return "\n".join([*rows, f"      └{'─' * columns}", f"       {key}"])

@@ -25,6 +25,9 @@ state = {"run": job["run"], "steps": 2, "losses": [3], "held_out": {0: 4, 1: 2},
 print(json.dumps({"state": state}), flush=True)
 while not os.path.exists(made + "/go"):
     time.sleep(0.02)
+config = json.load(open(folder + "/adapter_config.json")) | {"lora_alpha": 3}
+with open(folder + "/adapter_config.json", "w") as file:
+    json.dump(config, file)
 print(json.dumps({"state": state | {"losses": [3, 1], "is_finished": True}}))
 """
 
@@ -58,16 +61,19 @@ async def test_the_chat_follows_a_run_and_is_then_offered_a_comparison(
     monkeypatch.setenv("MADE", str(tmp_path / "made"))
     monkeypatch.setattr("chatui.chat.training.require_extra", lambda: None)
     monkeypatch.setattr(run, "_TRAINER", (sys.executable, "-c", STAND_IN))
-    put(user_folder() / "chat/notes.txt", "Mine")
+    put(user_folder() / "my-voice/notes.txt", "Mine")
     store = ConversationStore.on_disk()
     flags = {"max_tokens": 3}
     async with running(rig, long_chat(store), model=tiny(), store=store, flags=flags) as user:
         await user.press("f3", "t")
-        await user.sees("Training chat-2: Step 1 of 2", "chat-2 ×1.0")
+        await user.sees("Training my-voice-2: Step 1 of 2", "my-voice-2 ×1.0")
         await user.say("Still there?")
-        assert user.pane.chat.conversation.messages[-1].provenance.adapters[0].name == "chat-2"
+        assert user.pane.chat.conversation.messages[-1].provenance.adapters[0].name == "my-voice-2"
         (tmp_path / "made/go").touch()
-        await user.sees("chat-2 is trained", "/compare")
+        await user.sees("my-voice-2 is trained", "/compare")
+        await user.pane.chat.adapters.refresh()
+        await user.press("right")
+        assert "changed on disk" not in user.screen
         await user.press("f3")
         await user.sees("instant, rank 4")
         await user.press("escape")
