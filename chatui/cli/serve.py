@@ -25,7 +25,7 @@ from chatui.serve.clients import CLIENTS, Target
 if TYPE_CHECKING:
     from starlette.applications import Starlette
 
-    from chatui.serve.models import ServedModels
+    from chatui.serve.models import Offer, ServedModels
 
 _SHUTDOWN_S = 2
 _AGENTS_WINDOW = 32_768
@@ -79,14 +79,14 @@ def serve(
             await load_model(chat.model)
             chat.model.require(Capability.CONTINUE, "Serving")
         models = ServedModels(chat, options.adapter_folders, log.tell)
-        names = [offer.name for offer in await models.offers() if not offer.adapter]
-        if not names:
+        offers = [offer for offer in await models.offers() if not offer.adapter]
+        if not offers:
             raise ChatuiError("There is no model on this machine.", "Get one: chatui pull MODEL")
         taken = listener.getsockname()[1]
         if client:
             address = _address(_EVERY_ADDRESS.get(host, host), taken)
-            await _print_settings(client, models, address, has_key=bool(key))
-        what = names[0] if len(names) == 1 else plural(len(names), "model")
+            await _print_settings(client, models, offers, address, has_key=bool(key))
+        what = offers[0].name if len(offers) == 1 else plural(len(offers), "model")
         complain(f"Serving {what} at {_address(host, taken)}/v1")
         app = create_app(models, queue=queue, key=key, origins=origins, tell=log.tell)
         await _run_server(app, listener, lambda: chat.app.pool.keep_only(()))
@@ -118,10 +118,9 @@ def _address(host: str, port: int) -> str:
 
 
 async def _print_settings(
-    client: str, models: "ServedModels", address: str, *, has_key: bool
+    client: str, models: "ServedModels", offers: "list[Offer]", address: str, *, has_key: bool
 ) -> None:
     """For the only model, or else the one that was used last."""
-    offers = [offer for offer in await models.offers() if not offer.adapter]
     used = [*last_model.last_asked(), *models_used()]
     latest = [offer for source in used for offer in offers if offer.model.source == source]
     if not (latest or len(offers) == 1):

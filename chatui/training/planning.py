@@ -89,7 +89,7 @@ async def plan(
     sizes = (footprint.layers, footprint.width, footprint.hidden, footprint.vocabulary)
     job = Job(
         run=digest(model.name, parameters, sorted(usable), steps, recipe.rank, rate, invocation),
-        model=str(model.weights),
+        model=str(path),
         name=model.name,
         original=recipe.original or original_repository(path, header),
         needs_original=bool(recipe.original),

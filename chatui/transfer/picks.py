@@ -66,7 +66,7 @@ def _setup(turns: list[Message], entry: ComparisonEntry) -> dict[str, Any]:
         "adapters": [adapter.as_json() for adapter in provenance.adapters],
         "system": entry.system,
         "sampling": provenance.sampling,
-        "cut_off": any(message.is_unfinished for message in turns),
+        "cut_off": False,  # Such a pair is left out.
     }
 
 

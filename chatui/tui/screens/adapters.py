@@ -20,7 +20,7 @@ from chatui.errors import ChatuiError
 from chatui.library.adapters.file import AdapterFile
 from chatui.library.adapters.runs import checkpoint_of
 from chatui.library.adapters.spec import MAX_SCALE, AdapterSpec, parse_layers, parse_scale
-from chatui.library.convert import MLX_CHECKPOINT, PEFT_FILES
+from chatui.library.convert import ADAPTER_CONFIG, MLX_CHECKPOINT
 from chatui.library.hub.references import REPOSITORY
 from chatui.phrases import plural, short_path
 from chatui.protocol.capabilities import Capability
@@ -381,4 +381,4 @@ class AdapterMenu(Dialog[bool]):
 
 def _may_be_adapter(path: Path) -> bool:
     is_file = path.suffix == ".gguf" or bool(MLX_CHECKPOINT.fullmatch(path.name))
-    return is_file or (path / PEFT_FILES[0]).exists()
+    return is_file or (path / ADAPTER_CONFIG).exists()
