@@ -12,6 +12,7 @@ NAMES = (
     "decode", "speculation", "typing", "cache", "adapters", "activated", "reopen", "overhead",
     "store", "batch", "scaling", "recall", "indexing", "warm",
 )  # fmt: skip
+QUALITY = ("recall", "tools", "thread", "summaries", "training")
 # These need a model of their own, gigabytes, or many minutes.
 BY_NAME_ONLY = ("tools", "importing", "thread", "summaries", "agent", "training")
 
@@ -31,6 +32,7 @@ for name in arguments.names or NAMES:
         os.environ["CHATUI_HOME"] = home
         if name != "warm":  # The others measure cold reads in new processes.
             Config().change((), {"keep_alive": "0"})
-        benchmark = importlib.import_module(f"benchmarks.{name}")
+        package = "benchmarks.quality" if name in QUALITY else "benchmarks"
+        benchmark = importlib.import_module(f"{package}.{name}")
         print(f"\n{benchmark.__doc__.splitlines()[0]} ({model.name})")
         benchmark.run(model, arguments.rounds)

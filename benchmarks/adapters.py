@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.cache import first_token, long_chat, report, worker
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.library.gguf.header import read_header
-from tests.support.adapters import write_peft
+from tests.support.weights.adapters import write_peft
 
 
 def write_adapter(model: Path, name: str, alpha: float) -> str:

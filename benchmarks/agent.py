@@ -19,10 +19,10 @@ import anthropic
 import gguf
 
 from benchmarks.report import row
-from tests.support import tiny_models
-from tests.support.llama_server import llama_server, program
-from tests.support.serving import counts_in, serving
+from tests.support.servers.llama_server import llama_server, program
+from tests.support.servers.serving import counts_in, serving
 from tests.support.templates import CALLS_IN_JSON
+from tests.support.weights import tiny_models
 
 WORDS = ("file", "line", "test", "build", "error", "value", "name", "path", "change", "open")
 CHOICES = {"path": {"enum": ["main.py", "setup.py"]}, "mode": {"enum": ["quick", "full"]}}

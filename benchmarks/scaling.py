@@ -43,10 +43,10 @@ from chatui.settings.config import Config, config_path
 from chatui.transfer.reading import read_conversations
 from chatui.tui.patches.keyboard import Parser
 from tests.support.driver import running
-from tests.support.events import read_events
 from tests.support.media import pdf
 from tests.support.rig import Rig
 from tests.support.scripted import Scripted
+from tests.support.servers.events import read_events
 
 _LINE = "total = add(first, second)  # A line of code, with **stars** and `ticks`.\n"
 Work = Callable[[], object]

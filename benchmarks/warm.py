@@ -15,8 +15,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.report import ratios, row, spread
-from tests.support.ollama import QUIET, free_port, running_ollama
 from tests.support.program import CHATUI, chatui_json, wait_until
+from tests.support.servers.ollama import QUIET, free_port, running_ollama
 from tests.support.terminal import terminal
 
 COUNTRIES = ("France", "Italy", "Japan", "Spain", "Egypt", "Peru", "Kenya", "Cuba", "Norway")

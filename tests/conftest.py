@@ -10,9 +10,9 @@ from hypothesis import HealthCheck, settings
 
 from chatui.backends.local import engines
 from chatui.library.models.locate import locate_model
-from chatui.protocol.sharing import Record
-from tests.support import tiny_models
+from chatui.protocol.sharing import EngineRecord
 from tests.support.shared import SMALL_MODEL, shared
+from tests.support.weights import tiny_models
 
 settings.register_profile(
     "seeded",
@@ -62,7 +62,7 @@ def home(tmp_path, monkeypatch):
     yield tmp_path / "home"
     for file in tmp_path.glob("**/engines/*.engine"):
         with suppress(OSError):
-            record = msgspec.msgpack.decode(file.read_bytes(), type=Record)
+            record = msgspec.msgpack.decode(file.read_bytes(), type=EngineRecord)
             engines.kill(record)
             record.remove()
 

@@ -11,7 +11,7 @@ from chatui.api.fields import UNWRITTEN, Json, Message, ReplyFields, reply_json
 from chatui.chat.chat import Chat
 from chatui.chat.events import ChatEvent, ReplyEnded, Warned
 from chatui.chat.queue import QueuedTurn
-from chatui.chat.reply import Reply
+from chatui.chat.writing.reply import Reply
 from chatui.conversation.parts import Parts, join_drafts
 from chatui.errors import CancelledBeforeStart, ChatuiError, UsageError
 from chatui.protocol.messages import Notice

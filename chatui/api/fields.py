@@ -5,7 +5,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec.structs import asdict
 
-from chatui.chat.reply import Reply
+from chatui.chat.writing.reply import Reply
 from chatui.completion.request import call_json, logprobs_json
 from chatui.conversation import message as stored
 from chatui.conversation.parts import Recalled

@@ -10,7 +10,8 @@ from chatui.errors import UsageError
 
 KEY_VARIABLE = "CHATUI_API_KEY"
 _OLLAMA_PORT = 11434
-_LOOPBACK = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
+LOOPBACK = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
+"""Where to reach a server that listens on every address."""
 
 
 class Endpoint(NamedTuple):
@@ -62,7 +63,7 @@ def ollama_endpoint() -> Endpoint | None:
     with suppress(ValueError, UsageError):
         parts = urlsplit(f"//{rest}")
         host = parts.hostname or ""
-        host = _LOOPBACK.get(host, host)
+        host = LOOPBACK.get(host, host)
         place = f"[{host}]" if ":" in host else host
         if parts.port is not None:
             place += f":{parts.port}"

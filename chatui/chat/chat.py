@@ -7,21 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from chatui.backends.endpoint import Endpoint
-from chatui.chat import compaction, inspection
+from chatui.chat import inspection
 from chatui.chat.adapters import ChatAdapters
 from chatui.chat.app import App, Undone
 from chatui.chat.events import Changed, Events, Progressed
-from chatui.chat.exchange import Exchange
 from chatui.chat.progress import ReplyProgress
 from chatui.chat.prompt import PromptPlanner
 from chatui.chat.queue import QueuedTurn, State, Tasks, TurnQueue
 from chatui.chat.read_ahead import ReadAhead
 from chatui.chat.recall import Recall
-from chatui.chat.reply import Reply
-from chatui.chat.running_summary import RunningSummary
 from chatui.chat.settings import ChatSettings
 from chatui.chat.switcher import Rival
 from chatui.chat.tool_use import ToolUse
+from chatui.chat.writing import compaction
+from chatui.chat.writing.exchange import Exchange
+from chatui.chat.writing.reply import Reply
+from chatui.chat.writing.running_summary import RunningSummary
 from chatui.conversation.changes import BranchChange, SetupChange
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.lock import locked

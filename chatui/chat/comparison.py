@@ -9,12 +9,12 @@ from typing import Any
 from chatui.chat.app import Undone, UndoStep
 from chatui.chat.chat import Chat
 from chatui.chat.events import ReplyStarted
-from chatui.chat.exchange import Exchange
 from chatui.chat.prompt import usable_parts
 from chatui.chat.queue import QueuedTurn
 from chatui.chat.recall import When
 from chatui.chat.switcher import Rival
-from chatui.chat.whole_document import prepare_documents
+from chatui.chat.writing.exchange import Exchange
+from chatui.chat.writing.whole_document import prepare_documents
 from chatui.conversation.changes import Place
 from chatui.conversation.message import Message, new_id
 from chatui.conversation.parts import Media, Parts, with_passages

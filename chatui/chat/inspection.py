@@ -1,7 +1,7 @@
 """Questions that only the model can answer, and that change nothing: prompts and their tokens."""
 
 from chatui.backends import outcome
-from chatui.chat.members import ChatParts
+from chatui.chat.members import ChatMembers
 from chatui.chat.recall import When
 from chatui.conversation import context_window
 from chatui.conversation.message import Message, new_id
@@ -14,7 +14,7 @@ from chatui.protocol.messages import Preview, Previewed
 DRAFT = "draft"
 
 
-async def next_prompt(chat: ChatParts, draft: Parts) -> tuple[Message, Previewed]:
+async def next_prompt(chat: ChatMembers, draft: Parts) -> tuple[Message, Previewed]:
     """The message that the draft would be if it were sent now, and what the model would read."""
     question = Message(id=DRAFT, role="user", parts=await chat.planner.parts_for(draft))
     question.parts = await chat.planner.with_large_documents_aside(question)
@@ -24,7 +24,7 @@ async def next_prompt(chat: ChatParts, draft: Parts) -> tuple[Message, Previewed
     return question, await outcome(chat.models.current.backend, request, Previewed)
 
 
-async def check_room_for_pin(chat: ChatParts, message: Message) -> None:
+async def check_room_for_pin(chat: ChatMembers, message: Message) -> None:
     """Pins may take half of the context window."""
     conversation = chat.conversation
     model = chat.models.current

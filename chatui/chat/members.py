@@ -12,7 +12,7 @@ from chatui.conversation.conversation import Conversation
 from chatui.models.pool import ModelChoice
 
 
-class ChatParts(Protocol):
+class ChatMembers(Protocol):
     conversation: Conversation
     models: ModelChoice
     settings: ChatSettings

@@ -10,7 +10,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from chatui.chat.events import Progressed
-from chatui.chat.members import ChatParts
+from chatui.chat.members import ChatMembers
 from chatui.chat.progress import ReplyProgress
 from chatui.chat.prompt import usable_parts
 from chatui.chat.queue import Tasks
@@ -77,7 +77,7 @@ class DraftDebouncer:
                 await asyncio.sleep(_LOOK_EVERY_S)
 
 
-class _ReadingChat(ChatParts, Protocol):
+class _ReadingChat(ChatMembers, Protocol):
     progress: ReplyProgress
 
     @property

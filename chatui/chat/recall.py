@@ -57,7 +57,7 @@ class When(Enum):
     UNHURRIED = math.inf
 
 
-class Found(NamedTuple):
+class Recollection(NamedTuple):
     passages: list[Recalled]
     window: Window
     """With the move that makes room for them."""
@@ -135,7 +135,9 @@ class Recall:
                 self._warn_once(tuple(folder.skipped), self._about_skipped(folder))
         return None
 
-    async def find(self, question: Message, dialogue: Dialogue, model: Model, when: When) -> Found:
+    async def find(
+        self, question: Message, dialogue: Dialogue, model: Model, when: When
+    ) -> Recollection:
         """`dialogue` ends with the question. A failure here never keeps that from being sent."""
         try:
             await self.index(self.folders, self._patience)
@@ -147,11 +149,11 @@ class Recall:
             self._warn_once(str(error), f"Nothing was recalled. {error}")
         finally:
             self._report("")
-        return Found([], dialogue.window)
+        return Recollection([], dialogue.window)
 
     async def _find(
         self, question: Message, dialogue: Dialogue, model: Model, when: When
-    ) -> Found | None:
+    ) -> Recollection | None:
         from chatui.recall.keywords import queries_for  # Its patterns would slow the start.
 
         messages = self._conversation.messages
@@ -209,8 +211,8 @@ class Recall:
             haste=self._haste(model, when),
         )
         if passages and fit.start_with_extra != dialogue.window.start:
-            return Found(passages, replace(dialogue.window, due=fit.start_with_extra))
-        return Found(passages, dialogue.window)
+            return Recollection(passages, replace(dialogue.window, due=fit.start_with_extra))
+        return Recollection(passages, dialogue.window)
 
     def _haste(self, model: Model, when: When) -> Haste:
         reads_ahead = self._settings.options.read_ahead and model.can(Capability.KV_CACHE)

@@ -5,7 +5,7 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from chatui.chat.chat import Chat
-from chatui.chat.reply import Reply
+from chatui.chat.writing.reply import Reply
 from chatui.conversation.message import new_id
 from chatui.conversation.side import ComparisonSide
 from chatui.protocol.dialogue import Sampled, Turn

@@ -16,9 +16,9 @@ from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.capabilities import Capability
 from chatui.settings import Reasoning
 from chatui.training.examples import Example
-from chatui.training.job import Job
+from chatui.training.job import TrainingJob
 from chatui.training.planning import FEWEST, Recipe, plan
-from chatui.training.run import Run, is_free_for, require_extra
+from chatui.training.run import TrainingRun, is_free_for, require_extra
 from chatui.training.sources import THIS_CHAT, every_source
 
 
@@ -68,7 +68,7 @@ class _Training:
             self._show(f"Preparing to train on {len(examples):,} examples; /train stop ends it")
             reasoning = self._chat.settings.get(Reasoning)
             job = (await plan(self._model, examples, Recipe(), reasoning, strict=False)).job
-            run = Run(job, self._folder_for(job), background=True)
+            run = TrainingRun(job, self._folder_for(job), background=True)
             await self._follow(run)
         except ChatuiError as error:
             self._events.emit(TaskFailed(error))
@@ -77,13 +77,13 @@ class _Training:
         finally:
             self._show("")
 
-    def _folder_for(self, job: Job) -> Path:
+    def _folder_for(self, job: TrainingJob) -> Path:
         """A run that was stopped has its folder again, and goes on."""
         names = (self._name if number == 1 else f"{self._name}-{number}" for number in count(1))
         user_folder().mkdir(parents=True, exist_ok=True)
         return next(user_folder() / n for n in names if is_free_for(job, user_folder() / n))
 
-    async def _follow(self, run: Run) -> None:
+    async def _follow(self, run: TrainingRun) -> None:
         """The chat takes the first step that is kept. Each better one then replaces its file."""
         is_taken = False
         async with aclosing(run.remarks()) as remarks:
@@ -95,12 +95,12 @@ class _Training:
         if not is_taken:
             self._take(run)
 
-    def _take(self, run: Run) -> None:
+    def _take(self, run: TrainingRun) -> None:
         if self._is_followed:
             spec = AdapterSpec(str(run.folder))
             self._chat.start_change(lambda: self._chat.adapters.use(spec, alone=True))
 
-    def _offer_comparison(self, run: Run) -> None:
+    def _offer_comparison(self, run: TrainingRun) -> None:
         chat = self._chat
         news = f"The adapter {run.folder.name} is trained. {run.state.summary}"
 

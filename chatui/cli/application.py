@@ -134,7 +134,7 @@ def application(wanted: str | None = None) -> typer.Typer:
     for name, module in _MODULES.items():
         if name == wanted or wanted not in _MODULES:
             attribute = "import_" if name == "import" else name
-            function = getattr(import_module(f"chatui.cli.{module}"), attribute)
+            function = getattr(import_module(f"chatui.cli.subcommands.{module}"), attribute)
             summary = function.__doc__.partition("\n")[0]  # Else it is cut to one line.
             app.command(name, cls=_Command, short_help=summary)(function)
     return app

@@ -20,7 +20,7 @@ from chatui.hardware.gpu_build import missing_runtime
 from chatui.hardware.installing import LIBRARY, pip_install, rebuild_command
 from chatui.protocol.messages import Event, Failed, Load
 from chatui.protocol.pipe import ABORTED, GPU_FAILED, read_requests, write_frame
-from chatui.protocol.sharing import Record
+from chatui.protocol.sharing import EngineRecord
 
 
 def _serve_one(pipe: IO[bytes], events: IO[bytes], requests: RequestQueue) -> None:
@@ -85,7 +85,7 @@ def main() -> None:
     if "--shared" in sys.argv:
         from chatui.engine.hub import Hub
 
-        record = msgspec.msgpack.decode(pipe.read(), type=Record)
+        record = msgspec.msgpack.decode(pipe.read(), type=EngineRecord)
         hub = Hub(record, requests)
         signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=hub.stop).start())
         events.close()

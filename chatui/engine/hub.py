@@ -20,7 +20,7 @@ from chatui.files.fingerprints import Weights
 from chatui.hardware.processes import is_suspended
 from chatui.protocol.messages import Event, Failed, Load, Loaded, ModelInfo
 from chatui.protocol.pipe import decode_request
-from chatui.protocol.sharing import JOIN, STOP, YIELD, Record, Status
+from chatui.protocol.sharing import JOIN, STOP, YIELD, EngineRecord, SharingStatus
 
 _LOOK_EVERY_S = 0.5
 _FIRST_CLIENT_S = 30.0
@@ -54,7 +54,7 @@ class _Outbox:
 
 
 class Hub:
-    def __init__(self, record: Record, requests: RequestQueue) -> None:
+    def __init__(self, record: EngineRecord, requests: RequestQueue) -> None:
         self._record = replace(record, address=_new_address(), pid=os.getpid())
         self._requests = requests
         self._path = Path(os.fsdecode(record.path))
@@ -113,9 +113,9 @@ class Hub:
                 connection = self._listener.accept()
                 threading.Thread(target=self._attend, args=(connection,), daemon=True).start()
 
-    def _status(self) -> Status:
+    def _status(self) -> SharingStatus:
         left = max(0.0, self._stays_until - time.monotonic())
-        return Status(
+        return SharingStatus(
             len(self._clients),
             None if left == math.inf else left,
             self._info.device if self._info else "",

@@ -11,7 +11,7 @@ from chatui.engine.cache.disk import DiskCache
 from chatui.engine.cache.fingerprint import ModelFingerprint
 from chatui.engine.cache.pool import SequencePool
 from chatui.engine.jobs.job import ModelRuntime
-from chatui.engine.loading import Fitted, load
+from chatui.engine.loading import FittedModel, load
 from chatui.engine.media import MediaReader
 from chatui.engine.model_info import describe
 from chatui.engine.prompt.builder import PromptBuilder
@@ -92,7 +92,7 @@ class LoadedModel:
         if self.head:
             self.head.forget()
 
-    def _with_window(self, request: Load) -> Fitted:
+    def _with_window(self, request: Load) -> FittedModel:
         if request.settings.ctx_size == self._first.settings.ctx_size:
             return self.fitted
         window = full_window(request.settings, self.fitted.model.trained_context)

@@ -30,7 +30,7 @@ _FLASH_READS_FASTER = 1.1
 """So it may be this much slower at writing, and still be kept."""
 
 
-class Fitted(NamedTuple):
+class FittedModel(NamedTuple):
     model: LlamaModel
     context: Context | None
     window: int
@@ -42,7 +42,7 @@ class Fitted(NamedTuple):
     """Of the model's own prediction head."""
 
 
-def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
+def load(request: Load, progress: Callable[[float], bool]) -> FittedModel:
     settings = request.settings
     path = Path(os.fsdecode(request.path))
 
@@ -59,7 +59,7 @@ def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
 
     if request.vocabulary_only:
         model = weights(vocabulary_only=True)
-        return Fitted(model, None, fitting.full_window(settings, model.trained_context))
+        return FittedModel(model, None, fitting.full_window(settings, model.trained_context))
 
     measured = memory.measure(gpus())
     free = fitting.after_shortages(footprint, settings, measured, request.shortages)
@@ -104,7 +104,9 @@ def load(request: Load, progress: Callable[[float], bool]) -> Fitted:
     has_less = (fit.window, fit.gpu_layers) != (ideal.window, ideal.gpu_layers)
     squeezed = too_large or has_less or free != measured
     draft = _draft(request, context, fit.window) if request.draft else None
-    return Fitted(context.model, context, fit.window, explanation, squeezed, draft, _head(context))
+    return FittedModel(
+        context.model, context, fit.window, explanation, squeezed, draft, _head(context)
+    )
 
 
 def _flash_is_slow(*, remember: bool) -> bool:

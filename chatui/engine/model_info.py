@@ -3,7 +3,7 @@
 import contextlib
 
 from chatui.engine.batching import prefill_chunk
-from chatui.engine.loading import Fitted
+from chatui.engine.loading import FittedModel
 from chatui.engine.native import library
 from chatui.engine.native.devices import devices, gpus
 from chatui.engine.native.model import LlamaModel
@@ -42,7 +42,7 @@ def describe_build(request: str) -> Build:
     return Build(request, library.version(), names, cpu.description, features, threads, usable)
 
 
-def describe(fitted: Fitted, request: Load, template: ChatTemplate) -> ModelInfo:
+def describe(fitted: FittedModel, request: Load, template: ChatTemplate) -> ModelInfo:
     model = fitted.model
     window = fitted.window
     settings = request.settings

@@ -13,7 +13,7 @@ from chatui.files.table import find_header, read_rows
 from chatui.files.text import read_stream, read_text
 
 
-class Line(NamedTuple):
+class NumberedLine(NamedTuple):
     number: int
     text: str
     unit: Literal["line", "row"] = "line"
@@ -24,7 +24,7 @@ class Line(NamedTuple):
         return {"line": self.number, "input": digest(self.text, setup)[:12]}
 
 
-def read_lines(path: Path) -> list[Line]:
+def read_lines(path: Path) -> list[NumberedLine]:
     """JSON Lines, CSV, a prompt on each line, or one JSON document. `-` is standard input."""
     if str(path) == "-":
         text = read_stream(sys.stdin.buffer, "The piped input", limits.DATA)
@@ -33,13 +33,13 @@ def read_lines(path: Path) -> list[Line]:
     is_csv = path.suffix.lower() in (".csv", ".tsv")
     if header := find_header(text, is_csv=is_csv):
         rows = read_rows(text, header, str(path))
-        return [Line(number, json.dumps(row), "row") for number, row in rows]
+        return [NumberedLine(number, json.dumps(row), "row") for number, row in rows]
     if is_csv and text.strip():
         raise ChatuiError(f"{path} has no header row.", "Name its columns, such as id,prompt.")
     numbered = enumerate(text.split("\n"), 1)
-    lines = [Line(number, line.strip()) for number, line in numbered if line.strip()]
+    lines = [NumberedLine(number, line.strip()) for number, line in numbered if line.strip()]
     if "json" not in path.suffix.lower() and not _looks_like_json(lines):
-        return [Line(line.number, json.dumps(line.text)) for line in lines]
+        return [NumberedLine(line.number, json.dumps(line.text)) for line in lines]
     try:
         items = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -47,11 +47,11 @@ def read_lines(path: Path) -> list[Line]:
             raise ChatuiError(f"{path} is not valid JSON: {error}.") from None
         return lines
     if not isinstance(items, list) or any(isinstance(i, dict) and "role" in i for i in items[:1]):
-        return [Line(lines[0].number, text.strip())]
-    return [Line(number, json.dumps(item)) for number, item in enumerate(items, 1)]
+        return [NumberedLine(lines[0].number, text.strip())]
+    return [NumberedLine(number, json.dumps(item)) for number, item in enumerate(items, 1)]
 
 
-def _looks_like_json(lines: list[Line]) -> bool:
+def _looks_like_json(lines: list[NumberedLine]) -> bool:
     opens = re.compile(r'\{\s*("|$)|\[\s*(["{]|$)').match
     strings = sum(line.text[0] == line.text[-1] == '"' for line in lines)
     return 2 * strings >= len(lines) or any(opens(line.text) for line in lines)

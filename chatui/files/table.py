@@ -20,13 +20,13 @@ _NO_DELIMITER = "\x1f"
 _MOST_TITLE_ROWS = 20
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     number: int
     names: list[str]
     delimiter: str
 
 
-def find_header(text: str, *, is_csv: bool) -> Header | None:
+def find_header(text: str, *, is_csv: bool) -> TableHeader | None:
     """Unless the file's name says that it `is_csv`, its first row must be several bare names."""
     csv.field_size_limit(limits.DATA)
     found = []
@@ -38,11 +38,15 @@ def find_header(text: str, *, is_csv: bool) -> Header | None:
                 is_bare = len(names) > 1 and all(re.fullmatch(r" ?[\w-]*", cell) for cell in cells)
                 if _LEADING_COLUMNS.intersection(names) and (is_csv or is_bare):
                     # Where there is one column, a comma in it needs no quotes.
-                    found.append(Header(number, names, delimiter if names[1:] else _NO_DELIMITER))
+                    found.append(
+                        TableHeader(number, names, delimiter if names[1:] else _NO_DELIMITER)
+                    )
     return min(found, key=lambda header: (header.number, -len(header.names)), default=None)
 
 
-def read_rows(text: str, header: Header, source: str) -> Iterator[tuple[int, dict[str, object]]]:
+def read_rows(
+    text: str, header: TableHeader, source: str
+) -> Iterator[tuple[int, dict[str, object]]]:
     """Each row's number, as a spreadsheet shows it, and its cells that aren't empty."""
     names = header.names
     if twice := next((name for name in names if name and names.count(name) > 1), None):

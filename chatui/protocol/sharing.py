@@ -21,7 +21,7 @@ YIELD = b"yield"
 STOP = b"stop"
 
 
-class Record(msgspec.Struct, frozen=True):
+class EngineRecord(msgspec.Struct, frozen=True):
     address: str
     version: str
     """Of chatui and llama.cpp."""
@@ -51,7 +51,7 @@ class Record(msgspec.Struct, frozen=True):
                 socket.parent.rmdir()
 
 
-class Status(msgspec.Struct, frozen=True):
+class SharingStatus(msgspec.Struct, frozen=True):
     clients: int
     seconds_left: float | None
     """Once it has no client; None for ever."""
@@ -61,12 +61,12 @@ class Status(msgspec.Struct, frozen=True):
     is_leaving: bool
 
 
-def records() -> list[Record]:
+def records() -> list[EngineRecord]:
     """The oldest first. Some may be of engines that have died."""
     found = []
     with suppress(OSError):
         for file in folders.engines().glob("*.engine"):
             with suppress(OSError, msgspec.DecodeError):
-                record = msgspec.msgpack.decode(file.read_bytes(), type=Record)
+                record = msgspec.msgpack.decode(file.read_bytes(), type=EngineRecord)
                 found.append((file.stat().st_mtime, record))
     return [record for _, record in sorted(found, key=lambda each: each[0])]

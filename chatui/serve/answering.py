@@ -16,7 +16,7 @@ from chatui.errors import ChatuiError
 from chatui.protocol.messages import Accepted, Delta, Finished, Generate
 from chatui.serve.apis import Api, Json
 from chatui.serve.failures import ApiError, as_api_error
-from chatui.serve.log import Tally, refusal_line
+from chatui.serve.log import RequestLog, refusal_line
 from chatui.serve.models import Offer, ServedModels
 from chatui.serve.parameters import read_request
 
@@ -74,7 +74,7 @@ class Answering:
         self, api: Api, offer: Offer, scope: Scope, receive: Receive, send: Send
     ) -> None:
         stream = _Stream(api, send)
-        tally = Tally(offer.name)
+        log = RequestLog(offer.name)
         pinging = asyncio.create_task(stream.keep_alive())
         try:
             async with (
@@ -82,7 +82,7 @@ class Answering:
                 aclosing(offer.model.backend.request(request)) as events,
             ):
                 async for event in events:
-                    tally.take(event)
+                    log.take(event)
                     if isinstance(event, Accepted):  # Until now, a refusal can be a status.
                         stream.open(event)
                     elif isinstance(event, Delta):
@@ -93,9 +93,9 @@ class Answering:
                         api.close(event)
                         break
                     await stream.flush()
-            self._tell(tally.line())
+            self._tell(log.line())
         except asyncio.CancelledError:
-            self._tell(tally.line())
+            self._tell(log.line())
             raise
         except ChatuiError as failure:
             error = as_api_error(failure)

@@ -20,7 +20,7 @@ from chatui.errors import ChatuiError
 from chatui.protocol.messages import Count, Counted, EngineStatus, Preview, Previewed, StatusRequest
 from chatui.serve.answering import Answering, read_json
 from chatui.serve.apis import Api, Json
-from chatui.serve.apis.completions import ChatCompletions, Completions
+from chatui.serve.apis.completions import ChatCompletions, TextCompletions
 from chatui.serve.apis.messages import Messages
 from chatui.serve.apis.responses import NOT_STORED, Responses
 from chatui.serve.failures import ApiError, as_api_error
@@ -30,7 +30,7 @@ from chatui.serve.models import Offer, ServedModels
 
 _APIS: dict[str, type[Api]] = {
     "/v1/chat/completions": ChatCompletions,
-    "/v1/completions": Completions,
+    "/v1/completions": TextCompletions,
     "/v1/messages": Messages,
     "/v1/responses": Responses,
 }

@@ -15,7 +15,7 @@ _MOST_WAITING = 1000
 _FLUSH_S = 0.5
 
 
-class Tally:
+class RequestLog:
     """What one request has cost so far."""
 
     def __init__(self, model: str) -> None:

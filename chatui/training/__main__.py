@@ -10,7 +10,7 @@ import msgspec
 import psutil
 
 from chatui.errors import ChatuiError
-from chatui.training.job import Job, Report
+from chatui.training.job import Report, TrainingJob
 
 
 def main() -> None:
@@ -21,7 +21,7 @@ def main() -> None:
         psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 15))
     if not (line := sys.stdin.buffer.readline()).endswith(b"\n"):
         return
-    job = msgspec.json.decode(line, type=Job)
+    job = msgspec.json.decode(line, type=TrainingJob)
     has_begun = threading.Event()
     must_stop = threading.Event()
 

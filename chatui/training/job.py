@@ -27,7 +27,7 @@ class Tokens(Struct, frozen=True):
         return len(self.prompt) + max(len(self.reply), len(self.rejected))
 
 
-class Shape(Struct, frozen=True):
+class ModelShape(Struct, frozen=True):
     parameters: int
     layers: int
     width: int
@@ -35,7 +35,7 @@ class Shape(Struct, frozen=True):
     vocabulary: int
 
 
-class Job(Struct, frozen=True, kw_only=True):
+class TrainingJob(Struct, frozen=True, kw_only=True):
     """It goes through a pipe, so that no file has a copy of the conversations."""
 
     run: str
@@ -45,7 +45,7 @@ class Job(Struct, frozen=True, kw_only=True):
     original: str
     """The folder or repository of the weights that its GGUF was made from, if that is known."""
     needs_original: bool
-    shape: Shape
+    shape: ModelShape
     training: list[Tokens]
     held_out: list[Tokens]
     steps: int

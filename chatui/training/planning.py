@@ -22,7 +22,7 @@ from chatui.protocol.dialogue import Dialogue, TemplateOptions, Turn
 from chatui.protocol.messages import Encode, Encoded
 from chatui.settings import Reasoning
 from chatui.training.examples import Example
-from chatui.training.job import BATCH, Job, Shape, Tokens
+from chatui.training.job import BATCH, ModelShape, Tokens, TrainingJob
 
 FEWEST = 8
 _HELD_OUT_SHARE = 1 / 8
@@ -44,7 +44,7 @@ class Recipe:
 
 
 class Plan(NamedTuple):
-    job: Job
+    job: TrainingJob
     held_out: list[Example]
     left_out: list[str]
     """The places of the examples that can't be used, with why."""
@@ -87,13 +87,13 @@ async def plan(
     rate = recipe.learning_rate or round(1e-3 * (576 / footprint.width) ** 0.6, 6)
     parameters = sum(math.prod(tensor.shape) for tensor in header.tensors.values())
     sizes = (footprint.layers, footprint.width, footprint.hidden, footprint.vocabulary)
-    job = Job(
+    job = TrainingJob(
         run=digest(model.name, parameters, sorted(usable), steps, recipe.rank, rate, invocation),
         model=str(path),
         name=model.name,
         original=recipe.original or original_repository(path, header),
         needs_original=bool(recipe.original),
-        shape=Shape(parameters, *sizes),
+        shape=ModelShape(parameters, *sizes),
         training=[tokens for _, tokens in shuffled[count:]],
         held_out=[tokens for _, tokens in shuffled[:count]],
         steps=steps,

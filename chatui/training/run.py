@@ -17,7 +17,7 @@ import msgspec
 from chatui.errors import ChatuiError
 from chatui.files import folders
 from chatui.hardware.installing import pip_install
-from chatui.training.job import RESUME, Job, Report, RunState
+from chatui.training.job import RESUME, Report, RunState, TrainingJob
 
 _TRAINER = (sys.executable, "-P", "-m", "chatui.training")
 _LONGEST_REPORT = 2**24
@@ -32,7 +32,7 @@ def require_extra() -> None:
         )
 
 
-def is_free_for(job: Job, folder: Path) -> bool:
+def is_free_for(job: TrainingJob, folder: Path) -> bool:
     """Whether it is new, is empty, or has this very run."""
     if state := RunState.of(folder):
         return state.run == job.run
@@ -44,10 +44,10 @@ def is_free_for(job: Job, folder: Path) -> bool:
         return False
 
 
-class Run:
+class TrainingRun:
     """The trainer saves and leaves when its input closes, and so also if this process dies."""
 
-    def __init__(self, job: Job, folder: Path, *, background: bool = False) -> None:
+    def __init__(self, job: TrainingJob, folder: Path, *, background: bool = False) -> None:
         if not is_free_for(job, folder):
             cause = f"{folder} is there already, with another run or other files."
             raise ChatuiError(cause, "It has been left as it is. Name another folder.")

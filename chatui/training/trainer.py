@@ -24,16 +24,18 @@ from chatui.hardware.footprint import gigabytes
 from chatui.library.convert import PEFT_FILES, lora_layout
 from chatui.library.hub.references import REPOSITORY
 from chatui.phrases import plural
-from chatui.training.job import BATCH, RESUME, STATE, Job, Report, RunState, Tokens
-from chatui.training.weights import Device, load_model
+from chatui.training.job import BATCH, RESUME, STATE, Report, RunState, Tokens, TrainingJob
+from chatui.training.weights import TorchDevice, load_model
 
 _SHARE_OF_PEAK = 0.4
 """Of the device's rate on one large matrix, as measured on a CPU."""
 _SMALLER = "Try a smaller model or shorter examples. `chatui stop` frees what engines hold."
 
 
-def train(job: Job, folder: Path, tell: Callable[[Report], None], stop: threading.Event) -> None:
-    device = Device.best()
+def train(
+    job: TrainingJob, folder: Path, tell: Callable[[Report], None], stop: threading.Event
+) -> None:
+    device = TorchDevice.best()
     at_once = _examples_at_once(job, device)
     tell(Report(remark=_estimate(job, device, at_once, RunState.of(folder))))
     base = load_model(job, device, lambda text: tell(Report(remark=text)))
@@ -53,7 +55,7 @@ def train(job: Job, folder: Path, tell: Callable[[Report], None], stop: threadin
         shutil.rmtree(folder / RESUME, ignore_errors=True)
 
 
-def _examples_at_once(job: Job, device: Device) -> int:
+def _examples_at_once(job: TrainingJob, device: TorchDevice) -> int:
     for count in (BATCH, BATCH // 2, 1):
         if (needs := job.memory(device.dtype.itemsize, count)) <= device.free:
             return count
@@ -61,7 +63,7 @@ def _examples_at_once(job: Job, device: Device) -> int:
     raise ChatuiError(f"Training needs about {gigabytes(needs)}, and {where}.", _SMALLER)
 
 
-def _estimate(job: Job, device: Device, at_once: int, state: RunState | None) -> str:
+def _estimate(job: TrainingJob, device: TorchDevice, at_once: int, state: RunState | None) -> str:
     left = job.steps - (len(state.losses) if state else 0)
     seconds = job.operations(left) / (device.operations_per_second() * _SHARE_OF_PEAK)
     minutes = math.ceil(seconds / 60)
@@ -74,7 +76,7 @@ class Keeper(transformers.TrainerCallback):  # type: ignore[misc]
     """Reports each loss. The folder always has the best step's adapter, and can be resumed."""
 
     def __init__(
-        self, job: Job, folder: Path, tell: Callable[[Report], None], stop: threading.Event
+        self, job: TrainingJob, folder: Path, tell: Callable[[Report], None], stop: threading.Event
     ) -> None:
         self.state = RunState(run=job.run, steps=job.steps)
         self._folder = folder
@@ -142,7 +144,7 @@ class _PairTrainer(trl.DPOTrainer):  # type: ignore[misc]
         return dataset  # It has no switch for data that is tokenized already.
 
 
-def _fit(job: Job, base: Any, folder: Path, at_once: int, keeper: Keeper) -> RunState:
+def _fit(job: TrainingJob, base: Any, folder: Path, at_once: int, keeper: Keeper) -> RunState:
     checkpoint = keeper.resume()
     transformers.set_seed(0)
     # The adapter names its base, and may be shared, so that is never a path.
@@ -187,7 +189,7 @@ def _fit(job: Job, base: Any, folder: Path, at_once: int, keeper: Keeper) -> Run
     return keeper.state
 
 
-def _lora(job: Job, base: Any) -> Any:
+def _lora(job: TrainingJob, base: Any) -> Any:
     """For each linear layer that the converter has a place for, but routers."""
     linear = (name for name, module in base.named_modules() if isinstance(module, torch.nn.Linear))
     parts = {
@@ -217,7 +219,7 @@ def _dataset(examples: Sequence[Tokens]) -> Dataset:
     return Dataset.from_list(list(map(row, examples)))
 
 
-def _padding_only(job: Job) -> Any:
+def _padding_only(job: TrainingJob) -> Any:
     """TRL wants a tokenizer, for the token that it pads with. That must not be an invocation."""
     pad = min(set(range(len(job.invocation) + 1)) - set(job.invocation))
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"pad": pad}, "pad"))

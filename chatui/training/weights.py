@@ -17,20 +17,20 @@ from chatui.hardware import memory
 from chatui.library.hub.cache import cached_files
 from chatui.library.hub.repository import Repository, Unreachable
 from chatui.library.progress import unreported
-from chatui.training.job import Job
+from chatui.training.job import TrainingJob
 
 _NAME_THEM = "Name its original weights, as a folder or owner/name: chatui train --base NAME"
 _SIDE = 1024
 
 
-class Device(NamedTuple):
+class TorchDevice(NamedTuple):
     kind: str
     name: str
     free: int
     dtype: torch.dtype
 
     @classmethod
-    def best(cls) -> "Device":
+    def best(cls) -> "TorchDevice":
         if torch.cuda.is_available():
             dtype = torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float32
             return cls("cuda", torch.cuda.get_device_name(), torch.cuda.mem_get_info()[0], dtype)
@@ -49,7 +49,7 @@ class Device(NamedTuple):
         return 2 * _SIDE**3 / sorted(times)[len(times) // 2]
 
 
-def load_model(job: Job, device: Device, remark: Callable[[str], None]) -> Any:
+def load_model(job: TrainingJob, device: TorchDevice, remark: Callable[[str], None]) -> Any:
     path = Path(job.model)
     load = transformers.AutoModelForCausalLM.from_pretrained
     placement = {"dtype": device.dtype, "device_map": device.kind}

@@ -16,8 +16,8 @@ from chatui.commands.table import COMMANDS
 from chatui.tools.mcp_server import kill_servers
 from chatui.tui.chat_screen import LOW, ChatScreen, Start
 from chatui.tui.keymap import LEADER
-from chatui.tui.patches.input_order import OrderedInputApp
 from chatui.tui.patches.keyboard import as_latin, patch_input
+from chatui.tui.patches.styling import StyledOnceApp
 from chatui.tui.preferences import Preferences
 from chatui.tui.theming import textual_theme
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from chatui.tui.screens.editor import Editor
 
 
-class ChatApp(OrderedInputApp, inherit_bindings=False):
+class ChatApp(StyledOnceApp, inherit_bindings=False):
     """Returns the failure that ended it, if one did."""
 
     TITLE = "chatui"
@@ -53,15 +53,8 @@ class ChatApp(OrderedInputApp, inherit_bindings=False):
             on_change=self._restyle,
         )
         self._restyle()
-        self._styled_with = self.get_css_variables()
-        self.stylesheet.set_variables(self._styled_with)
+        self.take_first_theme()
         self.animation_level = "none"
-
-    def refresh_css(self, animate: bool = True) -> None:
-        """Textual would parse every style a second time for the theme that it started with."""
-        if (variables := self.get_css_variables()) != self._styled_with:
-            self._styled_with = variables
-            super().refresh_css(animate)
 
     def get_default_screen(self) -> ChatScreen:
         chat, start = self._first

@@ -18,11 +18,11 @@ import chatui
 from chatui.conversation.database.connection import default_path
 from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
-from tests.support.adapters import write_lora
-from tests.support.canned import canned, stream
 from tests.support.conversations import stored, texts
 from tests.support.program import chatui_json, has_ended, posix_only, wait_until
-from tests.support.tiny_models import NEVER_ENDING
+from tests.support.servers.canned import canned, stream
+from tests.support.weights.adapters import write_lora
+from tests.support.weights.tiny_models import NEVER_ENDING
 
 SHORT = {"max_tokens": 6, "seed": 1, "logit_bias": NEVER_ENDING}
 ENDLESS = SHORT | {"max_tokens": -1}

@@ -8,10 +8,10 @@ import pytest
 
 from chatui.conversation.store import ConversationStore
 from chatui.files import folders
-from tests.support.adapters import write_lora
 from tests.support.encodings import put
 from tests.support.media import pdf
 from tests.support.shared import ROOT
+from tests.support.weights.adapters import write_lora
 
 PAGE = (ROOT / "docs/python.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)

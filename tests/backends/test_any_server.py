@@ -13,11 +13,11 @@ from chatui.conversation.message import Message
 from chatui.errors import ChatuiError, ReplyNotStarted
 from chatui.protocol.messages import Notice
 from chatui.protocol.tools import ToolCall
-from tests.support.canned import canned, chat_with, stream
 from tests.support.driver import running
 from tests.support.encodings import put
 from tests.support.program import chatui, chatui_json
 from tests.support.scripted import Scripted
+from tests.support.servers.canned import canned, chat_with, stream
 
 HELLO = stream({"content": "Hello"})
 ROUTED = [{"id": name, "owned_by": "llamacpp"} for name in "mn"]

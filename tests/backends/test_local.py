@@ -12,7 +12,7 @@ from chatui.errors import ChatuiError, LoadStopped
 from chatui.protocol.messages import Delta, Load
 from chatui.settings import Loading
 from tests.support.chats import loaded_chat, watched
-from tests.support.tiny_models import NEVER_ENDING
+from tests.support.weights.tiny_models import NEVER_ENDING
 
 
 def backend_for(path):

@@ -14,12 +14,12 @@ from chatui.protocol.dialogue import Turn
 from chatui.protocol.media import Embedded
 from chatui.protocol.messages import Notice
 from chatui.protocol.tools import ToolCall
-from tests.support.canned import OLLAMA, canned, chat_with, ollama_stream
 from tests.support.chats import chat_on, watched
 from tests.support.driver import running
-from tests.support.ollama import free_port
 from tests.support.program import chatui
 from tests.support.scripted import Scripted
+from tests.support.servers.canned import OLLAMA, canned, chat_with, ollama_stream
+from tests.support.servers.ollama import free_port
 
 HELLO = ollama_stream({"content": "Hel\u2028"}, {"content": "lo"}, prompt_eval_count=9)
 FACTS = {"general.architecture": "llama", "llama.context_length": 32768}

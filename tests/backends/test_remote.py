@@ -9,13 +9,13 @@ from chatui.backends.endpoint import Endpoint, parse_endpoint
 from chatui.conversation.context_window import dropped_count
 from chatui.errors import ChatuiError, ReplyNotStarted, UsageError
 from chatui.protocol.messages import Delta
-from tests.support import llama_server as support
-from tests.support.canned import SYSTEM, canned, chat_with, stream
 from tests.support.chats import finish, settled, watched
 from tests.support.driver import running
-from tests.support.events import read_events
 from tests.support.program import chatui, chatui_json
 from tests.support.scripted import Scripted
+from tests.support.servers import llama_server as support
+from tests.support.servers.canned import SYSTEM, canned, chat_with, stream
+from tests.support.servers.events import read_events
 from tests.support.shared import shared
 
 FRANCE = "What is the capital of France?"

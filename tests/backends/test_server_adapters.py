@@ -7,10 +7,10 @@ from chatui.errors import ReplyNotStarted
 from chatui.library.adapters.spec import parse_spec
 from chatui.protocol.dialogue import Turn
 from chatui.protocol.tools import ToolCall
-from tests.support.adapters import write_lora
-from tests.support.canned import canned, chat_with, stream
 from tests.support.program import chatui_json
-from tests.support.serving import serving
+from tests.support.servers.canned import canned, chat_with, stream
+from tests.support.servers.serving import serving
+from tests.support.weights.adapters import write_lora
 
 HELLO = stream({"content": "Hello"})
 VLLM = [

@@ -25,12 +25,12 @@ from chatui.hardware.memory import Memory
 from chatui.protocol.messages import Delta
 from chatui.protocol.sharing import records
 from chatui.settings import Loading, resolve
-from tests.support import tiny_models
-from tests.support.adapters import write_lora
 from tests.support.chats import chat_on, watched
 from tests.support.encodings import put
 from tests.support.program import CHATUI, chatui, chatui_json, has_ended, posix_only, wait_until
-from tests.support.tiny_models import NEVER_ENDING
+from tests.support.weights import tiny_models
+from tests.support.weights.adapters import write_lora
+from tests.support.weights.tiny_models import NEVER_ENDING
 
 pytestmark = posix_only("has no signals to stop a process with")
 ENDLESS = [part for bias in NEVER_ENDING for part in ("--logit-bias", bias)]

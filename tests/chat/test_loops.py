@@ -2,7 +2,7 @@
 
 import pytest
 
-from chatui.chat.loops import LoopWatcher
+from chatui.chat.writing.loops import LoopWatcher
 from tests.support.chats import finish
 from tests.support.program import chatui_json
 from tests.support.rig import Rig

@@ -8,12 +8,12 @@ from chatui.backends.endpoint import parse_endpoint
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.protocol.capabilities import Capability
-from tests.support.adapters import write_lora
 from tests.support.chats import pool_on
 from tests.support.conversations import stored
 from tests.support.driver import running
 from tests.support.program import chatui, chatui_json
 from tests.support.scripted import Scripted
+from tests.support.weights.adapters import write_lora
 
 
 def test_a_model_is_handed_out_by_name_and_states_what_it_can_do():

@@ -6,7 +6,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from chatui.chat.running_summary import supported
+from chatui.chat.writing.running_summary import supported
 from chatui.conversation.context_window import window_start
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text

@@ -15,7 +15,7 @@ from chatui.conversation.conversation import Conversation
 from chatui.protocol.messages import Delta
 from chatui.settings.config import Config
 from chatui.settings.shared import SharedSettings
-from tests.support.tiny_models import NEVER_ENDING
+from tests.support.weights.tiny_models import NEVER_ENDING
 
 
 @pytest.fixture

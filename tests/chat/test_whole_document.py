@@ -5,18 +5,18 @@ import asyncio
 import pytest
 
 from chatui.chat.events import DraftReturned, ReadingDocument
-from chatui.chat.whole_document import reading_for
+from chatui.chat.writing.whole_document import reading_for
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Document, Recalled, Text, basis_of, from_text
 from chatui.errors import CancelledBeforeStart, ReplyNotStarted
 from chatui.protocol.dialogue import Window
 from chatui.protocol.messages import Generate
-from tests.support.canned import canned, chat_with, stream
 from tests.support.chats import finish
 from tests.support.conversations import stored
 from tests.support.encodings import put
 from tests.support.program import chatui
 from tests.support.rig import Rig, chatter
+from tests.support.servers.canned import canned, chat_with, stream
 
 WINDOW = 1024
 
@@ -30,7 +30,7 @@ def book(pages):
 @pytest.fixture
 def rig(tiny, monkeypatch):
     rig = Rig(tiny(), ctx_size=WINDOW, cache_disk=0)
-    monkeypatch.setattr("chatui.chat.whole_document._LONGEST_NOTES", 40)
+    monkeypatch.setattr("chatui.chat.writing.whole_document._LONGEST_NOTES", 40)
     rig.prompts, request = [], rig.request
 
     def recorded(each):

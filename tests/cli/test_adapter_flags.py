@@ -1,9 +1,9 @@
 import pytest
 
 from chatui.conversation.store import ConversationStore
-from tests.support.adapters import write_lora, write_peft, write_vector
-from tests.support.hub import hub
 from tests.support.program import chatui
+from tests.support.servers.hub import hub
+from tests.support.weights.adapters import write_lora, write_peft, write_vector
 
 ASK = (
     "Hi",

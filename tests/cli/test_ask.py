@@ -6,8 +6,9 @@ import subprocess
 import psutil
 import pytest
 
-from tests.support import templates, tiny_models
+from tests.support import templates
 from tests.support.program import CHATUI, chatui, chatui_json, has_ended, posix_only, wait_until
+from tests.support.weights import tiny_models
 
 HELPFUL = ("-sys", "You are a helpful assistant.", "--temp", "0", "-c", "256")
 ENDLESS = ("Hi", "--logit-bias", "2-inf", "--logit-bias", "4-inf", "-c", "256")

@@ -5,10 +5,10 @@ import subprocess
 
 import psutil
 
-from tests.support.adapters import write_lora
 from tests.support.encodings import put
 from tests.support.program import CHATUI, chatui, rows_of, wait_until
 from tests.support.release import RELEASES
+from tests.support.weights.adapters import write_lora
 
 ENDLESS = ("--logit-bias", "2-inf", "--logit-bias", "4-inf", "--temp", "0", "--no-cache")
 

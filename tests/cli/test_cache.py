@@ -6,9 +6,9 @@ import pytest
 
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.library.adapters.spec import AdapterSpec
-from tests.support.adapters import write_lora, write_peft
 from tests.support.program import chatui, chatui_json
-from tests.support.tiny_models import WIDTH
+from tests.support.weights.adapters import write_lora, write_peft
+from tests.support.weights.tiny_models import WIDTH
 
 
 @pytest.fixture

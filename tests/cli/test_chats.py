@@ -10,9 +10,9 @@ import pytest
 from chatui.conversation.database.connection import default_path
 from chatui.conversation.store import ConversationStore
 from chatui.files import kv_folder
-from tests.support.canned import canned, stream
 from tests.support.conversations import stored, texts
 from tests.support.program import CHATUI, chatui, chatui_json
+from tests.support.servers.canned import canned, stream
 
 CAPITALS = {"France": "Paris", "Italy": "Rome"}
 

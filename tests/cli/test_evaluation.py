@@ -6,12 +6,12 @@ import shutil
 import pytest
 
 from chatui.engine.prompt.template import CHATML
-from tests.support.adapters import write_lora
 from tests.support.encodings import put
 from tests.support.exports import as_lines
 from tests.support.program import chatui, rows_of
 from tests.support.shared import shared
 from tests.support.voices import VOICES, examples
+from tests.support.weights.adapters import write_lora
 
 
 def test_each_checkpoint_has_the_lowest_loss_on_its_own_style(small_model, tmp_path):

@@ -10,12 +10,12 @@ from PIL import Image
 
 from chatui.conversation.parts import Text
 from chatui.conversation.store import ConversationStore
-from tests.support.canned import canned, chat_with, stream
 from tests.support.driver import running
 from tests.support.media import picture, write_projector
 from tests.support.program import chatui, chatui_json
 from tests.support.scripted import Scripted
-from tests.support.serving import serving
+from tests.support.servers.canned import canned, chat_with, stream
+from tests.support.servers.serving import serving
 
 URL = f"data:image/png;base64,{base64.b64encode(picture().data).decode()}"
 

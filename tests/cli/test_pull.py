@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.checkpoints import write_llama
-from tests.support.hub import hub
 from tests.support.program import chatui
+from tests.support.servers.hub import hub
+from tests.support.weights.checkpoints import write_llama
 
 
 @pytest.fixture

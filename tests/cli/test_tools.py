@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.support.calls import MOCK_SERVER
-from tests.support.canned import canned, stream
 from tests.support.encodings import put
 from tests.support.program import chatui, chatui_json, posix_only, wait_until
+from tests.support.servers.canned import canned, stream
 from tests.support.terminal import terminal
 
 SCHEMA = {"type": "object", "properties": {"on": {"type": "boolean"}}, "required": ["on"]}

@@ -8,17 +8,17 @@ from unittest.mock import patch
 import pytest
 
 from chatui.backends.endpoint import parse_endpoint
-from chatui.chat.compaction import SUMMARY_REQUEST
-from chatui.chat.running_summary import RunningSummary
+from chatui.chat.writing.compaction import SUMMARY_REQUEST
+from chatui.chat.writing.running_summary import RunningSummary
 from chatui.conversation.parts import Document
 from chatui.conversation.summaries import latest_summary
 from chatui.errors import ChatuiError
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import AnswerNow
-from tests.support.canned import OLLAMA, canned, ollama_stream
 from tests.support.chats import until
 from tests.support.encodings import put
 from tests.support.scripted import Scripted
+from tests.support.servers.canned import OLLAMA, canned, ollama_stream
 
 LINES = ("Q1", "A1", "Q2", "A2", "Q3", "A3")
 

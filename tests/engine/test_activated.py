@@ -15,7 +15,7 @@ from chatui.library.gguf.header import read_header
 from tests.support.calls import source_of
 from tests.support.chats import finish
 from tests.support.rig import Rig, chatter
-from tests.support.tiny_models import write_file
+from tests.support.weights.tiny_models import write_file
 
 QUESTION = "Tell me a rather long story, please. " * 2
 

@@ -11,10 +11,10 @@ from chatui.errors import ChatuiError, ReplyNotStarted
 from chatui.library.adapters.spec import parse_spec
 from chatui.protocol.dialogue import Adapter
 from chatui.protocol.messages import Delta, Finished, Progress
-from tests.support import tiny_models
-from tests.support.adapters import write_lora, write_vector
 from tests.support.rig import Rig, chatter, distance
 from tests.support.shared import shared, shared_json
+from tests.support.weights import tiny_models
+from tests.support.weights.adapters import write_lora, write_vector
 
 SAME, DIFFERENT = 0.01, 0.1
 

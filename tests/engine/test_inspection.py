@@ -18,7 +18,7 @@ from tests.support.chats import finish, toggle_pin
 from tests.support.encodings import SAVED_AS, put
 from tests.support.program import chatui, chatui_json
 from tests.support.rig import Rig, chatter
-from tests.support.tiny_models import END_OF_TURN
+from tests.support.weights.tiny_models import END_OF_TURN
 
 SCHEMAS = [
     {

@@ -11,11 +11,11 @@ from chatui.errors import ReplyNotStarted
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.library.gguf.header import read_header
 from chatui.protocol.messages import Delta, Progress
-from tests.support.adapters import write_lora
 from tests.support.chats import finish
 from tests.support.media import picture, sound, write_projector
 from tests.support.rig import Rig, distance
-from tests.support.tiny_models import NEVER_ENDING
+from tests.support.weights.adapters import write_lora
+from tests.support.weights.tiny_models import NEVER_ENDING
 
 KINDS = [
     ("attention", "idefics3"),

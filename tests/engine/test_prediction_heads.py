@@ -9,9 +9,9 @@ import pytest
 from chatui.conversation.parts import from_text
 from chatui.engine.sampling.lookup import NgramLookup
 from chatui.engine.sampling.prediction_head import PredictionHead
-from tests.support import tiny_models
 from tests.support.chats import finish
 from tests.support.rig import Rig, chatter
+from tests.support.weights import tiny_models
 
 LONG = "Tell me about the rain in Spain, and then some more. " * 3
 

@@ -12,8 +12,9 @@ from chatui.engine.prompt.template import CHATML, ChatTemplate
 from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import Sampled, Turn
 from chatui.settings import Loading
-from tests.support import templates, tiny_models
+from tests.support import templates
 from tests.support.shared import DATA, shared
+from tests.support.weights import tiny_models
 
 DATE = datetime(2026, 3, 4)
 ENDLESS_LOOP = "{% set r = range(99999) %}" + "{% for a in r %}" * 3 + "{% endfor %}" * 3

@@ -9,9 +9,9 @@ from chatui.engine.sampling.detokenizer import Detokenizer
 from chatui.errors import ChatuiError
 from chatui.protocol.messages import Delta, Finished
 from chatui.settings import Sampling
-from tests.support import tiny_models
 from tests.support.rig import Rig
-from tests.support.tiny_models import END_OF_TURN, NEVER_ENDING
+from tests.support.weights import tiny_models
+from tests.support.weights.tiny_models import END_OF_TURN, NEVER_ENDING
 
 
 def streamed(pieces, prompt="", stops=()):

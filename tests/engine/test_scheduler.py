@@ -16,10 +16,10 @@ from chatui.protocol.dialogue import Dialogue, Turn
 from chatui.protocol.messages import Cancel, Delta, Finished, Generate, Load, Pause, Waiting
 from chatui.settings import Loading, Sampling
 from tests.support import templates
-from tests.support.adapters import write_lora
 from tests.support.rig import Rig, chatter, distance
 from tests.support.shared import shared
-from tests.support.tiny_models import NEVER_ENDING
+from tests.support.weights.adapters import write_lora
+from tests.support.weights.tiny_models import NEVER_ENDING
 
 SAME = 0.01
 SYSTEM = "You are a helpful assistant."

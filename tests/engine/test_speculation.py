@@ -11,9 +11,9 @@ from chatui.engine.sampling.lookup import NgramLookup
 from chatui.engine.sampling.speculation import SpeculationCost, Speculator, worthwhile
 from chatui.errors import ChatuiError
 from chatui.library.adapters.spec import AdapterSpec
-from tests.support.adapters import write_lora
 from tests.support.chats import finish
 from tests.support.rig import Rig, chatter, distance
+from tests.support.weights.adapters import write_lora
 
 SAME = 0.01
 

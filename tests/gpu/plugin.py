@@ -6,8 +6,8 @@ from chatui.engine.native.context import Context
 from chatui.engine.native.devices import gpus
 
 _ENGINE = (
-    "adapters", "cache", "disk_cache", "gaps", "media", "prediction_heads",
-    "prefill_and_speculation", "quick_swap", "scheduler", "speculation", "steering",
+    "activated", "adapters", "cache", "disk_cache", "gaps", "media", "prediction_heads",
+    "prefill_and_speculation", "quick_swap", "scheduler", "speculation", "stateless", "steering",
 )  # fmt: skip
 
 
@@ -15,7 +15,9 @@ def pytest_configure(config):
     if not gpus():
         raise pytest.UsageError("This build of llama.cpp finds no GPU.")
     if config.args_source is pytest.Config.ArgsSource.TESTPATHS:
-        config.args = ["tests/gpu", *(f"tests/engine/test_{name}.py" for name in _ENGINE)]
+        engine = config.rootpath / "tests/engine"
+        files = [next(engine.rglob(f"test_{name}.py")) for name in _ENGINE]
+        config.args = ["tests/gpu", *map(str, files)]
     config.option.ignore.remove("tests/gpu")
 
 

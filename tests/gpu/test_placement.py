@@ -9,11 +9,11 @@ from chatui.conversation.parts import Text
 from chatui.engine.native.ggml import function
 from chatui.engine.native.library import lib
 from chatui.library.adapters.spec import AdapterSpec
-from tests.support.adapters import write_lora, write_vector
 from tests.support.chats import finish
 from tests.support.media import picture, write_projector
 from tests.support.rig import Rig, chatter, distance
-from tests.support.tiny_models import KINDS
+from tests.support.weights.adapters import write_lora, write_vector
+from tests.support.weights.tiny_models import KINDS
 
 # Of the logits' spread. A quantised cache or model also rounds differently on each device.
 SAME, SAME_QUANTISED = 0.01, 0.08

@@ -24,7 +24,7 @@ from tests.support.chats import chat_on
 from tests.support.encodings import put
 from tests.support.program import chatui, chatui_json
 from tests.support.rig import Rig, chatter
-from tests.support.tiny_models import NEVER_ENDING
+from tests.support.weights.tiny_models import NEVER_ENDING
 
 linux_only = pytest.mark.skipif(gpu_backend() == "Metal", reason="a Mac can't hide its GPU")
 

@@ -12,11 +12,11 @@ from chatui.library.adapters.spec import AdapterSpec
 from chatui.library.convert import alpha_pattern
 from chatui.library.gguf.header import read_header
 from tests.library.test_adapters import UP, converted, products
-from tests.support import tiny_models
-from tests.support.adapters import write_mlx, write_peft
-from tests.support.checkpoints import write_safetensors
-from tests.support.hub import hub
 from tests.support.program import chatui
+from tests.support.servers.hub import hub
+from tests.support.weights import tiny_models
+from tests.support.weights.adapters import write_mlx, write_peft
+from tests.support.weights.checkpoints import write_safetensors
 
 QUERY = {"model.layers.0.self_attn.q_proj": (tiny_models.WIDTH, tiny_models.WIDTH)}
 FUSED = {"target_parameters": ["experts.down_proj"], "peft_version": "0.22.0"}

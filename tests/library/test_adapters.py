@@ -12,10 +12,10 @@ from chatui.library.adapters.spec import AdapterSpec, parse_spec
 from chatui.library.convert import lora_layout
 from chatui.library.gguf.header import read_header
 from chatui.library.models.locate import locate_model
-from tests.support import checkpoints, tiny_models
-from tests.support.adapters import write_lora, write_peft, write_vector
 from tests.support.rig import Rig, distance
 from tests.support.shared import ROOT, shared
+from tests.support.weights import checkpoints, tiny_models
+from tests.support.weights.adapters import write_lora, write_peft, write_vector
 
 UP = {"model.layers.0.mlp.up_proj": (tiny_models.HIDDEN, tiny_models.WIDTH)}
 

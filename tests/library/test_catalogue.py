@@ -16,11 +16,11 @@ from chatui.library.models.locate import locate_model
 from chatui.library.models.places import known_as
 from chatui.library.models.suggestions import suggestions
 from chatui.settings.config import config_path
-from tests.support import tiny_models
-from tests.support.adapters import write_lora, write_vector
 from tests.support.encodings import SAVED_AS, put
 from tests.support.program import chatui, chatui_json
 from tests.support.rig import Rig
+from tests.support.weights import tiny_models
+from tests.support.weights.adapters import write_lora, write_vector
 
 pytestmark = pytest.mark.usefixtures("hub_cache")
 

@@ -6,8 +6,8 @@ import sentencepiece
 
 from chatui.errors import ChatuiError
 from chatui.library.models.locate import locate_model
-from tests.support.checkpoints import HEAD, llama_logits, write_llama, write_safetensors
 from tests.support.rig import Rig, distance
+from tests.support.weights.checkpoints import HEAD, llama_logits, write_llama, write_safetensors
 
 PLAIN = 10_000.0 ** (-np.arange(0, HEAD, 2) / HEAD)
 LLAMA3 = {

@@ -11,7 +11,7 @@ from chatui.errors import ChatuiError
 from chatui.library.hub.references import parse_reference
 from chatui.library.models.checkpoints import model_at_hand
 from chatui.library.models.locate import locate_model
-from tests.support.hub import hub
+from tests.support.servers.hub import hub
 
 CONTENT = os.urandom(600_000)
 

@@ -17,7 +17,7 @@ from chatui.library.gguf.facts import facts_of
 from chatui.library.gguf.header import BLOCKS, read_header
 from chatui.library.gguf.model_file import check_chat_model
 from chatui.library.models.locate import locate_model
-from tests.support import tiny_models
+from tests.support.weights import tiny_models
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ import chatui as api
 from chatui.conversation.conversation import Conversation
 from chatui.library.models.catalogue import catalogue
 from chatui.library.models.locate import locate_source
-from tests.support.adapters import write_lora
 from tests.support.chats import chat_on
-from tests.support.ollama import write_manifest
 from tests.support.program import chatui, chatui_json, rows_of
 from tests.support.scripted import Scripted
-from tests.support.serving import serving
+from tests.support.servers.ollama import write_manifest
+from tests.support.servers.serving import serving
+from tests.support.weights.adapters import write_lora
 
 SYSTEM = "You are a pirate."
 PARAMETERS = {"temperature": 0, "num_predict": 8, "num_ctx": 512, "stop": ["zz"], "num_gpu": 3}

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from tests.models.convert import FOLDER
-from tests.support.serving import serving
+from tests.support.servers.serving import serving
 
 PACKAGES = (
     "@anthropic-ai/claude-code@2.1.358",

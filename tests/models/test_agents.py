@@ -11,7 +11,7 @@ import pytest
 
 from tests.models import agents as programs
 from tests.models.convert import FOLDER, GRANITE, real_model
-from tests.support.serving import counts_in, serving
+from tests.support.servers.serving import counts_in, serving
 from tests.support.shared import ROOT
 
 QUESTION = {"role": "user", "content": "What is the weather in Oslo?"}

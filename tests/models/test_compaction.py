@@ -3,7 +3,7 @@
 import asyncio
 from pydoc_data.topics import topics
 
-from chatui.chat.compaction import SUMMARY_REQUEST
+from chatui.chat.writing.compaction import SUMMARY_REQUEST
 from chatui.conversation.context_window import window_start
 from chatui.conversation.store import ConversationStore
 from chatui.library.models.locate import locate_model

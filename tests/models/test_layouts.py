@@ -14,8 +14,8 @@ from chatui.library.gguf.header import read_header
 from tests.conftest import SMALL_MODEL
 from tests.models import layouts
 from tests.models.convert import converter
-from tests.support.adapters import save_peft, write_mlx
 from tests.support.rig import Rig, distance
+from tests.support.weights.adapters import save_peft, write_mlx
 
 TOLERANCE = 0.01
 RANK = 4

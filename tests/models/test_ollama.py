@@ -11,9 +11,9 @@ from chatui.errors import ChatuiError
 from chatui.library.presets import load_presets
 from tests.models import convert
 from tests.support.chats import chat_on
-from tests.support.ollama import running_ollama
 from tests.support.program import chatui_json, require
 from tests.support.scripted import Scripted
+from tests.support.servers.ollama import running_ollama
 from tests.support.shared import shared
 
 FRANCE = "What is the capital of France?"

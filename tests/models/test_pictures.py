@@ -6,8 +6,8 @@ import httpx2
 from PIL import Image, ImageDraw
 
 from tests.models.convert import SMOLVLM, real_model
-from tests.support import llama_server
 from tests.support.program import chatui_json
+from tests.support.servers import llama_server
 from tests.support.terminal import terminal
 
 QUESTION = "What colour is the shape?"

@@ -18,11 +18,11 @@ from chatui.library.adapters.spec import AdapterSpec
 from chatui.training.job import RunState
 from tests.conftest import SMALL_MODEL
 from tests.models.convert import GRANITE, converter, real_model, trainer
-from tests.support import tiny_models
 from tests.support.encodings import put
 from tests.support.program import chatui, chatui_json, rows_of
 from tests.support.rig import Rig, distance
 from tests.support.styles import CLOSING, NEW_QUESTIONS, OPENING, PLAIN, styled
+from tests.support.weights import tiny_models
 
 PEFTS_LOGITS = """
 import json, sys, numpy, peft, torch, transformers

@@ -14,11 +14,11 @@ from chatui.conversation.store import ConversationStore
 from chatui.files import index_folder
 from chatui.protocol.dialogue import Window
 from chatui.transfer import native
-from tests.support.canned import canned, chat_with, stream
 from tests.support.chats import loaded_chat
 from tests.support.conversations import stored
 from tests.support.program import chatui, chatui_json
 from tests.support.rig import Rig
+from tests.support.servers.canned import canned, chat_with, stream
 
 FACT, QUESTION = "My dog is called Biscuit.", "What is my dog called?"
 FILLER = [f"Line {n} is about nothing much, and takes up some room." for n in range(80)]

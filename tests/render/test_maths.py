@@ -14,7 +14,7 @@ from chatui.render.markdown.stream import TextStream
 from chatui.render.maths import displayed, on_one_line
 from chatui.render.palette import Palette
 from chatui.render.transcript.selection import Point, Selection
-from chatui.render.transcript.viewport import Place
+from chatui.render.transcript.viewport import ScrollPosition
 
 
 def lines_of(text, width=60, **options):
@@ -77,7 +77,7 @@ def test_what_cannot_be_drawn_faithfully_stays_whole(tex):
 
 def test_copying_gives_the_source_once_however_it_was_wrapped():
     text = "See $a^2 + b^2 + c^2 + d^2$ and\n$x^2$\n$x^2$\n$$\n\\frac{a}{b}\n$$\nEnd"
-    lines = [(Place(0, n), line) for n, line in enumerate(lines_of(text, 16))]
+    lines = [(ScrollPosition(0, n), line) for n, line in enumerate(lines_of(text, 16))]
     assert Selection(Point(lines[0][0], 0), Point(lines[-1][0], 99)).text(lines) == text
 
 

@@ -19,7 +19,7 @@ from chatui.serve.parameters import Defaults, read_request
 from tests.support import templates
 from tests.support.encodings import put
 from tests.support.media import picture, write_projector
-from tests.support.serving import serving
+from tests.support.servers.serving import serving
 
 SYSTEM = "You are a helpful assistant."
 FRANCE = [{"role": "user", "content": "What is the capital of France?"}]

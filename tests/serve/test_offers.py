@@ -12,10 +12,10 @@ import pytest
 
 from chatui.files import folders
 from chatui.serve.clients import CLIENTS, Target
-from tests.support import tiny_models
-from tests.support.adapters import write_lora
 from tests.support.program import CHATUI, chatui, chatui_json
-from tests.support.serving import serving
+from tests.support.servers.serving import serving
+from tests.support.weights import tiny_models
+from tests.support.weights.adapters import write_lora
 
 HI = {"messages": [{"role": "user", "content": "Hi"}], "seed": 1, "max_tokens": 20}
 ODD_NAME = 'it\'s "$(odd)"'

@@ -14,11 +14,11 @@ from chatui.engine.prompt.template import ChatTemplate
 from chatui.protocol.messages import Finished
 from chatui.serve.parameters import Defaults, read_request
 from tests.support import templates
-from tests.support.adapters import write_lora
 from tests.support.program import chatui, wait_until
 from tests.support.rig import Rig
-from tests.support.serving import serving
+from tests.support.servers.serving import serving
 from tests.support.shared import shared
+from tests.support.weights.adapters import write_lora
 
 SYSTEM = {"role": "system", "content": "You are a helpful assistant."}
 CAPITALS = {"France": "Paris", "Italy": "Rome"}

@@ -1,12 +1,16 @@
-"""What the longer runs type to use tools, pictures, recall, two models, summaries and edits."""
+"""What the longer runs type to use each feature that changes what is stored or cached."""
 
+import json
 import tempfile
-from contextlib import chdir, contextmanager
+from contextlib import chdir, closing, contextmanager
 from pathlib import Path
 
+from chatui.conversation.store import ConversationStore
 from chatui.tui.screens.models import ModelPicker
-from tests.support import tiny_models
+from tests.support.exports import run_import
 from tests.support.media import picture, write_projector
+from tests.support.weights import tiny_models
+from tests.support.weights.adapters import write_faint_activated
 
 CALL = '<tool_call>\n{"name": "calculate", "arguments": {"expression": "6*7"}}\n</tool_call>'
 _TYPED_CALL = CALL.replace("\n", "")
@@ -26,7 +30,21 @@ FEATURES = {
     "recall": ["/knowledge notes", "Where is the spare key?"],
     "edit": ["Say more.", "/edit", ("x",), ("ctrl+o",)],
     "summary": ["And more.", "/compact"],
+    "activated adapter": [
+        "/lora instant.gguf",
+        "Who is it?",
+        "/lora instant.gguf:0.5",
+        ("ctrl+r",),
+    ],
+    "character": ["/lora none", "/preset Mira", "What of the kraken?"],
     "two models": ["/compare", "/model other.gguf", "Which is it?", "/pick A"],
+}
+CARD = {
+    "name": "Mira",
+    "description": "{{char}} keeps a café.",
+    "first_mes": "Ahoy, {{user}}.",
+    "mes_example": "<START>\n{{user}}: Tea?\n{{char}}: No.",
+    "character_book": {"entries": [{"keys": ["kraken"], "content": "It fears {{char}}."}]},
 }
 ARGUMENTS = ("-c4096", "-n30", "--logit-bias=300+4")
 
@@ -42,7 +60,12 @@ def prepare(folder):
     (folder / "notes/key.txt").write_text("The spare key is under the blue flowerpot.\n")
     write_projector(folder / "mmproj-main.gguf")
     tiny_models.write(folder / "other.gguf", "hybrid")
-    return tiny_models.write(folder / "main.gguf")
+    (folder / "mira.json").write_text(json.dumps({"spec": "chara_card_v2", "data": CARD}))
+    with closing(ConversationStore.in_memory()) as store:
+        run_import(folder / "mira.json", store)
+    model = tiny_models.write(folder / "main.gguf")
+    write_faint_activated(folder / "instant.gguf", model, [tiny_models.START_OF_TURN])
+    return model
 
 
 @contextmanager

@@ -29,8 +29,8 @@ from chatui.conversation.database.connection import default_path
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from tests.stress import features
-from tests.support import adapters, tiny_models
 from tests.support.driver import running
+from tests.support.weights import adapters, tiny_models
 
 _MOVES = ["up", "down", "left", "right", "pageup", "pagedown", "home", "end", "tab", "shift+tab"]
 _EDITS = [
@@ -50,7 +50,7 @@ KEYS = [
     *_EDITS,
     *["enter"] * 8,
     *["escape"] * 6,
-    *"ercbtipfdusnalg/@12-. 歪",
+    *"ercbtipfdusnalgy/@12-. 歪",
 ]
 TEXTS = [
     "Hello", "Tell me more.", "歪歪 🧑‍🚀 é", "[/INST] [bold]x \x1b]0;t\x07", "one\ntwo\r\nthree",
@@ -63,6 +63,7 @@ COMMANDS = [
     "/preset concise", "/system Be brief.", "/begin So", "/rename 歪 [b]", "/search Hello",
     "/pick A", "/export out.json", "/attach notes.txt", "/code 2", "/set text_width 40",
     "/compare blind", "/pick tie", "/save a.py", "/save notes.txt", "/shell echo hi", "/allow",
+    "/clear", "/resume", "/load other", "/lora +instant.gguf", "/train stop", "/import mira.json",
     *(step for steps in features.FEATURES.values() for step in steps if isinstance(step, str)),
 ]  # fmt: skip
 SIZES = [(20, 5), (21, 30), (40, 10), (80, 24), (80, 24), (120, 6), (120, 40), (200, 50)]
@@ -85,21 +86,26 @@ class Monkey:
     def step(self, user):
         chance, app = self.chance, user.app
         weights = {"key": 50, "say": 9, "command": 12, "paste": 3, "click": 12, "drag": 3}
-        weights |= {"wheel": 3, "resize": 5, "kill": 0.3}
+        weights |= {"wheel": 3, "resize": 5, "call": 2, "kill": 0.3}
         (kind,) = chance.choices(list(weights), weights.values())
         detail = None
         if kind == "key":
             detail = chance.choice(KEYS)
             key = {" ": "space", "/": "slash", "@": "at", "-": "minus", ".": "full_stop"}
-            app.post_message(
-                events.Key(key.get(detail, detail), detail * (len(detail) == 1) or None)
-            )
+            for each in detail.split() or [detail]:  # Ctrl+X and what follows it are two keys.
+                character = each if len(each) == 1 else None
+                app.post_message(events.Key(key.get(each, each), character))
         elif kind in ("say", "command", "paste"):
             detail = chance.choice(COMMANDS if kind == "command" else TEXTS)
             if kind == "command":
                 user.key("ctrl+u")
             app.post_message(events.Paste(detail))
             if kind != "paste":
+                user.key("enter")
+        elif kind == "call":  # Single commands would hardly ever get as far as its question.
+            for line in features.FEATURES["tool"][:4]:
+                user.key("ctrl+u")
+                app.post_message(events.Paste(line))
                 user.key("enter")
         elif kind in ("click", "drag"):
             detail = start = self._place(app)
@@ -118,6 +124,7 @@ class Monkey:
         self.trail.append((type(app.screen).__name__, kind, str(detail)[:30]))
         self.tally[type(app.screen).__name__] += 1
         self.tally["while writing"] += user.workspace.busy
+        self.tally["while asking"] += user.pane.approval.call is not None
         self.tally["while loading"] += user.pane.chat.models.info is None
 
     async def _play(self, user, steps):

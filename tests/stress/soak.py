@@ -27,9 +27,9 @@ from chatui.conversation.store import ConversationStore
 from chatui.library.models.locate import locate_model
 from chatui.settings.config import MODELS, Config
 from tests.stress import features
-from tests.support.adapters import write_vector
 from tests.support.driver import running
-from tests.support.shared import DATA, SMALL_MODEL
+from tests.support.shared import SMALL_MODEL, SMALL_REPLY_OPENING
+from tests.support.weights.adapters import write_faint_activated, write_vector
 
 CAPITALS = {
     "France": "Paris", "Italy": "Rome", "Japan": "Tokyo", "Spain": "Madrid", "Germany": "Berlin",
@@ -48,11 +48,12 @@ class Turn(NamedTuple):
     descriptors: int
 
 
-def _adapters(folder):
-    """The reference voices where they are at hand, and else two faint control vectors."""
-    if voices := sorted(DATA.glob("adapters/smollm2-135m/*.gguf")):
-        return [str(voice) for voice in voices]
-    return [f"{write_vector(folder / f'{n}.gguf', [n], width=576)}:0.1" for n in (10, 20)]
+def _adapters(model):
+    """One of each kind."""
+    folder = Path(os.environ["CHATUI_HOME"])
+    vector = write_vector(folder / "vector.gguf", [10], width=576)
+    activated = write_faint_activated(folder / "activated.gguf", model, SMALL_REPLY_OPENING)
+    return ["pirate", activated, f"{vector}:0.1", "butler", "none"]
 
 
 def _descriptors(process):
@@ -96,7 +97,7 @@ async def _use_a_feature(user, model, steps):
 
 
 async def _soak(model, able, count, chance, window, restarts):
-    turns, events, choices = [], Counter(), [*_adapters(Path(os.environ["CHATUI_HOME"])), "none"]
+    turns, events, choices = [], Counter(), _adapters(model)
     # With no shared engine, each restart has to go on from a snapshot.
     flags = {"keep_alive": 0, "max_tokens": 24, "temp": 0}
     # So small a model may copy a recalled passage, and that would count as a wrong answer.

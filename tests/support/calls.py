@@ -34,4 +34,7 @@ def call(name, **arguments):
     return ToolCall(new_call_id(), name, json.dumps(arguments))
 
 
-MOCK_SERVER = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_server.py"))]}
+MOCK_SERVER = {
+    "command": sys.executable,
+    "args": [str(Path(__file__).parent / "servers/mcp_server.py")],
+}

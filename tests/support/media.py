@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from chatui.conversation.parts import Media
-from tests.support.tiny_models import WIDTH
+from tests.support.weights.tiny_models import WIDTH
 
 INNER, PATCH = 32, 8
 # A red square. The library that reads HEIC has no encoder.

@@ -31,12 +31,12 @@ from chatui.settings.config import KEYS, MODELS, Config
 from chatui.transfer.native import to_json
 from chatui.transfer.picks import to_picks
 from tests.stress import features
-from tests.support import tiny_models
-from tests.support.adapters import write_vector
 from tests.support.driver import running
 from tests.support.media import sound
 from tests.support.program import chatui, chatui_json
 from tests.support.shared import ROOT, SMALL_MODEL
+from tests.support.weights import tiny_models
+from tests.support.weights.adapters import write_vector
 
 RELEASES = ROOT / "tests/releases"
 
@@ -144,7 +144,7 @@ def _configure():
     config.change((MODELS, "some-model"), {"ctx_size": 4096, "flash_attn": "off", "temp": 0.2})
     config.change((KEYS,), {"regenerate": "f10", "next": ["f8", "alt+right"], "close": ""})
     for kind, name in (("themes", "paper.toml"), ("prompts", "storyteller.md")):
-        (folders.config() / kind).mkdir()
+        (folders.config() / kind).mkdir(exist_ok=True)
         shutil.copy(ROOT / kind / name, (folders.config() / kind / name).with_stem("mine"))
 
 

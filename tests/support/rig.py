@@ -26,7 +26,7 @@ from chatui.protocol.capabilities import Capability
 from chatui.protocol.messages import Cancel, Failed, Final, Load
 from chatui.settings import Loading
 from tests.support.chats import finish, loaded_chat
-from tests.support.tiny_models import NEVER_ENDING
+from tests.support.weights.tiny_models import NEVER_ENDING
 
 
 def logits_of(context, index):

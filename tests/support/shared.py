@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALL_REPLY_OPENING = (1, 520, 9531, 198)
 ROOT = Path(__file__).parents[2]
 DATA = ROOT.parent / "shared" / "data"
 

@@ -17,8 +17,8 @@ from chatui.settings.config import Config
 from chatui.tools.config import add_servers, parse_servers, read_servers, user_file
 from chatui.tools.toolbox import Toolbox, ToolFlags
 from tests.support.calls import MOCK_SERVER
-from tests.support.llama_server import free_port
 from tests.support.program import wait_until
+from tests.support.servers.llama_server import free_port
 from tests.support.shared import ROOT
 
 
@@ -136,7 +136,7 @@ async def test_a_standing_approval_does_not_pass_to_another_program_of_the_same_
 
 @asynccontextmanager
 async def plain_server(transport):
-    command = [sys.executable, "-m", "tests.support.plain_mcp_server", transport]
+    command = [sys.executable, "-m", "tests.support.servers.plain_mcp_server", transport]
     with subprocess.Popen(
         command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as process:

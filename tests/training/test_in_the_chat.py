@@ -9,13 +9,13 @@ from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
 from chatui.library.adapters.library import user_folder
 from chatui.training import run
-from tests.support import tiny_models
-from tests.support.adapters import write_lora, write_peft
 from tests.support.driver import running
 from tests.support.encodings import put
-from tests.support.hub import hub
 from tests.support.rig import Rig
+from tests.support.servers.hub import hub
 from tests.support.terminal import terminal
+from tests.support.weights import tiny_models
+from tests.support.weights.adapters import write_lora, write_peft
 
 STAND_IN = """
 import json, os, shutil, sys, time

@@ -5,9 +5,9 @@ import pytest
 
 from chatui.library.adapters.library import AdapterLibrary
 from chatui.protocol.messages import LoadAdapters, Prefill
-from tests.support.adapters import write_lora, write_vector
 from tests.support.driver import running
 from tests.support.scripted import Scripted
+from tests.support.weights.adapters import write_lora, write_vector
 
 
 @pytest.fixture

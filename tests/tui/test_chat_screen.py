@@ -11,11 +11,11 @@ from chatui.errors import ChatuiError
 from chatui.protocol.dialogue import Cut, Window
 from chatui.render.sanitise import sanitise
 from chatui.render.transcript.message import MessageView
-from tests.support import tiny_models
-from tests.support.adapters import write_lora
 from tests.support.conversations import stored
 from tests.support.driver import running
 from tests.support.scripted import Scripted
+from tests.support.weights import tiny_models
+from tests.support.weights.adapters import write_lora
 
 HOSTILE = "[/INST] [bold]x List<int> <div> \x1b]0;t\x07\x9b"
 HARMLESS = "[/INST] [bold]x List<int> <div> ␛]0;t␇"

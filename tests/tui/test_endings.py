@@ -16,11 +16,11 @@ from chatui.conversation.parts import content, from_text
 from chatui.conversation.store import ConversationStore
 from chatui.transfer import rescue
 from tests.support.calls import MOCK_SERVER
-from tests.support.canned import canned, stream
 from tests.support.conversations import stored
 from tests.support.driver import running
 from tests.support.program import CHATUI, has_ended, posix_only, wait_until
 from tests.support.scripted import Scripted
+from tests.support.servers.canned import canned, stream
 from tests.support.terminal import terminal
 
 pytestmark = posix_only("has no such signals")

@@ -10,11 +10,11 @@ from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.hardware.footprint import Footprint
 from chatui.settings.config import Config, config_path
-from tests.support import tiny_models
-from tests.support.adapters import write_lora
 from tests.support.driver import running
 from tests.support.encodings import put
 from tests.support.scripted import Scripted
+from tests.support.weights import tiny_models
+from tests.support.weights.adapters import write_lora
 
 
 @pytest.fixture

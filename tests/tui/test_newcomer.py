@@ -10,12 +10,12 @@ from chatui.files import folders
 from chatui.protocol.dialogue import Adapter
 from chatui.settings.config import config_path
 from chatui.tui.actions import COMPARING, FOOTER
-from tests.support import tiny_models
 from tests.support.driver import running
 from tests.support.encodings import put
 from tests.support.program import chatui, chatui_json
 from tests.support.scripted import Scripted
 from tests.support.terminal import terminal
+from tests.support.weights import tiny_models
 
 TAKEN = {f"ctrl+{letter}" for letter in "befgjkpq"} | {"ctrl+backslash"}
 """By tmux or by VS Code."""

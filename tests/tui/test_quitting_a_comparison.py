@@ -31,7 +31,7 @@ async def test_finished_turns_are_kept():
 
 @pytest.mark.parametrize("turns", [0, 1])
 async def test_half_written_replies_are_kept(turns, monkeypatch):
-    monkeypatch.setattr("chatui.chat.recorder._SAVE_EVERY_S", 600)
+    monkeypatch.setattr("chatui.chat.writing.recorder._SAVE_EVERY_S", 600)
     backend = Scripted(*["A1", "B1"] * turns)
     async with running(backend) as user:
         user.pane.chat.conversation.rename("Kept")
@@ -59,7 +59,7 @@ async def test_a_later_question_that_no_side_has_answered_becomes_the_draft():
 
 async def test_closing_the_terminal_keeps_half_written_replies(monkeypatch):
     """The app is then saved while the replies are still running."""
-    monkeypatch.setattr("chatui.chat.recorder._SAVE_EVERY_S", 600)
+    monkeypatch.setattr("chatui.chat.writing.recorder._SAVE_EVERY_S", 600)
     backend = Scripted()
     async with running(backend) as user:
         await user.enter("/compare")

@@ -4,7 +4,7 @@ import asyncio
 
 from msgspec.structs import replace
 
-from chatui.chat.compaction import summary_request
+from chatui.chat.writing.compaction import summary_request
 from chatui.conversation.context_window import window_start
 from chatui.conversation.message import Message, Provenance
 from chatui.conversation.parts import from_text

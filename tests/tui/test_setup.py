@@ -12,10 +12,10 @@ from chatui.library.themes import load_themes
 from chatui.protocol.messages import AnswerNow, Prefill
 from chatui.settings import Sampling
 from chatui.settings.config import Config, config_path
-from tests.support.adapters import write_lora
 from tests.support.driver import running
 from tests.support.encodings import put
 from tests.support.scripted import Scripted
+from tests.support.weights.adapters import write_lora
 
 
 def background(user):

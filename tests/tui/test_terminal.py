@@ -9,10 +9,10 @@ from chatui.conversation.database.connection import default_path
 from chatui.conversation.store import ConversationStore
 from chatui.files import kv_folder
 from tests.stress import kills
-from tests.support import tiny_models
 from tests.support.conversations import stored
 from tests.support.program import chatui, has_ended, wait_until
 from tests.support.terminal import terminal
+from tests.support.weights import tiny_models
 
 HELPFUL = ("-sys", "You are a helpful assistant.", "--temp", "0", "-n", "10")
 

@@ -8,11 +8,11 @@ from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError
 from chatui.transfer.picks import to_picks
-from tests.support.adapters import write_lora
 from tests.support.conversations import stored, texts
 from tests.support.driver import running
 from tests.support.program import chatui
 from tests.support.scripted import Scripted
+from tests.support.weights.adapters import write_lora
 
 SPLIT = "ctrl+backslash"
 

@@ -16,7 +16,7 @@ from chatui.attachments.formats import Extracted, Unreadable, counted, encrypted
 from chatui.attachments.formats.notation import comment, tick_box, with_symbols
 from chatui.attachments.formats.pdf_shapes import Box
 from chatui.attachments.formats.pdf_spans import PageText
-from chatui.attachments.formats.pdf_tables import Tables
+from chatui.attachments.formats.pdf_tables import TableFinder
 from chatui.phrases import plural
 
 _SCAN_SIDE = 1600
@@ -43,7 +43,7 @@ def read(data: bytes, pages: str) -> Extracted:
 
     texts = []
     scanned = []
-    tables = Tables()
+    tables = TableFinder()
     left_out = Counter({"embedded file": document.count_attachments()})
     left_out["XFA form"] = document.get_formtype() == raw.FORMTYPE_XFA_FULL
     for number in wanted:
@@ -67,7 +67,7 @@ def read(data: bytes, pages: str) -> Extracted:
     return Extracted(scans=scans)
 
 
-def _read_page(page: PdfPage, tables: Tables, left_out: Counter[str]) -> tuple[str, bool]:
+def _read_page(page: PdfPage, tables: TableFinder, left_out: Counter[str]) -> tuple[str, bool]:
     """Its text, and whether it is a scan."""
     text = PageText(page)
     comments = []

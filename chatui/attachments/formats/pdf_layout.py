@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from chatui.attachments.formats.notation import lowered, raised, table
-from chatui.attachments.formats.pdf_tables import CELL_GAP, Row, Span, Tables, under
+from chatui.attachments.formats.pdf_tables import CELL_GAP, Row, TableFinder, TextRun, under
 
 _WORD_GAP = 0.15
 _LINE_GAP = 1.5
@@ -27,7 +27,7 @@ _MOST_JUMPS = 2000
 _LIST_MARK = re.compile(r"\W|\(?\w{1,3}[.)]|\d+(\.\d+)+\.?|\[\d+\]|o")
 
 
-def lay_out(drawn: list[Span], placed: list[Span], tables: Tables) -> str:
+def lay_out(drawn: list[TextRun], placed: list[TextRun], tables: TableFinder) -> str:
     """`drawn` is in the order of drawing. Each of `placed` joins the text that is nearest."""
     for span in drawn:
         span.text = f"~~{span.text}~~" if span.is_struck else span.text
@@ -46,12 +46,12 @@ def lay_out(drawn: list[Span], placed: list[Span], tables: Tables) -> str:
     return "\n\n".join(block for each in rows for block in _blocks(each, tables))
 
 
-def _distance(span: Span, region: list[Span]) -> float:
+def _distance(span: TextRun, region: list[TextRun]) -> float:
     gaps = (10 * abs(span.middle - each.middle) + max(0, span.gap_to(each)) for each in region)
     return min(gaps, default=0)
 
 
-def _regions(spans: list[Span]) -> list[list[Span]]:
+def _regions(spans: list[TextRun]) -> list[list[TextRun]]:
     """The parts that are read one after another, such as the columns of a newspaper."""
     flows = [[span] for span in spans[:1]]
     for before, span in pairwise(spans):
@@ -69,7 +69,7 @@ def _regions(spans: list[Span]) -> list[list[Span]]:
     return regions
 
 
-def _fills_rows_of(region: list[Span], flow: list[Span]) -> bool:
+def _fills_rows_of(region: list[TextRun], flow: list[TextRun]) -> bool:
     """Whether text that starts further up is the next cell or column of a table, or form values."""
     first = flow[0]
     beside = [span for span in region if span.middle > first.middle - first.size]
@@ -82,7 +82,7 @@ def _fills_rows_of(region: list[Span], flow: list[Span]) -> bool:
         return is_in_table and lines <= 2 * _CELL_LINES
     middles = sorted(span.middle for span in beside)
 
-    def is_in_a_row(span: Span) -> bool:
+    def is_in_a_row(span: TextRun) -> bool:
         nearest = bisect_left(middles, span.middle - span.size / 3)
         return nearest < len(middles) and middles[nearest] < span.middle + span.size / 3
 
@@ -91,14 +91,14 @@ def _fills_rows_of(region: list[Span], flow: list[Span]) -> bool:
     return lines <= _CELL_LINES or (is_aligned and not is_prose_column)
 
 
-def _is_prose(spans: list[Span]) -> bool:
+def _is_prose(spans: list[TextRun]) -> bool:
     cells = [cell for row in _rows(spans) for cell in _cells(row)]
     wide = [cell for cell in cells if cell.right - cell.left > _PROSE_WIDTH * cell.size]
     share = sum(len(cell.text) for cell in wide) / max(1, sum(len(cell.text) for cell in cells))
     return len(wide) >= _PROSE_LINES and share > 0.5
 
 
-def _rows(spans: list[Span]) -> list[Row]:
+def _rows(spans: list[TextRun]) -> list[Row]:
     rows: list[Row] = []
     largest = None
     for span in sorted(spans, key=lambda span: span.middle):
@@ -125,7 +125,7 @@ def _cells(row: Row) -> Row:
     return [group[0] if len(group) == 1 else _joined(group) for group in groups]
 
 
-def _joined(spans: Row) -> Span:
+def _joined(spans: Row) -> TextRun:
     """With superscripts and subscripts marked. Each touches larger text, and is off its line."""
     if _runs_leftwards(spans):
         spans = spans[::-1]
@@ -156,7 +156,7 @@ def _runs_leftwards(spans: Row) -> bool:
     return kinds.count("R") + kinds.count("AL") > kinds.count("L")
 
 
-def _blocks(rows: list[Row], tables: Tables) -> Iterator[str]:
+def _blocks(rows: list[Row], tables: TableFinder) -> Iterator[str]:
     """Paragraphs and tables."""
     lines: list[str] = []
     at = 0

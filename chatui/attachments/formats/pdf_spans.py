@@ -10,7 +10,7 @@ from pypdfium2 import PdfPage, raw
 from chatui.attachments.formats.notation import tick_box
 from chatui.attachments.formats.pdf_layout import lay_out
 from chatui.attachments.formats.pdf_shapes import Box, PageShapes, centre, holds
-from chatui.attachments.formats.pdf_tables import CELL_GAP, Span, Tables
+from chatui.attachments.formats.pdf_tables import CELL_GAP, TableFinder, TextRun
 from chatui.files.text import valid_unicode
 
 _MARGIN = 0.12
@@ -32,8 +32,8 @@ class PageText:
             by_angle = self._spans_by_angle()
             page.set_rotation(shown)
         self._upright = by_angle.pop(self._angle, [])
-        self._placed: list[Span] = []
-        self._slanted: list[list[Span]] = []
+        self._placed: list[TextRun] = []
+        self._slanted: list[list[TextRun]] = []
         for angle, spans in by_angle.items():
             spans.sort(key=lambda span: span.baseline)
             if _are_headings(spans):
@@ -42,7 +42,7 @@ class PageText:
                 self._slanted.append(spans)
 
     @property
-    def spans(self) -> list[Span]:
+    def spans(self) -> list[TextRun]:
         return [*self._upright, *self._placed, *(span for each in self._slanted for span in each)]
 
     def place(self, text: str, box: Box) -> None:
@@ -50,7 +50,7 @@ class PageText:
         left, top, right, bottom = _turned_box(box, self._angle)
         middle = top + min(bottom - top, 2.5 * _FIELD_SIZE) / 2
         if words := " ".join(text.split()):
-            span = Span(words, left, right, middle + _FIELD_SIZE / 3, _FIELD_SIZE, is_apart=True)
+            span = TextRun(words, left, right, middle + _FIELD_SIZE / 3, _FIELD_SIZE, is_apart=True)
             self._placed.append(span)
 
     def place_drawn_tick_boxes(self) -> None:
@@ -78,20 +78,20 @@ class PageText:
         inner = [s for s in self._upright if top + margin < s.baseline < bottom - margin]
         return _length([*inner, *self._placed]) // 6  # Some scripts have no spaces to count.
 
-    def laid_out(self, tables: Tables) -> str:
+    def laid_out(self, tables: TableFinder) -> str:
         if len(self._upright) > 50 and _length(self._upright) < 1.5 * len(self._upright):
             # Its lines run downwards, as Japanese may, and PDFium has them in order.
             return str(self._page.get_textpage().get_text_range()).replace("\r", "")
         tables.begin_page([_turned_box(rule, self._angle) for rule in self.shapes.rules])
         blocks = [lay_out(self._upright, self._placed, tables)]
-        blocks += (lay_out(spans, [], Tables()) for spans in self._slanted)
+        blocks += (lay_out(spans, [], TableFinder()) for spans in self._slanted)
         return valid_unicode("\n\n".join(filter(None, blocks)))
 
-    def _stood_up(self, span: Span, angle: int) -> Span:
+    def _stood_up(self, span: TextRun, angle: int) -> TextRun:
         x, y = _turned(*_turned(span.left, span.baseline, angle), self._angle)
-        return Span(span.text, x - span.size / 2, x + span.size / 2, y, span.size, is_apart=True)
+        return TextRun(span.text, x - span.size / 2, x + span.size / 2, y, span.size, is_apart=True)
 
-    def _spans_by_angle(self) -> dict[int, list[Span]]:
+    def _spans_by_angle(self) -> dict[int, list[TextRun]]:
         """In the order in which they are drawn."""
         text_page = self._page.get_textpage()
         handle = text_page.raw
@@ -135,7 +135,7 @@ class PageText:
                 span.right = max(span.right, right)
                 span.baseline = baseline
             else:
-                span = Span(letter, left, right, baseline, size, is_struck=is_struck)
+                span = TextRun(letter, left, right, baseline, size, is_struck=is_struck)
                 spans[angle].append(span)
             blank = ""
         return spans
@@ -166,7 +166,7 @@ def _turned_box(box: Box, angle: int) -> Box:
     return min(xs), min(ys), max(xs), max(ys)
 
 
-def _are_headings(spans: list[Span]) -> bool:
+def _are_headings(spans: list[TextRun]) -> bool:
     """Whether they stand on one line and well apart, as those of a table's narrow columns do."""
     return len(spans) > 1 and all(
         abs(one.left - other.left) < one.size
@@ -175,5 +175,5 @@ def _are_headings(spans: list[Span]) -> bool:
     )
 
 
-def _length(spans: list[Span]) -> int:
+def _length(spans: list[TextRun]) -> int:
     return sum(len(span.text) for span in spans)

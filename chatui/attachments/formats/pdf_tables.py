@@ -15,7 +15,7 @@ Rule = tuple[float, float, float, float]
 
 
 @dataclass(slots=True)
-class Span:
+class TextRun:
     """Text in one size, on one line, with no wide gap."""
 
     text: str
@@ -26,7 +26,7 @@ class Span:
     is_apart: bool = False
     """Whether it is neither part of a word nor a superscript, however near the next span is."""
     is_struck: bool = False
-    host: "Span | None" = None
+    host: "TextRun | None" = None
     """The text that it is a superscript or a subscript of."""
 
     @property
@@ -44,18 +44,18 @@ class Span:
             and right > self.left - reach
         )
 
-    def gap_to(self, other: "Span") -> float:
+    def gap_to(self, other: "TextRun") -> float:
         """Sideways. It is negative if one is above the other."""
         return max(other.left - self.right, self.left - other.right)
 
-    def is_level_with(self, other: "Span") -> bool:
+    def is_level_with(self, other: "TextRun") -> bool:
         return abs(self.middle - other.middle) < max(self.size, other.size) / 2
 
 
-Row = list[Span]
+Row = list[TextRun]
 
 
-class Tables:
+class TableFinder:
     """Those of one document, in order, since one may go on from the page before."""
 
     def __init__(self) -> None:
@@ -112,7 +112,7 @@ class Tables:
         return [row for row in grid if any(row)]
 
 
-def under(cell: Span, columns: Row) -> list[int]:
+def under(cell: TextRun, columns: Row) -> list[int]:
     return [at for at, column in enumerate(columns) if cell.gap_to(column) < 0]
 
 

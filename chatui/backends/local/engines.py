@@ -18,7 +18,7 @@ from chatui.files.fingerprints import digest, file_version
 from chatui.hardware.fitting import fit_together
 from chatui.hardware.processes import is_suspended
 from chatui.protocol.messages import Forget, Load, Request, Save
-from chatui.protocol.sharing import JOIN, LOOK, STOP, YIELD, Record, Status, records
+from chatui.protocol.sharing import JOIN, LOOK, STOP, YIELD, EngineRecord, SharingStatus, records
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -30,7 +30,7 @@ _ENGINE_PACKAGES = ("engine", "protocol", "hardware", "settings", "files")
 
 class Greeted(NamedTuple):
     connection: "Connection"
-    status: Status
+    status: SharingStatus
 
 
 @cache
@@ -43,7 +43,7 @@ def version() -> str:
     return digest(chatui.__version__, sorted(map(file_version, sources)))
 
 
-def greet(record: Record, greeting: bytes) -> Greeted | None:
+def greet(record: EngineRecord, greeting: bytes) -> Greeted | None:
     """None for an engine that has died or doesn't answer, which is then forgotten."""
     from multiprocessing.connection import Client
 
@@ -51,12 +51,14 @@ def greet(record: Record, greeting: bytes) -> Greeted | None:
         connection: Any = Client(record.address)  # Windows has a type of its own.
         connection.send_bytes(greeting)
         if _hears_from(record, connection, _ANSWER_S):
-            return Greeted(connection, msgspec.msgpack.decode(connection.recv_bytes(), type=Status))
+            return Greeted(
+                connection, msgspec.msgpack.decode(connection.recv_bytes(), type=SharingStatus)
+            )
     record.remove()
     return None
 
 
-def _hears_from(record: Record, connection: "Connection", seconds: float) -> bool:
+def _hears_from(record: EngineRecord, connection: "Connection", seconds: float) -> bool:
     """An engine that a signal has stopped would hold its memory for ever, so it is killed."""
     deadline = time.monotonic() + seconds
     while not connection.poll(_LOOK_EVERY_S):
@@ -66,7 +68,7 @@ def _hears_from(record: Record, connection: "Connection", seconds: float) -> boo
     return True
 
 
-def kill(record: Record) -> None:
+def kill(record: EngineRecord) -> None:
     import psutil
 
     with suppress(psutil.Error):
@@ -74,13 +76,13 @@ def kill(record: Record) -> None:
             process.kill()
 
 
-def await_exit(record: Record, connection: "Connection") -> None:
+def await_exit(record: EngineRecord, connection: "Connection") -> None:
     with suppress(OSError), connection:  # On Windows, a closed pipe is an error.
         _hears_from(record, connection, EXIT_GRACE_S)
     record.remove()
 
 
-def join(record: Record) -> Greeted | None:
+def join(record: EngineRecord) -> Greeted | None:
     """An engine that is leaving takes no client, and is waited for."""
     if (greeted := greet(record, JOIN)) and greeted.status.is_leaving:
         await_exit(record, greeted.connection)
@@ -88,16 +90,16 @@ def join(record: Record) -> Greeted | None:
     return greeted
 
 
-def running() -> Iterator[tuple[Record, Status]]:
+def running() -> Iterator[tuple[EngineRecord, SharingStatus]]:
     for record in records():
         if is_suspended(record.pid):
-            yield record, Status(0, None, "suspended", 0, is_leaving=False)
+            yield record, SharingStatus(0, None, "suspended", 0, is_leaving=False)
         elif greeted := greet(record, LOOK):
             greeted.connection.close()
             yield record, greeted.status
 
 
-def stop(record: Record, *, only_if_idle: bool = False) -> bool:
+def stop(record: EngineRecord, *, only_if_idle: bool = False) -> bool:
     """Whether it has gone. It saves its cache first."""
     if greeted := greet(record, YIELD if only_if_idle else STOP):
         if not greeted.status.is_leaving:

@@ -23,7 +23,7 @@ from chatui.hardware.fitting import full_window
 from chatui.hardware.processes import is_suspended
 from chatui.protocol.messages import Event, Load
 from chatui.protocol.pipe import ABORTED, GPU_FAILED, decode_event
-from chatui.protocol.sharing import Record, Status, records
+from chatui.protocol.sharing import EngineRecord, SharingStatus, records
 from chatui.settings import Loading
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def _key(load: Load) -> str:
     )
 
 
-def _suits(first: Load, status: Status, load: Load) -> bool | None:
+def _suits(first: Load, status: SharingStatus, load: Load) -> bool | None:
     """None until its model has loaded, if that decides it."""
     theirs = first.settings
     ours = load.settings
@@ -93,7 +93,7 @@ class SharedWorker(Worker):
         super().__init__(logged=True)
         self._load = load
         self._key = _key(load)
-        self._record: Record | None = None
+        self._record: EngineRecord | None = None
         self._connection: Connection | None = None
         self._child: subprocess.Popen[bytes] | None = None
         self._log_start = 0
@@ -181,7 +181,7 @@ class SharedWorker(Worker):
         engines.make_room(load, replaces=True)
         first = msgspec.msgpack.encode(replace(load, template=None))
         path = os.path.realpath(load.path)
-        record = Record("", engines.version(), self._key, load.name, path, first)
+        record = EngineRecord("", engines.version(), self._key, load.name, path, first)
         self._child = child = spawn("--shared", logged=True)
         threading.Thread(target=child.wait, daemon=True).start()
         assert child.stdin

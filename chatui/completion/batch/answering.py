@@ -20,7 +20,7 @@ from chatui.completion.request import Completion, call_json, request_for, take_t
 from chatui.conversation.message import new_id
 from chatui.errors import ChatuiError, EngineUnavailable, UsageError
 from chatui.files.fingerprints import Weights, digest
-from chatui.files.lines import Line
+from chatui.files.lines import NumberedLine
 from chatui.files.text import valid_unicode
 from chatui.protocol.capabilities import Capability
 from chatui.protocol.dialogue import Adapter, Turn
@@ -87,7 +87,9 @@ async def check_settings(chat: Chat) -> None:
         await outcome(chat.model.backend, request, Finished)
 
 
-async def run(chat: Chat, lines: list[Line], setup: str, write: Callable[[Row], None]) -> None:
+async def run(
+    chat: Chat, lines: list[NumberedLine], setup: str, write: Callable[[Row], None]
+) -> None:
     """`chat` has the set-up that every line starts from."""
     model = chat.model
     adapters = await chat.adapters.refresh()
@@ -99,7 +101,7 @@ async def run(chat: Chat, lines: list[Line], setup: str, write: Callable[[Row], 
     turns = asyncio.Semaphore(parallel)
     scoring = asyncio.Lock()
 
-    async def answer(line: Line) -> Row:
+    async def answer(line: NumberedLine) -> Row:
         row = line.stamp(setup) | writer
         reply = Completion()
         try:
@@ -171,7 +173,7 @@ async def _loss(chat: Chat, request: Generate, expected: str, reply: Completion)
     return round(fmean(losses), 5) if losses else None
 
 
-def _parse(line: Line) -> Row:
+def _parse(line: NumberedLine) -> Row:
     try:
         value = json.loads(line.text)
     except (ValueError, RecursionError) as error:

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from chatui.errors import ChatuiError
-from chatui.files.lines import Line
+from chatui.files.lines import NumberedLine
 from chatui.files.text import valid_unicode, write_text
 
 Row = dict[str, Any]
@@ -55,7 +55,7 @@ def encode(row: Row) -> str:
 
 def resume(
     path: Path,
-    lines: list[Line],
+    lines: list[NumberedLine],
     setups_of: Callable[[Row], tuple[str, ...]],
     *,
     retry: bool = False,

@@ -1,4 +1,7 @@
-"""A prompt as a digest of each part, by which a stateless client's conversation is known again."""
+"""A prompt as a digest of each message, tool and setting.
+
+A stateless client's conversation is known again by it.
+"""
 
 import zlib
 from collections import Counter
@@ -20,7 +23,7 @@ _KINDS = {
 }
 
 
-class Part(NamedTuple):
+class OutlineItem(NamedTuple):
     name: str
     """As a person would count it, such as `tool 3`."""
     digest: str
@@ -36,11 +39,11 @@ class Written(NamedTuple):
 
 @dataclass(frozen=True)
 class Outline:
-    preamble: tuple[Part, ...]
-    messages: tuple[Part, ...]
-    setup: tuple[Part, ...]
+    preamble: tuple[OutlineItem, ...]
+    messages: tuple[OutlineItem, ...]
+    setup: tuple[OutlineItem, ...]
     """What only some templates put into a prompt, and the adapters."""
-    reply: Part | None = None
+    reply: OutlineItem | None = None
     written: dict[int, Written] = field(default_factory=dict)
     """The replies that this model wrote, by their places among the messages."""
 
@@ -48,17 +51,19 @@ class Outline:
     def of(cls, dialogue: Dialogue, adapters: str) -> "Outline":
         options = dialogue.options
         tools = enumerate(decode_tools(options.tools), 1)
-        preamble = [_part("the system prompt", dialogue.system)]
-        preamble += (_part(f"tool {number}", dump(tool)) for number, tool in tools)
+        preamble = [_item("the system prompt", dialogue.system)]
+        preamble += (_item(f"tool {number}", dump(tool)) for number, tool in tools)
         setup = (
-            Part("the adapters", adapters),
-            Part("the thinking settings", digest(options.thinking, options.effort, options.kwargs)),
-            Part("the date", digest(dialogue.date.date())),
+            OutlineItem("the adapters", adapters),
+            OutlineItem(
+                "the thinking settings", digest(options.thinking, options.effort, options.kwargs)
+            ),
+            OutlineItem("the date", digest(dialogue.date.date())),
         )
-        return cls(tuple(preamble), message_parts(dialogue.turns), setup)
+        return cls(tuple(preamble), message_items(dialogue.turns), setup)
 
     @property
-    def _said(self) -> tuple[Part, ...]:
+    def _said(self) -> tuple[OutlineItem, ...]:
         return (*self.messages, self.reply) if self.reply else self.messages
 
     @property
@@ -80,12 +85,12 @@ class Outline:
         return {place: reply for place, reply in self.written.items() if place < shared}
 
     def likeness(self, other: "Outline") -> int:
-        """How many characters are in parts that both have."""
+        """How many characters are in items that both have."""
         shared = {*self.preamble, *self._said} & {*other.preamble, *other._said}
-        return sum(part.size for part in shared)
+        return sum(item.size for item in shared)
 
     def first_difference(self, later: "Outline") -> str:
-        """A part's name, or nothing if one only has more messages than the other."""
+        """An item's name, or nothing if one only has more messages than the other."""
         pairs = [
             *zip_longest(self.preamble, later.preamble),
             *zip(self._said, later.messages, strict=False),
@@ -94,17 +99,17 @@ class Outline:
         return next(((new or old).name for old, new in pairs if old != new), "")
 
 
-def message_parts(turns: Iterable[Turn]) -> tuple[Part, ...]:
+def message_items(turns: Iterable[Turn]) -> tuple[OutlineItem, ...]:
     """They leave out what clients don't send back as it was: ids, thinking, and spacing in JSON."""
     counts = Counter[str]()
-    parts = []
+    items = []
     for turn in turns:
         counts[turn.role] += 1
         name = f"{_KINDS[turn.role]} {counts[turn.role]}"
         text = "".join([turn.text.strip(), *(call.meaning for call in turn.calls)])
-        parts.append(_part(name, text, [zlib.crc32(media.data) for media in turn.media]))
-    return tuple(parts)
+        items.append(_item(name, text, [zlib.crc32(media.data) for media in turn.media]))
+    return tuple(items)
 
 
-def _part(name: str, text: str, media: Sequence[int] = ()) -> Part:
-    return Part(name, digest(text, list(media)), len(text))
+def _item(name: str, text: str, media: Sequence[int] = ()) -> OutlineItem:
+    return OutlineItem(name, digest(text, list(media)), len(text))

@@ -7,7 +7,7 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from chatui.engine.cache.outline import Outline, Written, message_parts
+from chatui.engine.cache.outline import Outline, Written, message_items
 from chatui.engine.cache.plan import CacheTarget
 from chatui.engine.cache.pool import SequencePool
 from chatui.engine.cache.sequence import CacheOwner, SequenceContents
@@ -113,7 +113,7 @@ class Recognition:
         reasoning = "".join(self._reasoning) if calls else ""
         answered = dataclasses.replace(
             outline,
-            reply=message_parts([*self.dialogue.turns, reply])[-1],
+            reply=message_items([*self.dialogue.turns, reply])[-1],
             written=outline.written | {len(outline.messages): Written(sampled, reasoning)},
         )
         for earlier, contents in self._known():

@@ -11,7 +11,7 @@ import numpy as np
 from chatui.errors import ChatuiError
 from chatui.library.convert import INVOCATION_KEY, PEFT_WEIGHTS, lora_layout
 from chatui.library.convert.lora import BadConfig, Pair, mismatched
-from chatui.library.convert.lora_layout import EMBEDDING, Place
+from chatui.library.convert.lora_layout import EMBEDDING, Destination
 from chatui.library.convert.mlx import read_mlx
 from chatui.library.convert.output import PlannedTensor, write_gguf
 from chatui.library.convert.peft import read_peft
@@ -27,7 +27,7 @@ class _Piece:
     """What one pair adds to one tensor."""
 
     pair: Pair
-    place: Place
+    place: Destination
     experts: range
     ranks: slice
     """Its rows of the tensor's A, and its columns of B."""

@@ -53,7 +53,7 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Lora:
+class SourceLora:
     pairs: list[Pair]
     base: str
     remark: str

@@ -79,7 +79,7 @@ _LINEAR_ATTENTION = ("qwen35", "qwen35moe")
 
 
 @dataclass(frozen=True)
-class Place:
+class Destination:
     """Where some of a module's rows go."""
 
     matrix: str
@@ -93,7 +93,7 @@ class Place:
     """None if the module isn't a single expert's."""
 
 
-def places(model: Header, module: str, rows: int) -> list[Place]:
+def places(model: Header, module: str, rows: int) -> list[Destination]:
     name, expert = _gguf_name(model, module)
     matrices = {name: range(rows)}
     if "ffn_gate_up" in name and name not in model.tensors:
@@ -102,7 +102,7 @@ def places(model: Header, module: str, rows: int) -> list[Place]:
             name.replace("gate_up", "up"): range(rows // 2, rows),
         }
     return [
-        Place(matrix, own, *_within_stack(model, matrix, len(own)), expert)
+        Destination(matrix, own, *_within_stack(model, matrix, len(own)), expert)
         for matrix, own in matrices.items()
     ]
 

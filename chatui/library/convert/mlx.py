@@ -8,13 +8,13 @@ from typing import Any
 from gguf.utility import LocalTensor
 
 from chatui.library.convert import lora
-from chatui.library.convert.lora import BadConfig, Half, Lora, Pair
+from chatui.library.convert.lora import BadConfig, Half, Pair, SourceLora
 from chatui.library.convert.sources import Unsupported, list_tensors
 
 _NAMING = re.compile(r"(.+)\.lora_([ab])")
 
 
-def read_mlx(config: dict[str, Any], weights: Path) -> Lora:
+def read_mlx(config: dict[str, Any], weights: Path) -> SourceLora:
     # Older versions have use_dora in place of fine_tune_type.
     kind = "dora" if config.get("use_dora") else config.get("fine_tune_type", "lora")
     if kind != "lora":
@@ -30,7 +30,7 @@ def read_mlx(config: dict[str, Any], weights: Path) -> Lora:
             # MLX applies it to a tied output layer too, and a GGUF may hide that it was tied.
             raise Unsupported(f"it adapts the embedding, {module}")
         pairs.append(Pair(module, _half(a), _half(b), scale))
-    return Lora(pairs, lora.model_name(config.get("model")), lora.remark_on(tensors))
+    return SourceLora(pairs, lora.model_name(config.get("model")), lora.remark_on(tensors))
 
 
 def _half(tensor: LocalTensor) -> Half:

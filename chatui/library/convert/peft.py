@@ -11,7 +11,7 @@ from gguf.utility import LocalTensor
 from chatui.errors import ChatuiError
 from chatui.library.convert import PEFT_PICKLE, lora
 from chatui.library.convert.alpha_pattern import AlphaPattern
-from chatui.library.convert.lora import BadConfig, Half, Lora, Pair
+from chatui.library.convert.lora import BadConfig, Half, Pair, SourceLora
 from chatui.library.convert.sources import Unsupported, list_tensors
 
 _NAMING = re.compile(
@@ -31,7 +31,7 @@ _EXPERT_PARAMETERS = ("gate_up_proj", "down_proj")
 _WRAPPED = ".base_layer"
 
 
-def read_peft(config: dict[str, Any], weights: Path, experts: int) -> Lora:
+def read_peft(config: dict[str, Any], weights: Path, experts: int) -> SourceLora:
     """`experts` is the model's number of them, which a PEFT adapter doesn't record."""
     _check_config(config)
     alphas = AlphaPattern(config.get("alpha_pattern") or {}, config["lora_alpha"])
@@ -51,7 +51,7 @@ def read_peft(config: dict[str, Any], weights: Path, experts: int) -> Lora:
         rank = half_a.shape[1]
         scale = alphas.alpha(target) / (math.sqrt(rank) if config.get("use_rslora") else rank)
         pairs.append(Pair(target.removesuffix(".weight"), half_a, half_b, scale))
-    return Lora(
+    return SourceLora(
         pairs,
         lora.model_name(config.get("base_model_name_or_path")),
         lora.remark_on(tensors),

@@ -19,7 +19,7 @@ from chatui.hardware.footprint import Footprint
 from chatui.library.gguf.facts import ModelFacts, facts_of
 from chatui.library.gguf.model_file import NotAChatModel, check_chat_model
 from chatui.library.models import ollama
-from chatui.library.models.places import Found, everywhere, known_as
+from chatui.library.models.places import FoundModel, everywhere, known_as
 from chatui.settings import Loading, resolve
 from chatui.settings.config import Config
 
@@ -61,7 +61,7 @@ def catalogue(own_folders: Sequence[str], used: Sequence[str] = ()) -> list[Mode
     places = [*everywhere(own_folders)]
     for path in map(Path, filter(os.path.isfile, used)):
         manifest = ollama.manifest_at(path)
-        places.append(Found(ollama.weights_of(path), known_as(path), _USED, manifest=manifest))
+        places.append(FoundModel(ollama.weights_of(path), known_as(path), _USED, manifest=manifest))
     current: dict[str, _Entry] = {}
     files: dict[str, ModelFile] = {}
     for found in places:

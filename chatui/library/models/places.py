@@ -18,7 +18,7 @@ from chatui.library.models import ollama
 _DEPTH = 4
 
 
-class Found(NamedTuple):
+class FoundModel(NamedTuple):
     path: Path
     name: str
     source: str
@@ -27,16 +27,16 @@ class Found(NamedTuple):
     manifest: ollama.Manifest | None = None
 
 
-def everywhere(own_folders: Sequence[str]) -> Iterator[Found]:
+def everywhere(own_folders: Sequence[str]) -> Iterator[FoundModel]:
     for folder in (folders.data() / "models", *(Path(os.path.expanduser(f)) for f in own_folders)):
-        yield from (Found(path, model_name(path), "folder") for path in ggufs(folder))
+        yield from (FoundModel(path, model_name(path), "folder") for path in ggufs(folder))
     for path in ggufs(folders.cache() / "models"):
-        yield Found(path, model_name(path), "converted")
+        yield FoundModel(path, model_name(path), "converted")
     yield from _in_hub_layout(hub_folder(), "Hugging Face")
     yield from other_programs()
 
 
-def other_programs() -> Iterator[Found]:
+def other_programs() -> Iterator[FoundModel]:
     yield from _llama_cpp()
     yield from _lm_studio()
     yield from _ollama()
@@ -61,24 +61,26 @@ def _leads_back(path: Path) -> bool:
     return os.path.islink(path) and Path(real(path.parent)).is_relative_to(real(path))
 
 
-def _in_hub_layout(cache: Path, source: str) -> Iterator[Found]:
+def _in_hub_layout(cache: Path, source: str) -> Iterator[FoundModel]:
     firsts = {
         path.with_name(shards_of(path.name)[0]): f"{repository}/{shards_of(file)[0]}"
         for repository, file, path in everything_in(cache)
         if file.lower().endswith(".gguf")
     }
     for path, origin in firsts.items():
-        yield Found(path, model_name(path), source, origin.replace("/", "_"))
+        yield FoundModel(path, model_name(path), source, origin.replace("/", "_"))
 
 
-def _llama_cpp() -> Iterator[Found]:
+def _llama_cpp() -> Iterator[FoundModel]:
     default = platformdirs.user_cache_path("llama.cpp", appauthor=False, opinion=False)
     cache = Path(os.environ.get("LLAMA_CACHE") or default)
-    yield from (Found(path, model_name(path), "llama.cpp", path.name) for path in ggufs(cache, 1))
+    yield from (
+        FoundModel(path, model_name(path), "llama.cpp", path.name) for path in ggufs(cache, 1)
+    )
     yield from _in_hub_layout(cache, "llama.cpp")
 
 
-def _lm_studio() -> Iterator[Found]:
+def _lm_studio() -> Iterator[FoundModel]:
     homes = [Path.home() / ".lmstudio", Path.home() / ".cache/lm-studio"]
     with contextlib.suppress(ChatuiError):
         if pointer := read_unicode(Path.home() / ".lmstudio-home-pointer").strip():
@@ -86,13 +88,13 @@ def _lm_studio() -> Iterator[Found]:
     for home in homes:
         for path in ggufs(home / "models"):
             origin = "_".join(path.relative_to((home / "models").absolute()).parts)
-            yield Found(path, model_name(path), "LM Studio", origin)
+            yield FoundModel(path, model_name(path), "LM Studio", origin)
 
 
-def _ollama() -> Iterator[Found]:
+def _ollama() -> Iterator[FoundModel]:
     for store in ollama.stores():
         for each in ollama.manifests(store):
-            yield Found(each.weights, each.name, "Ollama", each.origin, each)
+            yield FoundModel(each.weights, each.name, "Ollama", each.origin, each)
 
 
 def known_as(path: Path) -> str:

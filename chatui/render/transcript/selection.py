@@ -9,13 +9,13 @@ from rich.segment import Segment
 
 from chatui.conversation.database.search import spans
 from chatui.render.lines import DECORATION, Line, source_of
-from chatui.render.transcript.viewport import Place
+from chatui.render.transcript.viewport import ScrollPosition
 
 _FAR = 10**6
 
 
 class Point(NamedTuple):
-    place: Place
+    place: ScrollPosition
     column: int
 
 
@@ -23,7 +23,7 @@ class Selection(NamedTuple):
     anchor: Point
     head: Point
 
-    def columns(self, place: Place) -> tuple[int, int] | None:
+    def columns(self, place: ScrollPosition) -> tuple[int, int] | None:
         """The cells that it covers in one line, the cell under the pointer included."""
         start, end = sorted(self)
         if not start.place <= place <= end.place:
@@ -33,7 +33,7 @@ class Selection(NamedTuple):
             end.column + 1 if place == end.place else _FAR,
         )
 
-    def text(self, lines: Iterable[tuple[Place, Line]]) -> str:
+    def text(self, lines: Iterable[tuple[ScrollPosition, Line]]) -> str:
         """What it covers of `lines`, without margins, and with wrapped lines joined again."""
         parts = []
         formula = None
@@ -60,7 +60,7 @@ def find(lines: Iterable[Line], entry: int, query: str, from_line: int = 1) -> S
     """The first place below an entry's byline that has a word of the query."""
     for number, line in islice(enumerate(lines), from_line, None):
         for start, end in spans(line.text, query)[:1]:
-            place = Place(entry, number)
+            place = ScrollPosition(entry, number)
             text = line.text
             return Selection(
                 Point(place, cell_len(text[:start])), Point(place, cell_len(text[:end]) - 1)

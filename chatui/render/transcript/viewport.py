@@ -11,7 +11,7 @@ from typing import NamedTuple
 from chatui.render.lines import Joined, Line
 
 
-class Place(NamedTuple):
+class ScrollPosition(NamedTuple):
     entry: int
     line: int
 
@@ -23,7 +23,7 @@ class Viewport:
         self._entries = entries
         self._lines = lines
         self.height = 0
-        self._top: Place | None = None
+        self._top: ScrollPosition | None = None
 
     @property
     def following(self) -> bool:
@@ -33,7 +33,7 @@ class Viewport:
     def follow(self) -> None:
         self._top = None
 
-    def go_to(self, top: Place) -> None:
+    def go_to(self, top: ScrollPosition) -> None:
         self._top = None if top >= self._last_top() else top
 
     def scroll(self, distance: int) -> None:
@@ -41,30 +41,30 @@ class Viewport:
 
     def reveal(self, entry: int) -> None:
         """Bring an entry's start into view, and as much of the rest as fits."""
-        start = Place(entry, 0)
-        lowest = self._moved(Place(entry, len(self._lines(entry)) - 1), 1 - self.height)
+        start = ScrollPosition(entry, 0)
+        lowest = self._moved(ScrollPosition(entry, len(self._lines(entry)) - 1), 1 - self.height)
         self.go_to(min(start, max(self.top(), lowest)))
 
-    def top(self) -> Place:
+    def top(self) -> ScrollPosition:
         if self._top is not None:
             entry = max(self._entries()[0], min(self._top.entry, self._entries()[-1]))
-            self.go_to(Place(entry, min(self._top.line, len(self._lines(entry)) - 1)))
+            self.go_to(ScrollPosition(entry, min(self._top.line, len(self._lines(entry)) - 1)))
         return self._top or self._last_top()
 
-    def visible(self) -> list[tuple[Place, Line]]:
+    def visible(self) -> list[tuple[ScrollPosition, Line]]:
         return list(islice(self.walk(self.top()), self.height))
 
-    def walk(self, start: Place) -> Iterator[tuple[Place, Line]]:
+    def walk(self, start: ScrollPosition) -> Iterator[tuple[ScrollPosition, Line]]:
         for entry in range(start.entry, self._entries().stop):
             lines = self._lines(entry)
             for index in range(start.line if entry == start.entry else 0, len(lines)):
-                yield Place(entry, index), lines[index]
+                yield ScrollPosition(entry, index), lines[index]
 
-    def _last_top(self) -> Place:
+    def _last_top(self) -> ScrollPosition:
         last = self._entries()[-1]
-        return self._moved(Place(last, len(self._lines(last)) - 1), 1 - self.height)
+        return self._moved(ScrollPosition(last, len(self._lines(last)) - 1), 1 - self.height)
 
-    def _moved(self, place: Place, distance: int) -> Place:
+    def _moved(self, place: ScrollPosition, distance: int) -> ScrollPosition:
         entries = self._entries()
         entry = place.entry
         line = place.line + distance
@@ -74,4 +74,4 @@ class Viewport:
         while entry < entries[-1] and line >= len(self._lines(entry)):
             line -= len(self._lines(entry))
             entry += 1
-        return Place(entry, max(0, line))
+        return ScrollPosition(entry, max(0, line))

@@ -94,7 +94,7 @@ class ChatCompletions(Api):
         }
 
 
-class Completions(ChatCompletions):
+class TextCompletions(ChatCompletions):
     is_chat = False
 
 

@@ -20,15 +20,15 @@ from chatui.tui.widgets.pane import Pane
 
 def pick(ui: ScreenFront, wanted: str = "", reason: ChatuiError | None = None) -> None:
     """`reason` is why a model has to be chosen."""
-    from chatui.tui.screens.models import Draft, ModelPicker
+    from chatui.tui.screens.models import DraftModelChoice, ModelPicker
 
     chat = ui.chat
     is_in_use = chat.models.chosen and (chat.models.info or chat.loading) and not reason
     current = chat.model.source if is_in_use else ""
 
-    def picked(choice: Path | Endpoint | Draft | None) -> None:
+    def picked(choice: Path | Endpoint | DraftModelChoice | None) -> None:
         with chat.events.reporting_failures():
-            if isinstance(choice, Draft):
+            if isinstance(choice, DraftModelChoice):
                 chat.set(find_setting("model_draft"), choice.source)
             elif choice:
                 shares_a_tab = len(ui.workspace.tab.panes) > 1

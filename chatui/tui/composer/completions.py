@@ -26,7 +26,7 @@ Arguments = Callable[[str], Values | Callable[[], Values]]
 """For a command's name, its values, or a slow way to get them that is run in a thread."""
 
 
-class Completion(NamedTuple):
+class TabCompletion(NamedTuple):
     """`text` replaces the last `replaces` characters before the cursor."""
 
     text: str
@@ -38,9 +38,9 @@ class Completion(NamedTuple):
     section: str = ""
 
 
-def _command(command: Command, name: str, typed: str) -> Completion:
+def _command(command: Command, name: str, typed: str) -> TabCompletion:
     label = command.usage if name == command.name else f"/{name} → /{command.name}"
-    return Completion(f"/{name}", len(typed), label, command.help, bool(command.argument))
+    return TabCompletion(f"/{name}", len(typed), label, command.help, bool(command.argument))
 
 
 class Completions(Static):
@@ -59,13 +59,13 @@ class Completions(Static):
         self._actions = list(actions)
         self._arguments = arguments
         self._typed = ("", "")
-        self._matches: list[Completion] = []
+        self._matches: list[TabCompletion] = []
         self._index = 0
         self._lists: dict[str, Any] = {}
         self._listed_at: dict[str, float] = {}
 
     @property
-    def choice(self) -> Completion | None:
+    def choice(self) -> TabCompletion | None:
         return self._matches[self._index] if self._matches else None
 
     @property
@@ -110,7 +110,7 @@ class Completions(Static):
             self._index = 0
             self._draw()
 
-    def _commands(self, typed: str) -> list[Completion]:
+    def _commands(self, typed: str) -> list[TabCompletion]:
         name, space, argument = typed[1:].partition(" ")
         meant = next((a for a in self._actions if name in (a.name, *a.aliases)), None)
         if space:
@@ -118,7 +118,7 @@ class Completions(Static):
             if callable(values):
                 values = self._listed(name, values) or {}
             known = [
-                Completion(f"/{name} {value}", len(typed), value, about, name == "set")
+                TabCompletion(f"/{name} {value}", len(typed), value, about, name == "set")
                 for value, about in values.items()
             ]
         else:
@@ -138,7 +138,7 @@ class Completions(Static):
         ending = meant.path_ending if meant else None
         if "/" in argument and ending is not None:
             matches += [
-                Completion(f"/{name} {path}", len(typed), path, is_file=True)
+                TabCompletion(f"/{name} {path}", len(typed), path, is_file=True)
                 for path in complete_in_folder(argument, _FILES, ending)
                 if sanitise(path) == path
             ]
@@ -146,7 +146,7 @@ class Completions(Static):
         starts = {m.text for m in matches if sum(o.text.startswith(m.text) for o in matches) > 1}
         return sorted(matches, key=lambda match: typed == "/" or match.text not in starts)
 
-    def _paths(self, typed: str) -> list[Completion]:
+    def _paths(self, typed: str) -> list[TabCompletion]:
         replaces = len(self._typed[0]) - self._typed[0].rindex(
             "@", 0, len(self._typed[0]) - len(typed)
         )
@@ -155,7 +155,7 @@ class Completions(Static):
             is_folder = path.endswith("/")
             text = mention_of(path).removesuffix('"' if is_folder else "")
             if sanitise(path) == path and '"' not in path:
-                matches.append(Completion(text, replaces, path, "", not is_folder, is_file=True))
+                matches.append(TabCompletion(text, replaces, path, "", not is_folder, is_file=True))
         return matches
 
     def _listed(self, name: str, look: Callable[[], T]) -> T | None:

@@ -14,7 +14,7 @@ from chatui.commands.typed import as_message, escaped, is_command, spelled_out
 from chatui.conversation.parts import Document, Part, Parts, from_text, join_drafts, render
 from chatui.files.text import valid_unicode
 from chatui.render.sanitise import sanitise
-from chatui.tui.composer.completions import Completion, Completions
+from chatui.tui.composer.completions import Completions, TabCompletion
 from chatui.tui.composer.history import InputHistory
 from chatui.tui.composer.labels import LABEL, LARGE_PASTE, Labels
 from chatui.tui.patches.text_area import NEW_LINE_KEYS, SafeTextArea
@@ -145,7 +145,7 @@ class Composer(SafeTextArea):
         """What must precede a mention at the cursor."""
         return " " if self.get_text_range((0, 0), self.cursor_location)[-1:].strip() else ""
 
-    def _complete(self, choice: Completion, *, go_on: bool) -> None:
+    def _complete(self, choice: TabCompletion, *, go_on: bool) -> None:
         row, column = self.cursor_location
         text = choice.text + (" " if go_on and choice.takes_more else "")
         self.move_cursor(

@@ -31,7 +31,7 @@ _MOST_COMPLETIONS = 200
 _FIT_STYLES = {"yes": "$secondary", "tight": "$warning", "no": "$error"}
 
 
-class Row(NamedTuple):
+class ModelRow(NamedTuple):
     """`target` is a MODEL, or with `is_folder` a folder to look in; empty if it can't be used."""
 
     name: str
@@ -50,8 +50,8 @@ class Row(NamedTuple):
 
 
 class ModelListing(NamedTuple):
-    here: list[Row]
-    offered: list[Row]
+    here: list[ModelRow]
+    offered: list[ModelRow]
 
 
 def list_models(config: Config, used: Sequence[str], current: str) -> ModelListing:
@@ -99,7 +99,7 @@ def _in_use(file: ModelFile, current: str) -> bool:
     return bool(current) and os.path.realpath(current) in paths
 
 
-def name_cell(row: Row, width: int) -> Content:
+def name_cell(row: ModelRow, width: int) -> Content:
     """The name gives way to its marks, down to half of the room."""
     if not row.marks:
         return cell(row.name, width)
@@ -107,7 +107,7 @@ def name_cell(row: Row, width: int) -> Content:
     return cell(row.name, room) + cell(row.marks.lstrip(), width - room).stylize("$accent")
 
 
-def typed_row(text: str) -> Row | None:
+def typed_row(text: str) -> ModelRow | None:
     """What the typed text stands for, if it is a path, a repository or a link."""
     bare = text.strip("'\"")
     text = next(iter(dropped_paths(text)), bare if os.path.exists(bare) else text)
@@ -117,25 +117,27 @@ def typed_row(text: str) -> Row | None:
         looks_like_a_path = text.startswith(("~", ".")) or os.sep in text or "/" in text
         folder = os.path.abspath(path)
         return (
-            Row(f"Look in {text}", Content(), detail, folder, True) if looks_like_a_path else None
+            ModelRow(f"Look in {text}", Content(), detail, folder, True)
+            if looks_like_a_path
+            else None
         )
     if os.path.exists(path):
-        return Row(f"Open {text}", Content(), Content(), text)
+        return ModelRow(f"Open {text}", Content(), Content(), text)
     with suppress(ChatuiError):
         if endpoint := parse_endpoint(text):
-            return Row(f"Connect to {endpoint}", Content(), Content(), text)
+            return ModelRow(f"Connect to {endpoint}", Content(), Content(), text)
         if reference := parse_reference(text):
             detail = plain("Enter downloads it from Hugging Face, unless it is here already.")
-            return Row(f"Get {reference.file or text}", Content(), detail, text)
+            return ModelRow(f"Get {reference.file or text}", Content(), detail, text)
     return None
 
 
-def completion_rows(typed: str) -> list[Row]:
+def completion_rows(typed: str) -> list[ModelRow]:
     """The folders and models that a path which is being typed could go on with."""
     paths = [path for path in complete_path(typed, (), _MOST_COMPLETIONS) if path != typed]
     detail = plain("Tab takes it.", "$text-muted")
     return [
-        Row(
+        ModelRow(
             f"↳ {Path(p).name}{'/' if p.endswith('/') else ''}",
             Content(),
             detail,
@@ -147,10 +149,10 @@ def completion_rows(typed: str) -> list[Row]:
     ]
 
 
-def _installed(file: ModelFile, config: Config, memory: Memory, current: str) -> Row:
+def _installed(file: ModelFile, config: Config, memory: Memory, current: str) -> ModelRow:
     if file.facts is None:
         assert file.problem
-        return Row(file.name, plain("can't be used", "$error"), failure(file.problem))
+        return ModelRow(file.name, plain("can't be used", "$error"), failure(file.problem))
     footprint = file.facts.footprint
     settings = loading_for(config, file.key, file.manifest)
     fits = fitting.verdict(footprint, settings, memory)
@@ -168,10 +170,10 @@ def _installed(file: ModelFile, config: Config, memory: Memory, current: str) ->
             senses = ({"image": "sees", "audio": "hears"}[kind] for kind in projector.takes)
             marks = f" · {', '.join(senses)}"
     name = ("● " if in_use else "") + file.name
-    return Row(name, columns, detail, str(file.target), source=file.source, marks=marks)
+    return ModelRow(name, columns, detail, str(file.target), source=file.source, marks=marks)
 
 
-def _as_draft(row: Row, main: str, *, in_use: bool) -> Row:
+def _as_draft(row: ModelRow, main: str, *, in_use: bool) -> ModelRow:
     if in_use:
         offer = f"Ctrl+D stops it drafting for {main}"
     else:
@@ -184,7 +186,7 @@ def _as_draft(row: Row, main: str, *, in_use: bool) -> Row:
     )
 
 
-def _served(used: Sequence[str], current: str) -> list[Row]:
+def _served(used: Sequence[str], current: str) -> list[ModelRow]:
     """The servers' models that were used before. Only the server in use is asked for more."""
     endpoints = [each for each in map(parse_endpoint, used) if each]
     if server := parse_endpoint(current):
@@ -193,7 +195,7 @@ def _served(used: Sequence[str], current: str) -> list[Row]:
     return served_rows(endpoints, current)
 
 
-def ollamas_rows(current: str) -> list[Row]:
+def ollamas_rows(current: str) -> list[ModelRow]:
     from chatui.backends.remote.server import ollamas_models
 
     return served_rows(ollamas_models(), current)
@@ -207,9 +209,9 @@ def models_of(server: Endpoint) -> list[Endpoint]:
     return [server._replace(model=name) for name in names] if len(names) > 1 else [server]
 
 
-def served_rows(endpoints: Sequence[Endpoint], current: str) -> list[Row]:
+def served_rows(endpoints: Sequence[Endpoint], current: str) -> list[ModelRow]:
     return [
-        Row(
+        ModelRow(
             ("● " if str(each) == current else "") + (each.model or each.place),
             plain(f"served by {each.place}", "$text-muted"),
             plain(str(each), "$text-muted"),
@@ -220,7 +222,7 @@ def served_rows(endpoints: Sequence[Endpoint], current: str) -> list[Row]:
     ]
 
 
-def _offer(suggestion: Suggestion, memory: Memory, *, is_best: bool) -> Row:
+def _offer(suggestion: Suggestion, memory: Memory, *, is_best: bool) -> ModelRow:
     fits = suggestion.verdict(memory)
     *widths, size_width, _ = COLUMNS.values()
     size = gigabytes(suggestion.gigabytes * 1e9)
@@ -234,4 +236,4 @@ def _offer(suggestion: Suggestion, memory: Memory, *, is_best: bool) -> Row:
     name = suggestion.name.partition("/")[2].partition(":")[0].removesuffix("-GGUF")
     detail = plain(suggestion.about + (f" It {can}." if can else "")) + plain(action, "$text-muted")
     marks = " · for your GPU" if is_best else ""
-    return Row(name, columns, detail, suggestion.name, marks=marks)
+    return ModelRow(name, columns, detail, suggestion.name, marks=marks)

@@ -24,7 +24,7 @@ from chatui.tui.screens.dialog import Dialog
 from chatui.tui.screens.model_download import fetch
 from chatui.tui.screens.model_rows import (
     ModelListing,
-    Row,
+    ModelRow,
     completion_rows,
     list_models,
     models_of,
@@ -40,13 +40,13 @@ _KEYS = "↑ ↓ move · Enter chooses · Esc closes"
 
 
 @dataclass
-class Draft:
+class DraftModelChoice:
     """A choice of draft model for the one that is in use."""
 
     source: str
 
 
-class ModelPicker(Dialog[Path | Endpoint | Draft]):
+class ModelPicker(Dialog[Path | Endpoint | DraftModelChoice]):
     """The result is a model that can chat, or None. `wanted` is taken as if it were typed."""
 
     DEFAULT_CSS = """
@@ -84,7 +84,7 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
         self._wanted = wanted
         self._entered = False
         self._listing: ModelListing | None = None
-        self._rows: list[Row | None] = []
+        self._rows: list[ModelRow | None] = []
         self._listed_for: str | None = None
         self._fetching: Worker[None] | None = None
         self._reason = Static(failure(reason) if reason else "", id="reason")
@@ -180,7 +180,7 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
         self.on_option_list_option_highlighted()
 
     @property
-    def _row(self) -> Row | None:
+    def _row(self) -> ModelRow | None:
         return None if self._list.highlighted is None else self._rows[self._list.highlighted]
 
     def on_option_list_option_highlighted(self) -> None:
@@ -204,7 +204,7 @@ class ModelPicker(Dialog[Path | Endpoint | Draft]):
     def action_draft(self) -> None:
         self.on_input_changed()
         if (row := self._row) and row.can_draft:
-            self.dismiss(Draft("none" if row.drafts else row.target))
+            self.dismiss(DraftModelChoice("none" if row.drafts else row.target))
         else:
             cause = "A draft model must be of the same family, and at most a quarter of the size."
             self._detail.update(plain(cause, "$warning"))

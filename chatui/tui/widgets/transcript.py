@@ -18,7 +18,7 @@ from chatui.render.lines import BLANK, Line, width_of
 from chatui.render.palette import Palette
 from chatui.render.transcript.pages import OPENING, Pages
 from chatui.render.transcript.selection import Point, Selection, find
-from chatui.render.transcript.viewport import Place, Viewport
+from chatui.render.transcript.viewport import ScrollPosition, Viewport
 from chatui.tui import graphics
 from chatui.tui.actions import MESSAGE_KEYS
 
@@ -70,7 +70,7 @@ class Transcript(Widget, can_focus=True):
         self._selection: Selection | None = None
         self._match: tuple[int, str] | None = None
         self._pressed: Point | None = None
-        self._places: list[Place] = []
+        self._places: list[ScrollPosition] = []
         self._rows: list[_Row] = []
         self._strips: dict[_Row, Strip] = {}
         self._strips_look: object = None
@@ -145,8 +145,8 @@ class Transcript(Widget, can_focus=True):
         self.pages.unfold(index)
         self._selection = find(self.pages.lines(index), index, query, from_line)
         self._match = (index, query)
-        place = self._selection.anchor.place if self._selection else Place(index, 0)
-        self.viewport.go_to(Place(index, max(0, place.line - self.size.height // 3)))
+        place = self._selection.anchor.place if self._selection else ScrollPosition(index, 0)
+        self.viewport.go_to(ScrollPosition(index, max(0, place.line - self.size.height // 3)))
         self.redraw()
 
     def render_lines(self, crop: Region) -> list[Strip]:
@@ -245,7 +245,7 @@ class Transcript(Widget, can_focus=True):
 
     def action_jump(self, to_end: bool) -> None:
         self.point_at(len(self.pages.conversation.messages) if to_end else 0)
-        self.viewport.go_to(Place(sys.maxsize if to_end else OPENING, 0))
+        self.viewport.go_to(ScrollPosition(sys.maxsize if to_end else OPENING, 0))
         self.redraw()
 
     def action_fold(self) -> None:

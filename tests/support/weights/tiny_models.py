@@ -27,7 +27,7 @@ TOKENS = [
     *((f"<0x{byte:02X}>", TokenType.BYTE) for byte in range(256)),
     *((text, TokenType.NORMAL) for text in (*_PAIRS, "▁", *string.ascii_letters, *".,?!")),
 ]
-END_OF_TURN = 4
+START_OF_TURN, END_OF_TURN = 3, 4
 NEVER_ENDING = ("2-inf", "4-inf")
 REPLY_OPENING = 11
 """The tokens that open a reply. A checkpoint lies before them, for an activated adapter's sake."""

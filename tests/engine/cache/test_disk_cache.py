@@ -16,13 +16,14 @@ from chatui.files import kv_folder
 from chatui.files.fingerprints import digest
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.messages import Finished, Forget
-from tests.support import templates, tiny_models
-from tests.support.adapters import write_lora
+from tests.support import templates
 from tests.support.chats import finish
 from tests.support.program import posix_only
 from tests.support.rig import Rig, chatter
 from tests.support.shared import shared
-from tests.support.tiny_models import NEVER_ENDING, REPLY_OPENING
+from tests.support.weights import tiny_models
+from tests.support.weights.adapters import write_lora
+from tests.support.weights.tiny_models import NEVER_ENDING, REPLY_OPENING
 
 SAME = 0.01
 LONG = "A long first question. " * 12

@@ -9,9 +9,10 @@ from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
 from chatui.engine.native.library import lib
-from tests.support import templates, tiny_models
+from tests.support import templates
 from tests.support.rig import Rig, chatter, distance
-from tests.support.tiny_models import REPLY_OPENING
+from tests.support.weights import tiny_models
+from tests.support.weights.tiny_models import REPLY_OPENING
 
 SAME = 0.01
 LETTERS = [f"{token}-inf" for token in range(263)]

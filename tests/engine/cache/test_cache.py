@@ -10,9 +10,10 @@ from chatui.conversation.conversation import Conversation
 from chatui.conversation.record import Record
 from chatui.errors import ReplyNotStarted
 from chatui.protocol.messages import Delta, Progress, WindowMoved
-from tests.support import templates, tiny_models
+from tests.support import templates
 from tests.support.rig import Rig, chatter, distance
-from tests.support.tiny_models import REPLY_OPENING
+from tests.support.weights import tiny_models
+from tests.support.weights.tiny_models import REPLY_OPENING
 
 # Other batch sizes alone move the quantised model's logits by about 0.03 of their spread.
 SAME, SAME_TINY = 0.08, 0.01

@@ -23,7 +23,7 @@ from chatui.completion.batch import files as batch_files
 from chatui.completion.batch.files import Row
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, EngineUnavailable
-from chatui.files.lines import Line, read_lines
+from chatui.files.lines import NumberedLine, read_lines
 from chatui.protocol.dialogue import Adapter
 from chatui.protocol.messages import Notice
 from chatui.render.adapters import shortened
@@ -105,7 +105,7 @@ def batch(
 
 
 class _Run:
-    def __init__(self, lines: list[Line], out: Path) -> None:
+    def __init__(self, lines: list[NumberedLine], out: Path) -> None:
         self._lines = lines
         self._out = out
         self.rows: list[Row] = []
@@ -148,7 +148,9 @@ class _Run:
             self.rows = batch_files.resume(self._out, self._lines, setups_of)
         return time.perf_counter() - began
 
-    async def _answer_lines(self, chat: Chat, lines: list[Line], setup: str, name: str) -> None:
+    async def _answer_lines(
+        self, chat: Chat, lines: list[NumberedLine], setup: str, name: str
+    ) -> None:
         bar = progress.Progress(
             progress.BarColumn(),
             progress.MofNCompleteColumn(),

@@ -10,9 +10,9 @@ from contextlib import redirect_stderr
 from pathlib import Path
 from unittest.mock import patch
 
+from benchmarks.quality.thread import DATA, history
 from benchmarks.report import row
-from benchmarks.thread import DATA, history
-from chatui.chat import running_summary
+from chatui.chat.writing import running_summary
 from chatui.conversation.message import Message
 from chatui.conversation.parts import from_text
 from tests.support.rig import Rig

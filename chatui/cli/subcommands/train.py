@@ -15,10 +15,10 @@ from rich.live import Live
 from rich.text import Text
 
 from chatui.chat.chat import Chat
-from chatui.cli.chats import matching
 from chatui.cli.console import complain, load_model, output
 from chatui.cli.opening import ModelOptions, read_config
 from chatui.cli.options import MODEL_HELP
+from chatui.cli.subcommands.chats import matching
 from chatui.completion.request import Completion, request_for
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.store import ConversationStore
@@ -32,7 +32,7 @@ from chatui.settings import Reasoning
 from chatui.training import sources
 from chatui.training.examples import Example, read_examples
 from chatui.training.planning import Plan, Recipe, plan
-from chatui.training.run import Run, require_extra
+from chatui.training.run import TrainingRun, require_extra
 
 _ANSWERS = 3
 _ANSWER_TOKENS = 60
@@ -88,7 +88,7 @@ def train(
     with options.open_chat(model, Conversation(), config, vocabulary_only=True) as chat:
         reasoning = chat.settings.get(Reasoning)
         planned = asyncio.run(plan(chat.model, examples, recipe, reasoning, strict=bool(data)))
-    run = Run(planned.job, out)
+    run = TrainingRun(planned.job, out)
     require_extra()
     _describe(planned)
     asyncio.run(_watch(run))
@@ -120,7 +120,7 @@ def _describe(planned: Plan) -> None:
     complain(f"Training {kind} adapter on {what}, with {len(job.held_out)} more held out.")
 
 
-async def _watch(run: Run) -> None:
+async def _watch(run: TrainingRun) -> None:
     """A terminal gets a chart that grows, and anything else a line for each evaluation."""
     loop = asyncio.get_running_loop()
     before = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(run.stop))

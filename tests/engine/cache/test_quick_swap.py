@@ -8,8 +8,8 @@ from chatui.chat.comparison import Comparison, Rival
 from chatui.conversation.record import Setup
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.messages import Accepted
-from tests.support.adapters import write_lora
 from tests.support.rig import Rig, chatter
+from tests.support.weights.adapters import write_lora
 
 SAME = 0.01
 

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from chatui.cli.chats import SearchOption, TagOption, matching
 from chatui.cli.console import complain, file_progress, output, output_json, status
+from chatui.cli.subcommands.chats import SearchOption, TagOption, matching
 from chatui.conversation.store import Added, ConversationStore, check_name
 from chatui.errors import ChatuiError, UsageError
 from chatui.phrases import plural

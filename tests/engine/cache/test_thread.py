@@ -10,11 +10,11 @@ from chatui.conversation.context_window import characters_lost, window_start
 from chatui.conversation.parts import Document, Text, from_text
 from chatui.engine.cache.sequence import Sequence
 from chatui.library.adapters.spec import AdapterSpec
-from tests.support.adapters import write_lora
 from tests.support.chats import finish, loaded_chat
 from tests.support.conversations import stored
 from tests.support.rig import Rig, chatter
 from tests.support.shared import shared
+from tests.support.weights.adapters import write_lora
 
 FACTS = "My daughter has a peanut allergy. Our budget is 900 euros. We have no car."
 LETTERS = [f"{token}-inf" for token in range(263)]

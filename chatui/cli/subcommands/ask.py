@@ -19,7 +19,7 @@ from chatui.backends import outcome
 from chatui.chat.chat import Chat
 from chatui.chat.recall import When, recalled_tokens
 from chatui.chat.tool_use import unanswered
-from chatui.chat.whole_document import reading_for
+from chatui.chat.writing.whole_document import reading_for
 from chatui.cli import last_model
 from chatui.cli.console import complain, load_model, output_json, print_warnings, warn
 from chatui.cli.keeping import saving_on_exit

@@ -14,7 +14,7 @@ from chatui.errors import ChatuiError
 from chatui.files.shards import without_quantisation
 from chatui.files.text import valid_unicode
 from chatui.hardware.footprint import gigabytes
-from chatui.protocol.sharing import Record, Status
+from chatui.protocol.sharing import EngineRecord, SharingStatus
 from chatui.render.sanitise import one_line
 
 
@@ -48,7 +48,7 @@ def stop(
         complain("No model is loaded." if model is None else f"{model} is not loaded.")
 
 
-def _named(model: str, every: list[Record]) -> list[Record]:
+def _named(model: str, every: list[EngineRecord]) -> list[EngineRecord]:
     from chatui.chat.opening import find_model
     from chatui.settings.config import Config
 
@@ -62,7 +62,7 @@ def _named(model: str, every: list[Record]) -> list[Record]:
     raise ChatuiError(f"No loaded model is called {model}.", "`chatui ps` lists them.")
 
 
-def _described(record: Record, status: Status) -> dict[str, Any]:
+def _described(record: EngineRecord, status: SharingStatus) -> dict[str, Any]:
     memory = 0
     with suppress(psutil.Error):
         memory = psutil.Process(record.pid).memory_info().rss

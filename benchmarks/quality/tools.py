@@ -18,8 +18,8 @@ from typing import Any
 import httpx2
 
 from benchmarks.report import row
-from tests.support.llama_server import llama_server
-from tests.support.serving import serving
+from tests.support.servers.llama_server import llama_server
+from tests.support.servers.serving import serving
 
 SETS = ("simple_python", "multiple", "parallel", "irrelevance")
 TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}

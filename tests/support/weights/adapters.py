@@ -4,8 +4,10 @@ import json
 
 import numpy as np
 
-from tests.support.checkpoints import write_safetensors
-from tests.support.tiny_models import HIDDEN, WIDTH, write_file
+from chatui.library.convert import INVOCATION_KEY
+from chatui.library.gguf.header import read_header
+from tests.support.weights.checkpoints import write_safetensors
+from tests.support.weights.tiny_models import HIDDEN, WIDTH, write_file
 
 
 def write_lora(path, seed=0, *, architecture="llama", width=WIDTH, rank=4, target="ffn_up"):
@@ -22,6 +24,21 @@ def write_lora(path, seed=0, *, architecture="llama", width=WIDTH, rank=4, targe
     }
     path.parent.mkdir(parents=True, exist_ok=True)
     return write_file(path, architecture, metadata, tensors)
+
+
+def write_faint_activated(path, model, invocation):
+    """Of rank 8 on every matrix, as `chatui train` makes them. It hardly changes a reply."""
+    header = read_header(model)
+    random = np.random.default_rng(0)
+    tensors = {}
+    for name, tensor in header.tensors.items():
+        if name.startswith("blk.") and len(tensor.shape) == 2 and "conv" not in name:
+            inputs, outputs = tensor.shape
+            for half, shape in (("a", (8, inputs)), ("b", (outputs, 8))):
+                tensors[f"{name}.lora_{half}"] = random.normal(0, 0.01, shape).astype(np.float16)
+    metadata = {"general.type": "adapter", "adapter.type": "lora", "adapter.lora.alpha": 16.0}
+    metadata[INVOCATION_KEY] = list(invocation)
+    return write_file(path, header.architecture, metadata, tensors)
 
 
 def write_vector(path, layers=(1, 2), *, width=WIDTH):

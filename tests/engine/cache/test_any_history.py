@@ -15,10 +15,11 @@ from chatui.conversation.store import ConversationStore
 from chatui.errors import ChatuiError, ReplyNotStarted
 from chatui.library.adapters.spec import AdapterSpec
 from chatui.protocol.messages import Delta, Progress, WindowMoved
-from tests.support import templates, tiny_models
-from tests.support.adapters import write_lora
+from tests.support import templates
 from tests.support.chats import finish, toggle_pin
 from tests.support.rig import Rig
+from tests.support.weights import tiny_models
+from tests.support.weights.adapters import write_lora
 
 WINDOW = 320
 ARCHITECTURES = {"attention": "llama", "sliding": "gemma3", "hybrid": "lfm2"}

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from chatui import limits
-from chatui.chat.aside import write_aside
 from chatui.chat.events import ReadingDocument
-from chatui.chat.members import ChatParts
+from chatui.chat.members import ChatMembers
 from chatui.chat.queue import QueuedTurn
 from chatui.chat.recall import count_tokens, has_passage_for, large_documents
+from chatui.chat.writing.aside import write_aside
 from chatui.conversation.context_window import window_start
 from chatui.conversation.conversation import Conversation
 from chatui.conversation.message import Message, new_id
@@ -57,7 +57,7 @@ class Reading(NamedTuple):
         return " and ".join(names) if len(names) < 3 else plural(len(names), "file")
 
 
-async def prepare_documents(chat: ChatParts, question: Message, turn: QueuedTurn[Any]) -> bool:
+async def prepare_documents(chat: ChatMembers, question: Message, turn: QueuedTurn[Any]) -> bool:
     """Mark its documents that don't fit. If it is about all of one, give it notes on that.
 
     Returns whether it got notes, which take the place of passages.
@@ -114,7 +114,7 @@ class PartReader:
     """Takes notes on each part, and then on the notes, until they fit into half of the window."""
 
     def __init__(
-        self, chat: ChatParts, dialogue: Dialogue, question: Message, turn: QueuedTurn[Any]
+        self, chat: ChatMembers, dialogue: Dialogue, question: Message, turn: QueuedTurn[Any]
     ) -> None:
         self._model = chat.models.current
         self._events = chat.events

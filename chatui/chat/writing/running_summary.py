@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from chatui.chat.aside import write_aside
-from chatui.chat.compaction import summary_request
 from chatui.chat.events import Progressed
-from chatui.chat.members import ChatParts
+from chatui.chat.members import ChatMembers
 from chatui.chat.queue import Tasks
+from chatui.chat.writing.aside import write_aside
+from chatui.chat.writing.compaction import summary_request
 from chatui.conversation.context_window import window_start
 from chatui.conversation.lock import locked
 from chatui.conversation.message import Message, new_id
@@ -37,7 +37,7 @@ class RunningSummary:
     """It enters the conversation only once it is complete. Any turn or change discards it."""
 
     def __init__(
-        self, chat: ChatParts, on_written: Callable[[], None], *, interactive: bool
+        self, chat: ChatMembers, on_written: Callable[[], None], *, interactive: bool
     ) -> None:
         self._chat = chat
         self._on_written = on_written

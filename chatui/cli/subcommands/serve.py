@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from chatui.backends.endpoint import KEY_VARIABLE
+from chatui.backends.endpoint import KEY_VARIABLE, LOOPBACK
 from chatui.chat.chat import Chat
 from chatui.cli import last_model
 from chatui.cli.console import complain, load_model, output
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 _SHUTDOWN_S = 2
 _AGENTS_WINDOW = 32_768
-_EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @with_model_options
@@ -84,7 +83,7 @@ def serve(
             raise ChatuiError("There is no model on this machine.", "Get one: chatui pull MODEL")
         taken = listener.getsockname()[1]
         if client:
-            address = _address(_EVERY_ADDRESS.get(host, host), taken)
+            address = _address(LOOPBACK.get(host, host), taken)
             await _print_settings(client, models, offers, address, has_key=bool(key))
         what = offers[0].name if len(offers) == 1 else plural(len(offers), "model")
         complain(f"Serving {what} at {_address(host, taken)}/v1")

@@ -7,7 +7,7 @@ stored and edited as all messages are.
 from typing import NamedTuple
 
 from chatui.backends import outcome
-from chatui.chat.exchange import Exchange
+from chatui.chat.writing.exchange import Exchange
 from chatui.conversation.changes import SummaryAdded
 from chatui.conversation.context_window import window_start
 from chatui.conversation.message import Message, new_id

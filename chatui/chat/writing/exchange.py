@@ -12,14 +12,14 @@ from chatui import limits
 from chatui.attachments.files import read_files
 from chatui.backends import outcome
 from chatui.chat.events import Progressed, ReplyEnded, ReplyStarted
-from chatui.chat.loops import ending_loops
-from chatui.chat.members import ChatParts
+from chatui.chat.members import ChatMembers
 from chatui.chat.prompt import usable_parts
 from chatui.chat.queue import QueuedTurn
 from chatui.chat.recall import When
-from chatui.chat.recorder import ReplyRecorder
 from chatui.chat.tool_use import unanswered
-from chatui.chat.whole_document import prepare_documents
+from chatui.chat.writing.loops import ending_loops
+from chatui.chat.writing.recorder import ReplyRecorder
+from chatui.chat.writing.whole_document import prepare_documents
 from chatui.conversation.message import Message, new_id
 from chatui.conversation.parts import (
     Document,
@@ -55,7 +55,9 @@ from chatui.settings import AnswerFormat, Decoding, Reasoning, Sampling, resolve
 class Exchange:
     """If it raises `ReplyNotStarted`, the conversation is as it was. Else what came is kept."""
 
-    def __init__(self, chat: ChatParts, turn: QueuedTurn[Any], logprobs: int | None = None) -> None:
+    def __init__(
+        self, chat: ChatMembers, turn: QueuedTurn[Any], logprobs: int | None = None
+    ) -> None:
         self.chat = chat
         self.turn = turn
         self.writing: Message | None = None

@@ -1,0 +1,1 @@
+"""Benchmarks of what a model gets right, and not of speed."""

@@ -1,0 +1,1 @@
+"""Has the model write for a chat: replies, summaries, and notes on a large document."""
