@@ -8,7 +8,7 @@ PARALLEL ?= $(if $(filter Linux,$(shell uname)),-n auto --maxprocesses 4 --dist 
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-models test-gpu lint bench soak kills monkey fuzz screenshots
+.PHONY: run test test-models test-gpu lint bench soak kills monkey together fuzz screenshots
 
 run: FETCH = $(filter $(STARTER),$(MODEL))
 run: $(VENV)/.installed
@@ -35,7 +35,7 @@ lint: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-soak kills monkey: $(VENV)/.installed-dev
+soak kills monkey together: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.stress.$@ $(ARGS)
 
 fuzz: $(VENV)/.installed-dev

@@ -1,7 +1,7 @@
 """The worker's entry point. Its log is on stderr.
 
-It has one client, with requests on stdin and events on stdout. With `--shared`, it takes a `Record`
-on stdin, closes stdout once it listens, and has any number.
+It has one client, with requests on stdin and events on stdout. With `--shared`, it takes an
+`EngineRecord` on stdin, closes stdout once it listens, and has any number.
 """
 
 import faulthandler

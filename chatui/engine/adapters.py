@@ -54,6 +54,14 @@ class LoadedAdapters:
             sets.append(_combine(list(compress(self._loaded, begun))))
         return Activation(sets, starts)
 
+    def dormant(self, prompt: Sequence[int]) -> tuple[str, ...]:
+        """The names of those whose invocation the prompt lacks."""
+        return tuple(
+            adapter.name
+            for adapter, file in self._loaded
+            if file.invocation and last_occurrence(prompt, file.invocation) is None
+        )
+
 
 def _combine(adapters: Sequence[tuple[Adapter, _Loaded]]) -> AdapterSet:
     """The set's key depends on content and scales alone: not on names or order."""

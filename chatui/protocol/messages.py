@@ -310,6 +310,8 @@ class Accepted(_Frame, frozen=True):
     """Whether `AnswerNow` would spare most of the prefill."""
     reread: str = ""
     """Why much of a stateless prompt is read again, in none of its own words."""
+    dormant: tuple[str, ...] = ()
+    """The activated adapters that don't apply, since the prompt lacks their invocation."""
 
 
 class WindowMoved(_Frame, frozen=True):

@@ -1,9 +1,9 @@
 """How a running engine is found and greeted. Every version of chatui must keep to this.
 
-An engine leaves a `Record` in the engines' folder. A connection begins with a greeting, which is
-answered with a `Status`. After `JOIN`, requests and events follow, which only the same version can
-read, and an empty message says goodbye. An engine that is leaving holds each connection open until
-it has gone.
+An engine leaves an `EngineRecord` in the engines' folder. A connection begins with a greeting,
+which is answered with a `SharingStatus`. After `JOIN`, requests and events follow, which only the
+same version can read, and an empty message says goodbye. An engine that is leaving holds each
+connection open until it has gone.
 """
 
 from contextlib import suppress

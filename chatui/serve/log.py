@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from queue import Full, Queue
 
+from chatui.protocol.dialogue import without_adapters
 from chatui.protocol.messages import Accepted, Delta, Event, Finished, Progress
 from chatui.render.sanitise import one_line
 from chatui.serve.failures import OVERFLOW, ApiError
@@ -46,7 +47,10 @@ class RequestLog:
             f"{self._written:,} written, {time.monotonic() - self._began:.1f} s"
         )
         left = "" if self._is_finished else "the client left"
-        return f"{self._model}: " + "; ".join(filter(None, [counts, self._accepted.reread, left]))
+        line = "; ".join(filter(None, [counts, self._accepted.reread, left]))
+        if dormant := self._accepted.dormant:
+            line += f". {without_adapters(dormant)}"
+        return f"{self._model}: {line}"
 
 
 def refusal_line(error: ApiError) -> str:

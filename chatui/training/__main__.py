@@ -1,4 +1,4 @@
-"""The trainer's process. It reads a `Job`, and writes a `Report` on each line."""
+"""The trainer's process. It reads a `TrainingJob`, and writes a `Report` on each line."""
 
 import os
 import sys

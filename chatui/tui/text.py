@@ -29,7 +29,9 @@ def way_out(error: ChatuiError) -> str:
     """Its hint, with the settings under the names that they have in the chat."""
     flags = {setting.flags[-1]: name for name, setting in settings().items()}
     hint = re.sub(r"--[a-z-]+", lambda flag: flags.get(flag[0], flag[0]), error.hint)
-    return hint if hint == error.hint else f"{hint} See /settings."
+    if hint == error.hint:
+        return hint
+    return hint + (" " if hint.endswith(".") else "\n") + "See /settings."  # After a path.
 
 
 def failure(error: ChatuiError) -> Content:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from chatui.chat.comparison import Comparison
+from chatui.chat.events import Warned
 from chatui.chat.switcher import Rival
 from chatui.conversation.context_window import window_start
 from chatui.conversation.record import Setup
@@ -112,11 +113,15 @@ def test_its_own_invocation_counts_at_its_last_place_and_without_one_it_is_off(t
     rig = Rig(tiny())
     adapter = write_activated(rig, tmp_path / "a.gguf", invocation=rig.vocabulary.tokenize("XY"))
     use(chat := chatter(rig), adapter)
+    warnings = []
+    chat.events.subscribe(lambda event: isinstance(event, Warned) and warnings.append(event.text))
     rig.say(chat, "Hello")
     assert error(rig) < rig.rounding
+    assert warnings.pop().startswith("This reply is written without a:")
     for text in ("A XY B", "C", "D XY E"):
         rig.say(chat, text)
         assert error(rig, adapter) < 10 * rig.rounding < error(rig)
+    assert not warnings
     (file,) = (each for each in rig.adapters.scan() if each.name == "a")
     assert not file.swaps_instantly(rig.info.invocation)
 

@@ -79,6 +79,7 @@ async def use(user, steps):
     for step in steps:
         await (user.enter(step) if isinstance(step, str) else user.press(*step))
         await user.until(lambda: not isinstance(user.app.screen, ModelPicker))
-        await user.pane.chat.turns.wait()
-        await user.until(lambda: not user.workspace.busy or user.pane.approval.call)
+        await user.until(
+            lambda: not (user.workspace.busy or user.pane.chat.turns) or user.pane.approval.call
+        )
         await user.pilot.pause()

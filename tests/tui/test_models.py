@@ -69,6 +69,15 @@ async def test_a_switch_waits_for_the_reply_and_keeps_the_chat_and_each_models_s
     assert [load.settings.ctx_size for load in backend.loads] == [-1, 512, -1]
 
 
+async def test_what_is_typed_straight_after_a_models_path_goes_to_that_model(models):
+    backend = Scripted("Hello")
+    async with running(backend, model=models / "first.gguf") as user:
+        await user.paste(f"/model {models / 'second [b].gguf'}")
+        user.key("enter", *"Hi", "enter")
+        await user.sees("Hello")
+    assert loaded(backend) == ["first.gguf", "second [b].gguf"]
+
+
 async def test_a_failed_load_returns_to_the_picker_and_esc_to_the_last_model(models):
     backend = Scripted()
     async with running(backend, model=models / "first.gguf") as user:

@@ -36,6 +36,14 @@ def test_a_bare_chatui_opens_the_picker_on_the_largest_model_and_next_time_that_
     assert "Start here" in chatui().stdout
 
 
+async def test_a_long_remark_leaves_the_key_that_stops_in_view():
+    async with running(Scripted()) as user:
+        await user.enter("Hello")
+        user.pane.flash("A remark that goes on. " * 5)
+        await user.sees("A remark that goes on.")
+        assert "Esc stops" in user.screen
+
+
 async def test_an_empty_chat_lists_the_recent_ones_and_a_click_opens_one():
     store = ConversationStore.on_disk()
     store.new("Lisbon").append(Message(role="user", parts=from_text("Trams?")))

@@ -163,8 +163,14 @@ class GenerationJob(Job):
         if self._checkpoints:
             self._checkpoints = sorted({*self._checkpoints, *self._recognition.forks(counts[1])})
         reread = self._recognition.why_reread(*counts)
-        can_borrow = bool(self._lender())
-        self._runtime.emit(Accepted(self.request.id, *counts, can_borrow=can_borrow, reread=reread))
+        accepted = Accepted(
+            self.request.id,
+            *counts,
+            can_borrow=bool(self._lender()),
+            reread=reread,
+            dormant=self._adapters.dormant(self._target),
+        )
+        self._runtime.emit(accepted)
 
     def _lender(self) -> tuple[CacheOwner, CacheTarget] | None:
         """Cells from other adapters that would spare it a long prefill, up to its last message.

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,9 +39,23 @@ def pick(ui: ScreenFront, wanted: str = "", reason: ChatuiError | None = None) -
             elif reason and not chat.app.switcher.fall_back(chat):
                 raise reason
 
+    if path := _chat_model_at(wanted):
+        picked(path)  # A dialog would take the keys that are typed next.
+        return
     config = chat.settings.shared.config
     used = chat.app.store.models_used
     ui.app.push_screen(ModelPicker(config, used, current, reason=reason, wanted=wanted), picked)
+
+
+def _chat_model_at(name: str) -> Path | None:
+    from chatui.library.gguf.model_file import check_chat_model
+    from chatui.library.models.locate import locate_source
+
+    if os.path.isfile(os.path.expanduser(name)):
+        with suppress(ChatuiError):  # The picker says why.
+            check_chat_model(path := locate_source(name))
+            return path.absolute()
+    return None
 
 
 def tell_of_model(pane: Pane, *, was_switched: bool) -> None:

@@ -53,9 +53,9 @@ class PaneFooter(Vertical):
             activity(
                 state.doing,
                 state.amount if state.doing else state.prefill,
-                self._flash if time.monotonic() < self._flash_until else "",
                 f"{keymap.label('stop')} stops" if state.doing and hears_keys else "",
                 f"{keymap.label('answer')} answers now" if state.can_hurry else "",
+                self._flash if time.monotonic() < self._flash_until else "",
                 one_line(chat.recall.indexing),
                 one_line(chat.app.training_progress),
                 "Updating the summary" if chat.summary.is_writing else "",
