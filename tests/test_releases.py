@@ -20,6 +20,7 @@ from chatui.transfer.native import encode, to_json
 from chatui.transfer.reading import read_conversations
 from chatui.tui.preferences import Preferences
 from tests.support import release
+from tests.support.exports import run_import
 
 EVERY = sorted(release.RELEASES.glob("*.*"))
 each_release = pytest.mark.parametrize("folder", EVERY, ids=lambda folder: folder.name)
@@ -82,6 +83,16 @@ def test_its_pictures_sounds_documents_passages_and_calls_are_whole(folder):
         assert release.cut_down(with_paths(stored.named("Parts")), then) == then
         tree = with_paths(imported.named("Parts"))["tree"]
         assert release.cut_down(tree, then["tree"]) == then["tree"]
+
+
+@pytest.mark.parametrize("folder", EVERY[2:], ids=lambda folder: folder.name)
+def test_its_backup_restores_its_conversations_and_its_character(folder):
+    with closing(ConversationStore.in_memory()) as store:
+        _, _, damage = run_import(folder / "backup.zip", store)
+        assert not damage
+        assert_whole(store.named("Trip"), folder)
+    character = load_presets().get("Mira").character
+    assert (character.greeting, character.lore[0].keys) == ("Ahoy, {{user}}.", ("kraken",))
 
 
 @each_release

@@ -138,6 +138,26 @@ async def _use_every_part(model):
             conversation.save()
 
 
+async def _revise(model):
+    """A conversation whose edit copies a summary."""
+    steps = ["One.", "Two.", "Three.", "/compact", "Four."]
+    steps += [("shift+tab", "home", "down", "e"), ("x",), ("enter",), ("escape",)]
+    flags = {"ctx_size": 4096, "max_tokens": 12, "logit_bias": ["300+4"]}
+    with closing(LocalBackend()) as backend, closing(ConversationStore.on_disk()) as store:
+        async with running(backend, None, (120, 40), model, store, flags) as user:
+            await features.use(user, [*steps, "Five.", "/compact", "/rename Story"])
+            assert any(message.copy_of for message in user.pane.chat.conversation.messages)
+
+
+def _record_store(target, exports):
+    """`exports` has the name of each file's conversation."""
+    target.mkdir(parents=True)
+    shutil.copy(folders.data() / "conversations.db", target)
+    with closing(ConversationStore.on_disk()) as store:
+        for file, name in exports.items():
+            (target / file).write_text(to_json(store.named(name)), encoding="utf-8")
+
+
 def _configure():
     config, changed = Config(), {"theme": "mine", "stop": ["END"], "model_dirs": ["~/models"]}
     config.change((), {name: setting.default for name, setting in settings().items()} | changed)
@@ -162,17 +182,20 @@ def _dump(path, value):
 
 if __name__ == "__main__":
     source, target = locate_model(SMALL_MODEL), RELEASES / __version__
-    target.mkdir(parents=True)
     with tempfile.TemporaryDirectory(prefix="chatui-") as os.environ["CHATUI_HOME"]:
         with features.prepared() as able:
             asyncio.run(_use_every_part(able))
         asyncio.run(_use(Path(shutil.copy(source, os.environ["CHATUI_HOME"]))))
-        shutil.copy(folders.data() / "conversations.db", target)
-        with closing(ConversationStore.on_disk()) as store:
-            for file, name in {"export.json": "Trip", "parts.json": "Parts"}.items():
-                (target / file).write_text(to_json(store.named(name)), encoding="utf-8")
+        _record_store(target, {"export.json": "Trip", "parts.json": "Parts"})
         _dump(target / "interface.json", names())
         _dump(target / "fields.json", fields())
         _configure()
         shutil.copytree(folders.config(), target / "config")
         _dump(target / "configured.json", configured())
+        assert not chatui("backup", target / "backup.zip").returncode
+        chatui("stop")
+    with tempfile.TemporaryDirectory(prefix="chatui-") as os.environ["CHATUI_HOME"]:
+        with features.prepared() as able:
+            asyncio.run(_revise(able))
+        _record_store(target / "revised", {"export.json": "Story"})
+        chatui("stop")
