@@ -290,10 +290,3 @@ def without_oldest_result(exchange: Sequence[Turn]) -> list[Turn] | None:
         if turn.role == "tool" and len(turn.text) > len(_DROPPED):
             return [*exchange[:index], replace(turn, text=_DROPPED), *exchange[index + 1 :]]
     return None
-
-
-def without_adapters(dormant: tuple[str, ...]) -> str:
-    return (
-        f"This reply is written without {', '.join(dormant)}: the prompt lacks the words that "
-        "switch that on. It may be for another model or template."
-    )

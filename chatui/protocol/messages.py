@@ -313,6 +313,15 @@ class Accepted(_Frame, frozen=True):
     dormant: tuple[str, ...] = ()
     """The activated adapters that don't apply, since the prompt lacks their invocation."""
 
+    @property
+    def warning(self) -> str:
+        if not self.dormant:
+            return ""
+        return (
+            f"The reply is written without {', '.join(self.dormant)}: the prompt lacks the words "
+            "that switch that on. It may be for another model or template."
+        )
+
 
 class WindowMoved(_Frame, frozen=True):
     window: Window

@@ -7,7 +7,6 @@ import time
 from contextlib import suppress
 from queue import Full, Queue
 
-from chatui.protocol.dialogue import without_adapters
 from chatui.protocol.messages import Accepted, Delta, Event, Finished, Progress
 from chatui.render.sanitise import one_line
 from chatui.serve.failures import OVERFLOW, ApiError
@@ -48,9 +47,8 @@ class RequestLog:
         )
         left = "" if self._is_finished else "the client left"
         line = "; ".join(filter(None, [counts, self._accepted.reread, left]))
-        if dormant := self._accepted.dormant:
-            line += f". {without_adapters(dormant)}"
-        return f"{self._model}: {line}"
+        warning = self._accepted.warning
+        return f"{self._model}: {line}" + (f". {warning}" if warning else "")
 
 
 def refusal_line(error: ApiError) -> str:

@@ -8,7 +8,7 @@ import psutil
 from tests.support.encodings import put
 from tests.support.program import CHATUI, chatui, rows_of, wait_until
 from tests.support.release import RELEASES
-from tests.support.weights.adapters import write_lora
+from tests.support.weights.adapters import write_faint_activated, write_lora
 
 ENDLESS = ("--logit-bias", "2-inf", "--logit-bias", "4-inf", "--temp", "0", "--no-cache")
 
@@ -133,3 +133,10 @@ def test_an_output_file_of_the_first_release_still_resumes(tiny, tmp_path):
 def test_an_empty_input_gives_an_empty_output(tiny, tmp_path):
     assert not chatui("batch", tiny(), put(tmp_path / "in", ""), "-o", tmp_path / "out").returncode
     assert (tmp_path / "out").read_text() == ""
+
+
+def test_an_activated_adapter_that_never_applies_is_named_once(tiny, tmp_path):
+    adapter = write_faint_activated(tmp_path / "foreign.gguf", tiny(), [5, 5, 5])
+    prompts = put(tmp_path / "in.txt", "One\nTwo\n")
+    result = chatui("batch", tiny(), prompts, "-o", tmp_path / "out", "-n1", "--lora", adapter)
+    assert result.stderr.count("written without foreign") == 1

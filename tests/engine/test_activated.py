@@ -117,7 +117,7 @@ def test_its_own_invocation_counts_at_its_last_place_and_without_one_it_is_off(t
     chat.events.subscribe(lambda event: isinstance(event, Warned) and warnings.append(event.text))
     rig.say(chat, "Hello")
     assert error(rig) < rig.rounding
-    assert warnings.pop().startswith("This reply is written without a:")
+    assert warnings.pop().startswith("The reply is written without a:")
     for text in ("A XY B", "C", "D XY E"):
         rig.say(chat, text)
         assert error(rig, adapter) < 10 * rig.rounding < error(rig)

@@ -41,7 +41,7 @@ from chatui.errors import (
 )
 from chatui.models.pool import Model
 from chatui.protocol.capabilities import Capability
-from chatui.protocol.dialogue import Turn, without_adapters
+from chatui.protocol.dialogue import Turn
 from chatui.protocol.messages import (
     Accepted,
     AnswerNow,
@@ -250,8 +250,8 @@ class Exchange:
                     async for event in ending_loops(model.backend, request, self._question):
                         if isinstance(event, Loaded):
                             model.info = event.model
-                        if isinstance(event, Accepted) and event.dormant:
-                            self.chat.events.warn(without_adapters(event.dormant))
+                        if isinstance(event, Accepted) and event.warning:
+                            self.chat.events.warn(event.warning)
                         recorder.take(event)
                         self.chat.events.emit(event)
                 if self.turn.is_cancelled and not recorder.accepted:

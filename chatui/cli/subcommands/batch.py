@@ -25,7 +25,7 @@ from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, EngineUnavailable
 from chatui.files.lines import NumberedLine, read_lines
 from chatui.protocol.dialogue import Adapter
-from chatui.protocol.messages import Notice
+from chatui.protocol.messages import Accepted, Notice
 from chatui.render.adapters import shortened
 
 _PARALLEL = 8
@@ -112,6 +112,7 @@ class _Run:
         self.digests: set[str] = set()
         self.tokens = 0
         self._told_at = 0.0
+        self._warned: set[str] = set()
 
     async def answer(self, chat: Chat, each_lora: list[str]) -> float:
         """Returns the seconds that it took once the model was loaded."""
@@ -181,6 +182,9 @@ class _Run:
         if isinstance(event, Notice) and event.text and time.monotonic() - self._told_at > 0.9:
             self._told_at = time.monotonic()
             complain(event.text)
+        elif isinstance(event, Accepted) and event.warning and event.warning not in self._warned:
+            self._warned.add(event.warning)
+            complain(event.warning)
 
 
 def _table(results: list[evaluation.Result]) -> str:
