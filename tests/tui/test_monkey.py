@@ -57,7 +57,7 @@ async def test_a_click_on_a_row_that_has_just_gone_does_nothing(key):
         dialog = user.app.screen
         listing = dialog.query_one(OptionList)
         await user.until(lambda: listing.highlighted is not None)
-        before, gone = listing.highlighted, Style.from_meta({"option": listing.option_count})
+        before, gone = listing.highlighted, Style.from_meta({"option": 1000})
         x, y = listing.content_region.offset
         listing.post_message(Click(listing, 0, 0, 0, 0, 1, False, False, False, x, y, gone))
         await user.pilot.pause()

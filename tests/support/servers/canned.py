@@ -63,8 +63,10 @@ def canned(models, *responses, pages=()):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
         threading.Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"http://127.0.0.1:{listener.server_port}/v1", bodies
-        listener.shutdown()
+        try:
+            yield f"http://127.0.0.1:{listener.server_port}/v1", bodies
+        finally:
+            listener.shutdown()  # Else its thread would spin on the closed socket for good.
 
 
 def ollama_stream(*messages, **figures):
