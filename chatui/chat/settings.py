@@ -8,7 +8,7 @@ from chatui.conversation.changes import SetupChange
 from chatui.conversation.conversation import Conversation
 from chatui.errors import ChatuiError, UsageError
 from chatui.files.text import argument_text, valid_unicode
-from chatui.library.presets import Preset
+from chatui.library.presets import Preset, load_presets
 from chatui.models.pool import ModelChoice
 from chatui.protocol.messages import Constraint
 from chatui.settings import (
@@ -92,6 +92,7 @@ class ChatSettings:
         conversation = self._conversation
         model = self._models.chosen
         name = setting.name
+        character = self._unedited_character() if name == "user_name" else None
         if conversation.comparison_entry() and setting.section is ChatOptions:
             cause = f"All sides of a comparison share the {name} setting."
             raise ChatuiError(cause, "Set it outside the comparison.")
@@ -113,6 +114,17 @@ class ChatSettings:
             self.shared.flags.pop(name, None)
         if name == "ctx_size":
             self.forget_window()
+        if character:
+            renamed = self.personalised(character)
+            applied = replace(conversation.preset, character=renamed.character)
+            conversation.set_setup(system=renamed.system, preset=applied)
+
+    def _unedited_character(self) -> Preset | None:
+        """The preset of the conversation's character, if the system prompt is still that one's."""
+        preset = load_presets().good.get(self._conversation.preset.name)
+        if preset and preset.character:
+            return preset if self.personalised(preset).system == self._conversation.system else None
+        return None
 
     def forget_window(self) -> None:
         """Have the size that the conversation was last given no longer apply."""

@@ -280,9 +280,9 @@ class ConversationStore:
 
     def _apart_if_edited(self, tree: ConversationTree) -> ConversationTree:
         """An export that was edited is another conversation, though the same one each time."""
-        known = {m.id: _wording(m) for m in self._tables.messages(tree.record.id)}
+        known = {m.id: m for m in self._tables.messages(tree.record.id)}
         if not any(
-            known[m.id] != _wording(m) if m.id in known else self._tables.ancestry(m.id, 1)
+            _was_edited(known[m.id], m) if m.id in known else self._tables.ancestry(m.id, 1)
             for m in tree.messages
         ):
             return tree
@@ -310,8 +310,10 @@ class ConversationStore:
         return Added(record.id, (present or record).name, len(new), present is None)
 
 
-def _wording(message: Message) -> str:
-    return content(without_folders(message.parts))
+def _was_edited(stored: Message, imported: Message) -> bool:
+    if stored.kind == "summary" and not stored.parts:
+        return False  # A deletion here has withdrawn it since.
+    return content(without_folders(stored.parts)) != content(without_folders(imported.parts))
 
 
 def _near_name(name: str, names: list[str]) -> str:

@@ -212,6 +212,4 @@ class ChatOptions(Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         about("A folder or a file to recall passages from.", metavar="DIR"),
     ] = ()
-    user_name: Annotated[
-        str, about("What a character calls you, from when you choose its preset.", metavar="NAME")
-    ] = "User"
+    user_name: Annotated[str, about("What a character calls you.", metavar="NAME")] = "User"

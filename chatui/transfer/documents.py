@@ -42,7 +42,15 @@ blockquote { margin-left: 0; padding-left: 1rem; border-left: 3px solid #8886; }
 """
 
 
+def _shown(conversation: Conversation) -> list[Message]:
+    """A summary's request is chatui's own, and a withdrawn summary has no text."""
+    messages = for_sharing(conversation.messages)
+    return [m for m in messages if m.kind == "message" or (m.kind == "summary" and m.text)]
+
+
 def _speaker(message: Message) -> str:
+    if message.kind == "summary":
+        return "Summary of the chat so far"
     if message.role != "assistant":
         tool = f"Tool · {message.run.tool} · {message.run.state}" if message.run else "Tool"
         return "You" if message.role == "user" else tool
@@ -60,7 +68,7 @@ def to_markdown(conversation: Conversation) -> str:
     parts = [f"# {conversation.name}"]
     if conversation.system:
         parts += ["## System", _closed(conversation.system)]
-    for message in for_sharing(conversation.messages):
+    for message in _shown(conversation):
         parts.append(f"## {_speaker(message)}")
         if message.reasoning:
             parts.append("\n".join(f"> {line}".rstrip() for line in message.reasoning.split("\n")))
@@ -119,7 +127,7 @@ def to_html(conversation: Conversation) -> str:
     sections = []
     if conversation.system:
         sections.append(("system", "System", plain(conversation.system)))
-    for message in for_sharing(conversation.messages):
+    for message in _shown(conversation):
         text = render(with_passages(message.parts))
         body = (html.to_html if message.role == "assistant" else plain)(text)
         body = "".join(_embedded(p) for p in message.parts if isinstance(p, Media)) + body

@@ -10,7 +10,9 @@ from chatui.chat.events import Warned
 from chatui.conversation.parts import from_text
 from chatui.conversation.store import ConversationStore
 from chatui.errors import ReplyNotStarted
-from tests.support.chats import current_prompt, finish, seen_in_window, toggle_pin
+from chatui.transfer.documents import WRITERS, to_html, to_markdown
+from chatui.transfer.reading import read_conversations
+from tests.support.chats import current_prompt, finish, loaded_chat, seen_in_window, toggle_pin
 from tests.support.conversations import texts
 from tests.support.rig import Rig, chatter
 
@@ -165,3 +167,31 @@ def test_a_summary_says_what_had_to_leave_for_its_request_and_never_stands_for_n
     chat.events.subscribe((heard := []).append)
     summarise(rig, chat, "In short")
     assert "It lacks the oldest 2," in next(e.text for e in heard if isinstance(e, Warned))
+
+
+def test_a_pinned_exchange_is_not_counted_as_replaced(rig, chat):
+    warnings = []
+    chat.events.subscribe(lambda event: isinstance(event, Warned) and warnings.append(event.text))
+    toggle_pin(chat, 0)
+    summarise(rig, chat, "Gist")
+    assert "replaces 4 messages" in warnings[-1]
+
+
+@pytest.mark.parametrize("write", [to_markdown, to_html])
+def test_a_transcript_labels_a_summary_and_has_no_words_that_nobody_said(rig, chat, write):
+    summarise(rig, chat, "Gist")
+    assert re.search(r"Summary of the chat so far[^A-Z]+Gist", write(chat.conversation))
+    assert "Summarise" not in write(chat.conversation)
+    chat.conversation.delete(0)
+    assert "Summar" not in write(chat.conversation)
+
+
+def test_an_export_restores_a_deleted_message_in_place_though_a_summary_went_with_it(rig, tmp_path):
+    store = ConversationStore.on_disk()
+    chat = loaded_chat(rig, rig.adapters.model_path, {"max_tokens": 3}, store.new())
+    talk(rig, chat, "Old")
+    summarise(rig, chat, "Gist")
+    (tmp_path / "export.json").write_text(WRITERS["json"](chat.conversation), encoding="utf-8")
+    chat.conversation.delete(2)
+    (added,) = store.add(read_conversations(tmp_path / "export.json"))
+    assert (added.id, added.messages) == (chat.conversation.id, 1)

@@ -191,6 +191,17 @@ async def test_the_plain_chat_shows_the_greeting(preset_of, capsys):
     assert printed.count("Ahoy, Sam.") == 1
 
 
+async def test_another_name_reaches_a_character_unless_its_prompt_was_rewritten(preset_of, capsys):
+    preset_of()
+    user = PlainUser(capsys, Scripted())
+    await user.say("/preset Mira", "/set user_name Kim")
+    conversation = user.chat.conversation
+    assert "Kim meets Mira." in conversation.system
+    assert conversation.messages[0].text == "Ahoy, Kim. I am Mira."
+    await user.say("/system My own.", "/set user_name Sam")
+    assert conversation.system == "My own."
+
+
 async def test_a_greeting_is_only_text(preset_of, capsys, tmp_path):
     greeting = f"/set temp 2 @{put(tmp_path / 'private.txt', 'planted')}"
     preset_of(first_mes=greeting)

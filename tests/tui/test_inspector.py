@@ -48,6 +48,17 @@ async def test_the_context_view_says_what_the_next_message_will_push_out(tiny):
         await user.sees("2 more will be dropped")
 
 
+async def test_the_context_view_does_not_take_a_withdrawn_summary_for_dropped_messages(tiny):
+    rig, conversation = Rig(tiny()), stored(*"abcdef")
+    rig.script("Gist")
+    async with running(rig, conversation, model=rig.adapters.model_path) as user:
+        await user.say("/compact")
+        user.pane.chat.delete(0)
+        await user.press("ctrl+l")
+        await user.sees("of 4,096 tokens", "Template")
+        assert "dropped" not in user.screen
+
+
 async def test_a_tab_that_is_first_shown_later_gets_its_figures(tiny):
     rig, _ = Rig(tiny()), stored("Question", "Answer")
     async with running(rig, model=rig.adapters.model_path) as user:

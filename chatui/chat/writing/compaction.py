@@ -9,11 +9,12 @@ from typing import NamedTuple
 from chatui.backends import outcome
 from chatui.chat.writing.exchange import Exchange
 from chatui.conversation.changes import SummaryAdded
-from chatui.conversation.context_window import window_start
+from chatui.conversation.context_window import pinned_indices, window_start
 from chatui.conversation.message import Message, new_id
 from chatui.conversation.parts import from_text
 from chatui.conversation.summaries import end_of_talk, latest_summary
 from chatui.errors import CancelledBeforeStart, ChatuiError, ReplyNotStarted
+from chatui.phrases import plural
 from chatui.protocol.messages import Fitted, FitWindow
 
 SUMMARY_REQUEST = (
@@ -32,8 +33,8 @@ class Compaction(NamedTuple):
     @property
     def notice(self) -> str:
         text = (
-            f"The summary replaces {self.replaced:,} messages, which stay in the chat and in "
-            "recall."
+            f"The summary replaces {plural(self.replaced, 'message')} for the model. The chat "
+            "keeps everything."
         )
         if self.unseen:
             text += f" It lacks the oldest {self.unseen:,}, for which there was no room."
@@ -93,6 +94,7 @@ async def _compact(exchange: Exchange) -> Compaction:
 
     summary = latest_summary(messages)
     assert summary
-    replaced = max(0, summary.first_kept(messages, dialogue.window.size) - start)
-    unseen = max(0, min(replaced, first_seen - start))
-    return Compaction(reply, SummaryAdded(request.id, before), replaced, unseen)
+    first_kept = summary.first_kept(messages, dialogue.window.size)
+    replaced = set(range(start, first_kept)).difference(pinned_indices(messages))
+    unseen = sum(index < first_seen for index in replaced)
+    return Compaction(reply, SummaryAdded(request.id, before), len(replaced), unseen)

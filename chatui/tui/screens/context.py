@@ -8,9 +8,11 @@ from textual.widgets import Static
 
 from chatui.chat.chat import Chat
 from chatui.chat.inspection import DRAFT, next_prompt
-from chatui.conversation.context_window import characters_lost, dropped_count, pinned_indices
+from chatui.conversation.context_window import characters_lost, pinned_indices, window_start
 from chatui.conversation.message import Message
 from chatui.conversation.parts import Parts, recalled, words
+from chatui.conversation.summaries import is_withdrawn
+from chatui.conversation.tree import MessageTree
 from chatui.errors import ChatuiError
 from chatui.phrases import plural
 from chatui.protocol.messages import NOTES, Piece, Previewed
@@ -55,8 +57,8 @@ class ContextView(Dialog[None]):
             return
         total = len(prompt.tokens)
         messages = self._chat.conversation.messages
-        sent = sum(messages.position(name) is not None for name in prompt.counts)
-        leaving = len(messages) - sent - dropped_count(self._chat.conversation)
+        in_window = range(window_start(self._chat.conversation), len(messages))
+        leaving = _count_left_out(messages, in_window, prompt)
         remark = f"\nTo make room for your next message, {leaving:,} more will be dropped."
         self._summary.update(
             plain(f"{total:,} of {info.window:,} tokens", "bold")
@@ -93,7 +95,7 @@ class ContextView(Dialog[None]):
             rows.append(_row(counts[NOTES], "You", "notes", about))
         shown = 0
         for index in sorted(at for name in counts if (at := messages.position(name)) is not None):
-            rows += _dropped(index - shown)
+            rows += _dropped(_count_left_out(messages, range(shown, index), prompt))
             message = messages[index]
             shown = index + 1
             is_cut = characters_lost(messages, prompt.window, index) is not None
@@ -102,7 +104,7 @@ class ContextView(Dialog[None]):
             state = "summary" if message.kind != "message" else state
             rows.append(_row(counts[message.id], who, state, words(message.parts)))
             rows += _passages(message)
-        rows += _dropped(len(messages) - shown)
+        rows += _dropped(_count_left_out(messages, range(shown, len(messages)), prompt))
         if counts[DRAFT]:
             rows.append(_row(counts[DRAFT], "You", "draft", words(self._draft)))
             rows += _passages(question)
@@ -123,6 +125,13 @@ def _passages(message: Message) -> list[Content]:
         for part in recalled(message.parts)
         for about in [one_line(f"{part.source}: {part.text[:200]}")]
     ]
+
+
+def _count_left_out(messages: MessageTree, indices: range, prompt: Previewed) -> int:
+    """A withdrawn summary is in no prompt, however much room there is."""
+    return sum(
+        messages[at].id not in prompt.counts and not is_withdrawn(messages, at) for at in indices
+    )
 
 
 def _dropped(count: int) -> list[Content]:
