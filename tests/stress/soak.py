@@ -3,7 +3,8 @@
     make soak ARGS="[TURNS] [SEED]"
 
 It drives the whole app, headless, with its worker and SmolLM2-135M. The questions have known
-answers, so a cache that had gone wrong would show as wrong ones.
+answers. So small a model gets some wrong, and those are asked again with no cache: a cache that had
+gone wrong would show as answers that only the cold read gets right.
 """
 
 import asyncio
@@ -20,11 +21,15 @@ from statistics import median
 from typing import NamedTuple
 
 import psutil
+from msgspec.structs import replace
 
 from chatui.backends.local.backend import LocalBackend
 from chatui.conversation.context_window import dropped_count
+from chatui.conversation.message import new_id
 from chatui.conversation.store import ConversationStore
 from chatui.library.models.locate import locate_model
+from chatui.protocol.messages import Delta, Generate
+from chatui.settings import Sampling
 from chatui.settings.config import MODELS, Config
 from tests.stress import features
 from tests.support.driver import running
@@ -41,6 +46,7 @@ class Turn(NamedTuple):
     """`right` is None for a reply that was stopped."""
 
     right: bool | None
+    right_only_cold: bool
     milliseconds: float
     read: int
     app_mb: float
@@ -58,6 +64,14 @@ def _adapters(model):
 
 def _descriptors(process):
     return process.num_handles() if sys.platform == "win32" else process.num_fds()
+
+
+async def _cold_reply(chat):
+    dialogue = (await chat.planner.plan_prompt(None, without_last=True)).dialogue
+    apart = replace(dialogue, conversation=new_id(), is_persistent=False)
+    request = Generate(new_id(), apart, chat.settings.get(Sampling), use_cache=False)
+    events = chat.model.backend.request(request)
+    return "".join([event.text async for event in events if isinstance(event, Delta)])
 
 
 async def _ask(user, backend, chance, *, stop):
@@ -80,8 +94,12 @@ async def _ask(user, backend, chance, *, stop):
         return await _ask(user, backend, chance, stop=stop)
     elapsed, usage = time.perf_counter() - began, reply.provenance.usage
     processes = [psutil.Process(), psutil.Process(backend.worker.pid)]
+    is_right = capital in reply.text
+    if stop and reply.text and reply.is_unfinished:  # Else the model would imitate its brevity.
+        await features.use(user, ["/continue"])
     return Turn(
-        None if stop else capital in reply.text,
+        None if stop else is_right,
+        not (stop or is_right) and capital in await _cold_reply(chat),
         elapsed * 1000 / max(1, usage.completion_tokens),
         usage.prompt_tokens - usage.cached_tokens,
         *(process.memory_info().rss / 1e6 for process in processes),
@@ -136,16 +154,15 @@ def run(model, count, seed=0, *, window=512, restarts=2):
 
 
 def _report(turns):
-    print("turns      right  ms/token  tokens read  app MB  worker MB  descriptors")
+    print("turns      right  only cold  ms/token  tokens read  app MB  worker MB  descriptors")
     step = max(1, len(turns) // 10)
     for start in range(0, len(turns), step):
         part = [turn for turn in turns[start : start + step] if turn.right is not None]
-        right, *figures = zip(*part, strict=True)
+        right, only_cold, *figures = zip(*part, strict=True)
         columns = zip(map(median, figures), (10, 13, 8, 11, 13), strict=True)
         label = f"{start + 1}-{start + step}"
-        print(
-            f"{label:<9}{sum(right):>4}/{len(right)}" + "".join(f"{v:{w}.0f}" for v, w in columns)
-        )
+        counts = f"{label:<9}{sum(right):>4}/{len(right)}{sum(only_cold):>11}"
+        print(counts + "".join(f"{value:{width}.0f}" for value, width in columns))
 
 
 if __name__ == "__main__":
