@@ -23,12 +23,13 @@ from typing import NamedTuple
 import psutil
 from msgspec.structs import replace
 
+from chatui.backends import outcome
 from chatui.backends.local.backend import LocalBackend
 from chatui.conversation.context_window import dropped_count
 from chatui.conversation.message import new_id
 from chatui.conversation.store import ConversationStore
 from chatui.library.models.locate import locate_model
-from chatui.protocol.messages import Delta, Generate
+from chatui.protocol.messages import Delta, Finished, Forget, Generate
 from chatui.settings import Sampling
 from chatui.settings.config import MODELS, Config
 from tests.stress import features
@@ -70,8 +71,10 @@ async def _cold_reply(chat):
     dialogue = (await chat.planner.plan_prompt(None, without_last=True)).dialogue
     apart = replace(dialogue, conversation=new_id(), is_persistent=False)
     request = Generate(new_id(), apart, chat.settings.get(Sampling), use_cache=False)
-    events = chat.model.backend.request(request)
-    return "".join([event.text async for event in events if isinstance(event, Delta)])
+    events = [event async for event in chat.model.backend.request(request)]
+    # Its cells would be parked, and count as memory that grows.
+    await outcome(chat.model.backend, Forget(new_id(), apart.conversation), Finished)
+    return "".join(event.text for event in events if isinstance(event, Delta))
 
 
 async def _ask(user, backend, chance, *, stop):

@@ -191,6 +191,7 @@ def edit_and_delete(chat):
 def kill_the_engine(chat, neighbours):
     ((record, status),) = engines.running()
     assert status.clients >= 2
+    print(f"The shared engine is on the {status.device}.")
     chat.user.say("Tell me a story.")
     chat.sees("Esc stops")
     neighbours.was_killed = True
