@@ -14,7 +14,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, chdir, closing
+from contextlib import ExitStack, chdir, closing, suppress
 from pathlib import Path
 from threading import Event
 
@@ -173,18 +173,24 @@ def swap_an_adapter(chat):
     assert usage.prompt_tokens - usage.cached_tokens <= 16, usage
 
 
+def files_with(text):
+    found = []
+    for path in Path("home").rglob("*"):
+        with suppress(OSError):  # A folder, a socket, or a file that has just gone.
+            if text.encode() in path.read_bytes():
+                found.append(path)
+    return found
+
+
 def edit_and_delete(chat):
-    chat.send(f"My password is {SECRET}.")
+    chat.send("My password is:")
     chat.command("/edit")
-    chat.user.press("x", "C-o")
-    chat.until(lambda: chat.said[-2].text.endswith("x"))
-    for version in range(2):
-        chat.user.press("BTab", "Up", "d", "Escape")
-        chat.sees("Deleted")
-        chat.rest()
-        if version == 0:
-            assert chat.said[-2].text.endswith(".")
-    chat.command("/undo")
+    chat.user.press(SECRET, "C-o")
+    chat.until(lambda: chat.said[-2].text.endswith(SECRET))
+    assert files_with(SECRET)
+    chat.user.press("BTab", "Up", "d", "Escape")
+    chat.sees("Deleted")
+    chat.until(lambda: not files_with(SECRET))
     chat.send("Thank you.")
 
 
