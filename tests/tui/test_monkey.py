@@ -8,6 +8,7 @@ from textual.command import CommandList
 from textual.events import Click
 from textual.widgets import OptionList
 
+from chatui.commands.table import COMMANDS
 from tests.stress import monkey
 from tests.support.driver import running
 from tests.support.scripted import Scripted
@@ -57,7 +58,11 @@ async def test_a_click_on_a_row_that_has_just_gone_does_nothing(key):
         dialog = user.app.screen
         listing = dialog.query_one(OptionList)
         await user.until(lambda: listing.highlighted is not None)
-        before, gone = listing.highlighted, Style.from_meta({"option": 1000})
+        if key == "ctrl+p":  # The palette fills in batches.
+            await user.until(lambda: listing.option_count == len(COMMANDS))
+        # Until it is laid out, a click at its place is one beside the palette, and closes that.
+        await user.until(lambda: dialog.get_widget_at(*listing.content_region.offset)[0] is listing)
+        before, gone = listing.highlighted, Style.from_meta({"option": listing.option_count})
         x, y = listing.content_region.offset
         listing.post_message(Click(listing, 0, 0, 0, 0, 1, False, False, False, x, y, gone))
         await user.pilot.pause()
