@@ -21,6 +21,8 @@ class Activation:
 
     sets: Sequence[AdapterSet]
     starts: Sequence[int] = ()
+    dormant: tuple[str, ...] = ()
+    """The names of the adapters whose invocation the prompt lacks."""
 
     def at(self, index: int) -> AdapterSet:
         return self.sets[bisect_right(self.starts, index)]

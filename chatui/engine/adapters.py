@@ -52,15 +52,8 @@ class LoadedAdapters:
         for index in starts:
             begun = (start is not None and start <= index for start in found)
             sets.append(_combine(list(compress(self._loaded, begun))))
-        return Activation(sets, starts)
-
-    def dormant(self, prompt: Sequence[int]) -> tuple[str, ...]:
-        """The names of those whose invocation the prompt lacks."""
-        return tuple(
-            adapter.name
-            for adapter, file in self._loaded
-            if file.invocation and last_occurrence(prompt, file.invocation) is None
-        )
+        absent = compress(self._loaded, (start is None for start in found))
+        return Activation(sets, starts, tuple(adapter.name for adapter, _ in absent))
 
 
 def _combine(adapters: Sequence[tuple[Adapter, _Loaded]]) -> AdapterSet:

@@ -128,19 +128,19 @@ class Chatting:
         return question, reply
 
 
-def outgrow_the_window(chat, repeats):
+def outgrow_the_window(chat):
     Path("dog.txt").write_text("The dog Biscuit was born in Tromsø.\n")
     chat.send("Remember @dog.txt please.")
     while not chat.conversation.window.start:
-        chat.send(FILLER * repeats + "Go on.")
+        chat.send(FILLER * 20 + "Go on.")
     chat.command("/compact")
     assert any(message.kind == "summary" for message in chat.conversation.messages)
     question, _ = chat.send("Where was Biscuit born?")
     assert any("Tromsø" in passage.text for passage in recalled(question.parts))
 
 
-def read_a_large_document(chat, repeats):
-    Path("log.txt").write_text("".join(f"Day {n}. {FILLER}\n\n" for n in range(8 * repeats)))
+def read_a_large_document(chat):
+    Path("log.txt").write_text("".join(f"Day {n}. {FILLER}\n\n" for n in range(160)))
     chat.send("Summarise @log.txt please.")
     chat.sees("from all of log.txt")
 
@@ -207,13 +207,13 @@ def kill_the_engine(chat, neighbours):
     chat.send("Are you still there?")
 
 
-def converse(model, flags, neighbours, repeats, *, is_local):
+def converse(model, flags, neighbours, *, is_local):
     arguments = ("run", model, "--chat=together", "-n40", "--summary=on", *flags)
     with terminal(*arguments, size=(100, 40)) as user:
         chat = Chatting(user)
         chat.sees("sends a message")
-        outgrow_the_window(chat, repeats)
-        read_a_large_document(chat, repeats)
+        outgrow_the_window(chat)
+        read_a_large_document(chat)
         if is_local:
             use_a_tool(chat)
             swap_an_adapter(chat)
@@ -254,7 +254,7 @@ def run(kind, small, stack):
         if server:
             loops.append(pool.submit(neighbours.agent, server.anthropic()))
         try:
-            messages = converse(model, flags, neighbours, 20, is_local=bool(server))
+            messages = converse(model, flags, neighbours, is_local=bool(server))
         finally:
             neighbours.done.set()
         for loop in loops:

@@ -168,7 +168,7 @@ class GenerationJob(Job):
             *counts,
             can_borrow=bool(self._lender()),
             reread=reread,
-            dormant=self._adapters.dormant(self._target),
+            dormant=self._activation.dormant,
         )
         self._runtime.emit(accepted)
 
